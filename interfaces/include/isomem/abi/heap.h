@@ -1,0 +1,90 @@
+/* The heap component: memory that every PE owns a part of, and that mapped peers can address. */
+#ifndef ISOMEM_ABI_HEAP_H
+#define ISOMEM_ABI_HEAP_H
+
+#include <isomem/abi/services.h>
+
+ISOMEM_BEGIN_C
+
+typedef struct isomem_heap isomem_heap;
+
+/* A piece of this PE's memory. The same piece on another PE has the same offset. */
+typedef struct isomem_region {
+  uint64_t offset;
+  uint64_t bytes;
+  void* address;
+  int32_t memory; /* ISOMEM_MEMORY_* */
+} isomem_region;
+
+typedef struct isomem_heap_config {
+  size_t size;
+  const isomem_job* job;
+  int32_t memory;         /* ISOMEM_MEMORY_* */
+  int32_t fixed_size;     /* Commit `max_bytes` at once; on a GPU, without CUDA VMM. */
+  uint64_t max_bytes;     /* The address range of one PE. */
+  uint64_t growth_bytes;  /* The least step; zero for steps that suit the request. */
+  int32_t pool;           /* No allocator: ranges are backed by isomem_heap_commit. */
+  const int32_t* domains; /* By world rank. PEs with equal numbers map each other. */
+  void* cuda_context;     /* A CUcontext whose kernels must reach the memory, or null. */
+
+  /* Optional. `attach` is collective over `group`, and is called with each region that the group
+   * comes to share, so with one region more than once in a pool. It gives all members one status.
+   * `detach` is local, and comes before the region is unmapped. */
+  void* observer;
+  isomem_status (*attach)(void* observer, const isomem_group* group, const isomem_region* region,
+                          isomem_error* error);
+  void (*detach)(void* observer, const isomem_region* region);
+} isomem_heap_config;
+
+/* Fixed for the life of a heap that is not a pool. */
+typedef struct isomem_heap_layout {
+  size_t size;
+  char* base;
+  uint64_t span;
+  /* For `window_count` PEs from `window_first`, this one among them, a peer's copy of p is at
+   * p + (pe - me) * stride. isomem_heap_address serves the other mapped peers. */
+  int64_t stride;
+  int32_t window_first;
+  int32_t window_count;
+  const uint64_t* committed_bytes; /* Usable bytes from `base`; grows. Read it atomically. */
+  const char* description;         /* The class and backing, for the log. */
+} isomem_heap_layout;
+
+ISOMEM_EXPORT const char* isomem_heap_version(void);
+
+/* Collective over the job. A failure on one PE is returned on all, with its cause. */
+ISOMEM_EXPORT isomem_status isomem_heap_create(const isomem_heap_config* config, isomem_heap** out,
+                                               isomem_error* error);
+/* Local. No peer may use the memory any more. */
+ISOMEM_EXPORT void isomem_heap_destroy(isomem_heap* heap);
+
+ISOMEM_EXPORT void isomem_heap_get_layout(const isomem_heap* heap, isomem_heap_layout* layout);
+
+/* Where this process sees `pe`'s byte at `offset`, or null if that PE is not mapped. */
+ISOMEM_EXPORT void* isomem_heap_address(const isomem_heap* heap, uint64_t offset, int32_t pe);
+
+/* All PEs make these calls with equal arguments in one order, and get equal results. They talk,
+ * over `world`, only when the heap must grow. Blocks are aligned to 256 bytes or more. */
+ISOMEM_EXPORT isomem_status isomem_heap_allocate(isomem_heap* heap, const isomem_group* world,
+                                                 uint64_t bytes, uint64_t alignment, void** out,
+                                                 isomem_error* error);
+/* Changes a block's size if it can stay where it is, and says whether it did. */
+ISOMEM_EXPORT isomem_status isomem_heap_resize(isomem_heap* heap, const isomem_group* world,
+                                               void* block, uint64_t bytes, int* resized,
+                                               isomem_error* error);
+ISOMEM_EXPORT isomem_status isomem_heap_free(isomem_heap* heap, void* block, isomem_error* error);
+
+/* Local, from any thread: the live block that holds `address`, with the size that was asked for. */
+ISOMEM_EXPORT isomem_status isomem_heap_find(const isomem_heap* heap, const void* address,
+                                             void** block, uint64_t* bytes, isomem_error* error);
+
+/* For a pool; collective over `group`, any subset of the job. Afterwards the range is backed on
+ * every member and mapped by the members of its domain. Its contents are unspecified. The range
+ * lies within one step of `growth_bytes`, which is contiguous. Members get one status. */
+ISOMEM_EXPORT isomem_status isomem_heap_commit(isomem_heap* heap, const isomem_group* group,
+                                               uint64_t offset, uint64_t bytes,
+                                               isomem_error* error);
+
+ISOMEM_END_C
+
+#endif

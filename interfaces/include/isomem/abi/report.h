@@ -1,0 +1,46 @@
+/* How the algorithms tell the host of a fault or a long wait. Frozen. */
+#ifndef ISOMEM_ABI_REPORT_H
+#define ISOMEM_ABI_REPORT_H
+
+#include <isomem/abi/base.h>
+
+/* Each comment lists the report's values. */
+enum {
+  ISOMEM_CAUSE_GLOBAL_EXIT = 1,     /* status */
+  ISOMEM_CAUSE_BAD_PE = 2,          /* pe, PEs in the job */
+  ISOMEM_CAUSE_NOT_SYMMETRIC = 3,   /* address, bytes, ISOMEM_ARGUMENT_* */
+  ISOMEM_CAUSE_MISALIGNED = 4,      /* address, width */
+  ISOMEM_CAUSE_BAD_COMPARISON = 5,  /* cmp */
+  ISOMEM_CAUSE_BAD_SIGNAL_OP = 6,   /* sig_op */
+  ISOMEM_CAUSE_BAD_TEAM = 7,        /* team */
+  ISOMEM_CAUSE_BAD_ROOT = 8,        /* root, PEs in the team */
+  ISOMEM_CAUSE_OVERLAP = 9,         /* dest, source, bytes of dest, bytes of source */
+  ISOMEM_CAUSE_BAD_STRIDE = 10,     /* dest stride, source stride */
+  ISOMEM_CAUSE_JOB_ENDED = 11,      /* none: the abort word was set during a wait */
+  ISOMEM_CAUSE_WAITING_VALUE = 12,  /* address, cmp, value, value seen */
+  ISOMEM_CAUSE_WAITING_MEMBER = 13, /* team, world rank of the member not heard from */
+  ISOMEM_CAUSE_WAITING_PROXY = 14   /* ISOMEM_REQUEST_*, pe */
+};
+
+enum { ISOMEM_ARGUMENT_DEST = 0, ISOMEM_ARGUMENT_SOURCE = 1, ISOMEM_ARGUMENT_SIGNAL = 2 };
+
+typedef struct isomem_report {
+  uint64_t sequence; /* In a watch: the ticket plus one, stored last, with release. */
+  uint32_t cause;
+  uint32_t fatal;     /* The caller cannot go on. */
+  uint64_t waited_ns; /* A wait reports itself about once a second for as long as it lasts. */
+  int64_t values[4];
+  char call[72];
+} isomem_report;
+
+enum { ISOMEM_WATCH_REPORTS = 64 };
+
+/* Host memory that kernels can reach. */
+typedef struct isomem_watch {
+  uint64_t abort;    /* The host sets it; every wait that sees it gives up. */
+  uint64_t consumed; /* The host counts the reports that it has read, with release. */
+  uint64_t reserved[14];
+  isomem_report reports[ISOMEM_WATCH_REPORTS]; /* Kernels write ticket t at t % the count. */
+} isomem_watch;
+
+#endif

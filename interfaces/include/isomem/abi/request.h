@@ -1,0 +1,47 @@
+/* An operation that cannot be done by load and store, and so goes to the proxy. Frozen. */
+#ifndef ISOMEM_ABI_REQUEST_H
+#define ISOMEM_ABI_REQUEST_H
+
+#include <isomem/abi/base.h>
+
+enum {
+  ISOMEM_REQUEST_PUT = 1,       /* `operand` is the local address, `extent` the bytes. */
+  ISOMEM_REQUEST_GET = 2,       /* Likewise. */
+  ISOMEM_REQUEST_PUT_VALUE = 3, /* The low `width` bytes of `operand`, stored in one piece. */
+  ISOMEM_REQUEST_GET_VALUE = 4, /* Returns `width` bytes. */
+  ISOMEM_REQUEST_ATOMIC = 5,    /* `operand` is the value, `extent` the one to compare with. */
+  ISOMEM_REQUEST_FENCE = 6,     /* To each PE, earlier updates land before later ones. */
+  ISOMEM_REQUEST_QUIET = 7,     /* Returns when all earlier requests are complete. */
+  ISOMEM_REQUEST_FLUSH = 8      /* Returns when the sources of earlier puts may be reused. */
+};
+
+enum {
+  /* PUT returns when the source may be reused, GET with the data, ATOMIC with the old value. */
+  ISOMEM_REQUEST_BLOCKING = 1 << 0,
+  /* Lands after every earlier update to the same PE, as a signal does. */
+  ISOMEM_REQUEST_ORDERED = 1 << 1
+};
+
+enum {
+  ISOMEM_ATOMIC_FETCH = 0,
+  ISOMEM_ATOMIC_SWAP = 1,
+  ISOMEM_ATOMIC_COMPARE_SWAP = 2,
+  ISOMEM_ATOMIC_ADD = 3,
+  ISOMEM_ATOMIC_AND = 4,
+  ISOMEM_ATOMIC_OR = 5,
+  ISOMEM_ATOMIC_XOR = 6,
+  ISOMEM_ATOMIC_FLOAT_ADD = 7 /* IEEE half, float or double, by width. */
+};
+
+typedef struct isomem_request {
+  uint8_t kind;
+  uint8_t flags;
+  uint8_t width;  /* 1, 2, 4 or 8, for values and atomics. */
+  uint8_t atomic; /* ISOMEM_ATOMIC_* */
+  int32_t pe;
+  uint64_t symmetric; /* The address of the caller's own copy of the remote operand. */
+  uint64_t operand;
+  uint64_t extent;
+} isomem_request;
+
+#endif

@@ -1,0 +1,77 @@
+/* The runtime component: makes a PE out of a bootstrap, heaps, teams and a proxy. */
+#ifndef ISOMEM_ABI_RUNTIME_H
+#define ISOMEM_ABI_RUNTIME_H
+
+#include <isomem/abi/bootstrap.h>
+#include <isomem/abi/team.h>
+
+ISOMEM_BEGIN_C
+
+typedef struct isomem_runtime isomem_runtime;
+
+typedef struct isomem_runtime_args {
+  size_t size;
+  const char* bootstrap; /* A plugin's name; null to follow NVSHMEM_BOOTSTRAP, then the launcher. */
+  const void* mpi_comm;  /* These four are as in isomem_bootstrap_args. */
+  const void* unique_id;
+  int32_t rank;
+  int32_t count;
+} isomem_runtime_args;
+
+enum { ISOMEM_GPU_EXCLUSIVE = 0, ISOMEM_GPU_SHARED_MPS = 1, ISOMEM_GPU_TIME_SLICED = 2 };
+
+/* A PE as its user sees it. The runtime owns it; the second part is zero until completion. */
+typedef struct isomem_runtime_view {
+  size_t size;
+  const isomem_services* services;
+  int32_t my_pe;
+  int32_t n_pes;
+  int32_t node_rank;
+  int32_t node_size;
+
+  int32_t heap_memory; /* ISOMEM_MEMORY_* */
+  int32_t gpu_sharing; /* ISOMEM_GPU_*: the highest in the job. */
+  void* cuda_context;  /* Null with no GPU, as is `device_state`. */
+  const isomem_state* host_state;
+  const isomem_state* device_state; /* A host copy, for writing into modules. */
+  isomem_teams* teams;
+} isomem_runtime_view;
+
+ISOMEM_EXPORT const char* isomem_runtime_version(void);
+
+ISOMEM_EXPORT isomem_status isomem_runtime_make_unique_id(uint8_t id[ISOMEM_UNIQUE_ID_BYTES],
+                                                          isomem_error* error);
+
+/* Collective: reads the settings and joins the job. */
+ISOMEM_EXPORT isomem_status isomem_runtime_create(const isomem_runtime_args* args,
+                                                  isomem_runtime** out, isomem_error* error);
+/* Collective: chooses the heap's kind and builds the rest. A failure reaches every PE. */
+ISOMEM_EXPORT isomem_status isomem_runtime_complete(isomem_runtime* runtime, int has_device_code,
+                                                    isomem_error* error);
+/* Collective. */
+ISOMEM_EXPORT void isomem_runtime_destroy(isomem_runtime* runtime);
+
+ISOMEM_EXPORT const isomem_runtime_view* isomem_runtime_get_view(const isomem_runtime* runtime);
+
+/* Collective: gives every PE the first failure among the PEs' `status` and `error`. */
+ISOMEM_EXPORT isomem_status isomem_runtime_agree(isomem_runtime* runtime, isomem_status status,
+                                                 isomem_error* error);
+
+/* Collective, with a barrier: realloc, of which malloc (null `block`) and free (zero `bytes`) are
+ * cases. PEs whose arguments differ all fail. `zeroed` is for a new block. */
+ISOMEM_EXPORT isomem_status isomem_runtime_reallocate(isomem_runtime* runtime, void* block,
+                                                      uint64_t bytes, uint64_t alignment,
+                                                      int zeroed, void** out, isomem_error* error);
+
+ISOMEM_EXPORT isomem_status isomem_runtime_register_buffer(isomem_runtime* runtime, void* address,
+                                                           uint64_t bytes, isomem_error* error);
+/* A null address means all of them. */
+ISOMEM_EXPORT isomem_status isomem_runtime_unregister_buffer(isomem_runtime* runtime, void* address,
+                                                             isomem_error* error);
+
+/* Ends every PE of the job with `status`. Does not return. */
+ISOMEM_EXPORT void isomem_runtime_end_job(isomem_runtime* runtime, int status);
+
+ISOMEM_END_C
+
+#endif

@@ -1,0 +1,105 @@
+/* All that the algorithms know of a PE. Compiled into users' kernels, so frozen: fields are only
+ * ever taken from the reserved space. A PE has one state for the CPU and one for its GPU. */
+#ifndef ISOMEM_ABI_STATE_H
+#define ISOMEM_ABI_STATE_H
+
+#include <isomem/abi/report.h>
+#include <isomem/abi/request.h>
+
+/* In a table of distances to peers' copies: this peer cannot be reached by load and store. */
+#define ISOMEM_UNMAPPED (-0x7fffffffffffffffLL - 1)
+
+typedef struct isomem_member {
+  int32_t pe;
+  int32_t reserved;
+  int64_t heap_offset;    /* From an address in this PE's heap to the member's copy. */
+  int64_t scratch_offset; /* Likewise for the team's scratch. */
+} isomem_member;
+
+enum {
+  ISOMEM_ALGORITHM_AUTO = 0,
+  ISOMEM_ALGORITHM_PACKED = 1,   /* Through scratch, each word carrying its own flag. */
+  ISOMEM_ALGORITHM_DIRECT = 2,   /* Between users' buffers, inside two handshakes. */
+  ISOMEM_ALGORITHM_SCHEDULED = 3 /* By the team's schedule; the only one that crosses a network. */
+};
+
+/* A team's scratch is zero at first, and begins with this. Only its owner uses the counters. */
+typedef struct isomem_team_counters {
+  uint64_t handshakes;
+  uint64_t packed_rounds;
+  uint32_t finished_blocks;
+  uint32_t reserved[27];
+} isomem_team_counters;
+
+/* One for each member follows the counters, unless the team is scheduled. That member writes it. */
+typedef struct isomem_team_flag {
+  uint64_t handshakes;     /* Release; the owner acquires. */
+  int64_t note;            /* Written before `handshakes`: where a root's buffer is in its heap. */
+  uint32_t stream_arrived; /* For barriers of stream operations. The owner clears it. */
+  uint32_t reserved[11];
+} isomem_team_flag;
+
+typedef struct isomem_team_state {
+  int32_t size; /* Zero: no such team. */
+  int32_t rank;
+  uint32_t algorithm; /* ISOMEM_ALGORITHM_*: AUTO unless a setting or the routes force one. */
+  /* The flags are followed by two rounds of one inbox a member, each of this many bytes: a
+   * multiple of 64, of which half is payload. */
+  uint32_t inbox_bytes;
+  char* scratch;
+  /* Unless `scratch_step` is zero, member r's offsets are (r - rank) times these. */
+  int64_t heap_step;
+  int64_t scratch_step;
+  const isomem_member* members;
+  const struct isomem_schedules* schedules; /* When the algorithm is SCHEDULED. */
+  uint64_t reserved;
+} isomem_team_state;
+
+/* What the algorithms call when they run on the CPU. */
+typedef struct isomem_host_hooks {
+  size_t size;
+  void* context;
+  void (*waiting)(void* context, const isomem_report* report);
+  /* The next two are null in a job with no proxy. */
+  isomem_status (*execute)(void* context, const isomem_request* request, uint64_t* result,
+                           isomem_error* error);
+  void (*progress)(void* context); /* A waiting thread lends its time to the network. */
+  uint32_t spins_before_yield;     /* Small when PEs outnumber cores. */
+} isomem_host_hooks;
+
+enum {
+  ISOMEM_STATE_PROXY = 1 << 0,         /* Requests can be under way: fence and quiet tell it. */
+  ISOMEM_STATE_PROXY_ATOMICS = 1 << 1, /* Every atomic is a request, to mapped peers too. */
+  ISOMEM_STATE_CHECK = 1 << 2          /* NVSHMEM_CHECK */
+};
+
+typedef struct isomem_state {
+  uint32_t abi_version; /* The whole state is zero before init and after finalize. */
+  uint32_t flags;
+  int32_t my_pe;
+  int32_t n_pes;
+
+  /* The inlined path: for `window_count` PEs from `window_first`, a peer's copy of p is at
+   * p + (pe - my_pe) * heap_stride. A count of zero sends every call down the cold path. */
+  int32_t window_first;
+  uint32_t window_count;
+  uint32_t atomic_window_count;
+  uint32_t team_capacity;
+  int64_t heap_stride;
+
+  char* heap_base;
+  uint64_t heap_span;
+  const uint64_t* heap_committed;
+  const int64_t* heap_offsets; /* By world rank, or ISOMEM_UNMAPPED. */
+
+  const isomem_team_state* teams; /* By handle. */
+  isomem_team_state world;        /* teams[0] again, to save a load. */
+
+  isomem_watch* watch;
+  uint64_t* report_tickets;       /* GPU only, in its own memory. */
+  const struct isomem_ring* ring; /* GPU only; null with no proxy. */
+  const isomem_host_hooks* host;  /* CPU only. */
+  uint64_t reserved[10];
+} isomem_state;
+
+#endif

@@ -1,0 +1,101 @@
+/* The team component: which PEs make up each team, and the scratch and tables that it needs. */
+#ifndef ISOMEM_ABI_TEAM_H
+#define ISOMEM_ABI_TEAM_H
+
+#include <isomem/abi/services.h>
+#include <isomem/abi/state.h>
+
+ISOMEM_BEGIN_C
+
+typedef struct isomem_teams isomem_teams;
+
+enum {
+  ISOMEM_TEAM_INVALID = -1,
+  ISOMEM_TEAM_WORLD = 0,
+  ISOMEM_TEAM_SHARED = 1,
+  ISOMEM_TEAM_NODE = 2,
+  ISOMEM_TEAM_SAME_NODE_RANK = 3,
+  ISOMEM_FIRST_USER_TEAM = 6
+};
+
+/* Where one side's algorithms run: the CPU, or the GPU. Each side has scratch of its own. */
+typedef struct isomem_team_side {
+  size_t size;
+  void* context;
+  /* Filled in but for `teams`, `team_capacity` and `world`, which isomem_teams_create sets. */
+  isomem_state* state;
+  const int32_t* domains; /* By world rank. PEs with equal numbers map each other's scratch. */
+
+  /* The scratch pool: see isomem_heap_commit and isomem_heap_address. */
+  uint64_t pool_bytes;
+  uint64_t pool_step_bytes;
+  isomem_status (*commit_scratch)(void* context, const isomem_group* group, uint64_t offset,
+                                  uint64_t bytes, isomem_error* error);
+  void* (*scratch_address)(void* context, uint64_t offset, int32_t pe);
+
+  /* Private memory for tables, which lasts as long as the side. */
+  isomem_status (*allocate)(void* context, uint64_t bytes, void** out, isomem_error* error);
+  /* Writes to tables or own scratch, zeros if `from` is null, and returns when that is done. */
+  isomem_status (*write)(void* context, void* to, const void* from, uint64_t bytes,
+                         isomem_error* error);
+} isomem_team_side;
+
+typedef struct isomem_teams_config {
+  size_t size;
+  const isomem_job* job;
+  const int32_t* nodes;        /* By world rank: equal for PEs of one host. */
+  const int32_t* heap_domains; /* By world rank: equal for PEs that map each other's heap. */
+  uint32_t max_user_teams;
+  uint32_t algorithm; /* ISOMEM_ALGORITHM_* */
+  const isomem_team_side* host;
+  const isomem_team_side* device; /* Null with no GPU. */
+} isomem_teams_config;
+
+typedef struct isomem_team_options {
+  size_t size;
+  int32_t num_contexts;
+  uint64_t unique_id;
+} isomem_team_options;
+
+ISOMEM_EXPORT const char* isomem_team_version(void);
+
+/* Collective over the job: makes the built-in teams. The sides outlive the result. */
+ISOMEM_EXPORT isomem_status isomem_teams_create(const isomem_teams_config* config,
+                                                isomem_teams** out, isomem_error* error);
+ISOMEM_EXPORT void isomem_teams_destroy(isomem_teams* teams);
+
+/* Collective over `parent`, whose members all get one status. Non-members get the invalid team. */
+ISOMEM_EXPORT isomem_status isomem_teams_split_strided(isomem_teams* teams, int32_t parent,
+                                                       int32_t start, int32_t stride, int32_t count,
+                                                       const isomem_team_options* options,
+                                                       int32_t* out, isomem_error* error);
+ISOMEM_EXPORT isomem_status isomem_teams_split_2d(
+    isomem_teams* teams, int32_t parent, int32_t x_range, const isomem_team_options* x_options,
+    const isomem_team_options* y_options, int32_t* x_out, int32_t* y_out, isomem_error* error);
+
+/* Local: an id that no other call in the job returns. */
+ISOMEM_EXPORT uint64_t isomem_teams_make_unique_id(isomem_teams* teams);
+/* Collective over the `count` PEs that pass one `options->unique_id`. */
+ISOMEM_EXPORT isomem_status isomem_teams_join(isomem_teams* teams,
+                                              const isomem_team_options* options, int32_t count,
+                                              int32_t rank, int32_t* out, isomem_error* error);
+
+/* Collective over `team`. No kernel may still be using it. */
+ISOMEM_EXPORT isomem_status isomem_teams_release(isomem_teams* teams, int32_t team,
+                                                 isomem_error* error);
+
+ISOMEM_EXPORT isomem_status isomem_teams_get_options(const isomem_teams* teams, int32_t team,
+                                                     isomem_team_options* out, isomem_error* error);
+
+/* The team as a group, valid until it is released. Its allgather is a host collective of the team,
+ * on private memory; a record of up to 32 bytes costs about as much as a barrier. */
+ISOMEM_EXPORT const isomem_group* isomem_teams_group(const isomem_teams* teams, int32_t team);
+
+/* A host copy of what kernels see of the team, valid until it is released; or null. Its `members`
+ * can be read on the host. */
+ISOMEM_EXPORT const isomem_team_state* isomem_teams_device_view(const isomem_teams* teams,
+                                                                int32_t team);
+
+ISOMEM_END_C
+
+#endif

@@ -1,0 +1,141 @@
+/* A transport plugin moves bytes to PEs whose memory is not mapped.
+ *
+ * It is small and never blocks. Chunking, staging, fences and atomic emulation are done above it.
+ * One thread at a time calls into an open transport. */
+#ifndef ISOMEM_ABI_TRANSPORT_H
+#define ISOMEM_ABI_TRANSPORT_H
+
+#include <isomem/abi/services.h>
+
+ISOMEM_BEGIN_C
+
+/* One PE's endpoint, and a range of memory that it knows. Each plugin defines them. */
+typedef struct isomem_transport isomem_transport;
+typedef struct isomem_registration isomem_registration;
+
+enum { ISOMEM_TRANSPORT_ADDRESS_BYTES = 1024, ISOMEM_TRANSPORT_KEY_BYTES = 248 };
+
+/* What lets a peer reach one registration. Plain data, which the library carries to the peer. */
+typedef struct isomem_remote_key {
+  uint64_t bytes_used;
+  uint8_t bytes[ISOMEM_TRANSPORT_KEY_BYTES];
+} isomem_remote_key;
+
+enum {
+  /* PUT and GET work. Without it the library carries them in SENDs. */
+  ISOMEM_TRANSPORT_RMA = 1 << 0,
+  /* GPU memory can be registered (it may still fail for one range), by address or by dma-buf. */
+  ISOMEM_TRANSPORT_DEVICE_MEMORY = 1 << 1,
+  ISOMEM_TRANSPORT_DMABUF = 1 << 2,
+  /* The NIC does FETCH_ADD and COMPARE_SWAP on aligned 64-bit words. */
+  ISOMEM_TRANSPORT_ATOMICS = 1 << 3,
+  /* PUTs and SENDs to one peer take effect there in the order of submission. */
+  ISOMEM_TRANSPORT_ORDERED = 1 << 4,
+  /* The local buffer of a PUT or GET needs no registration if it is host memory. */
+  ISOMEM_TRANSPORT_ANY_LOCAL_MEMORY = 1 << 5
+};
+
+typedef struct isomem_transport_capabilities {
+  size_t size;
+  uint64_t flags;
+  uint64_t max_transfer_bytes; /* Of one PUT or GET. */
+  uint64_t max_message_bytes;  /* Of one SEND; at least 8192. */
+  char device[128];            /* What it runs on, for the log: "mlx5_0:1", "eth0". */
+} isomem_transport_capabilities;
+
+enum {
+  /* Completes when `local` may be reused. */
+  ISOMEM_OPERATION_PUT = 1,
+  /* Completes when `local` holds the data. */
+  ISOMEM_OPERATION_GET = 2,
+  /* A message for the peer's `receive`, from unregistered host memory. Messages to one peer arrive
+   * once, whole and in order. Completes when `local` may be reused. */
+  ISOMEM_OPERATION_SEND = 3,
+  /* Both complete with the old value, in host byte order, in the completion. */
+  ISOMEM_OPERATION_FETCH_ADD = 4,
+  ISOMEM_OPERATION_COMPARE_SWAP = 5,
+  /* Completes when every PUT submitted earlier to `pe` is visible in that PE's memory. */
+  ISOMEM_OPERATION_FLUSH = 6
+};
+
+typedef struct isomem_operation {
+  uint32_t kind;
+  int32_t pe; /* May be the caller's own rank. */
+  uint64_t cookie;
+  void* local;
+  isomem_registration* local_registration; /* Null where none is needed. */
+  uint64_t bytes;                          /* At least 1 for PUT, GET and SEND. */
+  uint64_t remote_address;                 /* As the peer registered it. */
+  const isomem_remote_key* remote_key;     /* Stays in place until the operation completes. */
+  uint64_t operand;
+  uint64_t compare;
+} isomem_operation;
+
+/* Every accepted operation gets exactly one, in any order. */
+typedef struct isomem_completion {
+  uint64_t cookie;
+  uint64_t value;
+} isomem_completion;
+
+typedef struct isomem_transport_args {
+  size_t size;
+  const isomem_job* job;
+  const char* gpu_pci_address; /* "0000:3b:00.0", to choose the nearest NIC; null with no GPU. */
+  int32_t node_rank;           /* This PE's rank among those of its host. */
+  void* context;
+  /* Called inside progress, with memory that is valid for the call. It does not call the plugin. */
+  void (*receive)(void* context, int32_t from_pe, const void* message, size_t bytes);
+  /* A peer's address, once init has gathered them. Connect to a peer on first use. */
+  const void* (*peer_address)(void* context, int32_t pe);
+} isomem_transport_args;
+
+typedef struct isomem_memory_range {
+  size_t size;
+  void* address;
+  uint64_t bytes;
+  int32_t memory;        /* ISOMEM_MEMORY_* */
+  int32_t dmabuf;        /* A descriptor for the range, which stays the caller's; or -1. */
+  int32_t remote_access; /* Zero for a buffer that is only ever a local operand. */
+} isomem_memory_range;
+
+typedef struct isomem_transport_plugin {
+  size_t size;
+  uint32_t abi_version; /* ISOMEM_ABI_VERSION */
+  const char* name;
+  const char* version;
+  const char* description;
+  int32_t priority; /* With none named, the highest that opens on all PEs is used. */
+
+  /* Local, not collective. Fails with the reason if it cannot work here. */
+  isomem_status (*open)(const isomem_transport_args* args, isomem_transport** out,
+                        isomem_transport_capabilities* capabilities,
+                        uint8_t address[ISOMEM_TRANSPORT_ADDRESS_BYTES], isomem_error* error);
+  /* Must not wait for peers, which may be closed or dead. */
+  void (*close)(isomem_transport* self);
+
+  isomem_status (*register_memory)(isomem_transport* self, const isomem_memory_range* range,
+                                   isomem_registration** out, isomem_remote_key* key,
+                                   isomem_error* error);
+  void (*unregister_memory)(isomem_transport* self, isomem_registration* registration);
+
+  /* Takes the first `*accepted` operations, perhaps none; offer the rest again after progress. */
+  isomem_status (*submit)(isomem_transport* self, const isomem_operation* operations, size_t count,
+                          size_t* accepted, isomem_error* error);
+
+  /* Serves peers and gives up to `capacity` completions. `*busy` is set if anything happened.
+   * A failure sets `*failed_pe` (or -1), and its message names the operation and the transport's
+   * own status. That peer's operations then never complete; other peers stay usable. */
+  isomem_status (*progress)(isomem_transport* self, isomem_completion* completions, size_t capacity,
+                            size_t* count, int* busy, int32_t* failed_pe, isomem_error* error);
+
+  /* Optional. Gives a descriptor that turns readable when progress is next needed, or -1 if it is
+   * needed already. Without it the library polls, with naps. */
+  int (*prepare_to_sleep)(isomem_transport* self);
+} isomem_transport_plugin;
+
+/* The one symbol that isomem_transport_NAME.so exports. It touches no hardware. */
+ISOMEM_EXPORT const isomem_transport_plugin* isomem_transport_entry(void);
+
+ISOMEM_END_C
+
+#endif
