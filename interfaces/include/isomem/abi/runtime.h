@@ -24,6 +24,8 @@ enum { ISOMEM_GPU_EXCLUSIVE = 0, ISOMEM_GPU_SHARED_MPS = 1, ISOMEM_GPU_TIME_SLIC
 typedef struct isomem_runtime_view {
   size_t size;
   const isomem_services* services;
+  /* For stall reports: a host call that may wait stores its name here (a literal, relaxed). */
+  const char** last_call;
   int32_t my_pe;
   int32_t n_pes;
   int32_t node_rank;
@@ -32,6 +34,7 @@ typedef struct isomem_runtime_view {
   int32_t heap_memory; /* ISOMEM_MEMORY_* */
   int32_t gpu_sharing; /* ISOMEM_GPU_*: the highest in the job. */
   void* cuda_context;  /* Null with no GPU, as is `device_state`. */
+  /* With a device heap its window counts are zero, as the CPU cannot load and store there. */
   const isomem_state* host_state;
   const isomem_state* device_state; /* A host copy, for writing into modules. */
   isomem_teams* teams;
@@ -69,8 +72,17 @@ ISOMEM_EXPORT isomem_status isomem_runtime_register_buffer(isomem_runtime* runti
 ISOMEM_EXPORT isomem_status isomem_runtime_unregister_buffer(isomem_runtime* runtime, void* address,
                                                              isomem_error* error);
 
-/* Ends every PE of the job with `status`. Does not return. */
+/* Ends every PE of the job with `status`. Does not return. The first caller's status wins. */
 ISOMEM_EXPORT void isomem_runtime_end_job(isomem_runtime* runtime, int status);
+
+/* For an on_exit handler, if the runtime still exists: prints what kernels have reported, and
+ * tells the other PEs that this one is leaving. It does not return if the job is ending. */
+ISOMEM_EXPORT void isomem_runtime_leave(isomem_runtime* runtime, int status);
+
+/* `release` is called, on any thread, just after the abort word is set. It frees what cannot see
+ * that word, such as stream wait operations, and must not wait for the GPU. Null withdraws it. */
+ISOMEM_EXPORT void isomem_runtime_on_abort(isomem_runtime* runtime, void (*release)(void* context),
+                                           void* context);
 
 ISOMEM_END_C
 
