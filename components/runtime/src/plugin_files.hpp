@@ -1,0 +1,42 @@
+// Finding plugins, loading them, and refusing those that this library cannot use.
+#pragma once
+
+#include <isomem/abi/bootstrap.h>
+#include <isomem/abi/transport.h>
+
+#include <string>
+#include <vector>
+
+namespace isomem::runtime {
+
+struct PluginFile {
+  std::string name;  // In lower case.
+  std::string path;
+};
+
+template <class Table>
+struct LoadedPlugin {
+  PluginFile file;
+  const Table* table = nullptr;  // Null if it is refused. An accepted plugin is never unloaded.
+  isomem_status status = ISOMEM_OK;
+  std::string refusal;
+};
+
+// Those of `plugin_path` (NVSHMEM_PLUGIN_PATH, or null), then isomem/ beside this library.
+std::vector<std::string> plugin_folders(const char* plugin_path);
+
+// Every isomem_KIND_NAME.so. One in an earlier folder hides another of the same name.
+std::vector<PluginFile> find_plugins(const std::string& kind,
+                                     const std::vector<std::string>& folders);
+
+// `Table` is isomem_bootstrap_plugin or isomem_transport_plugin. Optional entries may lie past an
+// accepted table's size: look with ISOMEM_HAS_FIELD.
+template <class Table>
+LoadedPlugin<Table> load_plugin(const PluginFile& file);
+
+template <class Table>
+inline constexpr const char* kPluginKind = "bootstrap";
+template <>
+inline constexpr const char* kPluginKind<isomem_transport_plugin> = "transport";
+
+}  // namespace isomem::runtime

@@ -1,0 +1,97 @@
+#include "services.hpp"
+
+#include <isomem/support/error.hpp>
+#include <isomem/support/services.hpp>
+
+#include "hmac.hpp"
+#include "settings_text.hpp"
+
+namespace isomem::runtime {
+namespace {
+
+void sign_with_hmac(void*, const void* key, size_t key_bytes, const void* message,
+                    size_t message_bytes, uint8_t* signature) {
+  const Signature bytes = hmac_sha1({static_cast<const char*>(key), key_bytes},
+                                    {static_cast<const char*>(message), message_bytes});
+  std::copy(bytes.begin(), bytes.end(), signature);
+}
+
+std::string assignment_of(const SettingValue& setting) {
+  return setting.name + "=" + text::printable(setting.value.value_or("(unset)"));
+}
+
+}  // namespace
+
+Services::Services(Environment environment) : Services(std::nothrow, std::move(environment)) {
+  check();
+}
+
+Services::Services(std::nothrow_t, Environment environment)
+    : settings_(std::move(environment)), log_(settings_), table_{sizeof table_, this} {
+  table_.log = [](void* self, int level, const char* subsystem, const char* message) {
+    isomem_error unreportable;
+    support::to_status(&unreportable, [&] {
+      static_cast<Services*>(self)->log_.write(level, subsystem != nullptr ? subsystem : "plugin",
+                                               message != nullptr ? message : "");
+    });
+  };
+  table_.setting = [](void* self, const char* name) {
+    return name != nullptr ? static_cast<Services*>(self)->settings_.find(name) : nullptr;
+  };
+  table_.sign = sign_with_hmac;
+}
+
+void Services::check() const {
+  std::vector<std::string> problems;
+  for (const SettingValue& setting : settings_.values()) {
+    if (!setting.problem.empty()) problems.push_back(setting.problem);
+  }
+  if (!log_.problem().empty()) problems.push_back(log_.problem());
+  if (!problems.empty()) {
+    throw support::Error(ISOMEM_ERROR_INVALID_VALUE, text::joined(problems, "; "));
+  }
+}
+
+std::string Services::agreed_settings() const {
+  std::string lines;
+  for (const SettingValue& setting : settings_.values()) {
+    if (setting.row->is(Setting::kAgreed)) lines += assignment_of(setting) + "\n";
+  }
+  return lines;
+}
+
+std::string Services::list_settings() const {
+  std::string lines = "settings (shmem-info explains them):";
+  for (const SettingValue& setting : settings_.values()) {
+    const bool ignored = setting.row->is(Setting::kIgnored);
+    if (ignored && !setting.typed) continue;
+    lines += "\n  " + assignment_of(setting) + (ignored ? " (ignored)" : "");
+  }
+  return lines;
+}
+
+void Services::announce() {
+  const std::string version = "Isomem " ISOMEM_PROJECT_VERSION ", NVSHMEM API 3.4.5";
+  if (support::flag_setting(table_, "NVSHMEM_VERSION") ||
+      support::setting(table_, "NVSHMEM_DEBUG") == "version") {
+    log_.print(version);
+  } else {
+    log_.write(ISOMEM_LOG_INFO, "init", version);
+  }
+  if (support::flag_setting(table_, "NVSHMEM_INFO")) log_.print(list_settings());
+
+  for (const SettingValue& setting : settings_.values()) {
+    if (!setting.row->is(Setting::kIgnored) || !setting.typed) continue;
+    log_.write(ISOMEM_LOG_INFO, "init", setting.name + " is ignored. " + setting.row->help);
+  }
+  for (const UnknownVariable& variable : settings_.unknown_variables()) {
+    const std::string unknown = text::printable(variable.name) + " is not a setting";
+    if (variable.suggestion.empty()) {
+      log_.write(ISOMEM_LOG_INFO, "init", unknown + ", unless a plugin reads it");
+    } else {
+      log_.write(ISOMEM_LOG_WARN, "init", unknown + "; did you mean " + variable.suggestion + "?");
+    }
+  }
+}
+
+}  // namespace isomem::runtime

@@ -1,0 +1,43 @@
+// What one PE lends to components and plugins: its settings, its log and a signature.
+#pragma once
+
+#include <isomem/abi/services.h>
+
+#include <new>
+#include <string>
+
+#include "log.hpp"
+#include "settings.hpp"
+
+namespace isomem::runtime {
+
+class Services {
+ public:
+  // Reads the settings, and checks them.
+  explicit Services(Environment environment = process_environment());
+
+  // A wrong value takes its default until check(), so that the PE can first join its job and then
+  // fail together with the others.
+  explicit Services(std::nothrow_t, Environment environment = process_environment());
+
+  // Throws support::Error, naming every variable that is wrong.
+  void check() const;
+
+  const isomem_services& table() const { return table_; }
+  void set_pe(int pe) { log_.set_pe(pe); }
+
+  // A NAME=value line, in one order, for each setting that must be equal on all PEs.
+  std::string agreed_settings() const;
+
+  // Prints what NVSHMEM_VERSION, NVSHMEM_INFO, and misspelt or ignored variables call for.
+  void announce();
+
+ private:
+  std::string list_settings() const;
+
+  Settings settings_;
+  Log log_;
+  isomem_services table_;
+};
+
+}  // namespace isomem::runtime

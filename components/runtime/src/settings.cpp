@@ -1,0 +1,119 @@
+#include "settings.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "settings_parse.hpp"
+#include "settings_text.hpp"
+
+namespace isomem::runtime {
+namespace {
+
+// Builds read these to find the installation.
+constexpr std::string_view kBuildVariables = "home root dir prefix include_dir lib_dir bin_dir";
+
+SettingValue read_setting(const Setting& row, const Environment& environment) {
+  SettingValue setting{&row, std::string(kSettingPrefix) + row.name};
+  if (row.default_value != nullptr) {
+    setting.default_value = parse_setting(row.type, row.default_value);
+  }
+  setting.value = setting.default_value;
+  const auto found = environment.find(setting.name);
+  if (found == environment.end() || text::trimmed(found->second).empty()) return setting;
+
+  setting.typed = found->second;
+  try {
+    setting.value = parse_setting(row.type, found->second);
+  } catch (const std::invalid_argument& why) {
+    setting.problem =
+        setting.name + "=\"" + text::printable(text::trimmed(found->second)) + "\" " + why.what();
+  }
+  return setting;
+}
+
+// How many letters must be added, dropped, changed or swapped with a neighbour.
+size_t typing_distance(std::string_view from, std::string_view to) {
+  const size_t width = to.size() + 1;
+  std::vector<size_t> costs((from.size() + 1) * width);
+  const auto cost = [&](size_t i, size_t j) -> size_t& { return costs[i * width + j]; };
+  for (size_t i = 0; i <= from.size(); ++i) {
+    for (size_t j = 0; j <= to.size(); ++j) {
+      if (i == 0 || j == 0) {
+        cost(i, j) = i + j;
+        continue;
+      }
+      const size_t change = from[i - 1] == to[j - 1] ? 0 : 1;
+      cost(i, j) = std::min({cost(i - 1, j) + 1, cost(i, j - 1) + 1, cost(i - 1, j - 1) + change});
+      if (i > 1 && j > 1 && from[i - 1] == to[j - 2] && from[i - 2] == to[j - 1]) {
+        cost(i, j) = std::min(cost(i, j), cost(i - 2, j - 2) + 1);
+      }
+    }
+  }
+  return costs.back();
+}
+
+// Close means one slip, or two in a long name: plugins have variables that the table does not know.
+std::string closest_setting(const std::string& name) {
+  std::string closest;
+  size_t least = SIZE_MAX;
+  for (const Setting& row : settings_table()) {
+    const std::string known = text::lower(row.name);
+    const size_t allowed = known.size() < 12 ? 1 : 2;
+    if (name.size() > known.size() + allowed) continue;
+    const size_t distance = typing_distance(name, known);
+    if (distance <= allowed && distance < least) {
+      least = distance;
+      closest = std::string(kSettingPrefix) + row.name;
+    }
+  }
+  return closest;
+}
+
+}  // namespace
+
+Environment process_environment() {
+  Environment environment;
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    const std::string_view line = *entry;
+    const size_t equals = line.find('=');
+    if (equals == std::string_view::npos) continue;
+    environment.emplace(line.substr(0, equals), line.substr(equals + 1));
+  }
+  return environment;
+}
+
+Settings::Settings(Environment environment) : environment_(std::move(environment)) {
+  for (const Setting& row : settings_table()) values_.push_back(read_setting(row, environment_));
+}
+
+const SettingValue* Settings::find_in_table(std::string_view name) const {
+  for (const SettingValue& setting : values_) {
+    if (setting.name == name) return &setting;
+  }
+  return nullptr;
+}
+
+const char* Settings::find(std::string_view name) const {
+  if (const SettingValue* setting = find_in_table(name)) {
+    return setting->value ? setting->value->c_str() : nullptr;
+  }
+  const auto found = environment_.find(name);
+  return found != environment_.end() ? found->second.c_str() : nullptr;
+}
+
+std::vector<UnknownVariable> Settings::unknown_variables() const {
+  std::vector<UnknownVariable> unknown;
+  for (const auto& variable : environment_) {
+    const std::string name = text::lower(variable.first);
+    if (!name.starts_with(text::lower(kSettingPrefix))) continue;
+    const std::string rest = name.substr(kSettingPrefix.size());
+    if (find_in_table(variable.first) != nullptr || text::is_listed(rest, kBuildVariables))
+      continue;
+    unknown.push_back({variable.first, closest_setting(rest)});
+  }
+  return unknown;
+}
+
+}  // namespace isomem::runtime

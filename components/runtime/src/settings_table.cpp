@@ -1,0 +1,172 @@
+// A new setting is one row here. Afterwards: shmem-info --markdown > docs/settings.md
+#include "settings_table.hpp"
+
+namespace isomem::runtime {
+namespace settings_rows {
+
+using enum Setting::Trait;
+
+constexpr SettingType kBoolean{SettingType::Kind::kBoolean};
+constexpr SettingType kSize{SettingType::Kind::kSize, 1, INT64_MAX};
+constexpr SettingType kSeconds{SettingType::Kind::kSeconds};
+constexpr SettingType kPlugin{SettingType::Kind::kPlugin};
+constexpr SettingType kText{SettingType::Kind::kText};
+
+constexpr SettingType integer(int64_t least, int64_t most) {
+  return {SettingType::Kind::kInteger, least, most};
+}
+constexpr SettingType choice(const char* choices) {
+  return {SettingType::Kind::kChoice, 0, 0, choices};
+}
+constexpr Setting ignored(const char* name, const char* why) {
+  return {name, kText, nullptr, kIgnored, why};
+}
+
+constexpr const char* kUnset = nullptr;
+constexpr const char* kNoIbgda = "Kernels reach the network through the proxy; there is no IBGDA.";
+constexpr const char* kNoMulticast = "NVLink multicast (NVLS) is not used.";
+constexpr const char* kNoFabric = "Memory is not mapped between hosts (MNNVL).";
+constexpr const char* kNoNvtx = "There are no NVTX ranges.";
+constexpr const char* kNotUsed = "Neither NCCL nor GDRCopy is used.";
+constexpr const char* kOwnTuning = "Collectives choose their own algorithms and scratch sizes.";
+constexpr const char* kOwnDesign = "It tunes a part of NVIDIA's library that has no twin here.";
+
+constexpr Setting kRows[] = {
+    // The heap.
+    {"HEAP_KIND", choice("device sysmem"), kUnset, kAddition,
+     "Where the symmetric heap is. Unset, a process with a current CUDA context or with Isomem "
+     "device code gets GPU memory, and any other gets host memory."},
+    {"SYMMETRIC_SIZE", kSize, "1 GiB", kAgreed,
+     "The heap of each PE when its size is fixed. Otherwise the heap grows on demand."},
+    {"DISABLE_CUDA_VMM", kBoolean, "0", kAgreed,
+     "Use a heap of fixed size, NVSHMEM_SYMMETRIC_SIZE."},
+    {"CUMEM_GRANULARITY", kSize, kUnset, kAgreed,
+     "The least step by which the heap grows. Unset, steps suit the request."},
+    {"MAX_MEMORY_PER_GPU", kSize, "128 GiB", kAgreed,
+     "The address range reserved for each PE's heap, and so the most that it can grow to."},
+
+    // Teams and collectives.
+    {"MAX_TEAMS", integer(0, 65536), "256", kAgreed,
+     "How many teams a program may have at once, not counting the built-in ones."},
+    {"COLLECTIVE_ALGORITHM", choice("auto packed direct scheduled"), "auto", kAddition | kAgreed,
+     "Use one family of collective algorithms wherever it applies, for tests and tuning."},
+
+    // Start-up.
+    {"BOOTSTRAP", kPlugin, kUnset, kUpstream,
+     "How PEs find each other: uid, pmi, pmix, mpi, shmem, another plugin's name or path, plugin "
+     "(see NVSHMEM_BOOTSTRAP_PLUGIN), or none for a job of one PE. Unset, it follows the "
+     "launcher."},
+    {"BOOTSTRAP_PMI", choice("pmi pmi-2 pmi2 pmix"), "pmi", kUpstream,
+     "What NVSHMEM_BOOTSTRAP=PMI means. PMI-2 selects the pmi plugin, which speaks PMI-1."},
+    {"BOOTSTRAP_PLUGIN", kPlugin, kUnset, kUpstream,
+     "The name, file name or path of the plugin for NVSHMEM_BOOTSTRAP=plugin."},
+    {"BOOTSTRAP_UID_SOCK_IFNAME", kText, kUnset, kUpstream,
+     "The network interface on which PEs meet by unique id."},
+    {"BOOTSTRAP_UID_SOCK_FAMILY", choice("af_inet af_inet6"), "af_inet", kUpstream,
+     "The address family for that meeting."},
+    {"BOOTSTRAP_UID_SESSION_ID", kText, kUnset, kUpstream,
+     "A fixed ADDRESS:PORT for that meeting."},
+    {"PLUGIN_PATH", kText, kUnset, kAddition,
+     "Folders, with colons between them, that are searched for plugins before lib/isomem."},
+    {"NODE_NAME", kText, kUnset, kAddition,
+     "PEs with different names count as different nodes, even on one host."},
+
+    // Routes between PEs.
+    {"DISABLE_P2P", kBoolean, "0", kAgreed, "Map no peer's memory; use the transport for all."},
+    {"IGNORE_CUDA_MPS_ACTIVE_THREAD_PERCENTAGE", kBoolean, "0", kUpstream,
+     "Do not warn when the MPS shares of the PEs on one GPU add up to more than 100%."},
+    {"REMOTE_TRANSPORT", kPlugin, kUnset, kAgreed,
+     "What reaches peers that are not mapped: ibrc (or ibdevx), ucx, libfabric, tcp, another "
+     "plugin's name or path, or none. Unset, the best that works on all PEs."},
+    {"SOCKET_IFNAME", kText, kUnset, kAddition, "The network interface of the tcp transport."},
+    {"SOCKET_FAMILY", choice("af_inet af_inet6"), kUnset, kAddition,
+     "The address family of the tcp transport."},
+    {"HCA_LIST", kText, kUnset, kUpstream,
+     "The NICs that may be used, as NAME[:PORT],...; a leading ^ excludes them instead."},
+    {"HCA_PE_MAPPING", kText, kUnset, kUpstream,
+     "NICs for the PEs of a node in turn, as NAME:PORT:COUNT,..."},
+    {"ENABLE_NIC_PE_MAPPING", kBoolean, "0", kUpstream,
+     "Give NICs to PEs in turn, rather than the one nearest each GPU."},
+    {"IB_GID_INDEX", integer(-1, 255), "-1", kUpstream, "The port's GID; -1 chooses one."},
+    {"IB_SL", integer(0, 15), "0", kUpstream, "The InfiniBand service level."},
+    {"IB_TRAFFIC_CLASS", integer(0, 255), "0", kUpstream, "The RoCE traffic class."},
+    {"QP_DEPTH", integer(1, 1 << 20), "1024", kUpstream, "The length of a send queue."},
+    {"LIBFABRIC_PROVIDER", kPlugin, kUnset, kUpstream,
+     "The libfabric provider, such as cxi, efa, verbs or tcp. Unset, the plugin chooses."},
+
+    // Stalls and checks.
+    {"STALL_SECONDS", kSeconds, "60", kAddition,
+     "A call that has waited this long reports what it waits for, and goes on waiting."},
+    {"TIMEOUT", kSeconds, "0", kAddition,
+     "A call that has waited this long ends the job with that report; 0 means never."},
+    {"CHECK", kBoolean, "0", kAddition | kAgreed,
+     "Add the costlier checks: the bounds of each allocation, and collectives that differ between "
+     "PEs."},
+
+    // The log.
+    {"DEBUG", choice("off version warn info abort trace"), "warn", kUpstream,
+     "How much is logged. Every level but off includes warnings; abort is the same as info."},
+    {"DEBUG_SUBSYS", kText, kUnset, kUpstream,
+     "The subsystems whose info and trace lines are logged, with commas between them, or all; a "
+     "leading ^ excludes them instead."},
+    {"DEBUG_FILE", kText, kUnset, kUpstream,
+     "Append the log to this file rather than standard error. %h is the host, %p the process id."},
+    {"VERSION", kBoolean, "0", kUpstream, "Print the version at init."},
+    {"INFO", kBoolean, "0", kUpstream, "Print the settings at init."},
+
+    ignored("IB_ENABLE_IBGDA", kNoIbgda),
+    ignored("IBGDA_DCI_MAP_BY", kNoIbgda),
+    ignored("IBGDA_ENABLE_MULTI_PORT", kNoIbgda),
+    ignored("IBGDA_FORCE_NIC_BUF_MEMTYPE", kNoIbgda),
+    ignored("IBGDA_NIC_HANDLER", kNoIbgda),
+    ignored("IBGDA_NUM_DCI", kNoIbgda),
+    ignored("IBGDA_NUM_DCT", kNoIbgda),
+    ignored("IBGDA_NUM_FETCH_SLOTS_PER_DCI", kNoIbgda),
+    ignored("IBGDA_NUM_FETCH_SLOTS_PER_RC", kNoIbgda),
+    ignored("IBGDA_NUM_RC_PER_PE", kNoIbgda),
+    ignored("IBGDA_NUM_REQUESTS_IN_BATCH", kNoIbgda),
+    ignored("IBGDA_NUM_SHARED_DCI", kNoIbgda),
+    ignored("IBGDA_RC_MAP_BY", kNoIbgda),
+    ignored("DISABLE_NVLS", kNoMulticast),
+    ignored("DISABLE_MNNVL", kNoFabric),
+    ignored("CUMEM_HANDLE_TYPE", kNoFabric),
+    ignored("NVTX", kNoNvtx),
+    ignored("DISABLE_NCCL", kNotUsed),
+    ignored("DISABLE_GDRCOPY", kNotUsed),
+    ignored("BARRIER_DISSEM_KVAL", kOwnTuning),
+    ignored("BARRIER_TG_DISSEM_KVAL", kOwnTuning),
+    ignored("BCAST_ALGO", kOwnTuning),
+    ignored("BCAST_LL_THRESHOLD", kOwnTuning),
+    ignored("FCOLLECT_LL_THRESHOLD", kOwnTuning),
+    ignored("REDMAXLOC_ALGO", kOwnTuning),
+    ignored("REDUCE_SCRATCH_SIZE", kOwnTuning),
+    ignored("ASSERT_ATOMICS_SYNC", kOwnDesign),
+    ignored("BOOTSTRAP_TWO_STAGE", kOwnDesign),
+    ignored("BYPASS_ACCESSIBILITY_CHECK", kOwnDesign),
+    ignored("BYPASS_FLUSH", kOwnDesign),
+    ignored("CUDA_LIMIT_STACK_SIZE", kOwnDesign),
+    ignored("CUDA_PATH", kOwnDesign),
+    ignored("DEBUG_ATTACH_DELAY", kOwnDesign),
+    ignored("DISABLE_IB_NATIVE_ATOMICS", kOwnDesign),
+    ignored("DISABLE_LOCAL_ONLY_PROXY", kOwnDesign),
+    ignored("ENABLE_ERROR_CHECKS", kOwnDesign),
+    ignored("G_BUF_SIZE", kOwnDesign),
+    ignored("G_COALESCING_BUF_SIZE", kOwnDesign),
+    ignored("IB_ADDR_FAMILY", kOwnDesign),
+    ignored("IB_ADDR_RANGE", kOwnDesign),
+    ignored("IB_DISABLE_DMABUF", kOwnDesign),
+    ignored("IB_ENABLE_RELAXED_ORDERING", kOwnDesign),
+    ignored("IB_ROCE_VERSION_NUM", kOwnDesign),
+    ignored("INFO_HIDDEN", kOwnDesign),
+    ignored("MAX_P2P_GPUS", kOwnDesign),
+    ignored("MPI_LIB_NAME", kOwnDesign),
+    ignored("PROXY_REQUEST_BATCH_MAX", kOwnDesign),
+    ignored("SHMEM_LIB_NAME", kOwnDesign),
+    ignored("SRQ_DEPTH", kOwnDesign),
+};
+
+}  // namespace settings_rows
+
+std::span<const Setting> settings_table() { return settings_rows::kRows; }
+
+}  // namespace isomem::runtime

@@ -1,0 +1,38 @@
+// The one table of settings. It drives parsing, shmem-info and docs/settings.md.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+namespace isomem::runtime {
+
+inline constexpr std::string_view kSettingPrefix = "NVSHMEM_";
+
+struct SettingType {
+  enum class Kind { kBoolean, kSize, kInteger, kSeconds, kChoice, kPlugin, kText };
+  Kind kind;
+  int64_t least = 0;  // The range of an integer or a size.
+  int64_t most = 0;
+  const char* choices = "";  // In lower case, with a space between them.
+};
+
+struct Setting {
+  enum Trait : unsigned {
+    kUpstream = 0,
+    kAddition = 1,  // NVIDIA's NVSHMEM does not have it.
+    kAgreed = 2,    // All PEs must have the same value.
+    kIgnored = 4    // Accepted, whatever its value.
+  };
+  const char* name;  // Without the prefix.
+  SettingType type;
+  const char* default_value;  // As a user would type it; null if there is none.
+  unsigned traits;
+  const char* help;
+
+  bool is(Trait trait) const { return (traits & trait) != 0; }
+};
+
+std::span<const Setting> settings_table();
+
+}  // namespace isomem::runtime
