@@ -1,0 +1,64 @@
+// The threads that make one call together. A group has rank(), size() and sync(), which also orders
+// its members' memory accesses. kPackedBytes is its largest collective worth packing.
+#pragma once
+
+#include <isomem/core/platform.hpp>
+
+ISOMEM_BEGIN_CORE
+
+// One thread's place among those that share a piece of work.
+struct Lanes {
+  uint32_t rank;
+  uint32_t size;
+};
+
+template <class Group>
+ISOMEM_FN Lanes lanes_of(const Group& group) {
+  return {group.rank(), group.size()};
+}
+
+inline constexpr size_t kBlockPackedBytes = 4096;
+
+struct Thread {
+  static constexpr size_t kPackedBytes = ISOMEM_ON_GPU ? 32 : 256;
+  ISOMEM_FN uint32_t rank() const { return 0; }
+  ISOMEM_FN uint32_t size() const { return 1; }
+  ISOMEM_FN void sync() const {}
+};
+
+#if ISOMEM_ON_GPU
+
+struct Block {
+  static constexpr size_t kPackedBytes = kBlockPackedBytes;
+  ISOMEM_FN uint32_t rank() const {
+    return threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z);
+  }
+  ISOMEM_FN uint32_t size() const { return blockDim.x * blockDim.y * blockDim.z; }
+  ISOMEM_FN void sync() const { __syncthreads(); }
+};
+
+// A block's last warp or warpgroup may be short.
+template <uint32_t kThreads>
+struct PartOfBlock {
+  ISOMEM_FN uint32_t rank() const { return Block().rank() % kThreads; }
+  ISOMEM_FN uint32_t size() const {
+    return smaller(kThreads, Block().size() - Block().rank() / kThreads * kThreads);
+  }
+};
+
+struct Warp : PartOfBlock<32> {
+  static constexpr size_t kPackedBytes = 512;
+  ISOMEM_FN void sync() const { __syncwarp(); }
+};
+
+// Uses the block's named barrier 8 + its index.
+struct Warpgroup : PartOfBlock<128> {
+  ISOMEM_FN void sync() const {
+    asm volatile("barrier.sync %0, %1;" ::"r"(8 + Block().rank() / 128), "r"((size() + 31) & ~31U)
+                 : "memory");
+  }
+};
+
+#endif
+
+ISOMEM_END_CORE

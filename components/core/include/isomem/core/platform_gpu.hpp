@@ -1,0 +1,192 @@
+// The primitives in PTX. See platform.hpp, which is the file to include.
+#pragma once
+
+#define ISOMEM_ON_GPU 1
+#define ISOMEM_FN __device__ __forceinline__
+// Static, so that under -rdc each file's copy obeys that file's register limits.
+#define ISOMEM_COLD [[maybe_unused]] static __device__ __noinline__
+#define ISOMEM_UNROLL _Pragma("unroll")
+#define ISOMEM_NO_UNROLL _Pragma("unroll 1")
+
+#if __CUDA_ARCH__ >= 900 && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1208
+#define ISOMEM_HAS_ONE_WAY_FENCES 1
+#else
+#define ISOMEM_HAS_ONE_WAY_FENCES 0
+#endif
+
+#define ISOMEM_PTX_LOAD(function, instruction)                                         \
+  template <class Word>                                                                \
+  ISOMEM_FN Word function(const Word* from) {                                          \
+    if constexpr (sizeof(Word) == 8) {                                                 \
+      uint64_t value;                                                                  \
+      asm volatile(instruction ".u64 %0, [%1];" : "=l"(value) : "l"(from) : "memory"); \
+      return static_cast<Word>(value);                                                 \
+    } else {                                                                           \
+      uint32_t value;                                                                  \
+      asm volatile(instruction ".u%2 %0, [%1];"                                        \
+                   : "=r"(value)                                                       \
+                   : "l"(from), "n"(8 * sizeof(Word))                                  \
+                   : "memory");                                                        \
+      return static_cast<Word>(value);                                                 \
+    }                                                                                  \
+  }
+
+#define ISOMEM_PTX_STORE(function, instruction)                                              \
+  template <class Word>                                                                      \
+  ISOMEM_FN void function(Word* to, Word value) {                                            \
+    if constexpr (sizeof(Word) == 8) {                                                       \
+      asm volatile(instruction ".u64 [%0], %1;" ::"l"(to), "l"(uint64_t(value)) : "memory"); \
+    } else {                                                                                 \
+      asm volatile(instruction ".u%2 [%0], %1;" ::"l"(to), "r"(uint32_t(value)),             \
+                   "n"(8 * sizeof(Word))                                                     \
+                   : "memory");                                                              \
+    }                                                                                        \
+  }
+
+ISOMEM_BEGIN_CORE
+
+// These take global memory only.
+ISOMEM_PTX_LOAD(load_relaxed, "ld.relaxed.sys.global")
+ISOMEM_PTX_LOAD(load_acquire, "ld.acquire.sys.global")
+ISOMEM_PTX_STORE(store_relaxed, "st.relaxed.sys.global")
+ISOMEM_PTX_STORE(store_release, "st.release.sys.global")
+ISOMEM_PTX_STORE(store_fenced, "st.relaxed.sys.global")
+
+ISOMEM_FN void fence_total() { asm volatile("fence.sc.sys;" ::: "memory"); }
+
+#if ISOMEM_HAS_ONE_WAY_FENCES
+// An acquire empties the multiprocessor's cache, so a spin does it once, at its end.
+ISOMEM_PTX_LOAD(load_polled, "ld.relaxed.sys.global")
+ISOMEM_FN void acquire_polled() { asm volatile("fence.acquire.sys;" ::: "memory"); }
+ISOMEM_FN void fence_release() { asm volatile("fence.release.sys;" ::: "memory"); }
+#else
+ISOMEM_PTX_LOAD(load_polled, "ld.acquire.sys.global")
+ISOMEM_FN void acquire_polled() {}
+ISOMEM_FN void fence_release() { asm volatile("fence.acq_rel.sys;" ::: "memory"); }
+#endif
+
+// A pair of words that are each a flag.
+ISOMEM_FN Vector load_flagged(const Vector* from) {
+  Vector value;
+  asm volatile("ld.relaxed.sys.global.v2.u64 {%0, %1}, [%2];"
+               : "=l"(value.low), "=l"(value.high)
+               : "l"(from)
+               : "memory");
+  return value;
+}
+
+ISOMEM_FN void store_flagged(Vector* to, Vector value) {
+  asm volatile("st.relaxed.sys.global.v2.u64 [%0], {%1, %2};" ::"l"(to), "l"(value.low),
+               "l"(value.high)
+               : "memory");
+}
+
+// Users' data, of any type and in any address space. load_data goes past the multiprocessor's
+// cache, which may hold an old copy of a peer's memory; load_own_data does not.
+ISOMEM_PTX_LOAD(load_data, "ld.cg")
+ISOMEM_PTX_LOAD(load_own_data, "ld")
+ISOMEM_PTX_STORE(store_data, "st")
+
+ISOMEM_FN Vector load_data(const Vector* from) {
+  Vector value;
+  asm volatile("ld.cg.v2.u64 {%0, %1}, [%2];"
+               : "=l"(value.low), "=l"(value.high)
+               : "l"(from)
+               : "memory");
+  return value;
+}
+
+ISOMEM_FN void store_data(Vector* to, Vector value) {
+  asm volatile("st.v2.u64 [%0], {%1, %2};" ::"l"(to), "l"(value.low), "l"(value.high) : "memory");
+}
+
+ISOMEM_FN void copy_object(void* to, const void* from, size_t bytes) { memcpy(to, from, bytes); }
+
+// Adds one to a counter that only this GPU's threads use, with acquire and release.
+ISOMEM_FN uint32_t count_arrival(uint32_t* counter) {
+  uint32_t before;
+  asm volatile("atom.acq_rel.gpu.global.add.u32 %0, [%1], 1;"
+               : "=r"(before)
+               : "l"(counter)
+               : "memory");
+  return before;
+}
+
+// Users' atomics. Those that return the old value acquire, so that locks can be built on them.
+#define ISOMEM_PTX_ATOMIC(code, operation, type)                                            \
+  if constexpr (kOperation == code) {                                                       \
+    if constexpr (sizeof(Word) == 8 && kFetch) {                                            \
+      asm volatile("atom.acquire.sys.global." operation "." type "64 %0, [%1], %2;"         \
+                   : "=l"(old)                                                              \
+                   : "l"(word), "l"(operand)                                                \
+                   : "memory");                                                             \
+    } else if constexpr (sizeof(Word) == 8) {                                               \
+      asm volatile("red.relaxed.sys.global." operation "." type "64 [%0], %1;" ::"l"(word), \
+                   "l"(operand)                                                             \
+                   : "memory");                                                             \
+    } else if constexpr (sizeof(Word) == 4 && kFetch) {                                     \
+      asm volatile("atom.acquire.sys.global." operation "." type "32 %0, [%1], %2;"         \
+                   : "=r"(old)                                                              \
+                   : "l"(word), "r"(operand)                                                \
+                   : "memory");                                                             \
+    } else if constexpr (sizeof(Word) == 4) {                                               \
+      asm volatile("red.relaxed.sys.global." operation "." type "32 [%0], %1;" ::"l"(word), \
+                   "r"(operand)                                                             \
+                   : "memory");                                                             \
+    }                                                                                       \
+  }
+
+template <int kOperation, bool kFetch, class Word>
+ISOMEM_FN Word modify(Word* word, Word operand, Word compare) {
+  Word old = 0;
+  if constexpr (kOperation == ISOMEM_ATOMIC_FETCH) {
+    old = load_acquire(word);
+  } else if constexpr (kOperation == ISOMEM_ATOMIC_SWAP && !kFetch) {
+    store_relaxed(word, operand);
+  } else if constexpr (kOperation == ISOMEM_ATOMIC_COMPARE_SWAP && sizeof(Word) == 8) {
+    asm volatile("atom.acquire.sys.global.cas.b64 %0, [%1], %2, %3;"
+                 : "=l"(old)
+                 : "l"(word), "l"(compare), "l"(operand)
+                 : "memory");
+  } else if constexpr (kOperation == ISOMEM_ATOMIC_COMPARE_SWAP) {
+    asm volatile("atom.acquire.sys.global.cas.b32 %0, [%1], %2, %3;"
+                 : "=r"(old)
+                 : "l"(word), "r"(compare), "r"(operand)
+                 : "memory");
+  } else if constexpr (sizeof(Word) == 2) {
+    asm volatile("atom.acquire.sys.global.add.noftz.f16 %0, [%1], %2;"
+                 : "=h"(old)
+                 : "l"(word), "h"(operand)
+                 : "memory");
+  } else {
+    ISOMEM_PTX_ATOMIC(ISOMEM_ATOMIC_SWAP, "exch", "b")
+    ISOMEM_PTX_ATOMIC(ISOMEM_ATOMIC_ADD, "add", "u")
+    ISOMEM_PTX_ATOMIC(ISOMEM_ATOMIC_AND, "and", "b")
+    ISOMEM_PTX_ATOMIC(ISOMEM_ATOMIC_OR, "or", "b")
+    ISOMEM_PTX_ATOMIC(ISOMEM_ATOMIC_XOR, "xor", "b")
+    ISOMEM_PTX_ATOMIC(ISOMEM_ATOMIC_FLOAT_ADD, "add", "f")
+  }
+  return old;
+}
+
+ISOMEM_FN uint64_t clock_ns() {
+  uint64_t now;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+  return now;
+}
+
+// Differs from call to call.
+ISOMEM_FN uint32_t rotation() {
+  uint32_t ticks;
+  asm volatile("mov.u32 %0, %%clock;" : "=r"(ticks));
+  return (ticks * 0x9e3779b1U) >> 8;
+}
+
+// The least power of two that is at least `count`, as its exponent.
+ISOMEM_FN uint32_t ceiling_log2(uint32_t count) { return count > 1 ? 32 - __clz(count - 1) : 0; }
+
+ISOMEM_END_CORE
+
+#undef ISOMEM_PTX_ATOMIC
+#undef ISOMEM_PTX_LOAD
+#undef ISOMEM_PTX_STORE

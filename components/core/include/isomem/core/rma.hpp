@@ -1,0 +1,186 @@
+// Put, get, signals and their ordering. A group's call synchronises it on entry and on exit.
+#pragma once
+
+#include <isomem/core/copy.hpp>
+#include <isomem/core/route.hpp>
+
+ISOMEM_BEGIN_CORE
+
+inline constexpr int kSignalSet = 9;
+inline constexpr int kSignalAdd = 10;
+
+template <class Word>
+ISOMEM_FN void put_value(Call call, void* dest, Word value, int pe) {
+  const Symmetric word{dest, sizeof(Word), ISOMEM_ARGUMENT_DEST};
+  if (char* target = locate(call, word, pe, sizeof(Word))) {
+    store_fenced(reinterpret_cast<Word*>(target), value);
+  } else {
+    submit(call, word_request(ISOMEM_REQUEST_PUT_VALUE, 0, pe, word, value));
+  }
+}
+
+template <class Word>
+ISOMEM_FN Word get_value(Call call, const void* source, int pe) {
+  const Symmetric word{source, sizeof(Word), ISOMEM_ARGUMENT_SOURCE};
+  if (const char* origin = locate(call, word, pe, sizeof(Word))) {
+    return load_relaxed(reinterpret_cast<const Word*>(origin));
+  }
+  return static_cast<Word>(
+      submit(call, word_request(ISOMEM_REQUEST_GET_VALUE, ISOMEM_REQUEST_BLOCKING, pe, word, 0)));
+}
+
+// One put or get. To a mapped peer even a non-blocking one is done when the call returns.
+struct Transfer {
+  void* dest;
+  const void* source;
+  size_t bytes;
+  int pe;
+  bool is_put;
+  bool blocking;
+
+  ISOMEM_FN Symmetric remote() const {
+    return {is_put ? dest : source, bytes, is_put ? ISOMEM_ARGUMENT_DEST : ISOMEM_ARGUMENT_SOURCE};
+  }
+  ISOMEM_FN isomem_request request() const {
+    return transfer_request(is_put ? ISOMEM_REQUEST_PUT : ISOMEM_REQUEST_GET, blocking, pe,
+                            remote().address, is_put ? source : dest, bytes);
+  }
+};
+
+// Each lane's share of a transfer, with no synchronisation.
+ISOMEM_FN void move(Call call, Lanes lanes, Transfer transfer) {
+  if (char* remote = locate(call, transfer.remote(), transfer.pe)) {
+    copy(lanes, transfer.is_put ? remote : transfer.dest,
+         transfer.is_put ? transfer.source : remote, transfer.bytes);
+  } else if (lanes.rank == 0 && transfer.bytes != 0) {
+    submit(call, transfer.request());
+  }
+}
+
+template <class Group>
+ISOMEM_FN void transfer(Call call, Group group, Transfer transfer) {
+  group.sync();
+  move(call, lanes_of(group), transfer);
+  group.sync();
+}
+
+// A strided put or get. `first` describes one element.
+struct StridedTransfer {
+  Transfer first;
+  ptrdiff_t dest_stride;  // In elements.
+  ptrdiff_t source_stride;
+  size_t count;
+
+  ISOMEM_FN Strides strides() const {
+    const auto element = static_cast<ptrdiff_t>(first.bytes);
+    return {dest_stride * element, source_stride * element, static_cast<uint32_t>(element)};
+  }
+};
+
+// The peer's copy of the first element, or null if it takes requests. `count` is not zero.
+ISOMEM_FN char* locate_strided(Call call, const StridedTransfer& strided) {
+  Symmetric span = strided.first.remote();
+  const ptrdiff_t step = strided.first.is_put ? strided.strides().dest : strided.strides().source;
+  const auto reach = static_cast<ptrdiff_t>(step * (strided.count - 1));
+  const ptrdiff_t lowest = reach < 0 ? reach : 0;
+  span.address = copy_at(span.address, lowest);
+  span.bytes += reach < 0 ? -reach : reach;
+  char* remote = locate(call, span, strided.first.pe);
+  return remote != nullptr ? remote - lowest : nullptr;
+}
+
+// Requests the elements one by one, and waits for them together.
+ISOMEM_FN void request_elements(Call call, Lanes lanes, const StridedTransfer& strided) {
+  if (lanes.rank >= strided.count) return;
+  ISOMEM_NO_UNROLL
+  for (size_t at = lanes.rank; at < strided.count; at += lanes.size) {
+    Transfer element = strided.first;
+    element.dest = copy_at(element.dest, static_cast<ptrdiff_t>(at) * strided.strides().dest);
+    element.source = copy_at(element.source, static_cast<ptrdiff_t>(at) * strided.strides().source);
+    element.blocking = false;
+    submit(call, element.request());
+  }
+  submit(call,
+         ordering_request(strided.first.is_put ? ISOMEM_REQUEST_FLUSH : ISOMEM_REQUEST_QUIET));
+}
+
+ISOMEM_COLD void move_strided(Call call, Lanes lanes, StridedTransfer strided) {
+  if (strided.count == 0) return;
+  char* remote = locate_strided(call, strided);
+  if (remote == nullptr) return request_elements(call, lanes, strided);
+  const Transfer& first = strided.first;
+  copy_strided(lanes, first.is_put ? remote : static_cast<char*>(first.dest),
+               first.is_put ? static_cast<const char*>(first.source) : remote, strided.strides(),
+               strided.count);
+}
+
+template <class Group>
+ISOMEM_FN void transfer(Call call, Group group, StridedTransfer strided) {
+  group.sync();
+  move_strided(call, lanes_of(group), strided);
+  group.sync();
+}
+
+struct Signal {
+  uint64_t* address;
+  uint64_t value;
+  int operation;
+};
+
+// The peer's copy of a signal, or null if it takes a request.
+ISOMEM_FN uint64_t* locate_signal(Call call, Signal signal, int pe) {
+  if (signal.operation != kSignalSet && signal.operation != kSignalAdd) {
+    fail(call, {ISOMEM_CAUSE_BAD_SIGNAL_OP, signal.operation});
+  }
+  const Symmetric word{signal.address, sizeof(uint64_t), ISOMEM_ARGUMENT_SIGNAL};
+  return reinterpret_cast<uint64_t*>(signal.operation == kSignalAdd
+                                         ? locate_atomic(call, word, pe)
+                                         : locate(call, word, pe, sizeof(uint64_t)));
+}
+
+ISOMEM_FN isomem_request signal_request(Signal signal, int pe, bool ordered) {
+  return word_request(
+      signal.operation == kSignalAdd ? ISOMEM_REQUEST_ATOMIC : ISOMEM_REQUEST_PUT_VALUE,
+      ordered ? ISOMEM_REQUEST_ORDERED : 0, pe,
+      {signal.address, sizeof(uint64_t), ISOMEM_ARGUMENT_SIGNAL}, signal.value, ISOMEM_ATOMIC_ADD);
+}
+
+// An `ordered` signal lands after all that this thread did, or saw done, to that PE.
+ISOMEM_FN void send_signal(Call call, Signal signal, int pe, bool ordered) {
+  uint64_t* target = locate_signal(call, signal, pe);
+  if (ordered) fence_release();
+  if (target == nullptr) {
+    submit(call, signal_request(signal, pe, ordered));
+  } else if (signal.operation == kSignalAdd) {
+    modify<ISOMEM_ATOMIC_ADD, false>(target, signal.value, uint64_t{0});
+  } else {
+    store_fenced(target, signal.value);
+  }
+}
+
+template <class Group>
+ISOMEM_FN void put_with_signal(Call call, Group group, Transfer put, Signal signal) {
+  transfer(call, group, put);
+  if (group.rank() == 0) send_signal(call, signal, put.pe, true);
+  group.sync();
+}
+
+ISOMEM_FN void fence(Call call) {
+  fence_release();
+  if (has_proxy(call)) submit(call, ordering_request(ISOMEM_REQUEST_FENCE));
+}
+
+// Unlike a fence, this also keeps later loads behind earlier stores.
+ISOMEM_FN void quiet(Call call) {
+  if (has_proxy(call)) submit(call, ordering_request(ISOMEM_REQUEST_QUIET));
+  fence_total();
+}
+
+template <class Group>
+ISOMEM_FN void flush(Call call, Group group) {
+  group.sync();
+  if (has_proxy(call) && group.rank() == 0) submit(call, ordering_request(ISOMEM_REQUEST_FLUSH));
+  group.sync();
+}
+
+ISOMEM_END_CORE

@@ -1,0 +1,128 @@
+// How a call reaches a peer: by an address where it is mapped, else by a request to the proxy.
+#pragma once
+
+#include <isomem/core/call.hpp>
+#if ISOMEM_ON_GPU
+#include <isomem/core/ring.hpp>
+#endif
+
+ISOMEM_BEGIN_CORE
+
+// A remote operand: the caller's own copy, and which argument it is, for messages.
+struct Symmetric {
+  const void* address;
+  size_t bytes;
+  int argument;
+};
+
+ISOMEM_FN bool is_in_heap(const isomem_state& state, const void* address, size_t bytes) {
+  const uint64_t offset = address_of(address) - address_of(state.heap_base);
+  const uint64_t committed = load_relaxed(state.heap_committed);
+  return offset <= committed && bytes <= committed - offset;
+}
+
+// The CPU checks every operand, which costs it next to nothing. Kernels check when asked to.
+ISOMEM_FN bool checks_operands(const isomem_state& state) {
+  return !ISOMEM_ON_GPU || (state.flags & ISOMEM_STATE_CHECK) != 0;
+}
+
+ISOMEM_FN Finding not_symmetric(Symmetric operand) {
+  return {ISOMEM_CAUSE_NOT_SYMMETRIC, static_cast<int64_t>(address_of(operand.address)),
+          static_cast<int64_t>(operand.bytes), operand.argument};
+}
+
+ISOMEM_FN char* copy_at(const void* address, int64_t offset) {
+  return displaced(static_cast<char*>(const_cast<void*>(address)), offset);
+}
+
+// `width` is the alignment that the operand needs. An atomic's is given negated.
+ISOMEM_COLD char* locate_slowly(Call call, Symmetric operand, int pe, int width) {
+  const isomem_state& state = call.state;
+  const uint32_t alignment = width < 0 ? -width : width;
+  Finding fault{0};
+  if (static_cast<uint32_t>(pe) >= static_cast<uint32_t>(state.n_pes)) {
+    fault = {ISOMEM_CAUSE_BAD_PE, pe, state.n_pes};
+  } else if (operand.bytes != 0 && !is_in_heap(state, operand.address, operand.bytes)) {
+    fault = not_symmetric(operand);
+  } else if ((address_of(operand.address) & (alignment - 1)) != 0) {
+    fault = {ISOMEM_CAUSE_MISALIGNED, static_cast<int64_t>(address_of(operand.address)), alignment};
+  }
+  if (fault.cause != 0) fail(call, fault);
+
+  const int64_t offset = state.heap_offsets[pe];
+  const bool needs_owner = width < 0 && (state.flags & ISOMEM_STATE_PROXY_ATOMICS) != 0;
+  return offset == ISOMEM_UNMAPPED || needs_owner ? nullptr : copy_at(operand.address, offset);
+}
+
+ISOMEM_FN char* locate_in_window(Call call, Symmetric operand, int pe, int width, uint32_t window) {
+  const isomem_state& state = call.state;
+  bool inlined = static_cast<uint32_t>(pe) - static_cast<uint32_t>(state.window_first) < window;
+#if !ISOMEM_ON_GPU
+  inlined = inlined && is_in_heap(state, operand.address, operand.bytes) &&
+            address_of(operand.address) % (width < 0 ? -width : width) == 0;
+#endif
+  if (__builtin_expect(!inlined, 0)) return locate_slowly(call, operand, pe, width);
+  char* copy = copy_at(operand.address, (pe - state.my_pe) * state.heap_stride);
+#ifdef __CUDA_ARCH__
+  __builtin_assume(copy != nullptr);
+#endif
+  return copy;
+}
+
+// `pe`'s copy of the operand, or null if it takes a request.
+ISOMEM_FN char* locate(Call call, Symmetric operand, int pe, int alignment = 1) {
+  return locate_in_window(call, operand, pe, alignment, call.state.window_count);
+}
+
+// Likewise for the word of an atomic.
+ISOMEM_FN char* locate_atomic(Call call, Symmetric word, int pe) {
+  return locate_in_window(call, word, pe, -static_cast<int>(word.bytes),
+                          call.state.atomic_window_count);
+}
+
+// What nvshmem_ptr gives: null for any address or PE that cannot be reached by load and store.
+ISOMEM_FN void* peer_pointer(Call call, const void* address, int pe) {
+  const isomem_state& state = call.state;
+  // Kernels call this in inner loops, so they look only at the range, which needs no load.
+  const bool inside = ISOMEM_ON_GPU
+                          ? address_of(address) - address_of(state.heap_base) < state.heap_span
+                          : is_in_heap(state, address, 1);
+  if (inside &&
+      static_cast<uint32_t>(pe) - static_cast<uint32_t>(state.window_first) < state.window_count) {
+    return copy_at(address, (pe - state.my_pe) * state.heap_stride);
+  }
+  require_init(call);
+  if (!inside || static_cast<uint32_t>(pe) >= static_cast<uint32_t>(state.n_pes)) return nullptr;
+  const int64_t offset = state.heap_offsets[pe];
+  return offset == ISOMEM_UNMAPPED ? nullptr : copy_at(address, offset);
+}
+
+ISOMEM_FN bool has_proxy(Call call) { return (call.state.flags & ISOMEM_STATE_PROXY) != 0; }
+
+// The whole network path, for one thread. It returns what the request fetches.
+ISOMEM_COLD uint64_t submit(Call call, isomem_request request) {
+#if ISOMEM_ON_GPU
+  return ring_submit(call, request);
+#else
+  uint64_t result = 0;
+  support::check(call.state.host->execute, call.state.host->context, &request, &result);
+  return result;
+#endif
+}
+
+ISOMEM_FN isomem_request transfer_request(uint8_t kind, bool blocking, int pe,
+                                          const void* symmetric, const void* local, size_t bytes) {
+  const uint8_t flags = blocking ? ISOMEM_REQUEST_BLOCKING : 0;
+  return {kind, flags, 0, 0, pe, address_of(symmetric), address_of(local), bytes};
+}
+
+ISOMEM_FN isomem_request word_request(uint8_t kind, uint8_t flags, int pe, Symmetric word,
+                                      uint64_t value, uint8_t atomic = 0, uint64_t compare = 0) {
+  return {kind,  flags,  static_cast<uint8_t>(word.bytes), atomic, pe, address_of(word.address),
+          value, compare};
+}
+
+// FENCE, QUIET or FLUSH.
+ISOMEM_FN isomem_request ordering_request(uint8_t kind) { return {kind, 0, 0, 0, -1, 0, 0, 0}; }
+
+ISOMEM_END_CORE
