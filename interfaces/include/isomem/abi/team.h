@@ -26,7 +26,8 @@ typedef struct isomem_team_side {
   isomem_state* state;
   const int32_t* domains; /* By world rank. PEs with equal numbers map each other's scratch. */
 
-  /* The scratch pool: see isomem_heap_commit and isomem_heap_address. */
+  /* The scratch pool: see isomem_heap_commit and isomem_heap_address. It wants 2 GiB of addresses
+   * in steps of 2 MiB. Threads that split different teams call these functions at once. */
   uint64_t pool_bytes;
   uint64_t pool_step_bytes;
   isomem_status (*commit_scratch)(void* context, const isomem_group* group, uint64_t offset,
@@ -49,6 +50,8 @@ typedef struct isomem_teams_config {
   uint32_t algorithm; /* ISOMEM_ALGORITHM_* */
   const isomem_team_side* host;
   const isomem_team_side* device; /* Null with no GPU. */
+  /* ISOMEM_MEMORY_*. Both sides take peers' distances from `heap_offsets` in the host's state. */
+  int32_t heap_memory;
 } isomem_teams_config;
 
 typedef struct isomem_team_options {
