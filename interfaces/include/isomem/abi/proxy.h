@@ -45,7 +45,7 @@ ISOMEM_EXPORT void isomem_proxy_destroy(isomem_proxy* proxy);
 
 /* The transport, its device and the route of atomics, for the log. */
 ISOMEM_EXPORT const char* isomem_proxy_description(const isomem_proxy* proxy);
-/* For the GPU's state. */
+/* For the GPU's state: an address in its memory, or null if there is no GPU. */
 ISOMEM_EXPORT const struct isomem_ring* isomem_proxy_ring(const isomem_proxy* proxy);
 
 /* A heap's observer: see isomem_heap_config. The group's allgather may itself use the proxy. */
@@ -60,6 +60,9 @@ ISOMEM_EXPORT isomem_status isomem_proxy_execute(isomem_proxy* proxy, const isom
                                                  uint64_t* result, isomem_error* error);
 /* One turn of the proxy's work on the calling thread, unless another thread is at it. */
 ISOMEM_EXPORT void isomem_proxy_progress(isomem_proxy* proxy);
+
+/* From any thread, when a PE is known to be dead: requests to it fail with PEER_FAILED. */
+ISOMEM_EXPORT void isomem_proxy_fail_peer(isomem_proxy* proxy, int32_t pe, const char* message);
 
 /* Private memory that will often be a local operand. It works unregistered too, by staging. */
 ISOMEM_EXPORT isomem_status isomem_proxy_register_buffer(isomem_proxy* proxy, void* address,
