@@ -63,7 +63,9 @@ typedef struct isomem_bootstrap_plugin {
   /* Optional. Never blocks. Gives the next piece of news about other PEs, once. */
   void (*poll)(isomem_bootstrap* self, isomem_job_event* event);
 
-  /* Optional. An id that any process can open with. One that is never used must be harmless. */
+  /* Optional. An id that any process can open with. One that is never used must be harmless.
+   * `services` need not outlive the call, except that the plugin may keep `sign` and call it with
+   * a null context for as long as the process lives. */
   isomem_status (*make_unique_id)(const isomem_services* services,
                                   uint8_t id[ISOMEM_UNIQUE_ID_BYTES], isomem_error* error);
 } isomem_bootstrap_plugin;

@@ -1,0 +1,7 @@
+cmake_minimum_required(VERSION 3.24)
+project(isomem_bootstrap_run VERSION 1.0.0 LANGUAGES C CXX)
+include(../../../cmake/Isomem.cmake)
+isomem_require(interfaces)
+
+# Its tests are those of tools/shmem-run, its launcher.
+isomem_add_plugin(bootstrap run SOURCES src/run_plugin.cpp)

@@ -1,0 +1,73 @@
+// Makes a bootstrap's C table out of a class.
+#pragma once
+
+#include <isomem/abi/bootstrap.h>
+#include <isomem/plugin/boundary.hpp>
+
+#include <memory>
+
+struct isomem_bootstrap {
+  isomem_bootstrap() = default;
+  isomem_bootstrap(const isomem_bootstrap&) = delete;
+  isomem_bootstrap& operator=(const isomem_bootstrap&) = delete;
+  virtual ~isomem_bootstrap() = default;
+
+  virtual void allgather(const void* mine, void* all, size_t bytes) = 0;
+  virtual void end_job(int status) = 0;
+  virtual isomem_job_event poll() { return {}; }
+
+  int32_t rank = 0;
+  int32_t count = 0;
+};
+
+namespace isomem::bootstrap {
+
+using Opener = std::unique_ptr<isomem_bootstrap>(const isomem_bootstrap_args&);
+
+// What detect() answers. A launcher that is usually started inside another ranks above it.
+enum Precedence { kAbsent = 0, kMpiLauncher = 10, kPmi = 20, kPmix = 30, kShmemRun = 40 };
+
+inline int never_detected(const isomem_services*) { return kAbsent; }
+
+template <Opener& open>
+constexpr isomem_bootstrap_plugin make_table(
+    const char* name, const char* description, int (*detect)(const isomem_services*),
+    decltype(isomem_bootstrap_plugin::make_unique_id) make_unique_id = nullptr) {
+  return {
+      .size = sizeof(isomem_bootstrap_plugin),
+      .abi_version = ISOMEM_ABI_VERSION,
+      .name = name,
+      .version = ISOMEM_PROJECT_VERSION,
+      .description = description,
+      .detect = detect,
+      .open =
+          [](const isomem_bootstrap_args* args, isomem_bootstrap** out, int32_t* rank,
+             int32_t* count, isomem_error* error) {
+            return plugin::guarded(error, [&] {
+              *out = open(*args).release();
+              *rank = (*out)->rank;
+              *count = (*out)->count;
+            });
+          },
+      .close = [](isomem_bootstrap* self) { delete self; },
+      .allgather =
+          [](isomem_bootstrap* self, const void* mine, void* all, size_t bytes,
+             isomem_error* error) {
+            return plugin::guarded(error, [&] { self->allgather(mine, all, bytes); });
+          },
+      .end_job =
+          [](isomem_bootstrap* self, int status) {
+            isomem_error ignored;  // The caller exits next, which the other PEs notice.
+            plugin::guarded(&ignored, [&] { self->end_job(status); });
+          },
+      .poll =
+          [](isomem_bootstrap* self, isomem_job_event* event) {
+            isomem_error ignored;
+            *event = {};
+            plugin::guarded(&ignored, [&] { *event = self->poll(); });
+          },
+      .make_unique_id = make_unique_id,
+  };
+}
+
+}  // namespace isomem::bootstrap

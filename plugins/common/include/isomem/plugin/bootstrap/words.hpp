@@ -1,0 +1,40 @@
+// The wording that all bootstraps share, and the numbers that launchers pass as text.
+#pragma once
+
+#include <charconv>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace isomem::bootstrap {
+
+template <class Number>
+std::optional<Number> parse_number(std::string_view text) {
+  Number number{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
+  return number;
+}
+
+inline std::string name_pe(int64_t pe) { return "PE " + std::to_string(pe); }
+
+// "PE 2, PE 5", for those of `count` PEs that `chosen` is true of.
+template <class Predicate>
+std::string name_pes(int32_t count, Predicate&& chosen) {
+  constexpr int32_t kMostNamed = 64;
+  std::string names;
+  int32_t found = 0;
+  for (int32_t pe = 0; pe < count; ++pe) {
+    if (chosen(pe) && ++found <= kMostNamed) names += (found > 1 ? ", " : "") + name_pe(pe);
+  }
+  if (found > kMostNamed) names += " and " + std::to_string(found - kMostNamed) + " more";
+  return names;
+}
+
+inline std::string never_came(const std::string& pes) { return pes + ", which never came"; }
+
+inline std::string went_away(int32_t pe) { return name_pe(pe) + " went away without finalizing"; }
+
+}  // namespace isomem::bootstrap

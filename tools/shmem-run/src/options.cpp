@@ -1,0 +1,87 @@
+#include "options.hpp"
+
+#include <boost/program_options/options_description.hpp>
+#include <boost/program_options/parsers.hpp>
+#include <boost/program_options/variables_map.hpp>
+
+#include <iostream>
+#include <limits>
+
+namespace isomem::run {
+namespace {
+
+namespace po = boost::program_options;
+
+constexpr int kMostPes = 4096;
+
+// Cuts off the first word that is neither an option nor its value, and all that follow.
+std::vector<std::string> take_command(std::vector<std::string>& words,
+                                      const po::options_description& known) {
+  auto word = words.begin();
+  while (word != words.end() && word->starts_with('-') && *word != "--") {
+    if (*word == "-np") *word = "-n";  // As mpirun spells it.
+    const auto* option = known.find_nothrow(word->substr(word->starts_with("--") ? 2 : 0), false);
+    ++word;
+    if (word != words.end() && option != nullptr && option->semantic()->min_tokens() > 0) ++word;
+  }
+  std::vector<std::string> command(word + (word != words.end() && *word == "--" ? 1 : 0),
+                                   words.end());
+  words.erase(word, words.end());
+  return command;
+}
+
+void check_options(const Options& options, const po::variables_map& given) {
+  const auto require = [](bool holds, const std::string& complaint) {
+    if (!holds) throw std::invalid_argument(complaint);
+  };
+  require(given.count("pes") != 0, "say how many PEs to start, with -n N before the program");
+  require(options.pes >= 1 && options.pes <= kMostPes,
+          "-n " + std::to_string(options.pes) + ": the number of PEs must be from 1 to " +
+              std::to_string(kMostPes));
+  require(given.count("nodes") == 0 || (options.nodes >= 1 && options.nodes <= options.pes),
+          "--nodes " + std::to_string(options.nodes) +
+              ": the number of nodes must be from 1 to the number of PEs, " +
+              std::to_string(options.pes));
+  require(options.grace_seconds >= 0, "--grace takes a number of seconds");
+  require(!options.command.empty(), "no program to run");
+}
+
+}  // namespace
+
+std::optional<Options> parse_options(std::vector<std::string> words) {
+  Options options;
+  po::options_description known("Options", 100);
+  auto add = known.add_options();
+  add("pes,n", po::value(&options.pes)->value_name("N"), "start N PEs");
+  add("nodes", po::value(&options.nodes)->value_name("K"),
+      "treat the PEs as K nodes, in blocks of ranks");
+  add("no-mps", "start no MPS daemon, even if PEs outnumber GPUs");
+  add("grace", po::value(&options.grace_seconds)->value_name("SECONDS"),
+      "how long PEs may outlive one that failed (default 4)");
+  add("keep-going", "let them outlive it for ever");
+  add("help,h", "show this text");
+  add("version", "show the version");
+
+  options.command = take_command(words, known);
+  const int style = po::command_line_style::default_style & ~po::command_line_style::allow_guessing;
+  po::variables_map given;
+  po::store(po::command_line_parser(words).options(known).style(style).run(), given);
+  po::notify(given);
+
+  if (given.count("help") != 0) {
+    std::cout << "Usage: shmem-run -n N [OPTION...] PROGRAM [ARG...]\n"
+                 "Runs PROGRAM as N PEs on this machine.\n\n"
+              << known;
+    return std::nullopt;
+  }
+  if (given.count("version") != 0) {
+    std::cout << "shmem-run (Isomem) " ISOMEM_PROJECT_VERSION "\n";
+    return std::nullopt;
+  }
+  options.mps = given.count("no-mps") == 0;
+  check_options(options, given);
+  if (given.count("keep-going") != 0) options.grace_seconds = std::numeric_limits<double>::max();
+  return options;
+}
+
+}  // namespace isomem::run

@@ -1,0 +1,21 @@
+// shmem-run's command line.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace isomem::run {
+
+struct Options {
+  int pes = 0;
+  int nodes = 0;  // Zero leaves the PEs on the real host.
+  bool mps = true;
+  double grace_seconds = 4;
+  std::vector<std::string> command;
+};
+
+// Empty after --help or --version. Throws for a command line that makes no sense.
+std::optional<Options> parse_options(std::vector<std::string> words);
+
+}  // namespace isomem::run
