@@ -1,8 +1,10 @@
 // How a kernel reports to the host. See call.hpp, which is the file to include.
 #pragma once
 
-#ifndef __CUDACC_RTC__
-#include <assert.h>
+#if defined(__CUDA_ARCH__) && !defined(__CUDACC_RTC__)
+// The system call behind assert, as the PTX interoperability guide gives it. NDEBUG leaves it be.
+extern "C" __device__ void __assertfail(const char* message, const char* file, unsigned line,
+                                        const char* function, size_t character_bytes);
 #endif
 
 ISOMEM_BEGIN_CORE

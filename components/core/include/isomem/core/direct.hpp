@@ -1,0 +1,213 @@
+// Large collectives: data moves once, between users' buffers. One handshake before says that every
+// member's buffers may be touched, and one after that nobody still touches them.
+#pragma once
+
+#include <isomem/core/collective_args.hpp>
+#include <isomem/core/handshake.hpp>
+
+ISOMEM_BEGIN_CORE
+
+struct LocalCopy {
+  char* to;
+  const char* from;
+  size_t bytes;
+};
+
+// When dest is source, this PE's own slice is moved so that no peer's access meets it.
+// A broadcast's private source goes to dest, where peers can read it.
+ISOMEM_FN LocalCopy copy_before(const isomem_state& state, const Team& team, const Collective& c) {
+  if (c.kind == Kind::kBroadcast && c.root == team.rank &&
+      address_of(c.source) - address_of(state.heap_base) >= state.heap_span) {
+    return {c.dest, c.source, c.bytes};
+  }
+  const bool collects = c.dest_is_sliced() && !c.source_is_sliced() && c.receives(team.rank);
+  if (collects && c.dest == c.source) return {c.dest + team.rank * c.bytes, c.source, c.bytes};
+  return {};
+}
+
+ISOMEM_FN LocalCopy copy_after(const Team& team, const Collective& c) {
+  const bool scatters = c.source_is_sliced() && !c.dest_is_sliced() && c.sends(team.rank);
+  if (scatters && c.dest == c.source) return {c.dest, c.source + team.rank * c.bytes, c.bytes};
+  return {};
+}
+
+// The collective that runs between those two copies.
+ISOMEM_FN Collective between(LocalCopy before, Collective c, LocalCopy after) {
+  if (before.bytes != 0) c.source = before.to;
+  if (after.bytes != 0) c.dest = const_cast<char*>(after.from);
+  return c;
+}
+
+// Only the root knows its buffer, so it tells the members before its first handshake.
+ISOMEM_FN void note_root_buffer(const isomem_state& state, Lanes lanes, const Team& team,
+                                const Collective& c) {
+  if (!c.has_root() || c.root != team.rank) return;
+  const int64_t offset = (c.only_root_sends() ? c.source : c.dest) - state.heap_base;
+  ISOMEM_NO_UNROLL
+  for (int distance = lanes.rank + 1; distance < team.size; distance += lanes.size) {
+    store_relaxed(&team.scratch_of(team.after_me(distance), team.flag_from(team.rank))->note,
+                  offset);
+  }
+}
+
+ISOMEM_FN void move_rooted(const isomem_state& state, Lanes lanes, const Team& team,
+                           const Collective& c) {
+  const char* own = c.only_root_sends() ? c.source : c.dest;
+  if (c.root != team.rank) own = state.heap_base + load_relaxed(&team.flag_from(c.root)->note);
+  const size_t slice = c.kind == Kind::kBroadcast ? 0 : team.rank * c.bytes;
+  char* at_root = team.buffer_of(c.root, own + slice);
+  copy(lanes, c.only_root_sends() ? c.dest : at_root, c.only_root_sends() ? at_root : c.source,
+       c.bytes);
+}
+
+// Calls work(member, lanes) for every member. Whole warps take different members at once.
+template <class Work>
+ISOMEM_FN void for_each_member(Lanes lanes, const Team& team, Work work) {
+  constexpr uint32_t kWarp = ISOMEM_ON_GPU ? 32 : 2;
+  uint32_t ways = 1;
+  if (lanes.size / kWarp >= static_cast<uint32_t>(team.size)) {
+    ways = team.size;
+    lanes.size = lanes.size / kWarp / ways * kWarp;
+  }
+  const uint32_t way = lanes.rank / lanes.size;
+  lanes.rank -= way * lanes.size;
+  ISOMEM_NO_UNROLL
+  for (uint32_t distance = way; distance < static_cast<uint32_t>(team.size); distance += ways) {
+    work(team.after_me(distance), lanes);
+  }
+}
+
+ISOMEM_FN void move_fcollect(Lanes lanes, const Team& team, const Collective& c) {
+  char* slice = c.dest + team.rank * c.bytes;
+  const bool aligned = (address_of(slice) | address_of(c.source) | c.bytes) % sizeof(Vector) == 0;
+  if (!aligned || (!ISOMEM_ON_GPU && lanes.size == 1)) {
+    return for_each_member(lanes, team, [&](int member, Lanes share) {
+      copy(share, team.buffer_of(member, slice), c.source, c.bytes);
+    });
+  }
+  // One load serves every member.
+  const auto* in = reinterpret_cast<const Vector*>(c.source);
+  stream_units<4, Vector>(
+      lanes, c.bytes / sizeof(Vector), [&](size_t at) { return load_data(in + at); },
+      [&](size_t at, Vector value) {
+        ISOMEM_NO_UNROLL
+        for (int distance = 0; distance < team.size; ++distance) {
+          char* out = team.buffer_of(team.after_me(distance), slice);
+          store_data(reinterpret_cast<Vector*>(out) + at, value);
+        }
+      });
+}
+
+// Two members swap their slices, each doing half.
+ISOMEM_COLD void swap_half(Lanes lanes, char* mine, char* theirs, Strides strides, size_t count,
+                           bool first_half) {
+  const uint32_t width =
+      common_width(address_of(mine) | address_of(theirs) | strides.element_bytes);
+  const size_t end = first_half ? count / 2 : count;
+  ISOMEM_NO_UNROLL
+  for (size_t index = (first_half ? 0 : count / 2) + lanes.rank; index < end; index += lanes.size) {
+    ISOMEM_NO_UNROLL
+    for (uint32_t part = 0; part < strides.element_bytes; part += width) {
+      const size_t at = index * strides.dest + part;
+      const uint64_t outgoing = load_word(mine + at, width);
+      const uint64_t incoming = load_word(theirs + at, width);
+      store_word(theirs + at, outgoing, width);
+      store_word(mine + at, incoming, width);
+    }
+  }
+}
+
+ISOMEM_FN void move_alltoall(Lanes lanes, const Team& team, const Collective& c) {
+  const bool strided = c.kind == Kind::kStridedAlltoall;
+  const uint32_t word = common_width(c.bytes);
+  const Strides strides = strided ? c.strides : Strides{word, word, word};
+  const size_t count = c.bytes >> ceiling_log2(strides.element_bytes);
+  for_each_member(lanes, team, [&](int member, Lanes share) {
+    const char* from = c.source + member * (strided ? count * strides.source : c.bytes);
+    char* to =
+        team.buffer_of(member, c.dest + team.rank * (strided ? count * strides.dest : c.bytes));
+    if (c.dest == c.source) {
+      if (member == team.rank) return;
+      swap_half(share, const_cast<char*>(from), to, strides, count, team.rank < member);
+    } else if (strided) {
+      copy_strided(share, to, from, strides, count);
+    } else {
+      copy(share, to, from, c.bytes);
+    }
+  });
+}
+
+// Members' copies of one buffer, as a reducer's inputs or outputs.
+struct MemberBuffers {
+  const Team& team;
+  const char* own;
+  int count;
+  bool from_own;  // Else in rank order.
+
+  ISOMEM_FN char* operator[](int index) const {
+    return team.buffer_of(from_own ? team.after_me(index) : index, own);
+  }
+  ISOMEM_FN uint64_t bits_unlike(uint64_t address) const { return address_of(own) ^ address; }
+};
+
+// Each element is combined once, by one member, in rank order: so all get the same bits.
+template <class Reducer>
+ISOMEM_FN void move_reduced(Lanes lanes, const Team& team, const Collective& c,
+                            const Reducer& reducer) {
+  const bool to_all = c.kind == Kind::kReduce;
+  size_t begin = team.rank * c.bytes;
+  size_t bytes = c.bytes;
+  if (to_all) {
+    const size_t grain = 32 * reducer.element_bytes();
+    const size_t slice = (c.bytes / grain / team.size + 1) * grain;
+    begin = smaller(team.rank * slice, c.bytes);
+    bytes = smaller(slice, c.bytes - begin);
+  }
+  reducer.fold(lanes, MemberBuffers{team, c.source + begin, team.size, false},
+               MemberBuffers{team, c.dest + (to_all ? begin : 0), to_all ? team.size : 1, true},
+               bytes);
+}
+
+// These lanes' share of the work between the handshakes.
+template <class Reducer>
+ISOMEM_FN void move_direct(const isomem_state& state, Lanes lanes, const Team& team,
+                           const Collective& c, const Reducer& reducer) {
+  if constexpr (Reducer::kReduces) {
+    move_reduced(lanes, team, c, reducer);
+  } else if (c.has_root()) {
+    move_rooted(state, lanes, team, c);
+  } else if (c.kind == Kind::kFcollect) {
+    move_fcollect(lanes, team, c);
+  } else {
+    move_alltoall(lanes, team, c);
+  }
+}
+
+// The group has synchronised before this, and has again after it.
+template <class Group, class Reducer>
+ISOMEM_FN void run_direct(Call call, Group group, const Team& team, const Collective& given,
+                          const Reducer& reducer) {
+  const Lanes lanes = lanes_of(group);
+  const LocalCopy before = copy_before(call.state, team, given);
+  const LocalCopy after = copy_after(team, given);
+  const Collective c = between(before, given, after);
+  if (before.bytes != 0) {
+    copy(lanes, before.to, before.from, before.bytes);
+    group.sync();
+  }
+  note_root_buffer(call.state, lanes, team, c);
+  // A loop, so that the handshake is compiled once.
+  ISOMEM_NO_UNROLL
+  for (bool moved = false;; moved = true) {
+    handshake(call, group, team);
+    if (moved) break;
+    move_direct(call.state, lanes, team, c, reducer);
+    group.sync();
+  }
+  if (after.bytes != 0) {
+    copy(lanes, after.to, after.from, after.bytes);
+    group.sync();
+  }
+}
+
+ISOMEM_END_CORE

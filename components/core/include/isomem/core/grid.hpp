@@ -1,0 +1,53 @@
+// The direct algorithm on many blocks, for streams. Members shake hands as whole PEs, so their
+// grids need not match, and the counts live in scratch, so a captured launch can be replayed.
+#pragma once
+
+#include <isomem/core/direct.hpp>
+
+ISOMEM_BEGIN_CORE
+
+struct GridPlace {
+  uint32_t block;
+  uint32_t blocks;
+};
+
+// The first handshake, by one block. A grid that follows it waits for nothing as it starts, so it
+// cannot hold the GPU against another team's kernel that peers are waiting for.
+template <class Block>
+ISOMEM_FN void open_gate(Call call, Block block, const Team& team, const Collective& c) {
+  note_root_buffer(call.state, lanes_of(block), team, c);
+  handshake(call, block, team);
+}
+
+// Without `gate_is_open`, all blocks must be resident at once. `on_entry` runs once peers have
+// come.
+template <class Block, class Reducer, class OnEntry>
+ISOMEM_FN void run_on_grid(Call call, Block block, GridPlace place, const Team& team,
+                           const Collective& c, const Reducer& reducer, bool gate_is_open,
+                           OnEntry on_entry) {
+  isomem_team_counters& counters = team.counters();
+  const Lanes lanes = lanes_of(block);
+  const uint64_t entered = counters.handshakes + (gate_is_open ? 0 : 1);
+  if (!gate_is_open) {
+    if (place.block == 0) {
+      note_root_buffer(call.state, lanes, team, c);
+      announce(lanes, team, entered);
+    }
+    await_members(call, lanes, team, entered);
+    block.sync();
+  }
+  on_entry();
+
+  move_direct(call.state, {place.block * lanes.size + lanes.rank, place.blocks * lanes.size}, team,
+              c, reducer);
+
+  // The last block to finish has acquired the others' work, and releases it to the members.
+  block.sync();
+  if (lanes.rank != 0 || count_arrival(&counters.finished_blocks) + 1 != place.blocks) return;
+  announce({0, 1}, team, entered + 1);
+  store_relaxed(&counters.finished_blocks, 0U);
+  counters.handshakes = entered + 1;
+  await_members(call, {0, 1}, team, entered + 1);
+}
+
+ISOMEM_END_CORE

@@ -1,0 +1,110 @@
+// A reducer is the typed part of a reduction:
+//   element_bytes()
+//   combine_words(a, b, bytes)           the elements in the low `bytes` of two 8-byte words
+//   fold(lanes, inputs, outputs, bytes)  combines the inputs in order and writes every output
+// Inputs and outputs have `count`, operator[] and bits_unlike(address), the bits in which any of
+// their addresses may differ from that one, of which the low four matter. An output may be an
+// input.
+#pragma once
+
+#include <isomem/core/group.hpp>
+
+ISOMEM_BEGIN_CORE
+
+// For collectives that only move data.
+struct NoReducer {
+  static constexpr bool kReduces = false;
+  ISOMEM_FN size_t element_bytes() const { return 1; }
+};
+
+// Combines in registers, so loads of some threads overlap the arithmetic of others.
+template <class T, class Operator>
+struct ElementReducer {
+  static constexpr bool kReduces = true;
+  Operator op;
+
+  ISOMEM_FN size_t element_bytes() const { return sizeof(T); }
+
+  ISOMEM_FN uint64_t combine_words(uint64_t a, uint64_t b, uint32_t bytes) const {
+    if constexpr (sizeof(a) % sizeof(T) == 0) return combine(a, b, bytes);
+    return 0;  // Such elements are never packed.
+  }
+
+  template <class Inputs, class Outputs>
+  ISOMEM_FN void fold(Lanes lanes, Inputs inputs, Outputs outputs, size_t bytes) const {
+    size_t head = bytes;
+    size_t body = 0;
+    if constexpr (sizeof(Vector) % sizeof(T) == 0) {
+      const uint64_t first = address_of(outputs[0]);
+      const uint64_t unlike = inputs.bits_unlike(first) | outputs.bits_unlike(first);
+      if (unlike % sizeof(Vector) == 0 && first % sizeof(T) == 0) {
+        head = smaller<size_t>(bytes, -first % sizeof(Vector));
+        body = (bytes - head) / sizeof(Vector) * sizeof(Vector);
+      }
+      ISOMEM_NO_UNROLL
+      for (size_t at = lanes.rank * sizeof(Vector); at < body; at += lanes.size * sizeof(Vector)) {
+        fold_vector(inputs, outputs, head + at);
+      }
+    }
+    ISOMEM_NO_UNROLL
+    for (size_t at = lanes.rank * sizeof(T); at < bytes - body; at += lanes.size * sizeof(T)) {
+      fold_element(inputs, outputs, at < head ? at : at + body);
+    }
+  }
+
+ private:
+  template <class Unit>
+  ISOMEM_FN Unit combine(Unit a, Unit b, uint32_t bytes) const {
+    constexpr uint32_t kCount = sizeof(Unit) / sizeof(T);
+    struct Elements {
+      T at[kCount];
+    };
+    auto left = bit_cast<Elements>(a);
+    const auto right = bit_cast<Elements>(b);
+    ISOMEM_UNROLL
+    for (uint32_t k = 0; k < kCount; ++k) {
+      if (k * sizeof(T) < bytes) left.at[k] = op(left.at[k], right.at[k]);
+    }
+    return bit_cast<Unit>(left);
+  }
+
+  template <class Inputs, class Outputs>
+  ISOMEM_FN void fold_vector(const Inputs& inputs, const Outputs& outputs, size_t at) const {
+    constexpr int kInFlight = 4;
+    Vector total{};
+    ISOMEM_NO_UNROLL
+    for (int first = 0; first < inputs.count; first += kInFlight) {
+      Vector got[kInFlight];
+      ISOMEM_UNROLL
+      for (int k = 0; k < kInFlight; ++k) {
+        got[k] = first + k < inputs.count
+                     ? load_data(reinterpret_cast<const Vector*>(inputs[first + k] + at))
+                     : Vector{};
+      }
+      total = first == 0 ? got[0] : combine(total, got[0], sizeof(Vector));
+      ISOMEM_UNROLL
+      for (int k = 1; k < kInFlight; ++k) {
+        if (first + k < inputs.count) total = combine(total, got[k], sizeof(Vector));
+      }
+    }
+    ISOMEM_NO_UNROLL
+    for (int index = 0; index < outputs.count; ++index) {
+      store_data(reinterpret_cast<Vector*>(outputs[index] + at), total);
+    }
+  }
+
+  template <class Inputs, class Outputs>
+  ISOMEM_FN void fold_element(const Inputs& inputs, const Outputs& outputs, size_t at) const {
+    T total = *reinterpret_cast<const T*>(inputs[0] + at);
+    ISOMEM_NO_UNROLL
+    for (int index = 1; index < inputs.count; ++index) {
+      total = op(total, *reinterpret_cast<const T*>(inputs[index] + at));
+    }
+    ISOMEM_NO_UNROLL
+    for (int index = 0; index < outputs.count; ++index) {
+      *reinterpret_cast<T*>(outputs[index] + at) = total;
+    }
+  }
+};
+
+ISOMEM_END_CORE

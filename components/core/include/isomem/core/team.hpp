@@ -1,0 +1,73 @@
+// A team as the algorithms see it: its members' buffers and scratch.
+#pragma once
+
+#include <isomem/core/route.hpp>
+
+ISOMEM_BEGIN_CORE
+
+// A copy of the team's record, so that it stays in registers.
+struct Team : isomem_team_state {
+  int handle;
+
+  ISOMEM_FN bool is_valid() const { return size != 0; }
+  ISOMEM_FN bool is_scheduled() const { return algorithm == ISOMEM_ALGORITHM_SCHEDULED; }
+  ISOMEM_FN int pe_of(int member) const { return members[member].pe; }
+
+  // The member `distance` places after this one. Walking by it spreads the load over the links.
+  ISOMEM_FN int after_me(int distance) const {
+    return rank + distance < size ? rank + distance : rank + distance - size;
+  }
+
+  // The rest is for teams that are not scheduled.
+
+  ISOMEM_FN char* buffer_of(int member, const void* own) const {
+    return copy_at(own,
+                   scratch_step != 0 ? (member - rank) * heap_step : members[member].heap_offset);
+  }
+
+  template <class T>
+  ISOMEM_FN T* scratch_of(int member, T* own) const {
+    return displaced(
+        own, scratch_step != 0 ? (member - rank) * scratch_step : members[member].scratch_offset);
+  }
+
+  ISOMEM_FN isomem_team_counters& counters() const {
+    return *reinterpret_cast<isomem_team_counters*>(scratch);
+  }
+
+  // What `member` writes in this PE's scratch.
+  ISOMEM_FN isomem_team_flag* flag_from(int member) const {
+    return reinterpret_cast<isomem_team_flag*>(scratch + sizeof(isomem_team_counters)) + member;
+  }
+  ISOMEM_FN Vector* inbox_from(int member, uint32_t round) const {
+    const uint32_t index = round % 2 * size + member;
+    return displaced(reinterpret_cast<Vector*>(flag_from(size)), index * inbox_bytes);
+  }
+
+  ISOMEM_FN Finding waiting_for(int member) const {
+    return {ISOMEM_CAUSE_WAITING_MEMBER, handle, pe_of(member)};
+  }
+};
+
+// Not valid if this PE has no such team.
+ISOMEM_FN Team find_team(const isomem_state& state, int handle) {
+  if (handle == 0) return {state.world, handle};
+  if (static_cast<uint32_t>(handle) < state.team_capacity) return {state.teams[handle], handle};
+  return {{}, handle};
+}
+
+// The rank in `to` of member `member` of `from`, or -1.
+ISOMEM_FN int translate_member(const Team& from, int member, const Team& to) {
+  if (member < 0 || member >= from.size || !to.is_valid()) return -1;
+  const int pe = from.pe_of(member);
+  // Most teams are evenly spaced, so a guess saves the search.
+  const int spacing = to.size > 1 ? to.pe_of(1) - to.pe_of(0) : 1;
+  const int guess = (pe - to.pe_of(0)) / spacing;
+  if (guess >= 0 && guess < to.size && to.pe_of(guess) == pe) return guess;
+  for (int rank = 0; rank < to.size; ++rank) {
+    if (to.pe_of(rank) == pe) return rank;
+  }
+  return -1;
+}
+
+ISOMEM_END_CORE
