@@ -29,10 +29,13 @@ enum {
   ISOMEM_TRANSPORT_DMABUF = 1 << 2,
   /* The NIC does FETCH_ADD and COMPARE_SWAP on aligned 64-bit words. */
   ISOMEM_TRANSPORT_ATOMICS = 1 << 3,
-  /* PUTs and SENDs to one peer take effect there in the order of submission. */
+  /* A PUT lands before any later PUT or SEND to the same peer takes effect. */
   ISOMEM_TRANSPORT_ORDERED = 1 << 4,
   /* The local buffer of a PUT or GET needs no registration if it is host memory. */
-  ISOMEM_TRANSPORT_ANY_LOCAL_MEMORY = 1 << 5
+  ISOMEM_TRANSPORT_ANY_LOCAL_MEMORY = 1 << 5,
+  /* Once a peer is connected, PUT and GET need no CPU there, and they never tear an aligned word
+   * of up to 8 bytes. */
+  ISOMEM_TRANSPORT_OFFLOAD = 1 << 6
 };
 
 typedef struct isomem_transport_capabilities {
@@ -110,7 +113,7 @@ typedef struct isomem_transport_plugin {
   isomem_status (*open)(const isomem_transport_args* args, isomem_transport** out,
                         isomem_transport_capabilities* capabilities,
                         uint8_t address[ISOMEM_TRANSPORT_ADDRESS_BYTES], isomem_error* error);
-  /* Must not wait for peers, which may be closed or dead. */
+  /* Must not wait for peers, which may be closed or dead. Operations may be outstanding. */
   void (*close)(isomem_transport* self);
 
   isomem_status (*register_memory)(isomem_transport* self, const isomem_memory_range* range,
@@ -129,7 +132,8 @@ typedef struct isomem_transport_plugin {
                             size_t* count, int* busy, int32_t* failed_pe, isomem_error* error);
 
   /* Optional. Gives a descriptor that turns readable when progress is next needed, or -1 if it is
-   * needed already. Without it the library polls, with naps. */
+   * needed already. The promise lasts until the next submit or progress. Without this entry the
+   * library polls, with naps. */
   int (*prepare_to_sleep)(isomem_transport* self);
 } isomem_transport_plugin;
 

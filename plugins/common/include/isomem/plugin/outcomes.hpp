@@ -1,0 +1,91 @@
+// What a transport has to tell its caller: completions and failures, in the order they happened.
+#pragma once
+
+#include <isomem/abi/transport.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <deque>
+#include <string>
+#include <vector>
+
+namespace isomem::plugin {
+
+inline const char* operation_name(uint32_t kind) {
+  switch (kind) {
+    case ISOMEM_OPERATION_PUT: return "PUT";
+    case ISOMEM_OPERATION_GET: return "GET";
+    case ISOMEM_OPERATION_SEND: return "SEND";
+    case ISOMEM_OPERATION_FETCH_ADD: return "FETCH_ADD";
+    case ISOMEM_OPERATION_COMPARE_SWAP: return "COMPARE_SWAP";
+    case ISOMEM_OPERATION_FLUSH: return "FLUSH";
+    default: return "an unknown operation";
+  }
+}
+
+// "PUT of 8 bytes to PE 3"
+inline std::string describe(uint32_t kind, uint64_t bytes, int32_t pe) {
+  const bool sized = kind >= ISOMEM_OPERATION_PUT && kind <= ISOMEM_OPERATION_SEND;
+  return operation_name(kind) + (sized ? " of " + std::to_string(bytes) + " bytes" : "") +
+         (kind == ISOMEM_OPERATION_GET ? " from PE " : " to PE ") + std::to_string(pe);
+}
+
+class Outcomes {
+ public:
+  void complete(uint64_t cookie, uint64_t value = 0) { completions_.push_back({cookie, value}); }
+
+  // Only a peer's first failure is told. `pe` is -1 if no one peer is to blame.
+  void fail(int32_t pe, std::string message, isomem_status status = ISOMEM_ERROR_NETWORK) {
+    if (has_failed(pe)) return;
+    if (pe >= 0) {
+      failed_.resize(std::max<size_t>(failed_.size(), pe + 1));
+      failed_[pe] = true;
+    }
+    failures_.push_back({given_ + waiting(), pe, status, std::move(message)});
+  }
+
+  bool has_failed(int32_t pe) const { return size_t(pe) < failed_.size() && failed_[pe]; }
+  bool empty() const { return waiting() == 0 && failures_.empty(); }
+
+  // Gives either completions or one failure.
+  isomem_status take(isomem_completion* out, size_t capacity, size_t* count, int32_t* failed_pe,
+                     isomem_error* error) {
+    const size_t ready = failures_.empty() ? waiting() : failures_.front().after - given_;
+    if (ready == 0 && !failures_.empty()) return take_failure(failed_pe, error);
+    *count = std::min(ready, capacity);
+    std::copy_n(completions_.data() + first_, *count, out);
+    given_ += *count;
+    first_ += *count;
+    if (first_ >= waiting()) {
+      completions_.erase(completions_.begin(), completions_.begin() + first_);
+      first_ = 0;
+    }
+    return ISOMEM_OK;
+  }
+
+ private:
+  struct PeerFailure {
+    uint64_t after;  // This many completions come first.
+    int32_t pe;
+    isomem_status status;
+    std::string message;
+  };
+
+  size_t waiting() const { return completions_.size() - first_; }
+
+  isomem_status take_failure(int32_t* failed_pe, isomem_error* error) {
+    const PeerFailure failure = std::move(failures_.front());
+    failures_.pop_front();
+    *failed_pe = failure.pe;
+    std::snprintf(error->message, sizeof error->message, "%s", failure.message.c_str());
+    return failure.status;
+  }
+
+  std::vector<isomem_completion> completions_;
+  size_t first_ = 0;
+  uint64_t given_ = 0;
+  std::deque<PeerFailure> failures_;
+  std::vector<bool> failed_;
+};
+
+}  // namespace isomem::plugin

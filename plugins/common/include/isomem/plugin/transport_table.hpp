@@ -1,0 +1,159 @@
+// Makes a transport plugin's C table from a C++ class.
+#pragma once
+
+#include <isomem/abi/transport.h>
+
+#include <cstring>
+#include <memory>
+#include <span>
+#include <string>
+#include <type_traits>
+
+#include "isomem/plugin/boundary.hpp"
+#include "isomem/plugin/outcomes.hpp"
+
+namespace isomem::plugin {
+
+// Seconds within which a cut link is reported.
+inline int link_timeout(const isomem_services& services) {
+  const long long seconds = std::stoll(setting(services, "NVSHMEM_LINK_TIMEOUT", "30"));
+  return std::clamp<long long>(seconds, 4, 86400);
+}
+
+// A peer's address, which the plugin wrote as plain data.
+template <class Address>
+Address address_of(const isomem_transport_args& args, int32_t pe) {
+  static_assert(std::is_trivially_copyable_v<Address>);
+  Address address;
+  std::memcpy(&address, args.peer_address(args.context, pe), sizeof address);
+  return address;
+}
+
+// Transport is constructed from the open arguments, and has
+//   capabilities(), device(), address(), outcomes(),
+//   register_memory(range, key) -> unique_ptr<Transport::Registration>, unregister_memory(it),
+//   submit(span of operations) -> how many it took, progress() -> busy, prepare_to_sleep().
+template <class Transport>
+class TransportTable {
+ public:
+  static constexpr isomem_transport_plugin make(const char* name, const char* description,
+                                                int32_t priority) {
+    return {.size = sizeof(isomem_transport_plugin),
+            .abi_version = ISOMEM_ABI_VERSION,
+            .name = name,
+            .version = ISOMEM_PROJECT_VERSION,
+            .description = description,
+            .priority = priority,
+            .open = open,
+            .close = close,
+            .register_memory = register_memory,
+            .unregister_memory = unregister_memory,
+            .submit = submit,
+            .progress = progress,
+            .prepare_to_sleep = prepare_to_sleep};
+  }
+
+ private:
+  using Registration = typename Transport::Registration;
+
+  struct Instance {
+    explicit Instance(const isomem_transport_args& args)
+        : transport(args), limits(transport.capabilities()), pes(args.job->world->count) {}
+    Transport transport;
+    isomem_transport_capabilities limits;
+    int32_t pes;
+
+    bool allows(const isomem_operation& operation) const {
+      if (operation.pe < 0 || operation.pe >= pes) return false;
+      switch (operation.kind) {
+        case ISOMEM_OPERATION_PUT:
+        case ISOMEM_OPERATION_GET:
+          return (limits.flags & ISOMEM_TRANSPORT_RMA) != 0 &&
+                 operation.bytes - 1 < limits.max_transfer_bytes;
+        case ISOMEM_OPERATION_SEND: return operation.bytes - 1 < limits.max_message_bytes;
+        case ISOMEM_OPERATION_FETCH_ADD:
+        case ISOMEM_OPERATION_COMPARE_SWAP: return (limits.flags & ISOMEM_TRANSPORT_ATOMICS) != 0;
+        default: return operation.kind == ISOMEM_OPERATION_FLUSH;
+      }
+    }
+  };
+
+  static Instance& from(isomem_transport* self) { return *reinterpret_cast<Instance*>(self); }
+
+  static isomem_status open(const isomem_transport_args* args, isomem_transport** out,
+                            isomem_transport_capabilities* capabilities, uint8_t* address,
+                            isomem_error* error) {
+    return guarded(error, [&] {
+      auto instance = std::make_unique<Instance>(*args);
+      *capabilities = instance->limits;
+      capabilities->size = sizeof *capabilities;
+      instance->transport.device().copy(capabilities->device, sizeof capabilities->device - 1);
+      const auto own = instance->transport.address();
+      static_assert(sizeof own <= ISOMEM_TRANSPORT_ADDRESS_BYTES);
+      std::memset(address, 0, ISOMEM_TRANSPORT_ADDRESS_BYTES);
+      std::memcpy(address, &own, sizeof own);
+      *out = reinterpret_cast<isomem_transport*>(instance.release());
+    });
+  }
+
+  static void close(isomem_transport* self) { delete &from(self); }
+
+  static isomem_status register_memory(isomem_transport* self, const isomem_memory_range* range,
+                                       isomem_registration** out, isomem_remote_key* key,
+                                       isomem_error* error) {
+    return guarded(error, [&] {
+      if (range->memory != ISOMEM_MEMORY_HOST &&
+          (from(self).limits.flags & ISOMEM_TRANSPORT_DEVICE_MEMORY) == 0) {
+        throw Failure(ISOMEM_ERROR_NOT_SUPPORTED, "this transport cannot register GPU memory");
+      }
+      isomem_remote_key made{};
+      *out = reinterpret_cast<isomem_registration*>(
+          from(self).transport.register_memory(*range, made).release());
+      if (key != nullptr) *key = made;
+    });
+  }
+
+  static void unregister_memory(isomem_transport* self, isomem_registration* registration) {
+    const std::unique_ptr<Registration> owned(reinterpret_cast<Registration*>(registration));
+    isomem_error unheard;
+    guarded(&unheard, [&] { from(self).transport.unregister_memory(*owned); });
+  }
+
+  static isomem_status submit(isomem_transport* self, const isomem_operation* operations,
+                              size_t count, size_t* accepted, isomem_error* error) {
+    *accepted = 0;
+    return guarded(error, [&] {
+      const std::span batch(operations, count);
+      for (const isomem_operation& operation : batch) {
+        if (from(self).allows(operation)) continue;
+        throw Failure(ISOMEM_ERROR_INVALID_VALUE,
+                      describe(operation.kind, operation.bytes, operation.pe) +
+                          " is outside the job or the transport's capabilities");
+      }
+      *accepted = from(self).transport.submit(batch);
+    });
+  }
+
+  static isomem_status progress(isomem_transport* self, isomem_completion* completions,
+                                size_t capacity, size_t* count, int* busy, int32_t* failed_pe,
+                                isomem_error* error) {
+    Transport& transport = from(self).transport;
+    *count = 0;
+    *busy = 1;
+    *failed_pe = -1;
+    const isomem_status status = guarded(error, [&] { *busy = transport.progress(); });
+    if (status != ISOMEM_OK || transport.outcomes().empty()) return status;
+    *busy = 1;
+    return transport.outcomes().take(completions, capacity, count, failed_pe, error);
+  }
+
+  static int prepare_to_sleep(isomem_transport* self) {
+    Transport& transport = from(self).transport;
+    int descriptor = -1;
+    isomem_error unheard;  // The progress that follows meets the same fault.
+    guarded(&unheard, [&] { descriptor = transport.prepare_to_sleep(); });
+    return transport.outcomes().empty() ? descriptor : -1;
+  }
+};
+
+}  // namespace isomem::plugin

@@ -1,0 +1,63 @@
+// Joins each peer's channel to its socket.
+#pragma once
+
+#include "channel.hpp"
+#include "isomem/plugin/interfaces.hpp"
+#include "switchboard.hpp"
+
+namespace isomem::tcp {
+
+class TcpTransport {
+ public:
+  using Registration = Region;
+
+  explicit TcpTransport(const isomem_transport_args& args);
+  ~TcpTransport();
+
+  static isomem_transport_capabilities capabilities();
+  std::string device() const { return interface_.name + " " + endpoint_text(address()); }
+  sockaddr_storage address() const { return switchboard_.address(); }
+  plugin::Outcomes& outcomes() { return outcomes_; }
+
+  std::unique_ptr<Region> register_memory(const isomem_memory_range& range, isomem_remote_key& key);
+  void unregister_memory(Region& region);
+  size_t submit(std::span<const isomem_operation> operations);
+  bool progress();
+  int prepare_to_sleep();
+
+ private:
+  struct Link {
+    int32_t pe;
+    std::optional<Channel> channel;  // Gone once the peer has failed.
+    std::unique_ptr<Socket> socket;  // Null for ourselves, before connecting and after the end.
+    bool departed = false;
+    bool awaits_room = false;
+    bool touched = false;
+  };
+
+  Link& link_to(int32_t pe);
+  bool enqueue(const isomem_operation& operation);
+  void connected(int32_t pe, std::unique_ptr<Socket> socket);
+  void write(Link& link);
+  bool read(Link& link);
+  bool deliver(Link& link, size_t bytes);
+  bool loop_back();
+  bool poll();
+  void ended(Link& link, int error);
+  void disconnect(Link& link);
+  void fail(Link& link, const std::string& cause);
+
+  isomem_transport_args args_;
+  int32_t rank_;
+  plugin::IpInterface interface_;
+  plugin::Outcomes outcomes_;
+  Regions regions_;
+  plugin::Poller poller_;
+  Switchboard switchboard_;
+  std::vector<std::unique_ptr<Link>> links_;  // By rank; null until first used.
+  std::vector<Link*> connected_;
+  std::vector<Link*> touched_;
+  int turns_until_poll_ = 0;
+};
+
+}  // namespace isomem::tcp

@@ -1,0 +1,221 @@
+// A transport that takes every liberty that transport.h allows, and holds its caller to the rules.
+//
+//   ISOMEM_CHAOS_SEED   any number
+//   ISOMEM_CHAOS_MODE   rma (the default), send (no RMA), ordered, or offload (which it only
+//   claims:
+//                       the target must still make progress)
+//   ISOMEM_CHAOS_FAULT  breaks a rule, to show that shmem-plugin-check notices: early_flush,
+//                       reordered_sends, reordered_puts, double_completion or short_get
+#include <list>
+#include <map>
+#include <random>
+
+#include "carrier.hpp"
+#include "isomem/plugin/transport_table.hpp"
+
+namespace isomem::chaos {
+namespace {
+
+using plugin::Failure;
+
+struct Range {
+  uint64_t start;
+  uint64_t bytes;
+  bool holds(uint64_t address, uint64_t length) const {
+    return address - start < bytes && length <= bytes - (address - start);
+  }
+};
+
+class ChaosTransport {
+ public:
+  struct Registration {
+    Range range;
+    isomem_registration* carried;
+  };
+
+  explicit ChaosTransport(const isomem_transport_args& args)
+      : mode_(plugin::setting(*args.job->services, "ISOMEM_CHAOS_MODE", "rma")),
+        fault_(plugin::setting(*args.job->services, "ISOMEM_CHAOS_FAULT")),
+        random_(std::stoul(plugin::setting(*args.job->services, "ISOMEM_CHAOS_SEED", "1")) * 7919 +
+                args.job->world->rank),
+        carrier_(args) {}
+
+  isomem_transport_capabilities capabilities() const {
+    const std::map<std::string, uint64_t> flags{
+        {"send", 0},
+        {"rma", ISOMEM_TRANSPORT_RMA},
+        {"ordered", ISOMEM_TRANSPORT_RMA | ISOMEM_TRANSPORT_ORDERED},
+        {"offload", ISOMEM_TRANSPORT_RMA | ISOMEM_TRANSPORT_OFFLOAD}};
+    if (!flags.contains(mode_)) {
+      throw Failure(ISOMEM_ERROR_INVALID_VALUE, "ISOMEM_CHAOS_MODE=" + mode_ + " is not a mode");
+    }
+    return {.flags = flags.at(mode_), .max_transfer_bytes = 20000, .max_message_bytes = 8192};
+  }
+  std::string device() const { return mode_ + " over " + carrier_.capabilities.device; }
+  auto address() const { return carrier_.address; }
+  plugin::Outcomes& outcomes() { return outcomes_; }
+
+  std::unique_ptr<Registration> register_memory(const isomem_memory_range& range,
+                                                isomem_remote_key& key) {
+    auto made = std::make_unique<Registration>();
+    made->range = {reinterpret_cast<uint64_t>(range.address), range.bytes};
+    Carrier::call(carrier_.table.register_memory, carrier_.self, &range, &made->carried, &key);
+    if (range.remote_access != 0) std::memcpy(key.bytes, &made->range, sizeof(Range));
+    key.bytes_used = sizeof(Range);
+    return made;
+  }
+
+  void unregister_memory(Registration& registration) {
+    carrier_.table.unregister_memory(carrier_.self, registration.carried);
+  }
+
+  size_t submit(std::span<const isomem_operation> operations) {
+    size_t accepted = 0;
+    for (; accepted < operations.size() && held_.size() < kMaxHeld && !one_in(8); ++accepted) {
+      const isomem_operation& operation = operations[accepted];
+      if (operation.kind == ISOMEM_OPERATION_PUT || operation.kind == ISOMEM_OPERATION_GET) {
+        check_memory(operation);
+      }
+      hold(operation);
+    }
+    return accepted;
+  }
+
+  bool progress() {
+    const bool had_work = has_work();
+    release_some();
+    const bool carried = collect();
+    std::erase_if(finished_, [this](uint64_t cookie) {
+      if (!one_in(2)) return false;
+      outcomes_.complete(cookie);
+      return !(fault_ == "double_completion" && one_in(50));
+    });
+    return had_work || carried;
+  }
+
+  int prepare_to_sleep() {
+    return has_work() ? -1 : carrier_.table.prepare_to_sleep(carrier_.self);
+  }
+
+ private:
+  static constexpr size_t kMaxHeld = 48;
+
+  // The part of an accepted operation that the carrier gets at one time.
+  struct Part {
+    isomem_operation operation;
+    std::shared_ptr<int> parts_left;  // Null if the caller has had its completion.
+    std::vector<char> copy;
+  };
+
+  bool one_in(unsigned odds) { return random_() % odds == 0; }
+  bool has_work() const { return !held_.empty() || !finished_.empty(); }
+
+  static void check_memory(const isomem_operation& operation) {
+    const auto* local = reinterpret_cast<const Registration*>(operation.local_registration);
+    Range remote{};
+    if (operation.remote_key != nullptr) {
+      std::memcpy(&remote, operation.remote_key->bytes, sizeof remote);
+    }
+    const bool local_ok =
+        local != nullptr && local->range.holds(uint64_t(operation.local), operation.bytes);
+    if (local_ok && remote.holds(operation.remote_address, operation.bytes)) return;
+    throw Failure(ISOMEM_ERROR_INVALID_VALUE,
+                  "chaos: " + plugin::describe(operation.kind, operation.bytes, operation.pe) +
+                      " is outside its " + (local_ok ? "remote key" : "local registration"));
+  }
+
+  // A source is either read at once and completed before it travels, or read at the last moment.
+  // A PUT may be cut in two, so that its end lands before its start.
+  void hold(isomem_operation operation) {
+    const bool is_put = operation.kind == ISOMEM_OPERATION_PUT;
+    const bool early = (is_put || operation.kind == ISOMEM_OPERATION_SEND) && one_in(2);
+    if (early) finished_.push_back(operation.cookie);
+    if (operation.kind == ISOMEM_OPERATION_FLUSH && fault_ == "early_flush") {
+      return finished_.push_back(operation.cookie);
+    }
+    if (operation.kind == ISOMEM_OPERATION_GET && fault_ == "short_get" && operation.bytes > 99) {
+      --operation.bytes;
+    }
+    const auto parts_left = early ? nullptr : std::make_shared<int>(0);
+    const auto add = [&](uint64_t from, uint64_t to) {
+      Part& part = held_.emplace_back(Part{operation, parts_left});
+      char* local = static_cast<char*>(operation.local) + from;
+      if (early) part.copy.assign(local, local + (to - from));
+      part.operation.local = early ? part.copy.data() : local;
+      part.operation.local_registration = nullptr;
+      part.operation.remote_key = &kCarrierKey;
+      part.operation.remote_address += from;
+      part.operation.bytes = to - from;
+      if (parts_left) ++*parts_left;
+    };
+    uint64_t cut = 0;
+    if (is_put && operation.bytes > 16 && one_in(2)) {
+      cut = 8 + random_() % (operation.bytes - 8);
+      cut -= (operation.remote_address + cut) % 8;
+    }
+    add(cut, operation.bytes);
+    if (cut != 0) add(0, cut);
+  }
+
+  bool must_follow(uint32_t kind, uint32_t earlier) const {
+    if (earlier == ISOMEM_OPERATION_SEND) return kind == earlier && fault_ != "reordered_sends";
+    if (earlier != ISOMEM_OPERATION_PUT || kind == ISOMEM_OPERATION_GET) return false;
+    return kind == ISOMEM_OPERATION_FLUSH || (mode_ == "ordered" && fault_ != "reordered_puts");
+  }
+
+  void release_some() {
+    for (auto next = held_.begin(); next != held_.end();) {
+      const auto part = next++;
+      const bool blocked = std::any_of(held_.begin(), part, [&](const Part& earlier) {
+        return earlier.operation.pe == part->operation.pe &&
+               must_follow(part->operation.kind, earlier.operation.kind);
+      });
+      if (blocked || one_in(2)) continue;
+      isomem_operation carried = part->operation;
+      carried.cookie = ++tickets_;
+      size_t accepted = 0;
+      Carrier::call(carrier_.table.submit, carrier_.self, &carried, size_t{1}, &accepted);
+      if (accepted == 0) continue;
+      travelling_.emplace(carried.cookie, std::move(*part));
+      held_.erase(part);
+    }
+  }
+
+  bool collect() {
+    std::array<isomem_completion, 64> completions;
+    size_t count = 0;
+    int busy = 0;
+    int32_t failed_pe = -1;
+    isomem_error error;
+    const isomem_status status = carrier_.table.progress(
+        carrier_.self, completions.data(), completions.size(), &count, &busy, &failed_pe, &error);
+    if (status != ISOMEM_OK) outcomes_.fail(failed_pe, error.message, status);
+    for (const isomem_completion& completion : std::span(completions).first(count)) {
+      const Part part = std::move(travelling_.extract(completion.cookie).mapped());
+      if (part.parts_left && --*part.parts_left == 0) finished_.push_back(part.operation.cookie);
+    }
+    return busy != 0;
+  }
+
+  static constexpr isomem_remote_key kCarrierKey{};  // The tcp plugin's keys are empty.
+
+  std::string mode_;
+  std::string fault_;
+  std::minstd_rand random_;
+  plugin::Outcomes outcomes_;
+  std::list<Part> held_;
+  std::map<uint64_t, Part> travelling_;
+  std::vector<uint64_t> finished_;
+  uint64_t tickets_ = 0;
+  Carrier carrier_;
+};
+
+}  // namespace
+}  // namespace isomem::chaos
+
+const isomem_transport_plugin* isomem_transport_entry() {
+  static constexpr auto kTable =
+      isomem::plugin::TransportTable<isomem::chaos::ChaosTransport>::make(
+          "chaos", "Delays, reorders and refuses, for tests", 0);
+  return &kTable;
+}
