@@ -1,0 +1,17 @@
+cmake_minimum_required(VERSION 3.24)
+project(isomem_heap VERSION 1.0.0 LANGUAGES C CXX)
+include(../../cmake/Isomem.cmake)
+isomem_require(interfaces components/core)
+
+if(ISOMEM_WITH_CUDA)
+  set(gpu_backings src/ipc_backing.cpp src/registered_backing.cpp src/vmm_backing.cpp)
+else()
+  set(gpu_backings src/no_cuda.cpp)
+endif()
+
+isomem_add_component(heap
+  SOURCES
+    src/address_space.cpp src/allocating_heap.cpp src/allocator.cpp src/descriptor_exchange.cpp
+    src/dynamic_heap.cpp src/interface.cpp src/mailbox.cpp src/memfd_backing.cpp
+    src/memory_limits.cpp src/pool_heap.cpp src/step.cpp src/symmetric_heap.cpp ${gpu_backings}
+  LIBRARIES isomem::support)

@@ -1,0 +1,72 @@
+// System memory that kernels reach too, at the same addresses as the CPU.
+#include "gpu.hpp"
+#include "memfd_backing.hpp"
+
+namespace isomem::heap {
+namespace {
+
+// Keeps a mapping registered with CUDA.
+template <class Kind>
+class Registered : public Kind {
+ public:
+  Registered(const Gpu& gpu, std::unique_ptr<Kind> inner, uint64_t bytes)
+      : gpu_(gpu), inner_(std::move(inner)) {
+    const auto scope = gpu_.enter();
+    ISOMEM_CU(cuMemHostRegister, inner_->address(), bytes,
+              CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP);
+  }
+  ~Registered() override {
+    gpu_.release([&] { ISOMEM_CU_TRY(cuMemHostUnregister, inner_->address()); });
+  }
+
+  char* address() const override { return inner_->address(); }
+
+ protected:
+  const Kind& inner() const { return *inner_; }
+
+ private:
+  const Gpu& gpu_;
+  std::unique_ptr<Kind> inner_;
+};
+
+class RegisteredMemory final : public Registered<OwnMemory> {
+ public:
+  using Registered::Registered;
+  Descriptor export_descriptor() const override { return inner().export_descriptor(); }
+};
+
+class RegisteredBacking final : public MemfdBacking {
+ public:
+  explicit RegisteredBacking(const isomem_heap_config& config) : gpu_(config) {
+    if (!gpu_.has(CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM)) {
+      throw support::Error(ISOMEM_ERROR_NOT_SUPPORTED,
+                           "the GPU cannot reach system memory at the CPU's addresses");
+    }
+  }
+
+  const char* name() const override { return "memfd, registered with CUDA"; }
+
+  // cudaMemcpy refuses a range that lies across two registrations.
+  bool steps_join() const override { return false; }
+
+  std::unique_ptr<OwnMemory> commit(const Placement& place) override {
+    return std::make_unique<RegisteredMemory>(gpu_, MemfdBacking::commit(place), place.bytes);
+  }
+
+  std::unique_ptr<Mapping> map_peer(const Placement& place, const Descriptor& descriptor,
+                                    const Ticket& ticket) override {
+    return std::make_unique<Registered<Mapping>>(
+        gpu_, MemfdBacking::map_peer(place, descriptor, ticket), place.bytes);
+  }
+
+ private:
+  Gpu gpu_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backing> make_registered_backing(const isomem_heap_config& config) {
+  return std::make_unique<RegisteredBacking>(config);
+}
+
+}  // namespace isomem::heap

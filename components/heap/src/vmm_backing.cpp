@@ -1,0 +1,136 @@
+// GPU memory by CUDA's virtual memory management: one allocation a step, shared by descriptor.
+#include <fcntl.h>
+
+#include "backing.hpp"
+#include "gpu.hpp"
+
+namespace isomem::heap {
+namespace {
+
+constexpr auto kHandleType = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
+
+class VmmReservation final : public Mapping {
+ public:
+  VmmReservation(const Gpu& gpu, CUdeviceptr address, uint64_t bytes)
+      : gpu_(gpu), address_(address), bytes_(bytes) {}
+  ~VmmReservation() override {
+    gpu_.release([&] { ISOMEM_CU_TRY(cuMemAddressFree, address_, bytes_); });
+  }
+  char* address() const override { return host_pointer(address_); }
+
+ private:
+  const Gpu& gpu_;
+  CUdeviceptr address_;
+  uint64_t bytes_;
+};
+
+// An allocation that was made here or imported.
+class VmmMemory final : public OwnMemory {
+ public:
+  VmmMemory(const Gpu& gpu, CUmemGenericAllocationHandle handle, const Placement& place)
+      : gpu_(gpu), handle_(handle), place_(place) {}
+  ~VmmMemory() override {
+    gpu_.release([&] {
+      if (mapped_) ISOMEM_CU_TRY(cuMemUnmap, support::device_pointer(address()), place_.bytes);
+      ISOMEM_CU_TRY(cuMemRelease, handle_);
+    });
+  }
+
+  // Access for this PE's GPU is all the peer access that memory on another GPU needs.
+  void map() {
+    const CUdeviceptr start = support::device_pointer(address());
+    ISOMEM_CU(cuMemMap, start, place_.bytes, 0, handle_, 0);
+    mapped_ = true;
+    CUmemAccessDesc access{};
+    access.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
+    access.location.id = gpu_.device();
+    access.flags = CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
+    ISOMEM_CU(cuMemSetAccess, start, place_.bytes, &access, 1);
+  }
+
+  char* address() const override { return place_.address; }
+
+  Descriptor export_descriptor() const override {
+    const auto scope = gpu_.enter();
+    int number = -1;
+    ISOMEM_CU(cuMemExportToShareableHandle, &number, handle_, kHandleType, 0);
+    fcntl(number, F_SETFD, FD_CLOEXEC);
+    return Descriptor(number);
+  }
+
+ private:
+  const Gpu& gpu_;
+  CUmemGenericAllocationHandle handle_;
+  Placement place_;
+  bool mapped_ = false;
+};
+
+class VmmBacking final : public Backing {
+ public:
+  explicit VmmBacking(const isomem_heap_config& config) : gpu_(config) {
+    properties_.type = CU_MEM_ALLOCATION_TYPE_PINNED;
+    properties_.requestedHandleTypes = kHandleType;
+    properties_.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
+    properties_.location.id = gpu_.device();
+    properties_.allocFlags.gpuDirectRDMACapable =
+        gpu_.has(CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED) ? 1 : 0;
+
+    const auto scope = gpu_.enter();
+    size_t granularity = 0;
+    if (!gpu_.has(CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED) ||
+        !gpu_.has(CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED) ||
+        ISOMEM_CU_TRY(cuMemGetAllocationGranularity, &granularity, &properties_,
+                      CU_MEM_ALLOC_GRANULARITY_MINIMUM) != CUDA_SUCCESS ||
+        granularity > kPageBytes) {
+      throw support::Error(ISOMEM_ERROR_NOT_SUPPORTED,
+                           "the GPU cannot share memory through CUDA VMM in 2 MiB pages");
+    }
+  }
+
+  const char* name() const override { return "CUDA VMM"; }
+
+  std::unique_ptr<Mapping> reserve(char* hint, uint64_t bytes) override {
+    const auto scope = gpu_.enter();
+    CUdeviceptr address = 0;
+    const CUresult result = ISOMEM_CU_TRY(cuMemAddressReserve, &address, bytes, kPageBytes,
+                                          support::device_pointer(hint), 0);
+    if (result == CUDA_ERROR_OUT_OF_MEMORY || result == CUDA_ERROR_INVALID_VALUE) return nullptr;
+    support::check_cuda(result, "cuMemAddressReserve");
+    return std::make_unique<VmmReservation>(gpu_, address, bytes);
+  }
+
+  std::unique_ptr<OwnMemory> commit(const Placement& place) override {
+    const auto scope = gpu_.enter();
+    CUmemGenericAllocationHandle handle = 0;
+    Gpu::check_allocation(ISOMEM_CU_TRY(cuMemCreate, &handle, place.bytes, &properties_, 0),
+                          "cuMemCreate", place.bytes);
+    return adopt(handle, place);
+  }
+
+  std::unique_ptr<Mapping> map_peer(const Placement& place, const Descriptor& descriptor,
+                                    const Ticket&) override {
+    const auto scope = gpu_.enter();
+    CUmemGenericAllocationHandle handle = 0;
+    ISOMEM_CU(cuMemImportFromShareableHandle, &handle,
+              reinterpret_cast<void*>(static_cast<intptr_t>(descriptor.get())), kHandleType);
+    return adopt(handle, place);
+  }
+
+ private:
+  std::unique_ptr<VmmMemory> adopt(CUmemGenericAllocationHandle handle, const Placement& place) {
+    auto memory = std::make_unique<VmmMemory>(gpu_, handle, place);
+    memory->map();
+    return memory;
+  }
+
+  Gpu gpu_;
+  CUmemAllocationProp properties_{};
+};
+
+}  // namespace
+
+std::unique_ptr<Backing> make_vmm_backing(const isomem_heap_config& config) {
+  return std::make_unique<VmmBacking>(config);
+}
+
+}  // namespace isomem::heap
