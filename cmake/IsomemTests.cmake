@@ -41,7 +41,7 @@ function(isomem_add_label_target label)
   add_custom_target(${label}_tests)
   get_property(words GLOBAL PROPERTY ISOMEM_WORDS_OF_${label}_TESTS)
   if("shmem-run" IN_LIST words)
-    list(APPEND words uid tcp) # Any job may load these without naming them.
+    list(APPEND words run tcp) # Any job may load these without naming them.
   endif()
   list(REMOVE_DUPLICATES words)
   foreach(word IN LISTS words)

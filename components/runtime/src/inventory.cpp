@@ -3,7 +3,8 @@
 #include <isomem/support/error.hpp>
 
 #include "plugin_files.hpp"
-#include "settings.hpp"
+#include "plugin_loader.hpp"
+#include "services.hpp"
 #include "settings_parse.hpp"
 
 namespace isomem::runtime {
@@ -28,9 +29,32 @@ uint32_t inventory_flags(const Setting& row) {
   return flags;
 }
 
+// Only the loader can tell that a plugin's name is wrong.
+std::string problem_with(const SettingValue& setting) {
+  const bool is_bootstrap = setting.name == "NVSHMEM_BOOTSTRAP";
+  if (!setting.typed || (!is_bootstrap && setting.name != "NVSHMEM_REMOTE_TRANSPORT")) {
+    return setting.problem;
+  }
+  Environment environment = process_environment();
+  environment.erase("NVSHMEM_DEBUG_FILE");  // Looking must not create it.
+  const Services services(std::nothrow, std::move(environment));
+  try {
+    if (is_bootstrap) {
+      choose_bootstrap(services.table(), nullptr);
+    } else {
+      transport_candidates(services.table());
+    }
+    return "";
+  } catch (const support::Error& error) {
+    const std::string message = error.what();
+    return message.substr(0, message.find('\n'));
+  }
+}
+
 void visit_settings(void (*visit)(void*, const isomem_setting_record*), void* context) {
   const Settings settings(process_environment());
   for (const SettingValue& setting : settings.values()) {
+    const std::string problem = problem_with(setting);
     const std::string type = describe_type(setting.row->type);
     const isomem_setting_record record{
         .size = sizeof record,
@@ -40,8 +64,8 @@ void visit_settings(void (*visit)(void*, const isomem_setting_record*), void* co
         .help = setting.row->help,
         .default_value = text_or_null(setting.default_value),
         .typed = text_or_null(setting.typed),
-        .value = setting.problem.empty() ? text_or_null(setting.value) : nullptr,
-        .problem = null_if_empty(setting.problem)};
+        .value = problem.empty() ? text_or_null(setting.value) : nullptr,
+        .problem = null_if_empty(problem)};
     visit(context, &record);
   }
   for (const UnknownVariable& variable : settings.unknown_variables()) {
@@ -98,4 +122,10 @@ isomem_status isomem_runtime_list_plugins(void (*visit)(void*, const isomem_plug
     isomem::runtime::visit_plugins<isomem_bootstrap_plugin>(visit, context);
     isomem::runtime::visit_plugins<isomem_transport_plugin>(visit, context);
   });
+}
+
+isomem_status isomem_runtime_lend_services(void (*visit)(void*, const isomem_services*),
+                                           void* context, isomem_error* error) {
+  return isomem::support::to_status(error,
+                                    [&] { visit(context, &isomem::runtime::Services().table()); });
 }

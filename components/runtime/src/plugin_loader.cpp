@@ -20,6 +20,7 @@ struct LauncherVariables {
 
 // Slurm's SLURM_NTASKS is not here, because a batch script has it too.
 constexpr LauncherVariables kLauncherVariables[] = {
+    {"SHMEM_RUN_SOCKET", "SHMEM_RUN_PES"},
     {"OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_SIZE"},
     {"PMI_SIZE", "PMI_SIZE"},
     {"MV2_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE"},
@@ -27,20 +28,18 @@ constexpr LauncherVariables kLauncherVariables[] = {
     {"FLUX_TASK_RANK", "FLUX_JOB_SIZE"},
     {"SLURM_STEP_NUM_TASKS", "SLURM_STEP_NUM_TASKS"},
     {"TORCHELASTIC_RUN_ID", "WORLD_SIZE"},
-    {"PMIX_RANK", nullptr},
-    {"PMI_PORT", nullptr},
-    {"PALS_RANKID", nullptr},
+    {"PMIX_RANK", "OMPI_COMM_WORLD_SIZE"},
+    {"PMI_PORT", "PMI_SIZE"},
+    {"PALS_RANKID", "PMI_SIZE"},
 };
 
 // The variable that shows this process to be, or possibly be, one of several; or empty.
 std::string sign_of_other_processes(const isomem_services& services) {
-  bool counted = false;
   for (const auto& [sign, count] : kLauncherVariables) {
     if (!support::setting(services, sign)) continue;
-    if (count == nullptr) return counted ? "" : sign;
     const std::optional<std::string> processes = support::setting(services, count);
-    if (processes && *processes != "1") return count + ("=" + text::printable(*processes));
-    counted = counted || processes;
+    if (!processes) return sign;
+    if (processes != "1") return count + ("=" + text::printable(*processes));
   }
   return "";
 }
@@ -160,6 +159,14 @@ const isomem_bootstrap_plugin* detect_bootstrap(const isomem_services& services)
           describe_plugins<isomem_bootstrap_plugin>(services));
 }
 
+// PMI is NVIDIA's default, so scripts carry it to other launchers, and to none.
+const isomem_bootstrap_plugin* preferring_pmi(const isomem_services& services) {
+  const bool pmix = support::setting(services, "NVSHMEM_BOOTSTRAP_PMI") == "pmix";
+  const auto* plugin = load_named_plugin<isomem_bootstrap_plugin>(
+      services, pmix ? "pmix" : "pmi", pmix ? "NVSHMEM_BOOTSTRAP_PMI" : "NVSHMEM_BOOTSTRAP");
+  return plugin->detect(&services) > 0 ? plugin : detect_bootstrap(services);
+}
+
 }  // namespace
 
 const isomem_bootstrap_plugin* choose_bootstrap(const isomem_services& services, const char* name) {
@@ -169,10 +176,8 @@ const isomem_bootstrap_plugin* choose_bootstrap(const isomem_services& services,
   std::optional<std::string> wanted = support::setting(services, variable);
   if (!wanted) return detect_bootstrap(services);
   if (wanted == "none") return nullptr;
-  if (wanted == "pmi" && support::setting(services, "NVSHMEM_BOOTSTRAP_PMI") == "pmix") {
-    variable = "NVSHMEM_BOOTSTRAP_PMI";
-    wanted = "pmix";
-  } else if (wanted == "plugin") {
+  if (wanted == "pmi") return preferring_pmi(services);
+  if (wanted == "plugin") {
     variable = "NVSHMEM_BOOTSTRAP_PLUGIN";
     wanted = support::setting(services, variable);
     if (!wanted) {

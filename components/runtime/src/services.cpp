@@ -61,7 +61,7 @@ std::string Services::agreed_settings() const {
 }
 
 std::string Services::list_settings() const {
-  std::string lines = "settings (shmem-info explains them):";
+  std::string lines = "settings (shmem-info --markdown explains them):";
   for (const SettingValue& setting : settings_.values()) {
     const bool ignored = setting.row->is(Setting::kIgnored);
     if (ignored && !setting.typed) continue;

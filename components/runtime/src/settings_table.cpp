@@ -57,7 +57,8 @@ constexpr Setting kRows[] = {
      "(see NVSHMEM_BOOTSTRAP_PLUGIN), or none for a job of one PE. Unset, it follows the "
      "launcher."},
     {"BOOTSTRAP_PMI", choice("pmi pmi-2 pmi2 pmix"), "pmi", kUpstream,
-     "What NVSHMEM_BOOTSTRAP=PMI means. PMI-2 selects the pmi plugin, which speaks PMI-1."},
+     "What NVSHMEM_BOOTSTRAP=PMI means. PMI-2 selects the pmi plugin, which speaks PMI-1. Under a "
+     "launcher that lacks the interface, NVSHMEM_BOOTSTRAP counts as unset."},
     {"BOOTSTRAP_PLUGIN", kPlugin, kUnset, kUpstream,
      "The name, file name or path of the plugin for NVSHMEM_BOOTSTRAP=plugin."},
     {"BOOTSTRAP_UID_SOCK_IFNAME", kText, kUnset, kUpstream,
@@ -78,9 +79,11 @@ constexpr Setting kRows[] = {
     {"REMOTE_TRANSPORT", kPlugin, kUnset, kAgreed,
      "What reaches peers that are not mapped: ibrc (or ibdevx), ucx, libfabric, tcp, another "
      "plugin's name or path, or none. Unset, the best that works on all PEs."},
-    {"SOCKET_IFNAME", kText, kUnset, kAddition, "The network interface of the tcp transport."},
+    {"SOCKET_IFNAME", kText, kUnset, kAddition,
+     "The network interfaces that the tcp transport may use, as prefixes with commas between them; "
+     "a leading = asks for exact names, and a leading ^ excludes them instead."},
     {"SOCKET_FAMILY", choice("af_inet af_inet6"), kUnset, kAddition,
-     "The address family of the tcp transport."},
+     "The address family of the tcp transport. Unset, either."},
     {"HCA_LIST", kText, kUnset, kUpstream,
      "The NICs that may be used, as NAME[:PORT],...; a leading ^ excludes them instead."},
     {"HCA_PE_MAPPING", kText, kUnset, kUpstream,
@@ -99,6 +102,8 @@ constexpr Setting kRows[] = {
      "A call that has waited this long reports what it waits for, and goes on waiting."},
     {"TIMEOUT", kSeconds, "0", kAddition,
      "A call that has waited this long ends the job with that report; 0 means never."},
+    {"LINK_TIMEOUT", integer(2, 86400), "30", kAddition,
+     "A network link that has been cut is reported within this many seconds."},
     {"CHECK", kBoolean, "0", kAddition | kAgreed,
      "Add the costlier checks: the bounds of each allocation, and collectives that differ between "
      "PEs."},

@@ -5,7 +5,7 @@
 #ifndef ISOMEM_ABI_INVENTORY_H
 #define ISOMEM_ABI_INVENTORY_H
 
-#include <isomem/abi/base.h>
+#include <isomem/abi/services.h>
 
 ISOMEM_BEGIN_C
 
@@ -58,6 +58,11 @@ ISOMEM_EXPORT isomem_status isomem_runtime_list_plugin_folders(void (*visit)(voi
 ISOMEM_EXPORT isomem_status
 isomem_runtime_list_plugins(void (*visit)(void* context, const isomem_plugin_record* plugin),
                             void* context, isomem_error* error);
+
+/* For a tool that drives a plugin by itself. Fails if a setting is wrong. */
+ISOMEM_EXPORT isomem_status
+isomem_runtime_lend_services(void (*visit)(void* context, const isomem_services* services),
+                             void* context, isomem_error* error);
 
 ISOMEM_END_C
 

@@ -1,0 +1,71 @@
+#include <algorithm>
+#include <boost/program_options/options_description.hpp>
+#include <boost/program_options/parsers.hpp>
+#include <boost/program_options/positional_options.hpp>
+#include <boost/program_options/variables_map.hpp>
+#include <iostream>
+
+#include "escape.hpp"
+#include "report.hpp"
+
+namespace isomem::info {
+namespace {
+
+namespace options = boost::program_options;
+
+enum ExitStatus { kSuccess = 0, kFailure = 1, kBadUsage = 2 };
+
+ExitStatus print_report(bool as_json) {
+  const Report report = gather_report();
+  (as_json ? print_json : print_text)(std::cout, report);
+  const std::vector<Setting>& settings = report.settings.known;
+  const auto is_bad = [](const Setting& setting) { return setting.problem.has_value(); };
+  return std::any_of(settings.begin(), settings.end(), is_bad) ? kFailure : kSuccess;
+}
+
+ExitStatus run(int argc, char** argv) {
+  options::options_description known("Options");
+  auto add = known.add_options();
+  add("json", "print the same as JSON, for scripts");
+  add("markdown", "print the manual's page that explains each setting");
+  add("version", "print the version");
+  add("help,h", "print this text");
+
+  options::variables_map given;
+  const options::positional_options_description no_operands;
+  options::store(
+      options::command_line_parser(argc, argv).options(known).positional(no_operands).run(), given);
+
+  if (given.count("help") != 0) {
+    std::cout << "usage: shmem-info [OPTION]\n\n"
+                 "Shows Isomem's versions, build options, plugins and settings, and the GPUs.\n"
+                 "The exit status is 1 if a setting has a bad value.\n\n"
+              << known;
+  } else if (given.count("version") != 0) {
+    std::cout << "shmem-info (Isomem) " ISOMEM_PROJECT_VERSION "\n";
+  } else if (given.count("markdown") != 0) {
+    if (given.size() > 1) throw options::error("--markdown takes no other option");
+    print_markdown(std::cout, gather_settings());
+  } else {
+    return print_report(given.count("json") != 0);
+  }
+  return kSuccess;
+}
+
+}  // namespace
+}  // namespace isomem::info
+
+int main(int argc, char** argv) {
+  using namespace isomem::info;
+  try {
+    const ExitStatus status = run(argc, argv);
+    if (!std::cout.flush()) throw std::runtime_error("cannot write to standard output");
+    return status;
+  } catch (const options::error& error) {
+    std::cerr << "shmem-info: " << for_terminal(error.what()) << "; see shmem-info --help\n";
+    return kBadUsage;
+  } catch (const std::exception& error) {
+    std::cerr << "shmem-info: " << for_terminal(error.what()) << '\n';
+    return kFailure;
+  }
+}

@@ -1,0 +1,105 @@
+#include <algorithm>
+
+#include "escape.hpp"
+#include "report.hpp"
+
+namespace isomem::info {
+namespace {
+
+using Row = std::vector<std::string>;
+
+// Columns line up. A row's last cell does not count, so a long remark widens nothing.
+void print_section(std::ostream& out, const std::string& title, std::vector<Row> rows) {
+  std::vector<size_t> widths;
+  for (Row& row : rows) {
+    while (row.size() > 1 && row.back().empty()) row.pop_back();
+    widths.resize(std::max(widths.size(), row.size()));
+    for (size_t column = 0; column < row.size(); ++column) {
+      row[column] = for_terminal(row[column]);
+      if (column + 1 < row.size()) widths[column] = std::max(widths[column], row[column].size());
+    }
+  }
+  out << '\n' << title << '\n';
+  for (Row& row : rows) {
+    for (size_t column = 0; column < row.size(); ++column) {
+      if (column + 1 < row.size()) row[column].resize(widths[column], ' ');
+      out << "  " << row[column];
+    }
+    out << '\n';
+  }
+  if (rows.empty()) out << "  none\n";
+}
+
+std::vector<Row> pair_rows(const Pairs& pairs) {
+  std::vector<Row> rows;
+  for (const auto& [name, value] : pairs) rows.push_back({name, value});
+  return rows;
+}
+
+void print_plugins(std::ostream& out, const Report& report) {
+  std::vector<Row> folders;
+  for (const std::string& folder : report.plugin_folders) folders.push_back({folder});
+  print_section(out, "Plugin folders", folders);
+
+  std::vector<Row> rows;
+  for (const Plugin& plugin : report.plugins) {
+    if (plugin.problem) {
+      rows.push_back({plugin.kind, plugin.name, "CANNOT LOAD: " + *plugin.problem});
+    } else {
+      rows.push_back({plugin.kind, plugin.name, plugin.version.value_or(""),
+                      "ABI " + plugin.abi_version.value_or(""), plugin.description.value_or("")});
+    }
+  }
+  print_section(out, "Plugins", rows);
+}
+
+void print_gpus(std::ostream& out, const Gpus& gpus) {
+  std::vector<Row> rows;
+  for (const Gpu& gpu : gpus.devices) {
+    rows.push_back({std::to_string(rows.size()), gpu.name, gpu.pci_address,
+                    "compute capability " + gpu.compute_capability,
+                    std::to_string(gpu.memory_bytes) + " bytes", gpu.has_vmm ? "VMM" : "no VMM"});
+  }
+  if (gpus.problem) rows.push_back({(rows.empty() ? "none: " : "") + *gpus.problem});
+  print_section(out,
+                "GPUs" + (gpus.driver_version ? " (CUDA driver " + *gpus.driver_version + ")" : ""),
+                rows);
+}
+
+void print_settings(std::ostream& out, const Settings& settings) {
+  std::vector<Row> used = {{"NAME", "DEFAULT", "VALUE"}};
+  std::vector<Row> ignored;
+  std::vector<Row> wrong;
+  for (const Setting& setting : settings.known) {
+    if (setting.problem) wrong.push_back({*setting.problem});
+    if (setting.is_ignored) {
+      ignored.push_back({setting.name, setting.value.value_or("")});
+    } else {
+      used.push_back({setting.name + (setting.is_addition ? " +" : ""),
+                      setting.default_value.value_or("(unset)"),
+                      setting.problem ? "BAD VALUE" : setting.value.value_or("(unset)")});
+    }
+  }
+  print_section(out, "Settings that are accepted and ignored", ignored);
+  print_section(out, "Settings (sizes are in bytes; + marks Isomem's additions)", used);
+
+  std::vector<Row> unknown;
+  for (const auto& [name, suggestion] : settings.unknown) {
+    unknown.push_back({name, suggestion ? "did you mean " + *suggestion + "?" : ""});
+  }
+  if (!unknown.empty()) print_section(out, "Variables that are not settings", unknown);
+  if (!wrong.empty()) print_section(out, "Bad values", wrong);
+}
+
+}  // namespace
+
+void print_text(std::ostream& out, const Report& report) {
+  out << "Isomem " ISOMEM_PROJECT_VERSION ", ABI " << report.abi_version << '\n';
+  print_section(out, "Components", pair_rows(report.components));
+  print_section(out, "Build", pair_rows(report.build));
+  print_plugins(out, report);
+  print_gpus(out, report.gpus);
+  print_settings(out, report.settings);
+}
+
+}  // namespace isomem::info

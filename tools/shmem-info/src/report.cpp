@@ -1,0 +1,68 @@
+#include "report.hpp"
+
+#include <isomem/abi/heap.h>
+#include <isomem/abi/inventory.h>
+#include <isomem/abi/proxy.h>
+#include <isomem/abi/runtime.h>
+
+#include <isomem/support/error.hpp>
+
+#include "build_options.hpp"
+
+namespace isomem::info {
+namespace {
+
+Text optional_text(const char* text) { return text != nullptr ? Text(text) : std::nullopt; }
+
+std::string dotted(uint32_t abi_version) {
+  return std::to_string(abi_version >> 16) + "." + std::to_string(abi_version & 0xffff);
+}
+
+void add_setting(void* context, const isomem_setting_record* record) {
+  auto& settings = *static_cast<Settings*>(context);
+  const auto has = [record](uint32_t flag) { return (record->flags & flag) != 0; };
+  if (has(ISOMEM_SETTING_UNKNOWN)) {
+    settings.unknown.push_back({record->name, optional_text(record->suggestion)});
+    return;
+  }
+  settings.known.push_back({record->name, record->type, record->help,
+                            optional_text(record->default_value), optional_text(record->typed),
+                            optional_text(record->value), optional_text(record->problem),
+                            has(ISOMEM_SETTING_ADDITION), has(ISOMEM_SETTING_AGREED),
+                            has(ISOMEM_SETTING_IGNORED), has(ISOMEM_SETTING_NUMBER)});
+}
+
+void add_folder(void* context, const char* folder) {
+  static_cast<Report*>(context)->plugin_folders.emplace_back(folder);
+}
+
+void add_plugin(void* context, const isomem_plugin_record* record) {
+  static_cast<Report*>(context)->plugins.push_back(
+      {record->kind, record->name, record->path, optional_text(record->problem),
+       optional_text(record->version), optional_text(record->description),
+       record->problem == nullptr ? Text(dotted(record->abi_version)) : std::nullopt});
+}
+
+}  // namespace
+
+Settings gather_settings() {
+  Settings settings;
+  support::check(isomem_runtime_list_settings, add_setting, &settings);
+  return settings;
+}
+
+Report gather_report() {
+  Report report{.abi_version = dotted(isomem_runtime_abi_version()),
+                .components = {{"runtime", isomem_runtime_version()},
+                               {"heap", isomem_heap_version()},
+                               {"team", isomem_team_version()},
+                               {"proxy", isomem_proxy_version()}},
+                .build = build_options(),
+                .gpus = gather_gpus(),
+                .settings = gather_settings()};
+  support::check(isomem_runtime_list_plugin_folders, add_folder, &report);
+  support::check(isomem_runtime_list_plugins, add_plugin, &report);
+  return report;
+}
+
+}  // namespace isomem::info

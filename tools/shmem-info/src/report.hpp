@@ -1,0 +1,68 @@
+// All that shmem-info has to say, gathered once and printed in one of three forms.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <ostream>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace isomem::info {
+
+using Text = std::optional<std::string>;
+using Pairs = std::vector<std::pair<std::string, std::string>>;
+
+struct Plugin {
+  std::string kind, name, path;
+  Text problem, version, description, abi_version;
+};
+
+struct Gpu {
+  std::string name, pci_address, compute_capability;
+  uint64_t memory_bytes = 0;
+  bool has_vmm = false;
+};
+
+struct Gpus {
+  Text driver_version;
+  Text problem;  // Why there are none.
+  std::vector<Gpu> devices;
+};
+
+struct Setting {
+  std::string name, type, help;
+  Text default_value, typed, value, problem;
+  bool is_addition, must_agree, is_ignored, is_number;
+};
+
+struct UnknownVariable {
+  std::string name;
+  Text suggestion;
+};
+
+struct Settings {
+  std::vector<Setting> known;
+  std::vector<UnknownVariable> unknown;
+};
+
+struct Report {
+  std::string abi_version;
+  Pairs components;
+  Pairs build;
+  std::vector<std::string> plugin_folders;
+  std::vector<Plugin> plugins;
+  Gpus gpus;
+  Settings settings;
+};
+
+Gpus gather_gpus();
+Settings gather_settings();
+Report gather_report();
+
+void print_text(std::ostream& out, const Report& report);
+void print_json(std::ostream& out, const Report& report);
+// The manual's page of settings, which does not depend on the environment.
+void print_markdown(std::ostream& out, const Settings& settings);
+
+}  // namespace isomem::info
