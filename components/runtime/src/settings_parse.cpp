@@ -52,8 +52,8 @@ TypedNumber read_number(std::string_view rest) {
 // The magnitude times `scale`, rounded up; nothing if that overflows.
 std::optional<int64_t> scaled(const TypedNumber& number, int64_t scale) {
   int64_t part = 0;
-  for (auto digit = number.fraction.rbegin(); digit != number.fraction.rend(); ++digit) {
-    part = (part + (*digit - '0') * scale + 9) / 10;
+  for (size_t place = number.fraction.size(); place-- > 0;) {
+    part = (part + (number.fraction[place] - '0') * scale + 9) / 10;
   }
   int64_t total = 0;
   for (const char digit : number.whole) {
