@@ -21,6 +21,7 @@ inline void require_init(Call) {}
 
 inline int refuse(Call call, bool, Finding finding) { fail(call, finding); }
 
+// Between two looks. True when it is time to look around.
 inline bool rest(Call call, uint32_t turns) {
   const isomem_host_hooks& hooks = *call.state.host;
   if (hooks.progress != nullptr) hooks.progress(hooks.context);
@@ -45,6 +46,15 @@ ISOMEM_COLD Patience look_around(Call call, Patience patience, Finding awaited) 
   const timespec nap{0, 100000};
   if (ticks > kLongWaitTicks) nanosleep(&nap, nullptr);
   return patience;
+}
+
+// Every spin goes through here. `awaited` gives the Finding that describes a long wait.
+template <class Ready, class Awaited>
+void spin_until(const Call& call, Ready ready, Awaited awaited) {
+  Patience patience;
+  for (uint32_t turns = 1; !ready(); ++turns) {
+    if (rest(call, turns)) patience = look_around(call, patience, awaited());
+  }
 }
 
 ISOMEM_END_CORE

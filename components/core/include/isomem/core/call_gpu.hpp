@@ -12,7 +12,7 @@ ISOMEM_BEGIN_CORE
 enum class Urgency : uint32_t { kWaiting, kRefused, kFatal };
 
 // Before init there is no way to the host but an assertion's message.
-ISOMEM_FN void require_init(Call call) {
+ISOMEM_FN void require_init(const Call& call) {
 #ifdef __CUDA_ARCH__
   if (call.state.abi_version != 0) return;
   __assertfail(
@@ -22,58 +22,77 @@ ISOMEM_FN void require_init(Call call) {
 #endif
 }
 
+// Cold functions take their arguments through the stack and read them late, because their
+// registers come on top of those of every kernel that might call them.
+struct Notice {
+  Call call;
+  Finding finding;
+  Urgency urgency;
+};
+
 // Posts a report to the watch. When that is full, a wait's report is dropped, as it comes again.
-ISOMEM_COLD Patience tell_host(Call call, Finding finding, Urgency urgency, Patience patience) {
-  require_init(call);
-  isomem_watch* watch = call.state.watch;
+ISOMEM_COLD void tell_host(const Notice& notice, Patience* patience) {
+  require_init(notice.call);
+  const auto job_has_ended = [&] { return load_relaxed(&notice.call.state.watch->abort) != 0; };
   uint32_t ticks = 0;
-  if (urgency == Urgency::kWaiting) {
-    if (load_relaxed(&watch->abort) != 0) __trap();
-    ticks = patience.ticks_waited();
-    if (!patience.report_is_due(ticks)) return patience;
+  if (notice.urgency == Urgency::kWaiting) {
+    if (job_has_ended()) __trap();
+    ticks = patience->ticks_waited();
+    if (!patience->report_is_due(ticks)) return;
   }
 
-  uint64_t* tickets = call.state.report_tickets;
   uint64_t ticket = 0;
   ISOMEM_NO_UNROLL
   while (true) {
-    ticket = load_relaxed(tickets);
-    if (ticket < load_acquire(&watch->consumed) + ISOMEM_WATCH_REPORTS) {
+    ticket = load_relaxed(notice.call.state.report_tickets);
+    if (ticket < load_acquire(&notice.call.state.watch->consumed) + ISOMEM_WATCH_REPORTS) {
+      uint64_t* tickets = notice.call.state.report_tickets;
       if (modify<ISOMEM_ATOMIC_COMPARE_SWAP, true>(tickets, ticket + 1, ticket) == ticket) break;
-    } else if (urgency == Urgency::kWaiting) {
-      return patience;
-    } else if (load_relaxed(&watch->abort) != 0) {
+    } else if (notice.urgency == Urgency::kWaiting) {
+      return;
+    } else if (job_has_ended()) {
       __trap();
     }
   }
-  isomem_report& report = watch->reports[ticket % ISOMEM_WATCH_REPORTS];
-  fill_report(report, call, finding, urgency == Urgency::kFatal, ticks);
+  isomem_report& report = notice.call.state.watch->reports[ticket % ISOMEM_WATCH_REPORTS];
+  fill_report(report, notice.call, notice.finding, notice.urgency == Urgency::kFatal, ticks);
   store_release(&report.sequence, ticket + 1);
   fence_total();  // A trap may follow.
-  return patience;
 }
 
-[[noreturn]] ISOMEM_FN void fail(Call call, Finding finding) {
-  tell_host(call, finding, Urgency::kFatal, {});
+[[noreturn]] ISOMEM_FN void fail(const Call& call, const Finding& finding) {
+  tell_host({call, finding, Urgency::kFatal}, nullptr);
   __trap();
   __builtin_unreachable();
 }
 
-ISOMEM_FN int refuse(Call call, bool speaks, Finding finding) {
-  if (speaks) tell_host(call, finding, Urgency::kRefused, {});
+ISOMEM_FN int refuse(const Call& call, bool speaks, const Finding& finding) {
+  if (speaks) tell_host({call, finding, Urgency::kRefused}, nullptr);
   return ISOMEM_ERROR_INVALID_VALUE;
 }
 
 // About every two milliseconds, since the abort word is across the bus.
-ISOMEM_FN bool rest(Call, uint32_t turns) { return turns % 8192 == 0; }
+inline constexpr uint32_t kTurnsPerLook = 8192;
 
-ISOMEM_FN Patience look_around(Call call, Patience patience, Finding awaited) {
-  return tell_host(call, awaited, Urgency::kWaiting, patience);
+// Every spin goes through here. `awaited` gives the Finding that describes a long wait.
+template <class Ready, class Awaited>
+ISOMEM_FN void spin_until(const Call& call, Ready ready, Awaited awaited) {
+  union Unset {  // On the stack, so a short wait leaves it alone.
+    ISOMEM_FN Unset() {}
+    Patience patience;
+  } slot;
+  ISOMEM_NO_UNROLL
+  for (uint32_t turns = 1; !ready(); ++turns) {
+    if (__builtin_expect(turns % kTurnsPerLook != 0, 1)) continue;
+    if (turns == kTurnsPerLook) slot.patience = {};
+    turns = kTurnsPerLook;
+    tell_host({call, awaited(), Urgency::kWaiting}, &slot.patience);
+  }
 }
 
 // The host ends the process. A trap would race it, with the program's own exit code.
-[[noreturn]] ISOMEM_FN void end_job(Call call, int status) {
-  tell_host(call, {ISOMEM_CAUSE_GLOBAL_EXIT, status}, Urgency::kFatal, {});
+[[noreturn]] ISOMEM_FN void end_job(const Call& call, int status) {
+  tell_host({call, {ISOMEM_CAUSE_GLOBAL_EXIT, status}, Urgency::kFatal}, nullptr);
   while (true) asm volatile("nanosleep.u32 1000000;");
 }
 

@@ -5,27 +5,25 @@
 
 ISOMEM_BEGIN_CORE
 
-// A copy's speed is the bytes that each thread has in flight, so all loads come before the stores.
-template <int kDepth, class Unit, class Load, class Store>
+// Calls store(at, load(at)) for every index below `count`. Speed is the bytes in flight, so a lane
+// does kDepth loads before its stores. kWidth neighbouring lanes take neighbouring indices, and the
+// constant distance between a lane's own indices keeps their addresses out of registers.
+template <uint32_t kDepth, uint32_t kWidth, class Load, class Store>
 ISOMEM_FN void stream_units(Lanes lanes, size_t count, Load load, Store store) {
-  Unit held[kDepth];
-  size_t at = lanes.rank;
   ISOMEM_NO_UNROLL
-  for (; at + (kDepth - 1) * lanes.size < count; at += kDepth * lanes.size) {
+  for (size_t slot = lanes.rank;; slot += lanes.size) {
+    const size_t at = slot / kWidth * (kWidth * kDepth) + slot % kWidth;
+    if (at >= count) return;
+    const auto left = static_cast<uint32_t>(smaller<size_t>(count - at, kWidth * kDepth));
+    decltype(load(at)) held[kDepth] = {};
     ISOMEM_UNROLL
-    for (uint32_t k = 0; k < kDepth; ++k) held[k] = load(at + k * lanes.size);
+    for (uint32_t k = 0; k < kDepth; ++k) {
+      if (k * kWidth < left) held[k] = load(at + k * kWidth);
+    }
     ISOMEM_UNROLL
-    for (uint32_t k = 0; k < kDepth; ++k) store(at + k * lanes.size, held[k]);
-  }
-  if (at >= count) return;
-  const auto left = static_cast<uint32_t>(count - at);
-  ISOMEM_UNROLL
-  for (uint32_t k = 0; k < kDepth - 1; ++k) {
-    held[k] = k * lanes.size < left ? load(at + k * lanes.size) : Unit{};
-  }
-  ISOMEM_UNROLL
-  for (uint32_t k = 0; k < kDepth - 1; ++k) {
-    if (k * lanes.size < left) store(at + k * lanes.size, held[k]);
+    for (uint32_t k = 0; k < kDepth; ++k) {
+      if (k * kWidth < left) store(at + k * kWidth, held[k]);
+    }
   }
 }
 
@@ -49,59 +47,88 @@ ISOMEM_FN void store_word(char* to, uint64_t value, uint32_t width) {
   store_data(reinterpret_cast<uint8_t*>(to), static_cast<uint8_t>(value));
 }
 
-// The 16 bytes that begin `skew` bytes (1 to 15) into `first`.
-ISOMEM_FN Vector shifted(Vector first, Vector second, uint32_t skew) {
-  const uint64_t a = skew < 8 ? first.low : first.high;
-  const uint64_t b = skew < 8 ? first.high : second.low;
-  const uint64_t c = skew < 8 ? second.low : second.high;
-  const uint32_t bits = skew % 8 * 8;
-  return {a >> bits | b << (63 - bits) << 1, b >> bits | c << (63 - bits) << 1};
-}
-
-ISOMEM_COLD void copy_in_lanes(Lanes lanes, char* to, const char* from, size_t bytes) {
-  // The body is whole vectors of `to`. A skewed one reads beside itself, so it keeps a margin.
-  const uint32_t skew = (address_of(from) - address_of(to)) % 16;
-  const uint32_t margin = skew != 0 ? 16 : 0;
-  const uint32_t head = -address_of(to) % 16 + margin;
-  const size_t vectors = bytes > head + margin ? (bytes - head - margin) / 16 : 0;
-
-  const uint32_t width = common_width(address_of(to) | address_of(from) | bytes);
-  const auto edge_bytes = static_cast<uint32_t>(bytes - vectors * 16);
+// One word at a time: for edges, and for rare cases that must not cost the common ones registers.
+ISOMEM_FN void copy_words(Lanes lanes, char* to, const char* from, size_t bytes, uint32_t width) {
   ISOMEM_NO_UNROLL
-  for (uint32_t edge = lanes.rank * width; edge < edge_bytes; edge += lanes.size * width) {
-    const size_t at = edge < head ? edge : edge + vectors * 16;
+  for (size_t at = lanes.rank * width; at < bytes; at += lanes.size * width) {
     store_word(to + at, load_word(from + at, width), width);
   }
-  if (vectors == 0) return;
-
-  auto* out = reinterpret_cast<Vector*>(to + head);
-  const auto* in = reinterpret_cast<const Vector*>(from + head - skew);
-  if (skew == 0) {
-    stream_units<4, Vector>(
-        lanes, vectors, [=](size_t at) { return load_data(in + at); },
-        [=](size_t at, Vector value) { store_data(out + at, value); });
-    return;
-  }
-  struct Pair {
-    Vector first, second;
-  };
-  stream_units<3, Pair>(
-      lanes, vectors,
-      [=](size_t at) {
-        return Pair{load_data(in + at), load_data(in + at + 1)};
-      },
-      [=](size_t at, Pair pair) { store_data(out + at, shifted(pair.first, pair.second, skew)); });
 }
 
-ISOMEM_FN void copy(Lanes lanes, void* to, const void* from, size_t bytes) {
-  if (to == from || bytes == 0) return;
+ISOMEM_FN void copy_plainly(Lanes lanes, char* to, const char* from, size_t bytes) {
+  copy_words(lanes, to, from, bytes, common_width(address_of(to) | address_of(from) | bytes));
+}
+
+// `to` is aligned to 16 and `from` is not. It reads up to 7 bytes before `from` and 8 past its end.
+template <uint32_t kWidth>
+ISOMEM_FN void copy_skewed(Lanes lanes, Vector* to, const char* from, size_t vectors) {
+  struct Words {
+    uint64_t a, b, c;
+  };
+  const uint32_t skew = address_of(from) % 8;
+  const auto* in = reinterpret_cast<const uint64_t*>(from - skew);
+  // Neighbours' loads overlap, so they go through the cache, which must not hold an older copy.
+  drop_cached_data();
+  stream_units<3, kWidth>(
+      lanes, vectors,
+      [=](size_t at) {
+        return Words{load_own_data(in + 2 * at), load_own_data(in + 2 * at + 1),
+                     load_own_data(in + 2 * at + 2)};
+      },
+      [=](size_t at, Words words) {
+        store_data(to + at,
+                   Vector{shift_down(words.a, words.b, skew), shift_down(words.b, words.c, skew)});
+      });
+}
+
+template <uint32_t kWidth>
+ISOMEM_FN void copy_vectors(Lanes lanes, char* to, const char* from, size_t bytes) {
+  auto* out = reinterpret_cast<Vector*>(to);
+  const auto* in = reinterpret_cast<const Vector*>(from);
+  stream_units<4, kWidth>(
+      lanes, bytes / sizeof(Vector), [=](size_t at) { return load_data(in + at); },
+      [=](size_t at, Vector value) { store_data(out + at, value); });
+}
+
+// The body is whole vectors of `to`. A skewed one reads beside itself, so it keeps a margin.
+template <uint32_t kWidth>
+ISOMEM_COLD void copy_unaligned(Lanes lanes, char* to, const char* from, size_t bytes) {
+  const uint32_t margin = (address_of(from) ^ address_of(to)) % sizeof(Vector) != 0 ? 8 : 0;
+  const uint32_t head = margin + -(address_of(to) + margin) % sizeof(Vector);
+  const size_t body = bytes > head + margin ? (bytes - head - margin) & -sizeof(Vector) : 0;
+
+  const uint32_t width = common_width(address_of(to) | address_of(from) | bytes);
+  ISOMEM_NO_UNROLL
+  for (auto edge = lanes.rank * width; edge < static_cast<uint32_t>(bytes - body);
+       edge += lanes.size * width) {
+    const size_t at = edge < head ? edge : edge + body;
+    store_word(to + at, load_word(from + at, width), width);
+  }
+  if (body == 0) return;
+  if (margin == 0) return copy_vectors<kWidth>(lanes, to + head, from + head, body);
+  copy_skewed<kWidth>(lanes, reinterpret_cast<Vector*>(to + head), from + head,
+                      body / sizeof(Vector));
+}
+
+// kWidth is 1 for a lone thread.
+template <uint32_t kWidth = kWarpLanes>
+ISOMEM_FN void copy(Lanes lanes, void* dest, const void* source, size_t bytes) {
+  auto* to = static_cast<char*>(dest);
+  const auto* from = static_cast<const char*>(source);
+  if (to == from) return;
 #if !ISOMEM_ON_GPU
   if (lanes.size == 1) {
-    __builtin_memmove(to, from, bytes);  // The C library picks its vector width at run time.
+    if (bytes != 0) __builtin_memmove(to, from, bytes);  // It picks its vector width at run time.
     return;
   }
 #endif
-  copy_in_lanes(lanes, static_cast<char*>(to), static_cast<const char*>(from), bytes);
+  if ((address_of(to) | address_of(from) | bytes) % sizeof(Vector) == 0) {
+    copy_vectors<kWidth>(lanes, to, from, bytes);
+  } else if (bytes <= 2 * sizeof(Vector)) {
+    copy_plainly(lanes, to, from, static_cast<uint32_t>(bytes));
+  } else {
+    copy_unaligned<kWidth>(lanes, to, from, bytes);
+  }
 }
 
 // Elements of one size at a fixed distance, in bytes, from each other.
@@ -116,7 +143,7 @@ ISOMEM_COLD void copy_strided(Lanes lanes, char* to, const char* from, Strides s
   const uint32_t width = common_width(address_of(to) | address_of(from) | strides.element_bytes);
   ISOMEM_NO_UNROLL
   for (uint32_t part = 0; part < strides.element_bytes; part += width) {
-    stream_units<4, uint64_t>(
+    stream_units<2, 1>(
         lanes, count,
         [=](ptrdiff_t at) { return load_word(from + part + at * strides.source, width); },
         [=](ptrdiff_t at, uint64_t word) {

@@ -86,16 +86,20 @@ ISOMEM_FN void move_fcollect(Lanes lanes, const Team& team, const Collective& c)
     });
   }
   // One load serves every member.
+  const size_t vectors = c.bytes / sizeof(Vector);
   const auto* in = reinterpret_cast<const Vector*>(c.source);
-  stream_units<4, Vector>(
-      lanes, c.bytes / sizeof(Vector), [&](size_t at) { return load_data(in + at); },
-      [&](size_t at, Vector value) {
-        ISOMEM_NO_UNROLL
-        for (int distance = 0; distance < team.size; ++distance) {
-          char* out = team.buffer_of(team.after_me(distance), slice);
-          store_data(reinterpret_cast<Vector*>(out) + at, value);
-        }
-      });
+  ISOMEM_NO_UNROLL
+  for (size_t at = lanes.rank; at < vectors; at += 2 * lanes.size) {
+    const bool both = at + lanes.size < vectors;
+    const Vector first = load_data(in + at);
+    const Vector second = both ? load_data(in + at + lanes.size) : Vector{};
+    ISOMEM_NO_UNROLL
+    for (int distance = 0; distance < team.size; ++distance) {
+      auto* out = reinterpret_cast<Vector*>(team.buffer_of(team.after_me(distance), slice)) + at;
+      store_data(out, first);
+      if (both) store_data(out + lanes.size, second);
+    }
+  }
 }
 
 // Two members swap their slices, each doing half.
@@ -192,20 +196,17 @@ ISOMEM_FN void run_direct(Call call, Group group, const Team& team, const Collec
   const LocalCopy after = copy_after(team, given);
   const Collective c = between(before, given, after);
   if (before.bytes != 0) {
-    copy(lanes, before.to, before.from, before.bytes);
+    copy_plainly(lanes, before.to, before.from, before.bytes);
     group.sync();
   }
   note_root_buffer(call.state, lanes, team, c);
-  // A loop, so that the handshake is compiled once.
-  ISOMEM_NO_UNROLL
-  for (bool moved = false;; moved = true) {
-    handshake(call, group, team);
-    if (moved) break;
-    move_direct(call.state, lanes, team, c, reducer);
-    group.sync();
-  }
+  handshake(call, group, team);
+  move_direct(call.state, lanes, team, c, reducer);
+  group.sync();
+  // Read again, so that the scratch's addresses need no registers during the move.
+  handshake(call, group, find_team(call.state, opaque(team.handle)));
   if (after.bytes != 0) {
-    copy(lanes, after.to, after.from, after.bytes);
+    copy_plainly(lanes, after.to, after.from, after.bytes);
     group.sync();
   }
 }

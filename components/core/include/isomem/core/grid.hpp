@@ -33,7 +33,7 @@ ISOMEM_FN void run_on_grid(Call call, Block block, GridPlace place, const Team& 
       note_root_buffer(call.state, lanes, team, c);
       announce(lanes, team, entered);
     }
-    await_members(call, lanes, team, entered);
+    await_members<kWarpLanes>(call, lanes, team, entered);
     block.sync();
   }
   on_entry();
@@ -47,7 +47,7 @@ ISOMEM_FN void run_on_grid(Call call, Block block, GridPlace place, const Team& 
   announce({0, 1}, team, entered + 1);
   store_relaxed(&counters.finished_blocks, 0U);
   counters.handshakes = entered + 1;
-  await_members(call, {0, 1}, team, entered + 1);
+  await_members<1>(call, {0, 1}, team, entered + 1);
 }
 
 ISOMEM_END_CORE

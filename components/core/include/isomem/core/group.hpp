@@ -1,5 +1,6 @@
 // The threads that make one call together. A group has rank(), size() and sync(), which also orders
-// its members' memory accesses. kPackedBytes is its largest collective worth packing.
+// its members' memory accesses. kWidth is how many of its lanes
+// make one access to memory, and kPackedBytes is its largest collective worth packing.
 #pragma once
 
 #include <isomem/core/platform.hpp>
@@ -17,9 +18,11 @@ ISOMEM_FN Lanes lanes_of(const Group& group) {
   return {group.rank(), group.size()};
 }
 
+inline constexpr uint32_t kWarpLanes = 32;
 inline constexpr size_t kBlockPackedBytes = 4096;
 
 struct Thread {
+  static constexpr uint32_t kWidth = 1;
   static constexpr size_t kPackedBytes = ISOMEM_ON_GPU ? 32 : 256;
   ISOMEM_FN uint32_t rank() const { return 0; }
   ISOMEM_FN uint32_t size() const { return 1; }
@@ -29,6 +32,7 @@ struct Thread {
 #if ISOMEM_ON_GPU
 
 struct Block {
+  static constexpr uint32_t kWidth = kWarpLanes;
   static constexpr size_t kPackedBytes = kBlockPackedBytes;
   ISOMEM_FN uint32_t rank() const {
     return threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z);
@@ -40,6 +44,7 @@ struct Block {
 // A block's last warp or warpgroup may be short.
 template <uint32_t kThreads>
 struct PartOfBlock {
+  static constexpr uint32_t kWidth = kWarpLanes;
   ISOMEM_FN uint32_t rank() const { return Block().rank() % kThreads; }
   ISOMEM_FN uint32_t size() const {
     return smaller(kThreads, Block().size() - Block().rank() / kThreads * kThreads);

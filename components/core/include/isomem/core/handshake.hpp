@@ -19,9 +19,11 @@ ISOMEM_FN void announce(Lanes lanes, const Team& team, uint64_t count) {
 }
 
 // Acquires for these lanes; a sync passes that on to the rest of their group.
+template <uint32_t kWidth>
 ISOMEM_FN void await_members(Call call, Lanes lanes, const Team& team, uint64_t count) {
   if (lanes.rank + 1 >= static_cast<uint32_t>(team.size)) return;
-  constexpr int kBatch = 8;  // A lone thread looks at this many flags in one trip to memory.
+  constexpr int kBatch =
+      kWidth == 1 ? 4 : 1;  // A lone thread looks at this many flags in one trip to memory.
   int missing = 0;
   const auto all_have_come = [&] {
     missing = -1;
@@ -53,7 +55,7 @@ ISOMEM_FN void handshake(Call call, Group group, const Team& team) {
   announce(lanes_of(group), team, count);
   group.sync();
   if (group.rank() == 0) team.counters().handshakes = count;
-  await_members(call, lanes_of(group), team, count);
+  await_members<Group::kWidth>(call, lanes_of(group), team, count);
   group.sync();
 }
 

@@ -77,6 +77,12 @@ inline void store_data(Word* to, Word value) {
   copy_object(__builtin_assume_aligned(to, sizeof(Word)), &value, sizeof value);
 }
 
+inline void drop_cached_data() {}
+
+inline uint64_t shift_down(uint64_t low, uint64_t high, uint32_t bytes) {
+  return bytes == 0 ? low : low >> 8 * bytes | high << (64 - 8 * bytes);
+}
+
 inline uint32_t count_arrival(uint32_t* counter) {
   return __atomic_fetch_add(counter, 1, __ATOMIC_ACQ_REL);
 }
@@ -111,6 +117,8 @@ inline Word modify(Word* word, Word operand, Word compare) {
     return old;
   }
 }
+
+inline int opaque(int value) { return value; }
 
 inline uint64_t clock_ns() {
   timespec now{};

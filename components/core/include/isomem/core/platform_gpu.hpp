@@ -59,10 +59,12 @@ ISOMEM_FN void fence_total() { asm volatile("fence.sc.sys;" ::: "memory"); }
 ISOMEM_PTX_LOAD(load_polled, "ld.relaxed.sys.global")
 ISOMEM_FN void acquire_polled() { asm volatile("fence.acquire.sys;" ::: "memory"); }
 ISOMEM_FN void fence_release() { asm volatile("fence.release.sys;" ::: "memory"); }
+ISOMEM_FN void drop_cached_data() { acquire_polled(); }
 #else
 ISOMEM_PTX_LOAD(load_polled, "ld.acquire.sys.global")
 ISOMEM_FN void acquire_polled() {}
 ISOMEM_FN void fence_release() { asm volatile("fence.acq_rel.sys;" ::: "memory"); }
+ISOMEM_FN void drop_cached_data() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
 #endif
 
 // A pair of words that are each a flag.
@@ -98,6 +100,15 @@ ISOMEM_FN Vector load_data(const Vector* from) {
 
 ISOMEM_FN void store_data(Vector* to, Vector value) {
   asm volatile("st.v2.u64 [%0], {%1, %2};" ::"l"(to), "l"(value.low), "l"(value.high) : "memory");
+}
+
+// The 8 bytes that begin `bytes` (0 to 7) into `low`.
+ISOMEM_FN uint64_t shift_down(uint64_t low, uint64_t high, uint32_t bytes) {
+  const auto first = static_cast<uint32_t>(bytes < 4 ? low : low >> 32);
+  const auto second = static_cast<uint32_t>(bytes < 4 ? low >> 32 : high);
+  const auto third = static_cast<uint32_t>(bytes < 4 ? high : high >> 32);
+  return uint64_t{__funnelshift_r(second, third, 8 * bytes)} << 32 |
+         __funnelshift_r(first, second, 8 * bytes);
 }
 
 ISOMEM_FN void copy_object(void* to, const void* from, size_t bytes) { memcpy(to, from, bytes); }
@@ -167,6 +178,12 @@ ISOMEM_FN Word modify(Word* word, Word operand, Word compare) {
     ISOMEM_PTX_ATOMIC(ISOMEM_ATOMIC_FLOAT_ADD, "add", "f")
   }
   return old;
+}
+
+// Hides a value's origin, so that what follows from it is computed here rather than kept.
+ISOMEM_FN int opaque(int value) {
+  asm volatile("" : "+r"(value));
+  return value;
 }
 
 ISOMEM_FN uint64_t clock_ns() {

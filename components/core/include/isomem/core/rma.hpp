@@ -48,10 +48,11 @@ struct Transfer {
 };
 
 // Each lane's share of a transfer, with no synchronisation.
+template <uint32_t kWidth>
 ISOMEM_FN void move(Call call, Lanes lanes, Transfer transfer) {
   if (char* remote = locate(call, transfer.remote(), transfer.pe)) {
-    copy(lanes, transfer.is_put ? remote : transfer.dest,
-         transfer.is_put ? transfer.source : remote, transfer.bytes);
+    copy<kWidth>(lanes, transfer.is_put ? remote : transfer.dest,
+                 transfer.is_put ? transfer.source : remote, transfer.bytes);
   } else if (lanes.rank == 0 && transfer.bytes != 0) {
     submit(call, transfer.request());
   }
@@ -60,7 +61,7 @@ ISOMEM_FN void move(Call call, Lanes lanes, Transfer transfer) {
 template <class Group>
 ISOMEM_FN void transfer(Call call, Group group, Transfer transfer) {
   group.sync();
-  move(call, lanes_of(group), transfer);
+  move<Group::kWidth>(call, lanes_of(group), transfer);
   group.sync();
 }
 

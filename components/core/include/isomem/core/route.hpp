@@ -35,33 +35,44 @@ ISOMEM_FN char* copy_at(const void* address, int64_t offset) {
   return displaced(static_cast<char*>(const_cast<void*>(address)), offset);
 }
 
-// `width` is the alignment that the operand needs. An atomic's is given negated.
-ISOMEM_COLD char* locate_slowly(Call call, Symmetric operand, int pe, int width) {
-  const isomem_state& state = call.state;
-  const uint32_t alignment = width < 0 ? -width : width;
-  Finding fault{0};
-  if (static_cast<uint32_t>(pe) >= static_cast<uint32_t>(state.n_pes)) {
-    fault = {ISOMEM_CAUSE_BAD_PE, pe, state.n_pes};
-  } else if (operand.bytes != 0 && !is_in_heap(state, operand.address, operand.bytes)) {
-    fault = not_symmetric(operand);
-  } else if ((address_of(operand.address) & (alignment - 1)) != 0) {
-    fault = {ISOMEM_CAUSE_MISALIGNED, static_cast<int64_t>(address_of(operand.address)), alignment};
-  }
-  if (fault.cause != 0) fail(call, fault);
+struct Lookup {
+  Call call;
+  Symmetric operand;
+  int pe;
+  uint32_t alignment;
+  bool is_atomic;
+};
 
-  const int64_t offset = state.heap_offsets[pe];
-  const bool needs_owner = width < 0 && (state.flags & ISOMEM_STATE_PROXY_ATOMICS) != 0;
+ISOMEM_COLD char* locate_slowly(const Lookup& lookup) {
+  const isomem_state& state = lookup.call.state;
+  const Symmetric& operand = lookup.operand;
+  if (static_cast<uint32_t>(lookup.pe) >= static_cast<uint32_t>(state.n_pes)) {
+    fail(lookup.call, {ISOMEM_CAUSE_BAD_PE, lookup.pe, state.n_pes});
+  }
+  if (operand.bytes != 0 && !is_in_heap(state, operand.address, operand.bytes)) {
+    fail(lookup.call, not_symmetric(operand));
+  }
+  if ((address_of(operand.address) & (lookup.alignment - 1)) != 0) {
+    fail(lookup.call, {ISOMEM_CAUSE_MISALIGNED, static_cast<int64_t>(address_of(operand.address)),
+                       lookup.alignment});
+  }
+  const int64_t offset = state.heap_offsets[lookup.pe];
+  const bool needs_owner = lookup.is_atomic && (state.flags & ISOMEM_STATE_PROXY_ATOMICS) != 0;
   return offset == ISOMEM_UNMAPPED || needs_owner ? nullptr : copy_at(operand.address, offset);
 }
 
-ISOMEM_FN char* locate_in_window(Call call, Symmetric operand, int pe, int width, uint32_t window) {
+// `pe`'s copy of the operand, or null if it takes a request.
+ISOMEM_FN char* locate(Call call, Symmetric operand, int pe, uint32_t alignment = 1,
+                       bool is_atomic = false) {
   const isomem_state& state = call.state;
+  const uint32_t window = is_atomic ? state.atomic_window_count : state.window_count;
   bool inlined = static_cast<uint32_t>(pe) - static_cast<uint32_t>(state.window_first) < window;
 #if !ISOMEM_ON_GPU
   inlined = inlined && is_in_heap(state, operand.address, operand.bytes) &&
-            address_of(operand.address) % (width < 0 ? -width : width) == 0;
+            (address_of(operand.address) & (alignment - 1)) == 0;
 #endif
-  if (__builtin_expect(!inlined, 0)) return locate_slowly(call, operand, pe, width);
+  if (__builtin_expect(!inlined, 0))
+    return locate_slowly({call, operand, pe, alignment, is_atomic});
   char* copy = copy_at(operand.address, (pe - state.my_pe) * state.heap_stride);
 #ifdef __CUDA_ARCH__
   __builtin_assume(copy != nullptr);
@@ -69,15 +80,8 @@ ISOMEM_FN char* locate_in_window(Call call, Symmetric operand, int pe, int width
   return copy;
 }
 
-// `pe`'s copy of the operand, or null if it takes a request.
-ISOMEM_FN char* locate(Call call, Symmetric operand, int pe, int alignment = 1) {
-  return locate_in_window(call, operand, pe, alignment, call.state.window_count);
-}
-
-// Likewise for the word of an atomic.
 ISOMEM_FN char* locate_atomic(Call call, Symmetric word, int pe) {
-  return locate_in_window(call, word, pe, -static_cast<int>(word.bytes),
-                          call.state.atomic_window_count);
+  return locate(call, word, pe, static_cast<uint32_t>(word.bytes), true);
 }
 
 // What nvshmem_ptr gives: null for any address or PE that cannot be reached by load and store.
@@ -99,15 +103,26 @@ ISOMEM_FN void* peer_pointer(Call call, const void* address, int pe) {
 
 ISOMEM_FN bool has_proxy(Call call) { return (call.state.flags & ISOMEM_STATE_PROXY) != 0; }
 
-// The whole network path, for one thread. It returns what the request fetches.
-ISOMEM_COLD uint64_t submit(Call call, isomem_request request) {
+struct Submission {
+  Call call;
+  isomem_request request;
+};
+
+// The whole network path, for one thread.
+ISOMEM_COLD uint64_t submit_slowly(const Submission& submission) {
 #if ISOMEM_ON_GPU
-  return ring_submit(call, request);
+  return ring_submit(submission.call, submission.request);
 #else
+  const isomem_host_hooks& hooks = *submission.call.state.host;
   uint64_t result = 0;
-  support::check(call.state.host->execute, call.state.host->context, &request, &result);
+  support::check(hooks.execute, hooks.context, &submission.request, &result);
   return result;
 #endif
+}
+
+// Returns what the request fetches.
+ISOMEM_FN uint64_t submit(const Call& call, const isomem_request& request) {
+  return submit_slowly({call, request});
 }
 
 ISOMEM_FN isomem_request transfer_request(uint8_t kind, bool blocking, int pe,
