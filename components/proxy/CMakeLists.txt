@@ -1,0 +1,15 @@
+cmake_minimum_required(VERSION 3.24)
+project(isomem_proxy VERSION 1.0.0 LANGUAGES C CXX)
+include(../../cmake/Isomem.cmake)
+isomem_require(interfaces components/core)
+
+isomem_add_component(proxy
+  SOURCES src/api.cpp src/atomics.cpp src/attach.cpp src/buffers.cpp src/cuda_device.cpp
+          src/engine.cpp src/link.cpp src/memory.cpp src/outbox.cpp src/peer.cpp
+          src/progress_thread.cpp src/proxy.cpp src/regions.cpp src/remote_atomics.cpp
+          src/request.cpp src/requester.cpp src/responder.cpp src/ring_reader.cpp src/transfers.cpp
+  LIBRARIES isomem::support)
+
+if(ISOMEM_BUILD_TESTS AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/tests/CMakeLists.txt)
+  add_subdirectory(tests)
+endif()

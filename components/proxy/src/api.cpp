@@ -1,0 +1,72 @@
+// The C interface.
+#include "proxy.hpp"
+
+using isomem::proxy::Device;
+using isomem::proxy::Proxy;
+using isomem::support::to_status;
+
+struct isomem_proxy {
+  Proxy self;
+};
+
+namespace {
+
+// For calls with no status, which can fail only for want of memory.
+template <class Body>
+void without_status(Body body) {
+  isomem_error ignored;
+  to_status(&ignored, body);
+}
+
+}  // namespace
+
+const char* isomem_proxy_version() { return ISOMEM_PROJECT_VERSION; }
+
+isomem_status isomem_proxy_create(const isomem_proxy_config* config, isomem_proxy** out,
+                                  isomem_error* error) {
+  const auto open_device = [config]() -> std::unique_ptr<Device> {
+    if (config->cuda_context == nullptr) return nullptr;
+    return isomem::proxy::open_cuda_device(config->cuda_context);
+  };
+  return to_status(error, [&] { *out = new isomem_proxy{{*config, open_device}}; });
+}
+
+void isomem_proxy_destroy(isomem_proxy* proxy) { delete proxy; }
+
+const char* isomem_proxy_description(const isomem_proxy* proxy) {
+  return proxy->self.description().c_str();
+}
+
+const isomem_ring* isomem_proxy_ring(const isomem_proxy* proxy) { return proxy->self.ring(); }
+
+isomem_status isomem_proxy_attach(isomem_proxy* proxy, int32_t space, const isomem_group* group,
+                                  const isomem_region* region, isomem_error* error) {
+  return to_status(error, [&] { proxy->self.attach(space, *group, *region); });
+}
+
+void isomem_proxy_detach(isomem_proxy* proxy, int32_t space, const isomem_region* region) {
+  without_status([&] { proxy->self.detach(space, *region); });
+}
+
+isomem_status isomem_proxy_execute(isomem_proxy* proxy, const isomem_request* request,
+                                   uint64_t* result, isomem_error* error) {
+  return to_status(error, [&] {
+    const uint64_t value = proxy->self.execute(*request);
+    if (result != nullptr) *result = value;
+  });
+}
+
+void isomem_proxy_progress(isomem_proxy* proxy) { proxy->self.progress(); }
+
+void isomem_proxy_fail_peer(isomem_proxy* proxy, int32_t pe, const char* message) {
+  without_status([&] { proxy->self.fail_peer(pe, message); });
+}
+
+isomem_status isomem_proxy_register_buffer(isomem_proxy* proxy, void* address, uint64_t bytes,
+                                           isomem_error* error) {
+  return to_status(error, [&] { proxy->self.register_buffer(address, bytes); });
+}
+
+void isomem_proxy_unregister_buffer(isomem_proxy* proxy, void* address) {
+  without_status([&] { proxy->self.unregister_buffer(address); });
+}

@@ -1,0 +1,43 @@
+// Small things that every part of the proxy uses.
+#pragma once
+
+#include <isomem/abi/base.h>
+
+#include <cstdio>
+#include <isomem/support/error.hpp>
+#include <string>
+
+namespace isomem::proxy {
+
+using support::Error;
+
+inline constexpr const char* kLogSubsystem = "proxy";
+
+// An address, and which kind of memory lies there.
+struct Location {
+  char* address = nullptr;
+  int32_t memory = ISOMEM_MEMORY_HOST;
+
+  bool on_device() const { return memory == ISOMEM_MEMORY_DEVICE; }
+  Location operator+(uint64_t bytes) const { return {address + bytes, memory}; }
+};
+
+inline uint64_t address_of(const void* pointer) { return reinterpret_cast<uintptr_t>(pointer); }
+inline char* pointer_to(uint64_t address) { return reinterpret_cast<char*>(address); }
+
+constexpr uint64_t round_to_words(uint64_t bytes) { return (bytes + 7) & ~uint64_t{7}; }
+
+// Whether `bytes` at `address` can be loaded or stored in one piece.
+constexpr bool is_word(uint64_t address, uint64_t bytes) {
+  return bytes - 1 < 8 && (bytes & (bytes - 1)) == 0 && (address & (bytes - 1)) == 0;
+}
+
+inline std::string pe_name(int32_t pe) { return "PE " + std::to_string(pe); }
+
+inline std::string hex(uint64_t number) {
+  char text[24];
+  std::snprintf(text, sizeof text, "0x%llx", static_cast<unsigned long long>(number));
+  return text;
+}
+
+}  // namespace isomem::proxy

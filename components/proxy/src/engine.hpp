@@ -1,0 +1,99 @@
+// Carries requests over a transport, and serves those of peers. It never waits for the network,
+// and one thread at a time calls it.
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <vector>
+
+#include "peer.hpp"
+#include "round.hpp"
+
+namespace isomem::proxy {
+
+// A failure that the runtime is to hear of.
+struct Notice {
+  const Error* failure;
+  int32_t pe;
+};
+
+class Engine {
+ public:
+  Engine(const isomem_proxy_config& config, std::unique_ptr<Link> link, Device* device,
+         std::vector<Notice>& notices);
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
+  ~Engine();
+
+  Link& link() { return *link_; }
+  Regions& regions() { return regions_; }
+
+  // Queues are bounded: submit only while this holds.
+  bool has_room() const { return resources_.queued_tasks < kMaxQueuedTasks; }
+  // Throws if the request is bad or its peer has failed; `waiter` is then never told.
+  void submit(const isomem_request& request, Waiter* waiter, Origin origin);
+  // Whether a fence must wait: stores to a mapped peer would overtake what is on its way there.
+  bool has_mapped_updates() const { return mapped_updates_ != quiets_.finished_mark(); }
+  uint64_t backlog() const { return resources_.backlog; }
+
+  // Tells the waiters that are done.
+  void publish();
+  // Gives the transport what has gathered. Both say whether anything happened.
+  bool send();
+  // Lets the transport deliver and complete.
+  bool poll();
+  bool has_work() const { return !working_.empty(); }
+  bool can_sleep() const { return !transport_is_broken_ && link_->can_sleep(); }
+
+  // A `pe` of -1 means all.
+  void fail(int32_t pe, const Error& failure, bool tell_runtime);
+  // Takes a region out of use. Operations that were reading or writing it fail with their peers.
+  void retire(std::unique_ptr<Region> region);
+
+ private:
+  static constexpr uint64_t kMaxQueuedTasks = 16384;
+
+  Peer& peer(int32_t pe) {
+    if (peers_[pe] == nullptr) peers_[pe] = std::make_unique<Peer>(resources_, pe);
+    return *peers_[pe];
+  }
+  void list_as_working(Peer& peer) {
+    if (!std::exchange(peer.listed_as_working, true)) working_.push_back(&peer);
+  }
+  // Runs a step for a healthy peer, which fails if the step throws.
+  template <class Step>
+  void with_peer(Peer& peer, Step step);
+
+  void submit_ordering(uint8_t kind, Waiter* waiter);
+  Location locate(uint64_t address, Origin origin) const;
+  void begin(Round& round, uint8_t kind);
+  void finish_copies();
+  void receive(int32_t pe, std::span<const char> message);
+  void complete(const isomem_completion& completion);
+  void transport_failed(const Link::Progress& progress);
+
+  const isomem_services& services_;
+  const isomem_state& state_;
+  Device* device_;
+  std::vector<Notice>& notices_;
+  std::unique_ptr<Link> link_;
+  Buffers buffers_;
+  Regions regions_;
+  Memory memory_;
+  Resources resources_;
+
+  std::vector<std::unique_ptr<Peer>> peers_;  // Each is made on first use.
+  std::vector<Peer*> working_;
+  std::vector<Peer*> unsettled_;
+  Round quiets_;
+  Round flushes_;
+  uint64_t fences_ = 0;
+  uint64_t mapped_updates_ = 0;
+
+  std::vector<isomem_completion> completions_;
+  std::deque<Error> failures_;
+  bool transport_is_broken_ = false;
+  std::vector<std::unique_ptr<Region>> retired_;  // Their keys may be in the transport's hands.
+};
+
+}  // namespace isomem::proxy

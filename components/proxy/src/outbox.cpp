@@ -1,0 +1,171 @@
+#include "outbox.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace isomem::proxy {
+
+Outbox::Outbox(Resources& resources, int32_t pe)
+    : resources_(resources), pe_(pe), capacity_(resources.buffers.bytes_each() - kSlack) {}
+
+// A peer that has stopped reading must not tie up the buffers that the others need.
+Buffer* Outbox::take_buffer() {
+  if (buffers_held_ >= resources_.buffers.count() / 4) return nullptr;
+  Buffer* buffer = resources_.buffers.take();
+  if (buffer != nullptr) ++buffers_held_;
+  return buffer;
+}
+
+void Outbox::drop_buffer(Buffer* buffer) {
+  if (buffer == nullptr || --buffer->users != 0) return;
+  resources_.buffers.give_back(buffer);
+  --buffers_held_;
+}
+
+bool Outbox::open_message() {
+  close_message();
+  message_ = take_buffer();
+  return message_ != nullptr;
+}
+
+void Outbox::close_message() {
+  Buffer* message = std::exchange(message_, nullptr);
+  if (message == nullptr) return;
+  write_end_ = kNowhere;
+  if (pe_ == resources_.my_pe) {
+    looped_.push_back(message);
+  } else {
+    post({.kind = ISOMEM_OPERATION_SEND, .local = message->data, .bytes = message->used},
+         {.buffer = message});
+  }
+}
+
+char* Outbox::stage(uint64_t bytes) {
+  if (staging_ == nullptr || staging_->used + bytes > capacity_) {
+    drop_buffer(staging_);
+    staging_ = take_buffer();
+    if (staging_ == nullptr) return nullptr;
+  }
+  return staging_->data + std::exchange(staging_->used, staging_->used + bytes);
+}
+
+void Outbox::post_staged(uint32_t kind, const RemoteRegion& remote, uint64_t offset,
+                         Pending pending) {
+  ++staging_->users;
+  pending.buffer = staging_;
+  post({.kind = kind,
+        .local = const_cast<char*>(pending.staged),
+        .local_registration = resources_.buffers.registration(),
+        .bytes = pending.bytes,
+        .remote_address = remote.address + offset,
+        .remote_key = &remote.key},
+       pending);
+}
+
+char* Outbox::add_staged_put(const RemoteRegion& remote, uint64_t offset, unsigned width,
+                             uint64_t bytes) {
+  const uint64_t address = remote.address + offset;
+  const bool merges =
+      address == put_end_ && width == put_width_ && staging_->used + bytes <= capacity_ &&
+      unsent_.back().bytes + bytes <= resources_.link.capabilities().max_transfer_bytes;
+  if (!merges) put_end_ = kNowhere;
+  char* room = merges || can_post() ? stage(bytes) : nullptr;
+  if (room == nullptr) return nullptr;
+  if (merges) {
+    unsent_.back().bytes += bytes;
+    resources_.backlog += bytes;
+  } else {
+    post_staged(ISOMEM_OPERATION_PUT, remote, offset,
+                {.bytes = static_cast<uint32_t>(bytes), .staged = room});
+  }
+  put_end_ = address + bytes;
+  put_width_ = width;
+  return room;
+}
+
+char* Outbox::add_staged_get(const RemoteRegion& remote, uint64_t offset, Pending pending) {
+  put_end_ = kNowhere;
+  char* room = can_post() ? stage(pending.bytes) : nullptr;
+  if (room == nullptr) return nullptr;
+  pending.staged = room;
+  post_staged(ISOMEM_OPERATION_GET, remote, offset, pending);
+  return room;
+}
+
+void Outbox::post(isomem_operation operation, Pending pending) {
+  pending.kind = static_cast<uint8_t>(operation.kind);
+  pending.registration = operation.local_registration;
+  Resources::hold(pending.waiter);
+  auto index = static_cast<uint32_t>(pending_.size());
+  if (unused_.empty()) {
+    pending_.push_back(pending);
+  } else {
+    index = unused_.back();
+    unused_.pop_back();
+    pending_[index] = pending;
+  }
+  operation.pe = pe_;
+  operation.cookie = static_cast<uint64_t>(pe_) << 32 | index;
+  unsent_.push_back(operation);
+  put_end_ = kNowhere;
+  resources_.backlog += operation.bytes + kBacklogOfPiece;
+}
+
+void Outbox::close() {
+  close_message();
+  drop_buffer(std::exchange(staging_, nullptr));
+  put_end_ = kNowhere;
+}
+
+bool Outbox::submit() {
+  if (unsent_.empty()) return false;
+  std::vector<isomem_operation> offered;
+  offered.swap(unsent_);  // If the transport fails, any of them may be in its hands.
+  const size_t accepted = resources_.link.submit(offered);
+  offered.erase(offered.begin(), offered.begin() + static_cast<ptrdiff_t>(accepted));
+  offered.swap(unsent_);
+  return accepted != 0;
+}
+
+bool Outbox::forget_looped() {
+  const bool any = !looped_.empty();
+  for (Buffer* message : looped_) drop_buffer(message);
+  looped_.clear();
+  return any;
+}
+
+Pending Outbox::complete(uint64_t cookie) {
+  const auto index = static_cast<uint32_t>(cookie);
+  if (index >= pending_.size() || pending_[index].kind == 0) {
+    throw Error(ISOMEM_ERROR_INTERNAL, "the transport completed an operation that it did not have");
+  }
+  const Pending pending = pending_[index];
+  pending_[index].kind = 0;
+  unused_.push_back(index);
+  drop_buffer(pending.buffer);
+  return pending;
+}
+
+bool Outbox::uses(const isomem_registration* registration) const {
+  return std::any_of(pending_.begin(), pending_.end(), [&](const Pending& pending) {
+    return pending.kind != 0 && pending.registration == registration;
+  });
+}
+
+void Outbox::abandon(const Error& failure) {
+  close();
+  forget_looped();
+  for (Pending& pending : pending_) {
+    if (pending.kind != 0) resources_.release(std::exchange(pending.waiter, nullptr), &failure);
+  }
+  for (const isomem_operation& operation : unsent_) complete(operation.cookie);
+  unsent_.clear();
+}
+
+void Outbox::reclaim() {
+  for (size_t index = 0; index < pending_.size(); ++index) {
+    if (pending_[index].kind != 0) complete(index);
+  }
+}
+
+}  // namespace isomem::proxy

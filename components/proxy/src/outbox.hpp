@@ -1,0 +1,132 @@
+// Everything on its way to one peer: the message being filled, operations that the transport has
+// yet to take, and those that it has yet to complete.
+#pragma once
+
+#include <cstring>
+#include <optional>
+#include <vector>
+
+#include "resources.hpp"
+#include "wire.hpp"
+
+namespace isomem::proxy {
+
+// What to do when an operation completes.
+struct Pending {
+  uint8_t kind = 0;   // ISOMEM_OPERATION_*; zero in an unused entry.
+  uint8_t shift = 0;  // Where the result of an atomic lies in its 64-bit word, in bits.
+  uint32_t bytes = 0;
+  Waiter* waiter = nullptr;
+  Buffer* buffer = nullptr;
+  const isomem_registration* registration = nullptr;
+  const char* staged = nullptr;  // A staged get copies `bytes` from here to `to`.
+  Location to;
+};
+
+class Outbox {
+ public:
+  // Room for a write has this many spare bytes after it, so small ones are copied at a fixed size.
+  static constexpr uint64_t kSlack = 16;
+
+  Outbox(Resources& resources, int32_t pe);
+
+  static int32_t pe_of(uint64_t cookie) { return static_cast<int32_t>(cookie >> 32); }
+
+  // The most that one record, or one staged operation, can carry.
+  uint64_t max_payload() const { return capacity_ - sizeof(Record); }
+
+  // All four give the room for the payload, or null until some operation completes.
+  char* add_record(const Record& record, uint64_t payload_bytes);
+  char* add_write(uint64_t place, unsigned width, uint64_t bytes);
+  char* add_staged_put(const RemoteRegion& remote, uint64_t offset, unsigned width, uint64_t bytes);
+  char* add_staged_get(const RemoteRegion& remote, uint64_t offset, Pending pending);
+
+  // What comes next must land after what came before, or lies in another region.
+  void stop_merging() { write_end_ = put_end_ = kNowhere; }
+
+  bool can_post() const { return pending_.size() - unused_.size() < kMaxOperations; }
+  void post(isomem_operation operation, Pending pending);
+
+  // Makes the open message ready to go. Copies into it must finish before either of the next two.
+  void close();
+  // Offers the operations to the transport, and says whether it took any.
+  bool submit();
+  // Messages to this PE itself skip the transport.
+  template <class Receive>
+  bool loop_back(Receive receive) {
+    for (Buffer* message : looped_) receive(std::span<const char>(message->data, message->used));
+    return forget_looped();
+  }
+  bool has_unsent() const { return message_ != nullptr || !unsent_.empty() || !looped_.empty(); }
+
+  // A staged get's bytes stay in place until the next addition. Throws if the cookie is unknown.
+  Pending complete(uint64_t cookie);
+
+  bool uses(const isomem_registration* registration) const;
+  // Fails the waiters and drops what is unsent. The rest may still complete, to no effect.
+  void abandon(const Error& failure);
+  // For when the transport has given up on the peer, so that nothing will complete.
+  void reclaim();
+
+ private:
+  static constexpr uint64_t kNowhere = ~uint64_t{0};
+  static constexpr size_t kMaxOperations = 1024;
+
+  Buffer* take_buffer();
+  void drop_buffer(Buffer* buffer);
+  bool open_message();
+  void close_message();
+  char* stage(uint64_t bytes);
+  void post_staged(uint32_t kind, const RemoteRegion& remote, uint64_t offset, Pending pending);
+  bool forget_looped();
+
+  Resources& resources_;
+  int32_t pe_;
+  uint64_t capacity_;
+  size_t buffers_held_ = 0;
+
+  Buffer* message_ = nullptr;
+  Record* last_record_ = nullptr;
+  uint64_t write_end_ = kNowhere;  // The place at which a write would continue `last_record_`.
+
+  Buffer* staging_ = nullptr;
+  uint64_t put_end_ = kNowhere;  // The address at which a put would continue the last operation.
+  unsigned put_width_ = 0;
+
+  std::vector<isomem_operation> unsent_;
+  std::vector<Buffer*> looped_;
+  std::vector<Pending> pending_;
+  std::vector<uint32_t> unused_;
+};
+
+inline char* Outbox::add_record(const Record& record, uint64_t payload_bytes) {
+  const uint64_t bytes = sizeof record + payload_bytes;
+  const bool fits = message_ != nullptr && round_to_words(message_->used) + bytes <= capacity_;
+  if (!fits && !open_message()) return nullptr;
+  const uint64_t at = round_to_words(message_->used);
+  last_record_ = new (message_->data + at) Record(record);
+  write_end_ = kNowhere;
+  message_->used = at + bytes;
+  resources_.backlog += bytes;
+  return message_->data + at + sizeof record;
+}
+
+inline char* Outbox::add_write(uint64_t place, unsigned width, uint64_t bytes) {
+  char* payload = nullptr;
+  if (place == write_end_ && width == last_record_->width && message_->used + bytes <= capacity_) {
+    payload = message_->data + message_->used;
+    message_->used += bytes;
+    last_record_->bytes += bytes;
+    resources_.backlog += bytes;
+  } else {
+    payload = add_record({.kind = RecordKind::kWrite,
+                          .width = static_cast<uint8_t>(width),
+                          .bytes = static_cast<uint32_t>(bytes),
+                          .place = place},
+                         bytes);
+  }
+  if (payload != nullptr) write_end_ = place + bytes;
+  return payload;
+}
+
+}  // namespace isomem::proxy

@@ -1,0 +1,75 @@
+// One PE's proxy: the engine, the ring and the thread, behind one lock.
+#pragma once
+
+#include <isomem/abi/proxy.h>
+
+#include <atomic>
+#include <mutex>
+#include <optional>
+
+#include "engine.hpp"
+#include "progress_thread.hpp"
+#include "ring_reader.hpp"
+
+namespace isomem::proxy {
+
+// Any thread may call it. See proxy.h for what each call promises.
+class Proxy final : ProgressThread::Work {
+ public:
+  using OpenDevice = std::function<std::unique_ptr<Device>()>;
+
+  // Collective. `open_device` gives null for a PE with no GPU.
+  Proxy(const isomem_proxy_config& config, const OpenDevice& open_device);
+
+  const std::string& description() const { return description_; }
+  const isomem_ring* ring() const { return ring_ ? ring_->device_half() : nullptr; }
+
+  uint64_t execute(isomem_request request);
+  void progress();
+  void fail_peer(int32_t pe, const std::string& message);
+
+  // In attach.cpp.
+  void attach(int32_t space, const isomem_group& group, const isomem_region& region);
+  void detach(int32_t space, const isomem_region& region);
+  void register_buffer(void* address, uint64_t bytes);
+  void unregister_buffer(void* address);
+
+ private:
+  using Lock = std::unique_lock<std::mutex>;
+  class Caller;
+
+  Lock lock();
+  Lock lock_for(const isomem_request& request);
+  Lock try_lock();
+  template <class Ready>
+  void wait_until(const isomem_request& request, Ready ready);
+  template <class Ready>
+  void wait_under_lock(Lock& held, const isomem_request& request, Ready ready);
+
+  void set_off(const isomem_request& request, const Caller* caller);
+  bool turn();
+  bool read_ring();
+  void refuse(const RingReader::Entry& entry, const Error& error);
+
+  bool take_turn() override;
+  ProgressThread::Rest prepare_to_rest() override;
+  void deliver_notices() override;
+
+  isomem_proxy_config config_;
+  std::string description_;
+
+  std::mutex mutex_;
+  std::atomic<int> callers_at_lock_ = 0;  // Pollers give way to them.
+  std::vector<Notice> notices_;
+  std::atomic<bool> has_notices_ = false;
+  std::optional<Error> kernel_fault_;  // The first request of a kernel to be refused.
+  int prompt_sends_ = 0;
+  bool called_since_last_turn_ = false;
+
+  std::unique_ptr<Device> device_;
+  std::optional<RingReader> ring_;
+  std::optional<Engine> engine_;
+  std::optional<ProgressThread> thread_;
+};
+
+}  // namespace isomem::proxy

@@ -1,0 +1,137 @@
+#include "requester.hpp"
+
+namespace isomem::proxy {
+
+Requester::Requester(Resources& resources, Outbox& outbox, int32_t pe)
+    : resources_(resources),
+      outbox_(outbox),
+      pe_(pe),
+      offloaded_(resources.link.has(ISOMEM_TRANSPORT_OFFLOAD)),
+      ordered_puts_(resources.link.has(ISOMEM_TRANSPORT_ORDERED) ? unsigned{kPuts} : 0) {}
+
+bool Requester::try_now(Task& task) {
+  try {
+    return issue(task);
+  } catch (const Error&) {
+    enqueue(task);  // So that its waiter fails with the peer.
+    throw;
+  }
+}
+
+void Requester::enqueue(const Task& task) {
+  tasks_.push_back(task);
+  ++resources_.queued_tasks;
+  resources_.backlog += kBacklogOfPiece;
+}
+
+bool Requester::advance() {
+  const size_t before = tasks_.size();
+  while (!tasks_.empty() && issue(tasks_.front())) {
+    tasks_.pop_front();
+    --resources_.queued_tasks;
+  }
+  return tasks_.size() != before;
+}
+
+bool Requester::issue(Task& task) {
+  const bool ordered = (task.request.flags & ISOMEM_REQUEST_ORDERED) != 0;
+  if (!head_has_begun_ && (ordered || task.follows_fence)) {
+    (task.follows_fence ? fenced_lanes_ : ordered_lanes_) |= used_lanes_ & kUpdateLanes;
+    outbox_.stop_merging();
+  }
+
+  bool done = false;
+  switch (task.request.kind) {
+    case ISOMEM_REQUEST_ATOMIC: done = atomic(task); break;
+    case ISOMEM_REQUEST_QUIET: done = settle(used_lanes_); break;
+    case ISOMEM_REQUEST_FLUSH: done = direct_puts_ == 0; break;
+    default: done = transfer(task);
+  }
+  head_has_begun_ = !done;
+  if (done) {
+    ordered_lanes_ = 0;
+    resources_.release(task.waiter);
+  }
+  return done;
+}
+
+// Sets about completing all that is in `lanes`, and says whether that has been done.
+bool Requester::settle(unsigned lanes) {
+  bool settled = true;
+  if ((lanes & kPuts) != 0) {
+    if (has_unflushed_puts_ && outbox_.can_post()) {
+      outbox_.post({.kind = ISOMEM_OPERATION_FLUSH}, {});
+      has_unflushed_puts_ = false;
+      ++flushes_;
+    }
+    settled &= !has_unflushed_puts_ && flushes_ == 0 && direct_puts_ == 0;
+  }
+  if ((lanes & kMessages) != 0) {
+    if (has_unconfirmed_records_) ask({.kind = RecordKind::kSync}, 0, {});
+    settled &= !has_unconfirmed_records_ && questions_.empty();
+  }
+  if ((lanes & kGets) != 0) settled &= gets_ == 0;
+  if ((lanes & kNicAtomics) != 0) settled &= nic_atomics_ == 0;
+  if (settled) {
+    used_lanes_ &= ~lanes;
+    fenced_lanes_ &= ~lanes;
+    ordered_lanes_ &= ~lanes;
+  }
+  return settled;
+}
+
+char* Requester::ask(const Record& record, uint64_t payload_bytes, const Question& question) {
+  if (questions_.size() >= kMaxQuestions) return nullptr;
+  char* room = outbox_.add_record(record, payload_bytes);
+  if (room == nullptr) return nullptr;
+  questions_.push_back(question);
+  Resources::hold(question.waiter);
+  has_unconfirmed_records_ = false;
+  return room;
+}
+
+void Requester::take_answer(const Record& record, const char* payload) {
+  if (questions_.empty() || questions_.front().bytes != record.bytes) {
+    throw Error(ISOMEM_ERROR_NETWORK,
+                "an answer of " + std::to_string(record.bytes) + " bytes that nothing asked for");
+  }
+  const Question& question = questions_.front();
+  if (question.bytes != 0) resources_.memory.write(question.to, payload, question.bytes);
+  resources_.release(question.waiter);
+  questions_.pop_front();
+  if (questions_.empty() && !has_unconfirmed_records_) settle(kMessages);
+}
+
+void Requester::complete(const Pending& pending, uint64_t value) {
+  resources_.release(pending.waiter);
+  switch (pending.kind) {
+    case ISOMEM_OPERATION_SEND: break;
+    case ISOMEM_OPERATION_FLUSH: --flushes_; break;
+    case ISOMEM_OPERATION_PUT:
+      if (pending.staged == nullptr) --direct_puts_;
+      break;
+    case ISOMEM_OPERATION_GET:
+      if (pending.staged != nullptr) {
+        resources_.memory.write(pending.to, pending.staged, pending.bytes);
+      }
+      if (--gets_ == 0) settle(kGets);
+      break;
+    default:
+      last_fetched_ = value;
+      if (pending.waiter != nullptr) {
+        pending.waiter->value = value >> pending.shift & mask_of_width(pending.bytes);
+      }
+      if (--nic_atomics_ == 0) settle(kNicAtomics);
+  }
+}
+
+void Requester::abandon(const Error& failure) {
+  for (const Task& task : tasks_) resources_.release(task.waiter, &failure);
+  for (const Question& question : questions_) resources_.release(question.waiter, &failure);
+  resources_.queued_tasks -= tasks_.size();
+  tasks_.clear();
+  questions_.clear();
+  used_lanes_ = 0;
+}
+
+}  // namespace isomem::proxy

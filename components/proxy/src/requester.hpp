@@ -1,0 +1,117 @@
+// Turns this PE's requests to one peer into records and operations, in order.
+#pragma once
+
+#include <deque>
+
+#include "outbox.hpp"
+
+namespace isomem::proxy {
+
+// A request, and how far it has got.
+struct Task {
+  isomem_request request;
+  Waiter* waiter = nullptr;
+  Location local;
+  uint64_t bytes_done = 0;
+  bool follows_fence = false;
+};
+
+class Requester {
+ public:
+  Requester(Resources& resources, Outbox& outbox, int32_t pe);
+
+  // QUIET and FLUSH are tasks too, which hold up the rest until they are met for this peer.
+  void add(Task& task) {
+    Resources::hold(task.waiter);
+    if (!tasks_.empty() || !try_now(task)) enqueue(task);
+  }
+  // Issues queued tasks until one has to wait, and says whether any was finished.
+  bool advance();
+
+  void take_answer(const Record& record, const char* payload);
+  void complete(const Pending& pending, uint64_t value);
+
+  bool has_tasks() const { return !tasks_.empty(); }
+  // Whether every request so far is known to be complete.
+  bool is_settled() const { return tasks_.empty() && used_lanes_ == 0; }
+  void abandon(const Error& failure);
+
+ private:
+  // The ways in which a request can travel, as bits. Order holds only within some of them.
+  enum Lane : unsigned { kMessages = 1, kPuts = 2, kGets = 4, kNicAtomics = 8 };
+  static constexpr unsigned kUpdateLanes = kMessages | kPuts | kNicAtomics;
+
+  // The part of a transfer that lies within one region at each end.
+  struct Piece {
+    const Region& region;
+    uint64_t offset;
+    uint64_t bytes;
+    Location local;
+    const RemoteRegion* remote = nullptr;  // Set if it goes by PUT or GET...
+    bool direct = false;                   // ...and this, if with no staging.
+    isomem_registration* registration = nullptr;
+  };
+
+  struct Question {
+    Location to;
+    uint32_t bytes = 0;
+    Waiter* waiter = nullptr;
+  };
+
+  bool try_now(Task& task);
+  void enqueue(const Task& task);
+  bool issue(Task& task);
+
+  bool may_use(Lane lane) {
+    const unsigned overtaken = (fenced_lanes_ | ordered_lanes_) & ~lanes_followed_by(lane);
+    if (overtaken != 0 && !settle(overtaken)) return false;
+    used_lanes_ |= lane;
+    return true;
+  }
+  unsigned lanes_followed_by(Lane lane) const {
+    if (lane == kMessages) return kMessages | ordered_puts_;
+    return lane == kPuts ? ordered_puts_ : 0;
+  }
+  bool settle(unsigned lanes);
+  char* ask(const Record& record, uint64_t payload_bytes, const Question& question);
+
+  // In transfers.cpp. Each gives the bytes that it has issued, or zero if it has to wait.
+  bool transfer(Task& task);
+  Piece next_piece(Task& task);
+  void choose_rma(Piece& piece, const Task& task);
+  uint64_t put(const Piece& piece, const Task& task);
+  uint64_t get(const Piece& piece, const Task& task);
+  uint64_t post_direct(uint32_t kind, const Piece& piece, Waiter* waiter);
+
+  // In remote_atomics.cpp.
+  bool atomic(const Task& task);
+  bool atomic_by_message(const Task& task, uint64_t place);
+  bool atomic_by_nic(const Task& task, const RemoteRegion& remote, uint64_t offset);
+  bool emulate(const Task& task, isomem_operation operation, unsigned shift);
+
+  Resources& resources_;
+  Outbox& outbox_;
+  int32_t pe_;
+  bool offloaded_;
+  unsigned ordered_puts_;  // kPuts if the transport keeps their order.
+
+  std::deque<Task> tasks_;
+  bool head_has_begun_ = false;
+
+  unsigned used_lanes_ = 0;     // Those that may hold something incomplete.
+  unsigned fenced_lanes_ = 0;   // Those with an update that every later request must follow.
+  unsigned ordered_lanes_ = 0;  // Those with an update that the current task must follow.
+
+  std::deque<Question> questions_;
+  bool has_unconfirmed_records_ = false;  // Updates with no question behind them.
+  bool has_unflushed_puts_ = false;
+  uint32_t direct_puts_ = 0;
+  uint32_t flushes_ = 0;
+  uint32_t gets_ = 0;
+  uint32_t nic_atomics_ = 0;
+
+  std::optional<uint64_t> guess_;  // What the compare-and-swap of an emulated atomic expects.
+  uint64_t last_fetched_ = 0;
+};
+
+}  // namespace isomem::proxy

@@ -1,0 +1,121 @@
+// How a requester cuts puts and gets into pieces, and which way each piece goes.
+#include <algorithm>
+
+#include "requester.hpp"
+
+namespace isomem::proxy {
+namespace {
+
+// Where the target's CPU does the work anyway, a transfer up to this size is best sent with others.
+constexpr uint64_t kMostBytesByMessage = 8192;
+// Up to this size a copy costs less than waiting for the NIC to read the caller's memory.
+constexpr uint64_t kMostBytesWorthStaging = 1024;
+
+constexpr bool is_get(const isomem_request& request) {
+  return request.kind == ISOMEM_REQUEST_GET || request.kind == ISOMEM_REQUEST_GET_VALUE;
+}
+
+}  // namespace
+
+bool Requester::transfer(Task& task) {
+  while (task.bytes_done < bytes_of(task.request)) {
+    const Piece piece = next_piece(task);
+    const uint64_t issued = is_get(task.request) ? get(piece, task) : put(piece, task);
+    if (issued == 0) return false;
+    task.bytes_done += issued;
+  }
+  return true;
+}
+
+inline Requester::Piece Requester::next_piece(Task& task) {
+  isomem_request& request = task.request;
+  const uint64_t address = request.symmetric + task.bytes_done;
+  const Region& region = resources_.regions.symmetric(address);
+  const uint64_t offset = region.offset_of(address);
+
+  Location local = task.local;
+  if (request.kind == ISOMEM_REQUEST_GET_VALUE) {
+    local = {reinterpret_cast<char*>(&task.waiter->value)};
+  } else if (!has_local_operand(request)) {
+    local = {reinterpret_cast<char*>(&request) + offsetof(isomem_request, operand)};
+  }
+  Piece piece{region, offset, std::min(bytes_of(request) - task.bytes_done, region.bytes - offset),
+              local + task.bytes_done};
+  if (offloaded_ || bytes_of(request) > kMostBytesByMessage) choose_rma(piece, task);
+  if (!piece.direct) piece.bytes = std::min(piece.bytes, outbox_.max_payload());
+  return piece;
+}
+
+inline void Requester::choose_rma(Piece& piece, const Task& task) {
+  const Link& link = resources_.link;
+  const RemoteRegion* remote = piece.region.remote(pe_);
+  if (remote == nullptr || pe_ == resources_.my_pe || !link.has(ISOMEM_TRANSPORT_RMA)) return;
+
+  if (piece.local.on_device() || bytes_of(task.request) > kMostBytesWorthStaging) {
+    const uint64_t address = address_of(piece.local.address);
+    const Region* own = resources_.regions.local(address);
+    if (own != nullptr && own->registration.valid) {
+      piece.direct = true;
+      piece.registration = own->registration.handle.get();
+      piece.bytes = std::min(piece.bytes, own->bytes - own->offset_of(address));
+    } else {
+      piece.direct = !piece.local.on_device() && link.has(ISOMEM_TRANSPORT_ANY_LOCAL_MEMORY);
+    }
+  }
+  if (piece.direct || resources_.buffers.serve_rma()) {
+    piece.remote = remote;
+    piece.bytes = std::min(piece.bytes, link.capabilities().max_transfer_bytes);
+  }
+}
+
+inline uint64_t Requester::put(const Piece& piece, const Task& task) {
+  const bool by_message = piece.remote == nullptr;
+  if (!may_use(by_message ? kMessages : kPuts)) return 0;
+  if (piece.direct) return post_direct(ISOMEM_OPERATION_PUT, piece, task.waiter);
+
+  if (piece.offset == 0) outbox_.stop_merging();
+  const unsigned width = is_word(piece.offset, piece.bytes) ? piece.bytes : 0;
+  char* room = by_message ? outbox_.add_write(piece.region.place + piece.offset, width, piece.bytes)
+                          : outbox_.add_staged_put(*piece.remote, piece.offset, width, piece.bytes);
+  if (room == nullptr) return 0;
+  (by_message ? has_unconfirmed_records_ : has_unflushed_puts_) = true;
+
+  if (!has_local_operand(task.request) && task.bytes_done == 0) {
+    std::memcpy(room, piece.local.address, Outbox::kSlack);
+  } else {
+    resources_.memory.read(room, piece.local, piece.bytes);
+  }
+  return piece.bytes;
+}
+
+uint64_t Requester::get(const Piece& piece, const Task& task) {
+  if (!may_use(piece.remote == nullptr ? kMessages : kGets)) return 0;
+  if (piece.direct) return post_direct(ISOMEM_OPERATION_GET, piece, task.waiter);
+
+  const auto bytes = static_cast<uint32_t>(piece.bytes);
+  if (piece.remote == nullptr) {
+    const Record read{
+        .kind = RecordKind::kRead, .bytes = bytes, .place = piece.region.place + piece.offset};
+    return ask(read, 0, {piece.local, bytes, task.waiter}) != nullptr ? bytes : 0;
+  }
+  const Pending pending{.bytes = bytes, .waiter = task.waiter, .to = piece.local};
+  if (outbox_.add_staged_get(*piece.remote, piece.offset, pending) == nullptr) return 0;
+  ++gets_;
+  return bytes;
+}
+
+uint64_t Requester::post_direct(uint32_t kind, const Piece& piece, Waiter* waiter) {
+  if (!outbox_.can_post()) return 0;
+  outbox_.post({.kind = kind,
+                .local = piece.local.address,
+                .local_registration = piece.registration,
+                .bytes = piece.bytes,
+                .remote_address = piece.remote->address + piece.offset,
+                .remote_key = &piece.remote->key},
+               {.waiter = waiter});
+  has_unflushed_puts_ |= kind == ISOMEM_OPERATION_PUT;
+  ++(kind == ISOMEM_OPERATION_PUT ? direct_puts_ : gets_);
+  return piece.bytes;
+}
+
+}  // namespace isomem::proxy
