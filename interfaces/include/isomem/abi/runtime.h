@@ -9,6 +9,8 @@ ISOMEM_BEGIN_C
 
 typedef struct isomem_runtime isomem_runtime;
 
+enum { ISOMEM_MAX_PES = 32768 };
+
 typedef struct isomem_runtime_args {
   size_t size;
   const char* bootstrap; /* A plugin's name; null to follow NVSHMEM_BOOTSTRAP, then the launcher. */
@@ -83,6 +85,19 @@ ISOMEM_EXPORT void isomem_runtime_leave(isomem_runtime* runtime, int status);
  * that word, such as stream wait operations, and must not wait for the GPU. Null withdraws it. */
 ISOMEM_EXPORT void isomem_runtime_on_abort(isomem_runtime* runtime, void (*release)(void* context),
                                            void* context);
+
+/* Whether this PE goes on when another has failed. If so, the abort word is set and waits give up,
+ * until isomem_runtime_resume; a later wait for a failed PE sets it again. */
+ISOMEM_EXPORT void isomem_runtime_outlive_failures(isomem_runtime* runtime, int outlive);
+ISOMEM_EXPORT void isomem_runtime_resume(isomem_runtime* runtime);
+/* Writes up to `capacity` ranks, in order, and returns how many PEs are known to have failed. */
+ISOMEM_EXPORT int32_t isomem_runtime_failed_pes(isomem_runtime* runtime, int32_t* pes,
+                                                int32_t capacity);
+
+/* Needs no job of its own. If process `pid` is a PE, `visit` gets what its job is doing. */
+ISOMEM_EXPORT isomem_status isomem_runtime_inspect(int32_t pid,
+                                                   void (*visit)(void* context, const char* text),
+                                                   void* context, isomem_error* error);
 
 ISOMEM_END_C
 

@@ -1,0 +1,135 @@
+#include "allocations.hpp"
+
+#include <algorithm>
+#include <isomem/support/group.hpp>
+
+#include "pe_names.hpp"
+
+namespace isomem::runtime {
+namespace {
+
+std::string describe_request(const AllocationRequest& request) {
+  const std::string bytes = std::to_string(request.bytes);
+  if (request.offset == AllocationRequest::kNoBlock) {
+    return "asked for " + bytes + (request.zeroed != 0 ? " zeroed bytes" : " bytes") +
+           (request.alignment > 1 ? " aligned to " + std::to_string(request.alignment) : "");
+  }
+  const std::string block = request.offset == AllocationRequest::kOutsideHeap
+                                ? "an address outside the symmetric heap"
+                                : "the block at heap offset " + std::to_string(request.offset);
+  return request.bytes == 0 ? "freed " + block : "resized " + block + " to " + bytes + " bytes";
+}
+
+}  // namespace
+
+std::string describe_asymmetry(const std::vector<AllocationRequest>& requests) {
+  constexpr size_t kMostShown = 6;
+  std::vector<AllocationRequest> shown;
+  std::string text = "the PEs' arguments differ: ";
+  for (const AllocationRequest& request : requests) {
+    if (std::ranges::find(shown, request) != shown.end()) continue;
+    if (!shown.empty()) text += "; ";
+    if (shown.size() == kMostShown) {
+      text += "others differ too";
+      break;
+    }
+    shown.push_back(request);
+    std::vector<int32_t> pes;
+    for (size_t pe = 0; pe < requests.size(); ++pe) {
+      if (requests[pe] == request) pes.push_back(static_cast<int32_t>(pe));
+    }
+    text += pe_names(pes) + " " + describe_request(request);
+  }
+  return text + ". Every PE must allocate and free with equal arguments, in the same order";
+}
+
+Allocations::Allocations(isomem_heap* heap, const isomem_group& world, Memory& contents,
+                         Memory* gpu, uint64_t* gpu_committed)
+    : heap_(heap),
+      world_(world),
+      contents_(contents),
+      gpu_(gpu),
+      gpu_committed_(gpu_committed),
+      requests_(world.count) {
+  isomem_heap_get_layout(heap, &layout_);
+  published_ = committed();
+}
+
+void* Allocations::reallocate(void* block, uint64_t bytes, uint64_t alignment, bool zeroed) {
+  if (block == nullptr) {
+    meet({AllocationRequest::kNoBlock, bytes, alignment, zeroed});
+    return bytes == 0 ? nullptr : allocate(bytes, alignment, zeroed);
+  }
+  const uint64_t offset =
+      reinterpret_cast<uintptr_t>(block) - reinterpret_cast<uintptr_t>(layout_.base);
+  meet({offset < layout_.span ? offset : AllocationRequest::kOutsideHeap, bytes, alignment, 0});
+  if (bytes != 0) return resize(block, bytes, alignment);
+  support::check(isomem_heap_free, heap_, block);
+  return nullptr;
+}
+
+// The check for symmetry is the barrier too. It can come first even for a new block: peers may
+// write there at once, since memory that the heap has to add is agreed on by all.
+void Allocations::meet(const AllocationRequest& mine) {
+  support::check(world_.allgather, world_.context, &mine, requests_.data(), sizeof mine);
+  if (std::ranges::count(requests_, mine) != world_.count) {
+    throw support::Error(ISOMEM_ERROR_SYMMETRY, describe_asymmetry(requests_));
+  }
+}
+
+// If `fill` fails, which it does on all PEs or none, the block is given back.
+template <class Fill>
+void* Allocations::allocate_and_fill(uint64_t bytes, uint64_t alignment, Fill fill) {
+  void* block = nullptr;
+  support::check(isomem_heap_allocate, heap_, &world_, bytes, alignment, &block);
+  try {
+    fill(block);
+  } catch (const support::Error&) {
+    support::check(isomem_heap_free, heap_, block);
+    throw;
+  }
+  return block;
+}
+
+void* Allocations::allocate(uint64_t bytes, uint64_t alignment, bool zeroed) {
+  return allocate_and_fill(bytes, alignment, [&](void* block) {
+    if (!zeroed && !has_grown()) return;
+    support::all_or_none(world_, [&] {
+      publish_growth();
+      if (zeroed) contents_.write(block, nullptr, bytes);
+    });
+  });
+}
+
+void* Allocations::resize(void* block, uint64_t bytes, uint64_t alignment) {
+  int resized = 0;
+  support::check(isomem_heap_resize, heap_, &world_, block, bytes, &resized);
+  if (resized != 0) {
+    if (has_grown()) support::all_or_none(world_, [&] { publish_growth(); });
+    return block;
+  }
+  void* start = nullptr;
+  uint64_t old_bytes = 0;
+  support::check(isomem_heap_find, heap_, block, &start, &old_bytes);
+  void* moved = allocate_and_fill(bytes, alignment, [&](void* fresh) {
+    support::all_or_none(world_, [&] {
+      publish_growth();
+      contents_.copy(fresh, block, std::min(bytes, old_bytes));
+    });
+  });
+  support::check(isomem_heap_free, heap_, block);
+  return moved;
+}
+
+uint64_t Allocations::committed() const {
+  return __atomic_load_n(layout_.committed_bytes, __ATOMIC_ACQUIRE);
+}
+
+// It counts as done even if the write fails, so that all PEs keep taking the same steps.
+void Allocations::publish_growth() {
+  if (!has_grown()) return;
+  published_ = committed();
+  gpu_->write(gpu_committed_, &published_, sizeof published_);
+}
+
+}  // namespace isomem::runtime

@@ -1,0 +1,59 @@
+// The program's collective allocations.
+#pragma once
+
+#include <isomem/abi/heap.h>
+
+#include <string>
+#include <vector>
+
+#include "memory.hpp"
+
+namespace isomem::runtime {
+
+// What one PE asks for. It fits the record that a team gathers at the cost of a barrier.
+struct AllocationRequest {
+  static constexpr uint64_t kNoBlock = ~uint64_t{0};
+  static constexpr uint64_t kOutsideHeap = kNoBlock - 1;
+
+  uint64_t offset;
+  uint64_t bytes;
+  uint64_t alignment;
+  uint64_t zeroed;
+
+  bool operator==(const AllocationRequest&) const = default;
+};
+
+// For requests, by rank, that are not all equal.
+std::string describe_asymmetry(const std::vector<AllocationRequest>& requests);
+
+class Allocations {
+ public:
+  // Kernels read the heap's extent at `gpu_committed`, in `gpu`, and it is kept current there.
+  // Both are null with no GPU.
+  Allocations(isomem_heap* heap, const isomem_group& world, Memory& contents, Memory* gpu,
+              uint64_t* gpu_committed);
+
+  // See isomem_runtime_reallocate.
+  void* reallocate(void* block, uint64_t bytes, uint64_t alignment, bool zeroed);
+
+ private:
+  void meet(const AllocationRequest& mine);
+  void* allocate(uint64_t bytes, uint64_t alignment, bool zeroed);
+  void* resize(void* block, uint64_t bytes, uint64_t alignment);
+  template <class Fill>
+  void* allocate_and_fill(uint64_t bytes, uint64_t alignment, Fill fill);
+  uint64_t committed() const;
+  bool has_grown() const { return gpu_ != nullptr && committed() != published_; }
+  void publish_growth();
+
+  isomem_heap* heap_;
+  isomem_heap_layout layout_{.size = sizeof layout_};
+  const isomem_group& world_;
+  Memory& contents_;
+  Memory* gpu_;
+  uint64_t* gpu_committed_;
+  uint64_t published_ = 0;
+  std::vector<AllocationRequest> requests_;
+};
+
+}  // namespace isomem::runtime

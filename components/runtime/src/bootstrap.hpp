@@ -1,0 +1,40 @@
+// A PE's use of its bootstrap plugin. With no plugin the job is one PE.
+#pragma once
+
+#include <isomem/abi/runtime.h>
+
+#include <atomic>
+#include <vector>
+
+namespace isomem::runtime {
+
+class Bootstrap {
+ public:
+  // Collective.
+  Bootstrap(const isomem_bootstrap_plugin* plugin, const isomem_runtime_args& args,
+            const isomem_services& services);
+  Bootstrap(const Bootstrap&) = delete;
+  Bootstrap& operator=(const Bootstrap&) = delete;
+  ~Bootstrap();
+
+  const isomem_group& world() const { return world_; }
+  const char* name() const { return plugin_ != nullptr ? plugin_->name : "none"; }
+
+  // These are for any thread.
+  bool is_waiting() const { return waiting_; }
+  bool is_broken() const { return broken_; }
+  isomem_job_event poll();
+  void end_job(int status);
+
+ private:
+  isomem_status allgather(const void* mine, void* all, size_t bytes, isomem_error* error);
+
+  const isomem_bootstrap_plugin* plugin_;
+  isomem_bootstrap* handle_ = nullptr;
+  std::vector<int32_t> ranks_;
+  isomem_group world_{.size = sizeof world_, .context = this, .rank = 0, .count = 1};
+  std::atomic<bool> waiting_ = false;
+  std::atomic<bool> broken_ = false;
+};
+
+}  // namespace isomem::runtime

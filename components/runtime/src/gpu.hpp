@@ -1,0 +1,28 @@
+// A PE's GPU.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "memory.hpp"
+#include "topology.hpp"
+
+namespace isomem::runtime {
+
+// None of its writes waits for running kernels.
+class Gpu : public Memory {
+ public:
+  virtual void* context() const = 0;
+  virtual const GpuRecord& record() const = 0;
+  virtual const std::string& pci_address() const = 0;
+  // Pins whole pages of host memory for as long as this object lives; gives kernels' address.
+  virtual void* lend(void* pages, uint64_t bytes) = 0;
+};
+
+// It does not load the driver.
+bool has_current_context();
+
+// The GPU of the current context; with none, device 0, which becomes current. Throws if unusable.
+std::unique_ptr<Gpu> open_gpu(const isomem_services& services);
+
+}  // namespace isomem::runtime

@@ -1,0 +1,14 @@
+// For a build without the CUDA Toolkit.
+#include <isomem/support/error.hpp>
+
+#include "gpu.hpp"
+
+namespace isomem::runtime {
+
+bool has_current_context() { return false; }
+
+std::unique_ptr<Gpu> open_gpu(const isomem_services&) {
+  throw support::Error(ISOMEM_ERROR_NOT_SUPPORTED, "this build of Isomem has no CUDA support");
+}
+
+}  // namespace isomem::runtime

@@ -1,0 +1,230 @@
+#include "health.hpp"
+
+#include <isomem/abi/proxy.h>
+
+#include <isomem/core/describe.hpp>
+#include <isomem/support/services.hpp>
+
+#include "pe_names.hpp"
+#include "process_end.hpp"
+
+namespace isomem::runtime {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr int kFailureStatus = 1;
+constexpr auto kReceiptTime = 1s;
+
+bool is_wait(const isomem_report& report) {
+  return report.cause == ISOMEM_CAUSE_WAITING_VALUE ||
+         report.cause == ISOMEM_CAUSE_WAITING_MEMBER || report.cause == ISOMEM_CAUSE_WAITING_PROXY;
+}
+
+}  // namespace
+
+Health::Health(const Membership& members, Bootstrap& bootstrap)
+    : services_(*members.job.services),
+      bootstrap_(bootstrap),
+      links_(members),
+      roll_(members.me(), members.count()),
+      stalls_(services_, links_, roll_, &last_call_) {}
+
+void Health::attach(const isomem_state* host, isomem_proxy* proxy) {
+  host_ = host;
+  proxy_ = proxy;
+}
+
+void Health::turn() {
+  read_watch();
+  const News news = links_.exchange();
+  for (const Note& note : news.notes) hear(note);
+  for (const Loss& loss : news.losses) hear(loss);
+  for (auto event = bootstrap_.poll(); event.kind != ISOMEM_JOB_EVENT_NONE;
+       event = bootstrap_.poll()) {
+    hear(event);
+  }
+
+  const Clock::time_point now = Clock::now();
+  for (const Failure& failure : roll_.suspicions_due(now)) fail(failure, true);
+  if (bootstrap_.is_waiting() && !leaving_since_) {
+    if (const auto failure = roll_.needs_everyone("the bootstrap", now)) fail(*failure, true);
+  }
+  if (on_duty_) links_.keep_watch_on(roll_.first_present(links_.me() + 1));
+  if (auto caller = desk_.accept()) {
+    stalls_.inspect([caller = std::make_shared<Descriptor>(std::move(*caller))](const auto& text) {
+      InspectionDesk::tell(*caller, text);
+    });
+  }
+  if (stalls_.advance(now)) end_job(kFailureStatus);
+}
+
+Alarms Health::alarms() {
+  Alarms alarms{.longest = 50ms};  // Kernels and the bootstrap have no way to wake a sleeper.
+  alarms.add(desk_.descriptor());
+  links_.add_alarms(alarms);
+  return alarms;
+}
+
+void Health::read_watch() {
+  watch_.drain([&](const isomem_report& report) {
+    if (is_wait(report)) return record_wait(Wait(report, true, host_));
+    if (report.cause == ISOMEM_CAUSE_GLOBAL_EXIT) end_job(static_cast<int>(report.values[0]));
+    print(core::call_name(report) + " in a kernel: " + core::describe_cause(report));
+    if (report.fatal != 0) end_job(kFailureStatus);
+  });
+}
+
+void Health::record_wait(const Wait& wait) {
+  stalls_.record(wait);
+  if (roll_.is_complete()) return;
+  if (const auto failure = roll_.needs_absent_pe(wait)) return fail(*failure, true);
+  const Note stuck{.kind = Note::Kind::kStuck, .from = links_.me(), .value = wait.report.waited_ns};
+  const int32_t judge = roll_.first_present(0);
+  return judge == links_.me() ? hear(stuck) : links_.send(judge, stuck);
+}
+
+void Health::record_lost_requests(int32_t pe, const std::string& message) {
+  if (!on_duty_ || leaving_since_) return;
+  if (pe < 0 || pe >= links_.count() || pe == links_.me()) {
+    print(message);
+    end_job(kFailureStatus, message);
+  }
+  if (roll_.is_present(pe)) {
+    roll_.suspect({pe, pe_name(pe) + " has died or is cut off (" + message + ")"}, Clock::now());
+  } else {
+    fail({pe, pe_name(pe) + ' ' + roll_.fate(pe) + ", but is still needed (" + message + ")"},
+         true);
+  }
+}
+
+void Health::hear(const Note& note) {
+  const Clock::time_point now = Clock::now();
+  switch (note.kind) {
+    case Note::Kind::kLeft:
+      if (note.subject >= 0) roll_.record_leaving(note.subject, note.status, now);
+      return;
+    case Note::Kind::kFailed:
+      if (note.subject >= 0) fail({note.subject, note.text()}, false);
+      return;
+    case Note::Kind::kStuck:
+      if (auto failure = roll_.record_stuck(note.from, std::chrono::nanoseconds(note.value), now)) {
+        fail(*failure, true);
+      }
+      return;
+    case Note::Kind::kEnd:
+      if (!note.text().empty()) print(pe_name(note.from) + " ends the job: " + note.text());
+      print_suspicions(note.status);
+      end(note.status, false);
+    default: return stalls_.hear(note);
+  }
+}
+
+void Health::hear(const Loss& loss) {
+  if (!on_duty_ || !roll_.is_present(loss.pe)) return;
+  const Failure failure{loss.pe, pe_name(loss.pe) + ' ' + loss.cause};
+  switch (loss.kind) {
+    case Loss::Kind::kDied: return fail(failure, true);
+    case Loss::Kind::kCutOff: return roll_.suspect(failure, Clock::now());
+    case Loss::Kind::kExited:  // By _exit, as children of Python's multiprocessing do.
+      roll_.record_leaving(loss.pe, 0, Clock::now());
+      return links_.broadcast({.kind = Note::Kind::kLeft, .subject = loss.pe});
+    case Loss::Kind::kNeverReached:
+      if (std::exchange(warned_of_links_, true)) return;
+      return support::log(services_, ISOMEM_LOG_WARN, "health",
+                          failure.text + ", so this PE cannot watch it");
+  }
+}
+
+void Health::hear(const isomem_job_event& event) {
+  if (event.kind == ISOMEM_JOB_EVENT_EXIT) {
+    print_suspicions(event.status);
+    end(event.status, false);
+  }
+  if (event.kind == ISOMEM_JOB_EVENT_PEER_LOST && event.pe >= 0 && event.pe < links_.count()) {
+    hear(Loss{event.pe, Loss::Kind::kCutOff, "has died"});
+  }
+}
+
+void Health::fail(const Failure& failure, bool tell_others) {
+  if (!on_duty_) return;
+  if (roll_.record_failure(failure)) {
+    print(failure.text + (outlives_ ? "" : "; ending the job"));
+    if (tell_others) {
+      links_.proclaim(
+          Note{.kind = Note::Kind::kFailed, .subject = failure.pe}.saying(failure.text));
+    }
+    if (!outlives_) end(kFailureStatus, false);
+    if (proxy_ != nullptr) isomem_proxy_fail_peer(proxy_, failure.pe, failure.text.c_str());
+  }
+  abort_waits();
+}
+
+void Health::fail_unless_outliving(const std::string& cause) {
+  if (outlives_) return;
+  print(cause);
+  end_job(kFailureStatus, cause);
+}
+
+void Health::abort_waits() {
+  watch_.set_abort(true);
+  if (release_) release_();
+}
+
+void Health::print(const std::string& text) const {
+  support::log(services_, kLogError, "health", text);
+}
+
+// A job that ends badly has no time left in which a suspect could clear itself.
+void Health::print_suspicions(int status) {
+  if (status == 0 || !on_duty_) return;
+  for (const Failure& failure : roll_.suspicions_due(Clock::time_point::max())) print(failure.text);
+}
+
+void Health::announce_leaving(int status) {
+  leaving_since_ = Clock::now();
+  serves_until_all_left_ =
+      status == 0 && host_ != nullptr && (host_->flags & ISOMEM_STATE_PROXY) != 0;
+  links_.proclaim({.kind = Note::Kind::kLeft, .subject = links_.me(), .status = status});
+}
+
+// Over a network, a PE's memory and its unsent puts go with its process.
+bool Health::must_linger() const {
+  if (!leaving_since_) return false;
+  const bool recently = Clock::now() - *leaving_since_ < 2 * kReceiptTime;
+  if (recently && links_.awaits_receipts()) return true;
+  for (int32_t pe = 0; serves_until_all_left_ && pe < links_.count(); ++pe) {
+    if (pe != links_.me() && roll_.is_present(pe) && (recently || links_.reaches(pe))) return true;
+  }
+  return false;
+}
+
+void Health::end_job(int status, const std::string& cause) {
+  print_suspicions(status);
+  links_.proclaim(Note{.kind = Note::Kind::kEnd, .status = status}.saying(cause));
+  end(status, true);
+}
+
+void Health::exchange_until(Clock::time_point deadline, bool or_confirmed) {
+  do {
+    links_.exchange();
+    if (or_confirmed && !links_.awaits_receipts()) return;
+    Alarms alarms{.longest = 10ms};
+    links_.add_alarms(alarms);
+    alarms.sleep();
+  } while (Clock::now() < deadline);
+}
+
+// Peers hear first: under MPS, the trap of a kernel that gives up stops their kernels too.
+void Health::end(int status, bool through_bootstrap) {
+  exchange_until(Clock::now() + kReceiptTime, true);
+  abort_waits();
+  flush_output();
+  // Kernels need a moment to stop, and peers one to flush: a launcher that sees the first PE go
+  // may kill the rest. The PE that began it goes first, since some launchers take its status.
+  exchange_until(Clock::now() + (through_bootstrap ? 100ms : 200ms), false);
+  if (through_bootstrap) run_briefly([&] { bootstrap_.end_job(status); });
+  _exit(status);
+}
+
+}  // namespace isomem::runtime

@@ -1,0 +1,61 @@
+// The thread that looks after a PE's health, and the way in for all other threads.
+#pragma once
+
+#include <mutex>
+#include <thread>
+
+#include "health.hpp"
+
+namespace isomem::runtime {
+
+class Monitor {
+ public:
+  // Collective.
+  Monitor(const Membership& members, Bootstrap& bootstrap);
+  ~Monitor() { stop(); }
+
+  // Any thread may use these two.
+  Watch& watch() { return health_.watch(); }
+  const char** last_call() { return health_.last_call(); }
+
+  // Gives `step` sole use. Whoever ends the job keeps that for good, so later callers never return.
+  template <class Step>
+  auto with_health(Step step) {
+    const std::lock_guard lock(mutex_);
+    return step(health_);
+  }
+
+  // These only leave word, so the caller may hold the proxy's locks.
+  void post_wait(Wait wait);
+  void post_lost_requests(int32_t pe, const char* message);
+  // A failure of the network that a caller has been told of, and may end the job for.
+  void post_network_error(const char* message);
+
+  [[noreturn]] void end_job(int status);
+  void leave(int status);
+  // Ends the job with `cause`, unless this PE outlives failures: then it leaves.
+  void fail_to_finalize(const std::string& cause);
+
+ private:
+  struct Inbox {
+    std::vector<Wait> waits;
+    std::vector<Failure> lost_requests;
+  };
+
+  void run();
+  void turn();
+  void wake();
+  void stop();
+
+  const pid_t process_ = getpid();
+  std::mutex mutex_;
+  Health health_;
+  Descriptor doorbell_;
+  std::mutex inbox_mutex_;
+  Inbox inbox_;
+  std::string network_error_;
+  std::atomic<bool> stopping_ = false;
+  std::thread thread_;
+};
+
+}  // namespace isomem::runtime

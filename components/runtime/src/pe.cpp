@@ -1,0 +1,263 @@
+#include "pe.hpp"
+
+#include <algorithm>
+#include <isomem/support/group.hpp>
+#include <isomem/support/services.hpp>
+
+#include "pe_names.hpp"
+#include "plugin_loader.hpp"
+
+namespace isomem::runtime {
+namespace {
+
+uint32_t chosen_algorithm(const isomem_services& services) {
+  const auto name = support::setting(services, "NVSHMEM_COLLECTIVE_ALGORITHM");
+  if (name == "packed") return ISOMEM_ALGORITHM_PACKED;
+  if (name == "direct") return ISOMEM_ALGORITHM_DIRECT;
+  return name == "scheduled" ? ISOMEM_ALGORITHM_SCHEDULED : ISOMEM_ALGORITHM_AUTO;
+}
+
+// Checks and requests are on the cold path, so the inlined one is closed to calls that need them.
+void open_windows(isomem_state& state, const isomem_heap_layout& layout) {
+  state.window_first = layout.window_first;
+  state.window_count = (state.flags & ISOMEM_STATE_CHECK) != 0 ? 0 : layout.window_count;
+  state.atomic_window_count =
+      (state.flags & ISOMEM_STATE_PROXY_ATOMICS) != 0 ? 0 : state.window_count;
+}
+
+}  // namespace
+
+Pe::Pe(const Membership& members, Monitor& monitor, bool has_device_code)
+    : members_(members), services_(*members.job.services), monitor_(monitor) {
+  const std::vector<PeRecord> pes = meet(has_device_code);
+  const TopologyOptions options{
+      support::flag_setting(services_, "NVSHMEM_DISABLE_P2P"),
+      support::flag_setting(services_, "NVSHMEM_IGNORE_CUDA_MPS_ACTIVE_THREAD_PERCENTAGE")};
+  topology_ = find_topology(pes, options);
+
+  bool has_vmm = !support::flag_setting(services_, "NVSHMEM_DISABLE_CUDA_VMM");
+  const auto lacking = std::ranges::find_if(pes, [](const PeRecord& pe) { return !pe.gpu.vmm; });
+  if (has_vmm && has_device_heap() && lacking != pes.end()) {
+    has_vmm = false;
+    topology_.warnings.push_back("the GPU of " + pe_name(lacking - pes.begin()) +
+                                 " lacks CUDA VMM, so the heap is fixed at NVSHMEM_SYMMETRIC_SIZE");
+  }
+  for (const std::string& warning : topology_.warnings) {
+    if (members.me() == 0) support::log(services_, ISOMEM_LOG_WARN, "topology", warning);
+  }
+
+  start_host_state(cores_are_oversubscribed(pes, members.me()));
+  if (topology_.atomics != AtomicRoute::kNative) start_proxy();
+  make_heap(has_vmm);
+  if (gpu() != nullptr) support::all_or_none(*members.job.world, [&] { fill_device_state(); });
+  make_teams(has_vmm);
+  Memory& contents = has_device_heap() ? static_cast<Memory&>(*gpu()) : host_memory_;
+  allocations_ = std::make_unique<Allocations>(heap(), world(), contents, gpu(), committed_on_gpu_);
+  log_routes(pes, options);
+}
+
+std::vector<PeRecord> Pe::meet(bool has_device_code) {
+  support::all_or_none(*members_.job.world, [&] {
+    processor_ = choose_processor(services_, {has_current_context(), has_device_code},
+                                  [&] { return open_gpu(services_); });
+    if (gpu() == nullptr) return;
+    Watch::Pages& pages = monitor_.watch().pages();
+    watch_for_gpu_ = static_cast<isomem_watch*>(gpu()->lend(&pages, sizeof pages));
+  });
+  const int32_t me = members_.me();
+  return support::allgather(
+      *members_.job.world,
+      PeRecord{members_.nodes[me], members_.places[me].host.machine, processor_.heap_memory,
+               gpu() != nullptr ? gpu()->record() : GpuRecord{}, allowed_cores()});
+}
+
+void Pe::start_host_state(bool oversubscribed) {
+  constexpr uint32_t kSpinsWithOwnCore = 4096;
+  hooks_ = {.size = sizeof hooks_,
+            .context = this,
+            .spins_before_yield = oversubscribed ? 1 : kSpinsWithOwnCore};
+  hooks_.waiting = [](void* context, const isomem_report* report) {
+    auto& self = *static_cast<Pe*>(context);
+    self.monitor_.post_wait(Wait(*report, false, &self.host_state_));
+  };
+  host_state_ = {.abi_version = ISOMEM_ABI_VERSION,
+                 .flags = support::flag_setting(services_, "NVSHMEM_CHECK")
+                              ? uint32_t{ISOMEM_STATE_CHECK}
+                              : 0U,
+                 .my_pe = members_.me(),
+                 .n_pes = members_.count(),
+                 .watch = &monitor_.watch().pages().watch,
+                 .host = &hooks_};
+  if (topology_.atomics != AtomicRoute::kTransport) return;
+
+  host_state_.flags |= ISOMEM_STATE_PROXY | ISOMEM_STATE_PROXY_ATOMICS;
+  hooks_.progress = [](void* self) { isomem_proxy_progress(static_cast<Pe*>(self)->proxy()); };
+  hooks_.execute = [](void* context, const isomem_request* request, uint64_t* result,
+                      isomem_error* error) {
+    auto& self = *static_cast<Pe*>(context);
+    const isomem_status status = isomem_proxy_execute(self.proxy(), request, result, error);
+    if (status == ISOMEM_ERROR_PEER_FAILED || status == ISOMEM_ERROR_NETWORK) {
+      self.monitor_.post_network_error(error->message);
+    }
+    return status;
+  };
+}
+
+void Pe::start_proxy() {
+  std::vector<const isomem_transport_plugin*> transports;
+  if (topology_.atomics == AtomicRoute::kTransport) {
+    support::all_or_none(*members_.job.world, [&] {
+      transports = transport_candidates(services_);
+      if (!transports.empty()) return;
+      const bool refused = support::setting(services_, "NVSHMEM_REMOTE_TRANSPORT") == "none";
+      throw support::Error(ISOMEM_ERROR_NOT_SUPPORTED,
+                           "the job needs a transport (" + topology_.transport_reason + "), but " +
+                               (refused ? "NVSHMEM_REMOTE_TRANSPORT is none. " : "none loads. ") +
+                               describe_transports(services_));
+    });
+  }
+  const isomem_proxy_config config{
+      .size = sizeof config,
+      .job = &members_.job,
+      .transports = transports.data(),
+      .transport_count = transports.size(),
+      .cuda_context = context(),
+      .gpu_pci_address = gpu() != nullptr ? gpu()->pci_address().c_str() : nullptr,
+      .node_rank = members_.node_rank,
+      .heap_memory = processor_.heap_memory,
+      .host_state = &host_state_,
+      .context = &monitor_,
+      .failed = [](void* monitor, isomem_status, int32_t pe, const char* message) {
+        static_cast<Monitor*>(monitor)->post_lost_requests(pe, message);
+      }};
+  isomem_proxy* created = nullptr;
+  try {
+    support::check(isomem_proxy_create, &config, &created);
+  } catch (const support::Error& failure) {
+    if (transports.empty() || failure.status() == ISOMEM_ERROR_PEER_FAILED) throw;
+    throw support::Error(failure.status(),
+                         std::string(failure.what()) + "\n" + describe_transports(services_));
+  }
+  proxy_.reset(created);
+}
+
+void Pe::make_heap(bool has_vmm) {
+  const char* limit = has_vmm ? "NVSHMEM_MAX_MEMORY_PER_GPU" : "NVSHMEM_SYMMETRIC_SIZE";
+  heap_ = std::make_unique<SharedHeap>(
+      isomem_heap_config{
+          .job = &members_.job,
+          .memory = processor_.heap_memory,
+          .fixed_size = !has_vmm,
+          .max_bytes = support::number_setting(services_, limit),
+          .growth_bytes = support::number_setting(services_, "NVSHMEM_CUMEM_GRANULARITY"),
+          .domains = topology_.heap_domains.data(),
+          .cuda_context = context()},
+      proxy(), ISOMEM_SPACE_HEAP);
+
+  const isomem_heap_layout layout = heap_->layout();
+  for (int32_t pe = 0; pe < members_.count(); ++pe) {
+    const void* copy = isomem_heap_address(heap(), 0, pe);
+    heap_offsets_.push_back(copy == nullptr ? ISOMEM_UNMAPPED
+                                            : reinterpret_cast<intptr_t>(copy) -
+                                                  reinterpret_cast<intptr_t>(layout.base));
+  }
+  host_state_.heap_stride = layout.stride;
+  host_state_.heap_base = layout.base;
+  host_state_.heap_span = layout.span;
+  host_state_.heap_committed = layout.committed_bytes;
+  host_state_.heap_offsets = heap_offsets_.data();
+  if (!has_device_heap()) open_windows(host_state_, layout);
+}
+
+void Pe::fill_device_state() {
+  const auto upload = [&]<class Word>(const Word* words, size_t count) {
+    void* copy = gpu()->allocate(count * sizeof *words);
+    gpu()->write(copy, words, count * sizeof *words);
+    return static_cast<Word*>(copy);
+  };
+  committed_on_gpu_ = upload(host_state_.heap_committed, 1);
+  device_state_ = host_state_;
+  device_state_.heap_committed = committed_on_gpu_;
+  device_state_.heap_offsets = upload(heap_offsets_.data(), heap_offsets_.size());
+  device_state_.watch = watch_for_gpu_;
+  device_state_.report_tickets = static_cast<uint64_t*>(gpu()->allocate(sizeof(uint64_t)));
+  device_state_.host = nullptr;
+  if (proxy_) {
+    device_state_.flags |= ISOMEM_STATE_PROXY | ISOMEM_STATE_PROXY_ATOMICS;
+    device_state_.ring = isomem_proxy_ring(proxy());
+  }
+  open_windows(device_state_, heap_->layout());
+}
+
+void Pe::make_teams(bool has_vmm) {
+  const uint64_t max_teams = support::number_setting(services_, "NVSHMEM_MAX_TEAMS");
+  host_side_ = std::make_unique<Side>(isomem_heap_config{.job = &members_.job,
+                                                         .memory = ISOMEM_MEMORY_HOST,
+                                                         .domains = topology_.host_domains.data()},
+                                      max_teams, proxy(), ISOMEM_SPACE_HOST_SCRATCH, host_memory_,
+                                      host_state_);
+  if (gpu() != nullptr) {
+    device_side_ = std::make_unique<Side>(
+        isomem_heap_config{.job = &members_.job,
+                           .memory = processor_.heap_memory,
+                           .fixed_size = has_device_heap() && !has_vmm,
+                           .domains = topology_.heap_domains.data(),
+                           .cuda_context = context()},
+        max_teams, proxy(), ISOMEM_SPACE_DEVICE_SCRATCH, *gpu(), device_state_);
+  }
+  const isomem_teams_config config{.size = sizeof config,
+                                   .job = &members_.job,
+                                   .nodes = members_.nodes.data(),
+                                   .heap_domains = topology_.heap_domains.data(),
+                                   .max_user_teams = static_cast<uint32_t>(max_teams),
+                                   .algorithm = chosen_algorithm(services_),
+                                   .host = host_side_->table(),
+                                   .device = device_side_ ? device_side_->table() : nullptr,
+                                   .heap_memory = processor_.heap_memory};
+  isomem_teams* created = nullptr;
+  support::check(isomem_teams_create, &config, &created);
+  teams_.reset(created);
+}
+
+void Pe::log_routes(const std::vector<PeRecord>& pes, const TopologyOptions& options) const {
+  const auto log = [&](const std::string& text) {
+    support::log(services_, ISOMEM_LOG_INFO, "topology", text);
+  };
+  log(std::string("heap: ") + heap_->layout().description +
+      (gpu() != nullptr ? "; GPU " + gpu()->pci_address() : "; no GPU"));
+  if (topology_.atomics == AtomicRoute::kNative) {
+    log("no proxy: all peers are mapped, and atomics are native");
+  } else {
+    log(std::string("proxy: ") + isomem_proxy_description(proxy()) + "; needed because " +
+        (topology_.atomics == AtomicRoute::kTransport ? topology_.transport_reason
+                                                      : "a GPU has no host-native atomics"));
+  }
+  for (int32_t pe = 0; pe < members_.count(); ++pe) {
+    if (pe == members_.me()) continue;
+    log("route to " + pe_name(pe) + ": " +
+        describe_route(pes, options, topology_, members_.me(), pe));
+  }
+}
+
+void Pe::describe(isomem_runtime_view& view) const {
+  view.heap_memory = processor_.heap_memory;
+  view.gpu_sharing = topology_.gpu_sharing;
+  view.cuda_context = context();
+  view.host_state = &host_state_;
+  view.device_state = gpu() != nullptr ? &device_state_ : nullptr;
+  view.teams = teams_.get();
+}
+
+void Pe::quiet() {
+  if (!proxy_) return;
+  const isomem_request request{.kind = ISOMEM_REQUEST_QUIET, .pe = -1};
+  uint64_t result = 0;
+  support::check(isomem_proxy_execute, proxy(), &request, &result);
+}
+
+void* Pe::reallocate(void* block, uint64_t bytes, uint64_t alignment, bool zeroed) {
+  quiet();
+  return allocations_->reallocate(block, bytes, alignment, zeroed);
+}
+
+}  // namespace isomem::runtime

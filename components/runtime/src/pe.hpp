@@ -1,0 +1,61 @@
+// A PE once init is complete: its heap, routes and teams, and the state that algorithms see.
+#pragma once
+
+#include <optional>
+
+#include "allocations.hpp"
+#include "monitor.hpp"
+#include "processor.hpp"
+#include "side.hpp"
+
+namespace isomem::runtime {
+
+class Pe {
+ public:
+  // Collective. A failure on one PE is thrown on all.
+  Pe(const Membership& members, Monitor& monitor, bool has_device_code);
+  Pe(const Pe&) = delete;
+  Pe& operator=(const Pe&) = delete;
+
+  void describe(isomem_runtime_view& view) const;
+  isomem_proxy* proxy() const { return proxy_.get(); }
+  isomem_heap* heap() const { return heap_->get(); }
+  const isomem_group& world() const { return *isomem_teams_group(teams_.get(), ISOMEM_TEAM_WORLD); }
+
+  void quiet();
+  void* reallocate(void* block, uint64_t bytes, uint64_t alignment, bool zeroed);
+
+ private:
+  Gpu* gpu() const { return processor_.gpu.get(); }
+  void* context() const { return gpu() != nullptr ? gpu()->context() : nullptr; }
+  bool has_device_heap() const { return processor_.heap_memory == ISOMEM_MEMORY_DEVICE; }
+
+  std::vector<PeRecord> meet(bool has_device_code);
+  void log_routes(const std::vector<PeRecord>& pes, const TopologyOptions& options) const;
+  void start_host_state(bool oversubscribed);
+  void start_proxy();
+  void make_heap(bool has_vmm);
+  void fill_device_state();
+  void make_teams(bool has_vmm);
+
+  const Membership& members_;
+  const isomem_services& services_;
+  Monitor& monitor_;
+  isomem_watch* watch_for_gpu_ = nullptr;
+  Processor processor_;
+  HostMemory host_memory_;
+  Topology topology_;
+  isomem_host_hooks hooks_{};
+  isomem_state host_state_{};
+  isomem_state device_state_{};
+  std::vector<int64_t> heap_offsets_;
+  uint64_t* committed_on_gpu_ = nullptr;
+  std::unique_ptr<isomem_proxy, void (*)(isomem_proxy*)> proxy_{nullptr, isomem_proxy_destroy};
+  std::unique_ptr<SharedHeap> heap_;
+  std::unique_ptr<Side> host_side_;
+  std::unique_ptr<Side> device_side_;
+  std::unique_ptr<isomem_teams, void (*)(isomem_teams*)> teams_{nullptr, isomem_teams_destroy};
+  std::unique_ptr<Allocations> allocations_;
+};
+
+}  // namespace isomem::runtime

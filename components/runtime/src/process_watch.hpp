@@ -1,0 +1,30 @@
+// Another PE's process on this host. Unlike its sockets, it cannot live on in a forked child.
+#pragma once
+
+#include <optional>
+
+#include "descriptor.hpp"
+#include "note.hpp"
+
+namespace isomem::runtime {
+
+class ProcessWatch {
+ public:
+  ProcessWatch(int32_t pe, int32_t pid);
+
+  // Readable once the process has ended; -1 where the kernel cannot tell.
+  int descriptor() const { return process_.get(); }
+  int32_t pe() const { return pe_; }
+
+  // For a process that has ended.
+  Loss loss() const;
+
+ private:
+  std::optional<int> wait_status() const;
+
+  int32_t pe_;
+  int32_t pid_;
+  Descriptor process_;
+};
+
+}  // namespace isomem::runtime

@@ -1,0 +1,126 @@
+#include "runtime.hpp"
+
+#include <isomem/core/describe.hpp>
+#include <isomem/support/group.hpp>
+#include <isomem/support/services.hpp>
+
+#include "plugin_loader.hpp"
+
+namespace isomem::runtime {
+namespace {
+
+const isomem_bootstrap_plugin* bootstrap_for(const Services& services, const char* name) {
+  try {
+    return choose_bootstrap(services.table(), name);
+  } catch (const support::Error&) {
+    services.check();  // A mistyped setting is the likelier cause.
+    throw;
+  }
+}
+
+const isomem_group& named(Services& services, const Bootstrap& bootstrap) {
+  services.set_pe(bootstrap.world().rank);
+  if (bootstrap.world().rank == 0) services.announce();
+  return bootstrap.world();
+}
+
+}  // namespace
+
+Runtime::Runtime(const isomem_runtime_args& args, Environment environment)
+    : services_(std::nothrow, std::move(environment)),
+      bootstrap_(bootstrap_for(services_, args.bootstrap), args, services_.table()),
+      members_(services_, named(services_, bootstrap_)),
+      monitor_(members_, bootstrap_),
+      view_{.size = sizeof view_,
+            .services = &services_.table(),
+            .last_call = monitor_.last_call(),
+            .my_pe = members_.me(),
+            .n_pes = members_.count(),
+            .node_rank = members_.node_rank,
+            .node_size = members_.node_size} {
+  support::log(services_.table(), ISOMEM_LOG_INFO, "init",
+               "bootstrap " + std::string(bootstrap_.name()) + ": " + std::to_string(view_.n_pes) +
+                   " PEs, " + std::to_string(view_.node_size) + " of them on this node");
+}
+
+void Runtime::complete(bool has_device_code) {
+  if (init_failure_) throw support::Error(*init_failure_);
+  if (pe_) return;
+  isomem_error error;
+  const isomem_status status = support::to_status(
+      &error, [&] { pe_ = std::make_unique<Pe>(members_, monitor_, has_device_code); });
+  if (status != ISOMEM_OK) {
+    init_failure_.emplace(status, error.message);
+    if (!bootstrap_.is_broken()) part_in_peace();
+    throw support::Error(*init_failure_);
+  }
+  pe_->describe(view_);
+  monitor_.with_health([&](Health& health) { health.attach(view_.host_state, pe_->proxy()); });
+}
+
+Pe& Runtime::pe() {
+  if (pe_) return *pe_;
+  throw init_failure_.value_or(support::Error(ISOMEM_ERROR_INVALID_VALUE, "init is not complete"));
+}
+
+// For when all PEs know that they are done. None goes before all have stopped watching it.
+void Runtime::part_in_peace() {
+  monitor_.with_health([](Health& health) { health.stand_down(); });
+  isomem_error ignored;
+  support::to_status(&ignored, [&] { support::allgather(bootstrap_.world(), '\0'); });
+}
+
+void Runtime::finalize() {
+  const bool has_lost_pes = monitor_.with_health([](Health& health) {
+    health.turn();  // A kernel's last report must not be lost.
+    return !health.roll().failed_pes().empty();
+  });
+  if (!init_failure_) {
+    isomem_error error{"a PE has failed"};
+    const isomem_status status =
+        has_lost_pes ? ISOMEM_ERROR_PEER_FAILED : support::to_status(&error, [&] {
+          if (pe_) pe_->quiet();
+          support::allgather(world(), '\0');
+          if (pe_) pe_->quiet();
+        });
+    if (status == ISOMEM_OK) {
+      part_in_peace();
+    } else {
+      monitor_.fail_to_finalize(error.message);
+    }
+  }
+  monitor_.with_health([](Health& health) {
+    health.stand_down();
+    health.attach(nullptr, nullptr);
+    health.on_abort(nullptr);
+  });
+}
+
+void Runtime::register_buffer(void* address, uint64_t bytes) {
+  isomem_proxy* proxy = pe().proxy();
+  const std::string buffer = "the buffer at " + core::hexadecimal(core::address_of(address));
+  const auto refuse = [&](const std::string& why) {
+    throw support::Error(ISOMEM_ERROR_INVALID_VALUE, buffer + why);
+  };
+  if (address == nullptr || bytes == 0) refuse(" is null or empty");
+  const std::lock_guard lock(buffers_mutex_);
+  if (buffers_.contains(address)) refuse(" is registered already");
+  if (proxy != nullptr) support::check(isomem_proxy_register_buffer, proxy, address, bytes);
+  buffers_.insert(address);
+}
+
+void Runtime::unregister_buffer(void* address) {
+  const std::lock_guard lock(buffers_mutex_);
+  if (address != nullptr && !buffers_.contains(address)) {
+    throw support::Error(
+        ISOMEM_ERROR_INVALID_VALUE,
+        "no registered buffer starts at " + core::hexadecimal(core::address_of(address)));
+  }
+  std::erase_if(buffers_, [&](void* buffer) {
+    if (address != nullptr && buffer != address) return false;
+    if (pe().proxy() != nullptr) isomem_proxy_unregister_buffer(pe().proxy(), buffer);
+    return true;
+  });
+}
+
+}  // namespace isomem::runtime

@@ -1,0 +1,45 @@
+// A PE's life, from joining its job to leaving it.
+#pragma once
+
+#include <set>
+
+#include "pe.hpp"
+
+namespace isomem::runtime {
+
+class Runtime {
+ public:
+  // Collective, as are complete() and finalize().
+  explicit Runtime(const isomem_runtime_args& args,
+                   Environment environment = process_environment());
+
+  void complete(bool has_device_code);
+  // Afterwards no peer uses this PE.
+  void finalize();
+
+  const isomem_runtime_view& view() const { return view_; }
+  Monitor& monitor() { return monitor_; }
+  // Throws before completion.
+  Pe& pe();
+  // Over the fastest way that there is by now.
+  const isomem_group& world() const { return pe_ ? pe_->world() : bootstrap_.world(); }
+
+  void register_buffer(void* address, uint64_t bytes);
+  // Null means all.
+  void unregister_buffer(void* address);
+
+ private:
+  void part_in_peace();
+
+  Services services_;
+  Bootstrap bootstrap_;
+  Membership members_;
+  Monitor monitor_;
+  isomem_runtime_view view_;
+  std::unique_ptr<Pe> pe_;
+  std::optional<support::Error> init_failure_;
+  std::mutex buffers_mutex_;
+  std::set<void*> buffers_;
+};
+
+}  // namespace isomem::runtime

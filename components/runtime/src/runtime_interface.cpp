@@ -1,0 +1,111 @@
+// The C interface.
+#include <isomem/support/group.hpp>
+
+#include "plugin_loader.hpp"
+#include "runtime.hpp"
+
+struct isomem_runtime : isomem::runtime::Runtime {
+  using Runtime::Runtime;
+};
+
+using isomem::runtime::Health;
+using isomem::support::to_status;
+
+const char* isomem_runtime_version() { return ISOMEM_PROJECT_VERSION; }
+
+isomem_status isomem_runtime_make_unique_id(uint8_t id[ISOMEM_UNIQUE_ID_BYTES],
+                                            isomem_error* error) {
+  return to_status(error, [&] {
+    // A wrong setting is left to init, where it reaches all PEs.
+    const isomem::runtime::Services services(std::nothrow);
+    const isomem_bootstrap_plugin* plugin =
+        isomem::runtime::choose_bootstrap(services.table(), "uid");
+    if (!ISOMEM_HAS_FIELD(isomem_bootstrap_plugin, plugin, make_unique_id) ||
+        plugin->make_unique_id == nullptr) {
+      throw isomem::support::Error(ISOMEM_ERROR_NOT_SUPPORTED, "the uid plugin makes no ids");
+    }
+    isomem::support::check(plugin->make_unique_id, &services.table(), id);
+  });
+}
+
+isomem_status isomem_runtime_create(const isomem_runtime_args* args, isomem_runtime** out,
+                                    isomem_error* error) {
+  return to_status(error, [&] { *out = new isomem_runtime(*args); });
+}
+
+isomem_status isomem_runtime_complete(isomem_runtime* runtime, int has_device_code,
+                                      isomem_error* error) {
+  return to_status(error, [&] { runtime->complete(has_device_code != 0); });
+}
+
+void isomem_runtime_destroy(isomem_runtime* runtime) {
+  if (runtime != nullptr) runtime->finalize();
+  delete runtime;
+}
+
+const isomem_runtime_view* isomem_runtime_get_view(const isomem_runtime* runtime) {
+  return &runtime->view();
+}
+
+isomem_status isomem_runtime_agree(isomem_runtime* runtime, isomem_status status,
+                                   isomem_error* error) {
+  return to_status(error, [&] {
+    isomem::support::all_or_none(runtime->world(), [&] {
+      if (status != ISOMEM_OK) throw isomem::support::Error(status, error->message);
+    });
+  });
+}
+
+isomem_status isomem_runtime_reallocate(isomem_runtime* runtime, void* block, uint64_t bytes,
+                                        uint64_t alignment, int zeroed, void** out,
+                                        isomem_error* error) {
+  return to_status(error,
+                   [&] { *out = runtime->pe().reallocate(block, bytes, alignment, zeroed != 0); });
+}
+
+isomem_status isomem_runtime_register_buffer(isomem_runtime* runtime, void* address, uint64_t bytes,
+                                             isomem_error* error) {
+  return to_status(error, [&] { runtime->register_buffer(address, bytes); });
+}
+
+isomem_status isomem_runtime_unregister_buffer(isomem_runtime* runtime, void* address,
+                                               isomem_error* error) {
+  return to_status(error, [&] { runtime->unregister_buffer(address); });
+}
+
+void isomem_runtime_end_job(isomem_runtime* runtime, int status) {
+  runtime->monitor().end_job(status);
+}
+
+void isomem_runtime_leave(isomem_runtime* runtime, int status) { runtime->monitor().leave(status); }
+
+void isomem_runtime_on_abort(isomem_runtime* runtime, void (*release)(void*), void* context) {
+  runtime->monitor().with_health([&](Health& health) {
+    health.on_abort([=] {
+      if (release != nullptr) release(context);
+    });
+  });
+}
+
+void isomem_runtime_outlive_failures(isomem_runtime* runtime, int outlive) {
+  runtime->monitor().with_health([&](Health& health) { health.outlive_failures(outlive != 0); });
+}
+
+void isomem_runtime_resume(isomem_runtime* runtime) {
+  runtime->monitor().with_health([](Health& health) { health.resume(); });
+}
+
+int32_t isomem_runtime_failed_pes(isomem_runtime* runtime, int32_t* pes, int32_t capacity) {
+  const std::vector<int32_t> failed =
+      runtime->monitor().with_health([](Health& health) { return health.roll().failed_pes(); });
+  const auto count = static_cast<int32_t>(failed.size());
+  std::copy_n(failed.begin(), std::clamp(capacity, 0, count), pes);
+  return count;
+}
+
+isomem_status isomem_runtime_inspect(int32_t pid, void (*visit)(void* context, const char* text),
+                                     void* context, isomem_error* error) {
+  return to_status(error, [&] {
+    if (const auto text = isomem::runtime::inspect_process(pid)) visit(context, text->c_str());
+  });
+}

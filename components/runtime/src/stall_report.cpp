@@ -1,0 +1,89 @@
+#include "stall_report.hpp"
+
+#include <isomem/abi/team.h>
+
+#include <algorithm>
+#include <isomem/core/describe.hpp>
+#include <set>
+
+#include "pe_names.hpp"
+
+namespace isomem::runtime {
+namespace {
+
+std::string team_name(int64_t team) {
+  constexpr const char* kBuiltIn[] = {"NVSHMEM_TEAM_WORLD", "NVSHMEM_TEAM_SHARED",
+                                      "NVSHMEMX_TEAM_NODE", "NVSHMEMX_TEAM_SAME_MYPE_NODE"};
+  const bool built_in = team >= ISOMEM_TEAM_WORLD && team <= ISOMEM_TEAM_SAME_NODE_RANK;
+  return "team " + std::to_string(team) +
+         (built_in ? std::string(" (") + kBuiltIn[team] + ")" : "");
+}
+
+// A member may be done with such a call while others are still in it.
+bool is_rooted(const std::string& call) {
+  const auto has = [&](const char* word) { return call.find(word) != std::string::npos; };
+  return has("broadcast") || has("_gather") || has("_scatter");
+}
+
+std::string standing_line(int32_t pe, const Standing& standing) {
+  return "\n  " + pe_name(pe) + ": " +
+         (standing.text.empty() ? "does not answer; it is stopped or cannot be reached"
+                                : standing.text);
+}
+
+}  // namespace
+
+std::vector<int32_t> missing_members(const Wait& wait, const std::vector<Standing>& standings) {
+  std::set<int32_t> awaited{wait.awaited_pe()};
+  for (const Standing& standing : standings) {
+    if (standing.in_same_call) awaited.insert(standing.awaited_pe);
+  }
+  const bool rooted = is_rooted(wait.call());
+  std::vector<int32_t> missing;
+  for (const int32_t pe : wait.members) {
+    if (static_cast<size_t>(pe) >= standings.size() || standings[pe].in_same_call) continue;
+    // One that does not answer may well be in the call, unless it is waited for.
+    const bool doubtful = rooted || standings[pe].text.empty();
+    if (!doubtful || awaited.contains(pe)) missing.push_back(pe);
+  }
+  if (missing.empty()) missing.push_back(wait.awaited_pe());
+  std::ranges::sort(missing);
+  return missing;
+}
+
+std::string describe_stall(const Wait& wait, bool ends_job,
+                           const std::vector<Standing>& standings) {
+  std::string text =
+      "stall: " + wait.call() + (wait.in_kernel ? " in a kernel" : "") + " has waited " +
+      std::to_string(std::chrono::floor<std::chrono::seconds>(wait.waited()).count()) + " s";
+  std::vector<int32_t> order;
+  if (wait.report.cause == ISOMEM_CAUSE_WAITING_MEMBER) {
+    order = missing_members(wait, standings);
+    text += " on " + team_name(wait.report.values[0]) + "; missing: " + pe_names(order);
+  } else {
+    text += ", " + core::describe_cause(wait.report);
+  }
+  text += ends_job ? ". NVSHMEM_TIMEOUT ends the job" : ". It goes on waiting";
+
+  constexpr size_t kMostLines = 32;
+  const auto count = static_cast<int32_t>(standings.size());
+  std::erase_if(order, [&](int32_t pe) { return pe < 0 || pe >= count; });
+  order.resize(std::min(order.size(), kMostLines));
+  for (int32_t pe = 0; pe < count && order.size() < kMostLines; ++pe) {
+    if (std::ranges::count(order, pe) == 0) order.push_back(pe);
+  }
+  for (const int32_t pe : order) text += standing_line(pe, standings[pe]);
+  if (order.size() < standings.size()) {
+    text += "\n  shmem-info --job shows the other " + std::to_string(count - order.size()) + " PEs";
+  }
+  return text;
+}
+
+std::string describe_job(const std::vector<Standing>& standings) {
+  const auto count = static_cast<int32_t>(standings.size());
+  std::string text = "A job of " + std::to_string(count) + (count == 1 ? " PE" : " PEs");
+  for (int32_t pe = 0; pe < count; ++pe) text += standing_line(pe, standings[pe]);
+  return text + '\n';
+}
+
+}  // namespace isomem::runtime

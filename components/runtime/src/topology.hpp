@@ -1,0 +1,67 @@
+// Who can map whom, and what follows from that. Pure, so every PE reaches the same answer.
+#pragma once
+
+#include <isomem/abi/runtime.h>
+
+#include <array>
+#include <bitset>
+#include <string>
+#include <vector>
+
+namespace isomem::runtime {
+
+struct GpuRecord {
+  static constexpr int kMaxPeers = 32;
+
+  uint64_t id = 0;  // From the UUID; zero with no GPU.
+  // The other GPUs that this process sees and this GPU can address.
+  std::array<uint64_t, kMaxPeers> peers{};
+  uint32_t native_peer_atomics = 0;  // A bit for each of `peers`.
+  float mps_percent = 100;
+  bool mps = false;
+  bool host_native_atomics = false;
+  bool vmm = false;
+};
+
+using CoreSet = std::bitset<1024>;
+
+struct PeRecord {
+  int32_t node = 0;      // Equal for PEs of one host, which may be simulated.
+  uint64_t machine = 0;  // Equal for PEs that share physical cores.
+  int32_t heap_memory = ISOMEM_MEMORY_HOST;
+  GpuRecord gpu;
+  CoreSet cores;
+};
+
+enum class AtomicRoute {
+  kNative,        // By the processor that issues them.
+  kProxyForGpus,  // The CPU does its own, and those of kernels.
+  kTransport      // By the NIC or the owner's proxy.
+};
+
+struct Topology {
+  // By world rank: the lowest rank among the PEs that map each other's memory of that kind.
+  std::vector<int32_t> heap_domains;
+  std::vector<int32_t> host_domains;
+  AtomicRoute atomics = AtomicRoute::kNative;
+  std::string transport_reason;  // Why the job needs a transport, if it does.
+  int32_t gpu_sharing = ISOMEM_GPU_EXCLUSIVE;
+  std::vector<std::string> warnings;  // For the job, so one PE prints them.
+};
+
+struct TopologyOptions {
+  bool disable_p2p = false;
+  bool ignore_mps_shares = false;
+};
+
+// Throws if the PEs disagree on the heap's kind or on having a GPU.
+Topology find_topology(const std::vector<PeRecord>& pes, const TopologyOptions& options);
+
+// The route from `me` to `peer`, with the reason.
+std::string describe_route(const std::vector<PeRecord>& pes, const TopologyOptions& options,
+                           const Topology& topology, int me, int peer);
+
+// Whether more PEs may run on `me`'s cores than it has cores.
+bool cores_are_oversubscribed(const std::vector<PeRecord>& pes, int me);
+
+}  // namespace isomem::runtime

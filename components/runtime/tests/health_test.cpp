@@ -1,0 +1,154 @@
+#include <gtest/gtest.h>
+
+#include <isomem/testing/thread_job.hpp>
+
+#include "allocations.hpp"
+#include "failure_text.hpp"
+#include "local_link.hpp"
+#include "roll.hpp"
+#include "stall_report.hpp"
+#include "watch.hpp"
+
+namespace isomem::runtime {
+namespace {
+
+using namespace std::chrono_literals;
+using Pes = std::vector<int32_t>;
+
+const Clock::time_point kStart = Clock::now();
+
+Wait wait_for_member(const char* call, int32_t pe, Clock::duration waited = 61s,
+                     Clock::time_point seen = kStart) {
+  isomem_report report{.cause = ISOMEM_CAUSE_WAITING_MEMBER,
+                       .waited_ns = static_cast<uint64_t>(waited.count()),
+                       .values = {0, pe}};
+  std::snprintf(report.call, sizeof report.call, "%s", call);
+  Wait wait(report, false, nullptr);
+  wait.members = {0, 1, 2, 3};
+  wait.seen = seen;
+  return wait;
+}
+
+Standing waiting_for(int32_t pe) { return {"waiting", true, false, pe}; }
+
+TEST(StallReport, BlamesThoseWhoAreNotInTheCall) {
+  const std::vector<Standing> standings{waiting_for(1), waiting_for(2), {"busy"}, {"busy"}, {"x"}};
+  EXPECT_EQ(missing_members(wait_for_member("nvshmem_barrier", 1), standings), (Pes{2, 3}));
+  EXPECT_EQ(missing_members(wait_for_member("nvshmem_broadcastmem", 1), standings), (Pes{2}));
+  EXPECT_EQ(describe_stall(wait_for_member("nvshmem_barrier_all", 1), false,
+                           {waiting_for(1), waiting_for(2), {}, {}}),
+            "stall: nvshmem_barrier_all has waited 61 s on team 0 (NVSHMEM_TEAM_WORLD); missing: "
+            "PE 2. It goes on waiting\n"
+            "  PE 2: does not answer; it is stopped or cannot be reached\n"
+            "  PE 0: waiting\n"
+            "  PE 1: waiting\n"
+            "  PE 3: does not answer; it is stopped or cannot be reached");
+}
+
+TEST(StallReport, StaysShortInALargeJobAndKeepsTheMissingPe) {
+  std::vector<Standing> standings(1000, waiting_for(777));
+  standings[777] = {"busy"};
+  const std::string text = describe_stall(wait_for_member("nvshmem_sync", 777), true, standings);
+  EXPECT_EQ(std::ranges::count(text, '\n'), 33);
+  EXPECT_TRUE(mentions(text, "\n  PE 777: busy"));
+}
+
+TEST(Waits, AReportCoversOneWaitAndNotTheNextAtThatPlace) {
+  Waits waits;
+  waits.record(wait_for_member("call", 1)).reported = true;
+  EXPECT_TRUE(waits.record(wait_for_member("call", 1, 62s, kStart + 1s)).reported);
+  EXPECT_FALSE(waits.record(wait_for_member("call", 1, 1s, kStart + 2500ms)).reported);
+  EXPECT_EQ(waits.current(kStart + 3s).size(), 1U);
+  EXPECT_TRUE(waits.current(kStart + 9s).empty());
+}
+
+TEST(Roll, WordOfLeavingClearsASuspect) {
+  Roll roll(0, 3);
+  roll.suspect({1, "PE 1 has died"}, kStart);
+  roll.suspect({2, "PE 2 has died"}, kStart);
+  EXPECT_TRUE(roll.suspicions_due(kStart + 100ms).empty());
+  roll.record_leaving(1, 0, kStart + 200ms);
+  const std::vector<Failure> due = roll.suspicions_due(kStart + 1s);
+  ASSERT_EQ(due.size(), 1U);
+  EXPECT_EQ(due[0].pe, 2);
+}
+
+TEST(Roll, APeThatLeftFailsOnlyWhenItIsWaitedFor) {
+  Roll roll(0, 4);
+  roll.record_leaving(2, 0, kStart);
+  EXPECT_FALSE(roll.needs_absent_pe(wait_for_member("call", 1, 9s, kStart + 9s)));
+  EXPECT_FALSE(roll.needs_absent_pe(wait_for_member("call", 2, 9s, kStart + 100ms)));
+  EXPECT_EQ(
+      roll.needs_absent_pe(wait_for_member("call", 2, 9s, kStart + 2s)).value_or(Failure{}).text,
+      "PE 2 has exited with status 0 without finalize, but PE 0 still needs it in call");
+}
+
+TEST(Roll, PesThatTakeTurnsToWaitAreNotStuck) {
+  Roll roll(0, 3);
+  roll.record_leaving(2, 0, kStart);
+  EXPECT_FALSE(roll.record_stuck(0, 10s, kStart + 10s));
+  EXPECT_FALSE(roll.record_stuck(1, 10s, kStart + 20s));
+  EXPECT_FALSE(roll.record_stuck(0, 5s, kStart + 25s));
+  EXPECT_TRUE(roll.record_stuck(1, 15s, kStart + 25s));
+}
+
+TEST(Watch, ReadsInOrderAndFindsAFatalReportPastAGap) {
+  Watch watch;
+  isomem_watch& shared = watch.pages().watch;
+  std::vector<uint64_t> read;
+  const auto drain = [&] { watch.drain([&](auto& report) { read.push_back(report.sequence); }); };
+  for (uint64_t ticket = 0; ticket < 100; ++ticket) {
+    shared.reports[ticket % ISOMEM_WATCH_REPORTS].sequence = ticket + 1;
+    if (ticket % 25 == 24) drain();
+  }
+  EXPECT_EQ(read.size(), 100U);
+  EXPECT_EQ(shared.consumed, 100U);
+  shared.reports[101 % ISOMEM_WATCH_REPORTS] = {.sequence = 102, .fatal = 1};
+  drain();
+  EXPECT_EQ(read.back(), 102U);
+}
+
+TEST(LocalLink, KeepsOrderPastAFullQueueAndIgnoresThoseWithoutTheSecret) {
+  testing::ThreadJob job(2);
+  std::array<isomem_job, 2> jobs{};
+  job.run([&](const isomem_job& mine) { jobs[mine.world->rank] = mine; });
+  const pid_t unique = getpid();
+  for (isomem_job& each : jobs) std::memcpy(each.secret, &unique, sizeof unique);
+  LocalLink sender(jobs[0]);
+  std::optional<LocalLink> receiver(jobs[1]);
+
+  const Descriptor stranger(socket(AF_UNIX, SOCK_DGRAM, 0));
+  const AbstractName name = sender.name_of(1);
+  const std::array<Note, 2> unsigned_notes{Note{.kind = Note::Kind::kEnd, .from = 0, .to = 1}};
+  for (const size_t bytes : {size_t{3}, sizeof(Note) + 24, sizeof unsigned_notes}) {
+    ASSERT_GT(sendto(stranger.get(), &unsigned_notes, bytes, 0, name.address(), name.size()), 0);
+  }
+  constexpr uint64_t kNotes = 1000;
+  for (uint64_t number = 0; number < kNotes; ++number) {
+    sender.send({.kind = Note::Kind::kPing, .from = 0, .to = 1, .value = number});
+  }
+  News news;
+  while (sender.has_unsent()) {
+    sender.exchange(news);
+    receiver->exchange(news);
+  }
+  ASSERT_EQ(news.notes.size(), kNotes);
+  for (uint64_t number = 0; number < kNotes; ++number) ASSERT_EQ(news.notes[number].value, number);
+
+  receiver.reset();
+  sender.send({.kind = Note::Kind::kPing, .from = 0, .to = 1});
+  sender.exchange(news);
+  ASSERT_EQ(news.losses.size(), 1U);
+  EXPECT_EQ(news.losses[0].pe, 1);
+}
+
+TEST(Allocations, DifferingRequestsAreShownInBytes) {
+  constexpr uint64_t kNew = AllocationRequest::kNoBlock;
+  EXPECT_TRUE(mentions(
+      describe_asymmetry({{kNew, 1024}, {kNew, 2048, 4096}, {kNew, 1024}, {512, 0}, {0, 64}}),
+      "PE 0 and PE 2 asked for 1024 bytes; PE 1 asked for 2048 bytes aligned to 4096; PE 3 freed "
+      "the block at heap offset 512; PE 4 resized the block at heap offset 0 to 64 bytes."));
+}
+
+}  // namespace
+}  // namespace isomem::runtime
