@@ -43,7 +43,7 @@ void Job::start(const Environment& environment) {
                   .environment = environment_of(pe, environment),
                   .streams = {pe == 0 ? STDIN_FILENO : nothing.get(), out.get(), err.get()},
                   .inherited = door.get()};
-    launch.environment[bootstrap::kDoorVariable] = bootstrap::describe_door(door.get());
+    launch.environment[bootstrap::kDoorVariable] = bootstrap::identify_socket(door.get());
     running_[spawn(launch, heritage_)] = pe;
   }
   // Whoever feeds PE 0 must see it stop reading.
@@ -133,8 +133,7 @@ void Job::on_event(const isomem_job_event& event) {
     if (std::any_of(running_.begin(), running_.end(), is_it)) verdict_.suspect(event.pe);
     return;
   }
-  const std::string text =
-      bootstrap::name_pe(event.pe) + " ended the job with status " + std::to_string(event.status);
+  const std::string text = bootstrap::ended_the_job(event.pe, event.status);
   verdict_.record(-1, {event.status & 0xff, event.status != 0 ? text : ""});
   end_in(kSecondsToObey);
 }

@@ -14,7 +14,7 @@ int detect_shmem_run(const isomem_services* services) {
 int find_door(const isomem_services& services) {
   const std::string description = plugin::setting(services, kDoorVariable);
   const int door = parse_number<int>(description.substr(0, description.find(':'))).value_or(-1);
-  if (door < 0 || describe_door(door) != description) {
+  if (door < 0 || identify_socket(door) != description) {
     throw Failure(ISOMEM_ERROR_INVALID_VALUE,
                   "the socket from shmem-run (" + std::string(kDoorVariable) + "=" + description +
                       ") is not open in this process: a wrapper must pass it on, and a PE's child "

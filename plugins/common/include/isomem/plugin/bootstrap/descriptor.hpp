@@ -4,6 +4,7 @@
 #include <isomem/plugin/boundary.hpp>
 
 #include <poll.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -38,11 +39,20 @@ class Descriptor {
   }
 
   int get() const { return number_; }
+  int release() { return std::exchange(number_, -1); }
   explicit operator bool() const { return number_ >= 0; }
 
  private:
   int number_;
 };
+
+// "NUMBER:INODE", or empty if it is no socket. The inode tells an inherited socket from a file that
+// has since been given its number.
+inline std::string identify_socket(int socket) {
+  struct stat status {};
+  if (::fstat(socket, &status) != 0 || !S_ISSOCK(status.st_mode)) return "";
+  return std::to_string(socket) + ":" + std::to_string(status.st_ino);
+}
 
 // The timeout that makes poll() return at `deadline`, or within the hour.
 inline int milliseconds_until(Clock::time_point deadline) {

@@ -5,7 +5,6 @@
 #include <isomem/plugin/bootstrap/descriptor.hpp>
 
 #include <sys/socket.h>
-#include <sys/stat.h>
 
 #include <array>
 #include <cstring>
@@ -14,19 +13,12 @@ namespace isomem::bootstrap {
 
 inline constexpr const char* kRankVariable = "SHMEM_RUN_PE";
 inline constexpr const char* kCountVariable = "SHMEM_RUN_PES";
-inline constexpr const char* kDoorVariable = "SHMEM_RUN_SOCKET";
+inline constexpr const char* kDoorVariable = "SHMEM_RUN_SOCKET";  // As identify_socket gives it.
 
 inline std::pair<Descriptor, Descriptor> socket_pair() {
   std::array<int, 2> ends{};
   checked(::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()), "socketpair");
   return {Descriptor(ends[0]), Descriptor(ends[1])};
-}
-
-// "NUMBER:INODE". The inode tells the door from a file that has since been given its number.
-inline std::string describe_door(int door) {
-  struct stat status {};
-  if (::fstat(door, &status) != 0 || !S_ISSOCK(status.st_mode)) return "";
-  return std::to_string(door) + ":" + std::to_string(status.st_ino);
 }
 
 // One byte with one descriptor attached.

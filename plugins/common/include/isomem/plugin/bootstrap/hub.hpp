@@ -63,8 +63,7 @@ class Hub {
     if (std::exchange(ended_, true)) return;
     if (observer_) observer_({ISOMEM_JOB_EVENT_EXIT, pe, status});
     announce(encode({Kind::kEnded, pe, status}));
-    fail(ISOMEM_ERROR_PEER_FAILED,
-         name_pe(pe) + " ended the job with status " + std::to_string(status));
+    fail(ISOMEM_ERROR_PEER_FAILED, ended_the_job(pe, status));
   }
 
  private:

@@ -40,8 +40,8 @@ class Patience {
 
   // Warns or throws if it is time to. `whom()` says who is waited for.
   template <class Whom>
-  void check(Whom&& whom, bool speaks_for_job = true) {
-    if (has_stalled() && speaks_for_job) warn(whom());
+  void check(Whom&& whom) {
+    if (has_stalled()) warn(whom());
     if (has_run_out()) throw Failure(ISOMEM_ERROR_TIMED_OUT, timeout_text() + whom());
   }
 

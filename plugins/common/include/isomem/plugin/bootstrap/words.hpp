@@ -35,6 +35,15 @@ std::string name_pes(int32_t count, Predicate&& chosen) {
 
 inline std::string never_came(const std::string& pes) { return pes + ", which never came"; }
 
+inline std::string different_calls(int32_t pe) {
+  return "the PEs are in different calls: in one bootstrap exchange " + name_pe(pe) +
+         " gave a record of another size";
+}
+
+inline std::string ended_the_job(int32_t pe, int32_t status) {
+  return name_pe(pe) + " ended the job with status " + std::to_string(status);
+}
+
 inline std::string went_away(int32_t pe) { return name_pe(pe) + " went away without finalizing"; }
 
 }  // namespace isomem::bootstrap

@@ -1,0 +1,172 @@
+// The bootstrap of PEs that are the ranks of an MPI communicator.
+#include <isomem/plugin/bootstrap/process.hpp>
+#include <isomem/plugin/bootstrap/table.hpp>
+#include <isomem/plugin/bootstrap/watchdog.hpp>
+
+#include <mpi.h>
+
+#include <climits>
+#include <cstring>
+
+namespace isomem::bootstrap {
+namespace {
+
+void check_mpi(int code, const char* call) {
+  if (code == MPI_SUCCESS) return;
+  std::array<char, MPI_MAX_ERROR_STRING> text{};
+  int length = 0;
+  MPI_Error_string(code, text.data(), &length);
+  throw Failure(ISOMEM_ERROR_NETWORK, std::string(call) + ": " + text.data());
+}
+
+bool ask_mpi(int (*question)(int*)) {
+  int answer = 0;
+  question(&answer);
+  return answer != 0;
+}
+
+void require_mpi_alive() {
+  if (!ask_mpi(MPI_Finalized)) return;
+  throw Failure(ISOMEM_ERROR_INVALID_VALUE,
+                "MPI has been finalized: call nvshmem_finalize before MPI_Finalize");
+}
+
+// The program's MPI answers our calls, and the two families' handles mean nothing to each other.
+void require_same_mpi() {
+#ifdef OPEN_MPI
+  constexpr bool kBuiltForOpenMpi = true;
+#else
+  constexpr bool kBuiltForOpenMpi = false;
+#endif
+  Dl_info library{};
+  if (::dladdr(reinterpret_cast<void*>(PMPI_Initialized), &library) == 0) return;
+  void* handle = ::dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+  if (handle == nullptr) return;
+  const bool is_open_mpi = ::dlsym(handle, "ompi_mpi_comm_world") != nullptr;
+  ::dlclose(handle);
+  if (is_open_mpi == kBuiltForOpenMpi) return;
+  throw Failure(ISOMEM_ERROR_VERSION,
+                std::string("the program uses ") + library.dli_fname +
+                    ", but the mpi bootstrap was built for " +
+                    (kBuiltForOpenMpi ? "Open MPI" : "another MPI") +
+                    "; build it with -DMPI_C_COMPILER set to the program's mpicc");
+}
+
+void finalize_mpi() {
+  if (!ask_mpi(MPI_Finalized)) MPI_Finalize();
+}
+
+void initialize_mpi(const isomem_services& services) {
+  make_library_global(PMPI_Initialized);
+  const Watchdog watchdog(services, kOpening, "other processes to call MPI_Init");
+  int provided = 0;
+  check_mpi(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided), "MPI_Init_thread");
+  at_clean_exit<finalize_mpi>();
+}
+
+class MpiJob final : public isomem_bootstrap {
+ public:
+  MpiJob(const isomem_services& services, MPI_Comm given) : patience_(services) {
+    check_mpi(MPI_Comm_rank(given, &rank), "MPI_Comm_rank");
+    check_mpi(MPI_Comm_size(given, &count), "MPI_Comm_size");
+    // A copy keeps our messages from the program's, and lets the program free the original.
+    check_mpi(MPI_Comm_idup(given, &lent_->communicator, &lent_->request), "MPI_Comm_idup");
+    complete(kOpening);
+    communicator_ = lent_->communicator;
+    check_mpi(MPI_Comm_set_errhandler(communicator_, MPI_ERRORS_RETURN), "MPI_Comm_set_errhandler");
+  }
+
+  ~MpiJob() override {
+    if (lent_ && !ask_mpi(MPI_Finalized)) MPI_Comm_free(&communicator_);
+  }
+
+  void allgather(const void* mine, void* all, size_t bytes) override {
+    require_mpi_alive();
+    if (!lent_) throw Failure(ISOMEM_ERROR_PEER_FAILED, "an earlier bootstrap exchange failed");
+    if (bytes > INT_MAX) throw Failure(ISOMEM_ERROR_INVALID_VALUE, "a record is too large for MPI");
+    std::vector<char>& records = lent_->records;
+    records.resize(bytes * count);
+    std::memcpy(&records[bytes * rank], mine, bytes);
+    check_mpi(MPI_Iallgather(MPI_IN_PLACE, 0, MPI_BYTE, records.data(), static_cast<int>(bytes),
+                             MPI_BYTE, communicator_, &lent_->request),
+              "MPI_Iallgather");
+    complete(kGathering);
+    std::memcpy(all, records.data(), records.size());
+  }
+
+  void end_job(int status) override {
+    if (!ask_mpi(MPI_Finalized)) MPI_Abort(communicator_, status);
+  }
+
+ private:
+  // What MPI writes to while a call is under way.
+  struct Lent {
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Comm communicator = MPI_COMM_NULL;
+    std::vector<char> records;
+  };
+
+  // MPI_Wait would spin, and could not be left.
+  void complete(const char* activity) {
+    constexpr int kEagerTurns = 2000;
+    Lent* lent = lent_.release();  // A collective cannot be cancelled: on failure MPI keeps this.
+    patience_.begin(activity);
+    int done = 0;
+    for (int turn = 0; done == 0; turn = std::min(turn + 1, kEagerTurns)) {
+      if (turn == kEagerTurns) std::this_thread::sleep_for(std::chrono::microseconds(200));
+      if (turn > 0) std::this_thread::yield();
+      patience_.check([] { return "other ranks of the communicator (MPI does not say which)"; });
+      check_mpi(MPI_Test(&lent->request, &done, MPI_STATUS_IGNORE), "MPI_Test");
+    }
+    lent_.reset(lent);
+  }
+
+  Patience patience_;
+  MPI_Comm communicator_ = MPI_COMM_NULL;
+  std::unique_ptr<Lent> lent_ = std::make_unique<Lent>();
+};
+
+MPI_Comm given_communicator(const void* address) {
+  if (!ask_mpi(MPI_Initialized)) {
+    throw Failure(ISOMEM_ERROR_INVALID_VALUE,
+                  "a communicator was given, but MPI is not initialized: call MPI_Init first, and "
+                  "use the MPI that the mpi bootstrap was built for");
+  }
+  MPI_Comm communicator = *static_cast<const MPI_Comm*>(address);
+  int spans_two_groups = 0;
+  if (communicator != MPI_COMM_NULL) MPI_Comm_test_inter(communicator, &spans_two_groups);
+  if (communicator == MPI_COMM_NULL || spans_two_groups != 0) {
+    throw Failure(ISOMEM_ERROR_INVALID_VALUE,
+                  "the communicator is MPI_COMM_NULL or an inter-communicator");
+  }
+  return communicator;
+}
+
+std::unique_ptr<isomem_bootstrap> open_mpi(const isomem_bootstrap_args& args) {
+  require_same_mpi();
+  require_mpi_alive();
+  if (args.mpi_comm != nullptr) {
+    return std::make_unique<MpiJob>(*args.services, given_communicator(args.mpi_comm));
+  }
+  if (!ask_mpi(MPI_Initialized)) initialize_mpi(*args.services);
+  return std::make_unique<MpiJob>(*args.services, MPI_COMM_WORLD);
+}
+
+int detect_mpirun(const isomem_services* services) {
+#ifdef OPEN_MPI
+  const char* sign_of_launcher = "OMPI_COMM_WORLD_RANK";
+#else
+  const char* sign_of_launcher = "PMI_RANK";
+#endif
+  return plugin::setting(*services, sign_of_launcher).empty() ? kAbsent : kMpiLauncher;
+}
+
+}  // namespace
+}  // namespace isomem::bootstrap
+
+const isomem_bootstrap_plugin* isomem_bootstrap_entry() {
+  using namespace isomem::bootstrap;
+  static constexpr isomem_bootstrap_plugin kTable =
+      make_table<open_mpi>("mpi", "The ranks of an MPI communicator", detect_mpirun);
+  return &kTable;
+}

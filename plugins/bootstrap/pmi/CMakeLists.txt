@@ -1,0 +1,8 @@
+cmake_minimum_required(VERSION 3.24)
+project(isomem_bootstrap_pmi VERSION 1.0.0 LANGUAGES C CXX)
+include(../../../cmake/Isomem.cmake)
+isomem_require(interfaces)
+find_package(Threads REQUIRED)
+
+isomem_add_plugin(bootstrap pmi SOURCES src/pmi_plugin.cpp src/reply.cpp src/wire.cpp
+  LIBRARIES Threads::Threads)

@@ -1,0 +1,49 @@
+#include "wire.hpp"
+
+#include <sys/socket.h>
+
+#include <array>
+
+namespace isomem::bootstrap {
+namespace {
+
+Failure launcher_gone() {
+  return {ISOMEM_ERROR_PEER_FAILED, "lost the PMI connection to the launcher"};
+}
+
+}  // namespace
+
+Wire::Wire(int socket) : socket_(socket), identity_(identify_socket(socket)) { require_open(); }
+
+void Wire::require_open() const {
+  if (!identity_.empty() && identify_socket(socket_) == identity_) return;
+  throw Failure(ISOMEM_ERROR_INVALID_VALUE,
+                "the launcher's socket (PMI_FD=" + std::to_string(socket_) +
+                    ") is not open: a wrapper must pass it on, and MPI_Finalize must come after "
+                    "nvshmem_finalize");
+}
+
+void Wire::send(const std::string& fields) {
+  const std::string line = "cmd=" + fields + "\n";
+  const std::lock_guard lock(sending_);
+  require_open();
+  for (std::string_view rest = line; !rest.empty();) {
+    const ssize_t count = ::send(socket_, rest.data(), rest.size(), MSG_NOSIGNAL);
+    if (count < 0 && errno != EINTR && errno != EAGAIN) throw launcher_gone();
+    if (count < 0) wait_for(socket_, POLLOUT, kNever);
+    if (count > 0) rest.remove_prefix(count);
+  }
+}
+
+std::optional<Reply> Wire::receive(Clock::time_point deadline) {
+  for (;;) {
+    if (std::optional<Reply> reply = Reply::take(received_)) return reply;
+    if (!wait_for(socket_, POLLIN, deadline)) return std::nullopt;
+    std::array<char, 4096> chunk;
+    const ssize_t count = ::recv(socket_, chunk.data(), chunk.size(), MSG_DONTWAIT);
+    if (count == 0 || (count < 0 && errno != EAGAIN)) throw launcher_gone();
+    if (count > 0) received_.append(chunk.data(), count);
+  }
+}
+
+}  // namespace isomem::bootstrap

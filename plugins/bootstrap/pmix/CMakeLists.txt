@@ -1,0 +1,17 @@
+cmake_minimum_required(VERSION 3.24)
+project(isomem_bootstrap_pmix VERSION 1.0.0 LANGUAGES C CXX)
+include(../../../cmake/Isomem.cmake)
+isomem_require(interfaces)
+find_package(Threads REQUIRED)
+
+find_package(PkgConfig QUIET)
+if(PKG_CONFIG_FOUND)
+  pkg_check_modules(PMIX QUIET IMPORTED_TARGET pmix>=3.0)
+endif()
+if(NOT PMIX_FOUND)
+  message(STATUS "No pmix bootstrap: pkg-config does not find pmix")
+  return()
+endif()
+
+isomem_add_plugin(bootstrap pmix PACKAGE pmix SOURCES src/client.cpp src/pmix_plugin.cpp
+  LIBRARIES PkgConfig::PMIX Threads::Threads ${CMAKE_DL_LIBS})

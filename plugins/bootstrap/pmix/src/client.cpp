@@ -1,0 +1,146 @@
+#include "client.hpp"
+
+#include <isomem/plugin/bootstrap/process.hpp>
+#include <isomem/plugin/bootstrap/words.hpp>
+
+#include <array>
+#include <cstring>
+
+namespace isomem::bootstrap {
+namespace {
+
+void finalize_pmix() { PMIx_Finalize(nullptr, 0); }
+
+// The macro is the one way that every version of PMIx has.
+void release_value(pmix_value_t* value) { PMIX_VALUE_RELEASE(value); }
+using Value = std::unique_ptr<pmix_value_t, decltype(&release_value)>;
+
+Value get_value(const pmix_proc_t& process, const char* key) {
+  pmix_value_t* value = nullptr;
+  check_pmix(PMIx_Get(&process, key, nullptr, 0, &value), "PMIx_Get");
+  return {value, release_value};
+}
+
+}  // namespace
+
+void check_pmix(pmix_status_t status, const char* call) {
+  if (status == PMIX_SUCCESS) return;
+  throw Failure(ISOMEM_ERROR_NETWORK, std::string(call) + ": " + PMIx_Error_string(status));
+}
+
+void Completion::complete(pmix_status_t status, void* lent) {
+  const std::unique_ptr<std::shared_ptr<State>> owner(static_cast<std::shared_ptr<State>*>(lent));
+  State& state = **owner;
+  const std::lock_guard lock(state.mutex);
+  state.status = status == PMIX_OPERATION_SUCCEEDED ? PMIX_SUCCESS : status;
+  state.changed.notify_all();
+}
+
+std::optional<pmix_status_t> Completion::await(Clock::time_point deadline) const {
+  std::unique_lock lock(state_->mutex);
+  state_->changed.wait_until(lock, deadline, [&] { return state_->status.has_value(); });
+  return state_->status;
+}
+
+PmixClient& PmixClient::of_this_process() {
+  static auto* const client = new PmixClient;  // PMIx's thread may outlast static destructors.
+  return *client;
+}
+
+PmixClient::PmixClient() {
+  make_library_global(PMIx_Init);
+  check_pmix(PMIx_Init(&me_, nullptr, 0), "cannot reach the launcher's PMIx server: PMIx_Init");
+  at_clean_exit<finalize_pmix>();
+  everyone_ = process(PMIX_RANK_WILDCARD);
+  count_ = static_cast<int32_t>(get_value(everyone_, PMIX_JOB_SIZE)->data.uint32);
+
+  std::strncpy(collect_.key, PMIX_COLLECT_DATA, PMIX_MAX_KEYLEN);
+  collect_.value.type = PMIX_BOOL;
+  collect_.value.data.flag = true;
+
+#if PMIX_VERSION_MAJOR >= 4
+  static std::array deaths{PMIX_ERR_PROC_ABORTED, PMIX_ERR_PROC_ABORTED_BY_SIG,
+                           PMIX_ERR_PROC_TERM_WO_SYNC};
+#else
+  static std::array deaths{PMIX_ERR_PROC_ABORTED};
+#endif
+  // A launcher that sends no events ends the job itself.
+  PMIx_Register_event_handler(
+      deaths.data(), deaths.size(), nullptr, 0, on_event, [](pmix_status_t, size_t, void*) {},
+      nullptr);
+}
+
+pmix_proc_t PmixClient::process(pmix_rank_t rank) const {
+  pmix_proc_t other = me_;
+  other.rank = rank;
+  return other;
+}
+
+void PmixClient::put(const std::string& key, const void* data, size_t bytes) {
+  pmix_value_t value{};
+  value.type = PMIX_BYTE_OBJECT;
+  value.data.bo = {static_cast<char*>(const_cast<void*>(data)), bytes};
+  check_pmix(PMIx_Put(PMIX_GLOBAL, key.c_str(), &value), "PMIx_Put");
+  check_pmix(PMIx_Commit(), "PMIx_Commit");
+}
+
+Completion PmixClient::begin_fence() {
+  Completion fence;
+  void* lent = fence.lend();
+  const pmix_status_t status =
+      PMIx_Fence_nb(&everyone_, 1, &collect_, 1, Completion::complete, lent);
+  if (status != PMIX_SUCCESS) Completion::complete(status, lent);
+  return fence;
+}
+
+void PmixClient::get(int32_t pe, const std::string& key, void* data, size_t bytes) const {
+  const Value value = get_value(process(pe), key.c_str());
+  if (value->type != PMIX_BYTE_OBJECT || value->data.bo.size != bytes) {
+    throw Failure(ISOMEM_ERROR_SYMMETRY, different_calls(pe));
+  }
+  std::memcpy(data, value->data.bo.bytes, bytes);
+}
+
+Completion PmixClient::look_for(int32_t pe, const std::string& key) const {
+  struct Question {  // PMIx reads it until it answers.
+    pmix_proc_t process;
+    std::string key;
+    void* lent;
+  };
+  const auto on_answer = [](pmix_status_t status, pmix_value_t*, void* data) {
+    const std::unique_ptr<Question> question(static_cast<Question*>(data));
+    Completion::complete(status, question->lent);
+  };
+  Completion answer;
+  auto* question = new Question{process(pe), key, answer.lend()};
+  const pmix_status_t status =
+      PMIx_Get_nb(&question->process, question->key.c_str(), nullptr, 0, on_answer, question);
+  if (status != PMIX_SUCCESS) on_answer(status, nullptr, question);
+  return answer;
+}
+
+std::optional<int32_t> PmixClient::lost_pe(size_t index) {
+  const std::lock_guard lock(mutex_);
+  return index < lost_.size() ? std::optional(lost_[index]) : std::nullopt;
+}
+
+void PmixClient::on_event(size_t, pmix_status_t, const pmix_proc_t*, pmix_info_t* info,
+                          size_t count, pmix_info_t*, size_t,
+                          pmix_event_notification_cbfunc_fn_t done, void* data) {
+  PmixClient& self = of_this_process();
+  for (size_t index = 0; index < count; ++index) {
+    const pmix_info_t& item = info[index];
+    if (std::strcmp(item.key, PMIX_EVENT_AFFECTED_PROC) != 0 || item.value.type != PMIX_PROC)
+      continue;
+    const pmix_proc_t& lost = *item.value.data.proc;
+    const auto pe = static_cast<int32_t>(lost.rank);
+    if (std::strcmp(lost.nspace, self.me_.nspace) != 0 || pe < 0 || pe >= self.count_) continue;
+    const std::lock_guard lock(self.mutex_);
+    if (std::find(self.lost_.begin(), self.lost_.end(), pe) == self.lost_.end())
+      self.lost_.push_back(pe);
+  }
+  // The program's MPI may have a handler too, so the event goes on.
+  if (done != nullptr) done(PMIX_SUCCESS, nullptr, 0, nullptr, nullptr, data);
+}
+
+}  // namespace isomem::bootstrap

@@ -1,0 +1,73 @@
+// This process's connection to its launcher's PMIx server.
+#pragma once
+
+#include <isomem/abi/bootstrap.h>
+#include <isomem/plugin/bootstrap/descriptor.hpp>
+
+#include <pmix.h>
+
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <optional>
+
+namespace isomem::bootstrap {
+
+// The result of a call that PMIx's thread completes, perhaps after the caller has given up.
+class Completion {
+ public:
+  // For PMIx's `cbdata`. The callback passes it to complete(), once.
+  void* lend() const { return new std::shared_ptr<State>(state_); }
+  static void complete(pmix_status_t status, void* lent);
+
+  std::optional<pmix_status_t> await(Clock::time_point deadline) const;
+
+ private:
+  struct State {
+    std::mutex mutex;
+    std::condition_variable changed;
+    std::optional<pmix_status_t> status;
+  };
+  std::shared_ptr<State> state_ = std::make_shared<State>();
+};
+
+class PmixClient {
+ public:
+  // Launchers let a process connect only once, so this lasts until it exits.
+  static PmixClient& of_this_process();
+
+  int32_t rank() const { return static_cast<int32_t>(me_.rank); }
+  int32_t count() const { return count_; }
+
+  // A key is never used twice, since PMIx may answer from its cache.
+  std::string next_key() { return "isomem." + std::to_string(keys_used_++); }
+
+  void put(const std::string& key, const void* data, size_t bytes);
+  Completion begin_fence();
+  void get(int32_t pe, const std::string& key, void* data, size_t bytes) const;
+
+  // Succeeds once `pe` has put `key`, fence or no fence.
+  Completion look_for(int32_t pe, const std::string& key) const;
+
+  // The `index`th PE that the launcher has reported lost.
+  std::optional<int32_t> lost_pe(size_t index);
+
+ private:
+  PmixClient();
+  pmix_proc_t process(pmix_rank_t rank) const;
+  static void on_event(size_t, pmix_status_t, const pmix_proc_t*, pmix_info_t* info, size_t count,
+                       pmix_info_t*, size_t, pmix_event_notification_cbfunc_fn_t done, void* data);
+
+  pmix_proc_t me_{};
+  int32_t count_ = 0;
+  uint64_t keys_used_ = 0;
+  pmix_proc_t everyone_{};  // PMIx reads these two while a fence is under way.
+  pmix_info_t collect_{};
+
+  std::mutex mutex_;
+  std::deque<int32_t> lost_;
+};
+
+void check_pmix(pmix_status_t status, const char* call);
+
+}  // namespace isomem::bootstrap

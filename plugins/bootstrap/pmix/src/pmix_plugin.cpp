@@ -1,0 +1,100 @@
+// The bootstrap of a job from a PMIx launcher: Open MPI's mpirun, or srun --mpi=pmix.
+#include "client.hpp"
+
+#include <isomem/plugin/bootstrap/roll_call.hpp>
+#include <isomem/plugin/bootstrap/table.hpp>
+
+#include <atomic>
+
+namespace isomem::bootstrap {
+namespace {
+
+using namespace std::chrono_literals;
+
+class PmixJob final : public isomem_bootstrap {
+ public:
+  explicit PmixJob(const isomem_services& services) : patience_(services) {
+    rank = client_.rank();
+    count = client_.count();
+    const char here = 1;
+    publish(kOpening, &here, sizeof here);
+  }
+
+  void allgather(const void* mine, void* all, size_t bytes) override {
+    const std::string key = publish(kGathering, mine, bytes);
+    for (int32_t pe = 0; pe < count; ++pe) {
+      client_.get(pe, key, static_cast<char*>(all) + pe * bytes, bytes);
+    }
+  }
+
+  void end_job(int status) override {
+    PMIx_Abort(status, ended_the_job(rank, status).c_str(), nullptr, 0);
+  }
+
+  isomem_job_event poll() override {
+    size_t index = losses_given_;
+    const std::optional<int32_t> pe = client_.lost_pe(index);
+    if (!pe || !losses_given_.compare_exchange_strong(index, index + 1)) return {};
+    return {ISOMEM_JOB_EVENT_PEER_LOST, *pe, 0};
+  }
+
+ private:
+  // Returns the key under which every PE's record can now be had.
+  std::string publish(const char* activity, const void* record, size_t bytes) {
+    patience_.begin(activity);
+    std::string key = client_.next_key();
+    client_.put(key, record, bytes);
+    const Completion fence = client_.begin_fence();
+    std::optional<pmix_status_t> status;
+    while (!(status = fence.await(std::min(patience_.deadline(), Clock::now() + 100ms)))) {
+      throw_if_any_is_lost();
+      if (Clock::now() >= patience_.deadline()) call_the_roll(key);
+    }
+    if (*status != PMIX_SUCCESS) throw_if_any_is_lost();
+    check_pmix(*status, "PMIx_Fence");
+    return key;
+  }
+
+  void throw_if_any_is_lost() {
+    const std::optional<int32_t> pe = client_.lost_pe(0);
+    if (pe) throw Failure(ISOMEM_ERROR_PEER_FAILED, went_away(*pe));
+  }
+
+  // The server holds a question about an absent PE unanswered, so all are asked at once.
+  void call_the_roll(const std::string& key) {
+    std::vector<Completion> answers(count);
+    for (int32_t pe = 0; pe < count; ++pe) {
+      if (pe != rank) answers[pe] = client_.look_for(pe, key);
+    }
+    const Clock::time_point deadline = Clock::now() + 1s;
+    check_attendance(patience_, rank, count,
+                     [&](int32_t pe) { return answers[pe].await(deadline) == PMIX_SUCCESS; });
+  }
+
+  Patience patience_;
+  PmixClient& client_ = PmixClient::of_this_process();
+  std::atomic<size_t> losses_given_ = 0;
+};
+
+int detect_pmix(const isomem_services* services) {
+  return plugin::setting(*services, "PMIX_RANK").empty() ? kAbsent : kPmix;
+}
+
+std::unique_ptr<isomem_bootstrap> open_pmix(const isomem_bootstrap_args& args) {
+  if (detect_pmix(args.services) == kAbsent) {
+    throw Failure(ISOMEM_ERROR_INVALID_VALUE,
+                  "no PMIx launcher started this process (PMIX_RANK is unset): use Open MPI's "
+                  "mpirun or srun --mpi=pmix");
+  }
+  return std::make_unique<PmixJob>(*args.services);
+}
+
+}  // namespace
+}  // namespace isomem::bootstrap
+
+const isomem_bootstrap_plugin* isomem_bootstrap_entry() {
+  using namespace isomem::bootstrap;
+  static constexpr isomem_bootstrap_plugin kTable = make_table<open_pmix>(
+      "pmix", "Jobs from a PMIx launcher, such as mpirun or srun", detect_pmix);
+  return &kTable;
+}

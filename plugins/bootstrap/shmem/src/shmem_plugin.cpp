@@ -1,0 +1,71 @@
+// The bootstrap of PEs that are the PEs of an OpenSHMEM host library.
+#include <isomem/plugin/bootstrap/process.hpp>
+#include <isomem/plugin/bootstrap/table.hpp>
+#include <isomem/plugin/bootstrap/watchdog.hpp>
+
+#include <shmem.h>
+
+#include <cstring>
+
+namespace isomem::bootstrap {
+namespace {
+
+// OpenSHMEM 1.5 cannot be asked whether it has started, nor always be started twice. A program
+// that links it is taken to have started it. The library finalizes itself at exit.
+bool start_openshmem() {
+#ifndef OSHMEM_MAJOR_VERSION  // Open MPI's ignores a second call.
+  if (::dlsym(::dlopen(nullptr, RTLD_LAZY), "shmem_init") != nullptr) return true;
+#endif
+  make_library_global(shmem_init);
+  shmem_init();
+  return true;
+}
+
+class ShmemJob final : public isomem_bootstrap {
+ public:
+  explicit ShmemJob(const isomem_services& services) : services_(services) {
+    const Watchdog watchdog(services_, kOpening, kWhom);
+    [[maybe_unused]] static const bool started = start_openshmem();
+    rank = shmem_my_pe();
+    count = shmem_n_pes();
+    shmem_barrier_all();
+  }
+
+  // Nothing stays in the symmetric heap, so the program may finalize OpenSHMEM before close.
+  void allgather(const void* mine, void* all, size_t bytes) override {
+    const Watchdog watchdog(services_, kGathering, kWhom);
+    void* record = shmem_malloc(bytes);
+    if (record == nullptr) {
+      throw Failure(ISOMEM_ERROR_OUT_OF_MEMORY, "shmem_malloc of " + std::to_string(bytes) +
+                                                    " bytes failed; raise SHMEM_SYMMETRIC_SIZE");
+    }
+    std::memcpy(record, mine, bytes);
+    shmem_barrier_all();
+    for (int32_t step = 0; step < count; ++step) {
+      const int32_t pe = (rank + step) % count;  // So that not all ask the same PE at once.
+      shmem_getmem_nbi(static_cast<char*>(all) + pe * bytes, record, bytes, pe);
+    }
+    shmem_quiet();
+    shmem_free(record);  // It begins with a barrier.
+  }
+
+  void end_job(int status) override { shmem_global_exit(status); }
+
+ private:
+  static constexpr const char* kWhom = "other PEs (OpenSHMEM does not say which)";
+  const isomem_services& services_;
+};
+
+std::unique_ptr<isomem_bootstrap> open_shmem(const isomem_bootstrap_args& args) {
+  return std::make_unique<ShmemJob>(*args.services);
+}
+
+}  // namespace
+}  // namespace isomem::bootstrap
+
+const isomem_bootstrap_plugin* isomem_bootstrap_entry() {
+  using namespace isomem::bootstrap;
+  static constexpr isomem_bootstrap_plugin kTable =
+      make_table<open_shmem>("shmem", "The PEs of an OpenSHMEM host library", never_detected);
+  return &kTable;
+}

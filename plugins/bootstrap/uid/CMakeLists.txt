@@ -1,0 +1,13 @@
+cmake_minimum_required(VERSION 3.24)
+project(isomem_bootstrap_uid VERSION 1.0.0 LANGUAGES C CXX)
+include(../../../cmake/Isomem.cmake)
+isomem_require(interfaces)
+find_package(Threads REQUIRED)
+find_package(Boost 1.74 REQUIRED CONFIG)
+
+isomem_add_plugin(bootstrap uid
+  SOURCES src/call.cpp src/network.cpp src/reception.cpp src/rendezvous.cpp src/uid_plugin.cpp
+  LIBRARIES Boost::headers Threads::Threads)
+target_compile_definitions(isomem_bootstrap_uid_objects PRIVATE BOOST_ASIO_NO_DEPRECATED)
+# It spends its time in system calls, and this shortens its build.
+target_compile_options(isomem_bootstrap_uid_objects PRIVATE $<$<CONFIG:Release>:-O1>)

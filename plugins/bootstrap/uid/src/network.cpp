@@ -1,0 +1,129 @@
+#include "network.hpp"
+
+#include <isomem/plugin/bootstrap/words.hpp>
+#include <isomem/plugin/interfaces.hpp>
+
+#include <boost/asio/io_context.hpp>
+
+#include <netinet/tcp.h>
+
+namespace isomem::bootstrap {
+namespace {
+
+constexpr const char* kInterfaceSetting = "NVSHMEM_BOOTSTRAP_UID_SOCK_IFNAME";
+constexpr const char* kFamilySetting = "NVSHMEM_BOOTSTRAP_UID_SOCK_FAMILY";
+constexpr const char* kSessionSetting = "NVSHMEM_BOOTSTRAP_UID_SESSION_ID";
+
+Address to_address(const Tcp::endpoint& endpoint) {
+  const asio::ip::address ip = endpoint.address();
+  if (ip.is_v6()) return {ip.to_v6().to_bytes(), endpoint.port(), 6};
+  const auto bytes = ip.to_v4().to_bytes();
+  return {{bytes[0], bytes[1], bytes[2], bytes[3]}, endpoint.port(), 4};
+}
+
+Address to_address(const sockaddr_storage& storage) {
+  Tcp::endpoint endpoint;
+  std::memcpy(endpoint.data(), &storage, endpoint.capacity());
+  return to_address(endpoint);
+}
+
+// The uid bootstrap's own setting, or else the one for all of Isomem's sockets.
+std::string socket_setting(const isomem_services& services, const char* own, const char* common) {
+  return plugin::setting(services, own, plugin::setting(services, common).c_str());
+}
+
+bool family_allows(const isomem_services& services, const Address& address) {
+  const std::string family = socket_setting(services, kFamilySetting, "NVSHMEM_SOCKET_FAMILY");
+  return family.empty() || family == (address.version == 4 ? "af_inet" : "af_inet6");
+}
+
+}  // namespace
+
+Tcp::endpoint to_endpoint(const Address& address) {
+  const auto& ip = address.ip;
+  if (address.version == 6) return {asio::ip::address_v6(ip), address.port};
+  return {asio::ip::address_v4({ip[0], ip[1], ip[2], ip[3]}), address.port};
+}
+
+std::string to_text(const Address& address) {
+  const std::string ip = to_endpoint(address).address().to_string();
+  return (address.version == 6 ? "[" + ip + "]" : ip) + ":" + std::to_string(address.port);
+}
+
+Address local_address(int socket) {
+  sockaddr_storage storage{};
+  socklen_t size = sizeof storage;
+  checked(::getsockname(socket, reinterpret_cast<sockaddr*>(&storage), &size), "getsockname");
+  return to_address(storage);
+}
+
+Address choose_address(const isomem_services& services) {
+  const std::string filter = socket_setting(services, kInterfaceSetting, "NVSHMEM_SOCKET_IFNAME");
+  std::vector<plugin::IpInterface> interfaces = plugin::ip_interfaces();
+  std::string listing;
+  for (const plugin::IpInterface& each : interfaces) {
+    listing += " " + each.name + (each.address.ss_family == AF_INET ? "/AF_INET" : "/AF_INET6");
+  }
+  std::erase_if(interfaces, [&](const plugin::IpInterface& each) {
+    return !plugin::interface_matches(each.name, filter) ||
+           !family_allows(services, to_address(each.address));
+  });
+  if (interfaces.empty()) {
+    throw Failure(ISOMEM_ERROR_NETWORK, "no network interface fits " +
+                                            (kInterfaceSetting + ("=" + filter)) + " and " +
+                                            kFamilySetting + "; this host has:" + listing);
+  }
+  return to_address(
+      std::ranges::max_element(interfaces, {}, &plugin::IpInterface::remoteness)->address);
+}
+
+std::optional<Address> fixed_address(const isomem_services& services) {
+  const std::string text = plugin::setting(services, kSessionSetting);
+  if (text.empty()) return std::nullopt;
+  const auto unusable = [&](const std::string& why) {
+    return Failure(ISOMEM_ERROR_INVALID_VALUE, kSessionSetting + ("=" + text) + ": " + why);
+  };
+
+  const size_t colon = text.rfind(':');
+  std::string host = text.substr(0, colon);
+  const bool bracketed = host.starts_with('[') && host.ends_with(']');
+  if (bracketed) host = host.substr(1, host.size() - 2);
+  const uint16_t port = parse_number<uint16_t>(text.substr(colon + 1)).value_or(0);
+  if (colon == std::string::npos || host.empty() || port == 0 ||
+      (!bracketed && host.find(':') != std::string::npos)) {
+    throw unusable("write HOST:PORT or [IPV6]:PORT, with a port from 1 to 65535");
+  }
+
+  asio::io_context context;
+  boost::system::error_code error;
+  const auto found = Tcp::resolver(context).resolve(host, std::to_string(port),
+                                                    Tcp::resolver::numeric_service, error);
+  if (error) throw unusable(error.message());
+  std::optional<Address> best;  // IPv4 if there is a choice, so that all hosts choose alike.
+  for (const auto& entry : found) {
+    const Address address = to_address(entry.endpoint());
+    if (!bracketed && !family_allows(services, address)) continue;
+    if (!best || address.version < best->version) best = address;
+  }
+  if (!best) throw unusable("it has no address that fits " + std::string(kFamilySetting));
+  return best;
+}
+
+Descriptor open_socket(const Address& address) {
+  const int family = address.version == 6 ? AF_INET6 : AF_INET;
+  return Descriptor(
+      checked(::socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), "socket"));
+}
+
+void tune_connection(int socket) {
+  const auto set = [socket](int level, int option, int value) {
+    ::setsockopt(socket, level, option, &value, sizeof value);
+  };
+  set(IPPROTO_TCP, TCP_NODELAY, 1);
+  set(SOL_SOCKET, SO_KEEPALIVE, 1);
+  set(IPPROTO_TCP, TCP_KEEPIDLE, 10);
+  set(IPPROTO_TCP, TCP_KEEPINTVL, 5);
+  set(IPPROTO_TCP, TCP_USER_TIMEOUT, 25'000);
+}
+
+}  // namespace isomem::bootstrap
