@@ -78,7 +78,13 @@ void Pe::start_host_state(bool oversubscribed) {
             .spins_before_yield = oversubscribed ? 1 : kSpinsWithOwnCore};
   hooks_.waiting = [](void* context, const isomem_report* report) {
     auto& self = *static_cast<Pe*>(context);
-    self.monitor_.post_wait(Wait(*report, false, &self.host_state_));
+    // Components' own waits have no name that the program would know.
+    isomem_report named = *report;
+    if (std::strchr(named.call, '_') == nullptr) {
+      std::snprintf(named.call, sizeof named.call, "%s",
+                    __atomic_load_n(self.monitor_.last_call(), __ATOMIC_RELAXED));
+    }
+    self.monitor_.post_wait(Wait(named, false, &self.host_state_));
   };
   host_state_ = {.abi_version = ISOMEM_ABI_VERSION,
                  .flags = support::flag_setting(services_, "NVSHMEM_CHECK")

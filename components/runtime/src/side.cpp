@@ -9,12 +9,9 @@ isomem_heap_config sized_pool(isomem_heap_config pool, uint64_t max_teams) {
   constexpr uint64_t kStepBytes = 2 << 20;
   constexpr uint64_t kBytesPerTeam = 8 << 20;
   constexpr uint64_t kLeastTeams = 256;
-  // A pool that cannot grow takes all its memory at once, so it is kept small.
-  constexpr uint64_t kFixedBytes = 32 << 20;
   pool.pool = 1;
   pool.growth_bytes = kStepBytes;
-  pool.max_bytes =
-      pool.fixed_size != 0 ? kFixedBytes : kBytesPerTeam * std::max(max_teams, kLeastTeams);
+  pool.max_bytes = kBytesPerTeam * std::max(max_teams, kLeastTeams);
   return pool;
 }
 

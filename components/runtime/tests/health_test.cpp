@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <isomem/testing/thread_job.hpp>
 
 #include "allocations.hpp"

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <isomem/testing/thread_job.hpp>
 #include <random>
 

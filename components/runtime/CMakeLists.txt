@@ -1,0 +1,56 @@
+cmake_minimum_required(VERSION 3.24)
+project(isomem_runtime VERSION 1.0.0 LANGUAGES C CXX)
+include(../../cmake/Isomem.cmake)
+isomem_require(interfaces components/core components/heap components/proxy components/team)
+find_package(Boost REQUIRED)
+
+set(gpu_source src/gpu_absent.cpp)
+if(ISOMEM_WITH_CUDA)
+  set(gpu_source src/gpu_cuda.cpp)
+endif()
+
+isomem_add_component(runtime
+  SOURCES
+    # Settings, the log and plugins.
+    src/hmac.cpp
+    src/inventory.cpp
+    src/log.cpp
+    src/plugin_files.cpp
+    src/plugin_loader.cpp
+    src/services.cpp
+    src/settings.cpp
+    src/settings_parse.cpp
+    src/settings_table.cpp
+    # Making a PE.
+    src/allocations.cpp
+    src/bootstrap.cpp
+    ${gpu_source}
+    src/host.cpp
+    src/membership.cpp
+    src/pe.cpp
+    src/processor.cpp
+    src/runtime.cpp
+    src/runtime_interface.cpp
+    src/side.cpp
+    src/topology.cpp
+    # Stalls and dead peers.
+    src/health.cpp
+    src/inspection.cpp
+    src/links.cpp
+    src/local_link.cpp
+    src/monitor.cpp
+    src/process_watch.cpp
+    src/remote_link.cpp
+    src/roll.cpp
+    src/stall_report.cpp
+    src/stalls.cpp
+    src/waits.cpp
+  LIBRARIES isomem::support isomem::heap isomem::proxy isomem::team Boost::headers)
+
+if(ISOMEM_BUILD_TESTS)
+  isomem_add_test_program(runtime_test
+    SOURCES tests/health_test.cpp tests/topology_test.cpp
+    LIBRARIES isomem_runtime_objects isomem::testing)
+  isomem_add_test(runtime COMMAND runtime_test LABELS asan tsan)
+  add_subdirectory(tests/settings)
+endif()
