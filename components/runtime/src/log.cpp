@@ -24,6 +24,7 @@ int log_level_named(std::string_view name) {
 std::string own_subsystem_name(const std::string& name) {
   if (name == "mem") return "heap";
   if (name == "coll") return "team";
+  if (name == "topo") return "topology";
   return name;
 }
 

@@ -1,0 +1,37 @@
+cmake_minimum_required(VERSION 3.24)
+project(isomem_shmem_info VERSION 1.0.0 LANGUAGES C CXX)
+include(../../cmake/Isomem.cmake)
+isomem_require(components/core components/heap components/team components/proxy components/runtime)
+set(Boost_USE_STATIC_LIBS ON)
+find_package(Boost 1.74 CONFIG REQUIRED COMPONENTS program_options)
+
+set(toolkit none)
+set(architectures none)
+if(ISOMEM_WITH_CUDA)
+  set(toolkit ${CUDAToolkit_VERSION})
+  set(architectures ${ISOMEM_CUDA_ARCHITECTURES})
+  if(CMAKE_CUDA_COMPILER_LOADED)
+    set(architectures ${CMAKE_CUDA_ARCHITECTURES}) # Without those that the toolkit lacks.
+  endif()
+  list(JOIN architectures " " architectures)
+endif()
+set(sanitizers none)
+if(ISOMEM_SANITIZE)
+  set(sanitizers ${ISOMEM_SANITIZE})
+endif()
+configure_file(src/build_options.hpp.in build_options.hpp @ONLY)
+
+isomem_add_tool(shmem-info
+  SOURCES src/escape.cpp src/gpus.cpp src/main.cpp src/print_json.cpp src/print_markdown.cpp
+    src/print_text.cpp src/report.cpp
+  LIBRARIES isomem::runtime isomem::heap isomem::team isomem::proxy isomem::support
+    Boost::program_options)
+target_include_directories(shmem-info PRIVATE src ${CMAKE_CURRENT_BINARY_DIR})
+target_compile_definitions(shmem-info PRIVATE ISOMEM_BUILD_TYPE="$<CONFIG>")
+# Nothing here is worth the optimiser's time.
+target_compile_options(shmem-info PRIVATE -O0)
+install(FILES shmem-info.1 DESTINATION share/man/man1 COMPONENT tools)
+
+if(ISOMEM_BUILD_TESTS)
+  add_subdirectory(tests)
+endif()
