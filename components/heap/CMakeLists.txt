@@ -15,3 +15,7 @@ isomem_add_component(heap
     src/dynamic_heap.cpp src/interface.cpp src/mailbox.cpp src/memfd_backing.cpp
     src/memory_limits.cpp src/pool_heap.cpp src/step.cpp src/symmetric_heap.cpp ${gpu_backings}
   LIBRARIES isomem::support)
+
+if(ISOMEM_BUILD_TESTS)
+  add_subdirectory(tests)
+endif()

@@ -68,9 +68,15 @@ void SlottedAddressSpace::reserve_from(size_t first_candidate) {
   reservation_.reset();
   for (size_t index = first_candidate; index < kCandidateBases.size(); ++index) {
     if (own_offset() >= kCandidateBases[index]) continue;
-    first_slot_ = reinterpret_cast<char*>(kCandidateBases[index] - own_offset());
-    reservation_ = backing_.reserve(first_slot_, total_bytes());
-    if (reservation_ != nullptr && reservation_->address() == first_slot_) return;
+    // Whole gibibytes, so that a driver that rounds the range has no need to move it.
+    const uint64_t first_slot = kCandidateBases[index] - own_offset();
+    const uint64_t margin = first_slot % kGiB;
+    auto* const start = reinterpret_cast<char*>(first_slot - margin);
+    reservation_ = backing_.reserve(start, round_up(margin + total_bytes(), kGiB));
+    if (reservation_ != nullptr && reservation_->address() == start) {
+      first_slot_ = start + margin;
+      return;
+    }
     reservation_.reset();
   }
   reserve_anywhere();

@@ -31,6 +31,8 @@ class OwnMemory : public Mapping {
  public:
   virtual Descriptor export_descriptor() const { return {}; }
   virtual Ticket export_ticket() const { return {}; }
+  // Peers may use it from now on, so its contents must last for as long as any of them maps it.
+  virtual void keep_for_peers() {}
 };
 
 struct Placement {

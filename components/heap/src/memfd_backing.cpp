@@ -53,6 +53,7 @@ class FileMemory final : public OwnMemory {
   FileMemory(const Placement& place, const Descriptor& file)
       : place_(place), file_(file), mapping_(place, file) {}
   ~FileMemory() override {
+    if (kept_) return;
     fallocate(file_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
               static_cast<off_t>(place_.offset), static_cast<off_t>(place_.bytes));
   }
@@ -74,6 +75,8 @@ class FileMemory final : public OwnMemory {
 
   char* address() const override { return place_.address; }
 
+  void keep_for_peers() override { kept_ = true; }
+
   Descriptor export_descriptor() const override {
     Descriptor copy(fcntl(file_.get(), F_DUPFD_CLOEXEC, 0));
     if (!copy.is_open()) throw support::system_error("cannot share the heap");
@@ -84,6 +87,7 @@ class FileMemory final : public OwnMemory {
   Placement place_;
   const Descriptor& file_;
   FileMapping mapping_;
+  bool kept_ = false;
 };
 
 }  // namespace

@@ -22,7 +22,7 @@ class Registered : public Kind {
   char* address() const override { return inner_->address(); }
 
  protected:
-  const Kind& inner() const { return *inner_; }
+  Kind& inner() const { return *inner_; }
 
  private:
   const Gpu& gpu_;
@@ -33,6 +33,7 @@ class RegisteredMemory final : public Registered<OwnMemory> {
  public:
   using Registered::Registered;
   Descriptor export_descriptor() const override { return inner().export_descriptor(); }
+  void keep_for_peers() override { inner().keep_for_peers(); }
 };
 
 class RegisteredBacking final : public MemfdBacking {

@@ -129,6 +129,7 @@ void Step::attach(const isomem_group& group) {
     support::check(heap_.config.attach, heap_.config.observer, &group, &mine);
   }
   const std::lock_guard lock(mutex_);
+  own_->keep_for_peers();
   shared_with_.insert(group.pes, group.pes + group.count);
 }
 

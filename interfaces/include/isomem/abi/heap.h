@@ -20,7 +20,7 @@ typedef struct isomem_heap_config {
   size_t size;
   const isomem_job* job;
   int32_t memory;         /* ISOMEM_MEMORY_* */
-  int32_t fixed_size;     /* Commit `max_bytes` at once; on a GPU, without CUDA VMM. */
+  int32_t fixed_size;     /* On a GPU, no CUDA VMM. Unless a pool, commit `max_bytes` at once. */
   uint64_t max_bytes;     /* The address range of one PE. */
   uint64_t growth_bytes;  /* The least step; zero for steps that suit the request. */
   int32_t pool;           /* No allocator: ranges are backed by isomem_heap_commit. */
@@ -60,7 +60,8 @@ ISOMEM_EXPORT void isomem_heap_destroy(isomem_heap* heap);
 
 ISOMEM_EXPORT void isomem_heap_get_layout(const isomem_heap* heap, isomem_heap_layout* layout);
 
-/* Where this process sees `pe`'s byte at `offset`, or null if that PE is not mapped. */
+/* Where this process sees `pe`'s byte at `offset`, or null if that PE is not mapped.
+ * From any thread. A fixed-size pool on a GPU has addresses only for what has been committed. */
 ISOMEM_EXPORT void* isomem_heap_address(const isomem_heap* heap, uint64_t offset, int32_t pe);
 
 /* All PEs make these calls with equal arguments in one order, and get equal results. They talk,
@@ -79,8 +80,10 @@ ISOMEM_EXPORT isomem_status isomem_heap_find(const isomem_heap* heap, const void
                                              void** block, uint64_t* bytes, isomem_error* error);
 
 /* For a pool; collective over `group`, any subset of the job. Afterwards the range is backed on
- * every member and mapped by the members of its domain. Its contents are unspecified. The range
- * lies within one step of `growth_bytes`, which is contiguous. Members get one status. */
+ * every member and mapped by the members of its domain. It lies within one step of
+ * `growth_bytes` (a multiple or a divisor of 2 MiB), which is contiguous. A new step's contents are
+ * unspecified, and later commits leave them alone. Members get one status. Threads may call this
+ * at once for different groups. */
 ISOMEM_EXPORT isomem_status isomem_heap_commit(isomem_heap* heap, const isomem_group* group,
                                                uint64_t offset, uint64_t bytes,
                                                isomem_error* error);
