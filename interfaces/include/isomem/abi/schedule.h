@@ -3,26 +3,32 @@
  *
  * A call is one or more rounds of one schedule. No member ends a round before all have begun it,
  * so two areas of scratch, used in turn, are enough. A scheduled team's scratch holds its counters
- * (`handshakes` counts the rounds), one 64-bit flag a member, and those two areas. Only member r
- * writes flag r: it stores round * ISOMEM_STAGES + stage, which never falls. */
+ * (`handshakes` counts the rounds), a word for a root's note, a 64-bit flag for each member, and
+ * those two areas. Only member r writes flag r: it stores round * ISOMEM_STAGES + stage, which
+ * never falls. */
 #ifndef ISOMEM_ABI_SCHEDULE_H
 #define ISOMEM_ABI_SCHEDULE_H
 
 #include <isomem/abi/base.h>
 
 enum {
-  ISOMEM_STEP_SIGNAL = 1,  /* Tells the peer of `stage`, after all that was put to it. */
-  ISOMEM_STEP_WAIT = 2,    /* Until the peer has signalled `stage`. */
-  ISOMEM_STEP_PUT = 3,     /* Own `from` to the peer's `to`. */
-  ISOMEM_STEP_GET = 4,     /* The peer's `from` to own `to`; over the network, done by a QUIET. */
-  ISOMEM_STEP_COMBINE = 5, /* Reduces the peer's `from` into own `to`. An unmapped peer's data
-                              passes through the round's area, which must hold nothing else. */
-  ISOMEM_STEP_FLUSH = 6,   /* As the requests of these names. */
-  ISOMEM_STEP_QUIET = 7
+  ISOMEM_STEP_SIGNAL = 1, /* Tells the peer of `stage`, after all that was put to it. */
+  ISOMEM_STEP_WAIT = 2,   /* Until the peer has signalled `stage`. */
+  ISOMEM_STEP_PUT = 3,    /* Own `from` to the peer's `to`. */
+  ISOMEM_STEP_GET = 4,    /* The peer's `from` to own `to`; over the network, done by a QUIET. */
+  ISOMEM_STEP_FLUSH = 5,  /* As the requests of these names. */
+  ISOMEM_STEP_QUIET = 6,
+  ISOMEM_STEP_REDUCE = 7, /* Own `to` becomes the reduction of every repeat's `from`, in order. */
+  /* Likewise, starting from what `to` holds. A single peer may be unmapped: its data then passes
+   * through the round's area, which must hold nothing else. */
+  ISOMEM_STEP_COMBINE = 8
 };
 
 enum { ISOMEM_BUFFER_SOURCE = 0, ISOMEM_BUFFER_DEST = 1, ISOMEM_BUFFER_SCRATCH = 2 };
 enum { ISOMEM_STAGES = 256, ISOMEM_PEER_ROOT = -1 };
+
+/* A cause, as in report.h. Its values: the bytes of an element, the most that a round can carry. */
+enum { ISOMEM_CAUSE_ELEMENT_TOO_LARGE = 32 };
 
 typedef struct isomem_step {
   uint8_t kind;
@@ -55,7 +61,7 @@ typedef struct isomem_schedule {
 typedef struct isomem_plan {
   uint64_t staged_bytes;  /* The largest block for which `staged` is chosen. */
   isomem_schedule staged; /* Through scratch: a member touches only its own buffers. */
-  isomem_schedule direct; /* Between the members' buffers, which must be symmetric. */
+  isomem_schedule direct; /* Between the members' buffers. */
 } isomem_plan;
 
 enum {
@@ -64,6 +70,8 @@ enum {
   ISOMEM_PLAN_REDUCESCATTER = 2, /* Has no staged schedule. */
   ISOMEM_PLAN_FCOLLECT = 3,
   ISOMEM_PLAN_ALLTOALL = 4, /* Staged at any size when strided or in place. */
+  /* Only the root knows its buffer, so before the direct schedule of these two it sends the
+   * buffer's place in the heap, by a staged broadcast. */
   ISOMEM_PLAN_GATHER = 5,
   ISOMEM_PLAN_SCATTER = 6,
   ISOMEM_PLAN_COUNT = 7

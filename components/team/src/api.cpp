@@ -1,0 +1,80 @@
+// The C boundary.
+#include <isomem/abi/team.h>
+
+#include <isomem/support/error.hpp>
+#include <tuple>
+
+#include "teams.hpp"
+
+struct isomem_teams : isomem::team::Teams {
+  using Teams::Teams;
+};
+
+namespace {
+
+using isomem::support::to_status;
+
+isomem_team_options options_or_defaults(const isomem_team_options* options) {
+  if (options == nullptr) return {sizeof(isomem_team_options)};
+  return {sizeof(isomem_team_options), options->num_contexts, options->unique_id};
+}
+
+}  // namespace
+
+const char* isomem_team_version() { return ISOMEM_PROJECT_VERSION; }
+
+isomem_status isomem_teams_create(const isomem_teams_config* config, isomem_teams** out,
+                                  isomem_error* error) {
+  *out = nullptr;
+  return to_status(error, [&] { *out = std::make_unique<isomem_teams>(*config).release(); });
+}
+
+void isomem_teams_destroy(isomem_teams* teams) { delete teams; }
+
+isomem_status isomem_teams_split_strided(isomem_teams* teams, int32_t parent, int32_t start,
+                                         int32_t stride, int32_t count,
+                                         const isomem_team_options* options, int32_t* out,
+                                         isomem_error* error) {
+  *out = ISOMEM_TEAM_INVALID;
+  return to_status(error, [&] {
+    *out = teams->split_strided(parent, {start, stride, count}, options_or_defaults(options));
+  });
+}
+
+isomem_status isomem_teams_split_2d(isomem_teams* teams, int32_t parent, int32_t x_range,
+                                    const isomem_team_options* x_options,
+                                    const isomem_team_options* y_options, int32_t* x_out,
+                                    int32_t* y_out, isomem_error* error) {
+  *x_out = *y_out = ISOMEM_TEAM_INVALID;
+  return to_status(error, [&] {
+    std::tie(*x_out, *y_out) = teams->split_2d(parent, x_range, options_or_defaults(x_options),
+                                               options_or_defaults(y_options));
+  });
+}
+
+uint64_t isomem_teams_make_unique_id(isomem_teams* teams) { return teams->make_unique_id(); }
+
+isomem_status isomem_teams_join(isomem_teams* teams, const isomem_team_options* options,
+                                int32_t count, int32_t rank, int32_t* out, isomem_error* error) {
+  *out = ISOMEM_TEAM_INVALID;
+  return to_status(error, [&] { *out = teams->join(options_or_defaults(options), count, rank); });
+}
+
+isomem_status isomem_teams_release(isomem_teams* teams, int32_t team, isomem_error* error) {
+  return to_status(error, [&] { teams->release(team); });
+}
+
+isomem_status isomem_teams_get_options(const isomem_teams* teams, int32_t team,
+                                       isomem_team_options* out, isomem_error* error) {
+  return to_status(error, [&] { *out = teams->at(team).options; });
+}
+
+const isomem_group* isomem_teams_group(const isomem_teams* teams, int32_t team) {
+  const isomem::team::Team* found = teams->find(team);
+  return found != nullptr ? &found->group : nullptr;
+}
+
+const isomem_team_state* isomem_teams_device_view(const isomem_teams* teams, int32_t team) {
+  const isomem::team::Team* found = teams->find(team);
+  return found != nullptr && found->device_view.size != 0 ? &found->device_view : nullptr;
+}

@@ -1,0 +1,15 @@
+// The library's own collectives on a team, run by the CPU on private memory.
+#pragma once
+
+#include <isomem/abi/state.h>
+
+namespace isomem::team {
+
+// Orders memory as a sync does, even for records of no bytes.
+void host_allgather(const isomem_state& state, int32_t handle, const void* mine, void* all,
+                    size_t bytes);
+
+// Once this returns, no member reads or writes this PE's scratch for the team.
+void drain(const isomem_state& state, int32_t handle);
+
+}  // namespace isomem::team

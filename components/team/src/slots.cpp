@@ -1,0 +1,39 @@
+#include "slots.hpp"
+
+namespace isomem::team {
+
+Slots::Claim::Claim(Slots& slots) : slots_(slots) {
+  const std::lock_guard lock(slots_.mutex_);
+  within_quota_ = slots_.claims_ < slots_.quota_;
+  if (within_quota_) ++slots_.claims_;
+}
+
+Slots::Claim::~Claim() {
+  const std::lock_guard lock(slots_.mutex_);
+  if (slot_ != kNone) slots_.states_[slot_] = State::kFree;
+  if (within_quota_) --slots_.claims_;
+}
+
+bool Slots::Claim::propose(int32_t lowest) {
+  const std::lock_guard lock(slots_.mutex_);
+  std::vector<State>& states = slots_.states_;
+  if (slot_ != kNone) states[slot_] = State::kFree;
+  slot_ = kNone;
+  bool contended = false;
+  for (int32_t slot = lowest; slot < static_cast<int32_t>(states.size()); ++slot) {
+    if (states[slot] == State::kFree) {
+      states[slot] = State::kProposed;
+      slot_ = slot;
+      break;
+    }
+    contended = contended || states[slot] == State::kProposed;
+  }
+  return contended;
+}
+
+void Slots::Claim::settle() {
+  const std::lock_guard lock(slots_.mutex_);
+  slots_.states_[slot_] = State::kTaken;
+}
+
+}  // namespace isomem::team

@@ -1,0 +1,69 @@
+// One PE's teams: how they are made, found and released.
+#pragma once
+
+#include <isomem/abi/team.h>
+
+#include <atomic>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "mailboxes.hpp"
+#include "ranks.hpp"
+#include "side.hpp"
+#include "slots.hpp"
+
+namespace isomem::team {
+
+struct Team {
+  const isomem_state* host_state;
+  int32_t handle;
+  std::vector<int32_t> pes;
+  isomem_team_options options;
+  std::unique_ptr<Slots::Claim> claim;  // Null for a built-in team.
+  std::vector<Seat> seats;              // By side.
+  isomem_group group;
+  isomem_team_state device_view;
+};
+
+// Threads may work on different teams at once.
+class Teams {
+ public:
+  explicit Teams(const isomem_teams_config& config);
+
+  int32_t split_strided(int32_t parent, Progression ranks, const isomem_team_options& options);
+  std::pair<int32_t, int32_t> split_2d(int32_t parent, int32_t x_range,
+                                       const isomem_team_options& x_options,
+                                       const isomem_team_options& y_options);
+  uint64_t make_unique_id();
+  int32_t join(const isomem_team_options& options, int32_t count, int32_t rank);
+  void release(int32_t handle);
+
+  const Team* find(int32_t handle) const;
+  // Throws for a handle that `find` does not know.
+  const Team& at(int32_t handle) const;
+
+ private:
+  void open(const isomem_teams_config& config);
+  void make_built_in_teams(const isomem_teams_config& config);
+
+  // Collective over `makers`, who may make several disjoint teams at once. `pes` is this PE's, or
+  // empty if it is in none. `salt` tells the call from others under way on other threads.
+  int32_t make(const isomem_group& makers, uint64_t salt, const std::vector<int32_t>& pes,
+               const isomem_team_options& options);
+  int32_t make(const Team& parent, Progression ranks, const isomem_team_options& options);
+  int32_t agree_on_slot(const isomem_group& makers, uint64_t salt, Slots::Claim* claim);
+
+  Team& install(int32_t handle, const std::vector<int32_t>& pes,
+                const isomem_team_options& options);
+  void remove(int32_t handle);
+
+  const isomem_state& host_state_;
+  std::vector<std::unique_ptr<Side>> sides_;  // The host's, then the GPU's if there is one.
+  std::optional<Slots> slots_;
+  std::optional<Mailboxes> mailboxes_;
+  std::vector<std::unique_ptr<Team>> teams_;  // By handle.
+  std::atomic<uint64_t> ids_made_ = 0;
+};
+
+}  // namespace isomem::team
