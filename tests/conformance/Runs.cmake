@@ -1,0 +1,103 @@
+# The jobs that the conformance programs run in.
+
+# conformance_run(NAME PROGRAM PES [NODES N] [FILTER PATTERN] [STATUS N] [ARGUMENTS ...]
+#                 [SETTINGS A=B ...] [LABELS ...]). STATUS is the job's exit status, if not zero.
+function(conformance_run name program pes)
+  cmake_parse_arguments(PARSE_ARGV 3 arg "" "NODES;FILTER;STATUS" "ARGUMENTS;SETTINGS;LABELS")
+  set(command $<TARGET_FILE:shmem-run> -n ${pes})
+  if(arg_NODES)
+    list(APPEND command --nodes ${arg_NODES})
+  endif()
+  list(APPEND command $<TARGET_FILE:conformance_${program}> ${arg_ARGUMENTS})
+  if(arg_FILTER)
+    list(APPEND command --gtest_filter=${arg_FILTER})
+  endif()
+  if(arg_STATUS)
+    list(PREPEND command ${CMAKE_CURRENT_SOURCE_DIR}/programs/expect-status ${arg_STATUS})
+  endif()
+  if(program MATCHES "gpu$")
+    list(APPEND arg_LABELS gpu)
+  endif()
+  isomem_add_test(conformance.${name} COMMAND ${command} LABELS ${arg_LABELS} TIMEOUT 900
+    ENVIRONMENT NVSHMEM_TIMEOUT=120 ${arg_SETTINGS})
+endfunction()
+
+set(collectives "Collectives.*:EveryName.DataCollectives:EveryName.Reductions:Errors.*:Model.*")
+set(large_job "Teams.BuiltIn:Teams.TwoDimensions:Heap.Pointers*:Rma.EveryTarget*:Atomics.Contended*")
+string(APPEND large_job ":EveryName.OrderingAndQueries:Collectives.IgnoredBuffers*")
+string(APPEND large_job ":Collectives.InPlace")
+
+foreach(pes 1 2 8)
+  conformance_run(host.${pes} host ${pes})
+endforeach()
+conformance_run(host.3 host 3 LABELS asan)
+conformance_run(host.5 host 5 SETTINGS NVSHMEM_CHECK=1)
+foreach(pes 2 3 8)
+  conformance_run(host.full.${pes} host ${pes} FILTER Full* LABELS full)
+endforeach()
+conformance_run(host.64_on_8_nodes host 64 NODES 8 FILTER ${large_job})
+
+foreach(algorithm packed direct scheduled)
+  set(forced NVSHMEM_COLLECTIVE_ALGORITHM=${algorithm})
+  conformance_run(host.${algorithm}.5 host 5 FILTER ${collectives} SETTINGS ${forced})
+  foreach(pes 1 2 3 8)
+    conformance_run(host.${algorithm}.${pes} host ${pes} FILTER ${collectives} SETTINGS ${forced}
+      LABELS full)
+  endforeach()
+  if(ISOMEM_WITH_CUDA)
+    conformance_run(gpu.${algorithm}.3 gpu 3 FILTER ${collectives} SETTINGS ${forced})
+    foreach(pes 1 2 5 8)
+      conformance_run(gpu.${algorithm}.${pes} gpu ${pes} FILTER ${collectives} SETTINGS ${forced}
+        LABELS full)
+    endforeach()
+  endif()
+endforeach()
+
+set(tcp NVSHMEM_REMOTE_TRANSPORT=tcp)
+set(chaos NVSHMEM_REMOTE_TRANSPORT=${ISOMEM_OUTPUT_DIR}/tests/plugins/isomem_transport_chaos.so)
+set(ucx NVSHMEM_REMOTE_TRANSPORT=ucx UCX_TLS=tcp UCX_NET_DEVICES=lo)
+set(libfabric NVSHMEM_REMOTE_TRANSPORT=libfabric NVSHMEM_LIBFABRIC_PROVIDER=tcp)
+foreach(route tcp chaos ucx libfabric)
+  if(NOT TARGET isomem_transport_${route})
+    continue()
+  endif()
+  conformance_run(host.${route}.unmapped host 2 SETTINGS ${${route}} NVSHMEM_DISABLE_P2P=1)
+  conformance_run(host.${route}.two_nodes host 3 NODES 2 SETTINGS ${${route}})
+  conformance_run(host.${route}.unmapped.5 host 5 SETTINGS ${${route}} NVSHMEM_DISABLE_P2P=1
+    LABELS full)
+  conformance_run(host.${route}.three_nodes host 8 NODES 3 SETTINGS ${${route}} LABELS full)
+endforeach()
+conformance_run(host.tcp.full host 4 NODES 2 FILTER Full* SETTINGS ${tcp} LABELS full)
+
+set(sides host)
+if(ISOMEM_WITH_CUDA)
+  list(APPEND sides gpu)
+  foreach(pes 1 2 3 8)
+    conformance_run(gpu.${pes} gpu ${pes})
+  endforeach()
+  conformance_run(gpu.5 gpu 5 SETTINGS NVSHMEM_CHECK=1)
+  conformance_run(gpu.sysmem gpu 3 SETTINGS NVSHMEM_HEAP_KIND=SYSMEM)
+  conformance_run(gpu.fixed_heap gpu 2 SETTINGS NVSHMEM_DISABLE_CUDA_VMM=1)
+  conformance_run(gpu.tcp.two_nodes gpu 3 NODES 2 SETTINGS ${tcp})
+  conformance_run(gpu.chaos.unmapped gpu 2 SETTINGS ${chaos} NVSHMEM_DISABLE_P2P=1 LABELS full)
+  foreach(pes 2 8)
+    conformance_run(gpu.full.${pes} gpu ${pes} FILTER Full* LABELS full)
+  endforeach()
+  conformance_run(lifecycle.gpu.kernel_exit lifecycle_gpu 3 ARGUMENTS kernel-exit STATUS 42)
+endif()
+
+foreach(side IN LISTS sides)
+  conformance_run(lifecycle.${side} lifecycle_${side} 3
+    SETTINGS NVSHMEM_BOOTSTRAP_UID_SOCK_IFNAME=lo)
+  conformance_run(lifecycle.${side}.exit lifecycle_${side} 3 ARGUMENTS exit STATUS 42)
+endforeach()
+isomem_add_test(conformance.lifecycle.no_launcher COMMAND conformance_lifecycle_host
+  ENVIRONMENT NVSHMEM_BOOTSTRAP_UID_SOCK_IFNAME=lo NEEDS uid LABELS asan)
+
+if(TARGET conformance_from_mpi)
+  isomem_add_test(conformance.lifecycle.mpi
+    COMMAND ${MPIEXEC_EXECUTABLE} -n 4 $<TARGET_FILE:conformance_from_mpi>
+    ENVIRONMENT OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+                OMPI_MCA_rmaps_base_oversubscribe=1 OMPI_MCA_oob_tcp_if_include=lo
+                OMPI_MCA_btl_tcp_if_include=lo)
+endif()

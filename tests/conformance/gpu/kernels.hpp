@@ -1,0 +1,26 @@
+// What the .cu files offer to the rest of the GPU program.
+#pragma once
+
+#include "harness/function.hpp"
+
+namespace conformance {
+
+// A few types in all three device forms in one kernel, for the tests in depth.
+Table mixed_table();
+
+// Every name, a kernel for each form.
+Table thread_table();
+Table warp_table();
+Table block_table();
+
+struct Rendezvous {
+  unsigned arrived;    // Blocks that started.
+  unsigned met;        // Blocks that saw all the others running.
+  unsigned from_peer;  // The previous PE's rank plus one, as put by its kernel.
+  unsigned after_barrier;
+};
+
+// Takes a pointer to a symmetric Rendezvous. All its blocks must be resident at once.
+const void* rendezvous_kernel();
+
+}  // namespace conformance

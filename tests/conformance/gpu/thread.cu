@@ -1,0 +1,3 @@
+#define NAMES THREAD_NAMES
+#define TABLE thread_table
+#include "gpu/interpreter.cuh"

@@ -1,0 +1,3 @@
+#define NAMES WARP_NAMES
+#define TABLE warp_table
+#include "gpu/interpreter.cuh"

@@ -1,0 +1,32 @@
+#include <nvshmem.h>
+
+#include "programs/units.hpp"
+
+namespace conformance::BINARY {
+
+__device__ void put_to_next(int* slot) {
+  const int me = nvshmem_my_pe();
+  nvshmem_int_p(slot, me + 1, (me + 1) % nvshmem_n_pes());
+}
+
+static __global__ void shift(int* slot) {
+  put_to_next(slot);
+  nvshmem_barrier_all();
+}
+
+static __global__ void end_job(bool exits, int status, int* never_set) {
+  if (exits) nvshmem_global_exit(status);
+  nvshmem_int_wait_until(never_set, NVSHMEM_CMP_NE, 0);
+}
+
+cudaError_t first_shift(int* slot) {
+  shift<<<1, 1>>>(slot);
+  return cudaDeviceSynchronize();
+}
+
+void exit_or_wait(bool exits, int status, int* never_set) {
+  end_job<<<1, 32>>>(exits, status, never_set);
+  cudaDeviceSynchronize();
+}
+
+}  // namespace conformance::BINARY
