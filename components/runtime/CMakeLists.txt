@@ -47,6 +47,9 @@ isomem_add_component(runtime
     src/waits.cpp
   LIBRARIES isomem::support isomem::heap isomem::proxy isomem::team Boost::headers)
 
+# Nothing here is on the path of data, and full optimisation would double the time to build it.
+target_compile_options(isomem_runtime_objects PRIVATE $<$<CONFIG:Release>:-O1>)
+
 if(ISOMEM_BUILD_TESTS)
   isomem_add_test_program(runtime_test
     SOURCES tests/health_test.cpp tests/topology_test.cpp

@@ -157,7 +157,13 @@ void Health::fail(const Failure& failure, bool tell_others) {
     if (!outlives_) end(kFailureStatus, false);
     if (proxy_ != nullptr) isomem_proxy_fail_peer(proxy_, failure.pe, failure.text.c_str());
   }
-  abort_waits();
+  watch_.abort_host(true);
+  abort_kernels();
+}
+
+void Health::resume() {
+  watch_.abort_host(false);
+  watch_.abort_kernels(false);
 }
 
 void Health::fail_unless_outliving(const std::string& cause) {
@@ -166,8 +172,8 @@ void Health::fail_unless_outliving(const std::string& cause) {
   end_job(kFailureStatus, cause);
 }
 
-void Health::abort_waits() {
-  watch_.set_abort(true);
+void Health::abort_kernels() {
+  watch_.abort_kernels(true);
   if (release_) release_();
 }
 
@@ -215,15 +221,18 @@ void Health::exchange_until(Clock::time_point deadline, bool or_confirmed) {
   } while (Clock::now() < deadline);
 }
 
-// Peers hear first: under MPS, the trap of a kernel that gives up stops their kernels too.
 void Health::end(int status, bool through_bootstrap) {
   exchange_until(Clock::now() + kReceiptTime, true);
-  abort_waits();
   flush_output();
-  // Kernels need a moment to stop, and peers one to flush: a launcher that sees the first PE go
-  // may kill the rest. The PE that began it goes first, since some launchers take its status.
-  exchange_until(Clock::now() + (through_bootstrap ? 100ms : 200ms), false);
+  // Peers need a moment to flush, since a launcher that sees the first PE go may kill the rest.
+  // The PE that began it goes first, since some launchers take its status.
+  if (links_.count() > 1) exchange_until(Clock::now() + (through_bootstrap ? 100ms : 200ms), false);
   if (through_bootstrap) run_briefly([&] { bootstrap_.end_job(status); });
+  // Under MPS a process should not go while its kernels spin. They stop last, because the program
+  // sees that as an error.
+  abort_kernels();
+  exchange_until(Clock::now() + 20ms, false);
+  flush_output();
   _exit(status);
 }
 

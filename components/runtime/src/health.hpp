@@ -24,7 +24,7 @@ class Health {
   void attach(const isomem_state* host, isomem_proxy* proxy);
   void on_abort(std::function<void()> release) { release_ = std::move(release); }
   void outlive_failures(bool outlive) { outlives_ = outlive; }
-  void resume() { watch_.set_abort(false); }
+  void resume();
 
   // Sees to all that is due. It may end the process.
   void turn();
@@ -52,7 +52,7 @@ class Health {
   void hear(const Loss& loss);
   void hear(const isomem_job_event& event);
   void fail(const Failure& failure, bool tell_others);
-  void abort_waits();
+  void abort_kernels();
   void print(const std::string& text) const;
   void print_suspicions(int status);
   void exchange_until(Clock::time_point deadline, bool or_confirmed);

@@ -92,7 +92,7 @@ void Pe::start_host_state(bool oversubscribed) {
                               : 0U,
                  .my_pe = members_.me(),
                  .n_pes = members_.count(),
-                 .watch = &monitor_.watch().pages().watch,
+                 .watch = &monitor_.watch().for_host(),
                  .host = &hooks_};
   if (topology_.atomics != AtomicRoute::kTransport) return;
 

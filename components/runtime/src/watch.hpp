@@ -16,7 +16,14 @@ class Watch {
 
   Pages& pages() { return *pages_; }
 
-  void set_abort(bool abort) { __atomic_store_n(&pages_->watch.abort, abort, __ATOMIC_RELEASE); }
+  isomem_watch& for_host() { return host_; }
+
+  // The CPU has an abort word of its own. When the job ends its waits are left waiting, so that
+  // the program cannot run on and change the exit status.
+  void abort_kernels(bool abort) {
+    __atomic_store_n(&pages_->watch.abort, abort, __ATOMIC_RELEASE);
+  }
+  void abort_host(bool abort) { __atomic_store_n(&host_.abort, abort, __ATOMIC_RELEASE); }
 
   // A report counts as read once `visit` has returned.
   template <class Visit>
@@ -38,6 +45,7 @@ class Watch {
   void acknowledge() { __atomic_store_n(&pages_->watch.consumed, ++read_, __ATOMIC_RELEASE); }
 
   std::unique_ptr<Pages> pages_ = std::make_unique<Pages>();
+  isomem_watch host_{};
   uint64_t read_ = 0;
 };
 
