@@ -51,6 +51,19 @@ class Poller {
     return read(timer_.value, &ticks, sizeof ticks) > 0;
   }
 
+  // The same for a caller that spins: it makes a system call once a millisecond at most.
+  bool take_tick_cheaply() {
+    if (period_.count() == 0) return false;
+    const auto now = std::chrono::steady_clock::now();
+    if (now < next_look_) return false;
+    next_look_ = now + std::chrono::milliseconds(1);
+    return take_tick();
+  }
+  int descriptor_for_sleep() {
+    next_look_ = {};
+    return descriptor();
+  }
+
   // Valid until the next call. Never waits.
   std::span<const epoll_event> ready() {
     const int count = epoll_wait(epoll_.value, events_.data(), events_.size(), 0);
@@ -73,6 +86,7 @@ class Poller {
   Owned epoll_{must(epoll_create1(EPOLL_CLOEXEC), "epoll_create1")};
   Owned timer_{must(timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC), "timerfd_create")};
   std::chrono::microseconds period_{};
+  std::chrono::steady_clock::time_point next_look_;
   std::array<epoll_event, 64> events_{};
 };
 

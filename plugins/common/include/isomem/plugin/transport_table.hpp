@@ -20,6 +20,11 @@ inline int link_timeout(const isomem_services& services) {
   return std::clamp<long long>(seconds, 4, 86400);
 }
 
+// False while the library is trying each transport in turn.
+inline bool is_transport_named(const isomem_services& services) {
+  return !setting(services, "NVSHMEM_REMOTE_TRANSPORT").empty();
+}
+
 // A peer's address, which the plugin wrote as plain data.
 template <class Address>
 Address address_of(const isomem_transport_args& args, int32_t pe) {
@@ -27,6 +32,20 @@ Address address_of(const isomem_transport_args& args, int32_t pe) {
   Address address;
   std::memcpy(&address, args.peer_address(args.context, pe), sizeof address);
   return address;
+}
+
+template <class Key>
+void write_key(isomem_remote_key& key, const Key& contents) {
+  static_assert(sizeof contents <= sizeof key.bytes);
+  key.bytes_used = sizeof contents;
+  std::memcpy(key.bytes, &contents, sizeof contents);
+}
+
+template <class Key>
+Key read_key(const isomem_operation& operation) {
+  Key contents;
+  std::memcpy(&contents, operation.remote_key->bytes, sizeof contents);
+  return contents;
 }
 
 // Transport is constructed from the open arguments, and has

@@ -1,0 +1,35 @@
+// A UCP context and worker on the network devices that the settings allow.
+#pragma once
+
+#include <isomem/abi/transport.h>
+#include <ucp/api/ucp.h>
+
+#include <string>
+
+#include "isomem/plugin/boundary.hpp"
+#include "isomem/plugin/pool.hpp"
+
+namespace isomem::ucx {
+
+inline void check(ucs_status_t status, const char* call) {
+  if (status == UCS_OK) return;
+  throw plugin::Failure(ISOMEM_ERROR_NETWORK, std::string(call) + ": " + ucs_status_string(status));
+}
+
+struct Address {
+  uint8_t bytes[ISOMEM_TRANSPORT_ADDRESS_BYTES];
+};
+
+struct Worker {
+  explicit Worker(const isomem_transport_args& args);
+
+  Address address() const;
+  bool reaches_gpu_memory() const;
+
+  std::string devices;
+  bool has_rdma = false;
+  plugin::Handle<ucp_context, ucp_cleanup> context;
+  plugin::Handle<ucp_worker, ucp_worker_destroy> handle;
+};
+
+}  // namespace isomem::ucx
