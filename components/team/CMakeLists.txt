@@ -20,3 +20,7 @@ isomem_add_component(team
     src/step_list.cpp
     src/teams.cpp
   LIBRARIES isomem::support)
+
+if(ISOMEM_BUILD_TESTS)
+  add_subdirectory(tests)
+endif()

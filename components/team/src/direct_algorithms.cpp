@@ -77,11 +77,19 @@ void reduce_in_domain(StepList& steps, const Shape& shape, Slice from, Slice to,
   for_each_neighbour(shape, [&](int32_t peer) { steps.combine(peer, from, to, slices); });
 }
 
-// Ends a collective in which no block has two readers, so that forwarding would only add traffic.
-Schedule complete_and_synchronise(StepList& steps, const Shape& shape) {
+// For collectives in which no block has two readers, so that forwarding would only add traffic.
+void complete_and_synchronise(StepList& steps, const Shape& shape) {
   if (shape.domains() > 1) steps.quiet();
   synchronise(steps, shape);
-  return steps.finish(0);
+}
+
+// Tells every member that the root has entered the call, and where its buffer is.
+void spread_note(StepList& steps, const Shape& shape, Slice roots) {
+  spread_to_leaders(steps, shape, [&](int32_t peer, bool) { steps.note(peer, roots); });
+  if (shape.local_rank() == 0) {
+    for_each_neighbour(shape, [&](int32_t peer) { steps.note(peer, roots); });
+  }
+  hear_from_owners(steps, shape, 1);
 }
 
 // In a reducescatter, an owner's scratch holds a sum for each member of its lane, and then what
@@ -193,10 +201,10 @@ Schedule direct_reducescatter(const Shape& shape) {
 
 Schedule direct_fcollect(const Shape& shape) {
   StepList steps(shape);
-  if (shape.largest_domain() > shape.lanes()) {
-    hear_from_owners(steps, shape, shape.lanes());  // Their dest is about to be written.
-  }
-  steps.put(shape.lane_peer(0), source(), dest(shape.rank()));
+  // An owner's source may be the start of its dest, so it is moved before others may write there.
+  if (shape.owns_lane()) steps.put(shape.rank(), source(), dest(shape.rank()));
+  if (shape.largest_domain() > shape.lanes()) hear_from_owners(steps, shape, shape.lanes());
+  if (!shape.owns_lane()) steps.put(shape.lane_peer(0), source(), dest(shape.rank()));
   report_to_owners(steps, shape, shape.lanes());
   // One hop tells every owner that will write this one's dest that it may.
   steps.next_stage();
@@ -225,20 +233,34 @@ Schedule direct_alltoall(const Shape& shape) {
       steps.put(peer, source(peer), dest(shape.rank()));
     }
   }
-  return complete_and_synchronise(steps, shape);
+  complete_and_synchronise(steps, shape);
+  return steps.finish(0);
 }
 
-// The root's note has shown that it has entered the call.
+// The root's two buffers may start at one address, so here it moves its own block first, and in a
+// scatter last.
 Schedule direct_gather(const Shape& shape) {
   StepList steps(shape);
+  steps.if_root_is_me();
+  steps.put(shape.rank(), source(), dest(shape.rank()));
+  spread_note(steps, shape, dest());
+  steps.unless_root_is_me();
   steps.put(ISOMEM_PEER_ROOT, source(), dest(shape.rank()));
-  return complete_and_synchronise(steps, shape);
+  steps.for_any_root();
+  complete_and_synchronise(steps, shape);
+  return steps.finish(0);
 }
 
 Schedule direct_scatter(const Shape& shape) {
   StepList steps(shape);
+  spread_note(steps, shape, source());
+  steps.unless_root_is_me();
   steps.get(ISOMEM_PEER_ROOT, source(shape.rank()), dest());
-  return complete_and_synchronise(steps, shape);
+  steps.for_any_root();
+  complete_and_synchronise(steps, shape);
+  steps.if_root_is_me();
+  steps.get(shape.rank(), source(shape.rank()), dest());
+  return steps.finish(0);
 }
 
 }  // namespace isomem::team

@@ -62,4 +62,19 @@ inline void synchronise(StepList& steps, const Shape& shape) {
   exchange_through_leaders(steps, shape, [](int32_t, int32_t) {});
 }
 
+// Brings something from the root to every leader, with no step down. `send(peer, from_root)` sends
+// it on.
+template <class Send>
+void spread_to_leaders(StepList& steps, const Shape& shape, Send send) {
+  steps.if_root_is_me();
+  send(shape.neighbour(0), true);
+  steps.for_any_root();
+  report_to_owners(steps, shape, 1);
+  const auto send_on = [&](int32_t distance, int32_t count) {
+    steps.if_root_in(shape.domain(), count);
+    send(shape.lane_peer(distance), false);
+  };
+  disseminate(steps, shape, 1, kLatencyRadix, send_on, [](int32_t) {});
+}
+
 }  // namespace isomem::team

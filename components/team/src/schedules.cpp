@@ -13,6 +13,8 @@ namespace {
 // A call is staged while a member handles no more than this. Beyond it the extra copies and bytes
 // cost more than the hops that they save.
 constexpr uint64_t kStagedBytes = 64 << 10;
+// So that the interpreter divides only 32-bit numbers.
+constexpr uint32_t kLongestRoundBytes = 1 << 30;
 constexpr uint32_t kLineBytes = 128;
 constexpr uint32_t kWideBytes = 16;
 
@@ -29,7 +31,7 @@ class ScheduleTable {
   }
 
   isomem_schedule add(const Schedule& schedule) {
-    uint32_t round_bytes = 0;
+    uint32_t round_bytes = kLongestRoundBytes;
     if (schedule.scratch_slices > 0) {
       round_bytes = area_bytes_ / schedule.scratch_slices;
       if (round_bytes > kWideBytes) round_bytes -= round_bytes % kWideBytes;

@@ -6,13 +6,10 @@ namespace {
 
 // Brings the first `slices` of the root's source to every leader's scratch.
 void spread_from_root(StepList& steps, const Shape& shape, int32_t slices) {
-  steps.if_root_is_me();
-  steps.put(shape.neighbour(0), source(), scratch(), slices);
-  steps.for_any_root();
-  exchange_through_leaders(steps, shape, [&](int32_t distance, int32_t count) {
-    steps.if_root_in(shape.domain(), count);
-    steps.put(shape.lane_peer(distance), scratch(), scratch(), slices);
+  spread_to_leaders(steps, shape, [&](int32_t peer, bool from_root) {
+    steps.put(peer, from_root ? source() : scratch(), scratch(), slices);
   });
+  hear_from_owners(steps, shape, 1);
 }
 
 // Brings every member's source to every leader's scratch, by position, so that a run of domains is

@@ -47,6 +47,11 @@ void StepList::if_root_is_me() {
   root_count_ = 1;
 }
 
+void StepList::unless_root_is_me() {
+  root_first_ = (shape_.positions()[shape_.rank()] + 1) % shape_.size();
+  root_count_ = shape_.size() - 1;
+}
+
 void StepList::if_root_in(int32_t first_domain, int32_t domains) {
   root_first_ = shape_.start_of(first_domain);
   root_count_ = 0;
@@ -59,7 +64,7 @@ void StepList::for_any_root() {
 }
 
 void StepList::add(uint8_t kind, int32_t peer, Slice from, Slice to, int32_t slices) {
-  const bool meets_peer = kind == ISOMEM_STEP_SIGNAL || kind == ISOMEM_STEP_WAIT;
+  const bool meets_peer = kind <= ISOMEM_STEP_WAIT;
   if (meets_peer && peer == shape_.rank()) return;
   const bool stays = peer == shape_.rank() && from.buffer == to.buffer && from.index == to.index;
   if (slices > 0 && stays) return;

@@ -32,6 +32,7 @@ class StepList {
   void next_stage() { ++stage_; }
 
   void signal(int32_t peer) { add(ISOMEM_STEP_SIGNAL, peer); }
+  void note(int32_t peer, Slice roots) { add(ISOMEM_STEP_NOTE, peer, roots); }
   void wait(int32_t peer) { add(ISOMEM_STEP_WAIT, peer); }
   void flush() { add(ISOMEM_STEP_FLUSH, shape_.rank()); }
   void quiet() { add(ISOMEM_STEP_QUIET, shape_.rank()); }
@@ -51,6 +52,7 @@ class StepList {
 
   // Each of these sets the condition of the steps that follow it.
   void if_root_is_me();
+  void unless_root_is_me();
   void if_root_in(int32_t first_domain, int32_t domains = 1);
   void for_any_root();
 

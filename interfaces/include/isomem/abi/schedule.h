@@ -12,16 +12,19 @@
 #include <isomem/abi/base.h>
 
 enum {
-  ISOMEM_STEP_SIGNAL = 1, /* Tells the peer of `stage`, after all that was put to it. */
-  ISOMEM_STEP_WAIT = 2,   /* Until the peer has signalled `stage`. */
-  ISOMEM_STEP_PUT = 3,    /* Own `from` to the peer's `to`. */
-  ISOMEM_STEP_GET = 4,    /* The peer's `from` to own `to`; over the network, done by a QUIET. */
-  ISOMEM_STEP_FLUSH = 5,  /* As the requests of these names. */
-  ISOMEM_STEP_QUIET = 6,
-  ISOMEM_STEP_REDUCE = 7, /* Own `to` becomes the reduction of every repeat's `from`, in order. */
+  ISOMEM_STEP_SIGNAL = 1, /* Tells the peer of `stage`, after all that was sent to it. */
+  /* Passes on the note: where in the heap the root's `from_buffer` is, which only the root knows.
+   * A PUT or GET whose peer is ISOMEM_PEER_ROOT goes by it. */
+  ISOMEM_STEP_NOTE = 2,
+  ISOMEM_STEP_WAIT = 3,  /* Until the peer has signalled `stage`. */
+  ISOMEM_STEP_FLUSH = 4, /* These two are the requests of their names. */
+  ISOMEM_STEP_QUIET = 5,
+  ISOMEM_STEP_PUT = 6,    /* Own `from` to the peer's `to`. */
+  ISOMEM_STEP_GET = 7,    /* The peer's `from` to own `to`; over the network, done by a QUIET. */
+  ISOMEM_STEP_REDUCE = 8, /* Own `to` becomes the reduction of every repeat's `from`, in order. */
   /* Likewise, starting from what `to` holds. A single peer may be unmapped: its data then passes
    * through the round's area, which must hold nothing else. */
-  ISOMEM_STEP_COMBINE = 8
+  ISOMEM_STEP_COMBINE = 9
 };
 
 enum { ISOMEM_BUFFER_SOURCE = 0, ISOMEM_BUFFER_DEST = 1, ISOMEM_BUFFER_SCRATCH = 2 };
@@ -52,10 +55,10 @@ typedef struct isomem_step {
 typedef struct isomem_schedule {
   uint32_t steps_offset; /* Bytes from the start of the isomem_schedules. */
   uint32_t step_count;
-  /* Zero: a slice is one block of the call, that is, its `n` elements. Otherwise the one block is
-   * cut into this many slices. */
+  /* Zero: a slice is one block of the call, that is, its `n` elements. Otherwise what a round
+   * carries of the one block is cut into this many slices. */
   uint32_t parts;
-  uint32_t round_bytes; /* The most of a block that one round can carry; zero for no limit. */
+  uint32_t round_bytes; /* The most of a block that one round can carry. */
 } isomem_schedule;
 
 typedef struct isomem_plan {
@@ -70,8 +73,6 @@ enum {
   ISOMEM_PLAN_REDUCESCATTER = 2, /* Has no staged schedule. */
   ISOMEM_PLAN_FCOLLECT = 3,
   ISOMEM_PLAN_ALLTOALL = 4, /* Staged at any size when strided or in place. */
-  /* Only the root knows its buffer, so before the direct schedule of these two it sends the
-   * buffer's place in the heap, by a staged broadcast. */
   ISOMEM_PLAN_GATHER = 5,
   ISOMEM_PLAN_SCATTER = 6,
   ISOMEM_PLAN_COUNT = 7

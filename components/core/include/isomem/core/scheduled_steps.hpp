@@ -1,140 +1,190 @@
 // The steps of a schedule that need no element type. See schedule.h for what they mean.
+//
+// A callee's registers add to those that its callers keep. So all state is in one struct on the
+// stack, and is read again after each call.
 #pragma once
 
 #include <isomem/abi/schedule.h>
 
-#include <isomem/core/collective_args.hpp>
 #include <isomem/core/rma.hpp>
 
 ISOMEM_BEGIN_CORE
 
-// What one round of a schedule works on.
+// One thread's progress through a scheduled call.
 struct Pass {
-  const isomem_member* members;
-  uint64_t* flags;
-  uint64_t round;
+  const isomem_state* state;
+  const char* name;
+  Lanes lanes;
   int handle;
-  int rank;
+  const isomem_team_state* team;
+  const isomem_schedule* schedule;
   int root;
-  uint32_t area_bytes;
 
-  // By ISOMEM_BUFFER_*: where this round's piece of slice 0 is, and how far it is to the next
-  // one's.
+  uint64_t round;
+  const isomem_step* step;
+  const isomem_step* end;
+  int root_position;
+
+  // By ISOMEM_BUFFER_*: where this round's piece of slice 0 is, the distance to the next slice, and
+  // the distance between elements, counted in elements.
   char* starts[3];
   size_t pitches[3];
-  size_t slice_bytes;
-  size_t limit;     // Where the last slice is cut short, when slices are parts of one block.
-  Strides strides;  // Of the user's buffers. An element of no bytes means that they have no gaps.
+  size_t strides[3];
+  size_t bytes_left;  // Of each block, after this round.
+  uint32_t element_bytes;
+  uint32_t carried;  // Of each block, in this round.
+  uint32_t slice_bytes;
 
-  ISOMEM_FN int peer_of(const isomem_step& step, int repeat) const {
-    return step.peer == ISOMEM_PEER_ROOT ? root : step.peer + repeat * step.peer_step;
+  ISOMEM_FN Call call() const { return {*state, name}; }
+
+  ISOMEM_FN uint64_t* note() const {
+    return reinterpret_cast<uint64_t*>(team->scratch + sizeof(isomem_team_counters));
   }
-  ISOMEM_FN uint64_t flag_of(const isomem_step& step) const {
-    return round * ISOMEM_STAGES + step.stage;
+  ISOMEM_FN uint64_t* flag_from(int member) const { return note() + 1 + member; }
+  ISOMEM_FN uint64_t flag() const { return round * ISOMEM_STAGES + step->stage; }
+
+  ISOMEM_FN int peer(int repeat) const {
+    return step->peer == ISOMEM_PEER_ROOT ? root : step->peer + repeat * step->peer_step;
+  }
+  ISOMEM_FN const int64_t& offset_of(int member, int buffer) const {
+    const isomem_member& entry = team->members[member];
+    return buffer == ISOMEM_BUFFER_SCRATCH ? entry.scratch_offset : entry.heap_offset;
   }
   ISOMEM_FN char* slice(int buffer, int index) const {
     return starts[buffer] + index * pitches[buffer];
   }
-  ISOMEM_FN const int64_t& offset_of(int member, int buffer) const {
-    return buffer == ISOMEM_BUFFER_SCRATCH ? members[member].scratch_offset
-                                           : members[member].heap_offset;
-  }
 
-  // How many of a step's slices make one piece: all if they lie end to end in both buffers.
-  ISOMEM_FN int slices_a_piece(const isomem_step& step) const {
-    const bool dense = strides.element_bytes == 0 && pitches[step.from_buffer] == slice_bytes &&
-                       pitches[step.to_buffer] == slice_bytes;
-    return dense ? step.slices : 1;
+  // How many of the step's slices make one piece: all, if they lie end to end in both buffers.
+  ISOMEM_FN uint32_t slices_a_piece() const {
+    const bool dense =
+        pitches[step->from_buffer] == slice_bytes && pitches[step->to_buffer] == slice_bytes;
+    return dense ? step->slices : 1;
   }
-  ISOMEM_FN size_t piece_bytes(int first_slice, int slices) const {
-    return smaller(slices * slice_bytes, limit - smaller(limit, first_slice * slice_bytes));
+  // The parts of a block may reach past its end.
+  ISOMEM_FN size_t piece_bytes(uint32_t first_slice) const {
+    const size_t bytes = size_t{slices_a_piece()} * slice_bytes;
+    if (schedule->parts == 0) return bytes;
+    return smaller<size_t>(bytes, carried - smaller(carried, first_slice * slice_bytes));
   }
 };
 
-ISOMEM_COLD void signal_members(Call call, Lanes lanes, const Pass& pass, const isomem_step& step) {
-  if (lanes.rank >= static_cast<uint32_t>(step.repeats)) return;
-  fence_release();
-  uint64_t* const flag = pass.flags + pass.rank;
-  ISOMEM_NO_UNROLL
-  for (int repeat = lanes.rank; repeat < step.repeats; repeat += lanes.size) {
-    const isomem_member& member = pass.members[pass.peer_of(step, repeat)];
-    if (member.scratch_offset != ISOMEM_UNMAPPED) {
-      store_fenced(displaced(flag, member.scratch_offset), pass.flag_of(step));
-    } else {
-      submit(call, signal_request({flag, pass.flag_of(step), kSignalSet}, member.pe, true));
-    }
+ISOMEM_FN void send_word(const Pass& pass, int member) {
+  uint64_t* word = pass.flag_from(pass.team->rank);
+  uint64_t value = pass.flag();
+  if (pass.step->kind == ISOMEM_STEP_NOTE) {
+    word = pass.note();
+    value = pass.team->rank == pass.root
+                ? pass.starts[pass.step->from_buffer] - pass.state->heap_base
+                : load_relaxed(word);
+  }
+  const isomem_member& peer = pass.team->members[member];
+  if (peer.scratch_offset != ISOMEM_UNMAPPED) {
+    store_fenced(displaced(word, peer.scratch_offset), value);
+  } else {
+    submit(pass.call(), signal_request({word, value, kSignalSet}, peer.pe, true));
   }
 }
 
-ISOMEM_COLD void await_signals(Call call, Lanes lanes, const Pass& pass, const isomem_step& step) {
-  if (lanes.rank >= static_cast<uint32_t>(step.repeats)) return;
-  const uint64_t awaited = pass.flag_of(step);
+// SIGNAL or NOTE.
+ISOMEM_COLD void send_words(const Pass& pass) {
+  fence_release();
   ISOMEM_NO_UNROLL
-  for (int repeat = lanes.rank; repeat < step.repeats; repeat += lanes.size) {
-    const int peer = pass.peer_of(step, repeat);
-    if (peer == pass.rank) continue;
-    const uint64_t* const flag = pass.flags + peer;
+  for (int repeat = pass.lanes.rank; repeat < pass.step->repeats; repeat += pass.lanes.size) {
+    send_word(pass, pass.peer(repeat));
+  }
+}
+
+ISOMEM_COLD void await_signals(const Pass& pass) {
+  ISOMEM_NO_UNROLL
+  for (int repeat = pass.lanes.rank; repeat < pass.step->repeats; repeat += pass.lanes.size) {
+    const int peer = pass.peer(repeat);
+    if (peer == pass.team->rank) continue;
+    const uint64_t* const flag = pass.flag_from(peer);
+    const uint64_t awaited = pass.flag();
     spin_until(
-        call, [=] { return load_polled(flag) >= awaited; },
+        pass.call(), [=] { return load_polled(flag) >= awaited; },
         [&] {
-          return Finding{ISOMEM_CAUSE_WAITING_MEMBER, pass.handle, pass.members[peer].pe};
+          return Finding{ISOMEM_CAUSE_WAITING_MEMBER, pass.handle, pass.team->members[peer].pe};
         });
   }
   acquire_polled();
 }
 
-ISOMEM_FN void move_piece(Call call, Lanes lanes, const Pass& pass, const isomem_step& step,
-                          int repeat, int slice, int slices) {
-  const int first = step.from + repeat * step.from_step + slice;
-  const size_t bytes = pass.piece_bytes(first, slices);
-  if (bytes == 0) return;
-  char* from = pass.slice(step.from_buffer, first);
-  char* to = pass.slice(step.to_buffer, step.to + repeat * step.to_step + slice);
-  const bool puts = step.kind == ISOMEM_STEP_PUT;
-  const int peer = pass.peer_of(step, repeat);
-  const int64_t offset = pass.offset_of(peer, puts ? step.to_buffer : step.from_buffer);
-  if (offset == ISOMEM_UNMAPPED) {
-    const Transfer transfer{to, from, bytes, pass.members[peer].pe, puts, false};
-    if (lanes.rank == 0) submit(call, transfer.request());
-    return;
-  }
-  to += puts ? offset : 0;
-  from += puts ? 0 : offset;
-  const uint32_t element = pass.strides.element_bytes;
-  if (element == 0) return copy(lanes, to, from, bytes);
-  const Strides strides{step.to_buffer == ISOMEM_BUFFER_DEST ? pass.strides.dest : element,
-                        step.from_buffer == ISOMEM_BUFFER_SOURCE ? pass.strides.source : element,
-                        element};
-  copy_strided(lanes, to, from, strides, static_cast<uint32_t>(bytes) / element);
-}
+// Some lanes' share of a PUT or GET step: every `ways`-th piece, from `index` on.
+struct Piece {
+  Lanes lanes;
+  uint32_t ways;
+  uint32_t index;
+  char* to;
+  const char* from;
+  size_t bytes;
+};
 
 // Pieces too small for all the lanes are moved side by side.
-ISOMEM_COLD void move_slices(Call call, Lanes lanes, const Pass& pass, const isomem_step& step) {
-  const int slices = pass.slices_a_piece(step);
-  const uint32_t pieces_a_repeat = slices == 1 ? step.slices : 1;
-  const auto share = static_cast<uint32_t>(
-      smaller<size_t>(lanes.size, slices * pass.slice_bytes / sizeof(Vector) + 1));
-  const uint32_t ways = lanes.size / share;
-  const uint32_t way = lanes.rank / share;
-  if (way >= ways) return;
-  ISOMEM_NO_UNROLL
-  for (uint32_t piece = way; piece < step.repeats * pieces_a_repeat; piece += ways) {
-    move_piece(call, {lanes.rank - way * share, share}, pass, step, piece / pieces_a_repeat,
-               piece % pieces_a_repeat, slices);
-  }
+ISOMEM_FN void share_pieces(const Pass& pass, Piece& piece) {
+  const size_t useful = size_t{pass.slices_a_piece()} * pass.slice_bytes / sizeof(Vector) + 1;
+  const auto share = static_cast<uint32_t>(smaller<size_t>(pass.lanes.size, useful));
+  const uint32_t way = pass.lanes.rank / share;
+  piece.lanes = {pass.lanes.rank - way * share, share};
+  piece.ways = pass.lanes.size / share;
+  piece.index = way < piece.ways ? way : ~0U;
 }
 
-// These lanes' share of a step. The group synchronises between steps.
-ISOMEM_FN void take_step(Call call, Lanes lanes, const Pass& pass, const isomem_step& step) {
-  switch (step.kind) {
-    case ISOMEM_STEP_SIGNAL: return signal_members(call, lanes, pass, step);
-    case ISOMEM_STEP_WAIT: return await_signals(call, lanes, pass, step);
-    case ISOMEM_STEP_PUT:
-    case ISOMEM_STEP_GET: return move_slices(call, lanes, pass, step);
-    default:
-      if (lanes.rank != 0) return;
-      submit(call, ordering_request(step.kind == ISOMEM_STEP_FLUSH ? ISOMEM_REQUEST_FLUSH
-                                                                   : ISOMEM_REQUEST_QUIET));
+// Finds the piece's addresses and returns true, or returns false if there is no such piece. One
+// that the network moves is requested here, and left with no bytes.
+ISOMEM_COLD bool locate_piece(const Pass& pass, Piece& piece) {
+  const isomem_step& step = *pass.step;
+  const uint32_t pieces_a_repeat = pass.slices_a_piece() == 1 ? step.slices : 1;
+  const uint32_t repeat = piece.index / pieces_a_repeat;
+  if (repeat >= static_cast<uint32_t>(step.repeats)) return false;
+  const uint32_t slice = piece.index - repeat * pieces_a_repeat;
+  piece.index += piece.ways;
+
+  const uint32_t first = step.from + repeat * step.from_step + slice;
+  const size_t bytes = pass.piece_bytes(first);
+  char* const from = pass.slice(step.from_buffer, first);
+  char* const to = pass.slice(step.to_buffer, step.to + repeat * step.to_step + slice);
+  const bool puts = step.kind == ISOMEM_STEP_PUT;
+  const int remote_buffer = puts ? step.to_buffer : step.from_buffer;
+  char* remote = puts ? to : from;
+  if (step.peer == ISOMEM_PEER_ROOT) {
+    const uint64_t inside = address_of(remote) - address_of(pass.starts[remote_buffer]);
+    remote = pass.state->heap_base + load_relaxed(pass.note()) + inside;
+  }
+
+  const int peer = pass.peer(repeat);
+  const int64_t offset = pass.offset_of(peer, remote_buffer);
+  piece.bytes = offset != ISOMEM_UNMAPPED ? bytes : 0;
+  if (offset != ISOMEM_UNMAPPED) {
+    piece.to = puts ? remote + offset : to;
+    piece.from = puts ? from : remote + offset;
+  } else if (piece.lanes.rank == 0 && bytes != 0) {
+    submit(pass.call(),
+           transfer_request(puts ? ISOMEM_REQUEST_PUT : ISOMEM_REQUEST_GET, false,
+                            pass.team->members[peer].pe, remote, puts ? from : to, bytes));
+  }
+  return true;
+}
+
+template <bool kStrided>
+ISOMEM_FN void move_pieces(const Pass& pass) {
+  Piece piece;
+  share_pieces(pass, piece);
+  ISOMEM_NO_UNROLL
+  while (locate_piece(pass, piece)) {
+    if (piece.bytes == 0 || piece.to == piece.from) continue;
+    if constexpr (kStrided) {
+      const uint32_t element = pass.element_bytes;
+      const Strides strides{static_cast<ptrdiff_t>(pass.strides[pass.step->to_buffer] * element),
+                            static_cast<ptrdiff_t>(pass.strides[pass.step->from_buffer] * element),
+                            element};
+      copy_strided(piece.lanes, piece.to, piece.from, strides,
+                   piece.bytes >> ceiling_log2(element));
+    } else if constexpr (ISOMEM_ON_GPU) {
+      copy_unaligned<kWarpLanes>(piece.lanes, piece.to, piece.from, piece.bytes);
+    } else {
+      copy(piece.lanes, piece.to, piece.from, piece.bytes);
+    }
   }
 }
 

@@ -1,0 +1,8 @@
+isomem_add_test_program(team_test
+  SOURCES collectives_test.cpp machine.cpp resources_test.cpp schedules_test.cpp split_test.cpp
+  LIBRARIES isomem_team_objects isomem::testing)
+isomem_add_test(team.teams COMMAND team_test --gtest_filter=-*Scheduled*:Schedules.*:*Costs.*
+  LABELS asan tsan)
+isomem_add_test(team.collectives COMMAND team_test --gtest_filter=*Scheduled* LABELS asan tsan)
+isomem_add_test(team.schedules COMMAND team_test --gtest_filter=Schedules.*:Costs.* LABELS asan fabric)
+isomem_add_test(team.fourteen_racks COMMAND team_test --gtest_filter=LargeCosts.* LABELS fabric)

@@ -1,0 +1,199 @@
+#include <gtest/gtest.h>
+
+#include <isomem/support/group.hpp>
+
+#include "machine.hpp"
+#include "scratch_layout.hpp"
+
+namespace isomem::team::test {
+namespace {
+
+using Pes = std::vector<int32_t>;
+
+isomem_status try_split(Pe& pe, int32_t start, int32_t count) {
+  int32_t team = 0;
+  return isomem_teams_split_strided(pe.teams, 0, start, 1, count, nullptr, &team, &pe.error);
+}
+
+TEST(BuiltInTeams, FollowDomainsAndNodesInOneStepOfScratch) {
+  // An NVLink domain of two hosts, and a third host.
+  Machine({.domains = {0, 0, 0, 0, 7}, .nodes = {5, 2, 5, 2, 9}, .has_gpu = true}).run([](Pe& pe) {
+    EXPECT_EQ(pe.members(ISOMEM_TEAM_WORLD), (Pes{0, 1, 2, 3, 4}));
+    EXPECT_EQ(pe.members(ISOMEM_TEAM_SHARED), (pe.rank < 4 ? Pes{0, 1, 2, 3} : Pes{4}));
+    EXPECT_EQ(pe.members(ISOMEM_TEAM_NODE),
+              (pe.rank < 4 ? Pes{pe.rank % 2, pe.rank % 2 + 2} : Pes{4}));
+    EXPECT_EQ(pe.members(ISOMEM_TEAM_SAME_NODE_RANK),
+              (pe.rank / 2 == 1 ? Pes{2, 3} : Pes{0, 1, 4}));
+    for (const Pe::Side& side : pe.sides) {
+      EXPECT_EQ(side.sharers.size(), 1U);
+      EXPECT_EQ(side.state.world.scratch, side.state.teams[0].scratch);
+      EXPECT_EQ(side.state.world.algorithm, ISOMEM_ALGORITHM_SCHEDULED);
+      EXPECT_EQ(side.state.teams[4].size + side.state.teams[side.state.team_capacity - 1].size, 0);
+    }
+    EXPECT_EQ(pe.state().teams[ISOMEM_TEAM_SHARED].algorithm, ISOMEM_ALGORITHM_AUTO);
+    EXPECT_EQ(pe.sides.front().state.teams[ISOMEM_TEAM_SHARED].schedules != nullptr, pe.rank < 4);
+    EXPECT_EQ(isomem_teams_release(pe.teams, ISOMEM_TEAM_NODE, &pe.error),
+              ISOMEM_ERROR_INVALID_VALUE);
+  });
+}
+
+TEST(BuiltInTeams, TheCpuNeedsOnlyScratchMappedWhenTheHeapIsOnTheGpu) {
+  for (const bool has_gpu : {false, true}) {
+    Machine({.domains = {0, 1}, .nodes = {0, 0}, .has_gpu = has_gpu}).run([&](Pe& pe) {
+      EXPECT_EQ(pe.sides.front().state.world.schedules == nullptr, has_gpu);
+      EXPECT_EQ(pe.state().world.members[1 - pe.rank].scratch_offset, ISOMEM_UNMAPPED);
+      EXPECT_EQ(isomem_teams_device_view(pe.teams, 0) != nullptr, has_gpu);
+      EXPECT_EQ(pe.members(0), (Pes{0, 1}));
+    });
+  }
+}
+
+TEST(BuiltInTeams, BadSettingsFailEverywhere) {
+  const auto expect_failure = [](auto adjust, const char* words) {
+    Machine(one_node(3))
+        .run(
+            [&](Pe& pe) {
+              EXPECT_NE(pe.create_teams([&](isomem_teams_config& c) { adjust(pe.rank, c); }),
+                        ISOMEM_OK);
+              EXPECT_PRED_FORMAT2(::testing::IsSubstring, words, pe.error.message);
+            },
+            false);
+  };
+  expect_failure([](int pe, auto& c) { c.max_user_teams = 9 + pe / 2; }, "MAX_TEAMS differs");
+  expect_failure([](int pe, auto& c) { c.algorithm = pe; }, "ALGORITHM differs");
+  expect_failure([](int, auto& c) { c.max_user_teams = 600; }, "room for only 512");
+}
+
+TEST(Tables, HaveStepsOnlyWhereOffsetsAreEvenlySpaced) {
+  Machine machine({.domains = {0, 0, 0, 0}, .addresses = {0, 1, 3, 2}, .has_gpu = true});
+  machine.run([&](Pe& pe) {
+    const int32_t pair = pe.split(0, pe.rank | 1, -1, 2);
+    for (const int32_t handle : {0, pair, pe.split(0, pe.rank, 0, 1)}) {
+      const isomem_team_state& team = *isomem_teams_device_view(pe.teams, handle);
+      EXPECT_EQ(team.scratch_step == 0, handle == 0);
+      EXPECT_EQ(team.inbox_bytes, 8192U + 64);
+      EXPECT_EQ(pe.sides.front().state.teams[handle].inbox_bytes, 2048U);
+      for (int32_t rank = 0; rank < team.size; ++rank) {
+        const int64_t distance = machine.memory_of(team.members[rank].pe) - pe.heap;
+        EXPECT_EQ(team.members[rank].heap_offset, distance);
+        EXPECT_EQ(team.members[rank].scratch_offset, distance);
+        if (handle == 0) continue;
+        EXPECT_EQ((rank - team.rank) * team.heap_step, distance);
+        EXPECT_EQ((rank - team.rank) * team.scratch_step, distance);
+      }
+    }
+  });
+}
+
+TEST(Tables, InboxesShrinkToFitTheSlot) {
+  for (uint64_t members = 1; members <= 1364; ++members) {
+    const uint32_t inbox = inbox_bytes_within(members, 8256, 256 << 10);
+    EXPECT_TRUE(inbox >= 64 && inbox % 64 == 0);
+    EXPECT_LE(mapped_scratch_bytes(members, inbox), 256U << 10);
+    EXPECT_TRUE(inbox == 8256 || mapped_scratch_bytes(members, inbox + 64) > 256 << 10);
+  }
+}
+
+TEST(Quota, IsOneErrorOnTheWholeParentAndAReleaseMakesRoom) {
+  Machine({.domains = {0, 0, 1}, .max_user_teams = 3}).run([](Pe& pe) {
+    Pes teams(3);
+    for (int32_t& team : teams) team = pe.split(0, 1, 1, 1);
+    EXPECT_EQ(try_split(pe, 0, 2), ISOMEM_ERROR_OUT_OF_MEMORY);
+    EXPECT_STREQ(pe.error.message,
+                 "PE 1 would be in more than 3 teams; destroy one, or raise NVSHMEM_MAX_TEAMS");
+    EXPECT_EQ(try_split(pe, 2, 1), ISOMEM_OK);
+    if (pe.rank == 1) pe.release(teams[1]);
+
+    // There is room for the row but not for the column, so neither is made.
+    int32_t x = 0;
+    int32_t y = 0;
+    EXPECT_EQ(isomem_teams_split_2d(pe.teams, 0, 2, nullptr, nullptr, &x, &y, &pe.error),
+              ISOMEM_ERROR_OUT_OF_MEMORY);
+    EXPECT_EQ(x, ISOMEM_TEAM_INVALID);
+    EXPECT_EQ(pe.members(pe.split(0, 0, 1, 3)), (Pes{0, 1, 2}));
+  });
+}
+
+TEST(Quota, AllowsAllItsTeamsWhenEachPeHasUsedDifferentSlots) {
+  Machine({.domains = {0, 0}, .max_user_teams = 8}).run([](Pe& pe) {
+    // Each PE keeps teams of its own in the slots that the other leaves free.
+    Pes own(8);
+    for (int32_t& team : own) team = pe.split(0, pe.rank, 1, 1);
+    for (int32_t index = pe.rank; index < 8; index += 2) pe.release(own[index]);
+    for (int32_t index = 8; index < 12; ++index) {
+      EXPECT_EQ(pe.split(0, 0, 1, 2), ISOMEM_FIRST_USER_TEAM + index);
+    }
+    EXPECT_EQ(try_split(pe, 0, 2), ISOMEM_ERROR_OUT_OF_MEMORY);
+  });
+}
+
+TEST(Scratch, GrowsWithLiveTeamsOnly) {
+  Machine(one_node(2)).run([](Pe& pe) {
+    for (int32_t made = 1; made <= 256; ++made) {
+      pe.split(0, 0, 1, 2);
+      ASSERT_EQ(std::ssize(pe.sides.front().sharers), (ISOMEM_FIRST_USER_TEAM + made + 7) / 8);
+    }
+    EXPECT_EQ(try_split(pe, 0, 2), ISOMEM_ERROR_OUT_OF_MEMORY);
+  });
+}
+
+TEST(Scratch, AndTablesAreReusedAtFourGpuWritesATeam) {
+  Machine({.domains = {0, 0, 1}, .has_gpu = true}).run([](Pe& pe) {
+    pe.release(pe.split(0, 0, 1, 3));
+    const Pe::Side& gpu = pe.sides.back();
+    const auto use = [&] { return std::pair(gpu.allocations.size(), gpu.sharers.size()); };
+    const auto before = use();
+    const int writes = gpu.writes;
+    for (int turn = 0; turn < 20; ++turn) {
+      const int32_t team = pe.split(0, 0, 1, 3);
+      EXPECT_EQ(pe.members(team), (Pes{0, 1, 2}));
+      pe.release(team);
+      EXPECT_EQ(gpu.state.teams[team].size, 0);
+      EXPECT_EQ(isomem_teams_group(pe.teams, team), nullptr);
+      EXPECT_EQ(isomem_teams_release(pe.teams, team, &pe.error), ISOMEM_ERROR_INVALID_VALUE);
+    }
+    EXPECT_EQ(use(), before);
+    EXPECT_EQ(gpu.writes - writes, 20 * 4);
+  });
+}
+
+TEST(Scratch, AFailureOnOnePeUndoesTheSplitOnAll) {
+  Machine({.domains = {0, 0, 1}, .has_gpu = true, .max_user_teams = 2}).run([](Pe& pe) {
+    Pe::Side& gpu = pe.sides.back();
+    for (bool* fault : {&gpu.fails_commits, &gpu.fails_writes, &gpu.fails_writes}) {
+      *fault = pe.rank == 1;
+      EXPECT_NE(try_split(pe, 0, 3), ISOMEM_OK);
+      EXPECT_PRED_FORMAT2(::testing::IsSubstring, "on PE 1: ", pe.error.message);
+      for (const Pe::Side& side : pe.sides) {
+        EXPECT_EQ(side.state.teams[ISOMEM_FIRST_USER_TEAM].size, 0);
+      }
+      *fault = false;
+    }
+    EXPECT_EQ(pe.split(0, 0, 1, 3), ISOMEM_FIRST_USER_TEAM);
+  });
+}
+
+TEST(Group, GathersPrivateRecordsOfAnySizeAndOrdersMemory) {
+  for (const Pes& domains : {Pes{0, 0, 0}, Pes{0, 1, 0}}) {
+    std::vector<size_t> plain(3);
+    Machine({domains}).run([&](Pe& pe) {
+      const isomem_group& group = *isomem_teams_group(pe.teams, ISOMEM_TEAM_WORLD);
+      for (const size_t bytes : {0, 1, 33, 5000, 150001}) {
+        const auto record = [&](int32_t rank) {
+          std::string text(bytes, ' ');
+          for (size_t at = 0; at < bytes; ++at) text[at] = static_cast<char>(at % 251 + rank);
+          return text;
+        };
+        plain[pe.rank] = bytes;
+        std::string all(3 * bytes, ' ');
+        support::check(group.allgather, group.context, record(pe.rank).data(), all.data(), bytes);
+        EXPECT_TRUE(all == record(0) + record(1) + record(2));
+        EXPECT_EQ(plain, std::vector(3, bytes));
+        pe.barrier();
+      }
+    });
+  }
+}
+
+}  // namespace
+}  // namespace isomem::team::test
