@@ -1,8 +1,14 @@
 isomem_add_test_program(team_test
   SOURCES collectives_test.cpp machine.cpp resources_test.cpp schedules_test.cpp split_test.cpp
   LIBRARIES isomem_team_objects isomem::testing)
-isomem_add_test(team.teams COMMAND team_test --gtest_filter=-*Scheduled*:Schedules.*:*Costs.*
+
+isomem_add_test(team.teams COMMAND team_test --gtest_filter=-Scheduled*:Schedules.*:*Costs.*
   LABELS asan tsan)
-isomem_add_test(team.collectives COMMAND team_test --gtest_filter=*Scheduled* LABELS asan tsan)
-isomem_add_test(team.schedules COMMAND team_test --gtest_filter=Schedules.*:Costs.* LABELS asan fabric)
+# ThreadSanitizer is slow with many threads, so it gets the one shape that has every feature.
+set(uneven Scheduled.*:Scheduled/*/5)
+isomem_add_test(team.collectives COMMAND team_test --gtest_filter=${uneven} LABELS asan tsan)
+isomem_add_test(team.collectives_on_other_shapes
+  COMMAND team_test --gtest_filter=Scheduled*-${uneven} LABELS asan)
+isomem_add_test(team.schedules COMMAND team_test --gtest_filter=Schedules.*:Costs.*
+  LABELS asan fabric)
 isomem_add_test(team.fourteen_racks COMMAND team_test --gtest_filter=LargeCosts.* LABELS fabric)

@@ -220,7 +220,7 @@ INSTANTIATE_TEST_SUITE_P(Scheduled, Shapes,
                              {0, 1, 2, 3, 4},
                              {0, 0, 1, 1, 2, 2},
                              {2, 0, 1, 0, 2, 1, 0, 2},
-                             {0, 0, 0, 1, 0}}));
+                             {0, 0, 0, 1, 0, 0, 0, 0, 0, 0, 0}}));
 
 TEST(Scheduled, SeveralLanesOnTheGpusTablesOfAReversedTeam) {
   Machine({.domains = {0, 1, 1, 0, 0}, .has_gpu = true}).run([](Pe& pe) {
