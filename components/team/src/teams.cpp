@@ -58,7 +58,7 @@ struct SplitRequest {
 };
 
 std::vector<SplitRequest> exchange(const Team& parent, const SplitRequest& mine) {
-  const std::vector<SplitRequest> all = support::allgather(parent.group, mine);
+  std::vector<SplitRequest> all = support::allgather(parent.group, mine);
   for (size_t rank = 1; rank < all.size(); ++rank) {
     const auto pes = [&] {
       return "PE " + std::to_string(parent.pes[0]) + " and PE " + std::to_string(parent.pes[rank]);

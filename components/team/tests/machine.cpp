@@ -181,7 +181,7 @@ void Pe::release(int32_t team) {
 std::vector<int32_t> Pe::members(int32_t team) {
   const isomem_group* group = isomem_teams_group(teams, team);
   if (group == nullptr) return {};
-  const std::vector<int32_t> heard = support::allgather(*group, rank);
+  std::vector<int32_t> heard = support::allgather(*group, rank);
   EXPECT_EQ(heard, std::vector(group->pes, group->pes + group->count));
   for (const Side& side : sides) {
     const isomem_team_state& entry = side.state.teams[team];

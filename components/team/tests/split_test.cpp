@@ -176,7 +176,7 @@ TEST(Splits, OnePesBadArgumentsAreAnErrorOnAll) {
 }
 
 TEST(Splits, TwoDimensionsNeedOnePositiveRange) {
-  const auto with = [](List ranges) {
+  const auto with = [](const List& ranges) {
     return [=](Pe& pe, int32_t* x) {
       int32_t y = 0;
       if (ranges[pe.rank] == -1) {
@@ -202,7 +202,7 @@ TEST(Splits, NeedALiveParent) {
 }
 
 TEST(Joins, DisagreementIsAnErrorOnAll) {
-  const auto with = [](List counts, List ranks, bool real_id = true) {
+  const auto with = [](const List& counts, const List& ranks, bool real_id = true) {
     return [=](Pe& pe, int32_t* team) {
       const uint64_t id = support::allgather(*isomem_teams_group(pe.teams, 0),
                                              isomem_teams_make_unique_id(pe.teams))[1];
