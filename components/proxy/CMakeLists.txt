@@ -10,6 +10,6 @@ isomem_add_component(proxy
           src/request.cpp src/requester.cpp src/responder.cpp src/ring_reader.cpp src/transfers.cpp
   LIBRARIES isomem::support)
 
-if(ISOMEM_BUILD_TESTS AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/tests/CMakeLists.txt)
+if(ISOMEM_BUILD_TESTS)
   add_subdirectory(tests)
 endif()

@@ -117,8 +117,10 @@ class Errand {
   }
 
   ISOMEM_FN bool enter_mailbox() {
-    if (load_polled(&ring().mail_turns[mailbox_index()]) != mail_ / ISOMEM_RING_MAILBOXES) {
-      stand_in_line();
+    const auto ahead = static_cast<uint32_t>(mail_ / ISOMEM_RING_MAILBOXES -
+                                             load_polled(&ring().mail_turns[mailbox_index()]));
+    if (ahead != 0) {
+      stand_in_line(ahead * 512);
       return false;
     }
     acquire_polled();
@@ -145,7 +147,7 @@ class Errand {
     } else if (ahead == ISOMEM_RING_SLOTS) {
       raise_relaxed(&ring().consumed, load_relaxed(&ring().host->consumed));
     } else {
-      stand_in_line();
+      stand_in_line(static_cast<uint32_t>(ahead) - ISOMEM_RING_SLOTS);
     }
     return ahead < ISOMEM_RING_SLOTS;
   }

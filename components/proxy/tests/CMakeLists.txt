@@ -1,0 +1,24 @@
+add_library(proxy_test_cluster OBJECT cluster.cpp fabric.cpp)
+isomem_configure(proxy_test_cluster)
+target_compile_options(proxy_test_cluster PRIVATE -O0)
+target_link_libraries(proxy_test_cluster PUBLIC isomem_proxy_objects isomem::testing)
+
+isomem_add_test_program(proxy_test
+  SOURCES failure_test.cpp ring_test.cpp routes_test.cpp traffic_test.cpp
+  LIBRARIES proxy_test_cluster isomem_proxy_objects)
+isomem_add_test(proxy COMMAND proxy_test LABELS asan tsan)
+
+include(${ISOMEM_SOURCE_DIR}/cmake/IsomemFuzz.cmake)
+isomem_add_fuzzer(records records_fuzz 3000
+  -I${ISOMEM_SOURCE_DIR}/components/core/include -I${ISOMEM_SOURCE_DIR}/components/core/support)
+
+if(ISOMEM_WITH_CUDA)
+  isomem_enable_cuda()
+  isomem_add_test_program(proxy_gpu_test OWN_MAIN
+    SOURCES gpu_kernels.cu gpu_test.cpp
+    LIBRARIES proxy_test_cluster isomem_proxy_objects CUDA::cudart_static)
+  # It holds the transport that is timed.
+  target_compile_options(proxy_gpu_test PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O1>)
+  isomem_add_test(proxy.gpu COMMAND proxy_gpu_test --gtest_filter=Gpu.* LABELS gpu)
+  isomem_add_test(proxy.gpu_speed COMMAND proxy_gpu_test --gtest_filter=GpuSpeed.* LABELS gpu full)
+endif()

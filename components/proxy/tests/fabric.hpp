@@ -1,0 +1,55 @@
+// A transport between the PEs of one process. It delays, reorders and refuses whatever its
+// capabilities allow, and fails an operation that breaks the rules of transport.h.
+#pragma once
+
+#include <isomem/abi/transport.h>
+
+#include <array>
+#include <mutex>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "fake_device.hpp"
+
+namespace isomem::proxy::test {
+
+struct Endpoint;
+
+// At most one exists at a time, since a plugin's table has no room for a context.
+class Fabric {
+ public:
+  Fabric(uint64_t flags, int pes, const DeviceMemory& device_memory);
+  ~Fabric();
+
+  static const isomem_transport_plugin* plugin();
+
+  // How many operations of a kind, or how many bytes of SENDs, it has taken.
+  uint64_t count(uint32_t kind);
+  uint64_t message_bytes();
+  uint64_t polls();
+
+  // A stalled PE receives nothing. A PE that is cut off is reported to the others as failed.
+  void set_stalled(int32_t pe, bool stalled);
+  void cut_off(int32_t pe);
+  void inject(int32_t from, int32_t to, const std::string& message);
+
+  // To be set before the first PE opens it.
+  int32_t pe_that_cannot_register = -1;
+  uint64_t max_message_bytes = 8192;
+  uint64_t max_transfer_bytes = 20000;
+
+ private:
+  friend struct Endpoint;
+
+  uint64_t flags_;
+  const DeviceMemory& device_memory_;
+  std::mutex mutex_;
+  std::vector<Endpoint*> endpoints_;
+  std::set<int32_t> stalled_;
+  std::array<uint64_t, ISOMEM_OPERATION_FLUSH + 1> counts_{};
+  uint64_t message_bytes_ = 0;
+  uint64_t polls_ = 0;
+};
+
+}  // namespace isomem::proxy::test

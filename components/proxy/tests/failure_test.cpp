@@ -1,0 +1,181 @@
+// Bad requests, bad messages, dead peers and transports that do not open.
+#include "shapes.hpp"
+
+namespace isomem::proxy::test {
+namespace {
+
+std::string message_of(const Record& record, size_t payload_bytes = 0) {
+  return std::string(reinterpret_cast<const char*>(&record), sizeof record) +
+         std::string(payload_bytes, '\xff');
+}
+
+void fetch_from(Pe& pe, int32_t target) {
+  pe.atomic(0, {ISOMEM_ATOMIC_FETCH, 8}, target, kBlocking);
+}
+
+TEST(Failure, ABadRequestNamesItsFaultAndDoesNoHarm) {
+  Cluster cluster({.capabilities = kLikeTcp});
+  Pe& pe = cluster[0];
+  const std::pair<std::function<void()>, const char*> cases[] = {
+      {[&] { pe.put_word(pe.heap, 1, 2); }, "PE 2 is not in this job of 2 PEs"},
+      {[&] { pe.put_word(pe.heap + 4, 1, 1); }, "is not aligned to its width of 8 bytes"},
+      {[&] { pe.put_word(pointer_to(4096), 1, 1); }, "0x1000 is not in symmetric memory"},
+      {[&] { pe.put(8, pe.heap, kHeapBytes, 1); }, "run past the end of symmetric memory"},
+      {[&] { pe.request({.kind = 11}); }, "no request of kind 11"},
+      {[&] { pe.proxy->register_buffer(pe.scratch, 0); }, "is empty or overlaps"}};
+  for (const auto& [misuse, text] : cases) {
+    const Error error = error_of(misuse);
+    EXPECT_EQ(error.status(), ISOMEM_ERROR_INVALID_VALUE);
+    EXPECT_TRUE(mentions(error.what(), text));
+  }
+  pe.order(ISOMEM_REQUEST_QUIET);
+  EXPECT_EQ(cluster.fabric.count(ISOMEM_OPERATION_SEND), 0);
+}
+
+TEST(Failure, AMalformedMessageFailsItsSenderAndTouchesNothing) {
+  using enum RecordKind;
+  std::string flood;
+  for (uint64_t sync = 0; sync <= kMaxQuestions; ++sync) flood += message_of({kSync});
+  const std::pair<std::string, const char*> cases[] = {
+      {"short", "a cut-off record"},
+      {message_of({RecordKind{9}}), "unknown kind 9"},
+      {message_of({kWrite, 0, 0, 0, 9}, 8), "longer than its message"},
+      {message_of({kWrite, 0, 0, 0, 9, kHeapBytes - 8}, 9), "outside attached memory"},
+      {message_of({kWrite, 0, 0, 0, 8, place_of(2, 0)}, 8), "of space 2 are outside"},
+      {message_of({kWrite, 8, 0, 0, 12}, 12), "does not fit its width"},
+      {message_of({kRead, 0, 0, 0, 1U << 31}), "a read of 2147483648 bytes"},
+      {message_of({kAtomic, 8, 1, 0, 16, 4}, 16), "an atomic with a bad"},
+      {message_of({kAtomic, 8, 8, 0, 16}, 16), "an atomic with a bad"},
+      {message_of({kAnswer, 0, 0, 0, 8}, 8), "that nothing asked for"},
+      {flood, "more unanswered questions"}};
+  for (const auto& [message, text] : cases) {
+    Cluster cluster({});
+    cluster.fabric.inject(1, 0, message);
+    ASSERT_TRUE(eventually([&] { return !cluster[0].failures().empty(); }));
+    EXPECT_TRUE(mentions(cluster[0].failures(), "traffic with PE 1 over fabric"));
+    EXPECT_TRUE(mentions(cluster[0].failures(), text));
+    EXPECT_TRUE(std::string(cluster[0].own(), kHeapBytes) == std::string(kHeapBytes, '\0'));
+  }
+}
+
+TEST(Failure, ADetachedRegionIsNoLongerServed) {
+  Cluster cluster({});
+  cluster[1].proxy->detach(ISOMEM_SPACE_HOST_SCRATCH, {0, kScratchBytes, cluster[1].scratch});
+  cluster[0].put_word(cluster[0].scratch, 1, 1);
+  ASSERT_TRUE(eventually([&] { return !cluster[1].failures().empty(); }));
+  EXPECT_TRUE(mentions(cluster[1].failures(), "of space 1 are outside attached memory"));
+}
+
+TEST(Failure, ABlockedCallerReportsItsWaitAndHearsOfALostLink) {
+  Cluster cluster({.capabilities = kLikeTcp, .pes = 3});
+  cluster.fabric.set_stalled(1, true);
+  const std::jthread cutter([&] {
+    EXPECT_TRUE(eventually([&] { return cluster[0].last_awaited_pe == 1; }));
+    cluster.fabric.cut_off(1);
+  });
+  for (int call = 0; call < 2; ++call) {
+    const Error error = error_of([&] { fetch_from(cluster[0], 1); });
+    EXPECT_EQ(error.status(), ISOMEM_ERROR_NETWORK);
+    EXPECT_STREQ(error.what(), "the connection to PE 1 failed in fabric: retry count exceeded");
+  }
+  fetch_from(cluster[0], 2);
+  EXPECT_EQ(cluster[0].failures() + cluster[2].failures(), "");
+}
+
+TEST(Failure, LostPutsAreReportedAndFailTheNextQuiet) {
+  Cluster cluster({.capabilities = kLikeTcp, .pes = 3});
+  Pe& pe = cluster[0];
+  cluster.fabric.set_stalled(1, true);
+  pe.put_word(pe.heap, 1, 1);
+  cluster.fabric.cut_off(1);
+  ASSERT_TRUE(eventually([&] { return !pe.failures().empty(); }));
+  EXPECT_TRUE(mentions(pe.failures(), "status 11, PE 1: the connection to PE 1 failed"));
+  EXPECT_EQ(error_of([&] { pe.order(ISOMEM_REQUEST_QUIET); }).status(), ISOMEM_ERROR_NETWORK);
+
+  pe.put_word(pe.heap, 9, 2);
+  pe.order(ISOMEM_REQUEST_QUIET);
+  EXPECT_EQ(cluster[2].own_word(0), 9);
+}
+
+TEST(Failure, NewsOfADeadPeerEndsWaitsForIt) {
+  for (const bool from_kernels : {false, true}) {
+    Cluster cluster({.capabilities = kLikeNic, .from_kernels = from_kernels});
+    cluster.fabric.set_stalled(1, true);
+    const std::jthread runtime([&] {
+      eventually([&] { return cluster.fabric.count(ISOMEM_OPERATION_FETCH_ADD) != 0; });
+      cluster[0].proxy->fail_peer(1, "PE 1 was killed");
+    });
+    EXPECT_EQ(error_of([&] { fetch_from(cluster[0], 1); }).status(), ISOMEM_ERROR_PEER_FAILED);
+  }
+}
+
+TEST(Failure, AnAbortEndsAWaitAndALateAnswerIsHarmless) {
+  Cluster cluster({});
+  cluster.fabric.set_stalled(1, true);
+  cluster[0].watch.abort = 1;
+  std::memset(cluster[1].own(), 'x', 4);
+  std::string dest = "kept";
+  const Error error = error_of([&] { cluster[0].get(dest.data(), 0, 4, 1, kBlocking); });
+  EXPECT_EQ(error.status(), ISOMEM_ERROR_PEER_FAILED);
+  cluster.fabric.set_stalled(1, false);
+  std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  EXPECT_EQ(dest, "kept");
+}
+
+TEST(Failure, AFailedCopyIsNeverTakenForDone) {
+  Cluster cluster({.capabilities = kLikeTcp, .device_heap = true});
+  cluster.device.broken = true;
+  const Error error = error_of([&] { cluster[0].put(0, cluster[0].heap, 100, 1, kBlocking); });
+  EXPECT_TRUE(mentions(error.what(), "the GPU fell off the bus"));
+  EXPECT_EQ(cluster.fabric.count(ISOMEM_OPERATION_SEND), 0);
+}
+
+// Through the C interface. Gives each PE's description, or its error.
+std::vector<std::string> create_with(const std::vector<const isomem_transport_plugin*>& plugins) {
+  const DeviceMemory memory;
+  const Fabric fabric(kLikeTcp, 2, memory);
+  std::vector<std::string> outcomes(2);
+  testing::ThreadJob(2).run([&](const isomem_job& job) {
+    const isomem_state state{};
+    const isomem_proxy_config config{.size = sizeof config,
+                                     .job = &job,
+                                     .transports = plugins.data(),
+                                     .transport_count = plugins.size(),
+                                     .host_state = &state};
+    isomem_proxy* proxy = nullptr;
+    isomem_error error{};
+    const bool made = isomem_proxy_create(&config, &proxy, &error) == ISOMEM_OK;
+    outcomes[job.world->rank] = made ? isomem_proxy_description(proxy) : error.message;
+    isomem_proxy_destroy(proxy);
+  });
+  return outcomes;
+}
+
+TEST(Failure, TheFirstTransportThatOpensEverywhereIsChosenOrEachRejectionIsGiven) {
+  isomem_transport_plugin patchy = *Fabric::plugin();
+  patchy.name = "patchy";
+  patchy.open = [](const isomem_transport_args* args, isomem_transport** out,
+                   isomem_transport_capabilities* capabilities, uint8_t* address,
+                   isomem_error* error) -> isomem_status {
+    if (args->job->world->rank == 0) {
+      return Fabric::plugin()->open(args, out, capabilities, address, error);
+    }
+    std::snprintf(error->message, sizeof error->message, "no port is active");
+    return ISOMEM_ERROR_NOT_SUPPORTED;
+  };
+  isomem_transport_plugin other = patchy;
+  other.name = "other";
+
+  for (const std::string& outcome : create_with({&patchy, Fabric::plugin()})) {
+    EXPECT_TRUE(mentions(outcome, "fabric on threads"));
+  }
+  for (const std::string& outcome : create_with({&patchy, &other})) {
+    EXPECT_EQ(outcome,
+              "no transport works on all PEs:\n"
+              "  patchy was rejected on PE 1: no port is active\n"
+              "  other was rejected on PE 1: no port is active");
+  }
+}
+
+}  // namespace
+}  // namespace isomem::proxy::test

@@ -1,0 +1,94 @@
+// Feeds a peer's messages to an engine. Its regions are exact allocations, so that ASan sees any
+// access that the checks let through.
+#include "../src/atomics.cpp"
+#include "../src/buffers.cpp"
+#include "../src/engine.cpp"
+#include "../src/link.cpp"
+#include "../src/memory.cpp"
+#include "../src/outbox.cpp"
+#include "../src/peer.cpp"
+#include "../src/regions.cpp"
+#include "../src/remote_atomics.cpp"
+#include "../src/request.cpp"
+#include "../src/requester.cpp"
+#include "../src/responder.cpp"
+#include "../src/transfers.cpp"
+#include "discard_transport.hpp"
+
+namespace isomem::proxy::test {
+namespace {
+
+constexpr int32_t kPes[] = {0, 1};
+constexpr int64_t kOffsets[] = {0, ISOMEM_UNMAPPED};
+constexpr uint64_t kBytesEach = 64;
+
+// Copies with memcpy, and lends the same memory to every run.
+class PlainDevice final : public Device {
+ public:
+  void* allocate_pinned(uint64_t bytes) override {
+    static std::vector<char> arena(8 << 20);
+    lent_ += bytes;
+    return &arena.at(lent_) - bytes;
+  }
+  void* allocate(uint64_t bytes) override { return allocate_pinned(bytes); }
+  Location locate(void* address, bool) override { return {static_cast<char*>(address)}; }
+  void start_upload(void* to, const void* from, uint64_t bytes) override {
+    std::memcpy(to, from, bytes);
+  }
+  void start_download(void* to, const void* from, uint64_t bytes) override {
+    std::memcpy(to, from, bytes);
+  }
+  void finish_copies() override {}
+  bool orders_nic_writes() override { return false; }
+  int export_dmabuf(void*, uint64_t) override { return -1; }
+
+ private:
+  uint64_t lent_ = 0;
+};
+
+isomem_status gather_twins(void*, const void* mine, void* all, size_t bytes, isomem_error*) {
+  for (const int32_t pe : kPes) std::memcpy(static_cast<char*>(all) + pe * bytes, mine, bytes);
+  return ISOMEM_OK;
+}
+
+void serve(std::span<const char> message) {
+  using Discard = DiscardTransport<0>;
+  const isomem_services services{.log = [](void*, int, const char*, const char*) {}};
+  const isomem_group world{sizeof world, nullptr, 0, 2, kPes, gather_twins};
+  const isomem_job job{sizeof job, &services, &world};
+  const isomem_state state{.heap_offsets = kOffsets};
+  const isomem_transport_plugin* plugin = Discard::plugin();
+  const isomem_proxy_config config{
+      .job = &job, .transports = &plugin, .transport_count = 1, .host_state = &state};
+
+  std::vector<char> on_host(kBytesEach);
+  std::vector<char> on_device(kBytesEach);
+  std::vector<char> fetched(5);
+  PlainDevice device;
+  std::vector<Notice> notices;
+  Engine engine(config, Link::choose(config), &device, notices);
+  engine.regions().add(ISOMEM_SPACE_HEAP, {0, kBytesEach, on_host.data(), ISOMEM_MEMORY_HOST});
+  engine.regions().add(ISOMEM_SPACE_HEAP,
+                       {kBytesEach, kBytesEach, on_device.data(), ISOMEM_MEMORY_DEVICE});
+
+  // So that an answer can be valid.
+  engine.submit({ISOMEM_REQUEST_GET, 0, 0, 0, 1, address_of(on_host.data()),
+                 address_of(fetched.data()), fetched.size()},
+                nullptr, Origin::kHost);
+  engine.send();
+  const isomem_transport_args& args = *Discard::last_opened;
+  args.receive(args.context, 1, message.data(), message.size());
+  engine.send();
+  engine.poll();
+  for (const Notice& notice : notices) {
+    if (notice.pe != 1 || notice.failure->status() != ISOMEM_ERROR_NETWORK) std::abort();
+  }
+}
+
+}  // namespace
+}  // namespace isomem::proxy::test
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  isomem::proxy::test::serve({reinterpret_cast<const char*>(data), size});
+  return 0;
+}

@@ -1,0 +1,25 @@
+// The mixes of capabilities that the tests run on.
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include "cluster.hpp"
+
+namespace isomem::proxy::test {
+
+inline constexpr uint64_t kLikeTcp =
+    ISOMEM_TRANSPORT_RMA | ISOMEM_TRANSPORT_ORDERED | ISOMEM_TRANSPORT_ANY_LOCAL_MEMORY;
+inline constexpr uint64_t kLikeNic =
+    ISOMEM_TRANSPORT_RMA | ISOMEM_TRANSPORT_OFFLOAD | ISOMEM_TRANSPORT_ATOMICS;
+
+inline constexpr uint8_t kBlocking = ISOMEM_REQUEST_BLOCKING;
+inline constexpr uint8_t kOrdered = ISOMEM_REQUEST_ORDERED;
+
+inline ::testing::AssertionResult mentions(const std::string& text, const char* part) {
+  if (text.find(part) != std::string::npos) return ::testing::AssertionSuccess();
+  return ::testing::AssertionFailure() << '"' << text << "\" lacks \"" << part << '"';
+}
+
+inline void PrintTo(const Shape& shape, std::ostream* out) { *out << shape.name; }
+
+}  // namespace isomem::proxy::test
