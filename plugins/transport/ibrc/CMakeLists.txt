@@ -16,3 +16,10 @@ isomem_add_plugin(transport ibrc PACKAGE ibrc
   SOURCES src/connection.cpp src/ibrc_transport.cpp src/offers.cpp src/port.cpp
     src/port_choice.cpp
   LIBRARIES PkgConfig::VERBS)
+
+# What needs a NIC is checked by shmem-plugin-check on Soft-RoCE, from tests/transport.
+if(ISOMEM_BUILD_TESTS)
+  isomem_add_test_program(ibrc_tests SOURCES tests/port_choice_test.cpp
+    LIBRARIES isomem_transport_ibrc_objects)
+  isomem_add_test(transport.ibrc.unit COMMAND ibrc_tests)
+endif()

@@ -11,3 +11,13 @@ isomem_add_plugin(transport tcp
 # Asio's reactor is never run, and with epoll it would still be woken by every packet.
 target_compile_definitions(isomem_transport_tcp_objects PRIVATE
   BOOST_ASIO_DISABLE_EPOLL BOOST_ASIO_NO_DEPRECATED)
+
+# What every transport must do is checked by shmem-plugin-check, from tests/transport.
+if(ISOMEM_BUILD_TESTS)
+  isomem_require(components/core)
+  isomem_add_test_program(tcp_tests SOURCES tests/channel_test.cpp tests/connection_test.cpp
+    LIBRARIES isomem_transport_tcp_objects isomem::testing)
+  isomem_add_test(transport.tcp.unit COMMAND tcp_tests LABELS asan)
+  include(../../../cmake/IsomemFuzz.cmake)
+  isomem_add_fuzzer(frames tests/frames_fuzz 10000 -I${ISOMEM_SOURCE_DIR}/plugins/common/include)
+endif()

@@ -1,0 +1,64 @@
+#include "port_choice.hpp"
+
+#include <gtest/gtest.h>
+
+namespace isomem::ibrc {
+namespace {
+
+plugin::PciPlace place(const std::string& path, int numa_node) {
+  return {"/sys/devices/" + path, numa_node};
+}
+
+// The ports of the first four PEs of a host, or why there are none.
+std::string choices(PortWishes wishes) {
+  const plugin::PciPlace dual = place("pci0000:80/0000:80:01.0/0000:81:00.0", 1);
+  const std::vector<PortName> active{
+      {"mlx5_0", 1, place("pci0000:10/0000:10:01.0/0000:11:00.0/0000:12:00.0/0000:13:00.0", 0)},
+      {"mlx5_1", 1, place("pci0000:10/0000:10:02.0/0000:21:00.0", 0)},
+      {"mlx5_10", 1, dual},
+      {"mlx5_10", 2, dual}};
+  std::string text;
+  try {
+    for (wishes.node_rank = 0; wishes.node_rank < 4; ++wishes.node_rank) {
+      text.append(text.empty() ? "" : " ").append(choose_port(active, wishes).text());
+    }
+  } catch (const plugin::Failure& failure) {
+    return failure.what();
+  }
+  return text;
+}
+
+TEST(PortChoice, TakesTheNicNearestTheGpu) {
+  const auto same_switch =
+      place("pci0000:10/0000:10:01.0/0000:11:00.0/0000:12:08.0/0000:14:00.0", 0);
+  EXPECT_EQ(choices({.gpu = same_switch}), "mlx5_0:1 mlx5_0:1 mlx5_0:1 mlx5_0:1");
+  EXPECT_EQ(choices({.list = "^mlx5_0", .gpu = same_switch}),
+            "mlx5_1:1 mlx5_1:1 mlx5_1:1 mlx5_1:1");
+  const auto same_socket = place("pci0000:c0/0000:c0:01.0/0000:c1:00.0", 1);
+  EXPECT_EQ(choices({.gpu = same_socket}), "mlx5_10:1 mlx5_10:2 mlx5_10:1 mlx5_10:2");
+  EXPECT_EQ(choices({.in_turn = true, .gpu = same_socket}),
+            "mlx5_0:1 mlx5_1:1 mlx5_10:1 mlx5_10:2");
+  EXPECT_EQ(choices({}), "mlx5_0:1 mlx5_1:1 mlx5_10:1 mlx5_10:2");
+}
+
+TEST(PortChoice, FollowsTheSettings) {
+  EXPECT_EQ(choices({.list = "mlx5_10:2, mlx5_1"}), "mlx5_10:2 mlx5_1:1 mlx5_10:2 mlx5_1:1");
+  EXPECT_EQ(choices({.list = "^mlx5_1,mlx5_10:1"}), "mlx5_0:1 mlx5_10:2 mlx5_0:1 mlx5_10:2");
+  EXPECT_EQ(choices({.mapping = "mlx5_10:2:2,mlx5_0::1"}),
+            "mlx5_10:2 mlx5_10:2 mlx5_0:1 mlx5_10:2");
+}
+
+TEST(PortChoice, NamesTheSettingThatIsWrong) {
+  EXPECT_EQ(choices({.list = "mlx4_0"}),
+            "NVSHMEM_HCA_LIST=mlx4_0 leaves this PE no active port; those active are mlx5_0:1, "
+            "mlx5_1:1, mlx5_10:1, mlx5_10:2");
+  EXPECT_EQ(choices({.list = "mlx5_0:x"}),
+            "NVSHMEM_HCA_LIST=mlx5_0:x is not of the form [^]NAME[:PORT],...");
+  for (const std::string mapping : {"mlx5_0:1:0", ",", "mlx5_0:1:1:1", "mlx5_0:1:99999999999"}) {
+    EXPECT_EQ(choices({.mapping = mapping}),
+              "NVSHMEM_HCA_PE_MAPPING=" + mapping + " is not of the form NAME:PORT:COUNT,...");
+  }
+}
+
+}  // namespace
+}  // namespace isomem::ibrc

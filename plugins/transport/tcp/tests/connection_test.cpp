@@ -1,0 +1,214 @@
+// Two transports in one thread, on loopback, and sockets that do not belong to their job.
+#include <fcntl.h>
+#include <gtest/gtest.h>
+
+#include <optional>
+
+#include "isomem/testing/thread_job.hpp"
+#include "tcp_transport.hpp"
+
+namespace isomem::tcp {
+namespace {
+
+using Settings = std::map<std::string, std::string>;
+
+class Pair {
+ public:
+  explicit Pair(Settings settings = {}) : job_(on_loopback(settings)) {
+    job_.run([this](const isomem_job& job) { jobs[job.world->rank] = job; });
+    for (int pe : {0, 1}) {
+      ends[pe].emplace(
+          isomem_transport_args{.job = &jobs[pe],
+                                .context = this,
+                                .receive = [](void* self, int32_t, const void*,
+                                              size_t) { ++static_cast<Pair*>(self)->messages; },
+                                .peer_address = [](void* self, int32_t peer) -> const void* {
+                                  return &static_cast<Pair*>(self)->addresses[peer];
+                                }});
+      addresses[pe] = ends[pe]->address();
+    }
+  }
+
+  void send(int from) {
+    const isomem_operation operation{
+        .kind = ISOMEM_OPERATION_SEND, .pe = 1 - from, .local = &byte_, .bytes = 1};
+    ASSERT_EQ(ends[from]->submit({&operation, 1}), 1);
+  }
+
+  template <class Condition>
+  void run_until(Condition done) {
+    const auto give_up = std::chrono::steady_clock::now() + std::chrono::seconds(60);
+    while (!done()) {
+      ASSERT_TRUE(std::chrono::steady_clock::now() < give_up) << failure;
+      for (auto& end : ends) {
+        if (end) step(*end);
+      }
+      usleep(200);
+    }
+  }
+
+  void exchange() {
+    const int expected = messages + 2;
+    send(0);
+    send(1);
+    run_until([&] { return messages == expected; });
+    EXPECT_EQ(failure, "");
+  }
+
+  void expect_failure(const std::string& start, const std::string& end) {
+    run_until([this] { return !failure.empty(); });
+    EXPECT_TRUE(failure.starts_with(start) && failure.ends_with(end)) << failure;
+  }
+
+  isomem_job jobs[2]{};
+  sockaddr_storage addresses[2]{};
+  std::optional<TcpTransport> ends[2];
+  int messages = 0;
+  std::string failure;
+
+ private:
+  static testing::ThreadJob on_loopback(Settings& settings) {
+    settings.emplace("NVSHMEM_SOCKET_IFNAME", "lo");
+    return testing::ThreadJob(2, settings);
+  }
+
+  void step(TcpTransport& end) {
+    end.progress();
+    isomem_completion completion;
+    size_t count = 0;
+    int32_t pe = -1;
+    isomem_error error;
+    if (end.outcomes().take(&completion, 1, &count, &pe, &error) != ISOMEM_OK)
+      failure = error.message;
+  }
+
+  testing::ThreadJob job_;
+  char byte_ = 0;
+};
+
+// Sockets of our own, with no handshake behind them.
+struct Outsider {
+  explicit Outsider(const Pair& pair) : network(any_port(pair.addresses[0]), 30) {}
+
+  static sockaddr_storage any_port(sockaddr_storage address) {
+    reinterpret_cast<sockaddr_in&>(address).sin_port = 0;
+    return address;
+  }
+  std::unique_ptr<Socket> dial(const sockaddr_storage& address) {
+    return network.dial(address, error);
+  }
+  template <class Record>
+  static void write(Socket& socket, const Record& record) {
+    const Piece piece(reinterpret_cast<const char*>(&record), sizeof record);
+    EXPECT_EQ(socket.write({&piece, 1}).bytes, sizeof record);
+  }
+  // Throws away what was said, and counts it.
+  bool is_hung_up(Socket& socket) {
+    char scrap[256];
+    const Transfer got = socket.read(scrap);
+    bytes_heard += got.bytes;
+    return got.error != 0;
+  }
+
+  Network network;
+  int error = 0;
+  size_t bytes_heard = 0;
+};
+
+int open_descriptors() {
+  int count = 0;
+  for (int descriptor = 0; descriptor < 1024; ++descriptor)
+    count += fcntl(descriptor, F_GETFD) >= 0;
+  return count;
+}
+
+TEST(Connection, CallsThatCrossLeaveOneConnection) {
+  Pair pair;
+  const int before = open_descriptors();
+  pair.exchange();
+  pair.run_until([&] { return open_descriptors() == before + 2; });
+  pair.exchange();
+}
+
+TEST(Connection, WorksOverIpv6) {
+  const bool has_ipv6 = std::ranges::any_of(plugin::ip_interfaces(), [](const auto& interface) {
+    return interface.loopback && interface.address.ss_family == AF_INET6;
+  });
+  if (!has_ipv6) GTEST_SKIP() << "loopback has no IPv6 address";
+  Pair pair(Settings{{"NVSHMEM_SOCKET_FAMILY", "af_inet6"}});
+  EXPECT_TRUE(pair.ends[0]->device().starts_with("lo [::1]:"));
+  pair.exchange();
+}
+
+TEST(Connection, AnUnknownInterfaceIsNamedBesideTheKnown) {
+  try {
+    const Pair pair(Settings{{"NVSHMEM_SOCKET_IFNAME", "=l"}});
+    FAIL();
+  } catch (const plugin::Failure& failure) {
+    const std::string text = failure.what();
+    EXPECT_TRUE(text.starts_with("no interface fits NVSHMEM_SOCKET_IFNAME==l ")) << text;
+    EXPECT_NE(text.find("lo (AF_INET)"), std::string::npos) << text;
+  }
+}
+
+TEST(Connection, AWrongProofIsHungUpOnAndLearnsNothing) {
+  Pair pair;
+  Outsider outsider(pair);
+  for (const int32_t claimed : {1, 0, -1, 2}) {
+    const auto socket = outsider.dial(pair.addresses[0]);
+    outsider.bytes_heard = 0;
+    pair.run_until([&] { return outsider.is_hung_up(*socket) || outsider.bytes_heard != 0; });
+    Outsider::write(*socket, Introduction{claimed});
+    Outsider::write(*socket, std::pair(Frame{Opcode::kSend, 8}, uint64_t{}));
+    pair.run_until([&] { return outsider.is_hung_up(*socket); });
+    EXPECT_EQ(outsider.bytes_heard, sizeof(Challenge));
+  }
+  EXPECT_EQ(pair.messages, 0);
+  pair.exchange();
+}
+
+TEST(Connection, SilentCallersStallNothingAndAreDropped) {
+  Pair pair(Settings{{"NVSHMEM_LINK_TIMEOUT", "4"}});
+  Outsider outsider(pair);
+  std::vector<std::unique_ptr<Socket>> silent(100);
+  for (auto& socket : silent) socket = outsider.dial(pair.addresses[1]);
+  pair.exchange();
+  pair.run_until([&] { return outsider.is_hung_up(*silent.front()); });
+  EXPECT_FALSE(outsider.is_hung_up(*silent.back())) << "only the oldest make room";
+  pair.run_until([&] { return usleep(10'000) == 0 && outsider.is_hung_up(*silent.back()); });
+  pair.exchange();
+}
+
+TEST(Connection, AListenerWithoutTheSecretGetsNoData) {
+  Pair pair;
+  Outsider impostor(pair);
+  pair.addresses[1] = impostor.network.address();
+  pair.send(0);
+  std::unique_ptr<Socket> socket;
+  pair.run_until([&] { return (socket = impostor.network.accept(impostor.error)) != nullptr; });
+  Outsider::write(*socket, Challenge{kProtocol});
+  Outsider::write(*socket, Verdict{Claim::kWelcome});
+  pair.expect_failure("tcp: SEND of 1 bytes to PE 1 failed at 127.0.0.1:",
+                      "what answers there does not hold the job's secret");
+  pair.run_until([&] { return impostor.is_hung_up(*socket); });
+  EXPECT_EQ(impostor.bytes_heard, sizeof(Introduction));
+}
+
+TEST(Connection, AFailureNamesPeerOperationAndCause) {
+  Pair unused;
+  unused.ends[1].reset();
+  unused.send(0);
+  unused.expect_failure("tcp: SEND of 1 bytes to PE 1 failed at ", "connect: Connection refused");
+
+  Pair used;
+  used.exchange();
+  used.ends[1].reset();
+  const int with_connection = open_descriptors();
+  used.run_until([&] { return open_descriptors() < with_connection; });
+  EXPECT_EQ(used.failure, "");
+  used.send(0);
+  used.expect_failure("tcp: SEND of 1 bytes to PE 1", "the peer has closed its transport");
+}
+
+}  // namespace
+}  // namespace isomem::tcp

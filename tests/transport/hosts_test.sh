@@ -1,0 +1,57 @@
+#!/usr/bin/env bash
+# hosts_test.sh BUILD TRANSPORT: a job on two hosts, which are network namespaces joined by a
+# switch. Then the switch stops forwarding, as when a cable beyond it is cut.
+# shellcheck source=tests/transport/common.sh
+source "$(dirname "$0")/common.sh"
+transport=$2
+link_timeout=6
+
+# Everything happens in namespaces of our own, which reach nothing else and vanish with us.
+if [[ ${3:-} != inside ]]; then
+  command -v ip >/dev/null || skip "iproute2 is not installed"
+  unshare -rnm true 2>/dev/null || skip "this user may not make namespaces"
+  exec unshare -rnm "$0" "$build" "$transport" inside
+fi
+mount -t tmpfs tmpfs /run
+ip link add name switch up type bridge || skip "this kernel has no bridges"
+for host in 0 1; do
+  ip netns add host$host
+  ip link add name port$host up master switch type veth peer name eth0 netns host$host
+  ip -n host$host address add 192.0.2.$((host + 1))/24 dev eth0
+  ip -n host$host address add 2001:db8::$((host + 1))/64 dev eth0 nodad || no_ipv6=1
+  ip -n host$host link set eth0 up
+  ip -n host$host link set lo up
+done
+ip netns exec host0 true || skip "this user may not enter the namespaces"
+
+# The launcher talks over inherited sockets, so only the transport can notice the cut. Without its
+# NVSHMEM_SOCKET_IFNAME=lo, the transport must find eth0 by itself.
+on_hosts() {
+  # shellcheck disable=SC2016 # Each PE expands it.
+  timeout 60 shmem-run -n "$1" sh -c \
+    'exec ip netns exec host$((SHMEM_RUN_PE % 2)) env -u NVSHMEM_SOCKET_IFNAME "$@"' - "${@:2}"
+}
+export NVSHMEM_REMOTE_TRANSPORT=$transport NVSHMEM_LIBFABRIC_PROVIDER=tcp UCX_TLS=tcp
+
+expect 0 "^4 PEs, 2 on this host" on_hosts 4 "$build/tests/ring_job" 3
+if [[ $transport == tcp && ! ${no_ipv6:-} ]]; then
+  NVSHMEM_SOCKET_FAMILY=AF_INET6 NVSHMEM_DEBUG=INFO \
+    expect 0 '\[2001:db8::1\]' on_hosts 2 "$build/tests/ring_job" 3
+fi
+
+: >/run/output
+NVSHMEM_LINK_TIMEOUT=$link_timeout on_hosts 2 "$build/tests/ring_job" 1000000 >/run/output 2>&1 &
+job=$!
+running() { kill -0 $job 2>/dev/null; }
+while running && ! grep -q "^2 PEs" /run/output; do sleep 0.05; done
+ip link set port1 nomaster
+cut_at=${EPOCHREALTIME/[.,]/}
+report="$transport: .*PE [01].* failed.*(timed out|No route|no answer|[Tt]imeout)"
+while running && ! grep -Eq "$report" /run/output; do sleep 0.05; done
+milliseconds=$(((${EPOCHREALTIME/[.,]/} - cut_at) / 1000))
+status=0
+wait $job || status=$?
+cat /run/output
+echo "Reported after $milliseconds ms, with NVSHMEM_LINK_TIMEOUT=$link_timeout; exit code $status"
+grep -Eq "$report" /run/output
+((status != 0 && status != 124 && milliseconds <= link_timeout * 1000))

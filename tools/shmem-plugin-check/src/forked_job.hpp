@@ -1,0 +1,51 @@
+// Runs one check on freshly forked PEs, so that a crash or a hang is that check's failure alone.
+#pragma once
+
+#include <sys/mman.h>
+
+#include <atomic>
+#include <chrono>
+#include <functional>
+#include <new>
+
+#include "report.hpp"
+
+namespace isomem::check {
+
+constexpr int kPes = 3;
+
+// One T that forked processes share.
+template <class T>
+class Shared {
+ public:
+  Shared() {
+    void* memory = mmap(nullptr, sizeof(T), PROT_READ | PROT_WRITE,
+                        MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (memory == MAP_FAILED) throw std::bad_alloc();
+    value_ = new (memory) T;
+  }
+  Shared(const Shared&) = delete;
+  ~Shared() { munmap(value_, sizeof(T)); }
+
+  T& operator*() const { return *value_; }
+  T* operator->() const { return value_; }
+
+ private:
+  T* value_;
+};
+
+// Ends a PE at once, as a crash would, and without failing the check.
+[[noreturn]] void vanish();
+
+// Lets other processes run: `turn` counts the idle turns of a wait.
+void relax(unsigned turn);
+
+struct Outcome {
+  Result result = Result::kPass;
+  std::string detail;
+};
+
+// The first Finding that a PE throws ends them all, and is the outcome.
+Outcome run_forked(std::chrono::seconds limit, const std::function<void(int rank)>& body);
+
+}  // namespace isomem::check

@@ -1,0 +1,84 @@
+#include <unistd.h>
+
+#include <cstring>
+
+#include "pe.hpp"
+#include "suites.hpp"
+#include "table_check.hpp"
+
+namespace isomem::check {
+namespace {
+
+std::string flag_names(uint64_t flags) {
+  static constexpr const char* kNames[] = {"RMA",     "DEVICE_MEMORY",    "DMABUF", "ATOMICS",
+                                           "ORDERED", "ANY_LOCAL_MEMORY", "OFFLOAD"};
+  std::string names;
+  for (size_t bit = 0; bit < std::size(kNames); ++bit) {
+    if ((flags >> bit & 1) != 0) names.append(names.empty() ? "" : " ").append(kNames[bit]);
+  }
+  return names.empty() ? "SEND only" : names;
+}
+
+void check_capabilities(Pe& pe) {
+  const isomem_transport_capabilities& stated = pe.capabilities;
+  require(stated.max_message_bytes >= 8192, "max_message_bytes is below 8192");
+  require(std::memchr(stated.device, 0, sizeof stated.device) != nullptr, "device has no NUL");
+  require(!pe.can(ISOMEM_TRANSPORT_RMA) || stated.max_transfer_bytes >= 8,
+          "it states RMA, and max_transfer_bytes is below 8");
+  require(pe.can(ISOMEM_TRANSPORT_RMA) || !pe.can(ISOMEM_TRANSPORT_OFFLOAD),
+          "it states OFFLOAD without RMA");
+  if (pe.rank == 0) pe.board.capabilities = stated;
+}
+
+struct TransportRunner {
+  const isomem_transport_plugin& table;
+  const isomem_services& services;
+  std::chrono::seconds limit;
+
+  Outcome run(const TransportCheck& check, Board& board) const {
+    require(getentropy(board.secret, sizeof board.secret) == 0, "getentropy failed");
+    return run_forked(limit, [&](int rank) {
+      Pe pe(table, services, board, rank);
+      if (!check.opens) pe.open();
+      check.body(pe);
+      if (pe.is_open()) pe.close();
+    });
+  }
+};
+
+}  // namespace
+
+void check_transport(const isomem_transport_plugin* table, const isomem_services& services,
+                     const Options& options, Report& report) {
+  const bool sound = report.run("table", "the table is complete", [table] {
+    require_sound_heading(table, offsetof(isomem_transport_plugin, prepare_to_sleep));
+    require(table->open && table->close && table->register_memory && table->unregister_memory &&
+                table->submit && table->progress,
+            "a required entry is null");
+  });
+  if (!sound) return;
+
+  const TransportRunner runner{*table, services, std::chrono::seconds(options.timeout_seconds)};
+  const TransportCheck opening{"open", "it opens on 3 PEs", 0, check_capabilities};
+  const Shared<Board> first;
+  Outcome outcome = runner.run(opening, *first);
+  const isomem_transport_capabilities& stated = first->capabilities;
+  if (outcome.result == Result::kPass) {
+    outcome.detail =
+        std::string(table->name) + " on " + stated.device + "; " + flag_names(stated.flags);
+  }
+  report.add(opening.name, opening.claim, outcome.result, outcome.detail);
+  if (outcome.result != Result::kPass) return;
+
+  for (const auto checks : {message_checks(), memory_checks(), failure_checks()}) {
+    for (const TransportCheck& check : checks) {
+      if (!options.selects(check.name)) continue;
+      const uint64_t missing = check.needs & ~stated.flags;
+      outcome = missing != 0 ? Outcome{Result::kSkip, "it does not state " + flag_names(missing)}
+                             : runner.run(check, *Shared<Board>());
+      report.add(check.name, check.claim, outcome.result, outcome.detail);
+    }
+  }
+}
+
+}  // namespace isomem::check
