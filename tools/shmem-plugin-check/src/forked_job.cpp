@@ -13,34 +13,33 @@
 namespace isomem::check {
 namespace {
 
-constexpr int kFindingExitCode = 70;
-
-struct Findings {
-  struct {
-    Result result;
-    char text[2400];
-  } of[kPes];
+struct FirstFinding {
+  std::atomic_flag claimed;
+  std::atomic<Result> result;  // Stored last.
+  char text[2400];
 };
 
-[[noreturn]] void be_pe(int rank, Findings& findings, const std::function<void(int)>& body) {
+// A PE with a finding stays alive, or the others would report its end instead.
+[[noreturn]] void be_pe(int rank, FirstFinding& first, const std::function<void(int)>& body) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   try {
     body(rank);
     _exit(0);
   } catch (const std::exception& thrown) {
     const auto* finding = dynamic_cast<const Finding*>(&thrown);
-    findings.of[rank].result = finding != nullptr ? finding->result : Result::kFail;
-    std::snprintf(findings.of[rank].text, sizeof findings.of[rank].text, "%s", thrown.what());
-    _exit(kFindingExitCode);
+    const Result result = finding != nullptr ? finding->result : Result::kFail;
+    if (!first.claimed.test_and_set()) {
+      const std::string who = result == Result::kSkip ? "" : "PE " + std::to_string(rank) + ": ";
+      std::snprintf(first.text, sizeof first.text, "%s%s", who.c_str(), thrown.what());
+      first.result = result;
+    }
+    for (;;) pause();
   }
 }
 
-Outcome judge(int rank, int status, const Findings& findings) {
+Outcome abnormal_end(int rank, int status) {
   const std::string who = "PE " + std::to_string(rank);
   if (WIFSIGNALED(status)) return {Result::kFail, who + " died: " + strsignal(WTERMSIG(status))};
-  const auto& [result, text] = findings.of[rank];
-  if (result == Result::kSkip) return {result, text};
-  if (result != Result::kPass) return {result, who + ": " + text};
   return {Result::kFail, who + " exited with code " + std::to_string(WEXITSTATUS(status))};
 }
 
@@ -53,26 +52,30 @@ void relax(unsigned turn) {
 }
 
 Outcome run_forked(std::chrono::seconds limit, const std::function<void(int rank)>& body) {
-  const Shared<Findings> findings;
+  const Shared<FirstFinding> first;
   std::fflush(nullptr);
   std::optional<Outcome> outcome;
   std::vector<pid_t> running;  // By rank; zero once it has ended.
   for (int rank = 0; rank < kPes && !outcome; ++rank) {
     const pid_t child = fork();
-    if (child == 0) be_pe(rank, *findings, body);
+    if (child == 0) be_pe(rank, *first, body);
     if (child < 0) outcome = {Result::kFail, std::string("fork: ") + std::strerror(errno)};
     running.push_back(std::max(child, 0));
   }
 
   const auto deadline = std::chrono::steady_clock::now() + limit;
   for (int left = kPes; left != 0 && !outcome; usleep(2000)) {
+    // A crash may be the cause of a finding, so it gets time to show.
+    const Result found = first->result;
+    if (found != Result::kPass) usleep(20'000);
     for (int rank = 0; rank < kPes && !outcome; ++rank) {
       int status = 0;
       if (running[rank] == 0 || waitpid(running[rank], &status, WNOHANG) <= 0) continue;
       running[rank] = 0;
       --left;
-      if (status != 0) outcome = judge(rank, status, *findings);
+      if (status != 0) outcome = abnormal_end(rank, status);
     }
+    if (!outcome && found != Result::kPass) outcome = {found, first->text};
     if (left != 0 && !outcome && std::chrono::steady_clock::now() > deadline) {
       outcome = {Result::kFail, "not done after " + std::to_string(limit.count()) + " s"};
     }
