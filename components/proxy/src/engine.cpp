@@ -32,6 +32,10 @@ Engine::~Engine() {
   link_.reset();
 }
 
+[[gnu::noinline]] Peer& Engine::add_peer(int32_t pe) {
+  return *(peers_[pe] = std::make_unique<Peer>(resources_, pe));
+}
+
 template <class Step>
 void Engine::with_peer(Peer& peer, Step step) {
   if (peer.failure != nullptr) return;
@@ -57,7 +61,11 @@ void Engine::submit(const isomem_request& request, Waiter* waiter, Origin origin
   if (has_local_operand(request)) task.local = locate(request.operand, origin);
   task.follows_fence = std::exchange(target.fences_seen, fences_) != fences_;
   const bool complete_when_told = waiter != nullptr && request.kind != ISOMEM_REQUEST_PUT;
-  if (!complete_when_told && state_.heap_offsets[request.pe] != ISOMEM_UNMAPPED) ++mapped_updates_;
+  if (state_.heap_offsets[request.pe] == ISOMEM_UNMAPPED) {
+    target.burst_of_fence = fences_;
+  } else if (!complete_when_told) {
+    ++mapped_updates_;
+  }
 
   list_as_working(target);
   if (!std::exchange(target.listed_as_unsettled, true)) unsettled_.push_back(&target);
@@ -80,6 +88,7 @@ Location Engine::locate(uint64_t address, Origin origin) const {
 void Engine::begin(Round& round, uint8_t kind) {
   round.begin(mapped_updates_);
   std::erase_if(unsettled_, [](Peer* peer) {
+    peer->burst_of_fence = Peer::kNoBurst;
     peer->listed_as_unsettled = !peer->requester.is_settled();
     return !peer->listed_as_unsettled;
   });
@@ -126,6 +135,7 @@ bool Engine::send() {
   resources_.backlog = 0;
 
   std::erase_if(working_, [](Peer* peer) {
+    peer->burst_of_fence = Peer::kNoBurst;
     peer->listed_as_working = peer->has_work();
     return !peer->listed_as_working;
   });
@@ -154,7 +164,7 @@ void Engine::complete(const isomem_completion& completion) {
   const int32_t pe = Outbox::pe_of(completion.cookie);
   try {
     Peer& target = peer(static_cast<size_t>(pe) < peers_.size() ? pe : 0);
-    const Pending pending = target.outbox.complete(completion.cookie);
+    const Pending& pending = target.outbox.complete(completion.cookie);
     if (target.failure == nullptr) target.requester.complete(pending, completion.value);
   } catch (const Error& error) {
     fail(-1, error, true);
@@ -186,6 +196,7 @@ void Engine::fail(int32_t pe, const Error& failure, bool tell_runtime) {
     Peer& lost = peer(rank);
     if (lost.failure != nullptr) continue;
     lost.failure = &kept;
+    lost.burst_of_fence = Peer::kNoBurst;
     if (!lost.requester.is_settled()) quiets_.failure = &kept;
     lost.requester.abandon(kept);
     lost.responder.abandon();

@@ -32,6 +32,8 @@ class Engine {
   bool has_room() const { return resources_.queued_tasks < kMaxQueuedTasks; }
   // Throws if the request is bad or its peer has failed; `waiter` is then never told.
   void submit(const isomem_request& request, Waiter* waiter, Origin origin);
+  // A shorter way than submit, which takes only some requests; it says whether it took this one.
+  bool continue_burst(const isomem_request& request);
   // Whether a fence must wait: stores to a mapped peer would overtake what is on its way there.
   bool has_mapped_updates() const { return mapped_updates_ != quiets_.finished_mark(); }
   uint64_t backlog() const { return resources_.backlog; }
@@ -53,10 +55,8 @@ class Engine {
  private:
   static constexpr uint64_t kMaxQueuedTasks = 16384;
 
-  Peer& peer(int32_t pe) {
-    if (peers_[pe] == nullptr) peers_[pe] = std::make_unique<Peer>(resources_, pe);
-    return *peers_[pe];
-  }
+  Peer& peer(int32_t pe) { return peers_[pe] != nullptr ? *peers_[pe] : add_peer(pe); }
+  Peer& add_peer(int32_t pe);
   void list_as_working(Peer& peer) {
     if (!std::exchange(peer.listed_as_working, true)) working_.push_back(&peer);
   }
@@ -95,5 +95,18 @@ class Engine {
   bool transport_is_broken_ = false;
   std::vector<std::unique_ptr<Region>> retired_;  // Their keys may be in the transport's hands.
 };
+
+// It takes a put that holds its own bytes, to a peer that has just been given another.
+[[gnu::always_inline]] inline bool Engine::continue_burst(const isomem_request& request) {
+  const bool is_valid = request.kind == ISOMEM_REQUEST_PUT_VALUE
+                            ? is_word(request.symmetric, request.width)
+                            : request.kind == ISOMEM_REQUEST_PUT_BYTES && request.width - 1U < 16;
+  if (!is_valid || request.flags != 0 || static_cast<size_t>(request.pe) >= peers_.size()) {
+    return false;
+  }
+  Peer* target = peers_[request.pe].get();
+  return target != nullptr && target->burst_of_fence == fences_ &&
+         target->requester.put_at_once(request);
+}
 
 }  // namespace isomem::proxy

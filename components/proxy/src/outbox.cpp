@@ -49,17 +49,53 @@ char* Outbox::stage(uint64_t bytes) {
   return staging_->data + std::exchange(staging_->used, staging_->used + bytes);
 }
 
-void Outbox::post_staged(uint32_t kind, const RemoteRegion& remote, uint64_t offset,
-                         Pending pending) {
+// Entries are filled where they lie: building them first and copying them takes twice as long.
+inline Pending& Outbox::add_operation(uint32_t kind, uint64_t bytes) {
+  if (unused_.empty()) {
+    unused_.push_back(static_cast<uint32_t>(pending_.size()));
+    pending_.emplace_back();
+  }
+  const uint32_t index = unused_.back();
+  unused_.pop_back();
+  isomem_operation& operation = unsent_.emplace_back();
+  operation.kind = kind;
+  operation.pe = pe_;
+  operation.cookie = static_cast<uint64_t>(pe_) << 32 | index;
+  operation.bytes = bytes;
+  put_end_ = kNowhere;
+  resources_.backlog += bytes + kBacklogOfPiece;
+  return pending_[index];
+}
+
+void Outbox::post(const isomem_operation& operation, const Pending& pending) {
+  Pending& entry = add_operation(operation.kind, operation.bytes);
+  entry = pending;
+  entry.in_use = true;
+  entry.kind = static_cast<uint8_t>(operation.kind);
+  entry.registration = operation.local_registration;
+  Resources::hold(entry.waiter);
+  const uint64_t cookie = std::exchange(unsent_.back(), operation).cookie;
+  unsent_.back().pe = pe_;
+  unsent_.back().cookie = cookie;
+}
+
+inline Pending& Outbox::post_staged(uint8_t kind, const RemoteRegion& remote, uint64_t offset,
+                                    char* room, uint32_t bytes) {
+  Pending& entry = add_operation(kind, bytes);
+  entry.in_use = true;
+  entry.kind = kind;
+  entry.bytes = bytes;
+  entry.waiter = nullptr;
+  entry.buffer = staging_;
+  entry.registration = resources_.buffers.registration();
+  entry.staged = room;
   ++staging_->users;
-  pending.buffer = staging_;
-  post({.kind = kind,
-        .local = const_cast<char*>(pending.staged),
-        .local_registration = resources_.buffers.registration(),
-        .bytes = pending.bytes,
-        .remote_address = remote.address + offset,
-        .remote_key = &remote.key},
-       pending);
+  isomem_operation& operation = unsent_.back();
+  operation.local = room;
+  operation.local_registration = resources_.buffers.registration();
+  operation.remote_address = remote.address + offset;
+  operation.remote_key = &remote.key;
+  return entry;
 }
 
 char* Outbox::add_staged_put(const RemoteRegion& remote, uint64_t offset, unsigned width,
@@ -75,40 +111,22 @@ char* Outbox::add_staged_put(const RemoteRegion& remote, uint64_t offset, unsign
     unsent_.back().bytes += bytes;
     resources_.backlog += bytes;
   } else {
-    post_staged(ISOMEM_OPERATION_PUT, remote, offset,
-                {.bytes = static_cast<uint32_t>(bytes), .staged = room});
+    post_staged(ISOMEM_OPERATION_PUT, remote, offset, room, bytes);
   }
   put_end_ = address + bytes;
   put_width_ = width;
   return room;
 }
 
-char* Outbox::add_staged_get(const RemoteRegion& remote, uint64_t offset, Pending pending) {
+bool Outbox::add_staged_get(const RemoteRegion& remote, uint64_t offset, uint32_t bytes,
+                            Location to, Waiter* waiter) {
   put_end_ = kNowhere;
-  char* room = can_post() ? stage(pending.bytes) : nullptr;
-  if (room == nullptr) return nullptr;
-  pending.staged = room;
-  post_staged(ISOMEM_OPERATION_GET, remote, offset, pending);
-  return room;
-}
-
-void Outbox::post(isomem_operation operation, Pending pending) {
-  pending.kind = static_cast<uint8_t>(operation.kind);
-  pending.registration = operation.local_registration;
-  Resources::hold(pending.waiter);
-  auto index = static_cast<uint32_t>(pending_.size());
-  if (unused_.empty()) {
-    pending_.push_back(pending);
-  } else {
-    index = unused_.back();
-    unused_.pop_back();
-    pending_[index] = pending;
-  }
-  operation.pe = pe_;
-  operation.cookie = static_cast<uint64_t>(pe_) << 32 | index;
-  unsent_.push_back(operation);
-  put_end_ = kNowhere;
-  resources_.backlog += operation.bytes + kBacklogOfPiece;
+  char* room = can_post() ? stage(bytes) : nullptr;
+  if (room == nullptr) return false;
+  Pending& entry = post_staged(ISOMEM_OPERATION_GET, remote, offset, room, bytes);
+  entry.to = to;
+  entry.waiter = Resources::hold(waiter);
+  return true;
 }
 
 void Outbox::close() {
@@ -134,13 +152,13 @@ bool Outbox::forget_looped() {
   return any;
 }
 
-Pending Outbox::complete(uint64_t cookie) {
+const Pending& Outbox::complete(uint64_t cookie) {
   const auto index = static_cast<uint32_t>(cookie);
-  if (index >= pending_.size() || pending_[index].kind == 0) {
+  if (index >= pending_.size() || !pending_[index].in_use) {
     throw Error(ISOMEM_ERROR_INTERNAL, "the transport completed an operation that it did not have");
   }
-  const Pending pending = pending_[index];
-  pending_[index].kind = 0;
+  Pending& pending = pending_[index];
+  pending.in_use = false;
   unused_.push_back(index);
   drop_buffer(pending.buffer);
   return pending;
@@ -148,7 +166,7 @@ Pending Outbox::complete(uint64_t cookie) {
 
 bool Outbox::uses(const isomem_registration* registration) const {
   return std::any_of(pending_.begin(), pending_.end(), [&](const Pending& pending) {
-    return pending.kind != 0 && pending.registration == registration;
+    return pending.in_use && pending.registration == registration;
   });
 }
 
@@ -156,7 +174,7 @@ void Outbox::abandon(const Error& failure) {
   close();
   forget_looped();
   for (Pending& pending : pending_) {
-    if (pending.kind != 0) resources_.release(std::exchange(pending.waiter, nullptr), &failure);
+    if (pending.in_use) resources_.release(std::exchange(pending.waiter, nullptr), &failure);
   }
   for (const isomem_operation& operation : unsent_) complete(operation.cookie);
   unsent_.clear();
@@ -164,7 +182,7 @@ void Outbox::abandon(const Error& failure) {
 
 void Outbox::reclaim() {
   for (size_t index = 0; index < pending_.size(); ++index) {
-    if (pending_[index].kind != 0) complete(index);
+    if (pending_[index].in_use) complete(index);
   }
 }
 

@@ -13,7 +13,8 @@ namespace isomem::proxy {
 
 // What to do when an operation completes.
 struct Pending {
-  uint8_t kind = 0;   // ISOMEM_OPERATION_*; zero in an unused entry.
+  bool in_use = false;
+  uint8_t kind = 0;   // ISOMEM_OPERATION_*
   uint8_t shift = 0;  // Where the result of an atomic lies in its 64-bit word, in bits.
   uint32_t bytes = 0;
   Waiter* waiter = nullptr;
@@ -35,17 +36,19 @@ class Outbox {
   // The most that one record, or one staged operation, can carry.
   uint64_t max_payload() const { return capacity_ - sizeof(Record); }
 
-  // All four give the room for the payload, or null until some operation completes.
+  // All three give the room for the payload, or null until some operation completes.
   char* add_record(const Record& record, uint64_t payload_bytes);
   char* add_write(uint64_t place, unsigned width, uint64_t bytes);
   char* add_staged_put(const RemoteRegion& remote, uint64_t offset, unsigned width, uint64_t bytes);
-  char* add_staged_get(const RemoteRegion& remote, uint64_t offset, Pending pending);
+  // Likewise false.
+  bool add_staged_get(const RemoteRegion& remote, uint64_t offset, uint32_t bytes, Location to,
+                      Waiter* waiter);
 
   // What comes next must land after what came before, or lies in another region.
   void stop_merging() { write_end_ = put_end_ = kNowhere; }
 
   bool can_post() const { return pending_.size() - unused_.size() < kMaxOperations; }
-  void post(isomem_operation operation, Pending pending);
+  void post(const isomem_operation& operation, const Pending& pending);
 
   // Makes the open message ready to go. Copies into it must finish before either of the next two.
   void close();
@@ -59,8 +62,8 @@ class Outbox {
   }
   bool has_unsent() const { return message_ != nullptr || !unsent_.empty() || !looped_.empty(); }
 
-  // A staged get's bytes stay in place until the next addition. Throws if the cookie is unknown.
-  Pending complete(uint64_t cookie);
+  // The entry and a staged get's bytes last until the next addition. Throws for an unknown cookie.
+  const Pending& complete(uint64_t cookie);
 
   bool uses(const isomem_registration* registration) const;
   // Fails the waiters and drops what is unsent. The rest may still complete, to no effect.
@@ -77,7 +80,9 @@ class Outbox {
   bool open_message();
   void close_message();
   char* stage(uint64_t bytes);
-  void post_staged(uint32_t kind, const RemoteRegion& remote, uint64_t offset, Pending pending);
+  Pending& add_operation(uint32_t kind, uint64_t bytes);
+  Pending& post_staged(uint8_t kind, const RemoteRegion& remote, uint64_t offset, char* room,
+                       uint32_t bytes);
   bool forget_looped();
 
   Resources& resources_;
@@ -99,7 +104,8 @@ class Outbox {
   std::vector<uint32_t> unused_;
 };
 
-inline char* Outbox::add_record(const Record& record, uint64_t payload_bytes) {
+[[gnu::always_inline]] inline char* Outbox::add_record(const Record& record,
+                                                       uint64_t payload_bytes) {
   const uint64_t bytes = sizeof record + payload_bytes;
   const bool fits = message_ != nullptr && round_to_words(message_->used) + bytes <= capacity_;
   if (!fits && !open_message()) return nullptr;
@@ -111,7 +117,8 @@ inline char* Outbox::add_record(const Record& record, uint64_t payload_bytes) {
   return message_->data + at + sizeof record;
 }
 
-inline char* Outbox::add_write(uint64_t place, unsigned width, uint64_t bytes) {
+[[gnu::always_inline]] inline char* Outbox::add_write(uint64_t place, unsigned width,
+                                                      uint64_t bytes) {
   char* payload = nullptr;
   if (place == write_end_ && width == last_record_->width && message_->used + bytes <= capacity_) {
     payload = message_->data + message_->used;

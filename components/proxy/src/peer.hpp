@@ -9,6 +9,8 @@
 namespace isomem::proxy {
 
 struct Peer {
+  static constexpr uint64_t kNoBurst = ~uint64_t{0};
+
   Peer(Resources& resources, int32_t rank)
       : pe(rank),
         outbox(resources, rank),
@@ -30,6 +32,8 @@ struct Peer {
   const Error* failure = nullptr;
 
   uint64_t fences_seen = 0;
+  // Equals the count of fences while requests to it need none of the engine's bookkeeping.
+  uint64_t burst_of_fence = kNoBurst;
   bool answers_first = false;
   bool listed_as_working = false;
   bool listed_as_unsettled = false;

@@ -10,7 +10,7 @@ namespace {
 // After a pause, this many small requests leave at once. The rest of a burst is batched.
 constexpr int kPromptSends = 2;
 constexpr uint64_t kBacklogWorthSending = 48 << 10;
-constexpr uint64_t kSlotsPerTurn = 2048;
+constexpr uint64_t kSlotsPerTurn = 1000;
 
 // Kernels cannot wake the thread, so it is slower to doze off when there are any.
 constexpr std::chrono::microseconds kLingerForKernels{2000};
@@ -144,7 +144,8 @@ uint64_t Proxy::execute(isomem_request request) {
   wait_under_lock(held, request, [&] { return engine_->has_room(); });
   Caller caller(notices_);
   const bool waits = needs_waiter(request);
-  engine_->submit(request, waits ? &caller : nullptr, Origin::kHost);
+  if (!engine_->continue_burst(request))
+    engine_->submit(request, waits ? &caller : nullptr, Origin::kHost);
   set_off(request, waits ? &caller : nullptr);
   held.unlock();
   if (!waits) return 0;
@@ -215,26 +216,31 @@ bool Proxy::turn() {
 }
 
 bool Proxy::read_ring() {
+  if (engine_ && !engine_->has_room()) return false;
   const uint64_t first = ring_->taken();
+  const uint64_t end = first + kSlotsPerTurn;
   RingReader::Entry entry{};
-  while (ring_->taken() - first < kSlotsPerTurn && (!engine_ || engine_->has_room()) &&
-         ring_->take(entry)) {
-    try {
-      if (engine_) {
-        engine_->submit(entry.request, entry.waiter, entry.origin);
-        continue;
-      }
-      const uint64_t value = execute_on_mapped_heap(*config_.host_state, entry.request);
-      if (entry.waiter == nullptr) continue;
-      entry.waiter->value = value;
-      entry.waiter->finish();
-    } catch (const Error& error) {
-      refuse(entry, error);
-    }
+  while (ring_->taken() < end && ring_->take(entry)) {
+    carry_out(entry);
+    if (!engine_) continue;
+    Engine& engine = *engine_;
+    ring_->take_while(end, [&](const isomem_request& next) { return engine.continue_burst(next); });
   }
   if (ring_->taken() == first) return false;
   ring_->release_slots();
   return true;
+}
+
+void Proxy::carry_out(const RingReader::Entry& entry) {
+  try {
+    if (engine_) return engine_->submit(entry.request, entry.waiter, entry.origin);
+    const uint64_t value = execute_on_mapped_heap(*config_.host_state, entry.request);
+    if (entry.waiter == nullptr) return;
+    entry.waiter->value = value;
+    entry.waiter->finish();
+  } catch (const Error& error) {
+    refuse(entry, error);
+  }
 }
 
 void Proxy::refuse(const RingReader::Entry& entry, const Error& error) {

@@ -57,6 +57,8 @@ class Regions {
     if (!last_->holds(address)) last_ = &find_symmetric(address);
     return *last_;
   }
+  // The region that was last asked for, which may be empty.
+  const Region& recent() const { return *last_; }
   // Throws unless regions cover the whole range.
   void check_symmetric(uint64_t address, uint64_t bytes) {
     const Region& first = symmetric(address);

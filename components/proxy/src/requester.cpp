@@ -6,6 +6,7 @@ Requester::Requester(Resources& resources, Outbox& outbox, int32_t pe)
     : resources_(resources),
       outbox_(outbox),
       pe_(pe),
+      has_rma_(resources.link.has(ISOMEM_TRANSPORT_RMA) && pe != resources.my_pe),
       offloaded_(resources.link.has(ISOMEM_TRANSPORT_OFFLOAD)),
       ordered_puts_(resources.link.has(ISOMEM_TRANSPORT_ORDERED) ? unsigned{kPuts} : 0) {}
 

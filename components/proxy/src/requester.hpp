@@ -25,6 +25,8 @@ class Requester {
     Resources::hold(task.waiter);
     if (!tasks_.empty() || !try_now(task)) enqueue(task);
   }
+  // For a put that holds its own bytes. Gives false if it must be added as a task.
+  bool put_at_once(const isomem_request& request);
   // Issues queued tasks until one has to wait, and says whether any was finished.
   bool advance();
 
@@ -79,6 +81,11 @@ class Requester {
   bool transfer(Task& task);
   Piece next_piece(Task& task);
   void choose_rma(Piece& piece, const Task& task);
+  const RemoteRegion* rma_target(const Region& region) const {
+    return has_rma_ ? region.remote(pe_) : nullptr;
+  }
+  char* room_for_put(const Region& region, const RemoteRegion* remote, uint64_t offset,
+                     uint64_t bytes);
   uint64_t put(const Piece& piece, const Task& task);
   uint64_t get(const Piece& piece, const Task& task);
   uint64_t post_direct(uint32_t kind, const Piece& piece, Waiter* waiter);
@@ -92,6 +99,7 @@ class Requester {
   Resources& resources_;
   Outbox& outbox_;
   int32_t pe_;
+  bool has_rma_;
   bool offloaded_;
   unsigned ordered_puts_;  // kPuts if the transport keeps their order.
 
@@ -113,5 +121,32 @@ class Requester {
   std::optional<uint64_t> guess_;  // What the compare-and-swap of an emulated atomic expects.
   uint64_t last_fetched_ = 0;
 };
+
+// In a message, or with a `remote` in a staged PUT. Null if the put has to wait.
+[[gnu::always_inline]] inline char* Requester::room_for_put(const Region& region,
+                                                            const RemoteRegion* remote,
+                                                            uint64_t offset, uint64_t bytes) {
+  if (!may_use(remote == nullptr ? kMessages : kPuts)) return nullptr;
+  if (offset == 0) outbox_.stop_merging();
+  const unsigned width = is_word(offset, bytes) ? bytes : 0;
+  char* room = remote == nullptr ? outbox_.add_write(region.place + offset, width, bytes)
+                                 : outbox_.add_staged_put(*remote, offset, width, bytes);
+  if (room != nullptr) (remote == nullptr ? has_unconfirmed_records_ : has_unflushed_puts_) = true;
+  return room;
+}
+
+[[gnu::always_inline]] inline bool Requester::put_at_once(const isomem_request& request) {
+  const Region& region = resources_.regions.recent();
+  const uint64_t offset = region.offset_of(request.symmetric);
+  if (offset >= region.bytes || request.width > region.bytes - offset || !tasks_.empty())
+    return false;
+  const bool by_rma = offloaded_ && resources_.buffers.serve_rma();
+  char* room = room_for_put(region, by_rma ? rma_target(region) : nullptr, offset, request.width);
+  if (room == nullptr) return false;
+  const uint64_t words[] = {request.operand, request.extent};
+  static_assert(sizeof words <= Outbox::kSlack);
+  std::memcpy(room, words, sizeof words);
+  return true;
+}
 
 }  // namespace isomem::proxy

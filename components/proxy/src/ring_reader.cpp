@@ -20,13 +20,21 @@ RingReader::RingReader(Device& device)
   std::memset(initial, 0, sizeof fresh);
 }
 
-void RingReader::await_reply(Entry& entry, uint64_t mail) {
+bool RingReader::take(Entry& entry) {
+  uint64_t mail = 0;
+  if (!read_slot(*host_, taken_, entry.request, mail)) return false;
+  ++taken_;
+  entry.waiter = nullptr;
+  entry.origin = Origin::kKernel;
+  if ((entry.request.flags & ISOMEM_REQUEST_BLOCKING) == 0) return true;
+
   Reply& reply = replies_[mail % ISOMEM_RING_MAILBOXES];
   reply = {};
   reply.mailbox = &host_->mailboxes[mail % ISOMEM_RING_MAILBOXES];
   reply.tag = ~(mail / ISOMEM_RING_MAILBOXES) & 1;
   entry.waiter = &reply;
   if (entry.request.operand == address_of(reply.mailbox->data)) entry.origin = Origin::kMailbox;
+  return true;
 }
 
 void RingReader::Reply::finish() {

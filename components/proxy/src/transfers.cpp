@@ -27,7 +27,7 @@ bool Requester::transfer(Task& task) {
   return true;
 }
 
-inline Requester::Piece Requester::next_piece(Task& task) {
+Requester::Piece Requester::next_piece(Task& task) {
   isomem_request& request = task.request;
   const uint64_t address = request.symmetric + task.bytes_done;
   const Region& region = resources_.regions.symmetric(address);
@@ -46,10 +46,10 @@ inline Requester::Piece Requester::next_piece(Task& task) {
   return piece;
 }
 
-inline void Requester::choose_rma(Piece& piece, const Task& task) {
+void Requester::choose_rma(Piece& piece, const Task& task) {
   const Link& link = resources_.link;
-  const RemoteRegion* remote = piece.region.remote(pe_);
-  if (remote == nullptr || pe_ == resources_.my_pe || !link.has(ISOMEM_TRANSPORT_RMA)) return;
+  const RemoteRegion* remote = rma_target(piece.region);
+  if (remote == nullptr) return;
 
   if (piece.local.on_device() || bytes_of(task.request) > kMostBytesWorthStaging) {
     const uint64_t address = address_of(piece.local.address);
@@ -68,22 +68,16 @@ inline void Requester::choose_rma(Piece& piece, const Task& task) {
   }
 }
 
-inline uint64_t Requester::put(const Piece& piece, const Task& task) {
-  const bool by_message = piece.remote == nullptr;
-  if (!may_use(by_message ? kMessages : kPuts)) return 0;
-  if (piece.direct) return post_direct(ISOMEM_OPERATION_PUT, piece, task.waiter);
-
-  if (piece.offset == 0) outbox_.stop_merging();
-  const unsigned width = is_word(piece.offset, piece.bytes) ? piece.bytes : 0;
-  char* room = by_message ? outbox_.add_write(piece.region.place + piece.offset, width, piece.bytes)
-                          : outbox_.add_staged_put(*piece.remote, piece.offset, width, piece.bytes);
+uint64_t Requester::put(const Piece& piece, const Task& task) {
+  if (piece.direct) {
+    return may_use(kPuts) ? post_direct(ISOMEM_OPERATION_PUT, piece, task.waiter) : 0;
+  }
+  char* room = room_for_put(piece.region, piece.remote, piece.offset, piece.bytes);
   if (room == nullptr) return 0;
-  (by_message ? has_unconfirmed_records_ : has_unflushed_puts_) = true;
-
-  if (!has_local_operand(task.request) && task.bytes_done == 0) {
-    std::memcpy(room, piece.local.address, Outbox::kSlack);
-  } else {
+  if (has_local_operand(task.request)) {
     resources_.memory.read(room, piece.local, piece.bytes);
+  } else {
+    std::memcpy(room, piece.local.address, piece.bytes);
   }
   return piece.bytes;
 }
@@ -98,8 +92,8 @@ uint64_t Requester::get(const Piece& piece, const Task& task) {
         .kind = RecordKind::kRead, .bytes = bytes, .place = piece.region.place + piece.offset};
     return ask(read, 0, {piece.local, bytes, task.waiter}) != nullptr ? bytes : 0;
   }
-  const Pending pending{.bytes = bytes, .waiter = task.waiter, .to = piece.local};
-  if (outbox_.add_staged_get(*piece.remote, piece.offset, pending) == nullptr) return 0;
+  if (!outbox_.add_staged_get(*piece.remote, piece.offset, bytes, piece.local, task.waiter))
+    return 0;
   ++gets_;
   return bytes;
 }

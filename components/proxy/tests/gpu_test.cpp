@@ -206,10 +206,9 @@ TEST_F(GpuSpeed, FiftyMillionPutsASecondReachATransport) {
       Flood flood = kFlood;
       flood.flushes = false;
       launch_flood(state, flood);
-      RingReader::Entry entry{};
       const uint64_t end = reader.taken() + kPuts;
       while (reader.taken() < end && core::load_relaxed(&watch_->abort) == 0) {
-        for (int taken = 0; taken < 2048 && reader.take(entry);) ++taken;
+        reader.take_while(reader.taken() + 1000, [](const isomem_request&) { return true; });
         reader.release_slots();
       }
     });
