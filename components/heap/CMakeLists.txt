@@ -13,7 +13,8 @@ isomem_add_component(heap
   SOURCES
     src/address_space.cpp src/allocating_heap.cpp src/allocator.cpp src/descriptor_exchange.cpp
     src/dynamic_heap.cpp src/interface.cpp src/mailbox.cpp src/memfd_backing.cpp
-    src/memory_limits.cpp src/pool_heap.cpp src/step.cpp src/symmetric_heap.cpp ${gpu_backings}
+    src/memory_limits.cpp src/pool_heap.cpp src/step.cpp src/symmetric_heap.cpp
+    src/user_buffers.cpp ${gpu_backings}
   LIBRARIES isomem::support)
 
 if(ISOMEM_BUILD_TESTS)

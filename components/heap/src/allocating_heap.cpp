@@ -83,7 +83,7 @@ AllocatingHeap::Block AllocatingHeap::find(const void* address) const {
 void AllocatingHeap::add_step(const isomem_group& world, uint64_t bytes) {
   auto step = std::make_unique<Step>(parts(), capacity(), bytes);
   const std::vector<uint64_t> addresses = step->share(world);
-  steps_.push_back(std::move(step));
+  steps_.emplace(capacity(), std::move(step));
   if (base_ == nullptr) {  // The backing has only now picked the addresses.
     base_ = base();
     for (const uint64_t theirs : addresses) base_bits_ |= theirs;
@@ -118,6 +118,8 @@ void AllocatingHeap::check_is_block(const void* address, const char* action) con
   if (block) {
     cause = "it is " + bytes_text(offset - block->offset) + " into the allocation of " +
             bytes_text(block->bytes) + " at " + address_text(base_ + block->offset);
+  } else if (buffers_.contains(offset)) {
+    cause = "it is a registered buffer, for nvshmemx_buffer_unregister_symmetric to remove";
   } else if (offset < capacity()) {
     cause = "it has been freed already (a double free), or was never allocated";
   }

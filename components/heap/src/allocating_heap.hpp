@@ -1,6 +1,7 @@
 // A heap that hands out blocks.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -25,6 +26,10 @@ class AllocatingHeap : public SymmetricHeap {
   void free(const void* block);
   Block find(const void* address) const;
 
+  // See isomem_heap_adopt and isomem_heap_disown.
+  char* adopt(const isomem_group& world, char* buffer, uint64_t bytes);
+  void disown(const void* address, uint64_t bytes);
+
  protected:
   AllocatingHeap(const isomem_heap_config& config, const char* kind, BackingFactory make_backing);
 
@@ -40,7 +45,13 @@ class AllocatingHeap : public SymmetricHeap {
   uint64_t check_alignment(uint64_t alignment) const;
   void check_is_block(const void* address, const char* action) const;
 
-  std::vector<std::unique_ptr<Step>> steps_;
+  std::vector<uint64_t> measure(char* buffer, uint64_t bytes) const;
+  uint64_t find_vacancy(uint64_t bytes) const;
+  void drop_steps(uint64_t offset, uint64_t bytes);
+  void follow_top_step();
+
+  std::map<uint64_t, std::unique_ptr<Step>> steps_;  // By offset.
+  std::map<uint64_t, uint64_t> buffers_;             // The sizes of adopted buffers, by offset.
   char* base_;
   uint64_t base_bits_ = 0;    // The OR of all PEs' own addresses.
   mutable std::mutex mutex_;  // Keeps find() out while the allocator changes.

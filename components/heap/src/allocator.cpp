@@ -11,6 +11,16 @@ void Allocator::extend(uint64_t bytes) {
   capacity_ += bytes;
 }
 
+void Allocator::skip_to(uint64_t capacity) {
+  uint64_t start = capacity_;
+  if (!extents_.empty() && extents_.rbegin()->second.asked == kSkipped) {
+    start = extents_.rbegin()->first;
+    extents_.erase(start);
+  }
+  if (capacity > start) extents_.emplace(start, Extent{capacity - start, kSkipped, true});
+  capacity_ = capacity;
+}
+
 std::optional<uint64_t> Allocator::allocate(uint64_t bytes, uint64_t alignment) {
   if (bytes > free_bytes_) return std::nullopt;
   const auto hole = choose_hole(round_up(bytes, kGrain), alignment);
@@ -30,7 +40,8 @@ std::optional<uint64_t> Allocator::allocate(uint64_t bytes, uint64_t alignment) 
 
 bool Allocator::free(uint64_t offset) {
   const auto block = extents_.find(offset);
-  if (block == extents_.end() || block->second.asked == 0) return false;
+  if (block == extents_.end() || block->second.asked == 0 || block->second.asked == kSkipped)
+    return false;
   make_hole(block);
   return true;
 }
@@ -48,7 +59,7 @@ bool Allocator::resize(uint64_t offset, uint64_t bytes) {
 std::optional<Allocator::Block> Allocator::find(uint64_t offset) const {
   if (offset >= capacity_) return std::nullopt;
   const auto& [start, extent] = *std::prev(extents_.upper_bound(offset));
-  if (offset - start >= extent.asked) return std::nullopt;
+  if (extent.asked == kSkipped || offset - start >= extent.asked) return std::nullopt;
   return Block{start, extent.asked};
 }
 

@@ -26,6 +26,9 @@ class Allocator {
   // Adds `bytes`, a multiple of kGrain, at the top.
   void extend(uint64_t bytes);
 
+  // Moves the top, over addresses that are never handed out. It comes down only over such.
+  void skip_to(uint64_t capacity);
+
   // `bytes` is above zero; `alignment` is a power of two, kGrain or more.
   std::optional<uint64_t> allocate(uint64_t bytes, uint64_t alignment);
   // Whether a live block began at `offset`.
@@ -45,9 +48,11 @@ class Allocator {
   uint64_t largest_hole() const { return holes_.empty() ? 0 : holes_.rbegin()->first; }
 
  private:
+  static constexpr uint64_t kSkipped = ~uint64_t{0};
+
   struct Extent {
     uint64_t bytes;
-    uint64_t asked;  // Zero for a hole.
+    uint64_t asked;  // Zero for a hole, and kSkipped for what is neither hole nor block.
     bool fenced;     // It never merges with the extent below.
   };
   using Extents = std::map<uint64_t, Extent>;

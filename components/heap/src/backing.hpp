@@ -4,6 +4,7 @@
 #include <isomem/abi/heap.h>
 
 #include <array>
+#include <isomem/support/error.hpp>
 #include <memory>
 #include <vector>
 
@@ -66,6 +67,22 @@ class Backing {
   virtual std::unique_ptr<OwnMemory> commit(const Placement& place) = 0;
   virtual std::unique_ptr<Mapping> map_peer(const Placement& place, const Descriptor& descriptor,
                                             const Ticket& ticket) = 0;
+
+  // The size of the program's own allocation that starts at `buffer`. Throws, with the reason,
+  // unless adopt() can take it, and peers can map it if it is `shared`.
+  virtual uint64_t measure(char* /*buffer*/, bool /*shared*/) const { refuse_buffers(); }
+  // Like commit(), with that allocation in place of new memory.
+  virtual std::unique_ptr<OwnMemory> adopt(const Placement& /*place*/, char* /*buffer*/) {
+    refuse_buffers();
+  }
+
+ private:
+  [[noreturn]] void refuse_buffers() const {
+    throw support::Error(ISOMEM_ERROR_NOT_SUPPORTED,
+                         std::string("the heap is on ") + name() +
+                             ", and only one on CUDA VMM can take in a buffer (see "
+                             "NVSHMEM_HEAP_KIND and NVSHMEM_DISABLE_CUDA_VMM)");
+  }
 };
 
 using BackingFactory = std::unique_ptr<Backing> (*)(const isomem_heap_config& config);

@@ -104,7 +104,8 @@ void Step::commit() {
   const std::lock_guard lock(mutex_);
   if (own_ != nullptr) return;
   const int32_t me = heap_.domain->me();
-  own_ = heap_.backing->commit({heap_.space->place(me, offset_), offset_, bytes_});
+  const Placement place{heap_.space->place(me, offset_), offset_, bytes_};
+  own_ = buffer_ != nullptr ? heap_.backing->adopt(place, buffer_) : heap_.backing->commit(place);
   heap_.space->note_mapping(me, offset_, own_->address());
 }
 

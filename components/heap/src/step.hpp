@@ -25,8 +25,9 @@ struct HeapParts {
 // roll it back.
 class Step {
  public:
-  Step(const HeapParts& heap, uint64_t offset, uint64_t bytes)
-      : heap_(heap), offset_(offset), bytes_(bytes) {}
+  // With a `buffer`, that allocation of the program's is this PE's memory.
+  Step(const HeapParts& heap, uint64_t offset, uint64_t bytes, char* buffer = nullptr)
+      : heap_(heap), offset_(offset), bytes_(bytes), buffer_(buffer) {}
   Step(const Step&) = delete;
   Step& operator=(const Step&) = delete;
   ~Step();
@@ -34,6 +35,8 @@ class Step {
   // Collective: commit, exchange, map, agree, attach. Returns on all members or throws on all.
   // Gives each member's own address. Threads may call it at once for different groups.
   std::vector<uint64_t> share(const isomem_group& group);
+
+  uint64_t end() const { return offset_ + bytes_; }
 
  private:
   struct Offer {
@@ -58,6 +61,7 @@ class Step {
   const HeapParts& heap_;
   const uint64_t offset_;
   const uint64_t bytes_;
+  char* const buffer_;
 
   std::mutex mutex_;                // For what follows. Never held while waiting for a peer.
   std::unique_ptr<OwnMemory> own_;  // Set once.

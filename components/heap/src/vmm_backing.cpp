@@ -24,7 +24,7 @@ class VmmReservation final : public Mapping {
   uint64_t bytes_;
 };
 
-// An allocation that was made here or imported.
+// An allocation that was made here, imported, or retained from the program.
 class VmmMemory final : public OwnMemory {
  public:
   VmmMemory(const Gpu& gpu, CUmemGenericAllocationHandle handle, const Placement& place)
@@ -104,7 +104,7 @@ class VmmBacking final : public Backing {
     CUmemGenericAllocationHandle handle = 0;
     Gpu::check_allocation(ISOMEM_CU_TRY(cuMemCreate, &handle, place.bytes, &properties_, 0),
                           "cuMemCreate", place.bytes);
-    return adopt(handle, place);
+    return own(handle, place);
   }
 
   std::unique_ptr<Mapping> map_peer(const Placement& place, const Descriptor& descriptor,
@@ -113,11 +113,51 @@ class VmmBacking final : public Backing {
     CUmemGenericAllocationHandle handle = 0;
     ISOMEM_CU(cuMemImportFromShareableHandle, &handle,
               reinterpret_cast<void*>(static_cast<intptr_t>(descriptor.get())), kHandleType);
-    return adopt(handle, place);
+    return own(handle, place);
+  }
+
+  uint64_t measure(char* buffer, bool shared) const override {
+    const auto refuse = [&](const std::string& cause) {
+      throw support::Error(ISOMEM_ERROR_INVALID_VALUE,
+                           "the memory at " + address_text(buffer) + " " + cause);
+    };
+    const auto scope = gpu_.enter();
+    CUmemGenericAllocationHandle handle = 0;
+    if (ISOMEM_CU_TRY(cuMemRetainAllocationHandle, &handle, buffer) != CUDA_SUCCESS) {
+      refuse("was not mapped by cuMemMap from an allocation of cuMemCreate");
+    }
+    const VmmMemory retained(gpu_, handle, {});
+    CUmemAllocationProp theirs{};
+    ISOMEM_CU(cuMemGetAllocationPropertiesFromHandle, &theirs, handle);
+    if (theirs.location.type != CU_MEM_LOCATION_TYPE_DEVICE ||
+        theirs.location.id != gpu_.device()) {
+      refuse("is not on this PE's GPU, device " + std::to_string(gpu_.device()));
+    }
+    if (shared && (theirs.requestedHandleTypes & kHandleType) == 0) {
+      refuse(
+          "cannot be shared with peers: its requestedHandleTypes must include "
+          "CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR");
+    }
+    CUdeviceptr start = 0;
+    size_t bytes = 0;
+    ISOMEM_CU(cuMemGetAddressRange, &start, &bytes, support::device_pointer(buffer));
+    if (host_pointer(start) != buffer) {
+      refuse("is inside an allocation, which can only be mapped whole, from " +
+             address_text(host_pointer(start)));
+    }
+    if (bytes % kPageBytes != 0) refuse("is not a whole number of 2 MiB pages");
+    return bytes;
+  }
+
+  std::unique_ptr<OwnMemory> adopt(const Placement& place, char* buffer) override {
+    const auto scope = gpu_.enter();
+    CUmemGenericAllocationHandle handle = 0;
+    ISOMEM_CU(cuMemRetainAllocationHandle, &handle, buffer);
+    return own(handle, place);
   }
 
  private:
-  std::unique_ptr<VmmMemory> adopt(CUmemGenericAllocationHandle handle, const Placement& place) {
+  std::unique_ptr<VmmMemory> own(CUmemGenericAllocationHandle handle, const Placement& place) {
     auto memory = std::make_unique<VmmMemory>(gpu_, handle, place);
     memory->map();
     return memory;

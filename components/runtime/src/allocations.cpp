@@ -11,12 +11,14 @@ namespace {
 std::string describe_request(const AllocationRequest& request) {
   const std::string bytes = std::to_string(request.bytes);
   if (request.offset == AllocationRequest::kNoBlock) {
+    if (request.is_buffer != 0) return "registered a buffer of " + bytes + " bytes";
     return "asked for " + bytes + (request.zeroed != 0 ? " zeroed bytes" : " bytes") +
            (request.alignment > 1 ? " aligned to " + std::to_string(request.alignment) : "");
   }
   const std::string block = request.offset == AllocationRequest::kOutsideHeap
                                 ? "an address outside the symmetric heap"
                                 : "the block at heap offset " + std::to_string(request.offset);
+  if (request.is_buffer != 0) return "unregistered " + bytes + " bytes of " + block;
   return request.bytes == 0 ? "freed " + block : "resized " + block + " to " + bytes + " bytes";
 }
 
@@ -60,12 +62,41 @@ void* Allocations::reallocate(void* block, uint64_t bytes, uint64_t alignment, b
     meet({AllocationRequest::kNoBlock, bytes, alignment, zeroed});
     return bytes == 0 ? nullptr : allocate(bytes, alignment, zeroed);
   }
-  const uint64_t offset =
-      reinterpret_cast<uintptr_t>(block) - reinterpret_cast<uintptr_t>(layout_.base);
-  meet({offset < layout_.span ? offset : AllocationRequest::kOutsideHeap, bytes, alignment, 0});
+  meet({offset_of(block), bytes, alignment, 0});
   if (bytes != 0) return resize(block, bytes, alignment);
   support::check(isomem_heap_free, heap_, block);
   return nullptr;
+}
+
+void* Allocations::adopt(void* buffer, uint64_t bytes, int flags) {
+  meet({.offset = AllocationRequest::kNoBlock, .bytes = bytes, .is_buffer = 1});
+  support::all_or_none(world_, [&] {
+    if (flags == 0) return;
+    throw support::Error(ISOMEM_ERROR_INVALID_VALUE,
+                         "flags is " + std::to_string(flags) + "; it must be 0");
+  });
+  void* address = nullptr;
+  support::check(isomem_heap_adopt, heap_, &world_, buffer, bytes, &address);
+  try {
+    support::all_or_none(world_, [&] { publish_growth(); });
+  } catch (const support::Error&) {
+    support::check(isomem_heap_disown, heap_, address, bytes);
+    throw;
+  }
+  return address;
+}
+
+void Allocations::disown(void* address, uint64_t bytes) {
+  meet({.offset = offset_of(address), .bytes = bytes, .is_buffer = 1});
+  support::check(isomem_heap_disown, heap_, address, bytes);
+  // After this round no peer maps the memory, so the program's own release frees it.
+  support::all_or_none(world_, [&] { publish_growth(); });
+}
+
+uint64_t Allocations::offset_of(const void* address) const {
+  const uint64_t offset =
+      reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(layout_.base);
+  return offset < layout_.span ? offset : AllocationRequest::kOutsideHeap;
 }
 
 // The check for symmetry is the barrier too. It can come first even for a new block: peers may

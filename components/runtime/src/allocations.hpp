@@ -18,7 +18,8 @@ struct AllocationRequest {
   uint64_t offset;
   uint64_t bytes;
   uint64_t alignment;
-  uint64_t zeroed;
+  uint32_t zeroed;
+  uint32_t is_buffer = 0;  // It registers or unregisters memory of the program's own.
 
   bool operator==(const AllocationRequest&) const = default;
 };
@@ -35,8 +36,12 @@ class Allocations {
 
   // See isomem_runtime_reallocate.
   void* reallocate(void* block, uint64_t bytes, uint64_t alignment, bool zeroed);
+  // See isomem_runtime_adopt_buffer and isomem_runtime_disown_buffer.
+  void* adopt(void* buffer, uint64_t bytes, int flags);
+  void disown(void* address, uint64_t bytes);
 
  private:
+  uint64_t offset_of(const void* address) const;
   void meet(const AllocationRequest& mine);
   void* allocate(uint64_t bytes, uint64_t alignment, bool zeroed);
   void* resize(void* block, uint64_t bytes, uint64_t alignment);

@@ -21,6 +21,7 @@ class Pe {
   isomem_proxy* proxy() const { return proxy_.get(); }
   isomem_heap* heap() const { return heap_->get(); }
   const isomem_group& world() const { return *isomem_teams_group(teams_.get(), ISOMEM_TEAM_WORLD); }
+  Allocations& allocations() { return *allocations_; }
 
   void quiet();
   void* reallocate(void* block, uint64_t bytes, uint64_t alignment, bool zeroed);

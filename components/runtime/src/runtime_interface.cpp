@@ -73,6 +73,22 @@ isomem_status isomem_runtime_unregister_buffer(isomem_runtime* runtime, void* ad
   return to_status(error, [&] { runtime->unregister_buffer(address); });
 }
 
+isomem_status isomem_runtime_adopt_buffer(isomem_runtime* runtime, void* buffer, uint64_t bytes,
+                                          int flags, void** out, isomem_error* error) {
+  return to_status(error, [&] {
+    runtime->pe().quiet();
+    *out = runtime->pe().allocations().adopt(buffer, bytes, flags);
+  });
+}
+
+isomem_status isomem_runtime_disown_buffer(isomem_runtime* runtime, void* address, uint64_t bytes,
+                                           isomem_error* error) {
+  return to_status(error, [&] {
+    runtime->pe().quiet();
+    runtime->pe().allocations().disown(address, bytes);
+  });
+}
+
 void isomem_runtime_end_job(isomem_runtime* runtime, int status) {
   runtime->monitor().end_job(status);
 }

@@ -46,8 +46,9 @@ typedef struct isomem_heap_layout {
   int64_t stride;
   int32_t window_first;
   int32_t window_count;
-  const uint64_t* committed_bytes; /* Usable bytes from `base`; grows. Read it atomically. */
-  const char* description;         /* The class and backing, for the log. */
+  /* Where the memory ends. Only disowned buffers leave gaps below that. Read it atomically. */
+  const uint64_t* committed_bytes;
+  const char* description; /* The class and backing, for the log. */
 } isomem_heap_layout;
 
 ISOMEM_EXPORT const char* isomem_heap_version(void);
@@ -78,6 +79,15 @@ ISOMEM_EXPORT isomem_status isomem_heap_free(isomem_heap* heap, void* block, iso
 /* Local, from any thread: the live block that holds `address`, with the size that was asked for. */
 ISOMEM_EXPORT isomem_status isomem_heap_find(const isomem_heap* heap, const void* address,
                                              void** block, uint64_t* bytes, isomem_error* error);
+
+/* Collective. Makes the caller's CUDA VMM allocations, which fill `bytes` from `buffer`, a part of
+ * the heap, with no copy. Only a device heap that grows can. A refusal reaches all PEs. */
+ISOMEM_EXPORT isomem_status isomem_heap_adopt(isomem_heap* heap, const isomem_group* world,
+                                              void* buffer, uint64_t bytes, void** out,
+                                              isomem_error* error);
+/* Undoes that. All PEs call it alike, when no peer uses the memory any more; it does not talk. */
+ISOMEM_EXPORT isomem_status isomem_heap_disown(isomem_heap* heap, void* address, uint64_t bytes,
+                                               isomem_error* error);
 
 /* For a pool; collective over `group`, any subset of the job. Afterwards the range is backed on
  * every member and mapped by the members of its domain. It lies within one step of

@@ -74,6 +74,13 @@ ISOMEM_EXPORT isomem_status isomem_runtime_register_buffer(isomem_runtime* runti
 ISOMEM_EXPORT isomem_status isomem_runtime_unregister_buffer(isomem_runtime* runtime, void* address,
                                                              isomem_error* error);
 
+/* Collective, each with a barrier: see isomem_heap_adopt and isomem_heap_disown. No flags exist. */
+ISOMEM_EXPORT isomem_status isomem_runtime_adopt_buffer(isomem_runtime* runtime, void* buffer,
+                                                        uint64_t bytes, int flags, void** out,
+                                                        isomem_error* error);
+ISOMEM_EXPORT isomem_status isomem_runtime_disown_buffer(isomem_runtime* runtime, void* address,
+                                                         uint64_t bytes, isomem_error* error);
+
 /* Ends every PE of the job with `status`. Does not return. The first caller's status wins. */
 ISOMEM_EXPORT void isomem_runtime_end_job(isomem_runtime* runtime, int status);
 

@@ -1,0 +1,17 @@
+// The model runs no kernels, so the CPU runs their algorithms, on the state that they would get.
+#pragma once
+
+#include <isomem/abi/runtime.h>
+
+namespace isomem::nvlink {
+
+// The GPU's heap, teams and routes, with the CPU's ways to wait and to reach the proxy.
+inline isomem_state state_for_cpu(const isomem_runtime_view& view) {
+  isomem_state state = *view.device_state;
+  state.watch = view.host_state->watch;
+  state.host = view.host_state->host;
+  state.ring = nullptr;
+  return state;
+}
+
+}  // namespace isomem::nvlink

@@ -1,0 +1,35 @@
+// A stand-in for libcuda.so.1, for tests only. GPU memory is memfd memory, so the CPU can play the
+// part of kernels. Each process has one GPU, numbered by its rank.
+//
+// What the driver's manual refuses, it refuses. What the manual leaves undefined, or says will
+// block for good, ends the process with a message.
+#pragma once
+
+#include <cstddef>
+
+#pragma GCC visibility push(default)
+namespace gpu_model {
+
+// It starts from the variables GPU_MODEL_GPUS_PER_HOST, _GPUS_PER_RACK and _MULTICAST.
+struct Machine {
+  int gpus_per_host = 8;
+  int gpus_per_rack = 0;  // A rack is a fabric clique. Zero: there is no fabric.
+  bool multicast = false;
+  int imex_channel = 0;  // Negative: this process may use none.
+};
+
+Machine& machine();
+int own_gpu();
+
+// The call to `function` that follows `successes` more of them fails. Null withdraws that.
+void fail(const char* function, int successes = 0);
+int calls(const char* function);
+// Handles, mappings and reservations that this process holds.
+size_t live_objects();
+
+// For the model's own parts: counts a call, and says whether it must fail.
+bool enter(const char* function);
+[[noreturn]] void violation(const char* rule);
+
+}  // namespace gpu_model
+#pragma GCC visibility pop

@@ -1,0 +1,82 @@
+// What the model knows of one process.
+#pragma once
+
+#pragma GCC visibility push(default)
+#include <cuda.h>
+#pragma GCC visibility pop
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "gpu_model.hpp"
+
+// Begins every call that can be made to fail.
+#define GPU_MODEL_CALL(function)             \
+  const std::lock_guard lock(state().mutex); \
+  if (enter(#function)) return CUDA_ERROR_OUT_OF_MEMORY
+
+namespace gpu_model {
+
+inline constexpr size_t kGranularity = 2 << 20;
+
+// Names an open file to any process of the test.
+struct FileName {
+  int pid;
+  int descriptor;
+  uint64_t inode;
+
+  int open() const;  // Negative if it has been closed.
+};
+
+// The start of an allocation's file, which all who hold it share. The memory follows.
+struct Header {
+  size_t bytes;
+  CUmemAllocationProp properties;
+  int gpu;  // Its maker's.
+  int imex_channel;
+};
+
+class Allocation {
+ public:
+  Allocation(size_t bytes, const CUmemAllocationProp& properties);
+  explicit Allocation(int descriptor);
+  Allocation(const Allocation&) = delete;
+  Allocation& operator=(const Allocation&) = delete;
+  ~Allocation();
+
+  FileName name() const;
+  // With no access yet.
+  char* map(char* address) const;
+
+  const int descriptor;
+  Header* header = nullptr;
+  int references = 0;  // Of its handle.
+};
+
+struct Range {
+  size_t bytes;
+  std::shared_ptr<Allocation> allocation;  // Null unless it is a mapping.
+};
+using Ranges = std::map<CUdeviceptr, Range>;
+
+struct State {
+  std::mutex mutex;
+  std::map<CUmemGenericAllocationHandle, std::shared_ptr<Allocation>> handles;
+  Ranges reservations;
+  Ranges mappings;
+  Ranges blocks;  // From cuMemAlloc.
+};
+
+State& state();
+
+CUmemGenericAllocationHandle hold(const std::shared_ptr<Allocation>& allocation);
+const std::shared_ptr<Allocation>& allocation_of(CUmemGenericAllocationHandle handle);
+const Ranges::value_type* range_holding(const Ranges& ranges, CUdeviceptr address);
+
+inline char* pointer_to(CUdeviceptr address) { return reinterpret_cast<char*>(address); }
+inline int host_of(int gpu) { return gpu / machine().gpus_per_host; }
+inline int rack_of(int gpu) { return gpu / machine().gpus_per_rack; }
+
+}  // namespace gpu_model

@@ -1,0 +1,84 @@
+#include "model_pe.hpp"
+
+#include <cstdlib>
+#include <isomem/core/collective.hpp>
+#include <isomem/core/rma.hpp>
+
+#include "cpu_as_gpu.hpp"
+
+namespace isomem::nvlink {
+
+ModelPe::ModelPe(const gpu_model::Machine& machine, Settings settings)
+    : settings_(std::move(settings)) {
+  gpu_model::machine() = machine;
+  settings_.emplace("NVSHMEM_HEAP_KIND", "device");
+  settings_.emplace("NVSHMEM_NODE_NAME", "host" + std::to_string(me / machine.gpus_per_host));
+  for (const auto& [name, value] : settings_) setenv(name.c_str(), value.c_str(), 1);
+  const isomem_runtime_args args{.size = sizeof args};
+  support::check(isomem_runtime_create, &args, &runtime);
+  support::check(isomem_runtime_complete, runtime, 1);
+  view = isomem_runtime_get_view(runtime);
+  state = state_for_cpu(*view);
+  EXPECT_EQ(view->n_pes, kPes);
+}
+
+ModelPe::~ModelPe() {
+  isomem_runtime_destroy(runtime);
+  gpu_model::fail(nullptr);
+  for (const auto& [name, value] : settings_) unsetenv(name.c_str());
+  EXPECT_EQ(gpu_model::live_objects(), objects_before_);
+}
+
+void ModelPe::barrier() const {
+  core::synchronize(call(), core::Thread{}, core::find_team(state, ISOMEM_TEAM_WORLD), true);
+}
+
+char* ModelPe::allocate(size_t bytes) const {
+  void* block = nullptr;
+  support::check(isomem_runtime_reallocate, runtime, nullptr, bytes, 0, 0, &block);
+  return static_cast<char*>(block);
+}
+
+char* ModelPe::adopt(void* buffer, size_t bytes, int flags) const {
+  void* address = nullptr;
+  support::check(isomem_runtime_adopt_buffer, runtime, buffer, bytes, flags, &address);
+  return static_cast<char*>(address);
+}
+
+void ModelPe::disown(void* address, size_t bytes) const {
+  support::check(isomem_runtime_disown_buffer, runtime, address, bytes);
+}
+
+int ModelPe::split(int start, int stride, int count) const {
+  int32_t team = ISOMEM_TEAM_INVALID;
+  support::check(isomem_teams_split_strided, view->teams, ISOMEM_TEAM_WORLD, start, stride, count,
+                 nullptr, &team);
+  return team;
+}
+
+std::vector<int> ModelPe::members(int team) const {
+  const isomem_group& group = *isomem_teams_group(view->teams, team);
+  return {group.pes, group.pes + group.count};
+}
+
+void ModelPe::expect_reachable(char* middle, const char* seen) const {
+  constexpr ptrdiff_t kEach = 1000;  // One PE's bytes lie across the middle.
+  constexpr ptrdiff_t kFirst = -(kPes * kEach + kEach) / 2;
+  static int turn = 0;
+  const auto mark = [salt = ++turn](int from, int to) {
+    return std::string(kEach, static_cast<char>(salt + 8 * from + to));
+  };
+  for (int pe = 0; pe < kPes; ++pe) {
+    const std::string sent = mark(me, pe);
+    core::transfer(
+        call(), core::Thread{},
+        core::Transfer{middle + kFirst + me * kEach, sent.data(), kEach, pe, true, true});
+  }
+  barrier();
+  for (int pe = 0; pe < kPes; ++pe) {
+    EXPECT_TRUE(std::string(seen + kFirst + pe * kEach, kEach) == mark(pe, me)) << "from " << pe;
+  }
+  barrier();
+}
+
+}  // namespace isomem::nvlink
