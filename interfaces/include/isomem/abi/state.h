@@ -36,7 +36,8 @@ typedef struct isomem_team_flag {
   uint64_t handshakes;     /* Release; the owner acquires. */
   int64_t note;            /* Written before `handshakes`: where a root's buffer is in its heap. */
   uint32_t stream_arrived; /* For barriers of stream operations. The owner clears it. */
-  uint32_t reserved[11];
+  uint32_t stream_freed;   /* The owner's host sets it on abort. A wait is on both words. */
+  uint32_t reserved[10];
 } isomem_team_flag;
 
 typedef struct isomem_team_state {
@@ -99,7 +100,8 @@ typedef struct isomem_state {
   uint64_t* report_tickets;       /* GPU only, in its own memory. */
   const struct isomem_ring* ring; /* GPU only; null with no proxy. */
   const isomem_host_hooks* host;  /* CPU only. */
-  uint64_t reserved[10];
+  struct isomem_ibgda* ibgda;     /* Null unless requests go straight to a NIC. */
+  uint64_t reserved[9];
 } isomem_state;
 
 #endif

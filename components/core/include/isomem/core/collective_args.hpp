@@ -45,6 +45,19 @@ struct Collective {
   }
 };
 
+ISOMEM_FN Collective collective(Kind kind, void* dest, const void* source, size_t bytes,
+                                int root = 0) {
+  return {kind, root, static_cast<char*>(dest), static_cast<const char*>(source), bytes, {}};
+}
+
+// The strides count elements of `unit` bytes.
+ISOMEM_FN Collective strided_alltoall(void* dest, const void* source, ptrdiff_t dest_stride,
+                                      ptrdiff_t source_stride, size_t bytes, ptrdiff_t unit) {
+  Collective c = collective(Kind::kStridedAlltoall, dest, source, bytes);
+  c.strides = {dest_stride * unit, source_stride * unit, static_cast<uint32_t>(unit)};
+  return c;
+}
+
 // The bytes from a buffer's first to its last.
 ISOMEM_FN size_t buffer_span(const Team& team, const Collective& c, bool sliced, ptrdiff_t stride) {
   const size_t bytes = sliced ? c.bytes * team.size : c.bytes;

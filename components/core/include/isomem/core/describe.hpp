@@ -2,6 +2,7 @@
 #pragma once
 
 #include <isomem/abi/report.h>
+#include <isomem/abi/schedule.h>
 
 #include <cstdio>
 #include <cstring>
@@ -63,9 +64,13 @@ inline std::string describe_cause(const isomem_report& report) {
       return "waiting until the value at " + address(0) + " is " +
              comparison_name(report.values[1]) + " " + number(2) + "; it is " + number(3);
     case ISOMEM_CAUSE_WAITING_MEMBER:
+      if (report.values[0] < 0) return "waiting for the other members of a new team";
       return "waiting for PE " + number(1) + " in team " + number(0);
     case ISOMEM_CAUSE_WAITING_PROXY:
       return "waiting for the network" + (report.values[1] < 0 ? "" : " to PE " + number(1));
+    case ISOMEM_CAUSE_ELEMENT_TOO_LARGE:
+      return "an element of " + bytes(0) + " is too large for this team, which reduces at most " +
+             bytes(1) + " at a time";
     default: return "unknown cause " + std::to_string(report.cause);
   }
 }

@@ -19,12 +19,10 @@ ISOMEM_FN void open_gate(Call call, Block block, const Team& team, const Collect
   handshake(call, block, team);
 }
 
-// Without `gate_is_open`, all blocks must be resident at once. `on_entry` runs once peers have
-// come.
-template <class Block, class Reducer, class OnEntry>
+// Without `gate_is_open`, all blocks must be resident at once.
+template <class Block, class Reducer>
 ISOMEM_FN void run_on_grid(Call call, Block block, GridPlace place, const Team& team,
-                           const Collective& c, const Reducer& reducer, bool gate_is_open,
-                           OnEntry on_entry) {
+                           const Collective& c, const Reducer& reducer, bool gate_is_open) {
   isomem_team_counters& counters = team.counters();
   const Lanes lanes = lanes_of(block);
   const uint64_t entered = counters.handshakes + (gate_is_open ? 0 : 1);
@@ -36,7 +34,6 @@ ISOMEM_FN void run_on_grid(Call call, Block block, GridPlace place, const Team& 
     await_members<kWarpLanes>(call, lanes, team, entered);
     block.sync();
   }
-  on_entry();
 
   move_direct(call.state, {place.block * lanes.size + lanes.rank, place.blocks * lanes.size}, team,
               c, reducer);

@@ -47,7 +47,12 @@ struct Conditions {
   Reader read;
 
   ISOMEM_FN bool includes(size_t at) const { return mask == nullptr || mask[at] == 0; }
-  ISOMEM_FN T value_at(size_t at) const { return values != nullptr ? values[at] : value; }
+  ISOMEM_FN T value_at(size_t at) const {
+    if (values == nullptr) return value;
+    T own;
+    copy_object(&own, __builtin_assume_aligned(values + at, sizeof own), sizeof own);
+    return own;  // By bytes, since the program may know them as another integer type.
+  }
   ISOMEM_FN bool is_met(size_t at) const {
     return holds(read(variables + at), comparison, value_at(at));
   }
@@ -131,10 +136,11 @@ ISOMEM_FN size_t test_some(Call call, const Conditions<T, Reader>& conditions, s
   return found;
 }
 
-// Repeats a test until it gives something other than `nothing`, unless no variable is included.
+// Runs a test once or, if it `waits` and a variable is included, until it finds something.
 template <class T, class Reader, class Test>
-ISOMEM_FN size_t repeat_test(Call call, const Conditions<T, Reader>& conditions, size_t nothing,
-                             Test test) {
+ISOMEM_FN size_t repeat_test(Call call, const Conditions<T, Reader>& conditions, bool waits,
+                             size_t nothing, Test test) {
+  if (!waits) return test();
   const size_t first = conditions.first_included();
   size_t result = nothing;
   if (first == kNoIndex) return result;
@@ -145,14 +151,15 @@ ISOMEM_FN size_t repeat_test(Call call, const Conditions<T, Reader>& conditions,
 }
 
 template <class T, class Reader>
-ISOMEM_FN size_t wait_for_any(Call call, const Conditions<T, Reader>& conditions) {
-  return repeat_test(call, conditions, kNoIndex, [&] { return test_any(call, conditions); });
+ISOMEM_FN size_t find_any(Call call, const Conditions<T, Reader>& conditions, bool waits) {
+  return repeat_test(call, conditions, waits, kNoIndex, [&] { return test_any(call, conditions); });
 }
 
 template <class T, class Reader>
-ISOMEM_FN size_t wait_for_some(Call call, const Conditions<T, Reader>& conditions,
-                               size_t* indices) {
-  return repeat_test(call, conditions, 0, [&] { return test_some(call, conditions, indices); });
+ISOMEM_FN size_t find_some(Call call, const Conditions<T, Reader>& conditions, size_t* indices,
+                           bool waits) {
+  return repeat_test(call, conditions, waits, 0,
+                     [&] { return test_some(call, conditions, indices); });
 }
 
 ISOMEM_END_CORE

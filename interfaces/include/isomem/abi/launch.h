@@ -1,0 +1,38 @@
+/* What the host library writes into users' device code, and passes to it. Frozen. */
+#ifndef ISOMEM_ABI_LAUNCH_H
+#define ISOMEM_ABI_LAUNCH_H
+
+#include <isomem/abi/state.h>
+
+/* The type of each module's constant `isomem_device_root`. */
+typedef struct isomem_root {
+  isomem_state state;
+  uint32_t built_abi_version; /* Set by the compiler. The library writes only `state`. */
+  uint32_t reserved;
+} isomem_root;
+
+enum {
+  ISOMEM_LAUNCH_ONE_BLOCK = 0, /* The packed algorithm, or a schedule. */
+  ISOMEM_LAUNCH_GRID = 1,      /* The direct algorithm, on blocks that are all resident. */
+  ISOMEM_LAUNCH_GATE = 2,      /* Its first handshake alone, on one block. */
+  ISOMEM_LAUNCH_PAST_GATE = 3  /* The rest of it, on any number of blocks. */
+};
+
+enum { ISOMEM_LAUNCH_THREADS = 512 }; /* The most in a block. */
+
+/* The argument of a kernel that runs a collective for a stream. The host has checked it. */
+typedef struct isomem_collective_launch {
+  uint32_t shape; /* ISOMEM_LAUNCH_* */
+  int32_t team;
+  uint32_t kind;
+  int32_t root;
+  void* dest;
+  const void* source;
+  uint64_t bytes;
+  int64_t dest_stride;
+  int64_t source_stride;
+  uint64_t element_bytes;
+  char call[64];
+} isomem_collective_launch;
+
+#endif

@@ -1,0 +1,50 @@
+cmake_minimum_required(VERSION 3.24)
+project(isomem_sdk VERSION 1.0.0 LANGUAGES C CXX)
+include(../cmake/Isomem.cmake)
+if(ISOMEM_WITH_CUDA)
+  isomem_enable_cuda()
+endif()
+isomem_require(interfaces components/core components/team components/runtime)
+
+isomem_add_headers(headers)
+target_link_libraries(isomem_headers INTERFACE isomem::core)
+
+set(gpu_sources src/gpu_absent.cpp)
+if(ISOMEM_WITH_CUDA)
+  set(gpu_sources src/cuda_barrier.cpp src/cuda_gpu.cpp src/cuda_program.cpp)
+endif()
+
+isomem_add_component(sdk
+  SOURCES
+    src/api_catalogue.cpp
+    src/api_device_code.cpp
+    src/api_memory.cpp
+    src/api_start.cpp
+    src/api_teams.cpp
+    src/boundary.cpp
+    src/form.cpp
+    ${gpu_sources}
+    src/host_collectives.cpp
+    src/host_rma.cpp
+    src/modules.cpp
+    src/process.cpp
+    src/queue.cpp
+    src/queue_collectives.cpp
+    src/reduction.cpp
+  LIBRARIES isomem::headers isomem::support isomem::runtime isomem::team
+  EXPORTS nvshmem* isomem_*)
+set_target_properties(isomem_sdk PROPERTIES OUTPUT_NAME isomem)
+target_link_libraries(isomem_sdk PUBLIC isomem::headers)
+target_compile_definitions(isomem_sdk_objects PRIVATE ISOMEM_BUILDING_LIBRARY ISOMEM_NO_CUDA_HEADERS)
+
+# Its thousands of functions only pass their arguments on, and are compiled apart from the rest.
+set_source_files_properties(src/api_catalogue.cpp PROPERTIES
+  SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
+
+if(ISOMEM_WITH_CUDA)
+  include(kernels/Kernels.cmake)
+endif()
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/package/CMakeLists.txt)
+  add_subdirectory(package)
+endif()
+add_subdirectory(examples)

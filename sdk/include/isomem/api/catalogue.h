@@ -1,0 +1,197 @@
+/* Every call that comes in several types or forms, once: its name, its parameters and what it does.
+ *
+ * ISOMEM_CATALOGUE expands to one of three macros for each function, which its user defines:
+ *   ISOMEM_FOR_ANYWHERE(Result, name, parameters, body)      the host, or one thread of a kernel
+ *   ISOMEM_FOR_GROUP(Group, Result, name, parameters, body)  a warp, warpgroup or block
+ *   ISOMEM_FOR_STREAM(Result, name, parameters, body)        the host, queued on `stream`
+ * `body` is a call on that form's object: a HostForm, StreamForm or DeviceForm.
+ *
+ * A type's name is only ever pasted, so that a program's own macro of that name cannot change it.
+ */
+#ifndef ISOMEM_API_CATALOGUE_H
+#define ISOMEM_API_CATALOGUE_H
+
+#include <isomem/api/type_lists.h>
+
+/* clang-format off */
+
+/* Forms. A stem begins with an underscore. */
+
+#define ISOMEM_AND_STREAM(...) (__VA_ARGS__, isomem_stream stream)
+
+#define ISOMEM_PLAIN(Result, stem, parameters, body) \
+  ISOMEM_FOR_ANYWHERE(Result, nvshmem##stem, parameters, body)
+
+#define ISOMEM_QUEUED(Result, stem, parameters, body) \
+  ISOMEM_FOR_STREAM(Result, nvshmemx##stem##_on_stream, ISOMEM_AND_STREAM parameters, body)
+
+#define ISOMEM_GROUPS(Result, stem, parameters, body) \
+  ISOMEM_FOR_GROUP(Warp, Result, nvshmemx##stem##_warp, parameters, body) \
+  ISOMEM_FOR_GROUP(Block, Result, nvshmemx##stem##_block, parameters, body)
+
+#define ISOMEM_FIVE_FORMS_AS(prefix, Result, stem, parameters, body) \
+  ISOMEM_FOR_ANYWHERE(Result, prefix##stem, parameters, body) \
+  ISOMEM_GROUPS(Result, stem, parameters, body) \
+  ISOMEM_QUEUED(Result, stem, parameters, body)
+
+#define ISOMEM_FIVE_FORMS(...) ISOMEM_FIVE_FORMS_AS(nvshmem, __VA_ARGS__)
+
+#define ISOMEM_FIVE_FORMS_WITHOUT_ARGUMENTS(prefix, stem, body) \
+  ISOMEM_FOR_ANYWHERE(void, prefix##stem, (void), body) \
+  ISOMEM_GROUPS(void, stem, (void), body) \
+  ISOMEM_FOR_STREAM(void, nvshmemx##stem##_on_stream, (isomem_stream stream), body)
+
+/* Queries. */
+
+#define ISOMEM_QUERIES \
+  ISOMEM_PLAIN(int, _my_pe, (void), my_pe()) \
+  ISOMEM_PLAIN(int, _n_pes, (void), n_pes()) \
+  ISOMEM_PLAIN(int, _team_my_pe, (nvshmem_team_t team), team_rank(team)) \
+  ISOMEM_PLAIN(int, _team_n_pes, (nvshmem_team_t team), team_size(team)) \
+  ISOMEM_PLAIN(int, _team_translate_pe, (nvshmem_team_t from_team, int pe, nvshmem_team_t to_team), translate(from_team, pe, to_team)) \
+  ISOMEM_PLAIN(void*, _ptr, (const void* address, int pe), peer_pointer(address, pe)) \
+  ISOMEM_PLAIN(void*, x_mc_ptr, (nvshmem_team_t team, const void* address), multicast_pointer(team, address)) \
+  ISOMEM_PLAIN(void, _global_exit, (int status), global_exit(status)) \
+  ISOMEM_PLAIN(void, _info_get_version, (int* major, int* minor), specification_version(major, minor)) \
+  ISOMEM_PLAIN(void, _info_get_name, (char* name), library_name(name)) \
+  ISOMEM_PLAIN(void, x_vendor_get_version_info, (int* major, int* minor, int* patch), api_version(major, minor, patch))
+
+/* Remote access and signals. `unit` is the bytes of one element. */
+
+#define ISOMEM_TRANSFERS(put_stem, get_stem, nbi, blocking, T, unit) \
+  ISOMEM_FIVE_FORMS(void, put_stem##nbi, (T* dest, const T* source, size_t nelems, int pe), put(dest, source, nelems, unit, pe, blocking)) \
+  ISOMEM_FIVE_FORMS(void, get_stem##nbi, (T* dest, const T* source, size_t nelems, int pe), get(dest, source, nelems, unit, pe, blocking)) \
+  ISOMEM_FIVE_FORMS(void, put_stem##_signal##nbi, (T* dest, const T* source, size_t nelems, uint64_t* sig_addr, uint64_t signal, int sig_op, int pe), \
+                    put_signal(dest, source, nelems, unit, sig_addr, signal, sig_op, pe, blocking))
+
+#define ISOMEM_CONTIGUOUS(put_stem, get_stem, T, unit) \
+  ISOMEM_TRANSFERS(put_stem, get_stem, , true, T, unit) \
+  ISOMEM_TRANSFERS(put_stem, get_stem, _nbi, false, T, unit)
+
+#define ISOMEM_STRIDED(stem, is_put, T, unit) \
+  ISOMEM_FIVE_FORMS(void, stem, (T* dest, const T* source, ptrdiff_t dest_stride, ptrdiff_t source_stride, size_t nelems, int pe), \
+                    strided(is_put, dest, source, dest_stride, source_stride, nelems, unit, pe))
+
+#define ISOMEM_TYPED_RMA(name, T, ...) \
+  ISOMEM_PLAIN(void, _##name##_p, (T* dest, T value, int pe), put_value(dest, value, pe)) \
+  ISOMEM_QUEUED(void, _##name##_p, (T* dest, T value, int pe), put_value(dest, value, pe)) \
+  ISOMEM_PLAIN(T, _##name##_g, (const T* source, int pe), get_value(source, pe)) \
+  ISOMEM_QUEUED(T, _##name##_g, (const T* source, int pe), get_value(source, pe)) \
+  ISOMEM_CONTIGUOUS(_##name##_put, _##name##_get, T, sizeof(T)) \
+  ISOMEM_STRIDED(_##name##_iput, true, T, sizeof(T)) \
+  ISOMEM_STRIDED(_##name##_iget, false, T, sizeof(T))
+
+#define ISOMEM_SIZED_RMA(bits) \
+  ISOMEM_CONTIGUOUS(_put##bits, _get##bits, void, bits / 8) \
+  ISOMEM_STRIDED(_iput##bits, true, void, bits / 8) \
+  ISOMEM_STRIDED(_iget##bits, false, void, bits / 8)
+
+#define ISOMEM_REMOTE_ACCESS \
+  ISOMEM_RMA_TYPES(ISOMEM_TYPED_RMA, ~) \
+  ISOMEM_UNIT_BITS(ISOMEM_SIZED_RMA) \
+  ISOMEM_CONTIGUOUS(_putmem, _getmem, void, 1) \
+  ISOMEM_PLAIN(void, x_signal_op, (uint64_t* sig_addr, uint64_t signal, int sig_op, int pe), send_signal(sig_addr, signal, sig_op, pe)) \
+  ISOMEM_QUEUED(void, _signal_op, (uint64_t* sig_addr, uint64_t signal, int sig_op, int pe), send_signal(sig_addr, signal, sig_op, pe)) \
+  ISOMEM_PLAIN(void, x_uint64_signal, (uint64_t* sig_addr, uint64_t signal, int pe), send_signal(sig_addr, signal, NVSHMEM_SIGNAL_SET, pe)) \
+  ISOMEM_PLAIN(void, _fence, (void), fence()) \
+  ISOMEM_PLAIN(void, _quiet, (void), quiet()) \
+  ISOMEM_FOR_STREAM(void, nvshmemx_quiet_on_stream, (isomem_stream stream), quiet()) \
+  ISOMEM_FIVE_FORMS_WITHOUT_ARGUMENTS(nvshmemx, _flush, flush())
+
+/* Atomics. */
+
+#define ISOMEM_UPDATE(name, T, x, plain, fetching, operation) \
+  ISOMEM_PLAIN(void, x##_##name##_atomic##plain, (T* dest, T value, int pe), update<operation>(dest, value, pe)) \
+  ISOMEM_PLAIN(T, x##_##name##_atomic##fetching, (T* dest, T value, int pe), fetch<operation>(dest, value, value, pe))
+
+#define ISOMEM_EXTENDED_ATOMICS(name, T, ...) \
+  ISOMEM_PLAIN(T, _##name##_atomic_fetch, (const T* source, int pe), fetch<ISOMEM_ATOMIC_FETCH>(source, (T)0, (T)0, pe))
+
+#define ISOMEM_STANDARD_ATOMICS(name, T, ...) \
+  ISOMEM_PLAIN(T, _##name##_atomic_compare_swap, (T* dest, T expected, T value, int pe), fetch<ISOMEM_ATOMIC_COMPARE_SWAP>(dest, value, expected, pe)) \
+  ISOMEM_PLAIN(void, _##name##_atomic_inc, (T* dest, int pe), update<ISOMEM_ATOMIC_ADD>(dest, (T)1, pe)) \
+  ISOMEM_PLAIN(T, _##name##_atomic_fetch_inc, (T* dest, int pe), fetch<ISOMEM_ATOMIC_ADD>(dest, (T)1, (T)0, pe))
+
+#define ISOMEM_ATOMICS \
+  ISOMEM_EXTENDED_ATOMIC_TYPES(ISOMEM_EXTENDED_ATOMICS, ~) \
+  ISOMEM_EXTENDED_ATOMIC_TYPES(ISOMEM_UPDATE, , _set, _swap, ISOMEM_ATOMIC_SWAP) \
+  ISOMEM_STANDARD_ATOMIC_TYPES(ISOMEM_STANDARD_ATOMICS, ~) \
+  ISOMEM_STANDARD_ATOMIC_TYPES(ISOMEM_UPDATE, , _add, _fetch_add, ISOMEM_ATOMIC_ADD) \
+  ISOMEM_FLOAT_ATOMIC_TYPES(ISOMEM_UPDATE, x, _add, _fetch_add, ISOMEM_ATOMIC_FLOAT_ADD) \
+  ISOMEM_BITWISE_ATOMIC_TYPES(ISOMEM_UPDATE, , _and, _fetch_and, ISOMEM_ATOMIC_AND) \
+  ISOMEM_BITWISE_ATOMIC_TYPES(ISOMEM_UPDATE, , _or, _fetch_or, ISOMEM_ATOMIC_OR) \
+  ISOMEM_BITWISE_ATOMIC_TYPES(ISOMEM_UPDATE, , _xor, _fetch_xor, ISOMEM_ATOMIC_XOR)
+
+/* Waits and tests. `target` is one value for all variables, or an array with one for each. */
+
+#define ISOMEM_SET_WAITS(stem, vector, T, Target) \
+  ISOMEM_PLAIN(void, stem##_wait_until_all##vector, (T* ivars, size_t nelems, const int* status, int cmp, Target target), wait_for_all(ivars, nelems, status, cmp, target)) \
+  ISOMEM_QUEUED(void, stem##_wait_until_all##vector, (T* ivars, size_t nelems, const int* status, int cmp, Target target), wait_for_all(ivars, nelems, status, cmp, target)) \
+  ISOMEM_PLAIN(int, stem##_test_all##vector, (T* ivars, size_t nelems, const int* status, int cmp, Target target), test_all(ivars, nelems, status, cmp, target)) \
+  ISOMEM_PLAIN(size_t, stem##_wait_until_any##vector, (T* ivars, size_t nelems, const int* status, int cmp, Target target), find_any(true, ivars, nelems, status, cmp, target)) \
+  ISOMEM_PLAIN(size_t, stem##_test_any##vector, (T* ivars, size_t nelems, const int* status, int cmp, Target target), find_any(false, ivars, nelems, status, cmp, target)) \
+  ISOMEM_PLAIN(size_t, stem##_wait_until_some##vector, (T* ivars, size_t nelems, size_t* indices, const int* status, int cmp, Target target), find_some(true, indices, ivars, nelems, status, cmp, target)) \
+  ISOMEM_PLAIN(size_t, stem##_test_some##vector, (T* ivars, size_t nelems, size_t* indices, const int* status, int cmp, Target target), find_some(false, indices, ivars, nelems, status, cmp, target))
+
+#define ISOMEM_TYPED_WAITS(name, T, ...) \
+  ISOMEM_PLAIN(void, _##name##_wait_until, (T* ivar, int cmp, T target), wait_for_all(ivar, 1, nullptr, cmp, target)) \
+  ISOMEM_QUEUED(void, _##name##_wait_until, (T* ivar, int cmp, T target), wait_for_all(ivar, 1, nullptr, cmp, target)) \
+  ISOMEM_PLAIN(int, _##name##_test, (T* ivar, int cmp, T target), test_all(ivar, 1, nullptr, cmp, target)) \
+  ISOMEM_SET_WAITS(_##name, , T, T) \
+  ISOMEM_SET_WAITS(_##name, _vector, T, T*)
+
+#define ISOMEM_WAITS \
+  ISOMEM_WAIT_TYPES(ISOMEM_TYPED_WAITS, ~) \
+  ISOMEM_PLAIN(uint64_t, _signal_fetch, (uint64_t* sig_addr), fetch_signal(sig_addr)) \
+  ISOMEM_PLAIN(uint64_t, _signal_wait_until, (uint64_t* sig_addr, int cmp, uint64_t target), wait_for_signal(sig_addr, cmp, target)) \
+  ISOMEM_QUEUED(void, _signal_wait_until, (uint64_t* sig_addr, int cmp, uint64_t target), wait_for_all(sig_addr, 1, nullptr, cmp, target))
+
+/* Collectives. */
+
+#define ISOMEM_UNROOTED(stem, kind, T, unit) \
+  ISOMEM_FIVE_FORMS(int, stem, (nvshmem_team_t team, T* dest, const T* source, size_t nelems), move(core::Kind::kind, team, dest, source, nelems, unit, 0))
+
+#define ISOMEM_ROOTED(prefix, stem, kind, T, unit) \
+  ISOMEM_FIVE_FORMS_AS(prefix, int, stem, (nvshmem_team_t team, T* dest, const T* source, size_t nelems, int root), move(core::Kind::kind, team, dest, source, nelems, unit, root))
+
+#define ISOMEM_MOVES(before, after, T, unit) \
+  ISOMEM_UNROOTED(before##_fcollect##after, kFcollect, T, unit) \
+  ISOMEM_UNROOTED(before##_alltoall##after, kAlltoall, T, unit) \
+  ISOMEM_ROOTED(nvshmem, before##_broadcast##after, kBroadcast, T, unit) \
+  ISOMEM_ROOTED(nvshmemx, before##_gather##after, kGather, T, unit) \
+  ISOMEM_ROOTED(nvshmemx, before##_scatter##after, kScatter, T, unit)
+
+#define ISOMEM_TYPED_MOVES(name, T, ...) \
+  ISOMEM_MOVES(_##name, , T, sizeof(T)) \
+  ISOMEM_FIVE_FORMS(int, _##name##_alltoalls, (nvshmem_team_t team, T* dest, const T* source, ptrdiff_t dest_stride, ptrdiff_t source_stride, size_t nelems), \
+                    strided_alltoall(team, dest, source, dest_stride, source_stride, nelems, sizeof(T)))
+
+#define ISOMEM_REDUCTION(name, T, op, Operator) \
+  ISOMEM_FIVE_FORMS(int, _##name##op##_reduce, (nvshmem_team_t team, T* dest, const T* source, size_t nelems), reduce<core::Operator>(core::Kind::kReduce, team, dest, source, nelems)) \
+  ISOMEM_PLAIN(int, x_##name##op##_reduce, (nvshmem_team_t team, T* dest, const T* source, size_t nelems), reduce<core::Operator>(core::Kind::kReduce, team, dest, source, nelems)) \
+  ISOMEM_FIVE_FORMS(int, _##name##op##_reducescatter, (nvshmem_team_t team, T* dest, const T* source, size_t nelems), reduce<core::Operator>(core::Kind::kReduceScatter, team, dest, source, nelems))
+
+#define ISOMEM_COLLECTIVES \
+  ISOMEM_FIVE_FORMS_WITHOUT_ARGUMENTS(nvshmem, _barrier_all, synchronize_all(true)) \
+  ISOMEM_FIVE_FORMS_WITHOUT_ARGUMENTS(nvshmem, _sync_all, synchronize_all(false)) \
+  ISOMEM_FIVE_FORMS(int, _barrier, (nvshmem_team_t team), synchronize(team, true)) \
+  ISOMEM_FIVE_FORMS(int, _team_sync, (nvshmem_team_t team), synchronize(team, false)) \
+  ISOMEM_FOR_GROUP(Warpgroup, int, nvshmemx_barrier_warpgroup, (nvshmem_team_t team), synchronize(team, true)) \
+  ISOMEM_RMA_TYPES(ISOMEM_TYPED_MOVES, ~) \
+  ISOMEM_MOVES(, mem, void, 1) \
+  ISOMEM_PLAIN(int, x_broadcastmem, (nvshmem_team_t team, void* dest, const void* source, size_t nelems, int root), move(core::Kind::kBroadcast, team, dest, source, nelems, 1, root)) \
+  ISOMEM_REDUCTION_TYPES(ISOMEM_REDUCTION, _sum, Sum) \
+  ISOMEM_REDUCTION_TYPES(ISOMEM_REDUCTION, _prod, Product) \
+  ISOMEM_REDUCTION_TYPES(ISOMEM_REDUCTION, _min, Minimum) \
+  ISOMEM_REDUCTION_TYPES(ISOMEM_REDUCTION, _max, Maximum) \
+  ISOMEM_BITWISE_REDUCTION_TYPES(ISOMEM_REDUCTION, _and, BitAnd) \
+  ISOMEM_BITWISE_REDUCTION_TYPES(ISOMEM_REDUCTION, _or, BitOr) \
+  ISOMEM_BITWISE_REDUCTION_TYPES(ISOMEM_REDUCTION, _xor, BitXor) \
+  ISOMEM_FOR_GROUP(Block, int, nvshmemx_double2_maxloc_reduce_block, (nvshmem_team_t team, double2* dest, const double2* source, size_t nelems), maxloc(team, dest, source, nelems))
+
+#define ISOMEM_CATALOGUE \
+  ISOMEM_QUERIES ISOMEM_REMOTE_ACCESS ISOMEM_ATOMICS ISOMEM_WAITS ISOMEM_COLLECTIVES
+
+/* clang-format on */
+
+#endif

@@ -1,0 +1,43 @@
+// The API in kernels. It is all inlined, so it needs no device library and no -rdc.
+#pragma once
+
+#include <isomem/api/catalogue.h>
+
+#include <isomem/api/root.cuh>
+
+#define ISOMEM_FOR_STREAM(Result, name, parameters, body)
+
+#ifdef __CUDA_ARCH__
+
+#include <isomem/api/device_form.cuh>
+
+#define ISOMEM_DEVICE_BODY(Group, name, body)            \
+  {                                                      \
+    using namespace ::isomem;                            \
+    return api::DeviceForm<core::Group>{{}, #name}.body; \
+  }
+#ifdef __CUDACC_RTC__
+#define ISOMEM_FOR_ANYWHERE(...) ISOMEM_FOR_GROUP(Thread, __VA_ARGS__)
+#else
+#define ISOMEM_FOR_ANYWHERE(Result, name, parameters, body) \
+  extern "C" __host__ ISOMEM_FN Result name parameters ISOMEM_DEVICE_BODY(Thread, name, body)
+#endif
+// Templates only so that the compiler leaves them alone until they are called.
+#define ISOMEM_FOR_GROUP(Group, Result, name, parameters, body) \
+  template <int = 0>                                            \
+  ISOMEM_FN Result name parameters ISOMEM_DEVICE_BODY(Group, name, body)
+
+#else
+
+// The host's pass over a file needs only the names.
+#define ISOMEM_FOR_ANYWHERE(Result, name, parameters, body)
+#define ISOMEM_FOR_GROUP(Group, Result, name, parameters, body) __device__ Result name parameters;
+
+#endif
+
+ISOMEM_CATALOGUE
+
+#undef ISOMEM_DEVICE_BODY
+#undef ISOMEM_FOR_ANYWHERE
+#undef ISOMEM_FOR_GROUP
+#undef ISOMEM_FOR_STREAM

@@ -1,0 +1,170 @@
+// What the catalogue's calls do in a kernel, for each group of threads.
+#pragma once
+
+#include <isomem/api/elements.hpp>
+#include <isomem/api/root.cuh>
+#include <isomem/core/atomic.hpp>
+#include <isomem/core/collective.hpp>
+#include <isomem/core/rma.hpp>
+
+// With ISOMEM_OUTLINE_CALLS a file has one copy of each large call, however many of its names and
+// places use it. That compiles sooner, and costs a function call and some registers.
+#ifdef ISOMEM_OUTLINE_CALLS
+#define ISOMEM_LARGE_FN __device__ __noinline__
+#else
+#define ISOMEM_LARGE_FN ISOMEM_FN
+#endif
+
+ISOMEM_BEGIN_API
+
+template <class Group>
+struct DeviceForm : LibraryFacts {
+  const char* name;
+
+  ISOMEM_FN static const isomem_state& state() { return isomem_device_root.state; }
+  ISOMEM_FN core::Call call() const { return {state(), name}; }
+  ISOMEM_FN static core::Team team(int handle) { return core::find_team(state(), handle); }
+
+  // Queries.
+
+  ISOMEM_FN const isomem_state& initialised_state() const {
+    core::require_init(call());
+    return state();
+  }
+  ISOMEM_FN int my_pe() const { return initialised_state().my_pe; }
+  ISOMEM_FN int n_pes() const { return initialised_state().n_pes; }
+  ISOMEM_FN int team_rank(int handle) const {
+    const core::Team found = core::find_team(initialised_state(), handle);
+    return found.is_valid() ? found.rank : -1;
+  }
+  ISOMEM_FN int team_size(int handle) const {
+    const core::Team found = core::find_team(initialised_state(), handle);
+    return found.is_valid() ? found.size : -1;
+  }
+  ISOMEM_FN int translate(int from, int member, int to) const {
+    return core::translate_member(core::find_team(initialised_state(), from), member, team(to));
+  }
+  ISOMEM_FN void* peer_pointer(const void* address, int pe) const {
+    return core::peer_pointer(call(), address, pe);
+  }
+  ISOMEM_FN void global_exit(int status) const { core::end_job(call(), status); }
+
+  // Remote access.
+
+  template <class T>
+  ISOMEM_FN void put_value(T* dest, T value, int pe) const {
+    core::put_value(call(), dest, core::bit_cast<core::WordOf<T>>(value), pe);
+  }
+  template <class T>
+  ISOMEM_FN T get_value(const T* source, int pe) const {
+    return core::bit_cast<T>(core::get_value<core::WordOf<T>>(call(), source, pe));
+  }
+  ISOMEM_LARGE_FN void put(void* dest, const void* source, size_t count, size_t unit, int pe,
+                           bool blocking) const {
+    core::transfer(call(), Group{}, core::Transfer{dest, source, count * unit, pe, true, blocking});
+  }
+  ISOMEM_LARGE_FN void get(void* dest, const void* source, size_t count, size_t unit, int pe,
+                           bool blocking) const {
+    core::transfer(call(), Group{},
+                   core::Transfer{dest, source, count * unit, pe, false, blocking});
+  }
+  ISOMEM_FN void strided(bool is_put, void* dest, const void* source, ptrdiff_t dest_stride,
+                         ptrdiff_t source_stride, size_t count, size_t unit, int pe) const {
+    core::transfer(call(), Group{},
+                   core::StridedTransfer{
+                       {dest, source, unit, pe, is_put, true}, dest_stride, source_stride, count});
+  }
+  ISOMEM_LARGE_FN void put_signal(void* dest, const void* source, size_t count, size_t unit,
+                                  uint64_t* signal, uint64_t value, int operation, int pe,
+                                  bool blocking) const {
+    core::put_with_signal(call(), Group{}, {dest, source, count * unit, pe, true, blocking},
+                          {signal, value, operation});
+  }
+  ISOMEM_FN void send_signal(uint64_t* signal, uint64_t value, int operation, int pe) const {
+    core::send_signal(call(), {signal, value, operation}, pe, false);
+  }
+  ISOMEM_FN void fence() const { core::fence(call()); }
+  ISOMEM_FN void quiet() const { core::quiet(call()); }
+  ISOMEM_FN void flush() const { core::flush(call(), Group{}); }
+
+  // Atomics.
+
+  template <int kOperation, class T>
+  ISOMEM_FN void update(T* dest, T value, int pe) const {
+    const auto word = core::bit_cast<core::WordOf<T>>(value);
+    core::atomic<kOperation, false>(call(), dest, word, word, pe);
+  }
+  template <int kOperation, class T>
+  ISOMEM_FN T fetch(const T* dest, T value, T compare, int pe) const {
+    using Word = core::WordOf<T>;
+    return core::bit_cast<T>(core::atomic<kOperation, true>(
+        call(), dest, core::bit_cast<Word>(value), core::bit_cast<Word>(compare), pe));
+  }
+
+  // Waits and tests.
+
+  template <class T, class Target>
+  ISOMEM_FN void wait_for_all(T* at, size_t count, const int* mask, int cmp, Target target) const {
+    core::wait_for_all(call(), conditions(at, count, mask, cmp, target));
+  }
+  template <class T, class Target>
+  ISOMEM_FN int test_all(T* at, size_t count, const int* mask, int cmp, Target target) const {
+    return core::test_all(call(), conditions(at, count, mask, cmp, target));
+  }
+  template <class T, class Target>
+  ISOMEM_FN size_t find_any(bool waits, T* at, size_t count, const int* mask, int cmp,
+                            Target target) const {
+    return core::find_any(call(), conditions(at, count, mask, cmp, target), waits);
+  }
+  template <class T, class Target>
+  ISOMEM_FN size_t find_some(bool waits, size_t* indices, T* at, size_t count, const int* mask,
+                             int cmp, Target target) const {
+    return core::find_some(call(), conditions(at, count, mask, cmp, target), indices, waits);
+  }
+  ISOMEM_FN uint64_t fetch_signal(const uint64_t* signal) const {
+    return core::load_acquire(signal);
+  }
+  ISOMEM_FN uint64_t wait_for_signal(const uint64_t* signal, int cmp, uint64_t target) const {
+    return core::wait_for_one(call(), conditions(signal, 1, nullptr, cmp, target));
+  }
+
+  // Collectives.
+
+  ISOMEM_FN int synchronize(int handle, bool completes) const {
+    return core::synchronize(call(), Group{}, team(handle), completes);
+  }
+  ISOMEM_FN void synchronize_all(bool completes) const {
+    synchronize(NVSHMEM_TEAM_WORLD, completes);
+  }
+  ISOMEM_LARGE_FN int move(core::Kind kind, int handle, void* dest, const void* source,
+                           size_t count, size_t unit, int root) const {
+    return core::run_collective(call(), Group{}, team(handle),
+                                core::collective(kind, dest, source, count * unit, root),
+                                core::NoReducer{});
+  }
+  ISOMEM_LARGE_FN int strided_alltoall(int handle, void* dest, const void* source,
+                                       ptrdiff_t dest_stride, ptrdiff_t source_stride, size_t count,
+                                       size_t unit) const {
+    return core::run_collective(
+        call(), Group{}, team(handle),
+        core::strided_alltoall(dest, source, dest_stride, source_stride, count * unit, unit),
+        core::NoReducer{});
+  }
+  template <class T, class Operator>
+  ISOMEM_LARGE_FN int reduce_with(Operator op, core::Kind kind, int handle, void* dest,
+                                  const void* source, size_t count) const {
+    return core::run_collective(call(), Group{}, team(handle),
+                                core::collective(kind, dest, source, count * sizeof(T)),
+                                core::ElementReducer<T, Operator>{op});
+  }
+  template <class Operator, class T>
+  ISOMEM_FN int reduce(core::Kind kind, int handle, T* dest, const T* source, size_t count) const {
+    return reduce_with<ReducedAs<T, Operator>>(Operator{}, kind, handle, dest, source, count);
+  }
+  ISOMEM_FN int maxloc(int handle, double2* dest, const double2* source, size_t count) const {
+    return reduce_with<core::ValueAndIndex>(core::MaximumWithIndex{}, core::Kind::kReduce, handle,
+                                            dest, source, count);
+  }
+};
+
+ISOMEM_END_API

@@ -1,0 +1,52 @@
+/* The host library's entries that Isomem's own headers call. Programs need not. */
+#ifndef ISOMEM_API_EXTENSIONS_H
+#define ISOMEM_API_EXTENSIONS_H
+
+#include <isomem/api/types.h>
+
+ISOMEM_BEGIN_C
+
+/* Each file that includes these headers says which version they were, so that init can refuse a
+ * library that is too old for it. The reference is weak: a file may use only the constants. */
+ISOMEM_EXPORT void isomem_note_client(uint32_t abi_version) __attribute__((weak));
+
+#if !defined(ISOMEM_BUILDING_LIBRARY) && !defined(__CUDA_ARCH__)
+__attribute__((constructor)) static void isomem_announce_client(void) {
+  if (isomem_note_client != NULL) isomem_note_client(ISOMEM_ABI_VERSION);
+}
+#endif
+
+/* One file's device code. Its callbacks go through the CUDA runtime that the file is linked with,
+ * and return null or the runtime's reason for failing. */
+typedef struct isomem_module {
+  size_t size;
+  const char* (*find_root)(void** address);
+  const char* (*find_kernel)(const void* host_stub, void** function);
+} isomem_module;
+
+/* Neither makes a CUDA call, so both are safe before main and after it. */
+ISOMEM_EXPORT void isomem_add_module(const isomem_module* module);
+ISOMEM_EXPORT void isomem_remove_module(const isomem_module* module);
+
+/* A reduction with the program's own operator. */
+typedef struct isomem_reduction {
+  size_t size;
+  size_t element_bytes;
+  const void* op;
+  /* For a host heap; or null. out[i] = op(a[i], b[i]), where `out` may be `a` or `b`. */
+  void (*combine)(const void* op, void* out, const void* a, const void* b, size_t count);
+  /* For a GPU; or null. The host stub of a kernel that takes an isomem_collective_launch and *op.
+   */
+  const void* kernel;
+  int32_t scatters;
+  int32_t queued; /* On `stream`; otherwise done on return. */
+  isomem_stream stream;
+} isomem_reduction;
+
+ISOMEM_EXPORT int isomem_reduce(const char* call, nvshmem_team_t team, void* dest,
+                                const void* source, size_t count,
+                                const isomem_reduction* reduction);
+
+ISOMEM_END_C
+
+#endif

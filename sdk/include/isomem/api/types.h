@@ -1,0 +1,170 @@
+/* The API's constants and types. Programs hard-code some of the values, so none may change. */
+#ifndef ISOMEM_API_TYPES_H
+#define ISOMEM_API_TYPES_H
+
+#include <isomem/abi/base.h>
+
+#ifndef __CUDACC_RTC__
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#endif
+
+/* CUDA's headers come along when they are on the path, unless ISOMEM_NO_CUDA_HEADERS is set. */
+#if !defined(ISOMEM_NO_CUDA_HEADERS) && defined(__has_include)
+#if __has_include(<cuda_runtime.h>) && __has_include(<cuda_fp16.h>)
+#define ISOMEM_HAS_CUDA_HEADERS 1
+#endif
+#endif
+
+#if defined(ISOMEM_HAS_CUDA_HEADERS) && !defined(__CUDACC_RTC__)
+#include <cuda.h>
+#include <cuda_runtime.h>
+typedef dim3 isomem_dim3;
+#else
+typedef struct isomem_dim3 {
+  unsigned x, y, z;
+} isomem_dim3;
+#endif
+
+#if defined(ISOMEM_HAS_CUDA_HEADERS) && defined(__cplusplus)
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+typedef __half isomem_half;
+typedef __nv_bfloat16 isomem_bfloat16;
+#else
+typedef struct isomem_half {
+  uint16_t bits;
+} isomem_half;
+typedef struct isomem_bfloat16 {
+  uint16_t bits;
+} isomem_bfloat16;
+#endif
+
+typedef struct CUstream_st* isomem_stream; /* cudaStream_t */
+struct CUmod_st;                           /* CUmodule and CUlibrary point to these. */
+struct CUlib_st;
+
+#define ISOMEM_VERSION "1.0.0"
+#define ISOMEM_VERSION_MAJOR 1
+#define ISOMEM_VERSION_MINOR 0
+#define ISOMEM_VERSION_PATCH 0
+
+/* The levels of OpenSHMEM and of NVSHMEM's API that are offered. */
+#define NVSHMEM_MAJOR_VERSION 1
+#define NVSHMEM_MINOR_VERSION 3
+#define NVSHMEM_VENDOR_MAJOR_VERSION 3
+#define NVSHMEM_VENDOR_MINOR_VERSION 4
+#define NVSHMEM_VENDOR_PATCH_VERSION 5
+#define NVSHMEM_VENDOR_VERSION 30405
+#define NVSHMEM_VENDOR_STRING "Isomem " ISOMEM_VERSION
+#define NVSHMEM_MAX_NAME_LEN 256
+
+typedef int32_t nvshmem_team_t;
+typedef nvshmem_team_t nvshmemx_team_t;
+typedef nvshmem_team_t NVSHMEM_TEAM;
+typedef uint64_t nvshmemx_team_uniqueid_t;
+
+enum {
+  NVSHMEM_TEAM_INVALID = -1,
+  NVSHMEM_TEAM_WORLD = 0,
+  NVSHMEM_TEAM_SHARED = 1,
+  NVSHMEMX_TEAM_NODE = 2,
+  NVSHMEMX_TEAM_SAME_MYPE_NODE = 3
+};
+
+typedef enum nvshmemx_cmp_type {
+  NVSHMEM_CMP_EQ = 0,
+  NVSHMEM_CMP_NE = 1,
+  NVSHMEM_CMP_GT = 2,
+  NVSHMEM_CMP_LE = 3,
+  NVSHMEM_CMP_LT = 4,
+  NVSHMEM_CMP_GE = 5
+} nvshmemx_cmp_type_t;
+
+typedef enum nvshmemx_signal_operation {
+  NVSHMEM_SIGNAL_SET = 9,
+  NVSHMEM_SIGNAL_ADD = 10
+} nvshmemx_signal_op_t;
+
+typedef enum nvshmemx_thread_support {
+  NVSHMEM_THREAD_SINGLE = 0,
+  NVSHMEM_THREAD_FUNNELED = 1,
+  NVSHMEM_THREAD_SERIALIZED = 2,
+  NVSHMEM_THREAD_MULTIPLE = 3
+} nvshmemx_thread_support_t;
+
+typedef enum nvshmemx_init_stage {
+  NVSHMEM_STATUS_NOT_INITIALIZED = 0,
+  NVSHMEM_STATUS_IS_BOOTSTRAPPED = 1,
+  NVSHMEM_STATUS_IS_INITIALIZED = 2,
+  NVSHMEM_STATUS_LIMITED_MPG = 3,
+  NVSHMEM_STATUS_FULL_MPG = 4
+} nvshmemx_init_status_t;
+
+enum {
+  NVSHMEMX_INIT_THREAD_PES = 1,
+  NVSHMEMX_INIT_WITH_MPI_COMM = 2,
+  NVSHMEMX_INIT_WITH_SHMEM = 4,
+  NVSHMEMX_INIT_WITH_UNIQUEID = 8
+};
+
+enum {
+  NVSHMEMX_SUCCESS = ISOMEM_OK,
+  NVSHMEMX_ERROR_INVALID_VALUE = ISOMEM_ERROR_INVALID_VALUE,
+  NVSHMEMX_ERROR_OUT_OF_MEMORY = ISOMEM_ERROR_OUT_OF_MEMORY,
+  NVSHMEMX_ERROR_NOT_SUPPORTED = ISOMEM_ERROR_NOT_SUPPORTED,
+  NVSHMEMX_ERROR_SYMMETRY = ISOMEM_ERROR_SYMMETRY,
+  NVSHMEMX_ERROR_GPU_NOT_SELECTED = ISOMEM_ERROR_GPU_NOT_SELECTED,
+  NVSHMEMX_ERROR_COLLECTIVE_LAUNCH_FAILED = ISOMEM_ERROR_LAUNCH_FAILED,
+  NVSHMEMX_ERROR_INTERNAL = ISOMEM_ERROR_INTERNAL
+};
+
+#define NVSHMEM_TEAM_CONFIG_MASK_NUM_CONTEXTS 1L
+#define NVSHMEM_TEAM_CONFIG_MASK_UNIQUEID 2L
+
+/* These structs often arrive half initialised, so `version` and padding are never read. */
+
+typedef struct nvshmemx_uniqueid {
+  int version;
+  char internal[124];
+} nvshmemx_uniqueid_t;
+
+typedef struct nvshmemx_uniqueid_args {
+  int version;
+  nvshmemx_uniqueid_t* id;
+  int myrank;
+  int nranks;
+} nvshmemx_uniqueid_args_t;
+
+typedef struct nvshmemx_init_args {
+  int version;
+  nvshmemx_uniqueid_args_t uid_args;
+  char padding[96];
+} nvshmemx_init_args_t;
+
+typedef struct nvshmemx_init_attributes {
+  int version;
+  void* mpi_comm; /* The address of an MPI_Comm. */
+  nvshmemx_init_args_t args;
+} nvshmemx_init_attr_t;
+
+typedef struct nvshmem_team_config {
+  int version;
+  int num_contexts;
+  nvshmemx_team_uniqueid_t uniqueid;
+  char padding[48];
+} nvshmem_team_config_t;
+
+/* clang-format off */
+#define NVSHMEMX_UNIQUEID_INITIALIZER {1, {0}}
+#define NVSHMEMX_UNIQUEID_ARGS_INITIALIZER {1, NULL, -1, -1}
+#define NVSHMEMX_INIT_ARGS_INITIALIZER {1, NVSHMEMX_UNIQUEID_ARGS_INITIALIZER, {0}}
+#define NVSHMEMX_INIT_ATTR_INITIALIZER {1, NULL, NVSHMEMX_INIT_ARGS_INITIALIZER}
+#define NVSHMEM_TEAM_CONFIG_INITIALIZER {1, 0, 0, {0}}
+/* clang-format on */
+
+#define nvshmem_sync nvshmem_team_sync
+
+#endif

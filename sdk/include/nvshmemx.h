@@ -1,0 +1,2 @@
+/* nvshmem.h declares the nvshmemx_ functions too. */
+#include <nvshmem.h>

@@ -1,0 +1,148 @@
+// The kernels behind stream calls, and behind host calls on a device heap. The host has checked
+// their arguments.
+#define ISOMEM_BUILDING_LIBRARY
+#define ISOMEM_NO_CUDA_HEADERS
+
+#include <isomem/api/stream_collective.cuh>
+#include <isomem/core/atomic.hpp>
+
+#include "arguments.hpp"
+#include "reductions.hpp"
+
+namespace isomem::sdk {
+namespace {
+
+using namespace core;
+
+// Every kernel begins with this.
+ISOMEM_FN Call begin(const char* name) {
+  api::await_earlier_kernels();
+  return {isomem_device_root.state, name};
+}
+
+ISOMEM_FN Lanes grid_lanes() {
+  return {blockIdx.x * blockDim.x + threadIdx.x, gridDim.x * blockDim.x};
+}
+
+// Chooses the loop once, outside it, so that one kernel serves every built-in reduction.
+struct BuiltInReducer {
+  static constexpr bool kReduces = true;
+  BuiltIn which;
+  uint32_t bytes_each;
+
+  ISOMEM_FN size_t element_bytes() const { return bytes_each; }
+
+#define ISOMEM_CASE(Operator, T) \
+  case BuiltIn::k##Operator##_##T: return ElementReducer<T, Operator>().ISOMEM_ACTION;
+
+  __device__ __noinline__ static uint64_t combine_whole_words(BuiltIn which, uint64_t a,
+                                                              uint64_t b) {
+#define ISOMEM_ACTION combine_words(a, b, sizeof a)
+    switch (which) { ISOMEM_BUILT_IN_REDUCTIONS(ISOMEM_CASE) }
+#undef ISOMEM_ACTION
+    __builtin_unreachable();
+  }
+  ISOMEM_FN uint64_t combine_words(uint64_t a, uint64_t b, uint32_t) const {
+    return combine_whole_words(which, a, b);
+  }
+
+  template <class Inputs, class Outputs>
+  ISOMEM_FN void fold(Lanes lanes, Inputs inputs, Outputs outputs, size_t bytes) const {
+#define ISOMEM_ACTION fold(lanes, inputs, outputs, bytes)
+    switch (which) { ISOMEM_BUILT_IN_REDUCTIONS(ISOMEM_CASE) }
+#undef ISOMEM_ACTION
+  }
+#undef ISOMEM_CASE
+};
+
+template <class Word>
+ISOMEM_FN uint64_t do_atomic(Call call, const isomem_request& request) {
+  const auto* word = reinterpret_cast<const void*>(request.symmetric);
+  const auto operand = static_cast<Word>(request.operand);
+  const auto compare = static_cast<Word>(request.extent);
+#define ISOMEM_CASE(operation) \
+  case operation: return atomic<operation, true>(call, word, operand, compare, request.pe);
+  if constexpr (sizeof(Word) > 2) {
+    switch (request.atomic) {
+      ISOMEM_CASE(ISOMEM_ATOMIC_FETCH)
+      ISOMEM_CASE(ISOMEM_ATOMIC_SWAP)
+      ISOMEM_CASE(ISOMEM_ATOMIC_COMPARE_SWAP)
+      ISOMEM_CASE(ISOMEM_ATOMIC_ADD)
+      ISOMEM_CASE(ISOMEM_ATOMIC_AND)
+      ISOMEM_CASE(ISOMEM_ATOMIC_OR)
+      ISOMEM_CASE(ISOMEM_ATOMIC_XOR)
+    }
+  }
+#undef ISOMEM_CASE
+  return atomic<ISOMEM_ATOMIC_FLOAT_ADD, true>(call, word, operand, compare, request.pe);
+}
+
+template <class Word>
+ISOMEM_FN uint64_t do_word(Call call, const isomem_request& request) {
+  if constexpr (sizeof(Word) > 1) {
+    if (request.kind == ISOMEM_REQUEST_ATOMIC) return do_atomic<Word>(call, request);
+  }
+  put_value(call, reinterpret_cast<void*>(request.symmetric), static_cast<Word>(request.operand),
+            request.pe);
+  return 0;
+}
+
+template <class T>
+ISOMEM_FN void do_wait(Call call, const WaitLaunch& launch) {
+  wait_for_all(call, Conditions<T>{static_cast<const T*>(launch.variables), launch.count,
+                                   launch.mask, launch.comparison, static_cast<T>(launch.value),
+                                   static_cast<const T*>(launch.values)});
+}
+
+}  // namespace
+
+#define ISOMEM_KERNEL(name, Launch, ...) \
+  extern "C" ISOMEM_STREAM_KERNEL name(const __grid_constant__ Launch launch, ##__VA_ARGS__)
+
+ISOMEM_KERNEL(isomem_transfer, TransferLaunch) {
+  const Call call = begin(launch.call);
+  move<kWarpLanes>(call, grid_lanes(), launch.transfer);
+  if (launch.signal.address == nullptr) return;
+  Block().sync();
+  if (threadIdx.x == 0) send_signal(call, launch.signal, launch.transfer.pe, true);
+}
+
+ISOMEM_KERNEL(isomem_strided, StridedLaunch) {
+  move_strided(begin(launch.call), grid_lanes(), launch.strided);
+}
+
+ISOMEM_KERNEL(isomem_word, WordLaunch) {
+  const Call call = begin(launch.call);
+  const isomem_request& request = launch.request;
+  if (request.kind == ISOMEM_REQUEST_QUIET) return quiet(call);
+  if (request.kind == ISOMEM_REQUEST_FLUSH) return flush(call, Thread());
+  const uint64_t old = request.width == 8   ? do_word<uint64_t>(call, request)
+                       : request.width == 4 ? do_word<uint32_t>(call, request)
+                       : request.width == 2 ? do_word<uint16_t>(call, request)
+                                            : do_word<uint8_t>(call, request);
+  if (launch.fetched != nullptr) *launch.fetched = old;
+}
+
+ISOMEM_KERNEL(isomem_wait, WaitLaunch) {
+  const Call call = begin(launch.call);
+  if (launch.width == 8) {
+    launch.is_signed ? do_wait<int64_t>(call, launch) : do_wait<uint64_t>(call, launch);
+  } else if (launch.width == 4) {
+    launch.is_signed ? do_wait<int32_t>(call, launch) : do_wait<uint32_t>(call, launch);
+  } else {
+    launch.is_signed ? do_wait<int16_t>(call, launch) : do_wait<uint16_t>(call, launch);
+  }
+}
+
+ISOMEM_KERNEL(isomem_sync, SyncLaunch) {
+  const Call call = begin(launch.call);
+  synchronize(call, Block(), find_team(call.state, launch.team), launch.completes);
+}
+
+ISOMEM_KERNEL(isomem_move, isomem_collective_launch) { api::run_launch(launch, NoReducer()); }
+
+ISOMEM_KERNEL(isomem_combine, isomem_collective_launch, BuiltIn which) {
+  api::run_launch(launch, BuiltInReducer{which, static_cast<uint32_t>(launch.element_bytes)});
+}
+
+}  // namespace isomem::sdk

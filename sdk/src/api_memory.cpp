@@ -1,0 +1,70 @@
+// The symmetric heap, and private buffers.
+#include <nvshmem_host.h>
+
+#include "boundary.hpp"
+#include "process.hpp"
+
+namespace isomem::sdk {
+namespace {
+
+void* reallocate(const char* call, void* block, size_t bytes, size_t alignment, bool zeroed) {
+  if (block == nullptr && bytes == 0) return nullptr;
+  Pe& pe = completed_pe();
+  pe.waiting_call(call);
+  if (pe.gpu) pe.gpu->finish_transfers();
+  void* result = nullptr;
+  support::check(isomem_runtime_reallocate, pe.runtime, block, bytes, alignment,
+                 static_cast<int>(zeroed), &result);
+  return result;
+}
+
+void* block_or_null(const char* call, void* block, size_t bytes, size_t alignment = 0,
+                    bool zeroed = false) {
+  void* result = nullptr;
+  or_status(call, [&] { result = reallocate(call, block, bytes, alignment, zeroed); });
+  return result;
+}
+
+}  // namespace
+}  // namespace isomem::sdk
+
+using namespace isomem::sdk;
+using isomem::support::check;
+
+void* nvshmem_malloc(size_t bytes) { return block_or_null(__func__, nullptr, bytes); }
+
+void* nvshmem_calloc(size_t count, size_t bytes) {
+  size_t total = 0;
+  if (__builtin_mul_overflow(count, bytes, &total)) total = SIZE_MAX;
+  return block_or_null(__func__, nullptr, total, 0, true);
+}
+
+void* nvshmem_align(size_t alignment, size_t bytes) {
+  return block_or_null(__func__, nullptr, bytes, alignment);
+}
+
+void* nvshmem_realloc(void* block, size_t bytes) { return block_or_null(__func__, block, bytes); }
+
+void nvshmem_free(void* block) {
+  or_end_job(__func__, [&, call = __func__] { reallocate(call, block, 0, 0, false); });
+}
+
+int nvshmemx_buffer_register(void* address, size_t bytes) {
+  return or_status(
+      __func__, [&] { check(isomem_runtime_register_buffer, this_pe().runtime, address, bytes); });
+}
+
+int nvshmemx_buffer_unregister(void* address) {
+  return or_status(__func__, [&] {
+    required(static_cast<char*>(address), "addr");
+    check(isomem_runtime_unregister_buffer, this_pe().runtime, address);
+  });
+}
+
+void nvshmemx_buffer_unregister_all() {
+  or_end_job(__func__, [] {
+    if (const Pe* pe = find_pe(IfDeferred::kGiveNull)) {
+      check(isomem_runtime_unregister_buffer, pe->runtime, nullptr);
+    }
+  });
+}

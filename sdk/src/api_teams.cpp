@@ -1,0 +1,89 @@
+// Making and destroying teams.
+#include <nvshmem_host.h>
+
+#include "boundary.hpp"
+#include "queue.hpp"
+
+namespace isomem::sdk {
+namespace {
+
+// Only the fields that the mask names are read.
+isomem_team_options team_options(const nvshmem_team_config_t* config, long mask) {
+  isomem_team_options options{sizeof options};
+  if (config == nullptr) return options;
+  if ((mask & NVSHMEM_TEAM_CONFIG_MASK_NUM_CONTEXTS) != 0)
+    options.num_contexts = config->num_contexts;
+  if ((mask & NVSHMEM_TEAM_CONFIG_MASK_UNIQUEID) != 0) options.unique_id = config->uniqueid;
+  return options;
+}
+
+isomem_teams* teams_for(const char* call) {
+  const Pe& pe = completed_pe();
+  pe.waiting_call(call);
+  return pe.view.teams;
+}
+
+}  // namespace
+}  // namespace isomem::sdk
+
+using namespace isomem::sdk;
+using isomem::support::check;
+
+int nvshmem_team_split_strided(nvshmem_team_t parent, int start, int stride, int size,
+                               const nvshmem_team_config_t* config, long mask,
+                               nvshmem_team_t* team) {
+  return or_status(__func__, [&, call = __func__] {
+    required(team, "new_team") = NVSHMEM_TEAM_INVALID;
+    const isomem_team_options options = team_options(config, mask);
+    check(isomem_teams_split_strided, teams_for(call), parent, start, stride, size, &options, team);
+  });
+}
+
+int nvshmem_team_split_2d(nvshmem_team_t parent, int xrange, const nvshmem_team_config_t* x_config,
+                          long x_mask, nvshmem_team_t* x_team,
+                          const nvshmem_team_config_t* y_config, long y_mask,
+                          nvshmem_team_t* y_team) {
+  return or_status(__func__, [&, call = __func__] {
+    required(x_team, "xaxis_team") = NVSHMEM_TEAM_INVALID;
+    required(y_team, "yaxis_team") = NVSHMEM_TEAM_INVALID;
+    const isomem_team_options x = team_options(x_config, x_mask);
+    const isomem_team_options y = team_options(y_config, y_mask);
+    check(isomem_teams_split_2d, teams_for(call), parent, xrange, &x, &y, x_team, y_team);
+  });
+}
+
+int nvshmemx_team_get_uniqueid(nvshmemx_team_uniqueid_t* id) {
+  return or_status(__func__, [&] {
+    required(id, "uniqueid") = isomem_teams_make_unique_id(this_pe().view.teams);
+  });
+}
+
+int nvshmemx_team_init(nvshmem_team_t* team, nvshmem_team_config_t* config, long mask, int npes,
+                       int my_index) {
+  return or_status(__func__, [&, call = __func__] {
+    required(team, "team") = NVSHMEM_TEAM_INVALID;
+    const isomem_team_options options =
+        team_options(&required(config, "config"), mask | NVSHMEM_TEAM_CONFIG_MASK_UNIQUEID);
+    check(isomem_teams_join, teams_for(call), &options, npes, my_index, team);
+  });
+}
+
+void nvshmem_team_get_config(nvshmem_team_t team, nvshmem_team_config_t* config) {
+  or_end_job(__func__, [&] {
+    isomem_team_options options{sizeof options};
+    check(isomem_teams_get_options, this_pe().view.teams, team, &options);
+    required(config, "config") = {1, options.num_contexts, options.unique_id, {}};
+  });
+}
+
+void nvshmem_team_destroy(nvshmem_team_t team) {
+  if (team == NVSHMEM_TEAM_INVALID) return;
+  or_end_job(__func__, [&, call = __func__] {
+    isomem_teams* teams = teams_for(call);
+    // The team's scratch will serve another, so its queued collectives must be over.
+    if (user_teams_have_queued_work.exchange(false) && this_pe().gpu) {
+      this_pe().gpu->wait_for_all_streams();
+    }
+    check(isomem_teams_release, teams, team);
+  });
+}

@@ -1,0 +1,46 @@
+// Where an error leaves the library: as a status, or as the end of the job.
+#pragma once
+
+#include <isomem/support/error.hpp>
+
+namespace isomem::sdk {
+
+// Both are for a catch block, and print the exception that it has caught.
+int report_failure(const char* call) noexcept;
+void end_job_for_failure(const char* call) noexcept;
+
+// For a call that returns a status.
+template <class Body>
+int or_status(const char* call, Body&& body) noexcept {
+  try {
+    body();
+    return ISOMEM_OK;
+  } catch (...) {
+    return report_failure(call);
+  }
+}
+
+// For a call that has no way to tell its caller.
+template <class Body>
+auto or_end_job(const char* call, Body&& body) noexcept -> decltype(body()) {
+  try {
+    return body();
+  } catch (...) {
+    end_job_for_failure(call);
+    return decltype(body())();
+  }
+}
+
+template <class T>
+T& required(T* pointer, const char* argument) {
+  if (pointer != nullptr) return *pointer;
+  throw support::Error(ISOMEM_ERROR_INVALID_VALUE, std::string(argument) + " is null");
+}
+
+// Sizes stop here rather than wrap, so that no check mistakes a huge one for a small one.
+inline size_t byte_count(size_t count, size_t unit) {
+  constexpr size_t kBeyondAnyHeap = size_t{1} << 47;
+  return count < kBeyondAnyHeap && count * unit < kBeyondAnyHeap ? count * unit : kBeyondAnyHeap;
+}
+
+}  // namespace isomem::sdk

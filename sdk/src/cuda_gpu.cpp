@@ -1,0 +1,235 @@
+#include "cuda_gpu.hpp"
+
+#include <algorithm>
+
+extern "C" __attribute__((visibility("hidden"))) const char isomem_kernel_image[];
+
+namespace isomem::sdk {
+
+using support::ContextScope;
+using support::device_pointer;
+
+namespace {
+
+CUstream make_stream() {
+  CUstream stream = nullptr;
+  ISOMEM_CU(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
+  return stream;
+}
+
+int function_attribute(void* function, CUfunction_attribute attribute) {
+  int value = 0;
+  ISOMEM_CU(cuFuncGetAttribute, &value, attribute, static_cast<CUfunction>(function));
+  return value;
+}
+
+}  // namespace
+
+std::unique_ptr<Gpu> open_gpu(isomem_runtime* runtime) {
+  auto gpu = std::make_unique<CudaGpu>(runtime);
+  gpu->open();
+  return gpu;
+}
+
+CudaGpu::CudaGpu(isomem_runtime* runtime)
+    : runtime_(runtime), view_(*isomem_runtime_get_view(runtime)), context_(view_.cuda_context) {}
+
+void CudaGpu::open() {
+  const ContextScope scope(context_);
+  transfers_ = make_stream();
+  idle_lanes_.push_back(make_lane());
+
+  // Loading a kernel later, on its first launch, could wait behind one that is spinning.
+  const CUresult loaded = ISOMEM_CU_TRY(cuModuleLoadData, &module_, isomem_kernel_image);
+  if (loaded == CUDA_ERROR_NO_BINARY_FOR_GPU) {
+    throw support::Error(ISOMEM_ERROR_NOT_SUPPORTED,
+                         "this Isomem has no kernels for the GPU; rebuild it with the GPU's "
+                         "architecture in ISOMEM_CUDA_ARCHITECTURES");
+  }
+  support::check_cuda(loaded, "cuModuleLoadData");
+  for (size_t index = 0; index < kernels_.size(); ++index) {
+    ISOMEM_CU(cuModuleGetFunction, &kernels_[index], module_, kKernelNames[index]);
+  }
+  CUdeviceptr root = 0;
+  ISOMEM_CU(cuModuleGetGlobal, &root, nullptr, module_, kRootName);
+  write_root(reinterpret_cast<void*>(root), *view_.device_state);
+
+  CUdevice device = 0;
+  int count = 0;
+  int driver = 0;
+  ISOMEM_CU(cuCtxGetDevice, &device);
+  ISOMEM_CU(cuDeviceGetAttribute, &count, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device);
+  ISOMEM_CU(cuDriverGetVersion, &driver);
+  multiprocessors_ = count;
+  // Older drivers cannot capture such a launch in a graph.
+  overlaps_launches_ =
+      driver >= 12030 && function_attribute(kernels_[0], CU_FUNC_ATTRIBUTE_PTX_VERSION) >= 90;
+
+  isomem_runtime_on_abort(
+      runtime_, [](void* self) { static_cast<CudaGpu*>(self)->free_stream_barriers(); }, this);
+}
+
+CudaGpu::~CudaGpu() {
+  isomem_runtime_on_abort(runtime_, nullptr, nullptr);
+  isomem_error ignored;  // The context may have been destroyed, and all of this with it.
+  support::to_status(&ignored, [&] {
+    const ContextScope scope(context_);
+    for (const Lane& lane : lanes_) {
+      ISOMEM_CU_TRY(cuStreamDestroy, lane.stream);
+      if (lane.word != nullptr) ISOMEM_CU_TRY(cuMemFreeHost, lane.word);
+    }
+    if (transfers_ != nullptr) ISOMEM_CU_TRY(cuStreamDestroy, transfers_);
+    if (module_ != nullptr) ISOMEM_CU_TRY(cuModuleUnload, module_);
+  });
+}
+
+CudaGpu::Lane CudaGpu::make_lane() {
+  Lane& lane = lanes_.emplace_back(Lane{make_stream(), nullptr});
+  ISOMEM_CU(cuMemAllocHost, reinterpret_cast<void**>(&lane.word), sizeof *lane.word);
+  return lane;
+}
+
+bool CudaGpu::kernels_can_reach(const void* address) {
+  if (core::is_in_heap(*view_.host_state, address, 1)) return true;
+  const ContextScope scope(context_);
+  CUdeviceptr seen = 0;
+  return ISOMEM_CU_TRY(cuPointerGetAttribute, &seen, CU_POINTER_ATTRIBUTE_DEVICE_POINTER,
+                       device_pointer(address)) == CUDA_SUCCESS &&
+         seen == device_pointer(address);
+}
+
+bool CudaGpu::cpu_can_reach(const void* address) {
+  if (core::is_in_heap(*view_.host_state, address, 1)) {
+    return view_.heap_memory == ISOMEM_MEMORY_HOST;
+  }
+  unsigned type = 0;
+  unsigned managed = 0;
+  CUpointer_attribute attributes[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+                                      CU_POINTER_ATTRIBUTE_IS_MANAGED};
+  void* values[] = {&type, &managed};
+  ISOMEM_CU(cuPointerGetAttributes, 2, attributes, values, device_pointer(address));
+  return type != CU_MEMORYTYPE_DEVICE || managed != 0;
+}
+
+void CudaGpu::write_root(void* root, const isomem_state& state) {
+  copy(root, &state, sizeof state, transfers_);
+  wait_for(transfers_);
+}
+
+void CudaGpu::copy(void* to, const void* from, size_t bytes, Stream stream) {
+  if (to == from || bytes == 0) return;
+  const ContextScope scope(context_);
+  ISOMEM_CU(cuMemcpyAsync, device_pointer(to), device_pointer(from), bytes, stream);
+}
+
+void CudaGpu::copy_strided(char* to, const char* from, core::Strides strides, size_t count,
+                           Stream stream) {
+  constexpr ptrdiff_t kLargestPitch = (ptrdiff_t{1} << 31) - 1;
+  const auto [least, most] = std::minmax(strides.dest, strides.source);
+  if (least < strides.element_bytes || most > kLargestPitch) {
+    for (; count > 0; --count, to += strides.dest, from += strides.source) {
+      copy(to, from, strides.element_bytes, stream);
+    }
+    return;
+  }
+  const auto kind_of = [this](const void* address) {
+    return kernels_can_reach(address) || !cpu_can_reach(address) ? CU_MEMORYTYPE_UNIFIED
+                                                                 : CU_MEMORYTYPE_HOST;
+  };
+  const CUDA_MEMCPY2D rows{.srcMemoryType = kind_of(from),
+                           .srcHost = from,
+                           .srcDevice = device_pointer(from),
+                           .srcPitch = static_cast<size_t>(strides.source),
+                           .dstMemoryType = kind_of(to),
+                           .dstHost = to,
+                           .dstDevice = device_pointer(to),
+                           .dstPitch = static_cast<size_t>(strides.dest),
+                           .WidthInBytes = strides.element_bytes,
+                           .Height = count};
+  const ContextScope scope(context_);
+  ISOMEM_CU(cuMemcpy2DAsync, &rows, stream);
+}
+
+// Only code compiled for sm_90 or later has the instruction that waits for the kernel before.
+bool CudaGpu::can_overlap_launch(void* function) const {
+  return overlaps_launches_ && (std::ranges::find(kernels_, function) != kernels_.end() ||
+                                function_attribute(function, CU_FUNC_ATTRIBUTE_PTX_VERSION) >= 90);
+}
+
+void CudaGpu::launch(void* function, LaunchShape shape, const void* first, const void* second,
+                     Stream stream) {
+  const ContextScope scope(context_);
+  CUlaunchAttribute overlap{.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION};
+  overlap.value.programmaticStreamSerializationAllowed = 1;
+  const CUlaunchConfig config{
+      shape.blocks, 1, 1, shape.threads, 1, 1, 0, stream, &overlap, can_overlap_launch(function)};
+  void* arguments[] = {const_cast<void*>(first), const_cast<void*>(second)};
+  ISOMEM_CU(cuLaunchKernelEx, &config, static_cast<CUfunction>(function), arguments, nullptr);
+}
+
+int CudaGpu::resident_blocks(const UserKernel& kernel) {
+  const ContextScope scope(context_);
+  const auto threads = static_cast<int>(kernel.block.x * kernel.block.y * kernel.block.z);
+  if (threads > function_attribute(kernel.function, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)) {
+    return 0;
+  }
+  int each = 0;
+  ISOMEM_CU(cuOccupancyMaxActiveBlocksPerMultiprocessor, &each,
+            static_cast<CUfunction>(kernel.function), threads, kernel.shared_bytes);
+  return each * static_cast<int>(multiprocessors_);
+}
+
+void CudaGpu::launch_cooperatively(const UserKernel& kernel, isomem_dim3 grid, Stream stream) {
+  const ContextScope scope(context_);
+  ISOMEM_CU(cuLaunchCooperativeKernel, static_cast<CUfunction>(kernel.function), grid.x, grid.y,
+            grid.z, kernel.block.x, kernel.block.y, kernel.block.z, kernel.shared_bytes, stream,
+            kernel.arguments);
+}
+
+void CudaGpu::finish_transfers() {
+  const uint64_t queued = transfers_queued_;
+  if (queued == transfers_finished_) return;
+  wait_for(transfers_);
+  transfers_finished_ = queued;
+}
+
+uint64_t CudaGpu::run_and_wait(const std::function<void(Stream, uint64_t*)>& queue) {
+  const ContextScope scope(context_);
+  std::unique_lock lock(mutex_);
+  if (idle_lanes_.empty()) idle_lanes_.push_back(make_lane());
+  const Lane lane = idle_lanes_.back();
+  idle_lanes_.pop_back();
+  lock.unlock();
+
+  const auto give_back = [&](const Lane*) {
+    lock.lock();
+    idle_lanes_.push_back(lane);
+  };
+  const std::unique_ptr<const Lane, decltype(give_back)> loan(&lane, give_back);
+  queue(lane.stream, lane.word);
+  wait_for(lane.stream);
+  return *lane.word;
+}
+
+void CudaGpu::wait_for(Stream stream) {
+  const ContextScope scope(context_);
+  ISOMEM_CU(cuStreamSynchronize, stream);
+}
+
+void CudaGpu::wait_for_all_streams() {
+  const ContextScope scope(context_);
+  ISOMEM_CU(cuCtxSynchronize);
+}
+
+void CudaGpu::beside_captures(const std::function<void()>& work) {
+  const ContextScope scope(context_);
+  CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+  const auto exchange = [](CUstreamCaptureMode* other) {
+    ISOMEM_CU_TRY(cuThreadExchangeStreamCaptureMode, other);
+  };
+  exchange(&mode);
+  const std::unique_ptr<CUstreamCaptureMode, decltype(exchange)> restore(&mode, exchange);
+  work();
+}
+
+}  // namespace isomem::sdk

@@ -1,0 +1,75 @@
+// The GPU, through the CUDA driver.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <isomem/support/cuda_driver.hpp>
+#include <mutex>
+#include <set>
+#include <vector>
+
+#include "gpu.hpp"
+
+namespace isomem::sdk {
+
+class CudaGpu final : public Gpu {
+ public:
+  explicit CudaGpu(isomem_runtime* runtime);
+  ~CudaGpu() override;
+  void open();
+
+  bool kernels_can_reach(const void* address) override;
+  bool cpu_can_reach(const void* address) override;
+  void write_root(void* root, const isomem_state& state) override;
+
+  void copy(void* to, const void* from, size_t bytes, Stream stream) override;
+  void copy_strided(char* to, const char* from, core::Strides strides, size_t count,
+                    Stream stream) override;
+  void* function_of(Kernel kernel) override { return kernels_.at(static_cast<size_t>(kernel)); }
+  void launch(void* function, LaunchShape shape, const void* first, const void* second,
+              Stream stream) override;
+  void queue_barrier_without_kernel(int team, Stream stream) override;
+  uint32_t multiprocessors() override { return multiprocessors_; }
+
+  int resident_blocks(const UserKernel& kernel) override;
+  void launch_cooperatively(const UserKernel& kernel, isomem_dim3 grid, Stream stream) override;
+
+  Stream transfer_stream() override { return transfers_; }
+  void note_transfer() override { ++transfers_queued_; }
+  void finish_transfers() override;
+  uint64_t run_and_wait(const std::function<void(Stream, uint64_t*)>& queue) override;
+
+  void wait_for(Stream stream) override;
+  void wait_for_all_streams() override;
+  void beside_captures(const std::function<void()>& work) override;
+
+ private:
+  // One host call's stream, so that a thread's wait holds up no other thread.
+  struct Lane {
+    CUstream stream;
+    uint64_t* word;
+  };
+
+  Lane make_lane();
+  bool can_overlap_launch(void* function) const;
+  void free_stream_barriers();
+
+  isomem_runtime* runtime_;
+  const isomem_runtime_view& view_;
+  void* context_;
+  CUmodule module_ = nullptr;
+  std::array<CUfunction, std::size(kKernelNames)> kernels_{};
+  uint32_t multiprocessors_ = 0;
+  bool overlaps_launches_ = false;
+
+  CUstream transfers_ = nullptr;
+  std::atomic<uint64_t> transfers_queued_{0};
+  std::atomic<uint64_t> transfers_finished_{0};
+
+  std::mutex mutex_;
+  std::vector<Lane> lanes_;
+  std::vector<Lane> idle_lanes_;
+  std::set<isomem_team_flag*> barrier_flags_;  // Those that stream operations wait on.
+};
+
+}  // namespace isomem::sdk

@@ -1,0 +1,190 @@
+#include "form.hpp"
+
+#include "host_collectives.hpp"
+
+namespace isomem::sdk {
+namespace {
+
+// Programs choose their GPU by these before init is complete, so they must not complete it.
+bool is_known_early(int team) {
+  return team == NVSHMEM_TEAM_WORLD || team == NVSHMEMX_TEAM_NODE || team == NVSHMEM_TEAM_INVALID;
+}
+
+core::Team host_team(int team) { return core::find_team(completed_pe().state, team); }
+
+}  // namespace
+
+int Form::my_pe() const {
+  return or_end_job(call_, [] { return bootstrapped_view().my_pe; });
+}
+
+int Form::n_pes() const {
+  return or_end_job(call_, [] { return bootstrapped_view().n_pes; });
+}
+
+int Form::team_rank(int team) const {
+  return or_end_job(call_, [&] {
+    if (team == NVSHMEM_TEAM_INVALID) return -1;
+    const isomem_runtime_view& view = bootstrapped_view();
+    if (is_known_early(team)) return team == NVSHMEM_TEAM_WORLD ? view.my_pe : view.node_rank;
+    const core::Team found = host_team(team);
+    return found.is_valid() ? found.rank : -1;
+  });
+}
+
+int Form::team_size(int team) const {
+  return or_end_job(call_, [&] {
+    if (team == NVSHMEM_TEAM_INVALID) return -1;
+    const isomem_runtime_view& view = bootstrapped_view();
+    if (is_known_early(team)) return team == NVSHMEM_TEAM_WORLD ? view.n_pes : view.node_size;
+    const core::Team found = host_team(team);
+    return found.is_valid() ? found.size : -1;
+  });
+}
+
+int Form::translate(int from, int member, int to) const {
+  return or_end_job(call_,
+                    [&] { return core::translate_member(host_team(from), member, host_team(to)); });
+}
+
+void* Form::peer_pointer(const void* address, int target) const {
+  return or_end_job(call_, [&] {
+    const Pe* pe = find_pe(IfDeferred::kGiveNull);
+    return pe != nullptr ? core::peer_pointer(pe->call(call_), address, target) : nullptr;
+  });
+}
+
+ISOMEM_SHARED void Form::transfer(const core::Transfer& transfer,
+                                  const core::Signal* signal) const {
+  or_end_job(call_, [&] {
+    Pe& pe = this_pe();
+    // A bad signal is refused before any data moves.
+    if (signal != nullptr) core::locate_signal(pe.call(call_), *signal, transfer.pe);
+    if (goes_to_stream(pe)) {
+      return Queue{pe, call_, stream_}.transfer(transfer,
+                                                signal != nullptr ? *signal : core::Signal{});
+    }
+    host_transfer(pe, call_, transfer);
+    if (signal != nullptr) host_signal(pe, call_, *signal, transfer.pe, true);
+  });
+}
+
+ISOMEM_SHARED void Form::put(void* dest, const void* source, size_t count, size_t unit, int pe,
+                             bool blocking) const {
+  transfer({dest, source, byte_count(count, unit), pe, true, blocking}, nullptr);
+}
+
+ISOMEM_SHARED void Form::get(void* dest, const void* source, size_t count, size_t unit, int pe,
+                             bool blocking) const {
+  transfer({dest, source, byte_count(count, unit), pe, false, blocking}, nullptr);
+}
+
+ISOMEM_SHARED void Form::put_signal(void* dest, const void* source, size_t count, size_t unit,
+                                    uint64_t* address, uint64_t value, int operation, int pe,
+                                    bool blocking) const {
+  const core::Signal signal{address, value, operation};
+  transfer({dest, source, byte_count(count, unit), pe, true, blocking}, &signal);
+}
+
+ISOMEM_SHARED void Form::strided(bool is_put, void* dest, const void* source, ptrdiff_t dest_stride,
+                                 ptrdiff_t source_stride, size_t count, size_t unit,
+                                 int target) const {
+  const core::StridedTransfer strided{
+      {dest, source, unit, target, is_put, true}, dest_stride, source_stride, count};
+  or_end_job(call_, [&] {
+    Pe& pe = this_pe();
+    if (goes_to_stream(pe)) return Queue{pe, call_, stream_}.strided(strided);
+    host_strided(pe, call_, strided);
+  });
+}
+
+void Form::send_signal(uint64_t* address, uint64_t value, int operation, int target) const {
+  const core::Signal signal{address, value, operation};
+  if (queued_) return transfer({nullptr, nullptr, 0, target, true, true}, &signal);
+  or_end_job(call_, [&] { host_signal(this_pe(), call_, signal, target, false); });
+}
+
+void Form::fence() const {
+  or_end_job(call_, [&] {
+    if (Pe* pe = find_pe(IfDeferred::kGiveNull)) host_fence(*pe, call_);
+  });
+}
+
+void Form::quiet() const {
+  or_end_job(call_, [&] {
+    Pe* pe = find_pe(IfDeferred::kGiveNull);
+    if (pe == nullptr) return;
+    if (!goes_to_stream(*pe)) return host_quiet(*pe, call_);
+    Queue{*pe, call_, stream_}.word(core::ordering_request(ISOMEM_REQUEST_QUIET));
+  });
+}
+
+void Form::flush() const {
+  or_end_job(call_, [&] {
+    Pe* pe = find_pe(IfDeferred::kGiveNull);
+    if (pe == nullptr) return;
+    if (!goes_to_stream(*pe)) return host_flush(*pe, call_);
+    // Without a proxy, stream order says all that a flush does.
+    if ((pe->view.device_state->flags & ISOMEM_STATE_PROXY) == 0) return;
+    Queue{*pe, call_, stream_}.word(core::ordering_request(ISOMEM_REQUEST_FLUSH));
+  });
+}
+
+uint64_t Form::fetch_signal(const uint64_t* signal) const {
+  return wait_for_signal(signal, NVSHMEM_CMP_GE, 0);
+}
+
+uint64_t Form::wait_for_signal(const uint64_t* signal, int comparison, uint64_t target) const {
+  return watch(api::conditions(signal, 1, nullptr, comparison, target),
+               [](core::Call call, const auto& readable) { return wait_for_one(call, readable); });
+}
+
+void Form::run_synchronize(int team, bool completes) const {
+  Pe& pe = completed_pe();
+  if (goes_to_stream(pe)) return Queue{pe, call_, stream_}.synchronize(team, completes);
+  host_synchronize(pe, call_, team, completes);
+}
+
+int Form::synchronize(int team, bool completes) const {
+  return or_status(call_, [&] { run_synchronize(team, completes); });
+}
+
+void Form::synchronize_all(bool completes) const {
+  or_end_job(call_, [&] { run_synchronize(NVSHMEM_TEAM_WORLD, completes); });
+}
+
+int Form::collective(int team, const core::Collective& c, const Reduction* reduction) const {
+  return or_status(call_, [&] {
+    Pe& pe = this_pe();
+    if (goes_to_stream(pe)) return Queue{pe, call_, stream_}.collective(team, c, reduction);
+    host_collective(pe, call_, team, c, reduction);
+  });
+}
+
+ISOMEM_SHARED int Form::move(core::Kind kind, int team, void* dest, const void* source,
+                             size_t count, size_t unit, int root) const {
+  return collective(team, core::collective(kind, dest, source, byte_count(count, unit), root),
+                    nullptr);
+}
+
+ISOMEM_SHARED int Form::strided_alltoall(int team, void* dest, const void* source,
+                                         ptrdiff_t dest_stride, ptrdiff_t source_stride,
+                                         size_t count, size_t unit) const {
+  return collective(team,
+                    core::strided_alltoall(dest, source, dest_stride, source_stride,
+                                           byte_count(count, unit), static_cast<ptrdiff_t>(unit)),
+                    nullptr);
+}
+
+int Form::reduce_with(const Reduction& reduction, core::Kind kind, int team, void* dest,
+                      const void* source, size_t count) const {
+  const size_t bytes = byte_count(count, reduction.host.bytes_each);
+  return collective(team, core::collective(kind, dest, source, bytes), &reduction);
+}
+
+ISOMEM_SHARED int Form::reduce_built_in(BuiltIn which, core::Kind kind, int team, void* dest,
+                                        const void* source, size_t count) const {
+  return reduce_with(built_in_reduction(which), kind, team, dest, source, count);
+}
+
+}  // namespace isomem::sdk

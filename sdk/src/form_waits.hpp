@@ -1,0 +1,71 @@
+// Form's waits and tests. See form.hpp, which is the file to include.
+#pragma once
+
+#include "queue.hpp"
+
+namespace isomem::sdk {
+
+// Calls work(call, conditions) with conditions that the host can read.
+template <class T, class Work>
+auto Form::watch(const core::Conditions<T>& given, Work work) const {
+  return or_end_job(call_, [&] {
+    Pe& pe = this_pe();
+    const auto address = static_cast<int64_t>(core::address_of(given.variables));
+    if (address % sizeof(T) != 0) {
+      core::fail(pe.call(call_), {ISOMEM_CAUSE_MISALIGNED, address, sizeof(T)});
+    }
+    const bool on_gpu = pe.gpu && !pe.gpu->cpu_can_reach(given.variables);
+    return work(pe.waiting_call(call_),
+                core::Conditions<T, HostReader>{given.variables,
+                                                given.count,
+                                                given.mask,
+                                                given.comparison,
+                                                given.value,
+                                                given.values,
+                                                {on_gpu ? pe.gpu.get() : nullptr}});
+  });
+}
+
+template <class T>
+void Form::wait_for_all_of(const core::Conditions<T>& conditions) const {
+  watch(conditions, [&](core::Call call, const auto& readable) {
+    Pe& pe = this_pe();
+    if (!goes_to_stream(pe)) return core::wait_for_all(call, readable);
+    Queue{pe, call_, stream_}.wait({conditions.variables, conditions.count, conditions.mask,
+                                    conditions.comparison, sizeof(T), std::is_signed_v<T>,
+                                    static_cast<uint64_t>(conditions.value), conditions.values});
+  });
+}
+
+// A program may spin on a test, so one that finds nothing lends a turn to the network.
+template <class Result>
+Result after_test(core::Call call, Result result, Result nothing) {
+  const isomem_host_hooks& hooks = *call.state.host;
+  if (result == nothing && hooks.progress != nullptr) hooks.progress(hooks.context);
+  if (result == nothing && hooks.spins_before_yield <= 1) sched_yield();
+  return result;
+}
+
+template <class T>
+int Form::test_all_of(const core::Conditions<T>& conditions) const {
+  return watch(conditions, [](core::Call call, const auto& readable) {
+    return after_test(call, core::test_all(call, readable), false);
+  });
+}
+
+template <class T>
+size_t Form::find_any_of(const core::Conditions<T>& conditions, bool waits) const {
+  return watch(conditions, [=](core::Call call, const auto& readable) {
+    return after_test(call, core::find_any(call, readable, waits), core::kNoIndex);
+  });
+}
+
+template <class T>
+size_t Form::find_some_of(const core::Conditions<T>& conditions, size_t* indices,
+                          bool waits) const {
+  return watch(conditions, [=](core::Call call, const auto& readable) {
+    return after_test(call, core::find_some(call, readable, indices, waits), size_t{0});
+  });
+}
+
+}  // namespace isomem::sdk

@@ -1,0 +1,80 @@
+// All that the API needs of CUDA, so that the rest of it builds and reads without the toolkit.
+#pragma once
+
+#include <isomem/abi/runtime.h>
+#include <isomem/api/types.h>
+
+#include <functional>
+#include <memory>
+
+#include "../kernels/arguments.hpp"
+
+namespace isomem::sdk {
+
+using Stream = isomem_stream;
+
+struct LaunchShape {
+  uint32_t blocks;
+  uint32_t threads;
+};
+
+// A user's kernel, with its blocks.
+struct UserKernel {
+  void* function;
+  isomem_dim3 block;
+  void** arguments;
+  size_t shared_bytes;
+};
+
+// Any thread may call it, whatever its current context.
+class Gpu {
+ public:
+  virtual ~Gpu() = default;
+
+  // Memory.
+  virtual bool kernels_can_reach(const void* address) = 0;
+  virtual bool cpu_can_reach(const void* address) = 0;
+  virtual void write_root(void* root, const isomem_state& state) = 0;
+
+  // Queued work.
+  virtual void copy(void* to, const void* from, size_t bytes, Stream stream) = 0;
+  virtual void copy_strided(char* to, const char* from, core::Strides strides, size_t count,
+                            Stream stream) = 0;
+  virtual void* function_of(Kernel kernel) = 0;
+  // For a kernel that begins with await_earlier_kernels.
+  virtual void launch(void* function, LaunchShape shape, const void* first, const void* second,
+                      Stream stream) = 0;
+  // A barrier of stream operations, which takes no time slice. The team is mapped.
+  virtual void queue_barrier_without_kernel(int team, Stream stream) = 0;
+  virtual uint32_t multiprocessors() = 0;
+
+  virtual int resident_blocks(const UserKernel& kernel) = 0;
+  virtual void launch_cooperatively(const UserKernel& kernel, isomem_dim3 grid, Stream stream) = 0;
+
+  // Host calls' transfers go in order on one stream, where nothing ever waits for a peer.
+  // finish_transfers costs nothing unless one has been noted since the last time.
+  virtual Stream transfer_stream() = 0;
+  virtual void note_transfer() = 0;
+  virtual void finish_transfers() = 0;
+  // Lends `queue` a stream and a word that kernels can write, waits, and returns the word.
+  virtual uint64_t run_and_wait(const std::function<void(Stream, uint64_t*)>& queue) = 0;
+
+  virtual void wait_for(Stream stream) = 0;
+  virtual void wait_for_all_streams() = 0;
+
+  // Runs `work` in this GPU's context, unhindered by graph captures that are under way.
+  virtual void beside_captures(const std::function<void()>& work) = 0;
+};
+
+// For a runtime that has a CUDA context. Loads the library's kernels.
+std::unique_ptr<Gpu> open_gpu(isomem_runtime* runtime);
+
+// None of these loads the driver.
+bool has_current_context();
+void wait_for_stream_if_any(Stream stream);
+
+// The root of a module that the program loaded, or null if it has none. Checks its version.
+void* root_of_module(CUmod_st* module);
+void* root_of_library(CUlib_st* library);
+
+}  // namespace isomem::sdk

@@ -1,0 +1,23 @@
+// A build without the CUDA Toolkit.
+#include <isomem/support/error.hpp>
+
+#include "gpu.hpp"
+
+namespace isomem::sdk {
+namespace {
+
+[[noreturn]] void refuse_gpu() {
+  throw support::Error(ISOMEM_ERROR_NOT_SUPPORTED, "this Isomem was built without CUDA");
+}
+
+}  // namespace
+
+std::unique_ptr<Gpu> open_gpu(isomem_runtime*) { refuse_gpu(); }
+bool has_current_context() { return false; }
+void wait_for_stream_if_any(Stream stream) {
+  if (stream != nullptr) refuse_gpu();
+}
+void* root_of_module(CUmod_st*) { refuse_gpu(); }
+void* root_of_library(CUlib_st*) { refuse_gpu(); }
+
+}  // namespace isomem::sdk

@@ -1,0 +1,145 @@
+#include "modules.hpp"
+
+#include <isomem/api/extensions.h>
+
+#include <algorithm>
+#include <isomem/support/services.hpp>
+#include <mutex>
+#include <utility>
+#include <vector>
+
+#include "boundary.hpp"
+
+namespace isomem::sdk {
+namespace {
+
+struct LinkedModule {
+  const isomem_module* module;
+  bool attached;
+};
+
+struct Modules {
+  std::mutex mutex;
+  std::vector<LinkedModule> linked;
+  std::vector<void*> waiting_roots;
+  uint32_t unserved_version = 0;
+};
+
+// Made on first use and never destroyed, since files come before main and go after it.
+Modules& modules() {
+  static auto* const instance = new Modules;
+  return *instance;
+}
+
+std::string version_text(uint32_t version) {
+  return std::to_string(version >> 16) + "." + std::to_string(version & 0xffff);
+}
+
+void attach_linked(const Pe& pe, const isomem_module& module) {
+  void* root = nullptr;
+  if (const char* reason = module.find_root(&root)) {
+    support::log(*pe.view.services, ISOMEM_LOG_WARN, "init",
+                 std::string("one file's kernels cannot use Isomem on this GPU: ") + reason);
+    return;
+  }
+  pe.gpu->write_root(root, *pe.view.device_state);
+}
+
+}  // namespace
+
+void check_version(uint32_t built, const char* what) {
+  if (ISOMEM_ABI_COMPATIBLE(built, static_cast<uint32_t>(ISOMEM_ABI_VERSION))) return;
+  throw support::Error(ISOMEM_ERROR_VERSION, std::string(what) + " was built against Isomem " +
+                                                 version_text(built) + ", but this library is " +
+                                                 version_text(ISOMEM_ABI_VERSION) +
+                                                 "; it needs that version or a later minor of it");
+}
+
+void check_client_versions() {
+  const std::lock_guard lock(modules().mutex);
+  const uint32_t version = modules().unserved_version;
+  if (version != 0) check_version(version, "code in this process");
+}
+
+bool has_device_code() {
+  const std::lock_guard lock(modules().mutex);
+  return !modules().linked.empty() || !modules().waiting_roots.empty();
+}
+
+void attach_modules(Pe& pe) {
+  check_client_versions();
+  Modules& self = modules();
+  const std::lock_guard lock(self.mutex);
+  if (pe.gpu) {
+    pe.gpu->beside_captures([&] {
+      for (LinkedModule& linked : self.linked) {
+        if (!linked.attached) attach_linked(pe, *linked.module);
+        linked.attached = true;
+      }
+      for (void* root : self.waiting_roots) pe.gpu->write_root(root, *pe.view.device_state);
+    });
+  }
+  self.waiting_roots.clear();
+  ready_pe = &pe;
+}
+
+void detach_modules(Gpu& gpu) noexcept {
+  const std::lock_guard lock(modules().mutex);
+  for (LinkedModule& linked : modules().linked) {
+    if (!std::exchange(linked.attached, false)) continue;
+    // At exit the CUDA runtime may be gone already, and the module with it.
+    isomem_error ignored;
+    support::to_status(&ignored, [&] {
+      gpu.beside_captures([&] {
+        void* root = nullptr;
+        if (linked.module->find_root(&root) == nullptr) gpu.write_root(root, {});
+      });
+    });
+  }
+}
+
+void add_loaded_root(void* root) {
+  const std::lock_guard lock(modules().mutex);
+  modules().waiting_roots.push_back(root);
+  ready_pe = nullptr;
+}
+
+void forget_loaded_root(void* root) {
+  const std::lock_guard lock(modules().mutex);
+  std::erase(modules().waiting_roots, root);
+}
+
+void* find_kernel(const void* host_stub) {
+  const std::lock_guard lock(modules().mutex);
+  const char* reason = "no file of this process includes <nvshmem.h> and is compiled by nvcc";
+  // Each library may have a CUDA runtime of its own, and only one of them knows the kernel.
+  for (const LinkedModule& linked : modules().linked) {
+    void* function = nullptr;
+    reason = linked.module->find_kernel(host_stub, &function);
+    if (reason == nullptr) return function;
+  }
+  throw support::Error(ISOMEM_ERROR_LAUNCH_FAILED,
+                       std::string("cannot find the kernel: ") + reason);
+}
+
+}  // namespace isomem::sdk
+
+using isomem::sdk::modules;
+
+void isomem_note_client(uint32_t abi_version) {
+  if (ISOMEM_ABI_COMPATIBLE(abi_version, static_cast<uint32_t>(ISOMEM_ABI_VERSION))) return;
+  const std::lock_guard lock(modules().mutex);
+  modules().unserved_version = abi_version;
+  isomem::sdk::ready_pe = nullptr;
+}
+
+void isomem_add_module(const isomem_module* module) {
+  const std::lock_guard lock(modules().mutex);
+  modules().linked.push_back({module, false});
+  isomem::sdk::ready_pe = nullptr;
+}
+
+void isomem_remove_module(const isomem_module* module) {
+  const std::lock_guard lock(modules().mutex);
+  std::erase_if(modules().linked, [=](const auto& linked) { return linked.module == module; });
+}

@@ -1,0 +1,187 @@
+#include "process.hpp"
+
+#include <isomem/api/extensions.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <isomem/core/collective.hpp>
+#include <mutex>
+#include <optional>
+
+#include "boundary.hpp"
+#include "modules.hpp"
+
+namespace isomem::sdk {
+
+std::atomic<Pe*> ready_pe{nullptr};
+
+namespace {
+
+using support::check;
+using support::Error;
+
+struct Process {
+  std::recursive_mutex mutex;
+  int inits = 0;
+  bool has_finalized = false;
+  std::optional<Error> failure;  // Of the last init. Later calls repeat it.
+  std::atomic<isomem_runtime*> runtime{nullptr};
+  std::unique_ptr<Pe> pe;
+  pid_t owner = 0;
+};
+
+// Never destroyed, since programs call the library from their own static destructors.
+Process& process() {
+  static auto* const instance = new Process;
+  return *instance;
+}
+
+void leave_job(int status, void*) {
+  isomem_runtime* runtime = process().runtime.load();
+  if (runtime != nullptr && process().owner == getpid()) isomem_runtime_leave(runtime, status);
+}
+
+[[noreturn]] void refuse_without_init(Process& self) {
+  const std::lock_guard lock(self.mutex);
+  if (self.failure) {
+    throw Error(self.failure->status(), std::string("init has failed: ") + self.failure->what());
+  }
+  throw Error(ISOMEM_ERROR_INVALID_VALUE,
+              self.has_finalized ? "called after nvshmem_finalize; call nvshmem_init again first"
+                                 : "called before nvshmem_init; call that first");
+}
+
+// Collective: runs a local step and throws, on every PE, the first failure of any.
+template <class Step>
+void agree(isomem_runtime* runtime, Step&& step) {
+  isomem_error error{};
+  const isomem_status own = support::to_status(&error, step);
+  const isomem_status status = isomem_runtime_agree(runtime, own, &error);
+  if (status != ISOMEM_OK) throw Error(status, error.message);
+}
+
+void complete(Process& self) {
+  isomem_runtime* runtime = self.runtime;
+  try {
+    check(isomem_runtime_complete, runtime, static_cast<int>(has_device_code()));
+    const isomem_runtime_view& view = *isomem_runtime_get_view(runtime);
+    auto pe = std::make_unique<Pe>(
+        Pe{runtime, view, *view.host_state, nullptr, view.heap_memory == ISOMEM_MEMORY_DEVICE});
+    if (view.cuda_context != nullptr) agree(runtime, [&] { pe->gpu = open_gpu(runtime); });
+    self.pe = std::move(pe);
+  } catch (const Error& error) {
+    self.failure = error;
+    throw;
+  }
+}
+
+// All PEs must complete in the same call, so one without a context defers it for all.
+bool all_have_a_context(isomem_runtime* runtime) {
+  isomem_error error{};
+  const isomem_status own = has_current_context() ? ISOMEM_OK : ISOMEM_ERROR_GPU_NOT_SELECTED;
+  const isomem_status status = isomem_runtime_agree(runtime, own, &error);
+  if (status != ISOMEM_OK && status != ISOMEM_ERROR_GPU_NOT_SELECTED) {
+    throw Error(status, error.message);
+  }
+  return status == ISOMEM_OK;
+}
+
+void tear_down(Process& self) {
+  ready_pe = nullptr;
+  if (self.pe && self.pe->gpu) detach_modules(*self.pe->gpu);
+  self.pe.reset();
+  if (isomem_runtime* runtime = self.runtime.exchange(nullptr)) isomem_runtime_destroy(runtime);
+}
+
+}  // namespace
+
+void start(const isomem_runtime_args& args) {
+  Process& self = process();
+  const std::lock_guard lock(self.mutex);
+  if (self.inits == 0) {
+    self.failure.reset();
+    try {
+      check_client_versions();
+      isomem_runtime* runtime = nullptr;
+      check(isomem_runtime_create, &args, &runtime);
+      self.runtime = runtime;
+      if (self.owner == 0) on_exit(leave_job, nullptr);
+      self.owner = getpid();
+      if (all_have_a_context(runtime)) find_pe_slowly(IfDeferred::kComplete);
+    } catch (const Error& error) {
+      self.failure = error;
+      tear_down(self);
+      throw;
+    }
+  }
+  ++self.inits;
+}
+
+void stop(const char* call) {
+  Process& self = process();
+  const std::lock_guard lock(self.mutex);
+  if (self.inits == 0 && self.failure) return;  // The program tidies up after an init that failed.
+  if (self.inits == 0) refuse_without_init(self);
+  if (self.inits == 1) {
+    if (const Pe* pe = self.pe.get()) {
+      const core::Call barrier = pe->waiting_call(call);
+      if (pe->gpu) pe->gpu->wait_for_all_streams();
+      core::synchronize(barrier, core::Thread(), core::find_team(pe->state, ISOMEM_TEAM_WORLD),
+                        true);
+    }
+    tear_down(self);
+    self.failure.reset();
+    self.has_finalized = true;
+  }
+  --self.inits;
+}
+
+void end_job(int status) {
+  if (isomem_runtime* runtime = process().runtime) isomem_runtime_end_job(runtime, status);
+  std::exit(status);
+}
+
+bool job_is_ending() {
+  const isomem_runtime_view* view = bootstrapped_view_or_null();
+  return view != nullptr && view->host_state != nullptr &&
+         core::load_relaxed(&view->host_state->watch->abort) != 0;
+}
+
+int init_status() {
+  Process& self = process();
+  const std::lock_guard lock(self.mutex);
+  if (self.inits == 0) return NVSHMEM_STATUS_NOT_INITIALIZED;
+  if (!self.pe) return NVSHMEM_STATUS_IS_BOOTSTRAPPED;
+  return self.pe->view.gpu_sharing == ISOMEM_GPU_EXCLUSIVE ? NVSHMEM_STATUS_IS_INITIALIZED
+                                                           : NVSHMEM_STATUS_FULL_MPG;
+}
+
+const isomem_runtime_view* bootstrapped_view_or_null() {
+  const isomem_runtime* runtime = process().runtime;
+  return runtime != nullptr ? isomem_runtime_get_view(runtime) : nullptr;
+}
+
+const isomem_runtime_view& bootstrapped_view() {
+  const isomem_runtime_view* view = bootstrapped_view_or_null();
+  if (view == nullptr) refuse_without_init(process());
+  return *view;
+}
+
+Pe* find_pe_slowly(IfDeferred choice) {
+  Process& self = process();
+  const std::lock_guard lock(self.mutex);
+  if (self.runtime == nullptr || self.failure) refuse_without_init(self);
+  if (!self.pe) {
+    if (choice == IfDeferred::kGiveNull) return nullptr;
+    if (choice == IfDeferred::kRefuse) {
+      throw Error(ISOMEM_ERROR_INVALID_VALUE,
+                  "there is no symmetric memory yet; call nvshmem_malloc or nvshmem_barrier_all "
+                  "first, which finish init");
+    }
+    complete(self);
+  }
+  attach_modules(*self.pe);
+  return self.pe.get();
+}
+
+}  // namespace isomem::sdk

@@ -1,0 +1,57 @@
+// The process's one PE, from init to finalize.
+#pragma once
+
+#include <isomem/abi/runtime.h>
+
+#include <atomic>
+#include <isomem/core/call.hpp>
+#include <memory>
+
+#include "gpu.hpp"
+
+namespace isomem::sdk {
+
+// A PE whose init is complete.
+struct Pe {
+  isomem_runtime* runtime;
+  const isomem_runtime_view& view;
+  const isomem_state& state;  // The CPU's.
+  std::unique_ptr<Gpu> gpu;   // Null with none.
+  bool heap_is_on_gpu;
+
+  core::Call call(const char* name) const { return {state, name}; }
+  // For a call that may wait: a stall report says what each PE last did.
+  core::Call waiting_call(const char* name) const {
+    __atomic_store_n(view.last_call, name, __ATOMIC_RELAXED);
+    return call(name);
+  }
+};
+
+// Counted. With no current CUDA context, start only joins the job.
+void start(const isomem_runtime_args& args);
+void stop(const char* call);
+[[noreturn]] void end_job(int status);
+bool job_is_ending();
+int init_status();
+
+// What is known as soon as the job is joined. The first throws before init and after finalize.
+const isomem_runtime_view& bootstrapped_view();
+const isomem_runtime_view* bootstrapped_view_or_null();
+
+// What to do about an init that has only joined the job.
+enum class IfDeferred { kRefuse, kComplete, kGiveNull };
+
+// Null whenever a call must take the slow way: no complete PE, or device code still to attach.
+extern std::atomic<Pe*> ready_pe;
+Pe* find_pe_slowly(IfDeferred choice);
+
+inline Pe* find_pe(IfDeferred choice) {
+  Pe* pe = ready_pe.load(std::memory_order_acquire);
+  return pe != nullptr ? pe : find_pe_slowly(choice);
+}
+
+inline Pe& this_pe() { return *find_pe(IfDeferred::kRefuse); }
+// For collective calls, which finish a deferred init.
+inline Pe& completed_pe() { return *find_pe(IfDeferred::kComplete); }
+
+}  // namespace isomem::sdk

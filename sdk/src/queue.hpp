@@ -1,0 +1,41 @@
+// Work for one stream of a PE that has a GPU. Everything is checked here, before it is queued.
+#pragma once
+
+#include <isomem/core/collective_args.hpp>
+
+#include "process.hpp"
+#include "reduction.hpp"
+
+namespace isomem::sdk {
+
+struct Queue {
+  Pe& pe;
+  const char* call;
+  Stream stream;
+
+  // `signal` has a null address if there is none.
+  void transfer(const core::Transfer& transfer, const core::Signal& signal) const;
+  void strided(const core::StridedTransfer& strided) const;
+  void word(const isomem_request& request, uint64_t* fetched = nullptr) const;
+  void wait(WaitLaunch launch) const;
+
+  void synchronize(int team, bool completes) const;
+  // `reduction` is null for a collective that only moves data.
+  void collective(int team, const core::Collective& c, const Reduction* reduction) const;
+
+  template <class Launch>
+  void launch(Kernel kernel, LaunchShape shape, Launch arguments) const {
+    name(arguments.call);
+    pe.gpu->launch(pe.gpu->function_of(kernel), shape, &arguments, nullptr, stream);
+  }
+  void name(CallName& text) const { std::strncpy(text, call, sizeof text - 1); }
+  void require_reach(const void* address, const char* argument) const;
+};
+
+// Enough lanes for `units`, in at most `most_blocks` blocks.
+LaunchShape shape_for(size_t units, uint32_t most_blocks);
+
+// Set once a stream has been given a collective of a team that can be destroyed.
+extern std::atomic<bool> user_teams_have_queued_work;
+
+}  // namespace isomem::sdk

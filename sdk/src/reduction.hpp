@@ -1,0 +1,25 @@
+// An operator and element type, built in or the program's own, for the CPU and for the GPU.
+#pragma once
+
+#include <isomem/core/array_reducer.hpp>
+
+#include "../kernels/reductions.hpp"
+#include "gpu.hpp"
+
+namespace isomem::sdk {
+
+struct Reduction {
+  core::ArrayReducer host;  // Its `combine` is null if the operator cannot run on the CPU.
+  bool is_built_in;
+  BuiltIn built_in;
+  const void* own_kernel;  // A host stub; null if the operator cannot run on the GPU.
+
+  void* kernel(Gpu& gpu) const;
+  // The kernel's second argument.
+  const void* argument() const { return is_built_in ? &built_in : host.op; }
+};
+
+// With the widest vector instructions that this CPU has.
+Reduction built_in_reduction(BuiltIn which);
+
+}  // namespace isomem::sdk
