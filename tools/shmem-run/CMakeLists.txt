@@ -15,7 +15,13 @@ target_include_directories(shmem-run PRIVATE ${ISOMEM_SOURCE_DIR}/plugins/common
 # It spends its time in system calls, and this halves its build.
 target_compile_options(shmem-run PRIVATE $<$<CONFIG:Release>:-O1>)
 add_dependencies(shmem-run isomem_bootstrap_run)
+install(FILES shmem-run.1 DESTINATION share/man/man1 COMPONENT tools)
 
 if(ISOMEM_BUILD_TESTS)
   include(${ISOMEM_SOURCE_DIR}/plugins/bootstrap/testing/BootstrapTests.cmake)
+  add_library(fake_driver MODULE tests/fake_driver.c)
+  isomem_configure(fake_driver)
+  set_target_properties(fake_driver PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${ISOMEM_OUTPUT_DIR}/tests)
+  isomem_add_launch_test(shmem-run.launcher test_shmem_run.py)
+  isomem_add_launch_test(shmem-run.bootstrap test_bootstrap.py LABELS asan NEEDS shmem-run)
 endif()

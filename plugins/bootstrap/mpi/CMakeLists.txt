@@ -20,3 +20,10 @@ endif()
 isomem_add_plugin(bootstrap mpi PACKAGE mpi SOURCES src/mpi_plugin.cpp
   LIBRARIES MPI::MPI_C Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_definitions(isomem_bootstrap_mpi_objects PUBLIC OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+
+if(ISOMEM_BUILD_TESTS)
+  include(../testing/BootstrapTests.cmake)
+  isomem_add_program(mpi-split-job tests SOURCES tests/split_job.c
+    LIBRARIES isomem::interfaces MPI::MPI_C ${CMAKE_DL_LIBS})
+  isomem_add_launch_test(bootstrap.mpi test_mpi.py)
+endif()

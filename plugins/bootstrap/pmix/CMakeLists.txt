@@ -15,3 +15,10 @@ endif()
 
 isomem_add_plugin(bootstrap pmix PACKAGE pmix SOURCES src/client.cpp src/pmix_plugin.cpp
   LIBRARIES PkgConfig::PMIX Threads::Threads ${CMAKE_DL_LIBS})
+
+if(ISOMEM_BUILD_TESTS)
+  include(../testing/BootstrapTests.cmake)
+  isomem_add_program(pmix-bereaved-launcher tests SOURCES tests/bereaved_launcher.c
+    LIBRARIES PkgConfig::PMIX)
+  isomem_add_launch_test(bootstrap.pmix test_pmix.py)
+endif()

@@ -23,3 +23,10 @@ endif()
 isomem_add_plugin(bootstrap shmem PACKAGE shmem SOURCES src/shmem_plugin.cpp
   LIBRARIES ${ISOMEM_SHMEM_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS})
 target_include_directories(isomem_bootstrap_shmem_objects SYSTEM PRIVATE ${ISOMEM_SHMEM_INCLUDE_DIR})
+
+if(ISOMEM_BUILD_TESTS)
+  include(../testing/BootstrapTests.cmake)
+  isomem_add_program(scripted-openshmem-pe tests
+    LIBRARIES scripted_pe_objects -Wl,--no-as-needed ${ISOMEM_SHMEM_LIBRARY})
+  isomem_add_launch_test(bootstrap.shmem test_shmem.py)
+endif()

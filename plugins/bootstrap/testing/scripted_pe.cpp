@@ -6,6 +6,8 @@
 #include <isomem/abi/bootstrap.h>
 
 #include <dlfcn.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -15,6 +17,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <string>
+#include <thread>
 #include <vector>
 
 namespace {
@@ -42,6 +45,16 @@ int first_set(std::initializer_list<const char*> names) {
   return 0;
 }
 
+void await_file(const std::string& path) {
+  while (::access(path.c_str(), F_OK) != 0) ::usleep(5000);
+}
+
+// NAME:VALUE
+void set_variable(const std::string& text) {
+  const size_t colon = text.find(':');
+  ::setenv(text.substr(0, colon).c_str(), text.substr(colon + 1).c_str(), 1);
+}
+
 class ScriptedPe {
  public:
   explicit ScriptedPe(const isomem_bootstrap_plugin& plugin) : plugin_(plugin) {}
@@ -57,9 +70,15 @@ class ScriptedPe {
     if (verb == "open") return check(plugin_.open(&args_, &job_, &rank_, &count_, &error_));
     if (verb == "close") return plugin_.close(job_);
     if (verb == "gather") return gather(std::stoul(argument));
+    if (verb == "failing-gather") return failing_gather();
     if (verb == "time") return time_gathers(std::stoi(argument));
+    if (verb == "time-floor") return time_floor(std::stoi(argument));
     if (verb == "news") return await_news();
     if (verb == "no-news") return say("news of kind " + std::to_string(poll().kind));
+    if (verb == "keep-polling") return keep_polling();
+    if (verb == "stop-polling") return void(poller_ = {});
+    if (verb == "await") return await_file(argument);
+    if (verb == "set") return set_variable(argument);
     if (verb == "make-id") return make_id(argument);
     if (verb == "use-id") return use_id(argument);
     if (verb == "say") return say(argument + " of " + std::to_string(count_));
@@ -97,15 +116,40 @@ class ScriptedPe {
     if (all != expected) fail("wrong data");
   }
 
+  void failing_gather() {
+    std::vector<char> all(count_);
+    say(plugin_.allgather(job_, "", all.data(), 1, &error_) != ISOMEM_OK ? error_.message : "ok");
+  }
+
+  template <class Step>
+  void report_time(const char* what, int rounds, Step&& step) const {
+    step();  // After it, all have started.
+    const auto start = std::chrono::steady_clock::now();
+    for (int round = 0; round < rounds; ++round) step();
+    const auto each = (std::chrono::steady_clock::now() - start) / rounds;
+    if (rank_ == 0) say(what + std::to_string(each / std::chrono::microseconds(1)) + " us");
+  }
+
   void time_gathers(int rounds) {
     std::vector<char> mine(64);
     std::vector<char> all(mine.size() * count_);
-    const auto start = std::chrono::steady_clock::now();
-    for (int round = 0; round < rounds; ++round) {
+    report_time("allgather ", rounds, [&] {
       check(plugin_.allgather(job_, mine.data(), all.data(), mine.size(), &error_));
-    }
-    const std::chrono::duration<double, std::micro> took = std::chrono::steady_clock::now() - start;
-    if (rank_ == 0) say(std::to_string(took.count() / rounds) + " us an allgather");
+    });
+  }
+
+  // Forks into WORLD_SIZE processes that meet at a barrier in shared memory.
+  void time_floor(int rounds) {
+    auto* barrier = static_cast<pthread_barrier_t*>(::mmap(nullptr, sizeof(pthread_barrier_t),
+                                                           PROT_READ | PROT_WRITE,
+                                                           MAP_SHARED | MAP_ANONYMOUS, -1, 0));
+    pthread_barrierattr_t shared;
+    ::pthread_barrierattr_init(&shared);
+    ::pthread_barrierattr_setpshared(&shared, PTHREAD_PROCESS_SHARED);
+    ::pthread_barrier_init(barrier, &shared, count_);
+    while (rank_ + 1 < count_ && ::fork() == 0) ++rank_;
+    report_time("floor ", rounds, [&] { ::pthread_barrier_wait(barrier); });
+    ::wait(nullptr);
   }
 
   isomem_job_event poll() const {
@@ -122,6 +166,15 @@ class ScriptedPe {
                                             : pe + " was lost");
   }
 
+  void keep_polling() {
+    poller_ = std::jthread([this](const std::stop_token& token) {
+      while (!token.stop_requested()) {
+        if (poll().kind != ISOMEM_JOB_EVENT_NONE) say("unexpected news");
+        ::usleep(20);
+      }
+    });
+  }
+
   // With no path, a spare one.
   void make_id(const std::string& path) {
     check(plugin_.make_unique_id(&services_, id_, &error_));
@@ -136,8 +189,8 @@ class ScriptedPe {
   void use_id(const std::string& path) {
     args_.unique_id = id_;
     if (path.empty()) return;
-    std::FILE* file = nullptr;
-    while ((file = std::fopen(path.c_str(), "rb")) == nullptr) ::usleep(5000);
+    await_file(path);
+    std::FILE* file = std::fopen(path.c_str(), "rb");
     if (std::fread(id_, sizeof id_, 1, file) != 1) fail("a short id");
     std::fclose(file);
   }
@@ -151,6 +204,7 @@ class ScriptedPe {
   isomem_error error_{};
   uint8_t id_[ISOMEM_UNIQUE_ID_BYTES]{};
   size_t round_ = 0;
+  std::jthread poller_;
 };
 
 }  // namespace

@@ -11,3 +11,10 @@ isomem_add_plugin(bootstrap uid
 target_compile_definitions(isomem_bootstrap_uid_objects PRIVATE BOOST_ASIO_NO_DEPRECATED)
 # It spends its time in system calls, and this shortens its build.
 target_compile_options(isomem_bootstrap_uid_objects PRIVATE $<$<CONFIG:Release>:-O1>)
+
+if(ISOMEM_BUILD_TESTS)
+  include(../testing/BootstrapTests.cmake)
+  isomem_add_launch_test(bootstrap.uid test_uid.py LABELS asan tsan NEEDS isomem_bootstrap_uid)
+  isomem_add_fuzzer(rendezvous tests/rendezvous_fuzz 4000
+    -I${ISOMEM_SOURCE_DIR}/plugins/common/include -DISOMEM_PROJECT_VERSION=nullptr)
+endif()

@@ -1,8 +1,8 @@
 // The bootstrap of PEs that are the PEs of an OpenSHMEM host library.
-#include <isomem/plugin/bootstrap/process.hpp>
 #include <isomem/plugin/bootstrap/table.hpp>
 #include <isomem/plugin/bootstrap/watchdog.hpp>
 
+#include <dlfcn.h>
 #include <shmem.h>
 
 #include <cstring>
@@ -10,22 +10,24 @@
 namespace isomem::bootstrap {
 namespace {
 
-// OpenSHMEM 1.5 cannot be asked whether it has started, nor always be started twice. A program
-// that links it is taken to have started it. The library finalizes itself at exit.
-bool start_openshmem() {
-#ifndef OSHMEM_MAJOR_VERSION  // Open MPI's ignores a second call.
-  if (::dlsym(::dlopen(nullptr, RTLD_LAZY), "shmem_init") != nullptr) return true;
+// Starting OpenSHMEM is the program's job: the library makes the executable's data symmetric,
+// and Open MPI's crashes in an executable that was not linked with it.
+void require_openshmem() {
+  if (::dlsym(::dlopen(nullptr, RTLD_LAZY), "shmem_init") == nullptr) {
+    throw Failure(ISOMEM_ERROR_INVALID_VALUE,
+                  "the shmem bootstrap is for programs that link an OpenSHMEM library and have "
+                  "called shmem_init; this one links none");
+  }
+#ifdef OSHMEM_MAJOR_VERSION
+  shmem_init();  // In case it forgot. Only Open MPI's is known to ignore a second call.
 #endif
-  make_library_global(shmem_init);
-  shmem_init();
-  return true;
 }
 
 class ShmemJob final : public isomem_bootstrap {
  public:
   explicit ShmemJob(const isomem_services& services) : services_(services) {
     const Watchdog watchdog(services_, kOpening, kWhom);
-    [[maybe_unused]] static const bool started = start_openshmem();
+    require_openshmem();
     rank = shmem_my_pe();
     count = shmem_n_pes();
     shmem_barrier_all();

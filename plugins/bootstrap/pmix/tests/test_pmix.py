@@ -1,0 +1,36 @@
+"""The pmix bootstrap, under Open MPI's mpirun."""
+
+import launching
+from launching import scripted_pe
+
+
+class Pmix(launching.LauncherContract):
+    plugin = "pmix"
+    launcher = launching.open_mpi_launcher()
+
+    def test_a_late_pe_is_named_once(self) -> None:
+        self.expect_late_pe_named()
+
+    def test_timeout_names_the_absent(self) -> None:
+        self.expect_timeout("PE 1, which never came")
+
+    def test_records_of_different_sizes_are_refused(self) -> None:
+        result = self.launch(2, "detect open 0=gather:4 1=gather:5")
+        self.assertIn("detected 30", result.stdout)
+        self.assertIn("error 4: the PEs are in different calls", result.stdout)
+
+    def test_a_death_that_the_launcher_reports_is_an_error_and_news(self) -> None:
+        launcher = str(launching.BUILD / "tests/pmix-bereaved-launcher")
+        result = self.run_to_end(
+            [launcher, *scripted_pe("pmix", "open failing-gather news no-news")]
+        )
+        error = "PE 0: PE 1 went away without finalizing"
+        self.expect(result, 0, error, "PE 0: PE 1 was lost", "PE 0: news of kind 0")
+
+    def test_without_a_launcher(self) -> None:
+        result = self.run_to_end(scripted_pe("pmix", "detect open"))
+        self.assertRegex(result.stdout, "detected 0\n.*error 1: no PMIx launcher started")
+
+
+if __name__ == "__main__":
+    launching.main()
