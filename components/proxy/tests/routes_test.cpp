@@ -123,13 +123,32 @@ TEST_P(Routes, AFlagLandsAfterItsPayload) {
     } else if (round % 8 < 6) {
       sender.put_word(sender.heap + kFlag, round, 1, flags);
     } else {
-      sender.put(kFlag, payload.data(), 16000, 1, flags);
+      sender.put(kFlag, payload.data(), 8, 1, flags);
     }
     while (load_word(flag, 8) != round) std::this_thread::yield();
     for (uint64_t word = 0; word < words; ++word) {
       ASSERT_EQ(cluster[1].own_word(offset + 8 * word), round) << "word " << word;
     }
     sender.order(ISOMEM_REQUEST_QUIET);
+  }
+}
+
+// Sizes decide the way that a put takes, so these cross from each way to each other.
+TEST_P(Routes, TheLaterOfTwoFencedUpdatesWins) {
+  Pe& sender = cluster[0];
+  constexpr uint64_t kWords[] = {0, 1, 100, 3000};  // Zero stands for an atomic.
+  uint64_t value = 0;
+  const auto update = [&](uint64_t words) {
+    const std::vector<uint64_t> payload(words, ++value);
+    if (words == 0) sender.atomic(0, {ISOMEM_ATOMIC_SWAP, 8, value}, 1, 0);
+    sender.put(0, payload.data(), 8 * words, 1, kBlocking);
+  };
+  for (int pair = 0; pair < 48; ++pair) {
+    update(kWords[pair % 4]);
+    sender.order(ISOMEM_REQUEST_FENCE);
+    update(kWords[pair / 4 % 4]);
+    sender.order(ISOMEM_REQUEST_QUIET);
+    ASSERT_EQ(cluster[1].own_word(0), value) << "pair " << pair;
   }
 }
 
