@@ -23,10 +23,13 @@ isomem_add_component(runtime
     src/settings_table.cpp
     # Making a PE.
     src/allocations.cpp
+    src/block_table.cpp
     src/bootstrap.cpp
+    src/fabric.cpp
     ${gpu_source}
     src/host.cpp
     src/membership.cpp
+    src/nvml.cpp
     src/pe.cpp
     src/processor.cpp
     src/runtime.cpp
@@ -45,6 +48,7 @@ isomem_add_component(runtime
     src/stall_report.cpp
     src/stalls.cpp
     src/waits.cpp
+    src/watch.cpp
   LIBRARIES isomem::support isomem::heap isomem::proxy isomem::team Boost::headers)
 
 # Nothing here is on the path of data, and full optimisation would double the time to build it.
@@ -52,8 +56,9 @@ target_compile_options(isomem_runtime_objects PRIVATE $<$<CONFIG:Release>:-O1>)
 
 if(ISOMEM_BUILD_TESTS)
   isomem_add_test_program(runtime_test
-    SOURCES tests/health_test.cpp tests/topology_test.cpp
+    SOURCES tests/health_test.cpp tests/machines_test.cpp tests/topology_test.cpp
     LIBRARIES isomem_runtime_objects isomem::testing)
   isomem_add_test(runtime COMMAND runtime_test LABELS asan tsan)
+  isomem_add_test(runtime.machines COMMAND runtime_test --gtest_filter=Machines.* LABELS fabric)
   add_subdirectory(tests/settings)
 endif()

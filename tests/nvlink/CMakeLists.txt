@@ -20,10 +20,13 @@ function(add_stand_in target file)
 endfunction()
 
 add_stand_in(cuda_model cuda model/devices.cpp model/state.cpp model/virtual_memory.cpp)
+add_stand_in(nvml_model nvidia-ml model/nvml.cpp)
+target_link_libraries(nvml_model PRIVATE cuda_model)
 
 isomem_add_test_program(nvlink_test
-  SOURCES buffer_test.cpp model_pe.cpp
+  SOURCES buffer_test.cpp fabric_test.cpp model_pe.cpp
   LIBRARIES cuda_model isomem::runtime isomem::team isomem::support)
+add_dependencies(nvlink_test nvml_model)
 set_property(TARGET nvlink_test APPEND PROPERTY INSTALL_RPATH $ORIGIN/gpu-model)
 
 set(run $<TARGET_FILE:shmem-run>)
@@ -35,3 +38,4 @@ function(add_model_test name filter)
 endfunction()
 
 add_model_test(buffers Buffers.*)
+add_model_test(fabric Fabric.* fabric)

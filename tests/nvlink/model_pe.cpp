@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 #include <isomem/core/collective.hpp>
+#include <isomem/core/operators.hpp>
 #include <isomem/core/rma.hpp>
 
 #include "cpu_as_gpu.hpp"
@@ -59,6 +60,26 @@ int ModelPe::split(int start, int stride, int count) const {
 std::vector<int> ModelPe::members(int team) const {
   const isomem_group& group = *isomem_teams_group(view->teams, team);
   return {group.pes, group.pes + group.count};
+}
+
+void ModelPe::expect_sums(int team) const {
+  constexpr size_t kLarge = 20011;
+  auto* const values = reinterpret_cast<uint16_t*>(allocate(kLarge * sizeof(uint16_t)));
+  if (team == ISOMEM_TEAM_INVALID) return;
+  int total = 0;
+  for (const int pe : members(team)) total += 1 << pe;
+  for (const size_t count : {size_t{3}, kLarge}) {
+    std::vector<uint16_t> wanted(count);
+    for (size_t i = 0; i < count; ++i) {
+      values[i] = (i + 1) << me;
+      wanted[i] = (i + 1) * total;
+    }
+    core::run_collective(
+        call(), core::Thread{}, core::find_team(state, team),
+        core::collective(core::Kind::kReduce, values, values, count * sizeof *values),
+        core::ElementReducer<uint16_t, core::Sum>{});
+    EXPECT_TRUE(std::equal(wanted.begin(), wanted.end(), values)) << count << " on team " << team;
+  }
 }
 
 void ModelPe::expect_reachable(char* middle, const char* seen) const {

@@ -36,6 +36,8 @@ class ModelPe {
   int split(int start, int stride, int count) const;
   std::vector<int> members(int team) const;
 
+  // Sums over a team, by core's own choice of algorithm, at a small size and a large one.
+  void expect_sums(int team) const;
   // Each PE puts to every PE, across `middle` of the heap, and checks what it got at `seen`.
   void expect_reachable(char* middle, const char* seen) const;
   void expect_reachable(char* middle) const { expect_reachable(middle, middle); }

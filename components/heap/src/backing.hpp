@@ -49,9 +49,10 @@ class Backing {
 
   virtual const char* name() const = 0;
 
-  // True if memory goes where it is told to, and is shared by descriptor. False if the driver
-  // picks the addresses, and it is shared by ticket.
+  // True if memory goes where it is told to, and false if the driver picks the addresses.
   virtual bool maps_in_place() const { return true; }
+  // If not, by ticket.
+  virtual bool shares_by_descriptor() const { return maps_in_place(); }
   // Whether one block may lie across two commits.
   virtual bool steps_join() const { return true; }
 

@@ -42,7 +42,7 @@ std::vector<Step::Offer> Step::swap_offers(const isomem_group& group,
 
 std::vector<uint64_t> Step::share(const isomem_group& group) {
   const std::vector<int32_t> ranks = mapped_ranks(group);
-  const bool by_descriptor = !ranks.empty() && heap_.backing->maps_in_place();
+  const bool by_descriptor = !ranks.empty() && heap_.backing->shares_by_descriptor();
 
   const bool large = bytes_ > kLargeStepBytes;
   if (large) {

@@ -1,75 +1,15 @@
-// GPU memory by CUDA's virtual memory management: one allocation a step, shared by descriptor.
-#include <fcntl.h>
-
-#include "backing.hpp"
-#include "gpu.hpp"
+// GPU memory by CUDA's virtual memory management: one allocation a step, shared by descriptor
+// within a host and by fabric handle across hosts.
+#include "vmm.hpp"
 
 namespace isomem::heap {
 namespace {
 
-constexpr auto kHandleType = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
-
-class VmmReservation final : public Mapping {
- public:
-  VmmReservation(const Gpu& gpu, CUdeviceptr address, uint64_t bytes)
-      : gpu_(gpu), address_(address), bytes_(bytes) {}
-  ~VmmReservation() override {
-    gpu_.release([&] { ISOMEM_CU_TRY(cuMemAddressFree, address_, bytes_); });
-  }
-  char* address() const override { return host_pointer(address_); }
-
- private:
-  const Gpu& gpu_;
-  CUdeviceptr address_;
-  uint64_t bytes_;
-};
-
-// An allocation that was made here, imported, or retained from the program.
-class VmmMemory final : public OwnMemory {
- public:
-  VmmMemory(const Gpu& gpu, CUmemGenericAllocationHandle handle, const Placement& place)
-      : gpu_(gpu), handle_(handle), place_(place) {}
-  ~VmmMemory() override {
-    gpu_.release([&] {
-      if (mapped_) ISOMEM_CU_TRY(cuMemUnmap, support::device_pointer(address()), place_.bytes);
-      ISOMEM_CU_TRY(cuMemRelease, handle_);
-    });
-  }
-
-  // Access for this PE's GPU is all the peer access that memory on another GPU needs.
-  void map() {
-    const CUdeviceptr start = support::device_pointer(address());
-    ISOMEM_CU(cuMemMap, start, place_.bytes, 0, handle_, 0);
-    mapped_ = true;
-    CUmemAccessDesc access{};
-    access.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
-    access.location.id = gpu_.device();
-    access.flags = CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
-    ISOMEM_CU(cuMemSetAccess, start, place_.bytes, &access, 1);
-  }
-
-  char* address() const override { return place_.address; }
-
-  Descriptor export_descriptor() const override {
-    const auto scope = gpu_.enter();
-    int number = -1;
-    ISOMEM_CU(cuMemExportToShareableHandle, &number, handle_, kHandleType, 0);
-    fcntl(number, F_SETFD, FD_CLOEXEC);
-    return Descriptor(number);
-  }
-
- private:
-  const Gpu& gpu_;
-  CUmemGenericAllocationHandle handle_;
-  Placement place_;
-  bool mapped_ = false;
-};
-
 class VmmBacking final : public Backing {
  public:
-  explicit VmmBacking(const isomem_heap_config& config) : gpu_(config) {
+  explicit VmmBacking(const isomem_heap_config& config) : gpu_(config), sharing_(config) {
     properties_.type = CU_MEM_ALLOCATION_TYPE_PINNED;
-    properties_.requestedHandleTypes = kHandleType;
+    properties_.requestedHandleTypes = sharing_.type();
     properties_.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
     properties_.location.id = gpu_.device();
     properties_.allocFlags.gpuDirectRDMACapable =
@@ -87,7 +27,10 @@ class VmmBacking final : public Backing {
     }
   }
 
-  const char* name() const override { return "CUDA VMM"; }
+  const char* name() const override {
+    return sharing_.by_descriptor() ? "CUDA VMM" : "CUDA VMM with fabric handles";
+  }
+  bool shares_by_descriptor() const override { return sharing_.by_descriptor(); }
 
   std::unique_ptr<Mapping> reserve(char* hint, uint64_t bytes) override {
     const auto scope = gpu_.enter();
@@ -108,12 +51,9 @@ class VmmBacking final : public Backing {
   }
 
   std::unique_ptr<Mapping> map_peer(const Placement& place, const Descriptor& descriptor,
-                                    const Ticket&) override {
+                                    const Ticket& ticket) override {
     const auto scope = gpu_.enter();
-    CUmemGenericAllocationHandle handle = 0;
-    ISOMEM_CU(cuMemImportFromShareableHandle, &handle,
-              reinterpret_cast<void*>(static_cast<intptr_t>(descriptor.get())), kHandleType);
-    return own(handle, place);
+    return own(sharing_.import_handle(descriptor, ticket), place);
   }
 
   uint64_t measure(char* buffer, bool shared) const override {
@@ -126,17 +66,16 @@ class VmmBacking final : public Backing {
     if (ISOMEM_CU_TRY(cuMemRetainAllocationHandle, &handle, buffer) != CUDA_SUCCESS) {
       refuse("was not mapped by cuMemMap from an allocation of cuMemCreate");
     }
-    const VmmMemory retained(gpu_, handle, {});
+    const VmmMemory retained(gpu_, sharing_, handle);
     CUmemAllocationProp theirs{};
     ISOMEM_CU(cuMemGetAllocationPropertiesFromHandle, &theirs, handle);
     if (theirs.location.type != CU_MEM_LOCATION_TYPE_DEVICE ||
         theirs.location.id != gpu_.device()) {
       refuse("is not on this PE's GPU, device " + std::to_string(gpu_.device()));
     }
-    if (shared && (theirs.requestedHandleTypes & kHandleType) == 0) {
-      refuse(
-          "cannot be shared with peers: its requestedHandleTypes must include "
-          "CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR");
+    if (shared && (theirs.requestedHandleTypes & sharing_.type()) == 0) {
+      refuse(std::string("cannot be shared with peers: its requestedHandleTypes must include ") +
+             sharing_.type_name());
     }
     CUdeviceptr start = 0;
     size_t bytes = 0;
@@ -158,12 +97,13 @@ class VmmBacking final : public Backing {
 
  private:
   std::unique_ptr<VmmMemory> own(CUmemGenericAllocationHandle handle, const Placement& place) {
-    auto memory = std::make_unique<VmmMemory>(gpu_, handle, place);
-    memory->map();
+    auto memory = std::make_unique<VmmMemory>(gpu_, sharing_, handle);
+    memory->map(place.address, place.bytes);
     return memory;
   }
 
   Gpu gpu_;
+  HandleSharing sharing_;
   CUmemAllocationProp properties_{};
 };
 

@@ -25,4 +25,7 @@ bool has_current_context();
 // The GPU of the current context; with none, device 0, which becomes current. Throws if unusable.
 std::unique_ptr<Gpu> open_gpu(const isomem_services& services);
 
+// Throws, with the reason, unless this process can make memory that other hosts' GPUs can import.
+void require_fabric_handles(const Gpu& gpu);
+
 }  // namespace isomem::runtime

@@ -10,7 +10,8 @@ namespace {
 
 using support::device_pointer;
 
-// CU_DEVICE_ATTRIBUTE_MPS_ENABLED, which the first CUDA 12 toolkits lack.
+// Values of CUdevice_attribute that the first CUDA 12 toolkits lack.
+constexpr int kFabricHandleAttribute = 128;
 constexpr int kMpsEnabledAttribute = 133;
 
 bool device_has(CUdevice device, int attribute) {
@@ -242,6 +243,24 @@ bool has_current_context() {
 
 std::unique_ptr<Gpu> open_gpu(const isomem_services& services) {
   return std::make_unique<CudaGpu>(services);
+}
+
+// The attribute does not say whether this user has an IMEX channel. Only making a handle tells.
+void require_fabric_handles(const Gpu& gpu) {
+  const support::ContextScope scope(gpu.context());
+  CUmemAllocationProp properties{};
+  properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
+  properties.requestedHandleTypes = support::kFabricHandle;
+  properties.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
+  ISOMEM_CU(cuCtxGetDevice, &properties.location.id);
+  if (!device_has(properties.location.id, kFabricHandleAttribute)) {
+    throw support::Error(ISOMEM_ERROR_NOT_SUPPORTED, "the GPU has no fabric handles");
+  }
+  constexpr size_t kPageBytes = 2 << 20;
+  CUmemGenericAllocationHandle handle = 0;
+  support::check_cuda(ISOMEM_CU_TRY(cuMemCreate, &handle, kPageBytes, &properties, 0),
+                      "cuMemCreate for a fabric handle, which needs an IMEX channel");
+  ISOMEM_CU(cuMemRelease, handle);
 }
 
 }  // namespace isomem::runtime

@@ -4,6 +4,7 @@
 #include <isomem/support/group.hpp>
 #include <isomem/support/services.hpp>
 
+#include "fabric.hpp"
 #include "pe_names.hpp"
 #include "plugin_loader.hpp"
 
@@ -29,11 +30,18 @@ void open_windows(isomem_state& state, const isomem_heap_layout& layout) {
 
 Pe::Pe(const Membership& members, Monitor& monitor, bool has_device_code)
     : members_(members), services_(*members.job.services), monitor_(monitor) {
-  const std::vector<PeRecord> pes = meet(has_device_code);
+  std::vector<PeRecord> pes = meet(has_device_code);
   const TopologyOptions options{
       support::flag_setting(services_, "NVSHMEM_DISABLE_P2P"),
       support::flag_setting(services_, "NVSHMEM_IGNORE_CUDA_MPS_ACTIVE_THREAD_PERCENTAGE")};
   topology_ = find_topology(pes, options);
+  if (const auto cause = try_fabrics(members.job, topology_, context())) {
+    for (PeRecord& pe : pes) pe.gpu.clique = 0;
+    topology_ = find_topology(pes, options);
+    topology_.warnings.push_back(
+        "GPUs of one NVLink clique cannot map each other, so all hosts use the network: " + *cause +
+        ". Check that the hosts share an IMEX domain and channel, or set NVSHMEM_DISABLE_MNNVL=1");
+  }
 
   bool has_vmm = !support::flag_setting(services_, "NVSHMEM_DISABLE_CUDA_VMM");
   const auto lacking = std::ranges::find_if(pes, [](const PeRecord& pe) { return !pe.gpu.vmm; });
@@ -47,7 +55,7 @@ Pe::Pe(const Membership& members, Monitor& monitor, bool has_device_code)
   }
 
   start_host_state(cores_are_oversubscribed(pes, members.me()));
-  if (topology_.atomics != AtomicRoute::kNative) start_proxy();
+  if (has_transport() || topology_.atomics != AtomicRoute::kNative) start_proxy();
   make_heap(has_vmm);
   if (gpu() != nullptr) support::all_or_none(*members.job.world, [&] { fill_device_state(); });
   make_teams(has_vmm);
@@ -57,18 +65,23 @@ Pe::Pe(const Membership& members, Monitor& monitor, bool has_device_code)
 }
 
 std::vector<PeRecord> Pe::meet(bool has_device_code) {
+  GpuRecord record;
   support::all_or_none(*members_.job.world, [&] {
     processor_ = choose_processor(services_, {has_current_context(), has_device_code},
                                   [&] { return open_gpu(services_); });
+    if (support::flag_setting(services_, "NVSHMEM_CHECK")) {
+      blocks_ = std::make_unique<BlockTable>(services_, host_memory_, gpu());
+    }
     if (gpu() == nullptr) return;
+    record = gpu()->record();
+    if (has_device_heap()) record.clique = find_clique(*gpu(), members_);
     Watch::Pages& pages = monitor_.watch().pages();
-    watch_for_gpu_ = static_cast<isomem_watch*>(gpu()->lend(&pages, sizeof pages));
+    watch_for_gpu_ = static_cast<Watch::Pages*>(gpu()->lend(&pages, sizeof pages));
   });
   const int32_t me = members_.me();
-  return support::allgather(
-      *members_.job.world,
-      PeRecord{members_.nodes[me], members_.places[me].host.machine, processor_.heap_memory,
-               gpu() != nullptr ? gpu()->record() : GpuRecord{}, allowed_cores()});
+  return support::allgather(*members_.job.world,
+                            PeRecord{members_.nodes[me], members_.places[me].host.machine,
+                                     processor_.heap_memory, record, allowed_cores()});
 }
 
 void Pe::start_host_state(bool oversubscribed) {
@@ -87,16 +100,17 @@ void Pe::start_host_state(bool oversubscribed) {
     self.monitor_.post_wait(Wait(named, false, &self.host_state_));
   };
   host_state_ = {.abi_version = ISOMEM_ABI_VERSION,
-                 .flags = support::flag_setting(services_, "NVSHMEM_CHECK")
-                              ? uint32_t{ISOMEM_STATE_CHECK}
+                 .flags = blocks_ ? uint32_t{ISOMEM_STATE_CHECK}
                               : 0U,
                  .my_pe = members_.me(),
                  .n_pes = members_.count(),
                  .watch = &monitor_.watch().for_host(),
-                 .host = &hooks_};
-  if (topology_.atomics != AtomicRoute::kTransport) return;
+                 .host = &hooks_,
+ .blocks = blocks_ ? blocks_->for_host() : nullptr};
+  if (!has_transport()) return;
 
-  host_state_.flags |= ISOMEM_STATE_PROXY | ISOMEM_STATE_PROXY_ATOMICS;
+  host_state_.flags |= ISOMEM_STATE_PROXY;
+  if (topology_.atomics != AtomicRoute::kNative) host_state_.flags |= ISOMEM_STATE_PROXY_ATOMICS;
   hooks_.progress = [](void* self) { isomem_proxy_progress(static_cast<Pe*>(self)->proxy()); };
   hooks_.execute = [](void* context, const isomem_request* request, uint64_t* result,
                       isomem_error* error) {
@@ -111,7 +125,7 @@ void Pe::start_host_state(bool oversubscribed) {
 
 void Pe::start_proxy() {
   std::vector<const isomem_transport_plugin*> transports;
-  if (topology_.atomics == AtomicRoute::kTransport) {
+  if (has_transport()) {
     support::all_or_none(*members_.job.world, [&] {
       transports = transport_candidates(services_);
       if (!transports.empty()) return;
@@ -157,7 +171,8 @@ void Pe::make_heap(bool has_vmm) {
           .max_bytes = support::number_setting(services_, limit),
           .growth_bytes = support::number_setting(services_, "NVSHMEM_CUMEM_GRANULARITY"),
           .domains = topology_.heap_domains.data(),
-          .cuda_context = context()},
+          .cuda_context = context(),
+          .fabric = is_in_fabric()},
       proxy(), ISOMEM_SPACE_HEAP);
 
   const isomem_heap_layout layout = heap_->layout();
@@ -185,10 +200,13 @@ void Pe::fill_device_state() {
   device_state_ = host_state_;
   device_state_.heap_committed = committed_on_gpu_;
   device_state_.heap_offsets = upload(heap_offsets_.data(), heap_offsets_.size());
-  device_state_.watch = watch_for_gpu_;
+  device_state_.watch = &watch_for_gpu_->watch;
+  device_state_.blocks = blocks_ ? blocks_->for_gpu() : nullptr;
   device_state_.report_tickets = static_cast<uint64_t*>(gpu()->allocate(sizeof(uint64_t)));
   device_state_.host = nullptr;
-  if (proxy_) {
+  if (topology_.atomics == AtomicRoute::kNative) {
+    device_state_.flags &= ~uint32_t{ISOMEM_STATE_PROXY};  // Any proxy is for the CPU alone.
+  } else {
     device_state_.flags |= ISOMEM_STATE_PROXY | ISOMEM_STATE_PROXY_ATOMICS;
     device_state_.ring = isomem_proxy_ring(proxy());
   }
@@ -208,7 +226,8 @@ void Pe::make_teams(bool has_vmm) {
                            .memory = processor_.heap_memory,
                            .fixed_size = has_device_heap() && !has_vmm,
                            .domains = topology_.heap_domains.data(),
-                           .cuda_context = context()},
+                           .cuda_context = context(),
+                           .fabric = is_in_fabric()},
         max_teams, proxy(), ISOMEM_SPACE_DEVICE_SCRATCH, *gpu(), device_state_);
   }
   const isomem_teams_config config{.size = sizeof config,
@@ -231,12 +250,11 @@ void Pe::log_routes(const std::vector<PeRecord>& pes, const TopologyOptions& opt
   };
   log(std::string("heap: ") + heap_->layout().description +
       (gpu() != nullptr ? "; GPU " + gpu()->pci_address() : "; no GPU"));
-  if (topology_.atomics == AtomicRoute::kNative) {
+  if (!proxy_) {
     log("no proxy: all peers are mapped, and atomics are native");
   } else {
     log(std::string("proxy: ") + isomem_proxy_description(proxy()) + "; needed because " +
-        (topology_.atomics == AtomicRoute::kTransport ? topology_.transport_reason
-                                                      : "a GPU has no host-native atomics"));
+        (has_transport() ? topology_.transport_reason : "a GPU has no host-native atomics"));
   }
   for (int32_t pe = 0; pe < members_.count(); ++pe) {
     if (pe == members_.me()) continue;
@@ -252,6 +270,7 @@ void Pe::describe(isomem_runtime_view& view) const {
   view.host_state = &host_state_;
   view.device_state = gpu() != nullptr ? &device_state_ : nullptr;
   view.teams = teams_.get();
+  view.stream_barriers = gpu() != nullptr ? watch_for_gpu_->stream_barriers : nullptr;
 }
 
 void Pe::quiet() {

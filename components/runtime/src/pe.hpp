@@ -30,6 +30,8 @@ class Pe {
   Gpu* gpu() const { return processor_.gpu.get(); }
   void* context() const { return gpu() != nullptr ? gpu()->context() : nullptr; }
   bool has_device_heap() const { return processor_.heap_memory == ISOMEM_MEMORY_DEVICE; }
+  bool has_transport() const { return !topology_.transport_reason.empty(); }
+  bool is_in_fabric() const { return topology_.in_fabric[members_.me()]; }
 
   std::vector<PeRecord> meet(bool has_device_code);
   void log_routes(const std::vector<PeRecord>& pes, const TopologyOptions& options) const;
@@ -42,10 +44,11 @@ class Pe {
   const Membership& members_;
   const isomem_services& services_;
   Monitor& monitor_;
-  isomem_watch* watch_for_gpu_ = nullptr;
+  Watch::Pages* watch_for_gpu_ = nullptr;
   Processor processor_;
   HostMemory host_memory_;
   Topology topology_;
+  std::unique_ptr<BlockTable> blocks_;  // With NVSHMEM_CHECK.
   isomem_host_hooks hooks_{};
   isomem_state host_state_{};
   isomem_state device_state_{};

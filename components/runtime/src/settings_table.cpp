@@ -25,7 +25,8 @@ constexpr Setting ignored(const char* name, const char* why) {
 constexpr const char* kUnset = nullptr;
 constexpr const char* kNoIbgda = "Kernels reach the network through the proxy; there is no IBGDA.";
 constexpr const char* kNoMulticast = "NVLink multicast (NVLS) is not used.";
-constexpr const char* kNoFabric = "Memory is not mapped between hosts (MNNVL).";
+constexpr const char* kOwnHandles =
+    "Fabric handles are used just where an NVLink clique spans hosts.";
 constexpr const char* kNoNvtx = "There are no NVTX ranges.";
 constexpr const char* kNotUsed = "Neither NCCL nor GDRCopy is used.";
 constexpr const char* kOwnTuning = "Collectives choose their own algorithms and scratch sizes.";
@@ -76,6 +77,8 @@ constexpr Setting kRows[] = {
 
     // Routes between PEs.
     {"DISABLE_P2P", kBoolean, "0", kAgreed, "Map no peer's memory; use the transport for all."},
+    {"DISABLE_MNNVL", kBoolean, "0", kAgreed,
+     "Map no memory between hosts, even where multi-node NVLink joins their GPUs."},
     {"IGNORE_CUDA_MPS_ACTIVE_THREAD_PERCENTAGE", kBoolean, "0", kUpstream,
      "Do not warn when the MPS shares of the PEs on one GPU add up to more than 100%."},
     {"REMOTE_TRANSPORT", kPlugin, kUnset, kAgreed,
@@ -104,7 +107,7 @@ constexpr Setting kRows[] = {
      "A call that has waited this long reports what it waits for, and goes on waiting."},
     {"TIMEOUT", kSeconds, "0", kAddition,
      "A call that has waited this long ends the job with that report; 0 means never."},
-    {"LINK_TIMEOUT", integer(2, 86400), "30", kAddition,
+    {"LINK_TIMEOUT", integer(4, 86400), "30", kAddition,
      "A network link that has been cut is reported within this many seconds."},
     {"CHECK", kBoolean, "0", kAddition | kAgreed,
      "Add the costlier checks: the bounds of each allocation, and collectives that differ between "
@@ -135,8 +138,7 @@ constexpr Setting kRows[] = {
     ignored("IBGDA_NUM_SHARED_DCI", kNoIbgda),
     ignored("IBGDA_RC_MAP_BY", kNoIbgda),
     ignored("DISABLE_NVLS", kNoMulticast),
-    ignored("DISABLE_MNNVL", kNoFabric),
-    ignored("CUMEM_HANDLE_TYPE", kNoFabric),
+    ignored("CUMEM_HANDLE_TYPE", kOwnHandles),
     ignored("NVTX", kNoNvtx),
     ignored("DISABLE_NCCL", kNotUsed),
     ignored("DISABLE_GDRCOPY", kNotUsed),

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <isomem/support/error.hpp>
 #include <map>
+#include <set>
 
 #include "pe_names.hpp"
 
@@ -37,12 +38,34 @@ void require_agreement(const std::vector<PeRecord>& pes) {
   }
 }
 
-// Each PE joins the first domain of its node in which it maps every member.
+// A clique on one host has no need of fabric handles.
+std::vector<bool> find_fabrics(const std::vector<PeRecord>& pes, const TopologyOptions& options) {
+  std::vector<bool> in_fabric(pes.size());
+  if (options.disable_p2p || pes[0].heap_memory != ISOMEM_MEMORY_DEVICE ||
+      !std::ranges::all_of(pes, [](const PeRecord& pe) { return pe.gpu.vmm; })) {
+    return in_fabric;
+  }
+  std::map<uint64_t, std::set<int32_t>> nodes;
+  for (const PeRecord& pe : pes) nodes[pe.gpu.clique].insert(pe.node);
+  for (size_t pe = 0; pe < pes.size(); ++pe) {
+    in_fabric[pe] = pes[pe].gpu.clique != 0 && nodes[pes[pe].gpu.clique].size() > 1;
+  }
+  return in_fabric;
+}
+
+// A PE in a fabric joins its clique. Any other joins the first domain of its node in which it maps
+// every member.
 template <class Maps>
-std::vector<int32_t> find_domains(const std::vector<PeRecord>& pes, Maps maps) {
+std::vector<int32_t> find_domains(const std::vector<PeRecord>& pes,
+                                  const std::vector<bool>& in_fabric, Maps maps) {
+  std::map<uint64_t, int32_t> by_clique;
   std::map<int32_t, std::vector<std::vector<int32_t>>> by_node;
   std::vector<int32_t> domains;
   for (const PeRecord& pe : pes) {
+    if (const auto rank = static_cast<int32_t>(domains.size()); in_fabric[rank]) {
+      domains.push_back(by_clique.try_emplace(pe.gpu.clique, rank).first->second);
+      continue;
+    }
     auto& candidates = by_node[pe.node];
     auto domain = std::ranges::find_if(candidates, [&](const std::vector<int32_t>& members) {
       return std::ranges::all_of(members, [&](int32_t member) { return maps(pe, pes[member]); });
@@ -55,6 +78,7 @@ std::vector<int32_t> find_domains(const std::vector<PeRecord>& pes, Maps maps) {
 }
 
 std::string why_unmapped(const PeRecord& a, const PeRecord& b, const TopologyOptions& options) {
+  if (a.gpu.clique != b.gpu.clique) return "the two GPUs are not in one NVLink clique";
   if (a.node != b.node) return "it is on another node";
   if (options.disable_p2p) return "NVSHMEM_DISABLE_P2P is set";
   if (!gpus_map_each_other(a.gpu, b.gpu)) {
@@ -64,12 +88,14 @@ std::string why_unmapped(const PeRecord& a, const PeRecord& b, const TopologyOpt
 }
 
 std::string why_a_transport(const std::vector<PeRecord>& pes, const TopologyOptions& options,
-                            const std::vector<int32_t>& domains) {
+                            const Topology& topology) {
+  const std::vector<int32_t>& domains = topology.heap_domains;
   for (size_t pe = 1; pe < pes.size(); ++pe) {
     if (domains[pe] == domains[0]) continue;
     return "PE 0 cannot map " + pe_name(pe) + ": " + why_unmapped(pes[0], pes[pe], options);
   }
-  if (pes[0].heap_memory == ISOMEM_MEMORY_HOST) return "";
+  // NVLink always carries atomics.
+  if (pes[0].heap_memory == ISOMEM_MEMORY_HOST || topology.in_fabric[0]) return "";
   for (size_t from = 0; from < pes.size(); ++from) {
     for (size_t to = 0; to < pes.size(); ++to) {
       if (has_native_atomics(pes[from].gpu, pes[to].gpu)) continue;
@@ -118,11 +144,14 @@ Topology find_topology(const std::vector<PeRecord>& pes, const TopologyOptions& 
   const bool host_heap = pes[0].heap_memory == ISOMEM_MEMORY_HOST;
   Topology topology;
   topology.host_domains =
-      find_domains(pes, [&](const PeRecord&, const PeRecord&) { return !options.disable_p2p; });
-  topology.heap_domains = find_domains(pes, [&](const PeRecord& a, const PeRecord& b) {
-    return !options.disable_p2p && (host_heap || gpus_map_each_other(a.gpu, b.gpu));
-  });
-  topology.transport_reason = why_a_transport(pes, options, topology.heap_domains);
+      find_domains(pes, std::vector<bool>(pes.size()),
+                   [&](const PeRecord&, const PeRecord&) { return !options.disable_p2p; });
+  topology.in_fabric = find_fabrics(pes, options);
+  topology.heap_domains =
+      find_domains(pes, topology.in_fabric, [&](const PeRecord& a, const PeRecord& b) {
+        return !options.disable_p2p && (host_heap || gpus_map_each_other(a.gpu, b.gpu));
+      });
+  topology.transport_reason = why_a_transport(pes, options, topology);
   const auto needs_the_cpu = [](const PeRecord& pe) {
     return pe.gpu.id != 0 && !pe.gpu.host_native_atomics;
   };
@@ -130,6 +159,8 @@ Topology find_topology(const std::vector<PeRecord>& pes, const TopologyOptions& 
     topology.atomics = AtomicRoute::kTransport;
   } else if (host_heap && std::ranges::any_of(pes, needs_the_cpu)) {
     topology.atomics = AtomicRoute::kProxyForGpus;
+  } else if (topology.in_fabric[0]) {
+    topology.transport_reason = "NVLink joins the GPUs, but not the CPUs of their hosts";
   }
   find_gpu_sharing(pes, options, topology);
   return topology;
@@ -141,6 +172,7 @@ std::string describe_route(const std::vector<PeRecord>& pes, const TopologyOptio
     return "network, as " + why_unmapped(pes[me], pes[peer], options);
   }
   if (pes[me].heap_memory == ISOMEM_MEMORY_HOST) return "mapped, as it is on the same node";
+  if (pes[me].node != pes[peer].node) return "mapped, as the two GPUs are in one NVLink clique";
   return pes[me].gpu.id == pes[peer].gpu.id ? "mapped, as it is on the same GPU"
                                             : "mapped, as the two GPUs have peer access";
 }

@@ -21,6 +21,8 @@ struct GpuRecord {
   bool mps = false;
   bool host_native_atomics = false;
   bool vmm = false;
+  // Equal for GPUs, on any hosts, that can share memory by fabric handle. Zero for none.
+  uint64_t clique = 0;
 };
 
 using CoreSet = std::bitset<1024>;
@@ -43,8 +45,10 @@ struct Topology {
   // By world rank: the lowest rank among the PEs that map each other's memory of that kind.
   std::vector<int32_t> heap_domains;
   std::vector<int32_t> host_domains;
+  std::vector<bool> in_fabric;  // By world rank: whether its heap's domain spans hosts.
   AtomicRoute atomics = AtomicRoute::kNative;
-  std::string transport_reason;  // Why the job needs a transport, if it does.
+  // Why the job needs a transport, if it does. With native atomics, only the CPUs use it.
+  std::string transport_reason;
   int32_t gpu_sharing = ISOMEM_GPU_EXCLUSIVE;
   std::vector<std::string> warnings;  // For the job, so one PE prints them.
 };

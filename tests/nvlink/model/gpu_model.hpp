@@ -16,6 +16,9 @@ struct Machine {
   int gpus_per_rack = 0;  // A rack is a fabric clique. Zero: there is no fabric.
   bool multicast = false;
   int imex_channel = 0;  // Negative: this process may use none.
+  int nvml_version = 3;  // The newest nvmlGpuFabricInfo that NVML knows.
+  bool has_joined_fabric = true;
+  bool has_cluster_id = true;
 };
 
 Machine& machine();

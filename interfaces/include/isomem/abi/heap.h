@@ -34,6 +34,9 @@ typedef struct isomem_heap_config {
   isomem_status (*attach)(void* observer, const isomem_group* group, const isomem_region* region,
                           isomem_error* error);
   void (*detach)(void* observer, const isomem_region* region);
+
+  /* This PE's domain spans hosts, so it shares CUDA VMM memory by fabric handles. */
+  int32_t fabric;
 } isomem_heap_config;
 
 /* Fixed for the life of a heap that is not a pool. */

@@ -25,6 +25,9 @@ namespace isomem::support {
 
 inline constexpr const char* kCudaDriver = "libcuda.so.1";
 
+// CU_MEM_HANDLE_TYPE_FABRIC, which toolkits before 12.3 lack.
+inline constexpr auto kFabricHandle = static_cast<CUmemAllocationHandleType>(8);
+
 // Whether the process has loaded the driver by itself. If not, it has no context.
 inline bool cuda_driver_is_loaded() {
   void* library = dlopen(kCudaDriver, RTLD_LAZY | RTLD_NOLOAD);
