@@ -6,19 +6,6 @@
 #include "isomem/plugin/transport_table.hpp"
 
 namespace isomem::ibrc {
-namespace {
-
-constexpr uint8_t kRetries = 6;  // Soft-RoCE takes 7 to mean for ever.
-constexpr uint8_t kWaitForReceivesForEver = 7;
-constexpr uint8_t kRetryAfter640Microseconds = 12;
-
-// A try lasts 4.096 us << exponent, and a NIC may take four times that to notice.
-uint8_t timeout_exponent(int link_timeout) {
-  const uint64_t units = link_timeout * uint64_t{1'000'000'000} / (4096 * 4 * (kRetries + 1));
-  return std::bit_width(units) - 1;
-}
-
-}  // namespace
 
 Connection::Connection(int32_t pe, const Address& peer, const Port& port, Buffers& buffers,
                        const Tuning& tuning, plugin::Outcomes& outcomes)
@@ -41,32 +28,8 @@ Connection::Connection(int32_t pe, const Address& peer, const Port& port, Buffer
 }
 
 void Connection::join(const Offer& offer) {
-  const Route own = port_.route();
-  const uint8_t reads = std::min(own.reads_at_once, peer_.route.reads_at_once);
-  const bool atomics = port_.device().atomic_cap != IBV_ATOMIC_NONE;
-  ibv_qp_attr wanted{.path_mtu = ibv_mtu(std::min(own.mtu, peer_.route.mtu)),
-                     .rq_psn = offer.first_packet,
-                     .sq_psn = first_packet_,
-                     .dest_qp_num = offer.queue_pair,
-                     .qp_access_flags = unsigned(IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE) |
-                                        (atomics ? IBV_ACCESS_REMOTE_ATOMIC : 0),
-                     .ah_attr = port_.path_to(peer_.route),
-                     .max_rd_atomic = reads,
-                     .max_dest_rd_atomic = reads,
-                     .min_rnr_timer = kRetryAfter640Microseconds,
-                     .port_num = port_.number(),
-                     .timeout = timeout_exponent(tuning_.link_timeout),
-                     .retry_cnt = kRetries,
-                     .rnr_retry = kWaitForReceivesForEver};
-  const auto move_to = [&](ibv_qp_state state, int fields) {
-    wanted.qp_state = state;
-    check(ibv_modify_qp(queue_.get(), &wanted, IBV_QP_STATE | fields), "ibv_modify_qp");
-  };
-  move_to(IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
-  move_to(IBV_QPS_RTR, IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
-                           IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
-  move_to(IBV_QPS_RTS, IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
-                           IBV_QP_RNR_RETRY);
+  port_.tie(*queue_, first_packet_, {peer_.route, offer.queue_pair, offer.first_packet},
+            tuning_.link_timeout);
   joined_ = true;
 }
 

@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 
+#include <bit>
+
 #include "isomem/plugin/poller.hpp"
 #include "port_choice.hpp"
 
@@ -9,6 +11,15 @@ namespace isomem::ibrc {
 namespace {
 
 constexpr int kCompletionEntries = 16383;
+constexpr uint8_t kRetries = 6;  // Soft-RoCE takes 7 to mean for ever.
+constexpr uint8_t kWaitForReceivesForEver = 7;
+constexpr uint8_t kRetryAfter640Microseconds = 12;
+
+// A try lasts 4.096 us << exponent, and a NIC may take four times that to notice.
+uint8_t timeout_exponent(int link_timeout) {
+  const uint64_t units = link_timeout * uint64_t{1'000'000'000} / (4096 * 4 * (kRetries + 1));
+  return std::bit_width(units) - 1;
+}
 
 using Context = plugin::Handle<ibv_context, ibv_close_device>;
 
@@ -124,6 +135,35 @@ ibv_ah_attr Port::path_to(const Route& peer) const {
           .sl = service_level_,
           .is_global = needs_header,
           .port_num = number_};
+}
+
+void Port::tie(ibv_qp& queue, uint32_t first_packet, const FarEnd& peer, int link_timeout) const {
+  const Route own = route();
+  const uint8_t reads = std::min(own.reads_at_once, peer.route.reads_at_once);
+  const bool atomics = device_.atomic_cap != IBV_ATOMIC_NONE;
+  ibv_qp_attr wanted{.path_mtu = ibv_mtu(std::min(own.mtu, peer.route.mtu)),
+                     .rq_psn = peer.first_packet,
+                     .sq_psn = first_packet,
+                     .dest_qp_num = peer.queue_pair,
+                     .qp_access_flags = unsigned(IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE) |
+                                        (atomics ? IBV_ACCESS_REMOTE_ATOMIC : 0),
+                     .ah_attr = path_to(peer.route),
+                     .max_rd_atomic = reads,
+                     .max_dest_rd_atomic = reads,
+                     .min_rnr_timer = kRetryAfter640Microseconds,
+                     .port_num = number_,
+                     .timeout = timeout_exponent(link_timeout),
+                     .retry_cnt = kRetries,
+                     .rnr_retry = kWaitForReceivesForEver};
+  const auto move_to = [&](ibv_qp_state state, int fields) {
+    wanted.qp_state = state;
+    check(ibv_modify_qp(&queue, &wanted, IBV_QP_STATE | fields), "ibv_modify_qp");
+  };
+  move_to(IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
+  move_to(IBV_QPS_RTR, IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
+                           IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
+  move_to(IBV_QPS_RTS, IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
+                           IBV_QP_RNR_RETRY);
 }
 
 // Without IBV_ACCESS_RELAXED_ORDERING, so that the NIC's writes land in the order they came.

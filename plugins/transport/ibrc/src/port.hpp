@@ -30,6 +30,13 @@ struct Route {
   uint8_t reads_at_once;  // RDMA reads and atomics, as initiator or as target.
 };
 
+// The other end of a reliable queue pair.
+struct FarEnd {
+  Route route;
+  uint32_t queue_pair;
+  uint32_t first_packet;
+};
+
 // All work shares one completion queue, so a request's id says whose it is.
 struct WorkId {
   enum Owner : uint32_t { kRequest, kReceive, kOfferSent, kOfferReceived };
@@ -52,6 +59,8 @@ class Port {
 
   Route route() const;
   ibv_ah_attr path_to(const Route& peer) const;
+  // Takes a new queue pair through its states, until it is ready to send.
+  void tie(ibv_qp& queue, uint32_t first_packet, const FarEnd& peer, int link_timeout) const;
   MemoryRegion register_memory(const isomem_memory_range& range) const;
 
  private:
