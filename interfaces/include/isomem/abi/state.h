@@ -28,7 +28,14 @@ typedef struct isomem_team_counters {
   uint64_t handshakes;
   uint64_t packed_rounds;
   uint32_t finished_blocks;
-  uint32_t reserved[27];
+  /* NVSHMEM_CHECK: the collectives checked, and the arguments of the last two, for all to read. */
+  uint32_t checks;
+  uint64_t shown[2][2];
+  /* Syncs with a time limit: those completed, and how far the next one has got. */
+  uint32_t timed_syncs;
+  uint32_t timed_steps_sent;
+  uint32_t timed_arrivals[15]; /* Entry s is written by the member 2^s places before this one. */
+  uint32_t reserved;
 } isomem_team_counters;
 
 /* One for each member follows the counters, unless the team is scheduled. That member writes it. */
@@ -55,6 +62,26 @@ typedef struct isomem_team_state {
   const struct isomem_schedules* schedules; /* When the algorithm is SCHEDULED. */
   uint64_t reserved;
 } isomem_team_state;
+
+enum { ISOMEM_CHECKED_BLOCKS = 16384 };
+
+/* An allocation, as offsets in the heap. */
+typedef struct isomem_block {
+  uint64_t begin;
+  uint64_t end;
+} isomem_block;
+
+typedef struct isomem_block_list {
+  uint64_t count; /* If there are too many to list, every address counts as allocated. */
+  isomem_block blocks[ISOMEM_CHECKED_BLOCKS]; /* In order. */
+} isomem_block_list;
+
+/* The live allocations are in lists[version % 2]. The host fills the other list and then counts
+ * the version up, so a reader that finds it unchanged afterwards has read a whole one. */
+typedef struct isomem_block_table {
+  uint64_t version;
+  isomem_block_list lists[2];
+} isomem_block_table;
 
 /* What the algorithms call when they run on the CPU. */
 typedef struct isomem_host_hooks {
@@ -101,7 +128,8 @@ typedef struct isomem_state {
   const struct isomem_ring* ring; /* GPU only; null with no proxy. */
   const isomem_host_hooks* host;  /* CPU only. */
   struct isomem_ibgda* ibgda;     /* Null unless requests go straight to a NIC. */
-  uint64_t reserved[9];
+  const isomem_block_table* blocks; /* With ISOMEM_STATE_CHECK. */
+  uint64_t reserved[8];
 } isomem_state;
 
 #endif
