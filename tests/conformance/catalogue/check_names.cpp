@@ -12,8 +12,8 @@
 namespace {
 
 #define ENTRY(form, name, ...) #name,
-constexpr const char* kHostNames[] = {HOST_NAMES STREAM_NAMES};
-constexpr const char* kDeviceNames[] = {THREAD_NAMES WARP_NAMES BLOCK_NAMES};
+constexpr const char* kHostNames[] = {HOST_NAMES};
+constexpr const char* kDeviceNames[] = {DEVICE_NAMES DEVICE_REDUCTIONS};
 
 using Names = std::set<std::string>;
 

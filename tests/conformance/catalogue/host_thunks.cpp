@@ -5,17 +5,17 @@
 namespace conformance {
 namespace {
 
-#define WITH_STREAM(...) (__VA_ARGS__ __VA_OPT__(, ) static_cast<cudaStream_t>(stream))
+#define WITH_STREAM(...) (__VA_ARGS__ __VA_OPT__(, ) static_cast<isomem_stream>(stream))
 #define ENTRY(form, name, stem, op, variant, T, result, arguments)                      \
   uint64_t call_##name([[maybe_unused]] const Call& c, [[maybe_unused]] void* stream) { \
     return result(name arguments);                                                      \
   }
-HOST_NAMES STREAM_NAMES
+HOST_NAMES
 #undef ENTRY
 
 #define ENTRY(form, name, stem, op, variant, T, result, arguments) \
   {#name, stem, Form::form, Op::op, Variant::variant, kType<T>, call_##name, nullptr, 0},
-    constexpr Function kHostFunctions[] = {HOST_NAMES STREAM_NAMES};
+constexpr Function kHostFunctions[] = {HOST_NAMES};
 #undef ENTRY
 
 }  // namespace

@@ -8,10 +8,11 @@ namespace conformance {
 // A few types in all three device forms in one kernel, for the tests in depth.
 Table mixed_table();
 
-// Every name, a kernel for each form.
-Table thread_table();
-Table warp_table();
-Table block_table();
+// Every name, but of the reductions only a few.
+Table every_name_table();
+
+// Every reduction. It takes minutes to compile, so only conformance_gpu_full has it.
+__attribute__((weak)) Table every_reduction_table();
 
 struct Rendezvous {
   unsigned arrived;    // Blocks that started.

@@ -159,7 +159,9 @@ std::string start() {
 bool has_gpu() { return true; }
 
 std::vector<Table> tables() {
-  return {host_table(), mixed_table(), thread_table(), warp_table(), block_table()};
+  std::vector<Table> all{host_table(), mixed_table(), every_name_table()};
+  if (every_reduction_table != nullptr) all.push_back(every_reduction_table());
+  return all;
 }
 
 void* allocate(size_t bytes) {

@@ -31,6 +31,11 @@ void add_each(Batch& batch, Form form, const Team& team, const Exchange& exchang
 // With no GPU the stream forms are the host forms again, so one pass in depth serves both.
 std::vector<Form> distinct_forms() { return platform::has_gpu() ? forms() : solo_forms(); }
 
+// Not another spelling or another build of a function that is.
+bool is_studied_in_depth(const Function& f) {
+  return &f == &api(f.form, f.stem) && (f.form != Form::kStream || platform::has_gpu());
+}
+
 // Small enough to travel with its flags, and too large to.
 constexpr size_t kEitherSide[] = {20, 9000};
 
@@ -100,8 +105,7 @@ TEST(Collectives, EveryReductionAtVectorLength) {
                                  stem.starts_with("short_") || stem.starts_with("ushort_") ||
                                  stem.starts_with("int32_") || stem.starts_with("uint_") ||
                                  stem.starts_with("int64_") || stem.starts_with("ulong_");
-    if (f->op != Op::kReduce || f != &api(f->form, stem) || f->form == Form::kThread) continue;
-    if (f->form == Form::kStream && !platform::has_gpu()) continue;
+    if (f->op != Op::kReduce || !is_studied_in_depth(*f)) continue;
     if (one_of_its_kind || is_real(f->type)) add_bytes(batch, *f, world, {8300});
   }
   batch.run();
@@ -331,11 +335,10 @@ void add_inexact_sum(Batch& batch, const Function& f, size_t count) {
 
 TEST(Collectives, RoundedSumsAreTheSameOnEveryPeAndRun) {
   Batch batch;
-  for (const Form form : distinct_forms()) {
-    for (const char* stem :
-         {"float_sum_reduce", "double_sum_reduce", "half_sum_reduce", "bfloat16_sum_reduce"}) {
-      for (const size_t count : {7, 300, 4200}) add_inexact_sum(batch, api(form, stem), count);
-    }
+  for (const Function* f : all_functions()) {
+    if (f->op != Op::kReduce || f->variant != Variant::kSum || !is_real(f->type)) continue;
+    if (!is_studied_in_depth(*f)) continue;
+    for (const size_t count : {7, 300, 4200}) add_inexact_sum(batch, *f, count);
   }
   batch.run();
 }

@@ -1,0 +1,3 @@
+#define NAMES DEVICE_REDUCTIONS
+#define TABLE every_reduction_table
+#include "gpu/interpreter.cuh"
