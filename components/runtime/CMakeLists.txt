@@ -36,6 +36,14 @@ isomem_add_component(runtime
     src/runtime_interface.cpp
     src/side.cpp
     src/topology.cpp
+    # IBGDA.
+    src/ibgda/bridge.cpp
+    src/ibgda/doorman.cpp
+    src/ibgda/ibgda.cpp
+    src/ibgda/nic.cpp
+    src/ibgda/nic_regions.cpp
+    src/ibgda/queue_set.cpp
+    src/ibgda/queue_view.cpp
     # Stalls and dead peers.
     src/health.cpp
     src/inspection.cpp

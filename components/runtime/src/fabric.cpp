@@ -36,7 +36,7 @@ std::optional<std::string> try_fabrics(const isomem_job& job, const Topology& to
                            .domains = topology.heap_domains.data(),
                            .cuda_context = cuda_context,
                            .fabric = topology.in_fabric[job.world->rank]},
-                          nullptr, 0);
+                          Network{}, 0);
     support::check(isomem_heap_commit, page.get(), job.world, 0, 1);
     return std::nullopt;
   } catch (const support::Error& failure) {

@@ -121,6 +121,7 @@ isomem_status isomem_runtime_list_plugins(void (*visit)(void*, const isomem_plug
   return isomem::support::to_status(error, [&] {
     isomem::runtime::visit_plugins<isomem_bootstrap_plugin>(visit, context);
     isomem::runtime::visit_plugins<isomem_transport_plugin>(visit, context);
+    isomem::runtime::visit_plugins<isomem_nic_plugin>(visit, context);
   });
 }
 

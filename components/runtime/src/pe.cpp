@@ -56,11 +56,13 @@ Pe::Pe(const Membership& members, Monitor& monitor, bool has_device_code)
 
   start_host_state(cores_are_oversubscribed(pes, members.me()));
   if (has_transport() || topology_.atomics != AtomicRoute::kNative) start_proxy();
+  start_ibgda();
   make_heap(has_vmm);
   if (gpu() != nullptr) support::all_or_none(*members.job.world, [&] { fill_device_state(); });
   make_teams(has_vmm);
   Memory& contents = has_device_heap() ? static_cast<Memory&>(*gpu()) : host_memory_;
-  allocations_ = std::make_unique<Allocations>(heap(), world(), contents, gpu(), committed_on_gpu_);
+  allocations_ = std::make_unique<Allocations>(heap(), world(), contents, gpu(), committed_on_gpu_,
+                                               blocks_.get());
   log_routes(pes, options);
 }
 
@@ -100,13 +102,12 @@ void Pe::start_host_state(bool oversubscribed) {
     self.monitor_.post_wait(Wait(named, false, &self.host_state_));
   };
   host_state_ = {.abi_version = ISOMEM_ABI_VERSION,
-                 .flags = blocks_ ? uint32_t{ISOMEM_STATE_CHECK}
-                              : 0U,
+                 .flags = blocks_ ? uint32_t{ISOMEM_STATE_CHECK} : 0U,
                  .my_pe = members_.me(),
                  .n_pes = members_.count(),
                  .watch = &monitor_.watch().for_host(),
                  .host = &hooks_,
- .blocks = blocks_ ? blocks_->for_host() : nullptr};
+                 .blocks = blocks_ ? blocks_->for_host() : nullptr};
   if (!has_transport()) return;
 
   host_state_.flags |= ISOMEM_STATE_PROXY;
@@ -115,7 +116,9 @@ void Pe::start_host_state(bool oversubscribed) {
   hooks_.execute = [](void* context, const isomem_request* request, uint64_t* result,
                       isomem_error* error) {
     auto& self = *static_cast<Pe*>(context);
-    const isomem_status status = isomem_proxy_execute(self.proxy(), request, result, error);
+    const isomem_status status =
+        self.ibgda_ ? support::to_status(error, [&] { *result = self.execute(*request); })
+                    : isomem_proxy_execute(self.proxy(), request, result, error);
     if (status == ISOMEM_ERROR_PEER_FAILED || status == ISOMEM_ERROR_NETWORK) {
       self.monitor_.post_network_error(error->message);
     }
@@ -161,6 +164,31 @@ void Pe::start_proxy() {
   proxy_.reset(created);
 }
 
+// Where kernels reach all peers by load and store, they have no use for a NIC.
+void Pe::start_ibgda() {
+  if (topology_.atomics != AtomicRoute::kTransport) return;
+  if (!support::flag_setting(services_, "NVSHMEM_IB_ENABLE_IBGDA")) return;
+  ibgda_ =
+      Ibgda::start({.job = members_.job,
+                    .load_plugin = [this] { return load_nic(services_, "ibgda"); },
+                    .open_bridge =
+                        [this] {
+                          return gpu() != nullptr
+                                     ? open_cuda_bridge(context(), processor_.heap_memory)
+                                     : std::make_unique<Bridge>();
+                        },
+                    .gpu = gpu(),
+                    .gpu_pci_address = gpu() != nullptr ? gpu()->pci_address().c_str() : nullptr,
+                    .node_rank = members_.node_rank,
+                    .heap_memory = processor_.heap_memory,
+                    .host_state = host_state_,
+                    .proxy = [this](const isomem_request& request) { return ask_proxy(request); },
+                    .failed =
+                        [this](int32_t pe, const std::string& message) {
+                          monitor_.post_lost_requests(pe, message.c_str());
+                        }});
+}
+
 void Pe::make_heap(bool has_vmm) {
   const char* limit = has_vmm ? "NVSHMEM_MAX_MEMORY_PER_GPU" : "NVSHMEM_SYMMETRIC_SIZE";
   heap_ = std::make_unique<SharedHeap>(
@@ -173,7 +201,7 @@ void Pe::make_heap(bool has_vmm) {
           .domains = topology_.heap_domains.data(),
           .cuda_context = context(),
           .fabric = is_in_fabric()},
-      proxy(), ISOMEM_SPACE_HEAP);
+      network(), ISOMEM_SPACE_HEAP);
 
   const isomem_heap_layout layout = heap_->layout();
   for (int32_t pe = 0; pe < members_.count(); ++pe) {
@@ -204,6 +232,7 @@ void Pe::fill_device_state() {
   device_state_.blocks = blocks_ ? blocks_->for_gpu() : nullptr;
   device_state_.report_tickets = static_cast<uint64_t*>(gpu()->allocate(sizeof(uint64_t)));
   device_state_.host = nullptr;
+  device_state_.ibgda = ibgda_ ? ibgda_->kernels_table() : nullptr;
   if (topology_.atomics == AtomicRoute::kNative) {
     device_state_.flags &= ~uint32_t{ISOMEM_STATE_PROXY};  // Any proxy is for the CPU alone.
   } else {
@@ -218,8 +247,8 @@ void Pe::make_teams(bool has_vmm) {
   host_side_ = std::make_unique<Side>(isomem_heap_config{.job = &members_.job,
                                                          .memory = ISOMEM_MEMORY_HOST,
                                                          .domains = topology_.host_domains.data()},
-                                      max_teams, proxy(), ISOMEM_SPACE_HOST_SCRATCH, host_memory_,
-                                      host_state_);
+                                      max_teams, gpu() != nullptr ? Network{proxy()} : network(),
+                                      ISOMEM_SPACE_HOST_SCRATCH, host_memory_, host_state_);
   if (gpu() != nullptr) {
     device_side_ = std::make_unique<Side>(
         isomem_heap_config{.job = &members_.job,
@@ -228,7 +257,7 @@ void Pe::make_teams(bool has_vmm) {
                            .domains = topology_.heap_domains.data(),
                            .cuda_context = context(),
                            .fabric = is_in_fabric()},
-        max_teams, proxy(), ISOMEM_SPACE_DEVICE_SCRATCH, *gpu(), device_state_);
+        max_teams, network(), ISOMEM_SPACE_DEVICE_SCRATCH, *gpu(), device_state_);
   }
   const isomem_teams_config config{.size = sizeof config,
                                    .job = &members_.job,
@@ -256,6 +285,7 @@ void Pe::log_routes(const std::vector<PeRecord>& pes, const TopologyOptions& opt
     log(std::string("proxy: ") + isomem_proxy_description(proxy()) + "; needed because " +
         (has_transport() ? topology_.transport_reason : "a GPU has no host-native atomics"));
   }
+  if (ibgda_) log("IBGDA: " + ibgda_->description());
   for (int32_t pe = 0; pe < members_.count(); ++pe) {
     if (pe == members_.me()) continue;
     log("route to " + pe_name(pe) + ": " +
@@ -273,11 +303,18 @@ void Pe::describe(isomem_runtime_view& view) const {
   view.stream_barriers = gpu() != nullptr ? watch_for_gpu_->stream_barriers : nullptr;
 }
 
-void Pe::quiet() {
-  if (!proxy_) return;
-  const isomem_request request{.kind = ISOMEM_REQUEST_QUIET, .pe = -1};
+uint64_t Pe::ask_proxy(const isomem_request& request) {
   uint64_t result = 0;
   support::check(isomem_proxy_execute, proxy(), &request, &result);
+  return result;
+}
+
+uint64_t Pe::execute(const isomem_request& request) {
+  return ibgda_ ? ibgda_->execute(request) : ask_proxy(request);
+}
+
+void Pe::quiet() {
+  if (proxy_) execute({.kind = ISOMEM_REQUEST_QUIET, .pe = -1});
 }
 
 void* Pe::reallocate(void* block, uint64_t bytes, uint64_t alignment, bool zeroed) {

@@ -37,6 +37,10 @@ class Pe {
   void log_routes(const std::vector<PeRecord>& pes, const TopologyOptions& options) const;
   void start_host_state(bool oversubscribed);
   void start_proxy();
+  void start_ibgda();
+  Network network() const { return {proxy(), ibgda_.get()}; }
+  uint64_t execute(const isomem_request& request);
+  uint64_t ask_proxy(const isomem_request& request);
   void make_heap(bool has_vmm);
   void fill_device_state();
   void make_teams(bool has_vmm);
@@ -55,6 +59,7 @@ class Pe {
   std::vector<int64_t> heap_offsets_;
   uint64_t* committed_on_gpu_ = nullptr;
   std::unique_ptr<isomem_proxy, void (*)(isomem_proxy*)> proxy_{nullptr, isomem_proxy_destroy};
+  std::unique_ptr<Ibgda> ibgda_;
   std::unique_ptr<SharedHeap> heap_;
   std::unique_ptr<Side> host_side_;
   std::unique_ptr<Side> device_side_;

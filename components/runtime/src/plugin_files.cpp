@@ -50,6 +50,10 @@ constexpr size_t required_bytes(const isomem_transport_plugin*) {
   return offsetof(isomem_transport_plugin, progress) + sizeof(void (*)());
 }
 
+constexpr size_t required_bytes(const isomem_nic_plugin*) {
+  return offsetof(isomem_nic_plugin, unregister_memory) + sizeof(void (*)());
+}
+
 template <class Entry>
 void require_entry(Entry entry, const char* name) {
   if (entry != nullptr) return;
@@ -67,6 +71,13 @@ void require_entries(const isomem_transport_plugin& table) {
   require_entry(table.unregister_memory, "unregister_memory");
   require_entry(table.submit, "submit");
   require_entry(table.progress, "progress");
+}
+
+void require_entries(const isomem_nic_plugin& table) {
+  require_entry(table.make_queue, "make_queue");
+  require_entry(table.connect, "connect");
+  require_entry(table.register_memory, "register_memory");
+  require_entry(table.unregister_memory, "unregister_memory");
 }
 
 // In every major version a table begins with its size and ABI version; nothing else is read first.
@@ -152,5 +163,6 @@ LoadedPlugin<Table> load_plugin(const PluginFile& file) {
 
 template LoadedPlugin<isomem_bootstrap_plugin> load_plugin(const PluginFile&);
 template LoadedPlugin<isomem_transport_plugin> load_plugin(const PluginFile&);
+template LoadedPlugin<isomem_nic_plugin> load_plugin(const PluginFile&);
 
 }  // namespace isomem::runtime

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <isomem/abi/bootstrap.h>
+#include <isomem/abi/nic.h>
 #include <isomem/abi/transport.h>
 
 #include <string>
@@ -29,7 +30,7 @@ std::vector<std::string> plugin_folders(const char* plugin_path);
 std::vector<PluginFile> find_plugins(const std::string& kind,
                                      const std::vector<std::string>& folders);
 
-// `Table` is isomem_bootstrap_plugin or isomem_transport_plugin. Optional entries may lie past an
+// `Table` is the table of a bootstrap, transport or nic plugin. Optional entries may lie past an
 // accepted table's size: look with ISOMEM_HAS_FIELD.
 template <class Table>
 LoadedPlugin<Table> load_plugin(const PluginFile& file);
@@ -38,5 +39,7 @@ template <class Table>
 inline constexpr const char* kPluginKind = "bootstrap";
 template <>
 inline constexpr const char* kPluginKind<isomem_transport_plugin> = "transport";
+template <>
+inline constexpr const char* kPluginKind<isomem_nic_plugin> = "nic";
 
 }  // namespace isomem::runtime

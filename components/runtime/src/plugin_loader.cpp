@@ -63,7 +63,8 @@ std::string plugin_state(const isomem_services& services, const isomem_bootstrap
   return plugin.detect(&services) > 0 ? "available" : "available, but does not see its launcher";
 }
 
-std::string plugin_state(const isomem_services&, const isomem_transport_plugin&) {
+template <class Table>
+std::string plugin_state(const isomem_services&, const Table&) {
   return "available";
 }
 
@@ -209,6 +210,10 @@ std::vector<const isomem_transport_plugin*> transport_candidates(const isomem_se
 
 const isomem_transport_plugin* load_transport(const isomem_services& services, const char* name) {
   return load_named_plugin<isomem_transport_plugin>(services, name, nullptr);
+}
+
+const isomem_nic_plugin* load_nic(const isomem_services& services, const char* name) {
+  return load_named_plugin<isomem_nic_plugin>(services, name, nullptr);
 }
 
 std::string describe_transports(const isomem_services& services) {

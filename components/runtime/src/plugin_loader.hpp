@@ -3,6 +3,7 @@
 #pragma once
 
 #include <isomem/abi/bootstrap.h>
+#include <isomem/abi/nic.h>
 #include <isomem/abi/transport.h>
 
 #include <string>
@@ -20,6 +21,8 @@ std::vector<const isomem_transport_plugin*> transport_candidates(const isomem_se
 
 // One transport by name, whatever the settings choose.
 const isomem_transport_plugin* load_transport(const isomem_services& services, const char* name);
+
+const isomem_nic_plugin* load_nic(const isomem_services& services, const char* name);
 
 // For the end of an error message: where plugins were sought, and a line for each that was found.
 std::string describe_transports(const isomem_services& services);

@@ -23,7 +23,8 @@ constexpr Setting ignored(const char* name, const char* why) {
 }
 
 constexpr const char* kUnset = nullptr;
-constexpr const char* kNoIbgda = "Kernels reach the network through the proxy; there is no IBGDA.";
+constexpr const char* kOwnIbgda =
+    "IBGDA here uses reliable queue pairs on one port, and tunes the rest itself.";
 constexpr const char* kNoMulticast = "NVLink multicast (NVLS) is not used.";
 constexpr const char* kOwnHandles =
     "Fabric handles are used just where an NVLink clique spans hosts.";
@@ -98,7 +99,14 @@ constexpr Setting kRows[] = {
     {"IB_GID_INDEX", integer(-1, 255), "-1", kUpstream, "The port's GID; -1 chooses one."},
     {"IB_SL", integer(0, 15), "0", kUpstream, "The InfiniBand service level."},
     {"IB_TRAFFIC_CLASS", integer(0, 255), "0", kUpstream, "The RoCE traffic class."},
-    {"QP_DEPTH", integer(1, 1 << 20), "1024", kUpstream, "The length of a send queue."},
+    {"QP_DEPTH", integer(1, 1 << 20), "1024", kUpstream,
+     "The length of a send queue. IBGDA rounds it up to a power of two, from 2 to 8192."},
+    {"IB_ENABLE_IBGDA", kBoolean, "0", kAgreed,
+     "Kernels drive an mlx5 NIC themselves. Where that does not work, all PEs use the proxy."},
+    {"IBGDA_NUM_RC_PER_PE", integer(1, 256), "2", kAgreed,
+     "How many queue pairs a PE's kernels have to each peer. A block uses one of them."},
+    {"IBGDA_NIC_HANDLER", choice("auto gpu cpu"), "auto", kUpstream,
+     "Who rings the NIC's doorbell. With auto, the CPU does if the GPU cannot map it."},
     {"LIBFABRIC_PROVIDER", kPlugin, kUnset, kUpstream,
      "The libfabric provider, such as cxi, efa, verbs or tcp. Unset, the plugin chooses."},
 
@@ -124,19 +132,16 @@ constexpr Setting kRows[] = {
     {"VERSION", kBoolean, "0", kUpstream, "Print the version at init."},
     {"INFO", kBoolean, "0", kUpstream, "Print the settings at init."},
 
-    ignored("IB_ENABLE_IBGDA", kNoIbgda),
-    ignored("IBGDA_DCI_MAP_BY", kNoIbgda),
-    ignored("IBGDA_ENABLE_MULTI_PORT", kNoIbgda),
-    ignored("IBGDA_FORCE_NIC_BUF_MEMTYPE", kNoIbgda),
-    ignored("IBGDA_NIC_HANDLER", kNoIbgda),
-    ignored("IBGDA_NUM_DCI", kNoIbgda),
-    ignored("IBGDA_NUM_DCT", kNoIbgda),
-    ignored("IBGDA_NUM_FETCH_SLOTS_PER_DCI", kNoIbgda),
-    ignored("IBGDA_NUM_FETCH_SLOTS_PER_RC", kNoIbgda),
-    ignored("IBGDA_NUM_RC_PER_PE", kNoIbgda),
-    ignored("IBGDA_NUM_REQUESTS_IN_BATCH", kNoIbgda),
-    ignored("IBGDA_NUM_SHARED_DCI", kNoIbgda),
-    ignored("IBGDA_RC_MAP_BY", kNoIbgda),
+    ignored("IBGDA_DCI_MAP_BY", kOwnIbgda),
+    ignored("IBGDA_ENABLE_MULTI_PORT", kOwnIbgda),
+    ignored("IBGDA_FORCE_NIC_BUF_MEMTYPE", kOwnIbgda),
+    ignored("IBGDA_NUM_DCI", kOwnIbgda),
+    ignored("IBGDA_NUM_DCT", kOwnIbgda),
+    ignored("IBGDA_NUM_FETCH_SLOTS_PER_DCI", kOwnIbgda),
+    ignored("IBGDA_NUM_FETCH_SLOTS_PER_RC", kOwnIbgda),
+    ignored("IBGDA_NUM_REQUESTS_IN_BATCH", kOwnIbgda),
+    ignored("IBGDA_NUM_SHARED_DCI", kOwnIbgda),
+    ignored("IBGDA_RC_MAP_BY", kOwnIbgda),
     ignored("DISABLE_NVLS", kNoMulticast),
     ignored("CUMEM_HANDLE_TYPE", kOwnHandles),
     ignored("NVTX", kNoNvtx),

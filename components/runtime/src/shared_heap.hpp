@@ -1,4 +1,4 @@
-// A heap whose regions the proxy, if there is one, makes known to the network.
+// A heap whose regions are made known to the network, if there is one.
 #pragma once
 
 #include <isomem/abi/proxy.h>
@@ -6,15 +6,23 @@
 #include <isomem/support/error.hpp>
 #include <memory>
 
+#include "ibgda/ibgda.hpp"
+
 namespace isomem::runtime {
+
+// Either may be null; IBGDA comes only with a proxy.
+struct Network {
+  isomem_proxy* proxy;
+  Ibgda* ibgda;
+};
 
 class SharedHeap {
  public:
   // Collective. `space` is an ISOMEM_SPACE_*.
-  SharedHeap(isomem_heap_config config, isomem_proxy* proxy, int32_t space)
-      : proxy_(proxy), space_(space) {
+  SharedHeap(isomem_heap_config config, Network network, int32_t space)
+      : network_(network), space_(space) {
     config.size = sizeof config;
-    if (proxy != nullptr) {
+    if (network.proxy != nullptr) {
       config.observer = this;
       config.attach = attach;
       config.detach = detach;
@@ -37,15 +45,19 @@ class SharedHeap {
   static isomem_status attach(void* observer, const isomem_group* group,
                               const isomem_region* region, isomem_error* error) {
     const auto& self = *static_cast<SharedHeap*>(observer);
-    return isomem_proxy_attach(self.proxy_, self.space_, group, region, error);
+    return support::to_status(error, [&] {
+      support::check(isomem_proxy_attach, self.network_.proxy, self.space_, group, region);
+      if (self.network_.ibgda != nullptr) self.network_.ibgda->attach(*group, *region);
+    });
   }
 
   static void detach(void* observer, const isomem_region* region) {
     const auto& self = *static_cast<SharedHeap*>(observer);
-    isomem_proxy_detach(self.proxy_, self.space_, region);
+    if (self.network_.ibgda != nullptr) self.network_.ibgda->detach(*region);
+    isomem_proxy_detach(self.network_.proxy, self.space_, region);
   }
 
-  isomem_proxy* proxy_;
+  Network network_;
   int32_t space_;
   isomem_heap* heap_ = nullptr;
 };

@@ -17,11 +17,11 @@ isomem_heap_config sized_pool(isomem_heap_config pool, uint64_t max_teams) {
 
 }  // namespace
 
-Side::Side(isomem_heap_config pool, uint64_t max_teams, isomem_proxy* proxy, int32_t space,
+Side::Side(isomem_heap_config pool, uint64_t max_teams, Network network, int32_t space,
            Memory& memory, isomem_state& state)
     : memory_(memory),
       config_(sized_pool(pool, max_teams)),
-      pool_(config_, proxy, space),
+      pool_(config_, network, space),
       table_{.size = sizeof table_,
              .context = this,
              .state = &state,

@@ -11,8 +11,8 @@ namespace isomem::runtime {
 class Side {
  public:
   // Collective. `pool` says where the scratch lies; its size is chosen here.
-  Side(isomem_heap_config pool, uint64_t max_teams, isomem_proxy* proxy, int32_t space,
-       Memory& memory, isomem_state& state);
+  Side(isomem_heap_config pool, uint64_t max_teams, Network network, int32_t space, Memory& memory,
+       isomem_state& state);
 
   const isomem_team_side* table() const { return &table_; }
 

@@ -1,0 +1,87 @@
+// What the NIC's queues need beyond platform.hpp.
+#pragma once
+
+#include <isomem/core/narrow_float.hpp>
+#include <isomem/core/ring_platform.hpp>
+
+ISOMEM_BEGIN_CORE
+
+#if ISOMEM_ON_GPU
+
+ISOMEM_FN uint32_t big_endian(uint32_t value) { return __byte_perm(value, 0, 0x0123); }
+ISOMEM_FN uint32_t trailing_ones(uint32_t bits) { return __clz(__brev(~bits)); }
+
+ISOMEM_FN uint32_t take_ticket(uint32_t* counter) { return atomicAdd(counter, 1); }
+
+// A compare-and-swap that releases, for one GPU's threads.
+ISOMEM_FN void replace(uint64_t* word, uint64_t old, uint64_t value) {
+  asm volatile("atom.release.gpu.global.cas.b64 %0, [%1], %0, %2;"
+               : "+l"(old)
+               : "l"(word), "l"(value)
+               : "memory");
+}
+
+ISOMEM_FN void store_to_device(uint64_t* reg, uint64_t value) { store_release(reg, value); }
+
+// Threads that may make one call together have one number.
+ISOMEM_FN uint32_t group_number() { return blockIdx.x + blockIdx.y + blockIdx.z; }
+ISOMEM_FN uint32_t thread_number() { return threadIdx.x; }
+
+ISOMEM_FN uint64_t add_float_bits(uint64_t a, uint64_t b, uint32_t width) {
+  if (width == 8) return bit_cast<uint64_t>(bit_cast<double>(a) + bit_cast<double>(b));
+  if (width == 4) return __float_as_uint(__uint_as_float(a) + __uint_as_float(b));
+  auto sum = static_cast<uint16_t>(a);
+  asm("add.f16 %0, %0, %1;" : "+h"(sum) : "h"(static_cast<uint16_t>(b)));
+  return sum;
+}
+
+#else
+
+inline uint32_t big_endian(uint32_t value) { return __builtin_bswap32(value); }
+inline uint32_t trailing_ones(uint32_t bits) { return __builtin_ctzll(~uint64_t{bits}); }
+
+inline uint32_t take_ticket(uint32_t* counter) {
+  return __atomic_fetch_add(counter, 1, __ATOMIC_RELAXED);
+}
+
+inline void replace(uint64_t* word, uint64_t old, uint64_t value) {
+  modify<ISOMEM_ATOMIC_COMPARE_SWAP, false>(word, value, old);
+}
+
+// A NIC's page combines writes, which ordinary fences neither order nor push out.
+inline void order_device_writes() {
+#if defined(__x86_64__)
+  __builtin_ia32_sfence();
+#elif defined(__aarch64__)
+  asm volatile("dsb st" ::: "memory");
+#else
+  fence_total();
+#endif
+}
+
+inline void store_to_device(uint64_t* reg, uint64_t value) {
+  order_device_writes();
+  store_release(reg, value);
+  order_device_writes();
+}
+
+inline uint32_t thread_number() {
+  static uint32_t threads = 0;
+  thread_local const uint32_t number = take_ticket(&threads);
+  return number;
+}
+inline uint32_t group_number() { return thread_number(); }
+
+inline uint64_t add_float_bits(uint64_t a, uint64_t b, uint32_t width) {
+  if (width == 8) return add_as_floats(a, b);
+  return width == 4 ? add_as_floats<uint32_t>(a, b) : add_as_floats<uint16_t>(a, b);
+}
+
+#endif
+
+ISOMEM_FN bool try_to_lock(uint32_t* lock) {
+  return load_relaxed(lock) == 0 && modify<ISOMEM_ATOMIC_SWAP, true>(lock, 1U, 0U) == 0;
+}
+ISOMEM_FN void unlock(uint32_t* lock) { store_release(lock, 0U); }
+
+ISOMEM_END_CORE

@@ -1,0 +1,121 @@
+// A NIC's send queue, with any number of producers. Each takes a ticket, waits for room, fills its
+// slot and flips the slot's bit. Whichever holds the lock then publishes all that is filled, so
+// that one doorbell serves many, and none of them stays for longer than its own request needs.
+#pragma once
+
+#include <isomem/abi/ibgda.h>
+
+#include <isomem/core/nic_encoder.hpp>
+
+ISOMEM_BEGIN_CORE
+
+ISOMEM_FN uint64_t* slot_of(const isomem_ibgda_queue& queue, uint32_t ticket) {
+  return reinterpret_cast<uint64_t*>(queue.requests + (ticket & (queue.request_count - 1)) *
+                                                          size_t{ISOMEM_IBGDA_ENTRY_BYTES});
+}
+
+ISOMEM_FN CompletionEnd completion_at(const isomem_ibgda_queue& queue, uint32_t index) {
+  return {load_polled(reinterpret_cast<const uint32_t*>(queue.completions + CompletionEnd::kOffset +
+                                                        (index & (queue.completion_count - 1)) *
+                                                            size_t{ISOMEM_IBGDA_ENTRY_BYTES}))};
+}
+
+ISOMEM_FN bool is_before(uint32_t ticket, uint32_t other) {
+  return static_cast<int32_t>(ticket - other) < 0;
+}
+
+// One work request on its way. It lives on the stack, and no step of it waits.
+struct Posting {
+  isomem_ibgda_queue* queue;
+  uint32_t ticket;
+  uint32_t mark;  // Of take_completion: how far ahead to look. Of publish: where the filled end.
+  uint8_t opcode;
+  uint8_t segment_count;
+  uint8_t flags;
+  Vector segments[4];
+
+  ISOMEM_FN void take_place() {
+    ticket = take_ticket(&queue->tickets);
+    mark = ~0U;
+  }
+
+  // Whether the request `behind` places before this one is complete; if not, it looks for news.
+  // A failure is never news: the host reports it, and that ends the wait.
+  ISOMEM_FN bool is_complete(uint32_t behind) {
+    const uint64_t progress = load_polled(&queue->progress);
+    const uint32_t under_way = ticket - static_cast<uint32_t>(progress);
+    if (is_before(under_way, behind)) return true;
+    // A completion stands for all before it, so a look across the bus may as well be far ahead.
+    mark = smaller(smaller(mark, under_way), queue->depth - 1);
+    const uint32_t index = static_cast<uint32_t>(progress >> 32) + mark;
+    const CompletionEnd end = completion_at(*queue, index);
+    if (end.is_success(index, queue->completion_count)) {
+      acquire_polled();
+      const auto complete = static_cast<uint32_t>(progress);
+      replace(&queue->progress, progress,
+              uint64_t{index + 1} << 32 | (complete + end.covers(complete)));
+      mark = 2 * mark + 1;
+    } else {
+      mark /= 2;
+      stand_in_line(8 * under_way);
+    }
+    return false;
+  }
+
+  // The last request of a run is signalled, and one in each half of the queue, to make room.
+  ISOMEM_FN void encode_control() {
+    if (load_relaxed(&queue->tickets) == ticket + 1 || (ticket & (queue->depth / 2 - 1)) == 0) {
+      flags |= kNicSignalled;
+    }
+    segments[0] = control_segment(ticket, opcode, queue->number, segment_count, flags);
+  }
+
+  // The release also covers the data that the NIC is to read.
+  ISOMEM_FN void fill_slot() {
+    ISOMEM_NO_UNROLL
+    for (uint32_t at = 0; at < segment_count; ++at) {
+      store_flagged(reinterpret_cast<Vector*>(slot_of(*queue, ticket)) + at, segments[at]);
+    }
+    fence_release();
+    modify<ISOMEM_ATOMIC_XOR, false>(written_word(ticket), 1U << ticket % 32, 0U);
+  }
+
+  ISOMEM_FN bool is_published() const { return is_before(ticket, load_polled(&queue->published)); }
+
+  // The next three are for the holder of the lock.
+  ISOMEM_FN bool find_filled() {
+    const uint32_t first = load_relaxed(&queue->published);
+    uint32_t end = first;
+    uint32_t run = 0;
+    ISOMEM_NO_UNROLL
+    do {
+      const uint32_t odd_lap = (end & queue->request_count) != 0 ? ~0U : 0;
+      run = trailing_ones((load_polled(written_word(end)) ^ odd_lap) >> end % 32);
+      end += run;
+    } while (run != 0 && end % 32 == 0);
+    mark = end;
+    return end != first;
+  }
+
+  ISOMEM_FN void write_record() {
+    acquire_polled();
+    store_release(queue->record, big_endian(mark & 0xffff));
+  }
+
+  // The doorbell policy: ring it here, or leave it to the host's thread, which sees the record.
+  ISOMEM_FN void ring() {
+    if (queue->doorbell != nullptr) {
+      const bool is_last = mark - 1 == ticket;
+      store_to_device(queue->doorbell,
+                      is_last ? segments[0].low : load_relaxed(slot_of(*queue, mark - 1)));
+    }
+    store_fenced(&queue->published, mark);
+  }
+
+ private:
+  ISOMEM_FN uint32_t* written_word(uint32_t at) const {
+    return queue->written + (at & (queue->request_count - 1)) / 32;
+  }
+};
+
+ISOMEM_END_CORE

@@ -1,0 +1,71 @@
+#include "nic.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <isomem/support/error.hpp>
+
+#include "descriptor.hpp"
+
+namespace isomem::runtime {
+
+Nic::Nic(const isomem_nic_plugin& plugin, isomem_nic_args args, std::unique_ptr<Bridge> bridge)
+    : plugin_(plugin), bridge_(std::move(bridge)) {
+  args.size = sizeof args;
+  args.context = bridge_.get();
+  args.allocate = [](void* lender, size_t bytes, size_t alignment) {
+    void* block = nullptr;
+    isomem_error ignored;  // The plugin names the call that lacked memory.
+    support::to_status(&ignored,
+                       [&] { block = static_cast<Bridge*>(lender)->allocate(bytes, alignment); });
+    if (block == nullptr) errno = ENOMEM;
+    return block;
+  };
+  isomem_nic* opened = nullptr;
+  support::check(plugin.open, &args, &opened, &facts_);
+  nic_.reset(opened);
+}
+
+isomem_nic_queue Nic::make_queue(uint32_t entries) {
+  // The NIC counts in 16 bits, which must tell one lap from the next.
+  constexpr uint32_t kMostEntries = 1 << 15;
+  isomem_nic_queue queue{.size = sizeof queue};
+  support::check(plugin_.make_queue, nic_.get(), entries, &queue);
+  const auto [fewer, more] = std::minmax(queue.request_count, queue.completion_count);
+  if (fewer < entries || more > kMostEntries) {
+    throw support::Error(ISOMEM_ERROR_NOT_SUPPORTED,
+                         "asked for queues of " + std::to_string(entries) + " entries, " +
+                             facts_.device + " made them of " + std::to_string(fewer) + " and " +
+                             std::to_string(more));
+  }
+  if (!bridge_->owns(queue.requests) || !bridge_->owns(queue.completions) ||
+      !bridge_->owns(queue.record)) {
+    throw support::Error(ISOMEM_ERROR_NOT_SUPPORTED,
+                         "the NIC's library put a queue in memory of its own");
+  }
+  return queue;
+}
+
+void Nic::connect(const isomem_nic_queue& queue, const isomem_nic_address& peer, uint64_t token) {
+  support::check(plugin_.connect, nic_.get(), queue.number, &peer, token);
+}
+
+uint64_t* Nic::map_doorbell(uint64_t* doorbell) {
+  const uintptr_t offset = reinterpret_cast<uintptr_t>(doorbell) % sysconf(_SC_PAGESIZE);
+  const auto [entry, is_new] = pages_.try_emplace(reinterpret_cast<char*>(doorbell) - offset);
+  auto& [page, mapping] = *entry;
+  if (is_new) mapping = bridge_->map_page(page);
+  return mapping ? reinterpret_cast<uint64_t*>(mapping.get() + offset) : nullptr;
+}
+
+isomem_nic_keys Nic::register_memory(const isomem_region& region, bool remote_access) {
+  const int exported = bridge_->export_dmabuf(region);
+  const Descriptor dmabuf(exported);
+  const isomem_memory_range range{sizeof range,  region.address, region.bytes,
+                                  region.memory, exported,       remote_access ? 1 : 0};
+  isomem_nic_keys keys{};
+  support::check(plugin_.register_memory, nic_.get(), &range, &keys);
+  return keys;
+}
+
+}  // namespace isomem::runtime
