@@ -18,6 +18,7 @@ isomem_add_component(sdk
   SOURCES
     src/api_catalogue.cpp
     src/api_device_code.cpp
+    src/api_failures.cpp
     src/api_memory.cpp
     src/api_start.cpp
     src/api_teams.cpp

@@ -58,6 +58,14 @@ ISOMEM_EXPORT int nvshmemx_team_init(nvshmem_team_t* team, nvshmem_team_config_t
 ISOMEM_EXPORT void nvshmem_team_get_config(nvshmem_team_t team, nvshmem_team_config_t* config);
 ISOMEM_EXPORT void nvshmem_team_destroy(nvshmem_team_t team);
 
+/* Failures. While a handler is installed, a host call that fails calls it rather than print or end
+ * the job, and this PE outlives others. Once one has failed, waits give up until isomem_resume. */
+typedef void (*isomem_error_handler)(void* context, const char* call, int status, const char* message);
+ISOMEM_EXPORT void isomem_set_error_handler(isomem_error_handler handler, void* context);
+/* Writes up to `capacity` ranks, and returns how many PEs have failed. */
+ISOMEM_EXPORT int isomem_failed_pes(int* pes, int capacity);
+ISOMEM_EXPORT void isomem_resume(void);
+
 /* clang-format on */
 
 /* Everything else is in the catalogue. */

@@ -9,11 +9,11 @@ namespace isomem::sdk {
 
 inline constexpr const char* kRootName = "isomem_device_root";
 
-enum class Kernel { kTransfer, kStrided, kWord, kWait, kSync, kMove, kReduce };
+enum class Kernel { kTransfer, kStrided, kWord, kWait, kSync, kMove, kReduce, kAgree };
 
 inline constexpr const char* kKernelNames[] = {"isomem_transfer", "isomem_strided", "isomem_word",
                                                "isomem_wait",     "isomem_sync",    "isomem_move",
-                                               "isomem_combine"};
+                                               "isomem_combine", "isomem_agree"};
 
 // The API call's name, for reports. A kernel cannot read the host's string.
 using CallName = char[sizeof(isomem_collective_launch::call)];
@@ -45,6 +45,14 @@ struct WaitLaunch {
   bool is_signed;
   uint64_t value;
   const void* values;
+  CallName call;
+};
+
+// For NVSHMEM_CHECK, before a collective.
+struct AgreeLaunch {
+  int team;
+  uint64_t shape;
+  uint64_t bytes;
   CallName call;
 };
 

@@ -139,6 +139,12 @@ ISOMEM_KERNEL(isomem_sync, SyncLaunch) {
   synchronize(call, Block(), find_team(call.state, launch.team), launch.completes);
 }
 
+ISOMEM_KERNEL(isomem_agree, AgreeLaunch) {
+  const Call call = begin(launch.call);
+  if (!find_team(call.state, launch.team).is_valid()) fail(call, {ISOMEM_CAUSE_BAD_TEAM, launch.team});
+  require_agreement({call, launch.team, launch.shape, launch.bytes});
+}
+
 ISOMEM_KERNEL(isomem_move, isomem_collective_launch) { api::run_launch(launch, NoReducer()); }
 
 ISOMEM_KERNEL(isomem_combine, isomem_collective_launch, BuiltIn which) {

@@ -10,8 +10,10 @@ namespace isomem::sdk {
 int report_failure(const char* call) noexcept {
   isomem_error error;
   const isomem_status status = support::to_status(&error, [] { throw; });
-  // The runtime has told of the failure itself, and this is only its echo.
-  if (status == ISOMEM_ERROR_PEER_FAILED && job_is_ending()) end_job(EXIT_FAILURE);
+  if (const ErrorHandler handler = error_handler(); handler.function != nullptr) {
+    handler.function(handler.context, call, status, error.message);
+    return status;
+  }
   const isomem_runtime_view* view = bootstrapped_view_or_null();
   if (view != nullptr) {
     std::fprintf(stderr, "isomem: PE %d: error: %s: %s\n", view->my_pe, call, error.message);
@@ -22,8 +24,9 @@ int report_failure(const char* call) noexcept {
 }
 
 void end_job_for_failure(const char* call) noexcept {
+  const bool is_handled = error_handler().function != nullptr;
   report_failure(call);
-  end_job(EXIT_FAILURE);
+  if (!is_handled) end_job(EXIT_FAILURE);
 }
 
 }  // namespace isomem::sdk

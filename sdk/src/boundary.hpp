@@ -5,7 +5,15 @@
 
 namespace isomem::sdk {
 
-// Both are for a catch block, and print the exception that it has caught.
+struct ErrorHandler {
+  void (*function)(void* context, const char* call, int status, const char* message);
+  void* context;
+};
+// The program's, whose function is null if it has none.
+ErrorHandler error_handler();
+
+// Both are for a catch block. They give the exception that it has caught to the program's handler,
+// and return; with none, they print it.
 int report_failure(const char* call) noexcept;
 void end_job_for_failure(const char* call) noexcept;
 

@@ -18,6 +18,14 @@ CUstreamBatchMemOpParams write_flag(isomem_team_flag* flag, uint32_t value) {
   return operation;
 }
 
+CUstreamBatchMemOpParams write_word(uint64_t* word, uint64_t value) {
+  CUstreamBatchMemOpParams operation{};
+  operation.writeValue.operation = CU_STREAM_MEM_OP_WRITE_VALUE_64;
+  operation.writeValue.address = support::device_pointer(word);
+  operation.writeValue.value64 = value;
+  return operation;
+}
+
 // It covers `stream_freed` too, which no write here clears.
 CUstreamBatchMemOpParams await_flag(isomem_team_flag* flag) {
   CUstreamBatchMemOpParams operation{};
@@ -42,13 +50,17 @@ void CudaGpu::queue_barrier_without_kernel(int handle, Stream stream) {
     const std::lock_guard lock(mutex_);
     barrier_flags_.insert(team.flag_from(member));
   };
+  // A stream cannot report its own wait, so it shows the runtime where it is.
+  uint64_t* const inside = view_.stream_barriers + handle % ISOMEM_STREAM_BARRIERS;
+  if (team.rank != 0) tell(0);
+  operations.push_back(write_word(inside, handle + 1));
   if (team.rank == 0) {
     for (int member = 1; member < team.size; ++member) hear(member);
     for (int member = 1; member < team.size; ++member) tell(member);
   } else {
-    tell(0);
     hear(0);
   }
+  operations.push_back(write_word(inside, 0));
 
   constexpr size_t kMostInBatch = 255;
   const support::ContextScope scope(context_);

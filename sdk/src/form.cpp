@@ -153,6 +153,17 @@ void Form::synchronize_all(bool completes) const {
   or_end_job(call_, [&] { run_synchronize(NVSHMEM_TEAM_WORLD, completes); });
 }
 
+int Form::synchronize_within(double seconds, int team, bool completes) const {
+  int outcome = ISOMEM_OK;
+  const int status = or_status(call_, [&] {
+    const core::Deadline deadline(seconds);
+    const Pe& pe = this_pe();
+    if (completes && pe.gpu) pe.gpu->finish_transfers();
+    outcome = core::synchronize_until(pe.waiting_call(call_), team, completes, deadline);
+  });
+  return status != ISOMEM_OK ? status : outcome;
+}
+
 int Form::collective(int team, const core::Collective& c, const Reduction* reduction) const {
   return or_status(call_, [&] {
     Pe& pe = this_pe();

@@ -88,6 +88,12 @@ class Form : public api::LibraryFacts {
   uint64_t fetch_signal(const uint64_t* signal) const;
   uint64_t wait_for_signal(const uint64_t* signal, int comparison, uint64_t target) const;
 
+  // With a time limit. Running out of it is a status like any result, and no error.
+
+  template <class T>
+  ISOMEM_SHARED int wait_within(double seconds, T* variable, int comparison, T target) const;
+  int synchronize_within(double seconds, int team, bool completes) const;
+
   // Collectives.
 
   int synchronize(int team, bool completes) const;
@@ -119,6 +125,8 @@ class Form : public api::LibraryFacts {
   ISOMEM_SHARED Word atomic(const void* dest, Word operand, Word compare, int pe) const;
   void transfer(const core::Transfer& transfer, const core::Signal* signal) const;
 
+  template <class T>
+  core::Conditions<T, HostReader> readable(const Pe& pe, const core::Conditions<T>& given) const;
   template <class T, class Work>
   auto watch(const core::Conditions<T>& conditions, Work work) const;
   template <class T>

@@ -1,29 +1,42 @@
 // Form's waits and tests. See form.hpp, which is the file to include.
 #pragma once
 
+#include <isomem/core/timed.hpp>
+
 #include "queue.hpp"
 
 namespace isomem::sdk {
+
+template <class T>
+core::Conditions<T, HostReader> Form::readable(const Pe& pe,
+                                               const core::Conditions<T>& given) const {
+  const auto address = static_cast<int64_t>(core::address_of(given.variables));
+  if (address % sizeof(T) != 0) {
+    core::fail(pe.call(call_), {ISOMEM_CAUSE_MISALIGNED, address, sizeof(T)});
+  }
+  const bool on_gpu = pe.gpu && !pe.gpu->cpu_can_reach(given.variables);
+  return {given.variables, given.count,  given.mask, given.comparison,
+          given.value,     given.values, {on_gpu ? pe.gpu.get() : nullptr}};
+}
 
 // Calls work(call, conditions) with conditions that the host can read.
 template <class T, class Work>
 auto Form::watch(const core::Conditions<T>& given, Work work) const {
   return or_end_job(call_, [&] {
-    Pe& pe = this_pe();
-    const auto address = static_cast<int64_t>(core::address_of(given.variables));
-    if (address % sizeof(T) != 0) {
-      core::fail(pe.call(call_), {ISOMEM_CAUSE_MISALIGNED, address, sizeof(T)});
-    }
-    const bool on_gpu = pe.gpu && !pe.gpu->cpu_can_reach(given.variables);
-    return work(pe.waiting_call(call_),
-                core::Conditions<T, HostReader>{given.variables,
-                                                given.count,
-                                                given.mask,
-                                                given.comparison,
-                                                given.value,
-                                                given.values,
-                                                {on_gpu ? pe.gpu.get() : nullptr}});
+    const Pe& pe = this_pe();
+    return work(pe.waiting_call(call_), readable(pe, given));
   });
+}
+
+template <class T>
+int Form::wait_within(double seconds, T* variable, int comparison, T target) const {
+  int outcome = ISOMEM_OK;
+  const int status = or_status(call_, [&] {
+    const Pe& pe = this_pe();
+    const auto given = api::conditions(variable, 1, nullptr, comparison, target);
+    outcome = core::wait_for_one(pe.waiting_call(call_), readable(pe, given), core::Deadline(seconds));
+  });
+  return status != ISOMEM_OK ? status : outcome;
 }
 
 template <class T>

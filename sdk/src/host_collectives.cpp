@@ -25,7 +25,12 @@ void host_synchronize(Pe& pe, const char* call, int team, bool completes) {
 
 void host_collective(Pe& pe, const char* call, int handle, const core::Collective& c,
                      const Reduction* reduction) {
+  const core::Team team = core::find_team(pe.state, handle);
   if (pe.heap_is_on_gpu) {
+    // The CPU looks first, since a kernel that finds a difference can only trap.
+    if (core::checks_agreement(pe.call(call), team)) {
+      core::check_collective({pe.waiting_call(call), handle, c});
+    }
     pe.gpu->finish_transfers();
     pe.gpu->run_and_wait([&](Stream stream, uint64_t*) {
       Queue{pe, call, stream}.collective(handle, c, reduction);
@@ -33,7 +38,6 @@ void host_collective(Pe& pe, const char* call, int handle, const core::Collectiv
     return;
   }
 
-  const core::Team team = core::find_team(pe.state, handle);
   if (c.bytes != 0 && c.sends(team.rank)) require_cpu_reach(pe, c.source, "source");
   if (c.bytes != 0 && c.receives(team.rank)) require_cpu_reach(pe, c.dest, "dest");
   if (reduction == nullptr) {

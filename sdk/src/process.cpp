@@ -105,6 +105,7 @@ void start(const isomem_runtime_args& args) {
       isomem_runtime* runtime = nullptr;
       check(isomem_runtime_create, &args, &runtime);
       self.runtime = runtime;
+      isomem_runtime_outlive_failures(runtime, static_cast<int>(error_handler().function != nullptr));
       if (self.owner == 0) on_exit(leave_job, nullptr);
       self.owner = getpid();
       if (all_have_a_context(runtime)) find_pe_slowly(IfDeferred::kComplete);
@@ -123,11 +124,13 @@ void stop(const char* call) {
   if (self.inits == 0 && self.failure) return;  // The program tidies up after an init that failed.
   if (self.inits == 0) refuse_without_init(self);
   if (self.inits == 1) {
+    const bool all_remain = isomem_runtime_failed_pes(self.runtime, nullptr, 0) == 0;
     if (const Pe* pe = self.pe.get()) {
       const core::Call barrier = pe->waiting_call(call);
       if (pe->gpu) pe->gpu->wait_for_all_streams();
-      core::synchronize(barrier, core::Thread(), core::find_team(pe->state, ISOMEM_TEAM_WORLD),
-                        true);
+      if (all_remain) {
+ core::synchronize(barrier, core::Thread(), core::find_team(pe->state, ISOMEM_TEAM_WORLD), true);
+}
     }
     tear_down(self);
     self.failure.reset();
@@ -141,11 +144,7 @@ void end_job(int status) {
   std::exit(status);
 }
 
-bool job_is_ending() {
-  const isomem_runtime_view* view = bootstrapped_view_or_null();
-  return view != nullptr && view->host_state != nullptr &&
-         core::load_relaxed(&view->host_state->watch->abort) != 0;
-}
+isomem_runtime* runtime_or_null() { return process().runtime; }
 
 int init_status() {
   Process& self = process();

@@ -31,12 +31,12 @@ struct Pe {
 void start(const isomem_runtime_args& args);
 void stop(const char* call);
 [[noreturn]] void end_job(int status);
-bool job_is_ending();
 int init_status();
 
 // What is known as soon as the job is joined. The first throws before init and after finalize.
 const isomem_runtime_view& bootstrapped_view();
 const isomem_runtime_view* bootstrapped_view_or_null();
+isomem_runtime* runtime_or_null();
 
 // What to do about an init that has only joined the job.
 enum class IfDeferred { kRefuse, kComplete, kGiveNull };

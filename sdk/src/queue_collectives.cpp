@@ -1,4 +1,5 @@
 // Collectives on a stream.
+#include <isomem/core/agreement.hpp>
 #include <isomem/core/direct.hpp>
 
 #include "modules.hpp"
@@ -45,7 +46,7 @@ void Queue::synchronize(int handle, bool completes) const {
   if (!team.is_valid()) core::fail(pe.call(call), {ISOMEM_CAUSE_BAD_TEAM, handle});
   pe.waiting_call(call);
   const bool has_proxy = (pe.view.device_state->flags & ISOMEM_STATE_PROXY) != 0;
-  if (pe.view.gpu_sharing == ISOMEM_GPU_TIME_SLICED && !team.is_scheduled()) {
+  if (pe.view.gpu_sharing == ISOMEM_GPU_TIME_SLICED && !team.is_scheduled() && !core::checks_agreement(pe.call(call), team)) {
     if (completes && has_proxy) word(core::ordering_request(ISOMEM_REQUEST_QUIET));
     return pe.gpu->queue_barrier_without_kernel(handle, stream);
   }
@@ -57,6 +58,10 @@ void Queue::collective(int handle, const core::Collective& given,
   const core::Team team = device_team(pe, handle);
   const core::Finding fault = core::find_fault(pe.state, team, given);
   if (fault.cause != 0) core::fail(pe.call(call), fault);
+  if (core::checks_agreement(pe.call(call), team)) {
+    core::check_buffers({pe.call(call), handle, given});
+    launch(Kernel::kAgree, {1, 1}, AgreeLaunch{handle, core::shape_of(call, given), given.bytes});
+  }
   if (given.bytes == 0) return;
   if (given.sends(team.rank)) require_reach(given.source, "source");
   if (given.receives(team.rank)) require_reach(given.dest, "dest");

@@ -45,27 +45,41 @@ std::string describe_asymmetry(const std::vector<AllocationRequest>& requests) {
   return text + ". Every PE must allocate and free with equal arguments, in the same order";
 }
 
-Allocations::Allocations(isomem_heap* heap, const isomem_group& world, Memory& contents,
-                         Memory* gpu, uint64_t* gpu_committed)
+Allocations::Allocations(isomem_heap* heap, const isomem_group& world, Memory& contents, Gpu* gpu,
+                         uint64_t* gpu_committed, BlockTable* blocks)
     : heap_(heap),
       world_(world),
       contents_(contents),
       gpu_(gpu),
       gpu_committed_(gpu_committed),
+      blocks_(blocks),
       requests_(world.count) {
   isomem_heap_get_layout(heap, &layout_);
   published_ = committed();
 }
 
 void* Allocations::reallocate(void* block, uint64_t bytes, uint64_t alignment, bool zeroed) {
-  if (block == nullptr) {
-    meet({AllocationRequest::kNoBlock, bytes, alignment, zeroed});
-    return bytes == 0 ? nullptr : allocate(bytes, alignment, zeroed);
+  meet({.offset = block != nullptr ? offset_of(block) : AllocationRequest::kNoBlock,
+        .bytes = bytes,
+        .alignment = alignment,
+        .zeroed = block == nullptr && zeroed,
+        .in_capture = bytes != 0 && gpu_ != nullptr && gpu_->is_capturing()});
+  if (bytes == 0) {
+    if (block != nullptr) support::check(isomem_heap_free, heap_, block);
+    return replace(block, nullptr, 0);
   }
-  meet({offset_of(block), bytes, alignment, 0});
-  if (bytes != 0) return resize(block, bytes, alignment);
-  support::check(isomem_heap_free, heap_, block);
-  return nullptr;
+  void* fresh =
+      block != nullptr ? resize(block, bytes, alignment) : allocate(bytes, alignment, zeroed);
+  return replace(block, fresh, bytes);
+}
+
+// Keeps the table of blocks current, and returns `fresh`. Either block may be null.
+void* Allocations::replace(void* old, void* fresh, uint64_t bytes) {
+  if (blocks_ == nullptr) return fresh;
+  if (old != nullptr) blocks_->remove(offset_of(old));
+  if (fresh != nullptr) blocks_->add(offset_of(fresh), bytes);
+  blocks_->publish();
+  return fresh;
 }
 
 void* Allocations::adopt(void* buffer, uint64_t bytes, int flags) {
@@ -83,7 +97,7 @@ void* Allocations::adopt(void* buffer, uint64_t bytes, int flags) {
     support::check(isomem_heap_disown, heap_, address, bytes);
     throw;
   }
-  return address;
+  return replace(nullptr, address, bytes);
 }
 
 void Allocations::disown(void* address, uint64_t bytes) {
@@ -91,6 +105,7 @@ void Allocations::disown(void* address, uint64_t bytes) {
   support::check(isomem_heap_disown, heap_, address, bytes);
   // After this round no peer maps the memory, so the program's own release frees it.
   support::all_or_none(world_, [&] { publish_growth(); });
+  replace(address, nullptr, 0);
 }
 
 uint64_t Allocations::offset_of(const void* address) const {
@@ -103,6 +118,13 @@ uint64_t Allocations::offset_of(const void* address) const {
 // write there at once, since memory that the heap has to add is agreed on by all.
 void Allocations::meet(const AllocationRequest& mine) {
   support::check(world_.allgather, world_.context, &mine, requests_.data(), sizeof mine);
+  for (int32_t pe = 0; pe < world_.count; ++pe) {
+    if (requests_[pe].in_capture == 0) continue;
+    throw support::Error(ISOMEM_ERROR_INVALID_VALUE,
+                         pe_name(pe) +
+                             " is in a CUDA graph capture, and an allocation cannot be "
+                             "replayed; allocate before cudaStreamBeginCapture");
+  }
   if (std::ranges::count(requests_, mine) != world_.count) {
     throw support::Error(ISOMEM_ERROR_SYMMETRY, describe_asymmetry(requests_));
   }

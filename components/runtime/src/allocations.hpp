@@ -6,7 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "memory.hpp"
+#include "block_table.hpp"
+#include "gpu.hpp"
 
 namespace isomem::runtime {
 
@@ -19,7 +20,8 @@ struct AllocationRequest {
   uint64_t bytes;
   uint64_t alignment;
   uint32_t zeroed;
-  uint32_t is_buffer = 0;  // It registers or unregisters memory of the program's own.
+  uint16_t is_buffer = 0;  // It registers or unregisters memory of the program's own.
+  uint16_t in_capture = 0;
 
   bool operator==(const AllocationRequest&) const = default;
 };
@@ -30,9 +32,9 @@ std::string describe_asymmetry(const std::vector<AllocationRequest>& requests);
 class Allocations {
  public:
   // Kernels read the heap's extent at `gpu_committed`, in `gpu`, and it is kept current there.
-  // Both are null with no GPU.
-  Allocations(isomem_heap* heap, const isomem_group& world, Memory& contents, Memory* gpu,
-              uint64_t* gpu_committed);
+  // Both are null with no GPU, as `blocks` is without NVSHMEM_CHECK.
+  Allocations(isomem_heap* heap, const isomem_group& world, Memory& contents, Gpu* gpu,
+              uint64_t* gpu_committed, BlockTable* blocks);
 
   // See isomem_runtime_reallocate.
   void* reallocate(void* block, uint64_t bytes, uint64_t alignment, bool zeroed);
@@ -43,6 +45,7 @@ class Allocations {
  private:
   uint64_t offset_of(const void* address) const;
   void meet(const AllocationRequest& mine);
+  void* replace(void* old, void* fresh, uint64_t bytes);
   void* allocate(uint64_t bytes, uint64_t alignment, bool zeroed);
   void* resize(void* block, uint64_t bytes, uint64_t alignment);
   template <class Fill>
@@ -55,8 +58,9 @@ class Allocations {
   isomem_heap_layout layout_{.size = sizeof layout_};
   const isomem_group& world_;
   Memory& contents_;
-  Memory* gpu_;
+  Gpu* gpu_;
   uint64_t* gpu_committed_;
+  BlockTable* blocks_;
   uint64_t published_ = 0;
   std::vector<AllocationRequest> requests_;
 };

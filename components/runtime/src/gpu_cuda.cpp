@@ -127,6 +127,13 @@ class CudaGpu final : public Gpu {
   const GpuRecord& record() const override { return record_; }
   const std::string& pci_address() const override { return pci_address_; }
 
+  // Asking of the legacy stream leaves the capture valid.
+  bool is_capturing() const override {
+    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+    return ISOMEM_CU_TRY(cuStreamIsCapturing, CU_STREAM_LEGACY, &status) ==
+           CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
+  }
+
   void* lend(void* pages, uint64_t bytes) override {
     const Session session(*this);
     ISOMEM_CU(cuMemHostRegister, pages, bytes,

@@ -73,6 +73,9 @@ void Health::read_watch() {
     print(core::call_name(report) + " in a kernel: " + core::describe_cause(report));
     if (report.fatal != 0) end_job(kFailureStatus);
   });
+  for (const isomem_report& report : watch_.stream_waits(Clock::now())) {
+    record_wait(Wait(report, false, host_));
+  }
 }
 
 void Health::record_wait(const Wait& wait) {
@@ -174,7 +177,7 @@ void Health::fail_unless_outliving(const std::string& cause) {
 
 void Health::abort_kernels() {
   watch_.abort_kernels(true);
-  if (release_) release_();
+  if (release_) run_briefly(release_);  // The driver may be stuck.
 }
 
 void Health::print(const std::string& text) const {

@@ -47,7 +47,11 @@ std::optional<Failure> Roll::needed(int32_t pe, const std::string& how,
 
 std::optional<Failure> Roll::needs_absent_pe(const Wait& wait) const {
   const std::string how = pe_name(me_) + " still needs it in " + wait.call();
-  return needed(wait.awaited_pe(), how, wait.seen);
+  if (wait.awaited_pe() >= 0) return needed(wait.awaited_pe(), how, wait.seen);
+  for (const int32_t member : wait.members) {
+    if (!is_present(member)) return needed(member, how, wait.seen);
+  }
+  return std::nullopt;
 }
 
 std::optional<Failure> Roll::needs_everyone(const std::string& call, Clock::time_point now) const {

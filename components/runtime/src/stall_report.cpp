@@ -44,9 +44,9 @@ std::vector<int32_t> missing_members(const Wait& wait, const std::vector<Standin
     if (static_cast<size_t>(pe) >= standings.size() || standings[pe].in_same_call) continue;
     // One that does not answer may well be in the call, unless it is waited for.
     const bool doubtful = rooted || standings[pe].text.empty();
-    if (!doubtful || awaited.contains(pe)) missing.push_back(pe);
+    if (!doubtful || awaited.contains(pe) || wait.awaited_pe() < 0) missing.push_back(pe);
   }
-  if (missing.empty()) missing.push_back(wait.awaited_pe());
+  if (missing.empty() && wait.awaited_pe() >= 0) missing.push_back(wait.awaited_pe());
   std::ranges::sort(missing);
   return missing;
 }
@@ -59,7 +59,8 @@ std::string describe_stall(const Wait& wait, bool ends_job,
   std::vector<int32_t> order;
   if (wait.report.cause == ISOMEM_CAUSE_WAITING_MEMBER) {
     order = missing_members(wait, standings);
-    text += " on " + team_name(wait.report.values[0]) + "; missing: " + pe_names(order);
+    text += " on " + team_name(wait.report.values[0]);
+    if (!order.empty()) text += "; missing: " + pe_names(order);
   } else {
     text += ", " + core::describe_cause(wait.report);
   }

@@ -1,9 +1,13 @@
 // The host's side of the watch, in which kernels leave reports and all waits look for an abort.
 #pragma once
 
-#include <isomem/abi/report.h>
+#include <isomem/abi/runtime.h>
 
+#include <map>
 #include <memory>
+#include <vector>
+
+#include "descriptor.hpp"
 
 namespace isomem::runtime {
 
@@ -12,6 +16,7 @@ class Watch {
  public:
   struct alignas(65536) Pages {
     isomem_watch watch;
+    uint64_t stream_barriers[ISOMEM_STREAM_BARRIERS];
   };
 
   Pages& pages() { return *pages_; }
@@ -35,6 +40,10 @@ class Watch {
     }
   }
 
+  // Once a second, a report for each barrier of stream operations that has lasted since the last
+  // time.
+  std::vector<isomem_report> stream_waits(Clock::time_point now);
+
  private:
   const isomem_report& slot(uint64_t ticket) const {
     return pages_->watch.reports[ticket % ISOMEM_WATCH_REPORTS];
@@ -47,6 +56,8 @@ class Watch {
   std::unique_ptr<Pages> pages_ = std::make_unique<Pages>();
   isomem_watch host_{};
   uint64_t read_ = 0;
+  Clock::time_point next_look_;
+  std::map<const uint64_t*, Clock::time_point> marked_at_;
 };
 
 }  // namespace isomem::runtime

@@ -1,12 +1,15 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <isomem/core/blocks.hpp>
 #include <isomem/testing/thread_job.hpp>
+#include <random>
 
 #include "allocations.hpp"
 #include "failure_text.hpp"
 #include "local_link.hpp"
 #include "roll.hpp"
+#include "services.hpp"
 #include "stall_report.hpp"
 #include "watch.hpp"
 
@@ -107,6 +110,43 @@ TEST(Watch, ReadsInOrderAndFindsAFatalReportPastAGap) {
   shared.reports[101 % ISOMEM_WATCH_REPORTS] = {.sequence = 102, .fatal = 1};
   drain();
   EXPECT_EQ(read.back(), 102U);
+}
+
+TEST(Watch, TellsAStuckStreamFromOneThatReplaysABarrier) {
+  Watch watch;
+  uint64_t& word = watch.pages().stream_barriers[7];
+  for (int second = 0; second < 3; ++second) {
+    word = 8;
+    EXPECT_TRUE(watch.stream_waits(kStart + second * 1s).empty());
+  }
+  const std::vector<isomem_report> reports = watch.stream_waits(kStart + 5s);
+  ASSERT_EQ(reports.size(), 1U);
+  EXPECT_EQ(reports[0].values[0], 7);
+  EXPECT_EQ(reports[0].waited_ns, 3000000000U);
+}
+
+TEST(BlockTable, AgreesWithAMapOfEveryByte) {
+  const Services services(Environment{});
+  HostMemory host;
+  HostMemory gpu;
+  BlockTable table(services.table(), host, &gpu);
+  std::array<char, 64 * 16> heap{};
+  std::array<int64_t, heap.size()> room{};
+  room.fill(core::kInNoBlock);
+  std::mt19937 random(3);
+  for (int step = 0; step < 100; ++step) {
+    const size_t begin = random() % 64 * 16;
+    const int64_t bytes = static_cast<int64_t>(random() % 17);
+    bytes == 0 ? table.remove(begin) : table.add(begin, bytes);
+    for (int64_t at = 0; at < 16; ++at)
+      room[begin + at] = at < bytes ? bytes - at : core::kInNoBlock;
+    table.publish();
+    const isomem_state state{.heap_base = heap.data(),
+                             .blocks = step % 3 == 0 ? table.for_host() : table.for_gpu()};
+    for (size_t at = 0; at < heap.size(); ++at) {
+      ASSERT_EQ(core::room_in_block(state, &heap[at]), room[at]) << step << ' ' << at;
+    }
+  }
 }
 
 TEST(LocalLink, KeepsOrderPastAFullQueueAndIgnoresThoseWithoutTheSecret) {

@@ -19,8 +19,18 @@ enum {
   ISOMEM_CAUSE_JOB_ENDED = 11,      /* none: the abort word was set during a wait */
   ISOMEM_CAUSE_WAITING_VALUE = 12,  /* address, cmp, value, value seen */
   ISOMEM_CAUSE_WAITING_MEMBER = 13, /* team, world rank of the member not heard from */
-  ISOMEM_CAUSE_WAITING_PROXY = 14   /* ISOMEM_REQUEST_*, pe */
+  ISOMEM_CAUSE_WAITING_PROXY = 14,  /* ISOMEM_REQUEST_*, pe */
+  /* address, bytes, ISOMEM_ARGUMENT_*, the bytes to its allocation's end or -1 if it is in none */
+  ISOMEM_CAUSE_OUT_OF_BOUNDS = 15,
+  ISOMEM_CAUSE_DIFFERENT_SHAPE = 16, /* team, pe, this PE's ISOMEM_SHAPE, that one's */
+  ISOMEM_CAUSE_DIFFERENT_SIZE = 17   /* team, pe, this PE's bytes, that one's */
 };
+
+/* What members of a collective must agree on, but for its size. Kind 0 is a barrier or a sync. */
+#define ISOMEM_SHAPE(kind, root, name_hash) \
+  ((uint64_t)(kind) << 48 | (uint64_t)(uint16_t)(root) << 32 | (uint32_t)(name_hash))
+#define ISOMEM_SHAPE_KIND(shape) ((uint8_t)((shape) >> 48))
+#define ISOMEM_SHAPE_ROOT(shape) ((int16_t)((shape) >> 32))
 
 enum { ISOMEM_ARGUMENT_DEST = 0, ISOMEM_ARGUMENT_SOURCE = 1, ISOMEM_ARGUMENT_SIGNAL = 2 };
 

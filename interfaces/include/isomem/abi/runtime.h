@@ -9,7 +9,7 @@ ISOMEM_BEGIN_C
 
 typedef struct isomem_runtime isomem_runtime;
 
-enum { ISOMEM_MAX_PES = 32768 };
+enum { ISOMEM_MAX_PES = 32768, ISOMEM_STREAM_BARRIERS = 1024 };
 
 typedef struct isomem_runtime_args {
   size_t size;
@@ -40,6 +40,9 @@ typedef struct isomem_runtime_view {
   const isomem_state* host_state;
   const isomem_state* device_state; /* A host copy, for writing into modules. */
   isomem_teams* teams;
+  /* At its address for the GPU. While a stream is in a barrier of stream operations on team t, it
+   * keeps t + 1 in word t % ISOMEM_STREAM_BARRIERS, and otherwise zero, so that a stall shows. */
+  uint64_t* stream_barriers;
 } isomem_runtime_view;
 
 ISOMEM_EXPORT const char* isomem_runtime_version(void);

@@ -124,10 +124,10 @@ typedef struct isomem_state {
   isomem_team_state world;        /* teams[0] again, to save a load. */
 
   isomem_watch* watch;
-  uint64_t* report_tickets;       /* GPU only, in its own memory. */
-  const struct isomem_ring* ring; /* GPU only; null with no proxy. */
-  const isomem_host_hooks* host;  /* CPU only. */
-  struct isomem_ibgda* ibgda;     /* Null unless requests go straight to a NIC. */
+  uint64_t* report_tickets;         /* GPU only, in its own memory. */
+  const struct isomem_ring* ring;   /* GPU only; null with no proxy. */
+  const isomem_host_hooks* host;    /* CPU only. */
+  struct isomem_ibgda* ibgda;       /* Null unless requests go straight to a NIC. */
   const isomem_block_table* blocks; /* With ISOMEM_STATE_CHECK. */
   uint64_t reserved[8];
 } isomem_state;

@@ -189,8 +189,18 @@
   ISOMEM_BITWISE_REDUCTION_TYPES(ISOMEM_REDUCTION, _xor, BitXor) \
   ISOMEM_FOR_GROUP(Block, int, nvshmemx_double2_maxloc_reduce_block, (nvshmem_team_t team, double2* dest, const double2* source, size_t nelems), maxloc(team, dest, source, nelems))
 
+/* With a time limit. They return 0, ISOMEM_ERROR_TIMED_OUT or ISOMEM_ERROR_PEER_FAILED. */
+
+#define ISOMEM_TIMED_WAIT(name, T, ...) \
+  ISOMEM_FOR_ANYWHERE(int, isomem_##name##_wait_until_for, (T* ivar, int cmp, T target, double seconds), wait_within(seconds, ivar, cmp, target))
+
+#define ISOMEM_TIMED \
+  ISOMEM_WAIT_TYPES(ISOMEM_TIMED_WAIT, ~) \
+  ISOMEM_FOR_ANYWHERE(int, isomem_barrier_for, (nvshmem_team_t team, double seconds), synchronize_within(seconds, team, true)) \
+  ISOMEM_FOR_ANYWHERE(int, isomem_sync_for, (nvshmem_team_t team, double seconds), synchronize_within(seconds, team, false))
+
 #define ISOMEM_CATALOGUE \
-  ISOMEM_QUERIES ISOMEM_REMOTE_ACCESS ISOMEM_ATOMICS ISOMEM_WAITS ISOMEM_COLLECTIVES
+  ISOMEM_QUERIES ISOMEM_REMOTE_ACCESS ISOMEM_ATOMICS ISOMEM_WAITS ISOMEM_COLLECTIVES ISOMEM_TIMED
 
 /* clang-format on */
 

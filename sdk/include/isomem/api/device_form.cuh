@@ -6,6 +6,7 @@
 #include <isomem/core/atomic.hpp>
 #include <isomem/core/collective.hpp>
 #include <isomem/core/rma.hpp>
+#include <isomem/core/timed.hpp>
 
 // With ISOMEM_OUTLINE_CALLS a file has one copy of each large call, however many of its names and
 // places use it. That compiles sooner, and costs a function call and some registers.
@@ -126,6 +127,16 @@ struct DeviceForm : LibraryFacts {
   }
   ISOMEM_FN uint64_t wait_for_signal(const uint64_t* signal, int cmp, uint64_t target) const {
     return core::wait_for_one(call(), conditions(signal, 1, nullptr, cmp, target));
+  }
+
+  // With a time limit.
+
+  template <class T>
+  ISOMEM_FN int wait_within(double seconds, T* at, int cmp, T target) const {
+    return core::wait_for_one(call(), conditions(at, 1, nullptr, cmp, target), core::Deadline(seconds));
+  }
+  ISOMEM_FN int synchronize_within(double seconds, int handle, bool completes) const {
+    return core::synchronize_until(call(), handle, completes, core::Deadline(seconds));
   }
 
   // Collectives.

@@ -57,7 +57,13 @@ ISOMEM_COLD void tell_host(const Notice& notice, Patience* patience) {
   isomem_report& report = notice.call.state.watch->reports[ticket % ISOMEM_WATCH_REPORTS];
   fill_report(report, notice.call, notice.finding, notice.urgency == Urgency::kFatal, ticks);
   store_release(&report.sequence, ticket + 1);
-  fence_total();  // A trap may follow.
+  fence_total();
+  // A trap follows. The host gets some seconds to print first, since a program that sees the trap
+  // may leave by _exit or abort.
+  ISOMEM_NO_UNROLL
+  for (int naps = 0; notice.urgency == Urgency::kFatal && naps < 5000 && !job_has_ended(); ++naps) {
+    asm volatile("nanosleep.u32 1000000;");
+  }
 }
 
 [[noreturn]] ISOMEM_FN void fail(const Call& call, const Finding& finding) {
@@ -90,10 +96,12 @@ ISOMEM_FN void spin_until(const Call& call, Ready ready, Awaited awaited) {
   }
 }
 
-// The host ends the process. A trap would race it, with the program's own exit code.
+// The host ends the process. An early trap would race it, with the program's own exit code.
 [[noreturn]] ISOMEM_FN void end_job(const Call& call, int status) {
   tell_host({call, {ISOMEM_CAUSE_GLOBAL_EXIT, status}, Urgency::kFatal}, nullptr);
-  while (true) asm volatile("nanosleep.u32 1000000;");
+  while (load_relaxed(&call.state.watch->abort) == 0) asm volatile("nanosleep.u32 1000000;");
+  __trap();
+  __builtin_unreachable();
 }
 
 ISOMEM_END_CORE

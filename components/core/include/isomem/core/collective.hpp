@@ -1,6 +1,7 @@
 // Barriers and data collectives, as one group calls them. Each returns a status.
 #pragma once
 
+#include <isomem/core/agreement.hpp>
 #include <isomem/core/direct.hpp>
 #include <isomem/core/packed.hpp>
 #include <isomem/core/reducer.hpp>
@@ -15,6 +16,7 @@ ISOMEM_FN int synchronize(Call call, Group group, const Team& team, bool complet
   if (!team.is_valid()) {
     return refuse(call, group.rank() == 0, {ISOMEM_CAUSE_BAD_TEAM, team.handle});
   }
+  if (checks_agreement(call, team) && group.rank() == 0) require_agreement({call, team.handle});
   group.sync();
   if (completes && has_proxy(call)) {
     if (group.rank() == 0) submit(call, ordering_request(ISOMEM_REQUEST_QUIET));
@@ -31,6 +33,7 @@ ISOMEM_FN int synchronize(Call call, Group group, const Team& team, bool complet
 template <class Group, class Reducer>
 ISOMEM_FN int run_collective(Call call, Group group, const Team& team, const Collective& c,
                              const Reducer& reducer) {
+  if (checks_agreement(call, team) && group.rank() == 0) check_collective({call, team.handle, c});
   const Finding fault = find_fault(call.state, team, c);
   if (fault.cause != 0) return refuse(call, group.rank() == 0, fault);
   group.sync();

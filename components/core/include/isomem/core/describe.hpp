@@ -22,12 +22,43 @@ inline const char* comparison_name(int64_t comparison) {
   return comparison >= 0 && comparison < 6 ? kNames[comparison] : "?";
 }
 
+inline const char* argument_name(int64_t argument) {
+  if (argument == ISOMEM_ARGUMENT_DEST) return "dest";
+  return argument == ISOMEM_ARGUMENT_SOURCE ? "source" : "sig_addr";
+}
+
+inline std::string describe_difference(const isomem_report& report) {
+  constexpr const char* kKinds[] = {"barrier or sync", "broadcast", "reduce",
+                                    "reducescatter",   "fcollect",  "alltoall",
+                                    "alltoalls",       "gather",    "scatter"};
+  const auto kind = [&](int64_t shape) -> std::string {
+    return ISOMEM_SHAPE_KIND(shape) < std::size(kKinds) ? kKinds[ISOMEM_SHAPE_KIND(shape)] : "?";
+  };
+  const auto root = [](int64_t shape) { return std::to_string(ISOMEM_SHAPE_ROOT(shape)); };
+  const int64_t mine = report.values[2];
+  const int64_t theirs = report.values[3];
+  const std::string pe = "PE " + std::to_string(report.values[1]);
+  if (report.cause == ISOMEM_CAUSE_DIFFERENT_SIZE) {
+    return "size: " + std::to_string(mine) + " bytes here, " + std::to_string(theirs) + " on " + pe;
+  }
+  if (kind(mine) != kind(theirs)) {
+    return "kind: " + kind(mine) + " here, " + kind(theirs) + " on " + pe;
+  }
+  if (root(mine) != root(theirs)) {
+    return "root: " + root(mine) + " here, " + root(theirs) + " on " + pe;
+  }
+  return "type, operation or form: " + pe + " calls another function";
+}
+
 inline std::string describe_cause(const isomem_report& report) {
   const auto number = [&](int index) { return std::to_string(report.values[index]); };
   const auto bytes = [&](int index) {
     return std::to_string(static_cast<uint64_t>(report.values[index])) + " bytes";
   };
   const auto address = [&](int index) { return hexadecimal(report.values[index]); };
+  const auto operand = [&] {
+    return std::string(argument_name(report.values[2])) + " (" + address(0) + ", " + bytes(1) + ")";
+  };
   const auto last_rank = [&] { return std::to_string(report.values[1] - 1); };
 
   switch (report.cause) {
@@ -35,13 +66,16 @@ inline std::string describe_cause(const isomem_report& report) {
     case ISOMEM_CAUSE_BAD_PE:
       return "pe is " + number(0) + ", but the job has " + number(1) +
              " PEs; pass a world rank from 0 to " + last_rank();
-    case ISOMEM_CAUSE_NOT_SYMMETRIC: {
-      const char* argument = report.values[2] == ISOMEM_ARGUMENT_DEST     ? "dest"
-                             : report.values[2] == ISOMEM_ARGUMENT_SOURCE ? "source"
-                                                                          : "sig_addr";
-      return std::string(argument) + " (" + address(0) + ", " + bytes(1) +
-             ") is not symmetric or runs past the heap; pass memory from nvshmem_malloc";
-    }
+    case ISOMEM_CAUSE_NOT_SYMMETRIC:
+      return operand() + " is not symmetric or runs past the heap; pass memory from nvshmem_malloc";
+    case ISOMEM_CAUSE_OUT_OF_BOUNDS:
+      if (report.values[3] < 0) return operand() + " is in no live allocation; was it freed?";
+      return operand() + " runs " + std::to_string(report.values[1] - report.values[3]) +
+             " bytes past the end of its allocation; pass fewer elements, or allocate more";
+    case ISOMEM_CAUSE_DIFFERENT_SHAPE:
+    case ISOMEM_CAUSE_DIFFERENT_SIZE:
+      return "the members of team " + number(0) + " differ in " + describe_difference(report) +
+             "; all must make the same calls in the same order";
     case ISOMEM_CAUSE_MISALIGNED:
       return "the address " + address(0) + " is misaligned; it must be a multiple of " + number(1);
     case ISOMEM_CAUSE_BAD_COMPARISON:
@@ -65,7 +99,8 @@ inline std::string describe_cause(const isomem_report& report) {
              comparison_name(report.values[1]) + " " + number(2) + "; it is " + number(3);
     case ISOMEM_CAUSE_WAITING_MEMBER:
       if (report.values[0] < 0) return "waiting for the other members of a new team";
-      return "waiting for PE " + number(1) + " in team " + number(0);
+      return "waiting " + (report.values[1] < 0 ? "" : "for PE " + number(1) + " ") + "in team " +
+             number(0);
     case ISOMEM_CAUSE_WAITING_PROXY:
       return "waiting for the network" + (report.values[1] < 0 ? "" : " to PE " + number(1));
     case ISOMEM_CAUSE_ELEMENT_TOO_LARGE:

@@ -1,6 +1,7 @@
 // How a call reaches a peer: by an address where it is mapped, else by a request to the proxy.
 #pragma once
 
+#include <isomem/core/blocks.hpp>
 #include <isomem/core/call.hpp>
 #if ISOMEM_ON_GPU
 #include <isomem/core/ring.hpp>
@@ -31,6 +32,14 @@ ISOMEM_FN Finding not_symmetric(Symmetric operand) {
           static_cast<int64_t>(operand.bytes), operand.argument};
 }
 
+// For NVSHMEM_CHECK. The operand begins in the heap.
+ISOMEM_FN void require_one_block(const Call& call, const Symmetric& operand) {
+  const int64_t room = room_in_block(call.state, operand.address);
+  if (room >= 0 && operand.bytes <= static_cast<uint64_t>(room)) return;
+  fail(call, {ISOMEM_CAUSE_OUT_OF_BOUNDS, static_cast<int64_t>(address_of(operand.address)),
+              static_cast<int64_t>(operand.bytes), operand.argument, room});
+}
+
 ISOMEM_FN char* copy_at(const void* address, int64_t offset) {
   return displaced(static_cast<char*>(const_cast<void*>(address)), offset);
 }
@@ -52,6 +61,7 @@ ISOMEM_COLD char* locate_slowly(const Lookup& lookup) {
   if (operand.bytes != 0 && !is_in_heap(state, operand.address, operand.bytes)) {
     fail(lookup.call, not_symmetric(operand));
   }
+  if (operand.bytes != 0 && state.blocks != nullptr) require_one_block(lookup.call, operand);
   if ((address_of(operand.address) & (lookup.alignment - 1)) != 0) {
     fail(lookup.call, {ISOMEM_CAUSE_MISALIGNED, static_cast<int64_t>(address_of(operand.address)),
                        lookup.alignment});
