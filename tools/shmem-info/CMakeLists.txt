@@ -22,8 +22,8 @@ endif()
 configure_file(src/build_options.hpp.in build_options.hpp @ONLY)
 
 isomem_add_tool(shmem-info
-  SOURCES src/escape.cpp src/gpus.cpp src/main.cpp src/print_json.cpp src/print_markdown.cpp
-    src/print_text.cpp src/report.cpp
+  SOURCES src/escape.cpp src/gpus.cpp src/job.cpp src/main.cpp src/print_json.cpp
+    src/print_markdown.cpp src/print_text.cpp src/report.cpp
   LIBRARIES isomem::runtime isomem::heap isomem::team isomem::proxy isomem::support
     Boost::program_options)
 target_include_directories(shmem-info PRIVATE src ${CMAKE_CURRENT_BINARY_DIR})

@@ -6,6 +6,7 @@
 #include <iostream>
 
 #include "escape.hpp"
+#include "job.hpp"
 #include "report.hpp"
 
 namespace isomem::info {
@@ -27,6 +28,8 @@ ExitStatus run(int argc, char** argv) {
   options::options_description known("Options");
   auto add = known.add_options();
   add("json", "print the same as JSON, for scripts");
+  add("job", options::value<int>()->value_name("PID"),
+      "print what each PE of a running job is doing; PID is a PE or its launcher");
   add("markdown", "print the manual's page that explains each setting");
   add("version", "print the version");
   add("help,h", "print this text");
@@ -43,6 +46,11 @@ ExitStatus run(int argc, char** argv) {
               << known;
   } else if (given.count("version") != 0) {
     std::cout << "shmem-info (Isomem) " ISOMEM_PROJECT_VERSION "\n";
+  } else if (given.count("job") != 0) {
+    const int pid = given["job"].as<int>();
+    if (given.size() > 1) throw options::error("--job takes no other option");
+    if (pid < 1) throw options::error("--job takes a process id, not " + std::to_string(pid));
+    print_job(std::cout, pid);
   } else if (given.count("markdown") != 0) {
     if (given.size() > 1) throw options::error("--markdown takes no other option");
     print_markdown(std::cout, gather_settings());
