@@ -34,6 +34,11 @@ class Engine {
   void submit(const isomem_request& request, Waiter* waiter, Origin origin);
   // A shorter way than submit, which takes only some requests; it says whether it took this one.
   bool continue_burst(const isomem_request& request);
+  // Likewise, and says how many values it took.
+  size_t continue_burst(const ValueRun& run) {
+    Requester* requester = in_burst(run.pe);
+    return requester != nullptr ? requester->put_at_once(run) : 0;
+  }
   // Whether a fence must wait: stores to a mapped peer would overtake what is on its way there.
   bool has_mapped_updates() const { return mapped_updates_ != quiets_.finished_mark(); }
   uint64_t backlog() const { return resources_.backlog; }
@@ -57,6 +62,10 @@ class Engine {
 
   Peer& peer(int32_t pe) { return peers_[pe] != nullptr ? *peers_[pe] : add_peer(pe); }
   Peer& add_peer(int32_t pe);
+  Requester* in_burst(int32_t pe) const {
+    Peer* target = static_cast<size_t>(pe) < peers_.size() ? peers_[pe].get() : nullptr;
+    return target != nullptr && target->burst_of_fence == fences_ ? &target->requester : nullptr;
+  }
   void list_as_working(Peer& peer) {
     if (!std::exchange(peer.listed_as_working, true)) working_.push_back(&peer);
   }
@@ -101,12 +110,8 @@ class Engine {
   const bool is_valid = request.kind == ISOMEM_REQUEST_PUT_VALUE
                             ? is_word(request.symmetric, request.width)
                             : request.kind == ISOMEM_REQUEST_PUT_BYTES && request.width - 1U < 16;
-  if (!is_valid || request.flags != 0 || static_cast<size_t>(request.pe) >= peers_.size()) {
-    return false;
-  }
-  Peer* target = peers_[request.pe].get();
-  return target != nullptr && target->burst_of_fence == fences_ &&
-         target->requester.put_at_once(request);
+  Requester* requester = is_valid && request.flags == 0 ? in_burst(request.pe) : nullptr;
+  return requester != nullptr && requester->put_at_once(request);
 }
 
 }  // namespace isomem::proxy

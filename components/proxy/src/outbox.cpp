@@ -40,6 +40,58 @@ void Outbox::close_message() {
   }
 }
 
+// As add_write for each, but with the message's state in registers.
+size_t Outbox::add_writes(Values values, unsigned width, uint64_t to_place) {
+  char* room = add_write(values[0].symmetric + to_place, width, width);
+  if (room == nullptr) return 0;
+  std::memcpy(room, &values[0].bits, sizeof(uint64_t));
+
+  constexpr uint64_t kMostBytesEach = sizeof(Record) + 2 * sizeof(uint64_t);
+  const size_t count = std::min(values.size(), 1 + (capacity_ - message_->used) / kMostBytesEach);
+  char* const data = message_->data;
+  uint64_t used = message_->used;
+  uint64_t end = write_end_;
+  Record* record = last_record_;
+  uint32_t bytes = record->bytes;
+  for (const auto [symmetric, bits] : values.subspan(1, count - 1)) {
+    const uint64_t place = symmetric + to_place;
+    if (place != end) {
+      record->bytes = std::exchange(bytes, 0);
+      used = round_to_words(used);
+      record =
+          new (data + used) Record{RecordKind::kWrite, static_cast<uint8_t>(width), 0, 0, 0, place};
+      used += sizeof(Record);
+    }
+    std::memcpy(data + used, &bits, sizeof bits);
+    used += width;
+    bytes += width;
+    end = place + width;
+  }
+  record->bytes = bytes;
+  last_record_ = record;
+  write_end_ = end;
+  resources_.backlog += used - std::exchange(message_->used, used);
+  return count;
+}
+
+size_t Outbox::add_staged_puts(Values values, unsigned width, const RemoteRegion& remote,
+                               uint64_t start) {
+  const uint64_t most_merged = resources_.link.capabilities().max_transfer_bytes / width;
+  size_t first = 0;
+  while (first < values.size()) {
+    const uint64_t address = values[first].symmetric;
+    const size_t most = std::min(values.size() - first, most_merged);
+    size_t count = 1;
+    while (count < most && values[first + count].symmetric == address + count * width) ++count;
+    char* room = add_staged_put(remote, address - start, width, count * width);
+    if (room == nullptr) break;
+    for (const size_t end = first + count; first < end; ++first, room += width) {
+      std::memcpy(room, &values[first].bits, sizeof(uint64_t));
+    }
+  }
+  return first;
+}
+
 char* Outbox::stage(uint64_t bytes) {
   if (staging_ == nullptr || staging_->used + bytes > capacity_) {
     drop_buffer(staging_);

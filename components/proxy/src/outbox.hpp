@@ -44,6 +44,12 @@ class Outbox {
   bool add_staged_get(const RemoteRegion& remote, uint64_t offset, uint32_t bytes, Location to,
                       Waiter* waiter);
 
+  // These add the first so many values, and give their number. A value's place is its address plus
+  // `to_place`, and its offset in `remote` is its address less `start`.
+  using Values = std::span<const ValueRun::Value>;
+  size_t add_writes(Values values, unsigned width, uint64_t to_place);
+  size_t add_staged_puts(Values values, unsigned width, const RemoteRegion& remote, uint64_t start);
+
   // What comes next must land after what came before, or lies in another region.
   void stop_merging() { write_end_ = put_end_ = kNowhere; }
 

@@ -10,7 +10,7 @@ namespace {
 // After a pause, this many small requests leave at once. The rest of a burst is batched.
 constexpr int kPromptSends = 2;
 constexpr uint64_t kBacklogWorthSending = 48 << 10;
-constexpr uint64_t kSlotsPerTurn = 1000;
+constexpr uint64_t kSlotsPerTurn = 768;
 
 // Kernels cannot wake the thread, so it is slower to doze off when there are any.
 constexpr std::chrono::microseconds kLingerForKernels{2000};
@@ -219,12 +219,19 @@ bool Proxy::read_ring() {
   if (engine_ && !engine_->has_room()) return false;
   const uint64_t first = ring_->taken();
   const uint64_t end = first + kSlotsPerTurn;
+  ValueRun run;
   RingReader::Entry entry{};
-  while (ring_->taken() < end && ring_->take(entry)) {
-    carry_out(entry);
-    if (!engine_) continue;
-    Engine& engine = *engine_;
-    ring_->take_while(end, [&](const isomem_request& next) { return engine.continue_burst(next); });
+  // After a run that the engine refuses, some requests go singly, which bounds the wasted peeks.
+  for (uint64_t next_peek = first; ring_->taken() < end;) {
+    if (engine_ && ring_->taken() >= next_peek) {
+      ring_->peek(run);
+      const size_t taken = run.count != 0 ? engine_->continue_burst(run) : 0;
+      next_peek = ring_->taken() + (taken != 0 ? taken : run.count / 8);
+      ring_->skip(taken);
+      if (taken != 0) continue;
+    }
+    if (!ring_->take(entry)) break;
+    if (!engine_ || !engine_->continue_burst(entry.request)) carry_out(entry);
   }
   if (ring_->taken() == first) return false;
   ring_->release_slots();

@@ -23,6 +23,20 @@ struct Waiter {
   ~Waiter() = default;
 };
 
+// Plain PUT_VALUE requests of one width to one PE, which are far cheaper to handle together.
+struct ValueRun {
+  static constexpr size_t kMost = 256;
+  struct Value {
+    uint64_t symmetric;
+    uint64_t bits;
+  };
+
+  int32_t pe;
+  unsigned width;
+  size_t count;
+  Value values[kMost];
+};
+
 constexpr bool is_ordering(const isomem_request& request) {
   return request.kind >= ISOMEM_REQUEST_FENCE && request.kind <= ISOMEM_REQUEST_FLUSH;
 }

@@ -27,6 +27,8 @@ class Requester {
   }
   // For a put that holds its own bytes. Gives false if it must be added as a task.
   bool put_at_once(const isomem_request& request);
+  // Likewise for the first values of a run. Gives their number.
+  size_t put_at_once(const ValueRun& run);
   // Issues queued tasks until one has to wait, and says whether any was finished.
   bool advance();
 
@@ -84,6 +86,9 @@ class Requester {
   const RemoteRegion* rma_target(const Region& region) const {
     return has_rma_ ? region.remote(pe_) : nullptr;
   }
+  const RemoteRegion* rma_target_of_values(const Region& region) const {
+    return offloaded_ && resources_.buffers.serve_rma() ? rma_target(region) : nullptr;
+  }
   char* room_for_put(const Region& region, const RemoteRegion* remote, uint64_t offset,
                      uint64_t bytes);
   uint64_t put(const Piece& piece, const Task& task);
@@ -140,8 +145,7 @@ class Requester {
   const uint64_t offset = region.offset_of(request.symmetric);
   if (offset >= region.bytes || request.width > region.bytes - offset || !tasks_.empty())
     return false;
-  const bool by_rma = offloaded_ && resources_.buffers.serve_rma();
-  char* room = room_for_put(region, by_rma ? rma_target(region) : nullptr, offset, request.width);
+  char* room = room_for_put(region, rma_target_of_values(region), offset, request.width);
   if (room == nullptr) return false;
   const uint64_t words[] = {request.operand, request.extent};
   static_assert(sizeof words <= Outbox::kSlack);

@@ -5,6 +5,44 @@
 
 namespace isomem::proxy {
 
+namespace {
+
+constexpr uint64_t tag_of(uint64_t ticket) { return ~(ticket / ISOMEM_RING_SLOTS) & 1; }
+
+// A slot's words, whose lowest bits are zero if they belong to the ticket.
+struct Slot {
+  Slot(const isomem_ring_host& host, uint64_t ticket) {
+    const uint64_t index = ticket % ISOMEM_RING_SLOTS;
+    const uint64_t tag = tag_of(ticket);
+    header = core::load_acquire(&host.heads[index].words[0]) ^ tag;
+    symmetric = core::load_acquire(&host.heads[index].words[1]) ^ tag;
+    operand = core::load_acquire(&host.tails[index].words[0]) ^ tag;
+    extent = core::load_acquire(&host.tails[index].words[1]) ^ tag;
+  }
+
+  bool is_filled() const { return ((header | symmetric | operand | extent) & 1) == 0; }
+  uint64_t field(int first, int end) const {
+    return header >> first & ((uint64_t{1} << (end - first)) - 1);
+  }
+  isomem_request request() const {
+    return {static_cast<uint8_t>(field(ISOMEM_SLOT_KIND, ISOMEM_SLOT_FLAGS)),
+            static_cast<uint8_t>(field(ISOMEM_SLOT_FLAGS, ISOMEM_SLOT_WIDTH)),
+            static_cast<uint8_t>(field(ISOMEM_SLOT_WIDTH, ISOMEM_SLOT_ATOMIC)),
+            static_cast<uint8_t>(field(ISOMEM_SLOT_ATOMIC, ISOMEM_SLOT_MAIL)),
+            static_cast<int32_t>(header >> ISOMEM_SLOT_PE),
+            symmetric >> 1,
+            operand | field(ISOMEM_SLOT_OPERAND_BIT, ISOMEM_SLOT_EXTENT_BIT),
+            extent | field(ISOMEM_SLOT_EXTENT_BIT, ISOMEM_SLOT_KIND)};
+  }
+
+  uint64_t header;
+  uint64_t symmetric;
+  uint64_t operand;
+  uint64_t extent;
+};
+
+}  // namespace
+
 RingReader::RingReader(Device& device)
     : host_(static_cast<isomem_ring_host*>(device.allocate_pinned(sizeof *host_))),
       device_half_(static_cast<isomem_ring*>(device.allocate(sizeof *device_half_))),
@@ -20,14 +58,38 @@ RingReader::RingReader(Device& device)
   std::memset(initial, 0, sizeof fresh);
 }
 
+void RingReader::peek(ValueRun& run) const {
+  constexpr uint64_t kSlotsAhead = 128;  // The GPU's writes leave nothing in this core's cache.
+  const isomem_ring_host& host = *host_;
+  const uint64_t first = taken_;
+  const Slot leader(host, first);
+  const isomem_request model = leader.request();
+  size_t count = 0;
+  if (leader.is_filled() && model.kind == ISOMEM_REQUEST_PUT_VALUE && model.flags == 0) {
+    for (; count < ValueRun::kMost; ++count) {
+      const Slot slot(host, first + count);
+      if (!slot.is_filled() || (slot.header ^ leader.header) >> ISOMEM_SLOT_KIND != 0) break;
+      __builtin_prefetch(&host.heads[(first + count + kSlotsAhead) % ISOMEM_RING_SLOTS]);
+      __builtin_prefetch(&host.tails[(first + count + kSlotsAhead) % ISOMEM_RING_SLOTS]);
+      const isomem_request request = slot.request();
+      run.values[count] = {request.symmetric, request.operand};
+    }
+  }
+  run.pe = model.pe;
+  run.width = model.width;
+  run.count = count;
+}
+
 bool RingReader::take(Entry& entry) {
-  uint64_t mail = 0;
-  if (!read_slot(*host_, taken_, entry.request, mail)) return false;
+  const Slot slot(*host_, taken_);
+  if (!slot.is_filled()) return false;
+  entry.request = slot.request();
   ++taken_;
   entry.waiter = nullptr;
   entry.origin = Origin::kKernel;
   if ((entry.request.flags & ISOMEM_REQUEST_BLOCKING) == 0) return true;
 
+  const uint64_t mail = slot.field(ISOMEM_SLOT_MAIL, ISOMEM_SLOT_PE);
   Reply& reply = replies_[mail % ISOMEM_RING_MAILBOXES];
   reply = {};
   reply.mailbox = &host_->mailboxes[mail % ISOMEM_RING_MAILBOXES];

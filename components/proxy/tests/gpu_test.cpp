@@ -33,8 +33,7 @@ class Gpu : public ::testing::Test {
     watchdog_ = std::jthread([this](const std::stop_token& stop) {
       std::mutex mutex;
       std::unique_lock lock(mutex);
-      std::condition_variable_any().wait_for(lock, stop, std::chrono::seconds(20),
-                                             [] { return false; });
+      std::condition_variable_any().wait_for(lock, stop, patience_, [] { return false; });
       core::store_relaxed(&watch_->abort, uint64_t{1});
     });
   }
@@ -59,6 +58,7 @@ class Gpu : public ::testing::Test {
   }
   static uint64_t read(const uint64_t* word) {
     uint64_t value = 0;
+    check(cudaDeviceSynchronize());
     check(cudaMemcpy(&value, word, sizeof value, cudaMemcpyDefault));
     return value;
   }
@@ -94,6 +94,7 @@ class Gpu : public ::testing::Test {
     EXPECT_EQ(cudaDeviceSynchronize(), cudaSuccess);
   }
 
+  std::chrono::seconds patience_{3};
   CUcontext context_ = nullptr;
   isomem_watch* watch_ = nullptr;
   std::jthread watchdog_;
@@ -151,7 +152,10 @@ TEST_F(Gpu, AHostQuietCoversAFinishedKernel) {
 
 TEST_F(Gpu, CopiesPassAProgramThatIsBlockedInAPageableCopy) {
   const uint64_t* word = on_gpu<uint64_t>(1);
-  expect_put_to_reach_waiting_kernel([&] { read(word); });
+  expect_put_to_reach_waiting_kernel([&] {
+    uint64_t value = 0;
+    check(cudaMemcpy(&value, word, sizeof value, cudaMemcpyDefault));
+  });
 }
 
 TEST_F(Gpu, CopiesPassThoseOfManyStreamsThatWaitForAKernel) {
@@ -171,6 +175,8 @@ TEST_F(Gpu, CopiesPassThoseOfManyStreamsThatWaitForAKernel) {
 
 class GpuSpeed : public Gpu {
  protected:
+  GpuSpeed() { patience_ *= 10; }
+
   static constexpr Flood kFlood{32, 256, 2048, 1, 32768, true};
   static constexpr uint64_t kPuts = uint64_t{kFlood.blocks} * kFlood.threads * kFlood.puts_each;
 
@@ -208,7 +214,9 @@ TEST_F(GpuSpeed, FiftyMillionPutsASecondReachATransport) {
       launch_flood(state, flood);
       const uint64_t end = reader.taken() + kPuts;
       while (reader.taken() < end && core::load_relaxed(&watch_->abort) == 0) {
-        reader.take_while(reader.taken() + 1000, [](const isomem_request&) { return true; });
+        ValueRun run;
+        reader.peek(run);
+        reader.skip(run.count);
         reader.release_slots();
       }
     });

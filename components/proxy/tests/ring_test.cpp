@@ -1,5 +1,6 @@
 // The ring, with threads in the place of kernels.
 #include <numeric>
+#include <random>
 
 #include "shapes.hpp"
 
@@ -60,6 +61,33 @@ TEST(Ring, MovesMemoryThatTheProxyCannotAddress) {
     std::string dest(skew + bytes + 16, '*');
     pe.from_kernel({ISOMEM_REQUEST_GET, 0, 0, 0, 1, remote, address_of(&dest[skew]), bytes}, false);
     EXPECT_EQ(dest, std::string(skew, '*') + source.substr(skew, bytes) + std::string(16, '*'));
+  }
+}
+
+TEST(Ring, RunsOfValuesMatchAModel) {
+  for (const uint64_t capabilities : {kLikeTcp, kLikeNic}) {
+    Cluster cluster({.capabilities = capabilities, .from_kernels = true});
+    Pe& pe = cluster[0];
+    ring_of(pe).tickets = 1;  // The proxy waits at this gap, and then finds the runs whole.
+    std::mt19937_64 random(3);
+    std::string model(kHeapBytes, '\0');
+    uint64_t offset = kRegionBytes - 3000;
+    for (int run = 0; run < 32; ++run) {
+      const uint8_t width = 8 >> run % 4;
+      offset = round_to_words(offset);
+      for (uint64_t left = 200 + random() % 300; left != 0; --left) {
+        const uint64_t value = random();
+        std::memcpy(&model[offset], &value, width);
+        pe.request({ISOMEM_REQUEST_PUT_VALUE, 0, width, 0, 1, address_of(pe.heap + offset), value});
+        offset += run >= 4 && random() % 3 == 0 ? 2 * width : width;
+      }
+    }
+    const uint64_t tickets = std::exchange(ring_of(pe).tickets, 0);
+    pe.put_word(pe.heap, 0, 1);
+    ring_of(pe).tickets = tickets;
+    pe.order(ISOMEM_REQUEST_QUIET);
+    EXPECT_TRUE(std::string(cluster[1].own(), kHeapBytes) == model);
+    EXPECT_EQ(pe.failures() + cluster[1].failures(), "");
   }
 }
 
