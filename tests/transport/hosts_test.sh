@@ -13,18 +13,26 @@ if [[ ${3:-} != inside ]]; then
   exec unshare -rnm "$0" "$build" "$transport" inside
 fi
 mount -t tmpfs tmpfs /run
-ip link add name switch up type bridge || skip "this kernel has no bridges"
 for host in 0 1; do
   ip netns add host$host
-  ip link add name port$host up master switch type veth peer name eth0 netns host$host
-  ip -n host$host address add 192.0.2.$((host + 1))/24 dev eth0
-  ip -n host$host address add 2001:db8::$((host + 1))/64 dev eth0 nodad || no_ipv6=1
-  ip -n host$host link set eth0 up
   ip -n host$host link set lo up
+done
+# Isomem watches its peers over tcp, on eth0. Any other transport gets eth1 to itself, so that the
+# report of a cut must be its own.
+network=$([[ $transport == tcp ]] && echo 0 || echo 1)
+subnets=(192.0.2 198.51.100)
+for n in $(seq 0 "$network"); do
+  ip link add name "switch$n" up type bridge || skip "this kernel has no bridges"
+  for host in 0 1; do
+    ip link add name "port$n$host" up master "switch$n" type veth peer name "eth$n" netns host$host
+    ip -n host$host address add "${subnets[n]}.$((host + 1))/24" dev "eth$n"
+    ip -n host$host address add "2001:db8:$n::$((host + 1))/64" dev "eth$n" nodad || no_ipv6=1
+    ip -n host$host link set "eth$n" up
+  done
 done
 ip netns exec host0 true || skip "this user may not enter the namespaces"
 
-# The launcher talks over inherited sockets, so only the transport can notice the cut. Without its
+# The launcher talks over inherited sockets, so it does not notice the cut. Without its
 # NVSHMEM_SOCKET_IFNAME=lo, the transport must find eth0 by itself.
 on_hosts() {
   # shellcheck disable=SC2016 # Each PE expands it.
@@ -32,6 +40,7 @@ on_hosts() {
     'exec ip netns exec host$((SHMEM_RUN_PE % 2)) env -u NVSHMEM_SOCKET_IFNAME "$@"' - "${@:2}"
 }
 export NVSHMEM_REMOTE_TRANSPORT=$transport NVSHMEM_LIBFABRIC_PROVIDER=tcp UCX_TLS=tcp
+export UCX_NET_DEVICES=eth1 FI_TCP_IFACE=eth1
 
 expect 0 "^4 PEs, 2 on this host" on_hosts 4 "$build/tests/ring_job" 3
 if [[ $transport == tcp && ! ${no_ipv6:-} ]]; then
@@ -44,9 +53,10 @@ NVSHMEM_LINK_TIMEOUT=$link_timeout on_hosts 2 "$build/tests/ring_job" 1000000 >/
 job=$!
 running() { kill -0 $job 2>/dev/null; }
 while running && ! grep -q "^2 PEs" /run/output; do sleep 0.05; done
-ip link set port1 nomaster
+ip link set "port${network}1" nomaster
 cut_at=${EPOCHREALTIME/[.,]/}
-report="$transport: .*PE [01].* failed.*(timed out|No route|no answer|[Tt]imeout)"
+report="(SEND|PUT|GET|FLUSH).* PE [01],? failed.*(timed out|No route|no answer|[Tt]imeout)"
+[[ $transport == tcp ]] || report="in $transport: $report"
 while running && ! grep -Eq "$report" /run/output; do sleep 0.05; done
 milliseconds=$(((${EPOCHREALTIME/[.,]/} - cut_at) / 1000))
 status=0

@@ -11,3 +11,7 @@ isomem_add_tool(shmem-plugin-check
 # Enough to fill and compare large buffers quickly, and much quicker to build.
 target_compile_options(shmem-plugin-check PRIVATE $<$<CONFIG:Release>:-O1>)
 install(FILES shmem-plugin-check.1 DESTINATION share/man/man1 COMPONENT tools)
+
+# The plugins to start from.
+install(DIRECTORY ${ISOMEM_SOURCE_DIR}/sdk/templates DESTINATION share/isomem USE_SOURCE_PERMISSIONS
+  COMPONENT development)

@@ -38,7 +38,7 @@ struct isomem_transport {
 };
 
 static isomem_status fail(isomem_error* error, const char* what) {
-  snprintf(error->message, sizeof error->message, "local: %s: %s", what, strerror(errno));
+  snprintf(error->message, sizeof error->message, "%s: %s", what, strerror(errno));
   return ISOMEM_ERROR_NETWORK;
 }
 
@@ -156,7 +156,7 @@ static isomem_status local_progress(isomem_transport* self, isomem_completion* c
   *failed_pe = self->failed_pe;
   *busy = self->failed_pe >= 0;
   if (self->failed_pe >= 0) {
-    snprintf(error->message, sizeof error->message, "local: SEND to PE %d failed: %s",
+    snprintf(error->message, sizeof error->message, "SEND to PE %d failed: %s",
              (int)self->failed_pe, strerror(self->failed_errno));
     self->failed_pe = -1;
     return ISOMEM_ERROR_NETWORK;

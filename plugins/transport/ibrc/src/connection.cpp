@@ -145,11 +145,11 @@ void Connection::completed(const ibv_wc& completion) {
   if (earlier >= posted_.size()) return;
   for (uint32_t i = 0; i < earlier; ++i) retire();
   if (completion.status != IBV_WC_SUCCESS) {
-    outcomes_.fail(pe_,
-                   "ibrc: " + plugin::describe(posted_.front().kind, posted_.front().bytes, pe_) +
-                       " failed on " + port_.name() + ": " + ibv_wc_status_str(completion.status) +
-                       " (status " + std::to_string(completion.status) + ", vendor error " +
-                       std::to_string(completion.vendor_err) + ")");
+    outcomes_.fail(pe_, plugin::describe(posted_.front().kind, posted_.front().bytes, pe_) +
+                            " failed on " + port_.name() + ": " +
+                            ibv_wc_status_str(completion.status) + " (status " +
+                            std::to_string(completion.status) + ", vendor error " +
+                            std::to_string(completion.vendor_err) + ")");
   }
   retire();
 }

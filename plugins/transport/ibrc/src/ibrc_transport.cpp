@@ -106,7 +106,7 @@ class IbrcTransport {
       const auto call = calls_.find(pe);
       const std::string what = call != calls_.end() ? call->second.operation
                                                     : "the connection to PE " + std::to_string(pe);
-      outcomes_.fail(pe, "ibrc: " + what + " failed on " + port_.name() + ": " + failure.what());
+      outcomes_.fail(pe, what + " failed on " + port_.name() + ": " + failure.what());
     }
   }
 
@@ -171,7 +171,7 @@ class IbrcTransport {
 
   void poll() {
     const int count = ibv_poll_cq(port_.completions(), completions_.size(), completions_.data());
-    if (count < 0) check(EIO, "ibrc: ibv_poll_cq");
+    if (count < 0) check(EIO, "ibv_poll_cq");
     polled_ = count;
   }
 

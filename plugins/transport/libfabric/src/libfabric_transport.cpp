@@ -235,7 +235,7 @@ class LibfabricTransport {
     fi_cq_err_entry error{};
     if (result != -FI_EAVAIL || fi_cq_readerr(fabric_.queue(), &error, 0) != 1) {
       throw plugin::Failure(ISOMEM_ERROR_NETWORK,
-                            std::string("libfabric: fi_cq_read: ") + library().strerror(-result));
+                            std::string("fi_cq_read: ") + library().strerror(-result));
     }
     if (error.op_context == nullptr) return;  // The initiator of a bad access hears of it too.
     Request& request = *static_cast<Request*>(error.op_context);
@@ -250,7 +250,7 @@ class LibfabricTransport {
   isomem_transport_args args_;
   plugin::Outcomes outcomes_;
   plugin::Poller poller_;
-  plugin::Correspondence correspondence_{"libfabric", args_, outcomes_, poller_};
+  plugin::Correspondence correspondence_{args_, outcomes_, poller_};
   std::unique_ptr<Slot[]> slots_ =
       std::make_unique_for_overwrite<Slot[]>(kSendSlots + kReceiveSlots);
   plugin::Pool<Slot> free_slots_{slots_.get(), kSendSlots};

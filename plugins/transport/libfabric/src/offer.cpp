@@ -34,6 +34,8 @@ Info offers_of(const std::string& provider, uint64_t extra_capabilities) {
   hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY |
                                 FI_MR_ENDPOINT | FI_MR_HMEM;
   hints->fabric_attr->prov_name = strdup(provider.c_str());  // fi_freeinfo frees it.
+  // Newer versions also offer the fabric efa-direct, whose messages are smaller than our slots.
+  if (provider == "efa" && FI_MAJOR_VERSION >= 2) hints->fabric_attr->name = strdup("efa");
   fi_info* offers = nullptr;
   const uint32_t version =
       std::min<uint32_t>(FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION), FI_VERSION(1, 18));
@@ -41,16 +43,20 @@ Info offers_of(const std::string& provider, uint64_t extra_capabilities) {
                                                                                          : nullptr);
 }
 
-const fi_info* on_interface(const fi_info* offers, const plugin::IpInterface& interface) {
+// The interface that tcp would take, or another allowed one if FI_TCP_IFACE has ruled that out.
+const fi_info* on_interface(const fi_info* offers, const isomem_services& services) {
+  const plugin::IpInterface best = plugin::chosen_interface(services);
+  const std::string filter = plugin::setting(services, "NVSHMEM_SOCKET_IFNAME");
+  const fi_info* allowed = nullptr;
   for (const fi_info* offer = offers; offer != nullptr; offer = offer->next) {
-    const auto* source = static_cast<const sockaddr*>(offer->src_addr);
-    if (source == nullptr || source->sa_family != interface.address.ss_family) continue;
-    const bool link_local =
-        source->sa_family == AF_INET6 &&
-        IN6_IS_ADDR_LINKLOCAL(&reinterpret_cast<const sockaddr_in6*>(source)->sin6_addr);
-    if (!link_local && interface.name == offer->domain_attr->name) return offer;
+    const auto* source = static_cast<const sockaddr_in6*>(offer->src_addr);
+    if (source == nullptr || source->sin6_family != best.address.ss_family) continue;
+    if (source->sin6_family == AF_INET6 && IN6_IS_ADDR_LINKLOCAL(&source->sin6_addr)) continue;
+    const std::string name = offer->domain_attr->name;
+    if (name == best.name) return offer;
+    if (allowed == nullptr && plugin::interface_matches(name, filter)) allowed = offer;
   }
-  return nullptr;
+  return allowed;
 }
 
 plugin::PciPlace place_of(const fi_info& offer) {
@@ -87,9 +93,8 @@ Info offer_of(const std::string& provider, const isomem_transport_args& args) {
       args.gpu_pci_address != nullptr && !on_sockets ? offers_of(provider, FI_HMEM) : nullptr;
   if (!offers) offers = offers_of(provider, 0);
   if (!offers) return nullptr;
-  const fi_info* chosen =
-      on_sockets ? on_interface(offers.get(), plugin::chosen_interface(*args.job->services))
-                 : on_nearest_nic(offers.get(), args);
+  const fi_info* chosen = on_sockets ? on_interface(offers.get(), *args.job->services)
+                                     : on_nearest_nic(offers.get(), args);
   return Info(chosen != nullptr ? library().dupinfo(chosen) : nullptr);
 }
 

@@ -65,7 +65,7 @@ void Switchboard::take_calls() {
     // The kernel looks for a free descriptor first, so only the first turn proves a caller.
     if (error != 0 && turn == 0 && !drop_oldest_stranger()) {
       throw plugin::Failure(ISOMEM_ERROR_NETWORK,
-                            "tcp: accept: " + error_text(error) + "; raise `ulimit -n`");
+                            "accept: " + error_text(error) + "; raise `ulimit -n`");
     }
     if (!socket) return;
     if (calls_.size() >= 2 * standings_.size() + kSpareCalls) drop_oldest_stranger();

@@ -203,8 +203,7 @@ void TcpTransport::disconnect(Link& link) {
 void TcpTransport::fail(Link& link, const std::string& cause) {
   if (!link.channel) return;
   const std::string place = endpoint_text(plugin::address_of<sockaddr_storage>(args_, link.pe));
-  outcomes_.fail(link.pe,
-                 "tcp: " + link.channel->activity() + " failed at " + place + ": " + cause);
+  outcomes_.fail(link.pe, link.channel->activity() + " failed at " + place + ": " + cause);
   link.channel.reset();
   disconnect(link);
 }

@@ -188,7 +188,7 @@ TEST(Connection, AListenerWithoutTheSecretGetsNoData) {
   pair.run_until([&] { return (socket = impostor.network.accept(impostor.error)) != nullptr; });
   Outsider::write(*socket, Challenge{kProtocol});
   Outsider::write(*socket, Verdict{Claim::kWelcome});
-  pair.expect_failure("tcp: SEND of 1 bytes to PE 1 failed at 127.0.0.1:",
+  pair.expect_failure("SEND of 1 bytes to PE 1 failed at 127.0.0.1:",
                       "what answers there does not hold the job's secret");
   pair.run_until([&] { return impostor.is_hung_up(*socket); });
   EXPECT_EQ(impostor.bytes_heard, sizeof(Introduction));
@@ -198,7 +198,7 @@ TEST(Connection, AFailureNamesPeerOperationAndCause) {
   Pair unused;
   unused.ends[1].reset();
   unused.send(0);
-  unused.expect_failure("tcp: SEND of 1 bytes to PE 1 failed at ", "connect: Connection refused");
+  unused.expect_failure("SEND of 1 bytes to PE 1 failed at ", "connect: Connection refused");
 
   Pair used;
   used.exchange();
@@ -207,7 +207,7 @@ TEST(Connection, AFailureNamesPeerOperationAndCause) {
   used.run_until([&] { return open_descriptors() < with_connection; });
   EXPECT_EQ(used.failure, "");
   used.send(0);
-  used.expect_failure("tcp: SEND of 1 bytes to PE 1", "the peer has closed its transport");
+  used.expect_failure("SEND of 1 bytes to PE 1", "the peer has closed its transport");
 }
 
 }  // namespace

@@ -243,7 +243,7 @@ class UcxTransport {
   isomem_transport_args args_;
   plugin::Outcomes outcomes_;
   plugin::Poller poller_;
-  plugin::Correspondence correspondence_{"ucx", args_, outcomes_, poller_};
+  plugin::Correspondence correspondence_{args_, outcomes_, poller_};
   std::vector<Request> requests_{kMaxRequests};
   plugin::Pool<Request> free_requests_{requests_.data(), requests_.size()};
   std::vector<std::unique_ptr<Peer>> peers_;

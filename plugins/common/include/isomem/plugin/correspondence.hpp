@@ -25,10 +25,8 @@ struct Envelope {
 
 class Correspondence {
  public:
-  Correspondence(const char* transport, const isomem_transport_args& args, Outcomes& outcomes,
-                 Poller& poller)
-      : transport_(transport),
-        args_(args),
+  Correspondence(const isomem_transport_args& args, Outcomes& outcomes, Poller& poller)
+      : args_(args),
         outcomes_(outcomes),
         poller_(poller),
         timeout_seconds_(link_timeout(*args.job->services)),
@@ -79,7 +77,7 @@ class Correspondence {
   }
 
   void fail(int32_t pe, uint32_t kind, uint64_t bytes, const std::string& cause) {
-    outcomes_.fail(pe, transport_ + ": " + describe(kind, bytes, pe) + " failed: " + cause);
+    outcomes_.fail(pe, describe(kind, bytes, pe) + " failed: " + cause);
   }
 
   // `send(pe, envelope)` gives false to be asked again later.
@@ -136,7 +134,6 @@ class Correspondence {
     return true;
   }
 
-  std::string transport_;
   const isomem_transport_args& args_;
   Outcomes& outcomes_;
   Poller& poller_;
