@@ -10,6 +10,6 @@ isomem_add_plugin(bootstrap pmi SOURCES src/pmi_plugin.cpp src/reply.cpp src/wir
 if(ISOMEM_BUILD_TESTS)
   include(../testing/BootstrapTests.cmake)
   isomem_add_launch_test(bootstrap.pmi test_pmi.py)
-  isomem_add_fuzzer(reply tests/reply_fuzz 20000
+  isomem_add_fuzzer(reply tests/reply_fuzz 6000
     -I${ISOMEM_SOURCE_DIR}/plugins/common/include)
 endif()

@@ -65,6 +65,8 @@ class LaunchTest(unittest.TestCase):
             for name, value in os.environ.items()
             if not name.startswith(("NVSHMEM_", "CUDA_", "PMI", "SHMEM_RUN_"))
         }
+        # ThreadSanitizer otherwise sleeps for a second in each process that exits with a thread.
+        self.settings["TSAN_OPTIONS"] = os.environ.get("TSAN_OPTIONS", "") + " atexit_sleep_ms=0"
 
     def start(self, command: list[str], **options: Any) -> Process:
         if shutil.which(command[0]) is None:

@@ -8,7 +8,13 @@ find_package(Boost 1.74 REQUIRED CONFIG)
 isomem_add_plugin(bootstrap uid
   SOURCES src/call.cpp src/network.cpp src/reception.cpp src/rendezvous.cpp src/uid_plugin.cpp
   LIBRARIES Boost::headers Threads::Threads)
-target_compile_definitions(isomem_bootstrap_uid_objects PRIVATE BOOST_ASIO_NO_DEPRECATED)
+# One thread runs all handlers, so they need no fences, which ThreadSanitizer cannot follow.
+target_compile_definitions(isomem_bootstrap_uid_objects PRIVATE
+  BOOST_ASIO_NO_DEPRECATED BOOST_ASIO_DISABLE_FENCED_BLOCK)
+if(ISOMEM_SANITIZE)
+  # GCC 12's LeakSanitizer crashes on the thread-local blocks that dlopen allocates.
+  target_compile_options(isomem_bootstrap_uid_objects PRIVATE -ftls-model=initial-exec)
+endif()
 # It spends its time in system calls, and this shortens its build.
 target_compile_options(isomem_bootstrap_uid_objects PRIVATE $<$<CONFIG:Release>:-O1>)
 
