@@ -1,0 +1,146 @@
+#include "job.hpp"
+
+namespace ibgda_test {
+namespace {
+
+class UnmappableDoorbell final : public runtime::Bridge {
+  std::shared_ptr<char> map_page(char*) override { return nullptr; }
+};
+
+}  // namespace
+
+Pe::Pe(Job& owner, const isomem_job& place, const Options& options)
+    : rank(place.world->rank), next((rank + 1) % options.pes), world(*place.world), job_(owner) {
+  hooks_.waiting = [](void*, const isomem_report* report) {
+    if (report->waited_ns > 60'000'000'000) throw std::runtime_error(core::describe(*report));
+  };
+  host_state_ = {.my_pe = rank, .n_pes = options.pes, .watch = &watch_, .host = &hooks_};
+  options.before_start(rank);
+  ibgda = runtime::Ibgda::start(
+      {.job = place,
+       .load_plugin = isomem_nic_entry,
+       .open_bridge =
+           [&] {
+             return options.doorbell_maps ? std::make_unique<runtime::Bridge>()
+                                          : std::make_unique<UnmappableDoorbell>();
+           },
+       .gpu = &gpu_memory_,
+       .heap_memory = ISOMEM_MEMORY_HOST,
+       .host_state = host_state_,
+       .proxy = [this](const isomem_request& request) { return proxy(request); },
+       .failed =
+           [this](int32_t, const std::string& message) {
+             const std::lock_guard lock(job_.mutex);
+             job_.failures.push_back(message);
+             core::store_release(&watch_.abort, uint64_t{1});
+           }});
+  EXPECT_EQ(ibgda == nullptr, host_state_.ibgda == nullptr);
+  kernel_state = host_state_;
+  kernel_state.ibgda = ibgda ? ibgda->kernels_table() : nullptr;
+}
+
+std::vector<isomem_region> Pe::regions() {
+  constexpr size_t kEnds[] = {4096, 4104, 12288, 20000, kHeapBytes - kUnregisteredBytes};
+  std::vector<isomem_region> all;
+  for (size_t start = 0; const size_t end : kEnds) {
+    all.push_back({start, end - start, at(start), ISOMEM_MEMORY_HOST});
+    start = end;
+  }
+  return all;
+}
+
+void Pe::attach_heap() {
+  for (const isomem_region& region : regions()) ibgda->attach(world, region);
+}
+
+uint64_t Pe::proxy(const isomem_request& request) {
+  const std::lock_guard lock(mutex_);
+  const bool is_quiet = request.kind == ISOMEM_REQUEST_QUIET;
+  if (!is_quiet) put_off_.push_back(request), ++proxied;
+  if (!is_quiet && request.flags == 0) return 0;
+  for (const isomem_request& due : std::exchange(put_off_, {})) {
+    char* remote = job_.pe(due.pe).at(due.symmetric - core::address_of(heap_.data()));
+    auto* local = reinterpret_cast<char*>(due.operand);
+    if (due.kind == ISOMEM_REQUEST_PUT) std::memcpy(remote, local, due.extent);
+    if (due.kind == ISOMEM_REQUEST_GET) std::memcpy(local, remote, due.extent);
+    if (due.kind == ISOMEM_REQUEST_PUT_VALUE) std::memcpy(remote, &due.operand, due.width);
+  }
+  return 0;
+}
+
+uint64_t Pe::submit(const isomem_request& request) {
+  return core::submit_by_either({kernel_state, "test"}, request, true,
+                                [this](const isomem_request& rest) { return proxy(rest); });
+}
+
+void Pe::put(size_t to, const void* from, size_t bytes, int pe, uint8_t flags) {
+  submit({ISOMEM_REQUEST_PUT, flags, 0, 0, pe, core::address_of(at(to)), core::address_of(from),
+          bytes});
+}
+
+void Pe::get(void* to, size_t from, size_t bytes, int pe, uint8_t flags) {
+  submit({ISOMEM_REQUEST_GET, flags, 0, 0, pe, core::address_of(at(from)), core::address_of(to),
+          bytes});
+}
+
+void Pe::put_word(size_t to, uint64_t value, int pe, uint8_t flags) {
+  submit({ISOMEM_REQUEST_PUT_VALUE, flags, 8, 0, pe, core::address_of(at(to)), value});
+}
+
+isomem_request Pe::atomic(uint8_t operation, uint8_t width, size_t offset, uint64_t operand,
+                          uint64_t compare, int pe, uint8_t flags) {
+  return {ISOMEM_REQUEST_ATOMIC,        flags,   width,  operation, pe,
+          core::address_of(at(offset)), operand, compare};
+}
+
+// Unless a test says otherwise, only a read gets a write into memory.
+Job::Job(Options options)
+    : options_(std::move(options)),
+      threads_(options_.pes, {{"NVSHMEM_IBGDA_NIC_HANDLER", options_.handler},
+                              {"NVSHMEM_QP_DEPTH", options_.depth},
+                              {"NVSHMEM_IBGDA_NUM_RC_PER_PE", options_.queues}}),
+      pes_(options_.pes) {
+  controls.write_delay = std::chrono::hours(1);
+  controls.max_message_bytes = 5004;
+}
+
+Job::~Job() {
+  EXPECT_EQ(controls.live_objects, 0);
+  controls.big_endian_atomics = false;
+  controls.is_mlx5 = true;
+}
+
+void Job::run_any(const std::function<void(Pe&)>& body) {
+  threads_.run([&](const isomem_job& place) {
+    Pe own(*this, place, options_);
+    pes_[own.rank] = &own;
+    barrier();
+    body(own);
+    barrier();
+  });
+}
+
+void Job::run(const std::function<void(Pe&)>& body) {
+  run_any([&](Pe& own) {
+    ASSERT_TRUE(own.ibgda) << log();
+    own.attach_heap();
+    if (own.rank != 0) return;
+    controls.requests = controls.inline_requests = controls.completions = controls.doorbells = 0;
+    body(own);
+  });
+}
+
+void in_parallel(int threads, const std::function<void(int)>& body) {
+  std::vector<std::jthread> running;
+  running.reserve(threads);
+  for (int thread = 0; thread < threads; ++thread) running.emplace_back(body, thread);
+}
+
+void await(const std::function<bool()>& condition) {
+  for (int naps = 0; !condition(); ++naps) {
+    ASSERT_LT(naps, 60'000);
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+}
+
+}  // namespace ibgda_test

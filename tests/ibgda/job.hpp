@@ -1,0 +1,102 @@
+// PEs as threads over software NICs. Their "kernels" are CPU threads too, which run the code that
+// real ones do, and their proxy is a stand-in that does nothing until it must.
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <isomem/core/nic.hpp>
+#include <isomem/testing/thread_job.hpp>
+
+#include "ibgda/ibgda.hpp"
+#include "soft_nic/controls.hpp"
+
+namespace ibgda_test {
+
+using namespace isomem;
+using soft_nic::controls;
+
+inline constexpr size_t kHeapBytes = 64 << 10;
+
+struct Options {
+  int pes = 2;
+  std::string handler = "auto";
+  std::string depth = "64";
+  std::string queues = "2";
+  bool doorbell_maps = true;
+  std::function<void(int pe)> before_start = [](int) {};
+};
+
+class Job;
+
+class Pe {
+ public:
+  Pe(Job& owner, const isomem_job& place, const Options& options);
+
+  // The heap has regions of unequal sizes, and then this many bytes that the NIC lacks.
+  static constexpr size_t kUnregisteredBytes = 4096;
+  void attach_heap();
+  std::vector<isomem_region> regions();
+
+  template <class T = char>
+  T* at(size_t offset) {
+    return reinterpret_cast<T*>(reinterpret_cast<char*>(heap_.data()) + offset);
+  }
+
+  // As a kernel's thread.
+  uint64_t submit(const isomem_request& request);
+  void put(size_t to, const void* from, size_t bytes, int pe, uint8_t flags = 0);
+  void get(void* to, size_t from, size_t bytes, int pe, uint8_t flags = 0);
+  void put_word(size_t to, uint64_t value, int pe, uint8_t flags = 0);
+  isomem_request atomic(uint8_t operation, uint8_t width, size_t offset, uint64_t operand,
+                        uint64_t compare, int pe, uint8_t flags = ISOMEM_REQUEST_BLOCKING);
+  void quiet() { submit({.kind = ISOMEM_REQUEST_QUIET}); }
+
+  const int rank;
+  const int next;
+  const isomem_group& world;
+  std::atomic<int> proxied = 0;  // Requests other than a quiet.
+  isomem_state kernel_state{};
+
+ private:
+  uint64_t proxy(const isomem_request& request);
+
+  Job& job_;
+  std::vector<uint64_t> heap_ = std::vector<uint64_t>(kHeapBytes / 8);
+  std::mutex mutex_;
+  std::vector<isomem_request> put_off_;
+  runtime::HostMemory gpu_memory_;
+  isomem_watch watch_{};
+  isomem_host_hooks hooks_{};
+  isomem_state host_state_{};
+
+ public:
+  std::unique_ptr<runtime::Ibgda> ibgda;
+};
+
+class Job {
+ public:
+  explicit Job(Options options = {});
+  ~Job();
+
+  // On every PE, whether or not IBGDA started.
+  void run_any(const std::function<void(Pe&)>& body);
+  // On PE 0, with heaps attached.
+  void run(const std::function<void(Pe&)>& body);
+
+  Pe& pe(int rank) { return *pes_[rank]; }
+  void barrier() { threads_.barrier(); }
+  std::string log() { return threads_.log(); }
+
+  std::mutex mutex;
+  std::vector<std::string> failures;
+
+ private:
+  Options options_;
+  isomem::testing::ThreadJob threads_;
+  std::vector<Pe*> pes_;
+};
+
+void in_parallel(int threads, const std::function<void(int)>& body);
+void await(const std::function<bool()>& condition);
+
+}  // namespace ibgda_test

@@ -1,0 +1,229 @@
+// The send queue and the ordering built on it, with either ringer of doorbells.
+#include <algorithm>
+#include <random>
+
+#include "job.hpp"
+
+namespace ibgda_test {
+namespace {
+
+constexpr uint8_t kBlocking = ISOMEM_REQUEST_BLOCKING;
+constexpr uint8_t kOrdered = ISOMEM_REQUEST_ORDERED;
+constexpr size_t kUnregistered = kHeapBytes - Pe::kUnregisteredBytes;
+
+class Queue : public ::testing::TestWithParam<const char*> {};
+INSTANTIATE_TEST_SUITE_P(RungBy, Queue, ::testing::Values("gpu", "cpu"),
+                         [](const auto& which) { return which.param; });
+
+uint32_t tickets_taken(Pe& pe, int queue) {
+  return core::load_relaxed(&pe.kernel_state.ibgda->queues[queue].tickets) -
+         ISOMEM_IBGDA_FIRST_TICKET;
+}
+
+TEST_P(Queue, MovesAnyBytesAcrossRegionsFromAndToAnyMemory) {
+  Job job({.handler = GetParam()});
+  job.run([&](Pe& pe) {
+    std::mt19937 random(3);
+    std::vector<char> private_memory(kHeapBytes);
+    char* const remote = job.pe(1).at(0);
+    for (char* memory : {remote, pe.at(0), private_memory.data()}) {
+      std::generate_n(memory, kHeapBytes, std::ref(random));
+    }
+    for (int round = 0; round < 400; ++round) {
+      constexpr size_t kMost[] = {30, 80, 300, 30000};
+      constexpr size_t kBoundaries[] = {4096, 4104, 20000, kUnregistered};
+      const size_t bytes = random() % kMost[random() % 4];
+      const auto near_a_boundary = [&] {
+        const size_t boundary = kBoundaries[random() % 4];
+        return std::min(boundary - std::min(boundary, random() % (bytes + 9)), kHeapBytes - bytes);
+      };
+      char* const local = random() % 2 == 0 ? pe.at(0) : private_memory.data();
+      const size_t here = near_a_boundary();
+      const size_t there = near_a_boundary();
+      const bool puts = random() % 2 == 0;
+      const uint8_t flags = random() % 2 * kBlocking;
+      std::generate_n(puts ? local + here : remote + there, bytes, std::ref(random));
+      std::string expected(puts ? remote : local, kHeapBytes);
+      expected.replace(puts ? there : here, bytes, puts ? local + here : remote + there, bytes);
+
+      puts ? pe.put(there, local + here, bytes, 1, flags)
+           : pe.get(local + here, there, bytes, 1, flags);
+      if (puts && flags == kBlocking) std::memset(local + here, 0, bytes);
+      if (puts || flags == 0) pe.quiet();
+      ASSERT_TRUE(std::string_view(puts ? remote : local, kHeapBytes) == expected)
+          << (puts ? "put " : "get ") << bytes << " bytes, " << here << " here, " << there
+          << " there, flags " << int{flags};
+    }
+    EXPECT_GT(pe.proxied, 0);
+  });
+}
+
+TEST_P(Queue, LeavesToTheProxyOnlyLargeUnregisteredBuffers) {
+  Job job({.handler = GetParam()});
+  job.run([&](Pe& pe) {
+    char buffer[257] = {};
+    pe.put(0, pe.at(30000), 24, 1, kBlocking);
+    pe.put(0, buffer, 256, 1, kBlocking);
+    pe.get(buffer, 0, 64, 1, kBlocking);
+    EXPECT_EQ(controls.inline_requests, 1U + 11U);
+    pe.put(0, pe.at(0), kUnregistered, 1, kBlocking);
+    pe.get(pe.at(0), 0, kUnregistered, 1, kBlocking);
+    EXPECT_EQ(pe.proxied, 0);
+    pe.put(0, buffer, 257, 1, kBlocking);
+    pe.get(buffer, 0, 65, 1, kBlocking);
+    EXPECT_EQ(pe.proxied, 2);
+  });
+}
+
+// Past 65536 requests both the NIC's index and the ticket wrap, and the rings have flipped their
+// owner bits hundreds of times.
+TEST_P(Queue, LosesNothingFromManyProducersAsItsIndicesWrap) {
+  Job job({.handler = GetParam(), .depth = "256", .queues = "1"});
+  job.run([&](Pe& pe) {
+    constexpr int kEach = 17000;
+    in_parallel(4, [&](int thread) {
+      for (int count = 0; count < kEach; ++count) {
+        pe.submit(pe.atomic(ISOMEM_ATOMIC_ADD, 8, 0, uint64_t{1} << 16 * thread, 0, 1, 0));
+      }
+    });
+    pe.quiet();
+    EXPECT_EQ(*job.pe(1).at<uint64_t>(0), kEach * 0x0001000100010001U);
+    EXPECT_LT(pe.kernel_state.ibgda->queues[1].tickets, ISOMEM_IBGDA_FIRST_TICKET);
+    EXPECT_GT(controls.completions, 2U * 256);
+  });
+}
+
+TEST_P(Queue, MakesProducersWaitWhenFullAndSignalsOnlySomeOfARun) {
+  for (const uint32_t depth : {2, 16}) {
+    Job job({.handler = GetParam(), .depth = std::to_string(depth), .queues = "1"});
+    job.run([&](Pe& pe) {
+      constexpr uint32_t kThreads = 40;
+      controls.paused = true;
+      const std::jthread releaser([&] {
+        const uint32_t& published = pe.kernel_state.ibgda->queues[1].published;
+        const auto told = [&] {
+          return core::load_relaxed(&published) - ISOMEM_IBGDA_FIRST_TICKET;
+        };
+        await([&] { return tickets_taken(pe, 1) == kThreads && told() >= depth; });
+        std::this_thread::sleep_for(std::chrono::milliseconds(20));
+        EXPECT_EQ(told(), depth);
+        controls.paused = false;
+      });
+      in_parallel(kThreads, [&](int thread) { pe.put_word(8 * thread, thread + 100, 1); });
+      pe.quiet();
+      for (uint64_t at = 0; at < kThreads; ++at)
+        EXPECT_EQ(*job.pe(1).at<uint64_t>(8 * at), at + 100);
+      EXPECT_EQ(controls.requests, kThreads + 1);
+      // Those that waited all had a successor, but for the last and the quiet's probe.
+      EXPECT_LE(controls.completions, depth + (kThreads - depth) / (depth / 2) + 2);
+    });
+  }
+}
+
+TEST_P(Queue, QuietCoversOtherThreadsQueuesAndIsFreeAfterwards) {
+  Job job({.pes = 3, .handler = GetParam(), .queues = "4"});
+  job.run([&](Pe& pe) {
+    std::memset(job.pe(2).at(1000), 7, 100);
+    in_parallel(4, [&](int thread) { pe.put_word(8 * thread, 5, 1); });
+    pe.get(pe.at(0), 1000, 100, 2);
+    for (int queue = 4; queue < 8; ++queue) EXPECT_EQ(tickets_taken(pe, queue), 1U);
+    await([] { return controls.completions == 5; });
+    EXPECT_EQ(*job.pe(1).at<uint64_t>(0), 0U) << "the model must hold writes up";
+    EXPECT_EQ(*pe.at(99), 0);
+
+    pe.quiet();
+    for (int thread = 0; thread < 4; ++thread) EXPECT_EQ(*job.pe(1).at<uint64_t>(8 * thread), 5U);
+    EXPECT_EQ(*pe.at(99), 7);
+    const uint64_t requests = controls.requests;
+    pe.quiet();
+    EXPECT_EQ(controls.requests, requests);
+  });
+}
+
+TEST_P(Queue, KeepsOrderBetweenTheNicAndTheProxy) {
+  Job job({.handler = GetParam()});
+  job.run([&](Pe& pe) {
+    const std::vector<char> large(1000, 9);
+    const auto landed = [&](size_t offset) { return *job.pe(1).at(offset) != 0; };
+    pe.put(0, large.data(), large.size(), 1);
+    EXPECT_FALSE(landed(0));
+    pe.put_word(2000, 1, 1, kOrdered);
+    EXPECT_TRUE(landed(0)) << "a signal by the NIC follows a payload by the proxy";
+
+    pe.put_word(kUnregistered, 1, 1, kOrdered);
+    EXPECT_TRUE(landed(2000)) << "and the other way round";
+
+    for (size_t at = 5000; const uint8_t kind : {ISOMEM_REQUEST_FENCE, ISOMEM_REQUEST_FLUSH}) {
+      pe.put(at += 2000, large.data(), large.size(), 1);
+      pe.put_word(at - 8, 1, 1);
+      pe.submit({.kind = kind});
+      EXPECT_TRUE(landed(at) && landed(at - 8));
+    }
+  });
+}
+
+TEST_P(Queue, KeepsASignalBehindAnAtomic) {
+  Job job({.handler = GetParam()});
+  job.run([&](Pe& pe) {
+    controls.paused = true;
+    pe.submit(pe.atomic(ISOMEM_ATOMIC_ADD, 8, 0, 1, 0, 1, 0));
+    pe.put_word(0, 10, 1, kOrdered);
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));  // So that one batch has both.
+    controls.paused = false;
+    pe.quiet();
+    EXPECT_EQ(*job.pe(1).at<uint64_t>(0), 10U);
+  });
+}
+
+TEST_P(Queue, HostsQuietCoversWhatKernelsLeft) {
+  Job job({.pes = 3, .handler = GetParam()});
+  job.run([&](Pe& pe) {
+    for (char round = 1; round < 100; ++round) {
+      std::memset(job.pe(2).at(1000), round, 100);
+      pe.put_word(0, round, 1);
+      pe.get(pe.at(0), 1000, 100, 2);
+      pe.ibgda->execute({.kind = ISOMEM_REQUEST_QUIET});
+      ASSERT_EQ(*job.pe(1).at(0), round);
+      ASSERT_EQ(*pe.at(99), round);
+    }
+    const uint64_t requests = controls.requests;
+    pe.ibgda->execute({.kind = ISOMEM_REQUEST_QUIET});
+    EXPECT_EQ(controls.requests, requests);
+  });
+}
+
+void expect_failure(Job& job, Pe& pe, const std::string& cause) {
+  await([&] {
+    const std::lock_guard lock(job.mutex);
+    return !job.failures.empty();
+  });
+  EXPECT_THROW(pe.quiet(), support::Error);
+  EXPECT_THROW(pe.ibgda->execute({.kind = ISOMEM_REQUEST_QUIET}), support::Error);
+  const std::lock_guard lock(job.mutex);
+  ASSERT_EQ(job.failures.size(), 1U);
+  EXPECT_NE(job.failures[0].find("software_nic:1 GID 0, to PE 1, " + cause), std::string::npos)
+      << job.failures[0];
+}
+
+TEST_P(Queue, ReportsTheFirstFailedRequestThoughNobodyWaitsForIt) {
+  Job job({.handler = GetParam()});
+  job.run([&](Pe& pe) {
+    job.pe(1).ibgda->detach(job.pe(1).regions()[0]);
+    pe.put_word(8000, 1, 1);
+    pe.put_word(0, 1, 1);
+    for (int later = 0; later < 5; ++later) pe.put_word(8000, 2, 1);
+    expect_failure(job, pe, "a write failed: remote access error (syndrome 0x13");
+  });
+}
+
+TEST_P(Queue, ReportsAPeerThatIsGone) {
+  Job job({.handler = GetParam()});
+  job.run([&](Pe& pe) {
+    job.pe(1).ibgda.reset();
+    pe.submit(pe.atomic(ISOMEM_ATOMIC_ADD, 8, 0, 1, 0, 1, 0));
+    expect_failure(job, pe, "an atomic failed: the peer's NIC does not answer");
+  });
+}
+
+}  // namespace
+}  // namespace ibgda_test

@@ -1,0 +1,127 @@
+// The model's life, and the half of it that serves peers.
+#include "device.hpp"
+
+#include <poll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "controls.hpp"
+
+namespace soft_nic {
+
+Device::Device(const ibv_gid& gid)
+    : listener_(listen_as(gid)),
+      server_([this](const std::stop_token& stop) { serve_all(stop); }),
+      sender_([this](const std::stop_token& stop) { send_all(stop); }) {}
+
+Device::~Device() {
+  sender_ = {};
+  server_.request_stop();
+  shutdown(listener_, SHUT_RDWR);
+  server_ = {};
+  close(listener_);
+  for (const auto& [peer, socket] : sockets_) close(socket);
+}
+
+uint64_t* Device::new_doorbell() {
+  constexpr size_t kStride = 16;  // In words.
+  const size_t page_bytes = sysconf(_SC_PAGESIZE);
+  const size_t place = doorbells_++ * kStride % (page_bytes / sizeof(uint64_t));
+  if (place == 0) {
+    void* page = std::memset(std::aligned_alloc(page_bytes, page_bytes), 0, page_bytes);
+    doorbell_pages_.emplace_back(static_cast<uint64_t*>(page), std::free);
+  }
+  return doorbell_pages_.back().get() + place;
+}
+
+void Device::serve_all(const std::stop_token& stop) {
+  std::vector<pollfd> watched{{listener_, POLLIN, 0}};
+  Batch batch;
+  while (!stop.stop_requested()) {
+    if (poll(watched.data(), watched.size(), 50) <= 0) continue;
+    for (pollfd& peer : std::span(watched).subspan(1)) {
+      if (peer.revents == 0) continue;
+      if (receive_batch(peer.fd, batch)) {
+        serve(batch);
+        if (send_batch(peer.fd, batch)) continue;
+      }
+      close(peer.fd);
+      peer.fd = -1;
+    }
+    if (watched[0].revents == POLLIN) watched.push_back({accept_own_user(listener_), POLLIN, 0});
+  }
+  for (const pollfd& peer : std::span(watched).subspan(1)) close(peer.fd);
+}
+
+// A write that is not fenced overtakes the read or atomic before it, as InfiniBand allows.
+void Device::serve(Batch& batch) {
+  const std::lock_guard lock(mutex);
+  Packet* put_off = nullptr;
+  const auto catch_up = [&] {
+    if (put_off != nullptr) carry_out(*put_off, *admit(*put_off));
+    put_off = nullptr;
+  };
+  for (Packet& packet : batch) {
+    const Region* region = packet.header.syndrome == 0 ? admit(packet) : nullptr;
+    if (region == nullptr) break;
+    const bool is_write = packet.header.opcode == MLX5_OPCODE_RDMA_WRITE;
+    if (!is_write || packet.header.fenced) catch_up();
+    if (is_write) {
+      carry_out(packet, *region);
+    } else {
+      put_off = &packet;
+    }
+  }
+  catch_up();
+}
+
+// Gives the memory, or sets the syndrome.
+const Region* Device::admit(Packet& packet) {
+  auto& header = packet.header;
+  const auto refuse = [&](uint8_t syndrome) {
+    header.syndrome = syndrome;
+    return nullptr;
+  };
+  const auto queue = std::ranges::find(queues, header.to_queue,
+                                       [](const QueuePair& one) { return one.verbs.qp_num; });
+  if (queue == queues.end() || queue->verbs.state < IBV_QPS_RTR ||
+      queue->path.dest_qp_num != header.from_queue || queue->path.rq_psn != header.first_packet) {
+    return refuse(MLX5_CQE_SYNDROME_TRANSPORT_RETRY_EXC_ERR);
+  }
+  const unsigned access = header.opcode == MLX5_OPCODE_RDMA_WRITE  ? IBV_ACCESS_REMOTE_WRITE
+                          : header.opcode == MLX5_OPCODE_RDMA_READ ? IBV_ACCESS_REMOTE_READ
+                                                                   : IBV_ACCESS_REMOTE_ATOMIC;
+  if ((queue->path.qp_access_flags & access) == 0 ||
+      (access == IBV_ACCESS_REMOTE_ATOMIC && header.address % 8 != 0)) {
+    return refuse(MLX5_CQE_SYNDROME_REMOTE_INVAL_REQ_ERR);
+  }
+  const Region* region = bus.find(header.key, header.address, header.bytes, access);
+  return region != nullptr ? region : refuse(MLX5_CQE_SYNDROME_REMOTE_ACCESS_ERR);
+}
+
+// The payload becomes the answer. An atomic is one only among those of this NIC.
+void Device::carry_out(Packet& packet, const Region& region) {
+  const auto& header = packet.header;
+  if (header.opcode == MLX5_OPCODE_RDMA_WRITE) {
+    bus.write(region, header.address, packet.payload);
+    return packet.payload.clear();
+  }
+  packet.payload.resize(header.bytes);
+  bus.read(region, header.address, packet.payload);
+  if (header.opcode == MLX5_OPCODE_RDMA_READ) return;
+
+  const auto in_order = [](uint64_t word) {
+    return controls.big_endian_atomics ? be64toh(word) : word;
+  };
+  uint64_t word = 0;
+  std::memcpy(&word, packet.payload.data(), sizeof word);
+  const bool adds = header.opcode == MLX5_OPCODE_ATOMIC_FA;
+  if (!adds && in_order(word) != header.compare) return;
+  word = in_order(header.operand + (adds ? in_order(word) : 0));
+  bus.write(region, header.address, {reinterpret_cast<const char*>(&word), sizeof word});
+}
+
+}  // namespace soft_nic

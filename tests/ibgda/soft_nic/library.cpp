@@ -1,0 +1,276 @@
+// Stands in for libibverbs and libmlx5, so that the real plugin runs on the model. Like them, it
+// will not destroy an object that another still uses.
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#include "controls.hpp"
+#include "device.hpp"
+
+namespace soft_nic {
+namespace {
+
+struct Context {
+  verbs_context verbs;
+  ibv_gid gid;
+  Device* device;  // Made with the first domain.
+  int users;
+};
+
+struct Domain {
+  ibv_pd verbs;
+  ibv_parent_domain_init_attr parent;
+  int users;
+
+  template <class T>
+  T* allocate(size_t count, size_t alignment, uint64_t kind) {
+    return static_cast<T*>(
+        parent.alloc(&verbs, parent.pd_context, count * sizeof(T), alignment, kind));
+  }
+};
+
+Context& own(ibv_context* context) { return *reinterpret_cast<Context*>(verbs_get_ctx(context)); }
+Domain& own(ibv_pd* domain) { return *reinterpret_cast<Domain*>(domain); }
+CompletionQueue& own(ibv_cq* queue) { return *reinterpret_cast<CompletionQueue*>(queue); }
+QueuePair& own(ibv_qp* queue) { return *reinterpret_cast<QueuePair*>(queue); }
+
+struct Locked {
+  explicit Locked(ibv_context* context) : device(*own(context).device) {}
+  Device& device;
+  std::lock_guard<std::mutex> sending{device.sending};
+  std::lock_guard<std::mutex> rest{device.mutex};
+};
+
+bool fails(const char* call, bool is_valid = true) {
+  const bool injected = --calls_until_failure == 0;
+  if (injected) failed_call = call;
+  if (injected || !is_valid) errno = injected ? EIO : EINVAL;
+  return injected || !is_valid;
+}
+
+template <class Object>
+Object* born(Object* object, int& owner_users) {
+  ++controls.live_objects;
+  ++owner_users;
+  return object;
+}
+
+int died(int& owner_users) {
+  --controls.live_objects;
+  --owner_users;
+  return 0;
+}
+
+ibv_pd* allocate_parent_domain(ibv_context* context, ibv_parent_domain_init_attr* parent) {
+  constexpr uint32_t kWanted =
+      IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS | IBV_PARENT_DOMAIN_INIT_ATTR_PD_CONTEXT;
+  if (fails("ibv_alloc_parent_domain", parent->comp_mask == kWanted)) return nullptr;
+  return &born(new Domain{{context}, *parent}, own(parent->pd).users)->verbs;
+}
+
+int query_port(ibv_context*, uint8_t, ibv_port_attr* port, size_t) {
+  if (fails("ibv_query_port")) return errno;
+  *port = {.state = IBV_PORT_ACTIVE,
+           .active_mtu = IBV_MTU_4096,
+           .gid_tbl_len = 1,
+           .max_msg_sz = controls.max_message_bytes,
+           .link_layer = IBV_LINK_LAYER_ETHERNET};
+  return 0;
+}
+
+ibv_device the_device{.transport_type = IBV_TRANSPORT_IB, .name = "software_nic"};
+thread_local int library_users = 0;
+
+}  // namespace
+}  // namespace soft_nic
+
+using namespace soft_nic;
+
+ibv_device** ibv_get_device_list(int* count) {
+  if (fails(__func__)) return nullptr;
+  *count = 1;
+  return born(
+      new ibv_device* [2] { &the_device, nullptr }, library_users);
+}
+
+void ibv_free_device_list(ibv_device** list) {
+  delete[] list;
+  died(library_users);
+}
+
+ibv_context* ibv_open_device(ibv_device* device) {
+  if (fails(__func__)) return nullptr;
+  auto* context = born(new Context{}, library_users);
+  context->verbs.query_port = query_port;
+  context->verbs.alloc_parent_domain = allocate_parent_domain;
+  context->verbs.sz = sizeof context->verbs;
+  context->verbs.context.device = device;
+  context->verbs.context.abi_compat = __VERBS_ABI_IS_EXTENDED;
+  if (getentropy(&context->gid.global.interface_id, sizeof(uint64_t)) != 0) std::abort();
+  return &context->verbs.context;
+}
+
+int ibv_close_device(ibv_context* context) {
+  if (own(context).users != 0) return EBUSY;
+  delete own(context).device;
+  delete &own(context);
+  return died(library_users);
+}
+
+bool mlx5dv_is_supported(ibv_device*) { return controls.is_mlx5; }
+
+int ibv_query_device(ibv_context*, ibv_device_attr* device) {
+  if (fails(__func__)) return errno;
+  *device = {.max_cqe = 1 << 20,
+             .max_qp_rd_atom = 16,
+             .max_qp_init_rd_atom = 16,
+             .atomic_cap = IBV_ATOMIC_HCA,
+             .phys_port_cnt = 1};
+  return 0;
+}
+
+int(ibv_query_port)(ibv_context*, uint8_t, _compat_ibv_port_attr*) { return EOPNOTSUPP; }
+
+int _ibv_query_gid_ex(ibv_context* context, uint32_t, uint32_t, ibv_gid_entry* entry, uint32_t,
+                      size_t) {
+  if (fails("ibv_query_gid_ex")) return errno;
+  *entry = {.gid = own(context).gid, .gid_type = IBV_GID_TYPE_ROCE_V2};
+  return 0;
+}
+
+ibv_pd* ibv_alloc_pd(ibv_context* context) {
+  if (fails(__func__)) return nullptr;
+  if (own(context).device == nullptr) own(context).device = new Device(own(context).gid);
+  return &born(new Domain{{context}}, own(context).users)->verbs;
+}
+
+int ibv_dealloc_pd(ibv_pd* verbs) {
+  if (own(verbs).users != 0) return EBUSY;
+  const std::unique_ptr<Domain> domain(&own(verbs));
+  return died(domain->parent.pd != nullptr ? own(domain->parent.pd).users
+                                           : own(verbs->context).users);
+}
+
+ibv_comp_channel* ibv_create_comp_channel(ibv_context* context) {
+  if (fails(__func__)) return nullptr;
+  return born(new ibv_comp_channel{context, eventfd(0, EFD_CLOEXEC)}, own(context).users);
+}
+
+int ibv_destroy_comp_channel(ibv_comp_channel* verbs) {
+  const std::unique_ptr<ibv_comp_channel> channel(verbs);
+  close(channel->fd);
+  return died(own(channel->context).users);
+}
+
+ibv_cq* ibv_create_cq(ibv_context* context, int, void*, ibv_comp_channel*, int) {
+  if (fails(__func__)) return nullptr;
+  return &born(new CompletionQueue{{context}}, own(context).users)->verbs;
+}
+
+// The model has no consumer's index and no wide entries, so it must be told to do without.
+ibv_cq_ex* mlx5dv_create_cq(ibv_context* context, ibv_cq_init_attr_ex* shape,
+                            mlx5dv_cq_init_attr* format) {
+  if (fails(__func__,
+            shape->comp_mask == (IBV_CQ_INIT_ATTR_MASK_FLAGS | IBV_CQ_INIT_ATTR_MASK_PD) &&
+                shape->flags == IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN &&
+                format->comp_mask == MLX5DV_CQ_INIT_ATTR_MASK_CQE_SIZE &&
+                format->cqe_size == sizeof(mlx5_cqe64))) {
+    return nullptr;
+  }
+  const uint32_t count = std::bit_ceil(shape->cqe + 1);
+  auto* entries = own(shape->parent_domain).allocate<mlx5_cqe64>(count, 4096, MLX5DV_RES_TYPE_CQ);
+  if (entries == nullptr) return nullptr;
+  for (mlx5_cqe64& entry : std::span(entries, count)) entry.op_own = MLX5_CQE_INVALID << 4;
+  return reinterpret_cast<ibv_cq_ex*>(
+      born(new CompletionQueue{{context, nullptr, shape->parent_domain}, entries, count},
+           own(shape->parent_domain).users));
+}
+
+int ibv_destroy_cq(ibv_cq* verbs) {
+  if (own(verbs).users != 0) return EBUSY;
+  const std::unique_ptr<CompletionQueue> queue(&own(verbs));
+  auto* domain = static_cast<ibv_pd*>(verbs->cq_context);
+  return died(domain != nullptr ? own(domain).users : own(verbs->context).users);
+}
+
+// Unlike the real library, it allows each request only two entries.
+ibv_qp* mlx5dv_create_qp(ibv_context* context, ibv_qp_init_attr_ex* shape,
+                         mlx5dv_qp_init_attr* options) {
+  if (fails(__func__, shape->qp_type == IBV_QPT_RC && shape->comp_mask == IBV_QP_INIT_ATTR_PD &&
+                          options->comp_mask == MLX5DV_QP_INIT_ATTR_MASK_QP_CREATE_FLAGS &&
+                          options->create_flags == MLX5DV_QP_CREATE_DISABLE_SCATTER_TO_CQE)) {
+    return nullptr;
+  }
+  static std::atomic<uint32_t> next_number = 0xa0b001;
+  Domain& domain = own(shape->pd);
+  const uint32_t count = std::bit_ceil(2 * shape->cap.max_send_wr);
+  auto* entries = domain.allocate<char>(size_t{count} * MLX5_SEND_WQE_BB, 4096, MLX5DV_RES_TYPE_QP);
+  auto* records = domain.allocate<__be32>(2, 8, MLX5DV_RES_TYPE_DBR);
+  if (entries == nullptr || records == nullptr) return nullptr;
+  const Locked locked(context);
+  ++own(shape->send_cq).users;
+  locked.device.queues.push_back({{.context = context, .pd = shape->pd, .qp_num = next_number++},
+                                  &own(shape->send_cq),
+                                  entries,
+                                  count,
+                                  records,
+                                  locked.device.new_doorbell()});
+  return &born(&locked.device.queues.back(), domain.users)->verbs;
+}
+
+int ibv_destroy_qp(ibv_qp* verbs) {
+  const Locked locked(verbs->context);
+  --own(verbs).completions->users;
+  died(own(verbs->pd).users);
+  locked.device.queues.remove_if([&](const QueuePair& queue) { return &queue.verbs == verbs; });
+  return 0;
+}
+
+int ibv_modify_qp(ibv_qp* verbs, ibv_qp_attr* wanted, int fields) {
+  constexpr int kRequired[] = {0, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS,
+                               IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
+                                   IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER,
+                               IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_TIMEOUT |
+                                   IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY};
+  const Locked locked(verbs->context);
+  if (fails(__func__, wanted->qp_state == verbs->state + 1 && wanted->qp_state <= IBV_QPS_RTS &&
+                          fields == (IBV_QP_STATE | kRequired[wanted->qp_state]))) {
+    return errno;
+  }
+  verbs->state = wanted->qp_state;
+  own(verbs).path = *wanted;
+  return 0;
+}
+
+int mlx5dv_init_obj(mlx5dv_obj* objects, uint64_t kinds) {
+  if (fails(__func__, kinds == (MLX5DV_OBJ_QP | MLX5DV_OBJ_CQ))) return errno;
+  const QueuePair& pair = own(objects->qp.in);
+  *objects->qp.out = {.dbrec = pair.records,
+                      .sq = {pair.entries, pair.count, MLX5_SEND_WQE_BB},
+                      .bf = {pair.doorbell}};
+  const CompletionQueue& ring = own(objects->cq.in);
+  *objects->cq.out = {.buf = ring.entries, .cqe_cnt = ring.count, .cqe_size = sizeof(mlx5_cqe64)};
+  return 0;
+}
+
+ibv_mr* ibv_reg_dmabuf_mr(ibv_pd*, uint64_t, size_t, uint64_t, int, int) {
+  errno = EOPNOTSUPP;
+  return nullptr;
+}
+
+ibv_mr* ibv_reg_mr_iova2(ibv_pd* domain, void* address, size_t bytes, uint64_t as,
+                         unsigned access) {
+  if (fails("ibv_reg_mr", as == reinterpret_cast<uint64_t>(address))) return nullptr;
+  const Locked locked(domain->context);
+  return born(locked.device.bus.add(domain, address, bytes, access), own(domain).users);
+}
+
+int ibv_dereg_mr(ibv_mr* region) {
+  const Locked locked(region->context);
+  died(own(region->pd).users);
+  locked.device.bus.remove(region);
+  return 0;
+}

@@ -1,0 +1,198 @@
+// The half of the model that takes work requests and writes completions.
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstring>
+
+#include "controls.hpp"
+#include "device.hpp"
+
+namespace soft_nic {
+namespace {
+
+template <class Segment>
+Segment segment_at(const char* entry, size_t offset) {
+  Segment segment{};
+  std::memcpy(&segment, entry + offset, sizeof segment);
+  return segment;
+}
+
+const char* entry_of(const QueuePair& queue, uint16_t index) {
+  return queue.entries + size_t{index % queue.count} * MLX5_SEND_WQE_BB;
+}
+
+// What no completion could tell.
+void insist(bool holds, const char* complaint) {
+  if (holds) return;
+  std::fprintf(stderr, "software NIC: %s\n", complaint);
+  std::abort();
+}
+
+}  // namespace
+
+void Device::send_all(const std::stop_token& stop) {
+  using namespace std::chrono_literals;
+  for (int idle_turns = 0; !stop.stop_requested(); ++idle_turns) {
+    std::unique_lock between_batches(sending);
+    for (QueuePair& queue : queues) {
+      if (controls.paused) break;
+      hear_doorbell(queue);
+      if (queue.taken == queue.rung) continue;
+      send_some(queue);
+      idle_turns = 0;
+    }
+    between_batches.unlock();
+    {
+      const std::lock_guard lock(mutex);
+      bus.let_time_pass();
+    }
+    if (idle_turns < 8) {
+      std::this_thread::yield();
+    } else {
+      std::this_thread::sleep_for(idle_turns < 200 ? 10us : 300us);
+    }
+  }
+}
+
+void Device::hear_doorbell(QueuePair& queue) {
+  if (__atomic_load_n(queue.doorbell, __ATOMIC_RELAXED) == 0) return;
+  const uint64_t value = __atomic_exchange_n(queue.doorbell, 0, __ATOMIC_ACQUIRE);
+  ++controls.doorbells;
+  mlx5_wqe_ctrl_seg control{};
+  std::memcpy(&control, &value, sizeof value);
+  const uint16_t last = be32toh(control.opmod_idx_opcode) >> 8;
+  const uint16_t recorded =
+      be32toh(__atomic_load_n(&queue.records[MLX5_SND_DBR], __ATOMIC_ACQUIRE));
+  insist(queue.verbs.state >= IBV_QPS_RTS, "a doorbell rang before its queue was connected");
+  insist(value == segment_at<uint64_t>(entry_of(queue, last), 0),
+         "a doorbell does not repeat the start of the request that it names");
+  insist(uint16_t(last - queue.rung) < uint16_t(recorded - queue.rung),
+         "a doorbell is stale, or rang before the record was written");
+  insist(uint16_t(recorded - queue.taken) <= queue.count, "a send queue has overflowed");
+  queue.rung = last + 1;
+}
+
+void Device::send_some(QueuePair& queue) {
+  constexpr size_t kBatchBytes = 1 << 20;
+  Batch batch;
+  std::vector<Sent> sent;
+  std::unique_lock lock(mutex);
+  uint16_t index = queue.taken;
+  for (size_t bytes = 0; index != queue.rung && bytes < kBatchBytes; ++index) {
+    Packet& packet = batch.emplace_back();
+    packet.header.syndrome = decode(queue, index, packet, sent.emplace_back());
+    bytes += packet.header.bytes;
+  }
+  lock.unlock();
+  exchange(queue.path.ah_attr.grh.dgid, batch);
+  lock.lock();
+  for (size_t at = 0; at < batch.size(); ++at) complete(queue, batch[at], sent[at]);
+}
+
+// Gives a syndrome, or zero.
+uint8_t Device::decode(const QueuePair& queue, uint16_t index, Packet& packet, Sent& sent) {
+  ++controls.requests;
+  const char* entry = entry_of(queue, index);
+  const auto control = segment_at<mlx5_wqe_ctrl_seg>(entry, 0);
+  const auto remote = segment_at<mlx5_wqe_raddr_seg>(entry, sizeof control);
+  const char* rest = entry + sizeof control + sizeof remote;
+  const uint32_t segments = be32toh(control.qpn_ds) & 0xff;
+  auto& header = packet.header;
+  header = {.opcode = uint8_t(be32toh(control.opmod_idx_opcode)),
+            .fenced = (control.fm_ce_se & MLX5_WQE_CTRL_FENCE) != 0,
+            .from_queue = queue.verbs.qp_num,
+            .to_queue = queue.path.dest_qp_num,
+            .first_packet = queue.path.sq_psn,
+            .key = be32toh(remote.rkey),
+            .address = be64toh(remote.raddr)};
+  sent.signalled = (control.fm_ce_se & MLX5_WQE_CTRL_CQ_UPDATE) != 0;
+  if (queue.verbs.state == IBV_QPS_ERR) return MLX5_CQE_SYNDROME_WR_FLUSH_ERR;
+  if (be32toh(control.opmod_idx_opcode) >> 8 != index ||
+      be32toh(control.qpn_ds) >> 8 != queue.verbs.qp_num ||
+      (control.fm_ce_se & ~(MLX5_WQE_CTRL_CQ_UPDATE | MLX5_WQE_CTRL_FENCE)) != 0 ||
+      (control.signature | control.dci_stream_channel_id | control.imm | remote.reserved) != 0) {
+    return MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR;
+  }
+  if (header.opcode == MLX5_OPCODE_RDMA_WRITE) return decode_source(rest, segments, packet);
+
+  const bool is_atomic =
+      header.opcode == MLX5_OPCODE_ATOMIC_FA || header.opcode == MLX5_OPCODE_ATOMIC_CS;
+  if (is_atomic ? segments != 4 : header.opcode != MLX5_OPCODE_RDMA_READ || segments != 3) {
+    return MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR;
+  }
+  if (is_atomic) {
+    const auto operands = segment_at<mlx5_wqe_atomic_seg>(rest, 0);
+    header.operand = be64toh(operands.swap_add);
+    header.compare = be64toh(operands.compare);
+  }
+  sent.result = segment_at<mlx5_wqe_data_seg>(rest, is_atomic ? sizeof(mlx5_wqe_atomic_seg) : 0);
+  header.bytes = be32toh(sent.result.byte_count);
+  // To the NIC a count of zero means 2 GiB.
+  if (is_atomic ? header.bytes != 8 : header.bytes - 1 >= controls.max_message_bytes) {
+    return MLX5_CQE_SYNDROME_LOCAL_LENGTH_ERR;
+  }
+  return 0;
+}
+
+uint8_t Device::decode_source(const char* segment, uint32_t segments, Packet& packet) {
+  const uint32_t count = be32toh(segment_at<mlx5_wqe_inl_data_seg>(segment, 0).byte_count);
+  const uint32_t bytes = packet.header.bytes = count & ~MLX5_INLINE_SEG;
+  if (bytes - 1 >= controls.max_message_bytes) return MLX5_CQE_SYNDROME_LOCAL_LENGTH_ERR;
+  if ((count & MLX5_INLINE_SEG) != 0) {
+    ++controls.inline_requests;
+    const char* data = segment + sizeof(mlx5_wqe_inl_data_seg);
+    if (segments > 4 || segments != 2 + (data + bytes - segment + 15) / 16) {
+      return MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR;
+    }
+    packet.payload.assign(data, data + bytes);
+    return 0;
+  }
+  if (segments != 3) return MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR;
+  const auto source = segment_at<mlx5_wqe_data_seg>(segment, 0);
+  const Region* region = bus.find(be32toh(source.lkey), be64toh(source.addr), bytes, 0);
+  if (region == nullptr) return MLX5_CQE_SYNDROME_LOCAL_PROT_ERR;
+  packet.payload.resize(bytes);
+  bus.read(*region, be64toh(source.addr), packet.payload);
+  return 0;
+}
+
+void Device::exchange(const ibv_gid& peer, Batch& batch) {
+  const auto [entry, is_new] = sockets_.try_emplace(peer.global.interface_id);
+  if (is_new) entry->second = connect_to(peer);
+  if (send_batch(entry->second, batch) && receive_batch(entry->second, batch)) return;
+  batch.front().header.syndrome = MLX5_CQE_SYNDROME_TRANSPORT_RETRY_EXC_ERR;
+}
+
+void Device::complete(QueuePair& queue, const Packet& packet, const Sent& sent) {
+  const uint16_t index = queue.taken++;
+  uint8_t syndrome = queue.verbs.state == IBV_QPS_ERR ? uint8_t{MLX5_CQE_SYNDROME_WR_FLUSH_ERR}
+                                                      : packet.header.syndrome;
+  if (syndrome == 0 && !packet.payload.empty()) {
+    const uint64_t address = be64toh(sent.result.addr);
+    if (const Region* region = bus.find(be32toh(sent.result.lkey), address, packet.payload.size(),
+                                        IBV_ACCESS_LOCAL_WRITE)) {
+      bus.write(*region, address, packet.payload);
+    } else {
+      syndrome = MLX5_CQE_SYNDROME_LOCAL_PROT_ERR;
+    }
+  }
+  if (syndrome != 0) queue.verbs.state = IBV_QPS_ERR;
+  if (syndrome == 0 && !sent.signalled) return;
+
+  CompletionQueue& ring = *queue.completions;
+  mlx5_cqe64 made{};
+  made.timestamp = htobe64(std::chrono::steady_clock::now().time_since_epoch().count());
+  made.sop_drop_qpn = htobe32(uint32_t{packet.header.opcode} << 24 | queue.verbs.qp_num);
+  made.wqe_counter = htobe16(index);
+  made.op_own = (syndrome == 0 ? MLX5_CQE_REQ : MLX5_CQE_REQ_ERR) << 4;
+  mlx5dv_set_cqe_owner(&made, ring.written / ring.count);
+  if (syndrome != 0) reinterpret_cast<uint8_t*>(&made)[offsetof(mlx5_err_cqe, syndrome)] = syndrome;
+  ++controls.completions;
+  auto* words = reinterpret_cast<uint32_t*>(&ring.entries[ring.written++ % ring.count]);
+  for (size_t at = 0; at < sizeof made / 4; ++at) {
+    __atomic_store_n(&words[at], segment_at<uint32_t>(reinterpret_cast<char*>(&made), 4 * at),
+                     __ATOMIC_RELEASE);
+  }
+}
+
+}  // namespace soft_nic

@@ -1,0 +1,106 @@
+// Set-up, and how all PEs give it up together.
+#include <algorithm>
+#include <set>
+
+#include "job.hpp"
+
+namespace ibgda_test {
+namespace {
+
+void expect_one_warning(Job& job, const std::string& cause) {
+  const std::string log = job.log();
+  EXPECT_EQ(std::ranges::count(log, '\n'), 1) << log;
+  EXPECT_NE(log.find("all PEs use the proxy"), std::string::npos) << log;
+  EXPECT_NE(log.find(cause), std::string::npos) << log;
+}
+
+void expect_fallback(Job& job, const std::string& cause) {
+  job.run_any([](Pe& pe) { EXPECT_FALSE(pe.ibgda); });
+  expect_one_warning(job, cause);
+}
+
+// The job checks, as it ends, that the library's objects are all gone.
+TEST(Start, UnwindsOnEveryPeWhicheverCallFailsOnOne) {
+  std::set<std::string> calls;
+  for (int nth = 1;; ++nth) {
+    const char* failed = nullptr;
+    std::atomic<int> started = 0;
+    Job job({.queues = "1",
+             .before_start = [&](int pe) { soft_nic::calls_until_failure = pe == 1 ? nth : 0; }});
+    job.run_any([&](Pe& pe) {
+      started += pe.ibgda ? 1 : 0;
+      if (pe.rank == 1) failed = soft_nic::failed_call;
+    });
+    if (failed == nullptr) {
+      EXPECT_EQ(started, 2);
+      break;
+    }
+    SCOPED_TRACE("call " + std::to_string(nth) + ", " + failed);
+    calls.insert(failed);
+    EXPECT_EQ(started, 0);
+    expect_one_warning(job, "on PE 1: ");
+  }
+  EXPECT_EQ(calls, (std::set<std::string>{
+                       "ibv_alloc_parent_domain", "ibv_alloc_pd", "ibv_create_comp_channel",
+                       "ibv_create_cq", "ibv_get_device_list", "ibv_modify_qp", "ibv_open_device",
+                       "ibv_query_device", "ibv_query_gid_ex", "ibv_query_port", "ibv_reg_mr",
+                       "mlx5dv_create_cq", "mlx5dv_create_qp", "mlx5dv_init_obj"}));
+}
+
+TEST(Start, RefusesAnotherMakeOfNic) {
+  Job job;
+  controls.is_mlx5 = false;
+  expect_fallback(job, "software_nic:1 GID 0 is not an mlx5 device");
+}
+
+TEST(Start, RefusesANicWhoseAtomicsAreBigEndian) {
+  Job job;
+  controls.big_endian_atomics = true;
+  expect_fallback(job, "fetched 0x1020304050607f8 and left 0x11020304050607f8");
+}
+
+TEST(Start, RefusesToLetTheGpuRingADoorbellThatItCannotMap) {
+  Job job({.handler = "gpu", .doorbell_maps = false});
+  expect_fallback(job, "the GPU cannot map the NIC's doorbell");
+}
+
+TEST(Start, ChoosesWhoRings) {
+  struct Choice {
+    const char* handler;
+    bool doorbell_maps;
+    bool gpu_rings;
+  };
+  for (const Choice choice : {Choice{"auto", true, true}, Choice{"auto", false, false},
+                              Choice{"gpu", true, true}, Choice{"cpu", true, false}}) {
+    Job job({.handler = choice.handler, .doorbell_maps = choice.doorbell_maps});
+    job.run([&](Pe& pe) {
+      EXPECT_EQ(pe.kernel_state.ibgda->queues[0].doorbell != nullptr, choice.gpu_rings);
+      EXPECT_EQ(pe.ibgda->description().ends_with("they ring the doorbells"), choice.gpu_rings);
+      pe.put_word(0, 3, 1);
+      pe.quiet();
+      EXPECT_EQ(*job.pe(1).at(0), 3);
+    });
+    EXPECT_EQ(job.log(), "");
+  }
+}
+
+TEST(Start, ServesMemoryThatReturnsWithAnotherSize) {
+  Job job;
+  job.run_any([&](Pe& pe) {
+    for (const size_t bytes : {64, 512, 32}) {
+      const isomem_region region{0, bytes, pe.at(0), ISOMEM_MEMORY_HOST};
+      pe.ibgda->attach(pe.world, region);
+      pe.put_word(bytes - 8, bytes, pe.next);
+      pe.quiet();
+      job.barrier();
+      EXPECT_EQ(*pe.at<uint64_t>(bytes - 8), bytes);
+      pe.ibgda->detach(region);
+    }
+    EXPECT_EQ(pe.proxied, 0);
+    pe.put_word(0, 1, pe.next);
+    EXPECT_EQ(pe.proxied, 1);
+  });
+}
+
+}  // namespace
+}  // namespace ibgda_test
