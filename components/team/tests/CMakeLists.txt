@@ -4,11 +4,11 @@ isomem_add_test_program(team_test
 
 isomem_add_test(team.teams COMMAND team_test --gtest_filter=-Scheduled*:Schedules.*:*Costs.*
   LABELS asan tsan)
-# ThreadSanitizer is slow with many threads, so it gets the one shape that has every feature.
+# Sanitizers are slow with many threads, so they get the one shape that has every feature.
 set(uneven Scheduled.*:Scheduled/*/5)
 isomem_add_test(team.collectives COMMAND team_test --gtest_filter=${uneven} LABELS asan tsan)
 isomem_add_test(team.collectives_on_other_shapes
-  COMMAND team_test --gtest_filter=Scheduled*-${uneven} LABELS asan)
+  COMMAND team_test --gtest_filter=Scheduled*-${uneven})
 isomem_add_test(team.schedules COMMAND team_test --gtest_filter=Schedules.*:Costs.*
   LABELS asan fabric)
 isomem_add_test(team.fourteen_racks COMMAND team_test --gtest_filter=LargeCosts.* LABELS fabric)
