@@ -59,7 +59,7 @@ ISOMEM_SHARED void Form::transfer(const core::Transfer& transfer,
   or_end_job(call_, [&] {
     Pe& pe = this_pe();
     // A bad signal is refused before any data moves.
-    if (signal != nullptr) core::locate_signal(pe.call(call_), *signal, transfer.pe);
+    if (signal != nullptr) core::check_signal(pe.call(call_), *signal, transfer.pe);
     if (goes_to_stream(pe)) {
       return Queue{pe, call_, stream_}.transfer(transfer,
                                                 signal != nullptr ? *signal : core::Signal{});

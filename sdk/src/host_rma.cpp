@@ -45,7 +45,7 @@ void host_strided(Pe& pe, const char* call, const core::StridedTransfer& strided
 
 void host_signal(Pe& pe, const char* call, const core::Signal& signal, int target, bool ordered) {
   if (!pe.heap_is_on_gpu) return core::send_signal(pe.call(call), signal, target, ordered);
-  core::locate_signal(pe.call(call), signal, target);
+  core::check_signal(pe.call(call), signal, target);
   host_word_on_gpu(pe, call, core::signal_request(signal, target, ordered));
 }
 

@@ -42,7 +42,7 @@ void Queue::transfer(const core::Transfer& transfer, const core::Signal& signal)
   Gpu& gpu = *pe.gpu;
   char* remote = core::locate(pe.call(call), transfer.remote(), transfer.pe);
   const bool signals = signal.address != nullptr;
-  if (signals) core::locate_signal(pe.call(call), signal, transfer.pe);
+  if (signals) core::check_signal(pe.call(call), signal, transfer.pe);
 
   const size_t lanes = remote != nullptr ? transfer.bytes / kLaneBytes : 1;
   const bool reachable = transfer.bytes == 0 || gpu.kernels_can_reach(local_operand(transfer));

@@ -42,7 +42,7 @@ ISOMEM_FN void run_launch(const isomem_collective_launch& launch, const Reducer&
   } else if (team.is_scheduled()) {
     core::run_scheduled(call, block, team, c, reducer);
   } else {
-    core::run_packed(call, block, team, c, reducer);
+    core::run_one_round(call, block, team, c, reducer);
   }
 }
 

@@ -11,7 +11,7 @@ inline constexpr int kCheckTagShift = 56;
 inline constexpr uint64_t kCheckPayload = (uint64_t{1} << kCheckTagShift) - 1;
 
 // The name stands for the type, the operation and the form.
-ISOMEM_COLD uint64_t shape_of(const char* name, const Collective& c) {
+ISOMEM_FN uint64_t shape_of(const char* name, const Collective& c) {
   uint32_t hash = 0;
   ISOMEM_NO_UNROLL
   for (; *name != '\0'; ++name) hash = hash * 31 + static_cast<uint8_t>(*name);

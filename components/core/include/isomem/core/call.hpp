@@ -18,6 +18,13 @@ struct Finding {
   int64_t values[4];
 };
 
+// Room on the stack that costs nothing until it is written.
+template <class T>
+union Scratchpad {
+  ISOMEM_FN Scratchpad() {}  // NOLINT(modernize-use-equals-default): that would be deleted.
+  T value;
+};
+
 // How long one wait has lasted, in ticks of 2^20 ns.
 struct Patience {
   static constexpr int kTickShift = 20;

@@ -25,28 +25,30 @@ ISOMEM_FN void require_init(const Call& call) {
 // Cold functions take their arguments through the stack and read them late, because their
 // registers come on top of those of every kernel that might call them.
 struct Notice {
-  Call call;
+  const isomem_state* state;
+  const char* name;
   Finding finding;
   Urgency urgency;
+  Patience patience;
 };
 
 // Posts a report to the watch. When that is full, a wait's report is dropped, as it comes again.
-ISOMEM_COLD void tell_host(const Notice& notice, Patience* patience) {
-  require_init(notice.call);
-  const auto job_has_ended = [&] { return load_relaxed(&notice.call.state.watch->abort) != 0; };
+ISOMEM_COLD void tell_host(Notice& notice) {
+  require_init(Call{*notice.state, notice.name});
+  const auto job_has_ended = [&] { return load_relaxed(&notice.state->watch->abort) != 0; };
   uint32_t ticks = 0;
   if (notice.urgency == Urgency::kWaiting) {
     if (job_has_ended()) __trap();
-    ticks = patience->ticks_waited();
-    if (!patience->report_is_due(ticks)) return;
+    ticks = notice.patience.ticks_waited();
+    if (!notice.patience.report_is_due(ticks)) return;
   }
 
   uint64_t ticket = 0;
   ISOMEM_NO_UNROLL
   while (true) {
-    ticket = load_relaxed(notice.call.state.report_tickets);
-    if (ticket < load_acquire(&notice.call.state.watch->consumed) + ISOMEM_WATCH_REPORTS) {
-      uint64_t* tickets = notice.call.state.report_tickets;
+    ticket = load_relaxed(notice.state->report_tickets);
+    if (ticket < load_acquire(&notice.state->watch->consumed) + ISOMEM_WATCH_REPORTS) {
+      uint64_t* tickets = notice.state->report_tickets;
       if (modify<ISOMEM_ATOMIC_COMPARE_SWAP, true>(tickets, ticket + 1, ticket) == ticket) break;
     } else if (notice.urgency == Urgency::kWaiting) {
       return;
@@ -54,8 +56,9 @@ ISOMEM_COLD void tell_host(const Notice& notice, Patience* patience) {
       __trap();
     }
   }
-  isomem_report& report = notice.call.state.watch->reports[ticket % ISOMEM_WATCH_REPORTS];
-  fill_report(report, notice.call, notice.finding, notice.urgency == Urgency::kFatal, ticks);
+  isomem_report& report = notice.state->watch->reports[ticket % ISOMEM_WATCH_REPORTS];
+  fill_report(report, Call{*notice.state, notice.name}, notice.finding,
+              notice.urgency == Urgency::kFatal, ticks);
   store_release(&report.sequence, ticket + 1);
   fence_total();
   // A trap follows. The host gets some seconds to print first, since a program that sees the trap
@@ -66,14 +69,19 @@ ISOMEM_COLD void tell_host(const Notice& notice, Patience* patience) {
   }
 }
 
+ISOMEM_FN void tell_host(const Call& call, const Finding& finding, Urgency urgency) {
+  Notice notice{&call.state, call.name, finding, urgency};
+  tell_host(notice);
+}
+
 [[noreturn]] ISOMEM_FN void fail(const Call& call, const Finding& finding) {
-  tell_host({call, finding, Urgency::kFatal}, nullptr);
+  tell_host(call, finding, Urgency::kFatal);
   __trap();
   __builtin_unreachable();
 }
 
 ISOMEM_FN int refuse(const Call& call, bool speaks, const Finding& finding) {
-  if (speaks) tell_host({call, finding, Urgency::kRefused}, nullptr);
+  if (speaks) tell_host(call, finding, Urgency::kRefused);
   return ISOMEM_ERROR_INVALID_VALUE;
 }
 
@@ -83,22 +91,24 @@ inline constexpr uint32_t kTurnsPerLook = 8192;
 // Every spin goes through here. `awaited` gives the Finding that describes a long wait.
 template <class Ready, class Awaited>
 ISOMEM_FN void spin_until(const Call& call, Ready ready, Awaited awaited) {
-  union Unset {  // On the stack, so a short wait leaves it alone.
-    ISOMEM_FN Unset() {}
-    Patience patience;
-  } slot;
+  Scratchpad<Notice> pad;
+  Notice& notice = pad.value;
   ISOMEM_NO_UNROLL
   for (uint32_t turns = 1; !ready(); ++turns) {
     if (__builtin_expect(turns % kTurnsPerLook != 0, 1)) continue;
-    if (turns == kTurnsPerLook) slot.patience = {};
+    if (turns == kTurnsPerLook) notice.patience = {};
     turns = kTurnsPerLook;
-    tell_host({call, awaited(), Urgency::kWaiting}, &slot.patience);
+    notice.state = &call.state;
+    notice.name = call.name;
+    notice.finding = awaited();
+    notice.urgency = Urgency::kWaiting;
+    tell_host(notice);
   }
 }
 
 // The host ends the process. An early trap would race it, with the program's own exit code.
 [[noreturn]] ISOMEM_FN void end_job(const Call& call, int status) {
-  tell_host({call, {ISOMEM_CAUSE_GLOBAL_EXIT, status}, Urgency::kFatal}, nullptr);
+  tell_host(call, {ISOMEM_CAUSE_GLOBAL_EXIT, status}, Urgency::kFatal);
   while (load_relaxed(&call.state.watch->abort) == 0) asm volatile("nanosleep.u32 1000000;");
   __trap();
   __builtin_unreachable();

@@ -39,7 +39,7 @@ ISOMEM_FN int run_collective(Call call, Group group, const Team& team, const Col
   group.sync();
   if (c.bytes == 0) return ISOMEM_OK;
   switch (choose_algorithm(team, c, Group::kPackedBytes, reducer.element_bytes())) {
-    case ISOMEM_ALGORITHM_PACKED: run_packed(call, group, team, c, reducer); break;
+    case ISOMEM_ALGORITHM_PACKED: run_one_round(call, group, team, c, reducer); break;
     case ISOMEM_ALGORITHM_DIRECT: run_direct(call, group, team, c, reducer); break;
     default: run_scheduled(call, group, team, c, reducer);
   }

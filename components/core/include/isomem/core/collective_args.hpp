@@ -94,7 +94,10 @@ ISOMEM_FN Finding find_fault(const isomem_state& state, const Team& team, const 
   const size_t dest_span = buffer_span(team, c, c.dest_is_sliced(), c.strides.dest);
   const size_t source_span = buffer_span(team, c, c.source_is_sliced(), c.strides.source);
   const bool overlap = dest - source < source_span || source - dest < dest_span;
-  if (overlap && c.sends(team.rank) && c.receives(team.rank) && !is_in_place(team, c)) {
+  // A broadcast's members ignore their source, but refuse with the root rather than wait for it.
+  const bool uses_both =
+      c.kind == Kind::kBroadcast || (c.sends(team.rank) && c.receives(team.rank));
+  if (overlap && uses_both && !is_in_place(team, c)) {
     return {ISOMEM_CAUSE_OVERLAP, static_cast<int64_t>(dest), static_cast<int64_t>(source),
             static_cast<int64_t>(dest_span), static_cast<int64_t>(source_span)};
   }
@@ -116,12 +119,12 @@ ISOMEM_FN Finding find_fault(const isomem_state& state, const Team& team, const 
 ISOMEM_FN uint32_t choose_algorithm(const Team& team, const Collective& c, size_t packed_bytes,
                                     size_t element_bytes) {
   if (team.is_scheduled()) return ISOMEM_ALGORITHM_SCHEDULED;
-  const bool packable = c.kind != Kind::kStridedAlltoall && 8 % element_bytes == 0;
+  const bool packable =
+      c.kind != Kind::kStridedAlltoall && 8 % element_bytes == 0 && c.bytes <= team.inbox_bytes / 2;
   if (!packable) return ISOMEM_ALGORITHM_DIRECT;
   if (team.algorithm != ISOMEM_ALGORITHM_AUTO) return team.algorithm;
   // Packing doubles the bytes and saves two fences.
-  const bool small = c.bytes <= packed_bytes && c.bytes <= team.inbox_bytes / 2;
-  return small ? ISOMEM_ALGORITHM_PACKED : ISOMEM_ALGORITHM_DIRECT;
+  return c.bytes <= packed_bytes ? ISOMEM_ALGORITHM_PACKED : ISOMEM_ALGORITHM_DIRECT;
 }
 
 ISOMEM_END_CORE

@@ -5,24 +5,27 @@
 
 ISOMEM_BEGIN_CORE
 
-// Calls store(at, load(at)) for every index below `count`. Speed is the bytes in flight, so a lane
-// does kDepth loads before its stores. kWidth neighbouring lanes take neighbouring indices, and the
-// constant distance between a lane's own indices keeps their addresses out of registers.
-template <uint32_t kDepth, uint32_t kWidth, class Load, class Store>
-ISOMEM_FN void stream_units(Lanes lanes, size_t count, Load load, Store store) {
+// Sets to[i] = finish(load(from + i)) for every index below `count`. Speed is the bytes in flight,
+// so a lane does kDepth loads before its stores. kWidth neighbouring lanes take neighbouring
+// indices, and the constant distance between a lane's own keeps their addresses out of registers.
+template <uint32_t kDepth, uint32_t kWidth, class Unit, class Load, class Finish>
+ISOMEM_FN void stream_units(Lanes lanes, Unit* to, const Unit* from, size_t count, Load load,
+                            Finish finish) {
   ISOMEM_NO_UNROLL
   for (size_t slot = lanes.rank;; slot += lanes.size) {
     const size_t at = slot / kWidth * (kWidth * kDepth) + slot % kWidth;
     if (at >= count) return;
     const auto left = static_cast<uint32_t>(smaller<size_t>(count - at, kWidth * kDepth));
-    decltype(load(at)) held[kDepth] = {};
+    const Unit* const in = opaque(from + at);
+    decltype(load(in)) held[kDepth] = {};
     ISOMEM_UNROLL
     for (uint32_t k = 0; k < kDepth; ++k) {
-      if (k * kWidth < left) held[k] = load(at + k * kWidth);
+      if (k * kWidth < left) held[k] = load(in + k * kWidth);
     }
+    Unit* const out = opaque(to + at);
     ISOMEM_UNROLL
     for (uint32_t k = 0; k < kDepth; ++k) {
-      if (k * kWidth < left) store(at + k * kWidth, held[k]);
+      if (k * kWidth < left) store_data(out + k * kWidth, finish(held[k]));
     }
   }
 }
@@ -47,55 +50,47 @@ ISOMEM_FN void store_word(char* to, uint64_t value, uint32_t width) {
   store_data(reinterpret_cast<uint8_t*>(to), static_cast<uint8_t>(value));
 }
 
-// One word at a time: for edges, and for rare cases that must not cost the common ones registers.
-ISOMEM_FN void copy_words(Lanes lanes, char* to, const char* from, size_t bytes, uint32_t width) {
+// One word at a time, for rare cases that must not cost the common ones registers.
+ISOMEM_FN void copy_plainly(Lanes lanes, char* to, const char* from, size_t bytes) {
+  const uint32_t width = common_width(address_of(to) | address_of(from) | bytes);
   ISOMEM_NO_UNROLL
   for (size_t at = lanes.rank * width; at < bytes; at += lanes.size * width) {
     store_word(to + at, load_word(from + at, width), width);
   }
 }
 
-ISOMEM_FN void copy_plainly(Lanes lanes, char* to, const char* from, size_t bytes) {
-  copy_words(lanes, to, from, bytes, common_width(address_of(to) | address_of(from) | bytes));
+// With 64 bytes in flight a lane, a block runs at its multiprocessor's rate of stores.
+template <class Unit, uint32_t kWidth>
+ISOMEM_FN void copy_units(Lanes lanes, char* to, const char* from, size_t bytes) {
+  stream_units<64 / sizeof(Unit), kWidth>(
+      lanes, reinterpret_cast<Unit*>(to), reinterpret_cast<const Unit*>(from), bytes / sizeof(Unit),
+      [](const Unit* in) { return load_data(in); }, [](Unit value) { return value; });
 }
 
-// `to` is aligned to 16 and `from` is not. It reads up to 7 bytes before `from` and 8 past its end.
+// `to` is aligned to 4 and `from` is not. It reads up to 3 bytes before `from` and past its end.
 template <uint32_t kWidth>
-ISOMEM_FN void copy_skewed(Lanes lanes, Vector* to, const char* from, size_t vectors) {
-  struct Words {
-    uint64_t a, b, c;
+ISOMEM_FN void copy_skewed(Lanes lanes, char* to, const char* from, size_t bytes) {
+  struct Pair {
+    uint32_t low, high;
   };
-  const uint32_t skew = address_of(from) % 8;
-  const auto* in = reinterpret_cast<const uint64_t*>(from - skew);
-  // Neighbours' loads overlap, so they go through the cache, which must not hold an older copy.
-  drop_cached_data();
-  stream_units<3, kWidth>(
-      lanes, vectors,
-      [=](size_t at) {
-        return Words{load_own_data(in + 2 * at), load_own_data(in + 2 * at + 1),
-                     load_own_data(in + 2 * at + 2)};
+  const uint32_t skew = address_of(from) % 4;
+  stream_units<7, kWidth>(
+      lanes, reinterpret_cast<uint32_t*>(to), reinterpret_cast<const uint32_t*>(from - skew),
+      bytes / 4,
+      [](const uint32_t* in) {
+        return Pair{load_data(in), load_data(in + 1)};
       },
-      [=](size_t at, Words words) {
-        store_data(to + at,
-                   Vector{shift_down(words.a, words.b, skew), shift_down(words.b, words.c, skew)});
-      });
+      [=](Pair pair) { return shift_down(pair.low, pair.high, skew); });
 }
 
+// Any copy. Its body is whole 8-byte words of `to`; one that reads beside itself keeps a margin.
 template <uint32_t kWidth>
-ISOMEM_FN void copy_vectors(Lanes lanes, char* to, const char* from, size_t bytes) {
-  auto* out = reinterpret_cast<Vector*>(to);
-  const auto* in = reinterpret_cast<const Vector*>(from);
-  stream_units<4, kWidth>(
-      lanes, bytes / sizeof(Vector), [=](size_t at) { return load_data(in + at); },
-      [=](size_t at, Vector value) { store_data(out + at, value); });
-}
-
-// The body is whole vectors of `to`. A skewed one reads beside itself, so it keeps a margin.
-template <uint32_t kWidth>
-ISOMEM_COLD void copy_unaligned(Lanes lanes, char* to, const char* from, size_t bytes) {
-  const uint32_t margin = (address_of(from) ^ address_of(to)) % sizeof(Vector) != 0 ? 8 : 0;
-  const uint32_t head = margin + -(address_of(to) + margin) % sizeof(Vector);
-  const size_t body = bytes > head + margin ? (bytes - head - margin) & -sizeof(Vector) : 0;
+ISOMEM_COLD_WITHIN(48)
+void copy_unaligned(Lanes lanes, char* to, const char* from, size_t bytes) {
+  const uint32_t unit = common_width(address_of(from) ^ address_of(to));
+  const uint32_t margin = unit < 4 ? 4 : 0;
+  const uint32_t head = margin + -(address_of(to) + margin) % 8;
+  const size_t body = bytes > head + margin ? (bytes - head - margin) / 8 * 8 : 0;
 
   const uint32_t width = common_width(address_of(to) | address_of(from) | bytes);
   ISOMEM_NO_UNROLL
@@ -105,9 +100,22 @@ ISOMEM_COLD void copy_unaligned(Lanes lanes, char* to, const char* from, size_t 
     store_word(to + at, load_word(from + at, width), width);
   }
   if (body == 0) return;
-  if (margin == 0) return copy_vectors<kWidth>(lanes, to + head, from + head, body);
-  copy_skewed<kWidth>(lanes, reinterpret_cast<Vector*>(to + head), from + head,
-                      body / sizeof(Vector));
+  if (unit == 8) return copy_units<uint64_t, kWidth>(lanes, to + head, from + head, body);
+  if (unit == 4) return copy_units<uint32_t, kWidth>(lanes, to + head, from + head, body);
+  copy_skewed<kWidth>(lanes, to + head, from + head, body);
+}
+
+// Does a copy that is at most one Unit a lane, and says whether it was. That is the quickest way.
+template <class Unit>
+ISOMEM_FN bool copy_in_one_step(Lanes lanes, char* to, const char* from, size_t bytes) {
+  const auto bits = static_cast<uint32_t>(address_of(to) | address_of(from) | bytes);
+  if (bits % sizeof(Unit) != 0 || bytes > lanes.size * uint32_t{sizeof(Unit)}) return false;
+  const uint32_t at = lanes.rank * uint32_t{sizeof(Unit)};
+  if (at < static_cast<uint32_t>(bytes)) {
+    store_data(reinterpret_cast<Unit*>(to + at),
+               load_data(reinterpret_cast<const Unit*>(from + at)));
+  }
+  return true;
 }
 
 // kWidth is 1 for a lone thread.
@@ -115,20 +123,27 @@ template <uint32_t kWidth = kWarpLanes>
 ISOMEM_FN void copy(Lanes lanes, void* dest, const void* source, size_t bytes) {
   auto* to = static_cast<char*>(dest);
   const auto* from = static_cast<const char*>(source);
-  if (to == from) return;
 #if !ISOMEM_ON_GPU
+  if (to == from || bytes == 0) return;
   if (lanes.size == 1) {
-    if (bytes != 0) __builtin_memmove(to, from, bytes);  // It picks its vector width at run time.
+    __builtin_memmove(to, from, bytes);  // It picks its vector width at run time.
     return;
   }
 #endif
   if ((address_of(to) | address_of(from) | bytes) % sizeof(Vector) == 0) {
-    copy_vectors<kWidth>(lanes, to, from, bytes);
-  } else if (bytes <= 2 * sizeof(Vector)) {
-    copy_plainly(lanes, to, from, static_cast<uint32_t>(bytes));
-  } else {
+    if (copy_in_one_step<Vector>(lanes, to, from, bytes)) return;
+    copy_units<Vector, kWidth>(lanes, to, from, bytes);
+  } else if (!copy_in_one_step<uint64_t>(lanes, to, from, bytes) &&
+             !copy_in_one_step<uint32_t>(lanes, to, from, bytes)) {
     copy_unaligned<kWidth>(lanes, to, from, bytes);
   }
+}
+
+// The same for cold paths, where the GPU inlines nothing.
+template <uint32_t kWidth = kWarpLanes>
+ISOMEM_FN void copy_seldom(Lanes lanes, char* to, const char* from, size_t bytes) {
+  ISOMEM_ON_GPU ? copy_unaligned<kWidth>(lanes, to, from, bytes)
+                : copy<kWidth>(lanes, to, from, bytes);
 }
 
 // Elements of one size at a fixed distance, in bytes, from each other.
@@ -142,13 +157,13 @@ ISOMEM_COLD void copy_strided(Lanes lanes, char* to, const char* from, Strides s
                               size_t count) {
   const uint32_t width = common_width(address_of(to) | address_of(from) | strides.element_bytes);
   ISOMEM_NO_UNROLL
-  for (uint32_t part = 0; part < strides.element_bytes; part += width) {
-    stream_units<2, 1>(
-        lanes, count,
-        [=](ptrdiff_t at) { return load_word(from + part + at * strides.source, width); },
-        [=](ptrdiff_t at, uint64_t word) {
-          store_word(to + part + at * strides.dest, word, width);
-        });
+  for (size_t index = lanes.rank; index < count; index += lanes.size) {
+    const auto at = static_cast<ptrdiff_t>(index);
+    ISOMEM_NO_UNROLL
+    for (uint32_t part = 0; part < strides.element_bytes; part += width) {
+      store_word(to + at * strides.dest + part, load_word(from + at * strides.source + part, width),
+                 width);
+    }
   }
 }
 

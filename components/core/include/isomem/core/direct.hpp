@@ -60,32 +60,23 @@ ISOMEM_FN void move_rooted(const isomem_state& state, Lanes lanes, const Team& t
        c.bytes);
 }
 
-// Calls work(member, lanes) for every member. Whole warps take different members at once.
-template <class Work>
-ISOMEM_FN void for_each_member(Lanes lanes, const Team& team, Work work) {
-  constexpr uint32_t kWarp = ISOMEM_ON_GPU ? 32 : 2;
-  uint32_t ways = 1;
-  if (lanes.size / kWarp >= static_cast<uint32_t>(team.size)) {
-    ways = team.size;
-    lanes.size = lanes.size / kWarp / ways * kWarp;
-  }
-  const uint32_t way = lanes.rank / lanes.size;
-  lanes.rank -= way * lanes.size;
-  ISOMEM_NO_UNROLL
-  for (uint32_t distance = way; distance < static_cast<uint32_t>(team.size); distance += ways) {
-    work(team.after_me(distance), lanes);
-  }
+// Lanes, split so that whole warps can serve different members at once.
+struct Ways {
+  Lanes lanes;    // Those that serve one member.
+  Lanes members;  // Which members, by distance.
+};
+
+ISOMEM_FN Ways split_among_members(Lanes lanes, const Team& team) {
+  constexpr uint32_t kWarp = ISOMEM_ON_GPU ? kWarpLanes : 2;
+  const auto members = static_cast<uint32_t>(team.size);
+  if (lanes.size / kWarp < members) return {lanes, {0, 1}};
+  const uint32_t each = lanes.size / kWarp / members * kWarp;
+  return {{lanes.rank % each, each}, {lanes.rank / each, members}};
 }
 
-ISOMEM_FN void move_fcollect(Lanes lanes, const Team& team, const Collective& c) {
-  char* slice = c.dest + team.rank * c.bytes;
-  const bool aligned = (address_of(slice) | address_of(c.source) | c.bytes) % sizeof(Vector) == 0;
-  if (!aligned || (!ISOMEM_ON_GPU && lanes.size == 1)) {
-    return for_each_member(lanes, team, [&](int member, Lanes share) {
-      copy(share, team.buffer_of(member, slice), c.source, c.bytes);
-    });
-  }
-  // One load serves every member.
+// One load serves every member.
+ISOMEM_FN void push_to_all(Lanes lanes, const Team& team, const Collective& c) {
+  char* const slice = c.dest + team.rank * c.bytes;
   const size_t vectors = c.bytes / sizeof(Vector);
   const auto* in = reinterpret_cast<const Vector*>(c.source);
   ISOMEM_NO_UNROLL
@@ -99,6 +90,17 @@ ISOMEM_FN void move_fcollect(Lanes lanes, const Team& team, const Collective& c)
       store_data(out, first);
       if (both) store_data(out + lanes.size, second);
     }
+  }
+}
+
+ISOMEM_FN void push_slices(Lanes lanes, const Team& team, const Collective& c) {
+  const Ways ways = split_among_members(lanes, team);
+  ISOMEM_NO_UNROLL
+  for (int distance = ways.members.rank; distance < team.size; distance += ways.members.size) {
+    const int member = team.after_me(distance);
+    const size_t bytes = opaque(c.bytes);
+    copy_units<Vector, kWarpLanes>(ways.lanes, team.buffer_of(member, c.dest + team.rank * bytes),
+                                   c.source + member * bytes, bytes);
   }
 }
 
@@ -121,24 +123,51 @@ ISOMEM_COLD void swap_half(Lanes lanes, char* mine, char* theirs, Strides stride
   }
 }
 
-ISOMEM_FN void move_alltoall(Lanes lanes, const Team& team, const Collective& c) {
-  const bool strided = c.kind == Kind::kStridedAlltoall;
-  const uint32_t word = common_width(c.bytes);
-  const Strides strides = strided ? c.strides : Strides{word, word, word};
-  const size_t count = c.bytes >> ceiling_log2(strides.element_bytes);
-  for_each_member(lanes, team, [&](int member, Lanes share) {
-    const char* from = c.source + member * (strided ? count * strides.source : c.bytes);
-    char* to =
-        team.buffer_of(member, c.dest + team.rank * (strided ? count * strides.dest : c.bytes));
-    if (c.dest == c.source) {
-      if (member == team.rank) return;
-      swap_half(share, const_cast<char*>(from), to, strides, count, team.rank < member);
+// An fcollect or alltoall that is unaligned, strided or in place. It lives on the stack.
+struct Exchange {
+  Team team;
+  Collective c;
+  Ways ways;
+};
+
+ISOMEM_COLD_WITHIN(48) void exchange_slices(Exchange&& exchange) {
+  const Team& team = exchange.team;
+  const Collective& c = exchange.c;
+  Lanes& members = exchange.ways.members;
+  ISOMEM_NO_UNROLL
+  for (; members.rank < static_cast<uint32_t>(team.size); members.rank += members.size) {
+    const int member = team.after_me(members.rank);
+    const bool strided = c.kind == Kind::kStridedAlltoall;
+    const uint32_t word = common_width(c.bytes);
+    const Strides strides = strided ? c.strides : Strides{word, word, word};
+    const size_t count = c.bytes >> ceiling_log2(strides.element_bytes);
+    const char* from = c.source + (c.source_is_sliced() ? member * count * strides.source : 0);
+    char* to = team.buffer_of(member, c.dest + team.rank * count * strides.dest);
+    if (to == from) continue;
+    if (c.dest == c.source && c.source_is_sliced()) {
+      swap_half(exchange.ways.lanes, const_cast<char*>(from), to, strides, count,
+                team.rank < member);
     } else if (strided) {
-      copy_strided(share, to, from, strides, count);
+      copy_strided(exchange.ways.lanes, to, from, strides, count);
     } else {
-      copy(share, to, from, c.bytes);
+      copy_seldom(exchange.ways.lanes, to, from, c.bytes);
     }
-  });
+    forget_registers();
+  }
+}
+
+ISOMEM_FN void move_unrooted(Lanes lanes, const Team& team, const Collective& c) {
+  // A lone CPU thread does best with the C library's copy.
+  const bool by_vectors =
+      (ISOMEM_ON_GPU || lanes.size > 1) &&
+      (address_of(c.dest) | address_of(c.source) | c.bytes) % sizeof(Vector) == 0;
+  if (by_vectors && c.kind == Kind::kFcollect) {
+    push_to_all(lanes, team, c);
+  } else if (by_vectors && c.kind == Kind::kAlltoall && c.dest != c.source) {
+    push_slices(lanes, team, c);
+  } else {
+    exchange_slices({team, c, split_among_members(lanes, team)});
+  }
 }
 
 // Members' copies of one buffer, as a reducer's inputs or outputs.
@@ -180,10 +209,8 @@ ISOMEM_FN void move_direct(const isomem_state& state, Lanes lanes, const Team& t
     move_reduced(lanes, team, c, reducer);
   } else if (c.has_root()) {
     move_rooted(state, lanes, team, c);
-  } else if (c.kind == Kind::kFcollect) {
-    move_fcollect(lanes, team, c);
   } else {
-    move_alltoall(lanes, team, c);
+    move_unrooted(lanes, team, c);
   }
 }
 

@@ -1,5 +1,6 @@
-// The sync of a mapped team: every member tells every other how many handshakes it has reached.
-// The count has 64 bits and never wraps. A member can be one ahead, so waits are for "at least".
+// The sync of a mapped team: every member tells all, itself too, how many handshakes it has
+// reached. The count has 64 bits and never wraps. A member can be one ahead, so waits are for "at
+// least".
 #pragma once
 
 #include <isomem/core/group.hpp>
@@ -9,43 +10,44 @@ ISOMEM_BEGIN_CORE
 
 // Releases what the lanes have seen, so they must have synchronised with the rest of their group.
 ISOMEM_FN void announce(Lanes lanes, const Team& team, uint64_t count) {
-  if (lanes.rank + 1 >= static_cast<uint32_t>(team.size)) return;
+  uint32_t member = lanes.rank;
+  if (member >= static_cast<uint32_t>(team.size)) return;
+  uint64_t* const own = &team.flag_from(team.rank)->handshakes;
+  uint64_t* flag = team.scratch_of(member, own);  // Looked up while the fence takes its time.
   fence_release();
   ISOMEM_NO_UNROLL
-  for (int distance = lanes.rank + 1; distance < team.size; distance += lanes.size) {
-    store_fenced(&team.scratch_of(team.after_me(distance), team.flag_from(team.rank))->handshakes,
-                 count);
+  while (true) {
+    store_fenced(flag, count);
+    if ((member += lanes.size) >= static_cast<uint32_t>(team.size)) return;
+    flag = team.scratch_of(member, own);
   }
 }
 
 // Acquires for these lanes; a sync passes that on to the rest of their group.
 template <uint32_t kWidth>
 ISOMEM_FN void await_members(Call call, Lanes lanes, const Team& team, uint64_t count) {
-  if (lanes.rank + 1 >= static_cast<uint32_t>(team.size)) return;
-  constexpr int kBatch =
-      kWidth == 1 ? 4 : 1;  // A lone thread looks at this many flags in one trip to memory.
-  int missing = 0;
-  const auto all_have_come = [&] {
-    missing = -1;
-    ISOMEM_NO_UNROLL
-    for (int first = lanes.rank + 1; first < team.size; first += kBatch * lanes.size) {
+  // A lone thread looks at several flags in one trip to memory.
+  constexpr uint32_t kBatch = kWidth == 1 ? 4 : 1;
+  const auto last = static_cast<uint32_t>(team.size - 1);
+  ISOMEM_NO_UNROLL
+  for (uint32_t first = lanes.rank * kBatch; first <= last; first += lanes.size * kBatch) {
+    uint32_t missing = 0;
+    const auto all_have_come = [&] {
       uint64_t seen[kBatch];
       ISOMEM_UNROLL
-      for (int k = 0; k < kBatch; ++k) {
-        const int distance = first + k * lanes.size;
-        seen[k] = distance < team.size
-                      ? load_polled(&team.flag_from(team.after_me(distance))->handshakes)
-                      : count;
+      for (uint32_t k = 0; k < kBatch; ++k) {
+        seen[k] =
+            load_polled(&team.flag_from(k == 0 ? first : smaller(first + k, last))->handshakes);
       }
+      missing = kBatch;
       ISOMEM_UNROLL
-      for (int k = 0; k < kBatch; ++k) {
-        if (seen[k] < count) missing = first + k * lanes.size;
-      }
-    }
-    return missing < 0;
-  };
-  spin_until(call, all_have_come, [&] { return team.waiting_for(team.after_me(missing)); });
-  acquire_polled();
+      for (uint32_t k = kBatch; k-- > 0;) missing = seen[k] < count ? k : missing;
+      return missing == kBatch;
+    };
+    spin_until(call, all_have_come,
+               [&] { return team.waiting_for(smaller(first + missing, last)); });
+    acquire_polled();
+  }
 }
 
 // The group has synchronised before this, and has again after it.

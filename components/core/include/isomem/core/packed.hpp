@@ -8,11 +8,11 @@
 #pragma once
 
 #include <isomem/core/collective_args.hpp>
+#include <isomem/core/reducer.hpp>
 
 ISOMEM_BEGIN_CORE
 
 inline constexpr uint32_t kLinePayload = 8;
-inline constexpr int kLinesInFlight = 4;
 
 ISOMEM_FN uint64_t load_payload(const char* from, uint32_t bytes) {
   if (bytes == kLinePayload && address_of(from) % kLinePayload == 0) {
@@ -32,11 +32,9 @@ ISOMEM_FN void store_payload(char* to, uint64_t word, uint32_t bytes) {
   for (uint32_t at = 0; at < bytes; ++at, word >>= 8) to[at] = static_cast<char>(word);
 }
 
-// One round's part of the buffers.
 struct Round {
   uint32_t number;
-  uint32_t bytes;
-  size_t offset;
+  uint32_t bytes;  // Of each slice.
 
   // Never zero, which is what fresh and scrubbed inboxes hold.
   ISOMEM_FN uint64_t flag() const { return uint64_t{number | 0x80000000U} << 32; }
@@ -56,102 +54,86 @@ struct Round {
   }
 };
 
-// Lanes take lines. When lanes are left over, they also share out the members.
-struct LineShare {
-  Lanes lines;
-  Lanes members;
-};
-
-ISOMEM_FN LineShare share_lines(Lanes lanes, const Team& team, uint32_t lines) {
+// Calls work(member, line) for every pair, shared among the lanes.
+template <class Work>
+ISOMEM_FN void for_each_line(Lanes lanes, const Team& team, uint32_t lines, Work work) {
   const uint32_t shift = ceiling_log2(lines);
-  const uint32_t ways = lanes.size >> shift;
-  if (ways < 2) return {lanes, {0, 1}};
-  const uint32_t way = lanes.rank >> shift;
-  const bool idle = way >= smaller<uint32_t>(ways, team.size);
-  return {{idle ? lines : lanes.rank - (way << shift), 1U << shift}, {way, ways}};
-}
-
-ISOMEM_FN void send_line(Lanes members, const Team& team, const Collective& c, Round round,
-                         uint32_t line) {
-  const bool has_data = c.sends(team.rank);
-  if (!has_data && line != 0) return;
-  const char* source = has_data ? c.source + round.offset + line * kLinePayload : nullptr;
-  const uint32_t bytes = round.bytes_of(line);
-  const uint64_t for_all = has_data && !c.source_is_sliced() ? load_payload(source, bytes) : 0;
-  Vector* slot = team.inbox_from(team.rank, round.number) + line;
-
   ISOMEM_NO_UNROLL
-  for (int first = members.rank; first < team.size; first += kLinesInFlight * members.size) {
-    uint64_t words[kLinesInFlight];
-    ISOMEM_UNROLL
-    for (int k = 0; k < kLinesInFlight; ++k) {
-      const int member = first + k * members.size;
-      const bool own_slice = has_data && c.source_is_sliced() && member < team.size;
-      words[k] = own_slice ? load_payload(source + member * c.bytes, bytes) : for_all;
-    }
-    ISOMEM_UNROLL
-    for (int k = 0; k < kLinesInFlight; ++k) {
-      const int member = first + k * members.size;
-      if (member < team.size && (line == 0 || c.receives(member))) {
-        store_flagged(team.scratch_of(member, slot), round.pack(words[k]));
-      }
-    }
+  for (uint32_t pair = lanes.rank; pair < static_cast<uint32_t>(team.size) << shift;
+       pair += lanes.size) {
+    const uint32_t member = pair >> shift;
+    const uint32_t line = pair - (member << shift);
+    if (line < lines) work(static_cast<int>(member), line);
   }
 }
 
-// Calls take(member, word) in rank order, for those of `members` that send this PE data.
-template <class Take>
-ISOMEM_FN void receive_line(Call call, Lanes members, const Team& team, const Collective& c,
-                            Round round, uint32_t line, Take take) {
-  const auto brings_data = [&](int member) {
-    return member < team.size && c.sends(member) && c.receives(team.rank);
-  };
-  ISOMEM_NO_UNROLL
-  for (int first = members.rank; first < team.size; first += kLinesInFlight * members.size) {
-    Vector got[kLinesInFlight];
-    int missing = 0;
-    const auto all_have_come = [&] {
-      ISOMEM_UNROLL
-      for (int k = 0; k < kLinesInFlight; ++k) {
-        const int member = first + k * members.size;
-        const bool expected = line == 0 ? member < team.size : brings_data(member);
-        got[k] =
-            expected ? load_flagged(team.inbox_from(member, round.number) + line) : round.pack(0);
-      }
-      missing = -1;
-      ISOMEM_UNROLL
-      for (int k = 0; k < kLinesInFlight; ++k) {
-        if (!round.has_come(got[k])) missing = first + k * members.size;
-      }
-      return missing < 0;
-    };
-    spin_until(call, all_have_come, [&] { return team.waiting_for(missing); });
-    ISOMEM_UNROLL
-    for (int k = 0; k < kLinesInFlight; ++k) {
-      const int member = first + k * members.size;
-      if (brings_data(member)) take(member, Round::unpack(got[k]));
+ISOMEM_FN void send_round(Lanes lanes, const Team& team, const Collective& c, Round round) {
+  Vector* const inbox = team.inbox_from(team.rank, round.number);
+  const bool sends = c.sends(team.rank);
+  for_each_line(lanes, team, sends ? round.lines() : 1, [&](int member, uint32_t line) {
+    Vector* const slot = team.scratch_of(member, inbox + line);
+    uint64_t word = 0;
+    if (sends && c.receives(member)) {
+      const char* slice =
+          c.source + (c.source_is_sliced() ? static_cast<uint32_t>(member) * c.bytes : 0);
+      word = load_payload(slice + line * kLinePayload, round.bytes_of(line));
+    } else if (line != 0) {
+      return;
     }
-  }
+    store_flagged(slot, round.pack(word));
+  });
 }
 
+ISOMEM_FN void receive_round(Call call, Lanes lanes, const Team& team, const Collective& c,
+                             Round round, NoReducer) {
+  const bool receives = c.receives(team.rank);
+  for_each_line(lanes, team, receives ? round.lines() : 1, [&](int member, uint32_t line) {
+    const bool brings_data = receives && c.sends(member);
+    if (!brings_data && line != 0) return;
+    const Vector* const slot = team.inbox_from(member, round.number) + line;
+    Vector got;
+    spin_until(
+        call, [&] { return round.has_come(got = load_flagged(slot)); },
+        [&] { return team.waiting_for(member); });
+    if (!brings_data) return;
+    char* slice = c.dest + (c.dest_is_sliced() ? static_cast<uint32_t>(member) * c.bytes : 0);
+    store_payload(slice + line * kLinePayload, Round::unpack(got), round.bytes_of(line));
+  });
+}
+
+// A lane combines one line of every member, in rank order, looking at several in one trip.
 template <class Reducer>
 ISOMEM_FN void receive_round(Call call, Lanes lanes, const Team& team, const Collective& c,
                              Round round, const Reducer& reducer) {
-  const LineShare share =
-      Reducer::kReduces ? LineShare{lanes, {0, 1}} : share_lines(lanes, team, round.lines());
+  constexpr int kBatch = 4;
   ISOMEM_NO_UNROLL
-  for (uint32_t line = share.lines.rank; line < round.lines(); line += share.lines.size) {
-    const size_t offset = round.offset + line * kLinePayload;
-    const uint32_t bytes = round.bytes_of(line);
+  for (uint32_t line = lanes.rank; line < round.lines(); line += lanes.size) {
     uint64_t total = 0;
-    receive_line(call, share.members, team, c, round, line, [&](int member, uint64_t word) {
-      if constexpr (Reducer::kReduces) {
-        total = member == 0 ? word : reducer.combine_words(total, word, bytes);
-      } else {
-        store_payload(c.dest + offset + (c.dest_is_sliced() ? member * c.bytes : 0), word, bytes);
+    ISOMEM_NO_UNROLL
+    for (int first = 0; first < team.size; first += kBatch) {
+      Vector got[kBatch];
+      int missing = 0;
+      const auto all_have_come = [&] {
+        const int base = opaque(first);
+        const Vector* const slot = team.inbox_from(base, round.number) + line;
+        ISOMEM_UNROLL
+        for (int k = 0; k < kBatch; ++k) {
+          got[k] = base + k < team.size ? load_flagged(displaced(slot, k * team.inbox_bytes))
+                                        : round.pack(0);
+        }
+        missing = kBatch;
+        ISOMEM_UNROLL
+        for (int k = kBatch; k-- > 0;) missing = round.has_come(got[k]) ? missing : k;
+        return missing == kBatch;
+      };
+      spin_until(call, all_have_come, [&] { return team.waiting_for(first + missing); });
+      ISOMEM_UNROLL
+      for (int k = 0; k < kBatch && first + k < team.size; ++k) {
+        const uint64_t word = Round::unpack(got[k]);
+        total = first + k == 0 ? word : reducer.combine_words(total, word, round.bytes_of(line));
       }
-    });
-    if constexpr (Reducer::kReduces) store_payload(c.dest + offset, total, bytes);
+    }
+    store_payload(c.dest + opaque(line) * kLinePayload, total, round.bytes_of(line));
   }
 }
 
@@ -165,33 +147,47 @@ ISOMEM_FN void scrub_if_due(Group group, const Team& team, uint32_t round) {
   if (__builtin_expect(rounds_left > 2, 1)) return;
   const uint32_t lines = rounds_left > 0 ? team.size * team.inbox_bytes / sizeof(Vector) : 0;
   ISOMEM_NO_UNROLL
-  for (uint32_t line = group.rank(); line < lines; line += group.size()) {
-    store_flagged(team.inbox_from(0, round) + line, {0, 0});
+  for (uint32_t line = opaque(group.rank()); line < lines; line += group.size()) {
+    store_flagged(team.inbox_from(0, opaque(round)) + line, {0, 0});
   }
   fence_total();
   group.sync();
 }
 
-// The group has synchronised before this, and has again after it. Both buffers may be private.
+// Moves the first `bytes` of each slice, which fit an inbox. Both buffers may be private.
+// The group has synchronised before this, and has again after it.
 template <class Group, class Reducer>
-ISOMEM_FN void run_packed(Call call, Group group, const Team& team, const Collective& c,
+ISOMEM_FN void run_round(Call call, Group group, const Team& team, const Collective& c,
+                         uint32_t bytes, const Reducer& reducer) {
+  const uint64_t rounds = team.counters().packed_rounds;
+  const Round round{static_cast<uint32_t>(rounds), bytes};
+  send_round(lanes_of(group), team, c, round);
+  group.sync();
+  if (group.rank() == 0) team.counters().packed_rounds = rounds + 1;
+  receive_round(call, lanes_of(group), team, c, round, reducer);
+  group.sync();
+  scrub_if_due(group, team, round.number);
+}
+
+// For a collective that fits the inboxes.
+template <class Group, class Reducer>
+ISOMEM_FN void run_one_round(Call call, Group group, const Team& team, Collective c,
+                             const Reducer& reducer) {
+  const auto bytes = static_cast<uint32_t>(c.bytes);
+  c.bytes = bytes;  // Known to be short, it takes fewer registers and instructions.
+  run_round(call, group, team, c, bytes, reducer);
+}
+
+// For any size.
+template <class Group, class Reducer>
+ISOMEM_FN void run_packed(Call call, Group group, const Team& team, Collective c,
                           const Reducer& reducer) {
-  const size_t capacity = team.inbox_bytes / 2;
-  ISOMEM_NO_UNROLL
-  for (size_t offset = 0; offset < c.bytes; offset += capacity) {
-    const uint64_t rounds = team.counters().packed_rounds;
-    const Round round{static_cast<uint32_t>(rounds),
-                      static_cast<uint32_t>(smaller(capacity, c.bytes - offset)), offset};
-    const LineShare share = share_lines(lanes_of(group), team, round.lines());
-    ISOMEM_NO_UNROLL
-    for (uint32_t line = share.lines.rank; line < round.lines(); line += share.lines.size) {
-      send_line(share.members, team, c, round, line);
-    }
-    group.sync();
-    if (group.rank() == 0) team.counters().packed_rounds = rounds + 1;
-    receive_round(call, lanes_of(group), team, c, round, reducer);
-    group.sync();
-    scrub_if_due(group, team, round.number);
+  for (size_t left = c.bytes; left != 0;) {
+    const auto bytes = static_cast<uint32_t>(smaller<size_t>(team.inbox_bytes / 2, left));
+    run_round(call, group, team, c, bytes, reducer);
+    left -= bytes;
+    if (c.sends(team.rank)) c.source += bytes;
+    if (c.receives(team.rank)) c.dest += bytes;
   }
 }
 

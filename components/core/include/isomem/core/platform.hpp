@@ -61,6 +61,9 @@ ISOMEM_FN T smaller(T a, T b) {
   return b < a ? b : a;
 }
 
+// Makes the compiler read the stack again, rather than keep what is there in registers.
+ISOMEM_FN void forget_registers() { asm volatile("" ::: "memory"); }
+
 ISOMEM_FN uint64_t address_of(const void* pointer) { return reinterpret_cast<uint64_t>(pointer); }
 
 // Through char*, since a trip through an integer loses the pointer's address space.

@@ -6,6 +6,7 @@
 #define ISOMEM_ON_GPU 0
 #define ISOMEM_FN inline
 #define ISOMEM_COLD [[gnu::noinline]] inline
+#define ISOMEM_COLD_WITHIN(registers) ISOMEM_COLD
 #define ISOMEM_UNROLL
 #define ISOMEM_NO_UNROLL
 
@@ -77,10 +78,8 @@ inline void store_data(Word* to, Word value) {
   copy_object(__builtin_assume_aligned(to, sizeof(Word)), &value, sizeof value);
 }
 
-inline void drop_cached_data() {}
-
-inline uint64_t shift_down(uint64_t low, uint64_t high, uint32_t bytes) {
-  return bytes == 0 ? low : low >> 8 * bytes | high << (64 - 8 * bytes);
+inline uint32_t shift_down(uint32_t low, uint32_t high, uint32_t bytes) {
+  return low >> 8 * bytes | high << (32 - 8 * bytes);
 }
 
 inline uint32_t count_arrival(uint32_t* counter) {
@@ -118,7 +117,12 @@ inline Word modify(Word* word, Word operand, Word compare) {
   }
 }
 
-inline int opaque(int value) { return value; }
+inline void assume_global(const void*) {}
+
+template <class T>
+inline T opaque(T value) {
+  return value;
+}
 
 inline uint64_t clock_ns() {
   timespec now{};

@@ -3,8 +3,16 @@
 
 #define ISOMEM_ON_GPU 1
 #define ISOMEM_FN __device__ __forceinline__
-// Static, so that under -rdc each file's copy obeys that file's register limits.
-#define ISOMEM_COLD [[maybe_unused]] static __device__ __noinline__
+// A cold function's registers count against every kernel that may call it. Under -rdc the compiler
+// does not see those kernels and would be lavish, so it is given a limit. Static lets each file's
+// copy also obey that file's launch bounds.
+#if defined(__CUDACC_RDC__) && defined(__local_maxnreg__)
+#define ISOMEM_COLD_WITHIN(registers) \
+  [[maybe_unused]] static __device__ __noinline__ __local_maxnreg__(registers)
+#else
+#define ISOMEM_COLD_WITHIN(registers) [[maybe_unused]] static __device__ __noinline__
+#endif
+#define ISOMEM_COLD ISOMEM_COLD_WITHIN(32)
 #define ISOMEM_UNROLL _Pragma("unroll")
 #define ISOMEM_NO_UNROLL _Pragma("unroll 1")
 
@@ -59,12 +67,10 @@ ISOMEM_FN void fence_total() { asm volatile("fence.sc.sys;" ::: "memory"); }
 ISOMEM_PTX_LOAD(load_polled, "ld.relaxed.sys.global")
 ISOMEM_FN void acquire_polled() { asm volatile("fence.acquire.sys;" ::: "memory"); }
 ISOMEM_FN void fence_release() { asm volatile("fence.release.sys;" ::: "memory"); }
-ISOMEM_FN void drop_cached_data() { acquire_polled(); }
 #else
 ISOMEM_PTX_LOAD(load_polled, "ld.acquire.sys.global")
 ISOMEM_FN void acquire_polled() {}
 ISOMEM_FN void fence_release() { asm volatile("fence.acq_rel.sys;" ::: "memory"); }
-ISOMEM_FN void drop_cached_data() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
 #endif
 
 // A pair of words that are each a flag.
@@ -102,13 +108,9 @@ ISOMEM_FN void store_data(Vector* to, Vector value) {
   asm volatile("st.v2.u64 [%0], {%1, %2};" ::"l"(to), "l"(value.low), "l"(value.high) : "memory");
 }
 
-// The 8 bytes that begin `bytes` (0 to 7) into `low`.
-ISOMEM_FN uint64_t shift_down(uint64_t low, uint64_t high, uint32_t bytes) {
-  const auto first = static_cast<uint32_t>(bytes < 4 ? low : low >> 32);
-  const auto second = static_cast<uint32_t>(bytes < 4 ? low >> 32 : high);
-  const auto third = static_cast<uint32_t>(bytes < 4 ? high : high >> 32);
-  return uint64_t{__funnelshift_r(second, third, 8 * bytes)} << 32 |
-         __funnelshift_r(first, second, 8 * bytes);
+// The 4 bytes that begin `bytes` (1 to 3) into `low`.
+ISOMEM_FN uint32_t shift_down(uint32_t low, uint32_t high, uint32_t bytes) {
+  return __funnelshift_r(low, high, 8 * bytes);
 }
 
 ISOMEM_FN void copy_object(void* to, const void* from, size_t bytes) { memcpy(to, from, bytes); }
@@ -180,10 +182,30 @@ ISOMEM_FN Word modify(Word* word, Word operand, Word compare) {
   return old;
 }
 
+// Lets plain accesses through `pointer` skip the test for shared and local memory.
+ISOMEM_FN void assume_global([[maybe_unused]] const void* pointer) {
+#ifdef __CUDA_ARCH__
+  __builtin_assume(__isGlobal(pointer));
+#endif
+}
+
 // Hides a value's origin, so that what follows from it is computed here rather than kept.
 ISOMEM_FN int opaque(int value) {
   asm volatile("" : "+r"(value));
   return value;
+}
+
+ISOMEM_FN uint32_t opaque(uint32_t value) { return opaque(static_cast<int>(value)); }
+
+ISOMEM_FN size_t opaque(size_t value) {
+  asm volatile("" : "+l"(value));
+  return value;
+}
+
+template <class T>
+ISOMEM_FN T* opaque(T* pointer) {
+  asm volatile("" : "+l"(pointer));
+  return pointer;
 }
 
 ISOMEM_FN uint64_t clock_ns() {

@@ -41,9 +41,10 @@ struct ElementReducer {
         head = smaller<size_t>(bytes, -first % sizeof(Vector));
         body = (bytes - head) / sizeof(Vector) * sizeof(Vector);
       }
+      const size_t step = lanes.size * sizeof(Vector);
       ISOMEM_NO_UNROLL
-      for (size_t at = lanes.rank * sizeof(Vector); at < body; at += lanes.size * sizeof(Vector)) {
-        fold_vector(inputs, outputs, head + at);
+      for (size_t at = lanes.rank * sizeof(Vector); at < body; at += 2 * step) {
+        fold_vectors(inputs, outputs, head + at, at + step < body ? lanes.size : 0);
       }
     }
     ISOMEM_NO_UNROLL
@@ -68,28 +69,29 @@ struct ElementReducer {
     return bit_cast<Unit>(left);
   }
 
+  // The vector at byte `at` and, unless `next` is zero, the one that many vectors after it.
   template <class Inputs, class Outputs>
-  ISOMEM_FN void fold_vector(const Inputs& inputs, const Outputs& outputs, size_t at) const {
-    constexpr int kInFlight = 4;
-    Vector total{};
+  ISOMEM_FN void fold_vectors(const Inputs& inputs, const Outputs& outputs, size_t at,
+                              uint32_t next) const {
+    struct Two {
+      Vector first, second;
+    };
+    const auto load = [&](int index) {
+      const auto* in = reinterpret_cast<const Vector*>(inputs[index] + at);
+      return Two{load_data(in), next != 0 ? load_data(in + next) : Vector{}};
+    };
+    Two total = load(0);
     ISOMEM_NO_UNROLL
-    for (int first = 0; first < inputs.count; first += kInFlight) {
-      Vector got[kInFlight];
-      ISOMEM_UNROLL
-      for (int k = 0; k < kInFlight; ++k) {
-        got[k] = first + k < inputs.count
-                     ? load_data(reinterpret_cast<const Vector*>(inputs[first + k] + at))
-                     : Vector{};
-      }
-      total = first == 0 ? got[0] : combine(total, got[0], sizeof(Vector));
-      ISOMEM_UNROLL
-      for (int k = 1; k < kInFlight; ++k) {
-        if (first + k < inputs.count) total = combine(total, got[k], sizeof(Vector));
-      }
+    for (int index = 1; index < inputs.count; ++index) {
+      const Two got = load(index);
+      total.first = combine(total.first, got.first, sizeof(Vector));
+      if (next != 0) total.second = combine(total.second, got.second, sizeof(Vector));
     }
     ISOMEM_NO_UNROLL
     for (int index = 0; index < outputs.count; ++index) {
-      store_data(reinterpret_cast<Vector*>(outputs[index] + at), total);
+      auto* out = reinterpret_cast<Vector*>(outputs[index] + at);
+      store_data(out, total.first);
+      if (next != 0) store_data(out + next, total.second);
     }
   }
 

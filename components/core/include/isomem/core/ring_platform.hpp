@@ -59,9 +59,6 @@ inline bool proxy_can_address(uint64_t) { return true; }
 
 #endif
 
-// Has the compiler read values from memory again, where it would keep them in registers.
-ISOMEM_FN void forget_registers() { asm volatile("" ::: "memory"); }
-
 // Up to 8 bytes of the thread's own memory, at any alignment.
 ISOMEM_FN uint64_t gather_bytes(uint64_t address, int32_t count) {
   if (count >= 8 && address % 8 == 0) return load_own_data(reinterpret_cast<uint64_t*>(address));

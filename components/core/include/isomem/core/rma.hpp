@@ -9,24 +9,60 @@ ISOMEM_BEGIN_CORE
 inline constexpr int kSignalSet = 9;
 inline constexpr int kSignalAdd = 10;
 
+// Each call has an inlined path for the window and one cold function for all else, so that nothing
+// of the call's own stays in registers across it.
+
+// Does a PUT_VALUE, a GET_VALUE or a signal's add if the peer is mapped, and says whether it is.
+// The value of a get replaces the request's operand.
+ISOMEM_COLD bool access_mapped_word(Submission& asked, int argument) {
+  isomem_request& request = asked.request;
+  char* const word = locate_outside_window(
+      asked.call, {reinterpret_cast<const void*>(request.symmetric), request.width, argument},
+      request.pe, request.width, request.kind == ISOMEM_REQUEST_ATOMIC);
+  if ((request.flags & ISOMEM_REQUEST_ORDERED) != 0) fence_release();
+  if (word == nullptr) return false;
+  const auto access = [&](auto* typed) {
+    if (request.kind == ISOMEM_REQUEST_GET_VALUE) {
+      request.operand = load_relaxed(typed);
+    } else {
+      store_fenced(typed, static_cast<WordOf<decltype(*typed)>>(request.operand));
+    }
+    return true;
+  };
+  if (request.width == 1) return access(reinterpret_cast<uint8_t*>(word));
+  if (request.width == 2) return access(reinterpret_cast<uint16_t*>(word));
+  if (request.width == 4) return access(reinterpret_cast<uint32_t*>(word));
+  auto* const wide = reinterpret_cast<uint64_t*>(word);
+  if (request.kind != ISOMEM_REQUEST_ATOMIC) return access(wide);
+  modify<ISOMEM_ATOMIC_ADD, false>(wide, request.operand, uint64_t{0});
+  return true;
+}
+
+// One cold function after the other: if one called the other, their registers would add up.
+ISOMEM_FN uint64_t access_word_slowly(Submission asked, int argument) {
+  return access_mapped_word(asked, argument) ? asked.request.operand : submit_slowly(asked);
+}
+
 template <class Word>
 ISOMEM_FN void put_value(Call call, void* dest, Word value, int pe) {
   const Symmetric word{dest, sizeof(Word), ISOMEM_ARGUMENT_DEST};
-  if (char* target = locate(call, word, pe, sizeof(Word))) {
-    store_fenced(reinterpret_cast<Word*>(target), value);
+  if (is_in_window(call.state, word, pe, sizeof(Word))) {
+    store_fenced(window_copy<Word>(call.state, dest, pe), value);
   } else {
-    submit(call, word_request(ISOMEM_REQUEST_PUT_VALUE, 0, pe, word, value));
+    access_word_slowly({call, word_request(ISOMEM_REQUEST_PUT_VALUE, 0, pe, word, value)},
+                       word.argument);
   }
 }
 
 template <class Word>
 ISOMEM_FN Word get_value(Call call, const void* source, int pe) {
   const Symmetric word{source, sizeof(Word), ISOMEM_ARGUMENT_SOURCE};
-  if (const char* origin = locate(call, word, pe, sizeof(Word))) {
-    return load_relaxed(reinterpret_cast<const Word*>(origin));
+  if (is_in_window(call.state, word, pe, sizeof(Word))) {
+    return load_relaxed(window_copy<const Word>(call.state, source, pe));
   }
-  return static_cast<Word>(
-      submit(call, word_request(ISOMEM_REQUEST_GET_VALUE, ISOMEM_REQUEST_BLOCKING, pe, word, 0)));
+  return static_cast<Word>(access_word_slowly(
+      {call, word_request(ISOMEM_REQUEST_GET_VALUE, ISOMEM_REQUEST_BLOCKING, pe, word, 0)},
+      word.argument));
 }
 
 // One put or get. To a mapped peer even a non-blocking one is done when the call returns.
@@ -47,15 +83,36 @@ struct Transfer {
   }
 };
 
+template <uint32_t kWidth>
+ISOMEM_COLD void move_slowly(const Submission& asked, Lanes lanes) {
+  const isomem_request& request = asked.request;
+  char* const remote = locate_slowly(
+      {asked.call,
+       {reinterpret_cast<const void*>(request.symmetric), request.extent,
+        request.kind == ISOMEM_REQUEST_PUT ? ISOMEM_ARGUMENT_DEST : ISOMEM_ARGUMENT_SOURCE},
+       request.pe,
+       1,
+       false});
+  if (request.extent == 0) return;
+  if (remote != nullptr) {
+    auto* const local = reinterpret_cast<char*>(request.operand);
+    char* const to = request.kind == ISOMEM_REQUEST_PUT ? remote : local;
+    const char* const from = request.kind == ISOMEM_REQUEST_PUT ? local : remote;
+    copy_seldom<kWidth>(lanes, to, from, request.extent);
+  } else if (lanes.rank == 0) {
+    submit_slowly(asked);
+  }
+}
+
 // Each lane's share of a transfer, with no synchronisation.
 template <uint32_t kWidth>
 ISOMEM_FN void move(Call call, Lanes lanes, Transfer transfer) {
-  if (char* remote = locate(call, transfer.remote(), transfer.pe)) {
-    copy<kWidth>(lanes, transfer.is_put ? remote : transfer.dest,
-                 transfer.is_put ? transfer.source : remote, transfer.bytes);
-  } else if (lanes.rank == 0 && transfer.bytes != 0) {
-    submit(call, transfer.request());
+  if (!is_in_window(call.state, transfer.remote(), transfer.pe)) {
+    return move_slowly<kWidth>({call, transfer.request()}, lanes);
   }
+  char* const remote = window_copy(call.state, transfer.remote().address, transfer.pe);
+  copy<kWidth>(lanes, transfer.is_put ? remote : transfer.dest,
+               transfer.is_put ? transfer.source : remote, transfer.bytes);
 }
 
 template <class Group>
@@ -128,15 +185,16 @@ struct Signal {
   int operation;
 };
 
-// The peer's copy of a signal, or null if it takes a request.
-ISOMEM_FN uint64_t* locate_signal(Call call, Signal signal, int pe) {
-  if (signal.operation != kSignalSet && signal.operation != kSignalAdd) {
-    fail(call, {ISOMEM_CAUSE_BAD_SIGNAL_OP, signal.operation});
+ISOMEM_FN void check_signal_operation(Call call, int operation) {
+  if (operation != kSignalSet && operation != kSignalAdd) {
+    fail(call, {ISOMEM_CAUSE_BAD_SIGNAL_OP, operation});
   }
-  const Symmetric word{signal.address, sizeof(uint64_t), ISOMEM_ARGUMENT_SIGNAL};
-  return reinterpret_cast<uint64_t*>(signal.operation == kSignalAdd
-                                         ? locate_atomic(call, word, pe)
-                                         : locate(call, word, pe, sizeof(uint64_t)));
+}
+
+// For the host, which refuses a bad signal before it queues anything or moves any data.
+ISOMEM_FN void check_signal(Call call, Signal signal, int pe) {
+  check_signal_operation(call, signal.operation);
+  locate(call, {signal.address, sizeof(uint64_t), ISOMEM_ARGUMENT_SIGNAL}, pe, sizeof(uint64_t));
 }
 
 ISOMEM_FN isomem_request signal_request(Signal signal, int pe, bool ordered) {
@@ -148,11 +206,16 @@ ISOMEM_FN isomem_request signal_request(Signal signal, int pe, bool ordered) {
 
 // An `ordered` signal lands after all that this thread did, or saw done, to that PE.
 ISOMEM_FN void send_signal(Call call, Signal signal, int pe, bool ordered) {
-  uint64_t* target = locate_signal(call, signal, pe);
+  check_signal_operation(call, signal.operation);
+  const Symmetric word{signal.address, sizeof(uint64_t), ISOMEM_ARGUMENT_SIGNAL};
+  const bool adds = signal.operation == kSignalAdd;
+  if (!is_in_window(call.state, word, pe, sizeof(uint64_t), adds)) {
+    access_word_slowly({call, signal_request(signal, pe, ordered)}, word.argument);
+    return;
+  }
+  auto* const target = window_copy<uint64_t>(call.state, signal.address, pe);
   if (ordered) fence_release();
-  if (target == nullptr) {
-    submit(call, signal_request(signal, pe, ordered));
-  } else if (signal.operation == kSignalAdd) {
+  if (adds) {
     modify<ISOMEM_ATOMIC_ADD, false>(target, signal.value, uint64_t{0});
   } else {
     store_fenced(target, signal.value);

@@ -52,46 +52,54 @@ struct Lookup {
   bool is_atomic;
 };
 
-ISOMEM_COLD char* locate_slowly(const Lookup& lookup) {
-  const isomem_state& state = lookup.call.state;
-  const Symmetric& operand = lookup.operand;
-  if (static_cast<uint32_t>(lookup.pe) >= static_cast<uint32_t>(state.n_pes)) {
-    fail(lookup.call, {ISOMEM_CAUSE_BAD_PE, lookup.pe, state.n_pes});
+// Checks the operand, and gives `pe`'s copy of it, or null if it takes a request.
+ISOMEM_FN char* locate_outside_window(const Call& call, const Symmetric& operand, int pe,
+                                      uint32_t alignment, bool is_atomic) {
+  const isomem_state& state = call.state;
+  if (static_cast<uint32_t>(pe) >= static_cast<uint32_t>(state.n_pes)) {
+    fail(call, {ISOMEM_CAUSE_BAD_PE, pe, state.n_pes});
   }
   if (operand.bytes != 0 && !is_in_heap(state, operand.address, operand.bytes)) {
-    fail(lookup.call, not_symmetric(operand));
+    fail(call, not_symmetric(operand));
   }
-  if (operand.bytes != 0 && state.blocks != nullptr) require_one_block(lookup.call, operand);
-  if ((address_of(operand.address) & (lookup.alignment - 1)) != 0) {
-    fail(lookup.call, {ISOMEM_CAUSE_MISALIGNED, static_cast<int64_t>(address_of(operand.address)),
-                       lookup.alignment});
+  if (operand.bytes != 0 && state.blocks != nullptr) require_one_block(call, operand);
+  if ((address_of(operand.address) & (alignment - 1)) != 0) {
+    fail(call,
+         {ISOMEM_CAUSE_MISALIGNED, static_cast<int64_t>(address_of(operand.address)), alignment});
   }
-  const int64_t offset = state.heap_offsets[lookup.pe];
-  const bool needs_owner = lookup.is_atomic && (state.flags & ISOMEM_STATE_PROXY_ATOMICS) != 0;
+  const int64_t offset = state.heap_offsets[pe];
+  const bool needs_owner = is_atomic && (state.flags & ISOMEM_STATE_PROXY_ATOMICS) != 0;
   return offset == ISOMEM_UNMAPPED || needs_owner ? nullptr : copy_at(operand.address, offset);
 }
 
-// `pe`'s copy of the operand, or null if it takes a request.
-ISOMEM_FN char* locate(Call call, Symmetric operand, int pe, uint32_t alignment = 1,
-                       bool is_atomic = false) {
-  const isomem_state& state = call.state;
+ISOMEM_COLD char* locate_slowly(const Lookup& lookup) {
+  return locate_outside_window(lookup.call, lookup.operand, lookup.pe, lookup.alignment,
+                               lookup.is_atomic);
+}
+
+// Whether the inlined path serves the operand: then window_copy gives the peer's.
+ISOMEM_FN bool is_in_window(const isomem_state& state, [[maybe_unused]] Symmetric operand, int pe,
+                            [[maybe_unused]] uint32_t alignment = 1, bool is_atomic = false) {
   const uint32_t window = is_atomic ? state.atomic_window_count : state.window_count;
   bool inlined = static_cast<uint32_t>(pe) - static_cast<uint32_t>(state.window_first) < window;
 #if !ISOMEM_ON_GPU
   inlined = inlined && is_in_heap(state, operand.address, operand.bytes) &&
             (address_of(operand.address) & (alignment - 1)) == 0;
 #endif
-  if (__builtin_expect(!inlined, 0))
-    return locate_slowly({call, operand, pe, alignment, is_atomic});
-  char* copy = copy_at(operand.address, (pe - state.my_pe) * state.heap_stride);
-#ifdef __CUDA_ARCH__
-  __builtin_assume(copy != nullptr);
-#endif
-  return copy;
+  return __builtin_expect(inlined, 1);
 }
 
-ISOMEM_FN char* locate_atomic(Call call, Symmetric word, int pe) {
-  return locate(call, word, pe, static_cast<uint32_t>(word.bytes), true);
+template <class T = char>
+ISOMEM_FN T* window_copy(const isomem_state& state, const void* address, int pe) {
+  return reinterpret_cast<T*>(copy_at(address, (pe - state.my_pe) * state.heap_stride));
+}
+
+// `pe`'s copy of the operand, or null if it takes a request.
+ISOMEM_FN char* locate(Call call, Symmetric operand, int pe, uint32_t alignment = 1,
+                       bool is_atomic = false) {
+  return is_in_window(call.state, operand, pe, alignment, is_atomic)
+             ? window_copy(call.state, operand.address, pe)
+             : locate_slowly({call, operand, pe, alignment, is_atomic});
 }
 
 // What nvshmem_ptr gives: null for any address or PE that cannot be reached by load and store.
@@ -103,7 +111,7 @@ ISOMEM_FN void* peer_pointer(Call call, const void* address, int pe) {
                           : is_in_heap(state, address, 1);
   if (inside &&
       static_cast<uint32_t>(pe) - static_cast<uint32_t>(state.window_first) < state.window_count) {
-    return copy_at(address, (pe - state.my_pe) * state.heap_stride);
+    return window_copy(state, address, pe);
   }
   require_init(call);
   if (!inside || static_cast<uint32_t>(pe) >= static_cast<uint32_t>(state.n_pes)) return nullptr;

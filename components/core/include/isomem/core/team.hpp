@@ -11,7 +11,11 @@ struct Team : isomem_team_state {
 
   ISOMEM_FN bool is_valid() const { return size != 0; }
   ISOMEM_FN bool is_scheduled() const { return algorithm == ISOMEM_ALGORITHM_SCHEDULED; }
-  ISOMEM_FN int pe_of(int member) const { return members[member].pe; }
+  ISOMEM_FN const isomem_member& record_of(int member) const {
+    assume_global(members);
+    return members[member];
+  }
+  ISOMEM_FN int pe_of(int member) const { return record_of(member).pe; }
 
   // The member `distance` places after this one. Walking by it spreads the load over the links.
   ISOMEM_FN int after_me(int distance) const {
@@ -21,17 +25,16 @@ struct Team : isomem_team_state {
   // The rest is for teams that are not scheduled.
 
   ISOMEM_FN char* buffer_of(int member, const void* own) const {
-    return copy_at(own,
-                   scratch_step != 0 ? (member - rank) * heap_step : members[member].heap_offset);
+    return copy_at(own, record_of(member).heap_offset);
   }
 
   template <class T>
   ISOMEM_FN T* scratch_of(int member, T* own) const {
-    return displaced(
-        own, scratch_step != 0 ? (member - rank) * scratch_step : members[member].scratch_offset);
+    return displaced(own, record_of(member).scratch_offset);
   }
 
   ISOMEM_FN isomem_team_counters& counters() const {
+    assume_global(scratch);
     return *reinterpret_cast<isomem_team_counters*>(scratch);
   }
 
