@@ -46,12 +46,12 @@ struct Strip {
            4;
   }
 
-  // A pattern that differs from row to row, so that every halo matters from the first step.
+  // At first the plate grows warmer towards the bottom.
   std::vector<double> first_grid() const {
     std::vector<double> grid(cells);
     for (int row = 0; row <= rows + 1 && first_row + row <= side; ++row) {
       for (int column = 1; column <= side; ++column) {
-        grid[at(row, column)] = first_row + row == 0 ? 100 : (7 * (first_row + row) + column) % 50;
+        grid[at(row, column)] = first_row + row == 0 ? 100 : 50.0 * (first_row + row) / side;
       }
     }
     return grid;

@@ -38,6 +38,13 @@ foreach(target conformance_host conformance_lifecycle_host conformance_check_nam
   target_compile_options(${target} PRIVATE -O0)
 endforeach()
 
+add_library(conformance_sabotage MODULE programs/sabotage.c)
+isomem_configure(conformance_sabotage)
+target_compile_definitions(conformance_sabotage PRIVATE ISOMEM_NO_CUDA_HEADERS)
+target_link_libraries(conformance_sabotage PRIVATE isomem::sdk)
+set_target_properties(conformance_sabotage PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${ISOMEM_OUTPUT_DIR}/tests INSTALL_RPATH $ORIGIN/../lib)
+
 if(TARGET isomem_bootstrap_mpi)
   find_package(MPI REQUIRED COMPONENTS C)
   isomem_add_program(conformance_from_mpi tests SOURCES programs/from_mpi.cpp

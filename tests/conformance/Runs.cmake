@@ -1,4 +1,5 @@
 # The jobs that the conformance programs run in.
+set(expect_status ${CMAKE_CURRENT_SOURCE_DIR}/programs/expect-status)
 
 # conformance_run(NAME PROGRAM PES [NODES N] [FILTER PATTERN] [STATUS N] [ARGUMENTS ...]
 #                 [SETTINGS A=B ...] [LABELS ...]). STATUS is the job's exit status, if not zero.
@@ -13,7 +14,7 @@ function(conformance_run name program pes)
     list(APPEND command --gtest_filter=${arg_FILTER})
   endif()
   if(arg_STATUS)
-    list(PREPEND command ${CMAKE_CURRENT_SOURCE_DIR}/programs/expect-status ${arg_STATUS})
+    list(PREPEND command ${expect_status} ${arg_STATUS})
   endif()
   if(program MATCHES gpu)
     list(APPEND arg_LABELS gpu)
@@ -24,8 +25,7 @@ endfunction()
 
 set(collectives "Collectives.*:EveryName.DataCollectives:EveryName.Reductions:Errors.*:Model.*")
 set(large_job "Teams.BuiltIn:Teams.TwoDimensions:Heap.Pointers*:Rma.EveryTarget*:Atomics.Contended*")
-string(APPEND large_job ":EveryName.OrderingAndQueries:Collectives.IgnoredBuffers*")
-string(APPEND large_job ":Collectives.InPlace")
+string(APPEND large_job ":EveryName.OrderingAndQueries:Collectives.Small")
 
 foreach(pes 1 2 8)
   conformance_run(host.${pes} host ${pes})
@@ -36,6 +36,17 @@ foreach(pes 2 3 8)
   conformance_run(host.full.${pes} host ${pes} FILTER Full* LABELS full)
 endforeach()
 conformance_run(host.64_on_8_nodes host 64 NODES 8 FILTER ${large_job})
+conformance_run(host.64_on_8_nodes.collectives host 64 NODES 8 LABELS full
+  FILTER Collectives.InPlace:Collectives.Sizes*:Collectives.Rounded*:Teams.Nested*)
+
+if(NOT ISOMEM_SANITIZE) # A sanitizer's runtime has to be the first library.
+  set(sabotaged $<TARGET_FILE:shmem-run> -n 3 env LD_PRELOAD=$<TARGET_FILE:conformance_sabotage>
+    $<TARGET_FILE:conformance_host> --gtest_filter=EveryName.RemoteAccess:EveryName.Atomics)
+  isomem_add_test(conformance.a_fault_fails_the_job COMMAND ${expect_status} 1 ${sabotaged})
+  isomem_add_test(conformance.a_fault_is_named COMMAND ${sabotaged})
+  set_tests_properties(conformance.a_fault_is_named PROPERTIES PASS_REGULAR_EXPRESSION
+    "on PE 2 of 3: nvshmem_int_put .host form., 19 elements.*byte 76 of a symmetric buffer")
+endif()
 
 foreach(algorithm packed direct scheduled)
   set(forced NVSHMEM_COLLECTIVE_ALGORITHM=${algorithm})

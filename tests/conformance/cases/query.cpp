@@ -50,6 +50,12 @@ void expect_pointers(Batch& batch, const Function& f) {
   }
 }
 
+// Only a device heap can have a multicast address, and whether it does depends on the machine.
+void expect_no_multicast(Batch& batch, const Function& f, const Team& team) {
+  const Space space = platform::has_gpu() ? Space::kPrivate : Space::kSymmetric;
+  batch.call(f, {.team = team.handle, .source = batch.buffer(space, 16)}, 0);
+}
+
 }  // namespace
 
 void add_query(Batch& batch, const Function& f, const Team& team) {
@@ -64,9 +70,7 @@ void add_query(Batch& batch, const Function& f, const Team& team) {
       break;
     case Variant::kTranslate: return expect_translations(batch, f, team);
     case Variant::kPointer: return expect_pointers(batch, f);
-    case Variant::kMulticastPointer:  // There is no multicast address for private memory.
-      batch.call(f, {.team = team.handle, .source = batch.buffer(Space::kPrivate, 16)}, 0);
-      break;
+    case Variant::kMulticastPointer: return expect_no_multicast(batch, f, team);
     case Variant::kName: return expect_name(batch, f);
     case Variant::kVersion: return expect_numbers(batch, f, {1, 3});
     case Variant::kVendorVersion: return expect_numbers(batch, f, {3, 4, 5});

@@ -75,6 +75,16 @@ TEST(FullCollectives, LargeOnBothSidesOfEachThreshold) {
   for (const Form form : distinct_forms()) sweep_large(form, kMiB, {0, 1});
 }
 
+// Cheap enough for a job of many PEs.
+TEST(Collectives, Small) {
+  Batch batch;
+  for (const Form form : distinct_forms()) {
+    add_each(batch, form, world_team(), {.count = 12, .rounds = 2});
+    add_each(batch, form, world_team(), {.count = 700, .overlap = Overlap::kSame});
+  }
+  batch.run();
+}
+
 TEST(Collectives, ZeroLength) {
   Batch batch;
   for (const Form form : forms()) add_each(batch, form, world_team(), {0});
