@@ -28,6 +28,8 @@ function(isomem_configure target)
     $<${host}:-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off>
     $<$<AND:$<COMPILE_LANG_AND_ID:CXX,GNU>,$<BOOL:${ISOMEM_UNITY}>>:-Wno-subobject-linkage>
     $<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-Wall,-Wextra,-Wno-missing-field-initializers>)
+  # Inside a project that has chosen no build type.
+  target_compile_options(${target} PRIVATE $<$<AND:${host},$<CONFIG:>>:-O2>)
   if(ISOMEM_WERROR)
     target_compile_options(${target} PRIVATE
       $<${host}:-Werror> $<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings>)
@@ -45,11 +47,23 @@ function(isomem_export target)
   string(TOUPPER ${PROJECT_NAME}_${PROJECT_VERSION_MAJOR}.0 node)
   list(JOIN ARGN "; " patterns)
   set(script ${CMAKE_CURRENT_BINARY_DIR}/${target}.map)
-  file(CONFIGURE OUTPUT ${script} CONTENT "${node} { global: ${patterns}; local: *; };\n")
+  set(later_nodes $<TARGET_PROPERTY:${target},ISOMEM_LATER_NODES>)
+  file(GENERATE OUTPUT ${script}
+    CONTENT "${node} { global: ${patterns}; local: *; };\n${later_nodes}")
+  set_target_properties(${target} PROPERTIES LINK_DEPENDS ${script})
   target_link_options(${target} PRIVATE LINKER:--version-script=${script} LINKER:--as-needed)
   if(NOT ISOMEM_SANITIZE)
     target_link_options(${target} PRIVATE LINKER:--no-undefined)
   endif()
+endfunction()
+
+# isomem_export_since(TARGET MINOR NAME...): the functions that a minor version, such as 1.1, adds.
+# The dynamic loader then refuses to run their callers on an older library.
+function(isomem_export_since target minor)
+  string(TOUPPER ${PROJECT_NAME}_${minor} node)
+  list(JOIN ARGN "; " names)
+  set_property(TARGET ${target} APPEND_STRING PROPERTY ISOMEM_LATER_NODES
+    "${node} { global: ${names}; };\n")
 endfunction()
 
 # isomem::NAME, for the headers in this project's include/, which are installed.

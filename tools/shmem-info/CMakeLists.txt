@@ -10,7 +10,7 @@ set(architectures none)
 if(ISOMEM_WITH_CUDA)
   set(toolkit ${CUDAToolkit_VERSION})
   set(architectures ${ISOMEM_CUDA_ARCHITECTURES})
-  if(CMAKE_CUDA_COMPILER_LOADED)
+  if(ISOMEM_CUDA_ENABLED)
     set(architectures ${CMAKE_CUDA_ARCHITECTURES}) # Without those that the toolkit lacks.
   endif()
   list(JOIN architectures " " architectures)

@@ -1,0 +1,50 @@
+# What lets a prefix stand in for NVSHMEM_HOME: NVSHMEM's names for the library, and the files by
+# which build systems find it. None of them holds the prefix's path, so it can be moved.
+include(CMakePackageConfigHelpers)
+set(lib ${ISOMEM_OUTPUT_DIR}/lib)
+set(soname libisomem.so.${PROJECT_VERSION_MAJOR})
+
+# For add_subdirectory and FetchContent.
+foreach(name isomem::isomem nvshmem::nvshmem nvshmem::nvshmem_host nvshmem::nvshmem_device)
+  add_library(${name} ALIAS isomem_sdk)
+endforeach()
+target_compile_features(isomem_headers INTERFACE cuda_std_17)
+
+file(MAKE_DIRECTORY ${lib})
+foreach(link libnvshmem_host.so.3 libnvshmem_host.so libnvshmem.so)
+  file(CREATE_LINK ${soname} ${lib}/${link} SYMBOLIC)
+endforeach()
+install(FILES ${lib}/libnvshmem_host.so.3 DESTINATION lib COMPONENT runtime)
+install(FILES ${lib}/libnvshmem_host.so ${lib}/libnvshmem.so DESTINATION lib COMPONENT development)
+
+set(archives ${lib}/libnvshmem.a ${lib}/libnvshmem_device.a)
+add_custom_command(OUTPUT ${archives} DEPENDS isomem_sdk MakeArchives.cmake
+  COMMAND ${CMAKE_COMMAND} -DLIBRARY=$<TARGET_FILE:isomem_sdk> -DSONAME=${soname}
+    -DVERSION_SCRIPT=$<TARGET_PROPERTY:isomem_sdk,LINK_DEPENDS> -DCC=${CMAKE_C_COMPILER}
+    -DNM=${CMAKE_NM} -DAR=${CMAKE_AR} -DFOLDER=${lib}
+    -P ${CMAKE_CURRENT_SOURCE_DIR}/MakeArchives.cmake
+  COMMENT "Making NVSHMEM's archives" VERBATIM)
+add_custom_target(isomem_archives ALL DEPENDS ${archives})
+install(FILES ${archives} DESTINATION lib COMPONENT development)
+
+# find_package(NVSHMEM) is asked for a level of the API, and find_package(Isomem) for our version.
+file(STRINGS ../include/isomem/api/types.h api_level REGEX "define NVSHMEM_VENDOR_.*_VERSION ")
+list(TRANSFORM api_level REPLACE ".* " "")
+list(JOIN api_level . nvshmem_version)
+set(isomem_version ${PROJECT_VERSION})
+foreach(name isomem nvshmem)
+  set(config ${CMAKE_CURRENT_BINARY_DIR}/${name}-config)
+  configure_file(${name}-config.cmake.in ${config}.cmake @ONLY)
+  write_basic_package_version_file(${config}-version.cmake
+    VERSION ${${name}_version} COMPATIBILITY SameMajorVersion)
+  install(FILES ${config}.cmake ${config}-version.cmake
+    DESTINATION lib/cmake/${name} COMPONENT development)
+
+  set(version ${${name}_version})
+  configure_file(isomem.pc.in ${name}.pc @ONLY)
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${name}.pc
+    DESTINATION lib/pkgconfig COMPONENT development)
+endforeach()
+
+install(DIRECTORY ../examples DESTINATION share/isomem COMPONENT development
+  PATTERN CMakeLists.txt EXCLUDE)
