@@ -3,8 +3,16 @@
 #define ISOMEM_ABI_BASE_H
 
 #ifdef __CUDACC_RTC__
-#include <cuda/std/cstddef>
-#include <cuda/std/cstdint>
+/* NVRTC has no standard headers. These agree with <cuda/std/cstdint>, which may come later. */
+typedef signed char int8_t;
+typedef short int16_t;
+typedef int int32_t;
+typedef long long int64_t;
+typedef unsigned char uint8_t;
+typedef unsigned short uint16_t;
+typedef unsigned uint32_t;
+typedef unsigned long long uint64_t;
+typedef uint64_t uintptr_t;
 #else
 #include <stddef.h>
 #include <stdint.h>

@@ -12,6 +12,17 @@ inline constexpr int kSignalAdd = 10;
 // Each call has an inlined path for the window and one cold function for all else, so that nothing
 // of the call's own stays in registers across it.
 
+// Not a generic lambda, which NVRTC takes for a host function here.
+template <class Word>
+ISOMEM_FN bool access_typed(isomem_request& request, Word* word) {
+  if (request.kind == ISOMEM_REQUEST_GET_VALUE) {
+    request.operand = load_relaxed(word);
+  } else {
+    store_fenced(word, static_cast<Word>(request.operand));
+  }
+  return true;
+}
+
 // Does a PUT_VALUE, a GET_VALUE or a signal's add if the peer is mapped, and says whether it is.
 // The value of a get replaces the request's operand.
 ISOMEM_COLD bool access_mapped_word(Submission& asked, int argument) {
@@ -21,19 +32,11 @@ ISOMEM_COLD bool access_mapped_word(Submission& asked, int argument) {
       request.pe, request.width, request.kind == ISOMEM_REQUEST_ATOMIC);
   if ((request.flags & ISOMEM_REQUEST_ORDERED) != 0) fence_release();
   if (word == nullptr) return false;
-  const auto access = [&](auto* typed) {
-    if (request.kind == ISOMEM_REQUEST_GET_VALUE) {
-      request.operand = load_relaxed(typed);
-    } else {
-      store_fenced(typed, static_cast<WordOf<decltype(*typed)>>(request.operand));
-    }
-    return true;
-  };
-  if (request.width == 1) return access(reinterpret_cast<uint8_t*>(word));
-  if (request.width == 2) return access(reinterpret_cast<uint16_t*>(word));
-  if (request.width == 4) return access(reinterpret_cast<uint32_t*>(word));
+  if (request.width == 1) return access_typed(request, reinterpret_cast<uint8_t*>(word));
+  if (request.width == 2) return access_typed(request, reinterpret_cast<uint16_t*>(word));
+  if (request.width == 4) return access_typed(request, reinterpret_cast<uint32_t*>(word));
   auto* const wide = reinterpret_cast<uint64_t*>(word);
-  if (request.kind != ISOMEM_REQUEST_ATOMIC) return access(wide);
+  if (request.kind != ISOMEM_REQUEST_ATOMIC) return access_typed(request, wide);
   modify<ISOMEM_ATOMIC_ADD, false>(wide, request.operand, uint64_t{0});
   return true;
 }
