@@ -26,7 +26,7 @@ isomem_status isomem_proxy_create(const isomem_proxy_config* config, isomem_prox
                                   isomem_error* error) {
   const auto open_device = [config]() -> std::unique_ptr<Device> {
     if (config->cuda_context == nullptr) return nullptr;
-    return isomem::proxy::open_cuda_device(config->cuda_context);
+    return isomem::proxy::open_cuda_device(config->cuda_context, *config->job->services);
   };
   return to_status(error, [&] { *out = new isomem_proxy{{*config, open_device}}; });
 }

@@ -2,63 +2,52 @@
 
 #ifdef ISOMEM_WITH_CUDA
 
-#include <isomem/support/cuda_driver.hpp>
-#include <thread>
 #include <vector>
+
+#include "cuda_copier.hpp"
 
 namespace isomem::proxy {
 namespace {
 
 using support::device_pointer;
 
-// Lets this thread call the driver although another is capturing a graph.
-class DriverScope {
- public:
-  explicit DriverScope(void* context) : context_(context) {
-    ISOMEM_CU(cuThreadExchangeStreamCaptureMode, &mode_);
-  }
-  ~DriverScope() {  // NOLINT(bugprone-exception-escape): the driver has been found by now.
-    ISOMEM_CU_TRY(cuThreadExchangeStreamCaptureMode, &mode_);
-  }
-
- private:
-  support::ContextScope context_;
-  CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
-};
-
 class CudaDevice final : public Device {
  public:
-  explicit CudaDevice(void* context) : context_(context) {
+  CudaDevice(void* context, const isomem_services& services)
+      : context_(context), services_(services) {
     const DriverScope scope(context_);
     ISOMEM_CU(cuCtxGetDevice, &device_);
-    int least = 0;
-    int greatest = 0;
-    ISOMEM_CU(cuCtxGetStreamPriorityRange, &least, &greatest);
-    ISOMEM_CU(cuStreamCreateWithPriority, &stream_, CU_STREAM_NON_BLOCKING, greatest);
   }
 
   ~CudaDevice() override {
     isomem_error ignored;  // The context may have died of a trap, and taken all this with it.
     support::to_status(&ignored, [this] {
       const DriverScope scope(context_);
-      ISOMEM_CU_TRY(cuStreamDestroy, stream_);
       for (const CUdeviceptr block : blocks_) ISOMEM_CU_TRY(cuMemFree, block);
-      for (void* block : pinned_blocks_) ISOMEM_CU_TRY(cuMemFreeHost, block);
+      for (void* block : mapped_blocks_) ISOMEM_CU_TRY(cuMemFreeHost, block);
     });
   }
 
+  // A proxy that never copies never pays for the copier.
   void* allocate_pinned(uint64_t bytes) override {
+    if (!copier_) copier_ = std::make_unique<CudaCopier>(context_, device_, services_);
+    return copier_->allocate_pinned(bytes);
+  }
+
+  void* allocate_mapped(uint64_t bytes) override {
     const DriverScope scope(context_);
     void* block = nullptr;
     ISOMEM_CU(cuMemHostAlloc, &block, bytes, CU_MEMHOSTALLOC_DEVICEMAP);
-    return pinned_blocks_.emplace_back(block);
+    return mapped_blocks_.emplace_back(block);
   }
 
-  void* allocate(uint64_t bytes) override {
+  void* allocate(const void* contents, uint64_t bytes) override {
     const DriverScope scope(context_);
-    CUdeviceptr block = 0;
+    CUdeviceptr& block = blocks_.emplace_back();
     ISOMEM_CU(cuMemAlloc, &block, bytes);
-    return pointer_to(blocks_.emplace_back(block));
+    ISOMEM_CU(cuMemcpyHtoDAsync, block, contents, bytes, CU_STREAM_PER_THREAD);
+    ISOMEM_CU(cuStreamSynchronize, CU_STREAM_PER_THREAD);
+    return pointer_to(block);
   }
 
   Location locate(void* address, bool from_kernel) override {
@@ -84,24 +73,12 @@ class CudaDevice final : public Device {
   }
 
   void start_upload(void* to, const void* from, uint64_t bytes) override {
-    const DriverScope scope(context_);
-    ISOMEM_CU(cuMemcpyHtoDAsync, device_pointer(to), from, bytes, stream_);
+    copier_->start_upload(device_pointer(to), static_cast<const char*>(from), bytes);
   }
-
   void start_download(void* to, const void* from, uint64_t bytes) override {
-    const DriverScope scope(context_);
-    ISOMEM_CU(cuMemcpyDtoHAsync, to, device_pointer(from), bytes, stream_);
+    copier_->start_download(to, device_pointer(from), bytes);
   }
-
-  // Polls, since a synchronize would sleep or hog a core as the context's flags dictate.
-  void finish_copies() override {
-    const DriverScope scope(context_);
-    CUresult result = CUDA_SUCCESS;
-    while ((result = ISOMEM_CU_TRY(cuStreamQuery, stream_)) == CUDA_ERROR_NOT_READY) {
-      std::this_thread::yield();
-    }
-    support::check_cuda(result, "the proxy's copy to or from the GPU");
-  }
+  void finish_copies() override { copier_->finish(); }
 
   bool orders_nic_writes() override {
     return attribute(CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING) >=
@@ -125,23 +102,25 @@ class CudaDevice final : public Device {
   }
 
   void* context_;
+  const isomem_services& services_;
   CUdevice device_ = 0;
-  CUstream stream_ = nullptr;
-  std::vector<void*> pinned_blocks_;
+  std::unique_ptr<CudaCopier> copier_;
+  std::vector<void*> mapped_blocks_;
   std::vector<CUdeviceptr> blocks_;
 };
 
 }  // namespace
 
-std::unique_ptr<Device> open_cuda_device(void* context) {
-  return std::make_unique<CudaDevice>(context);
+std::unique_ptr<Device> open_cuda_device(void* context, const isomem_services& services) {
+  return std::make_unique<CudaDevice>(context, services);
 }
 
 }  // namespace isomem::proxy
 
 #else
 
-std::unique_ptr<isomem::proxy::Device> isomem::proxy::open_cuda_device(void*) {
+std::unique_ptr<isomem::proxy::Device> isomem::proxy::open_cuda_device(void*,
+                                                                       const isomem_services&) {
   throw Error(ISOMEM_ERROR_NOT_SUPPORTED, "this build of Isomem has no CUDA support");
 }
 

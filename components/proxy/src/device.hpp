@@ -1,6 +1,8 @@
 // All that the proxy asks of a GPU. Tests put a stand-in here.
 #pragma once
 
+#include <isomem/abi/services.h>
+
 #include <memory>
 
 #include "common.hpp"
@@ -11,9 +13,11 @@ class Device {
  public:
   virtual ~Device() = default;
 
-  // Both last as long as the device, and are not zeroed.
+  // All last as long as the device: pinned memory for copies, pinned memory for kernels, and GPU
+  // memory with the given contents.
   virtual void* allocate_pinned(uint64_t bytes) = 0;
-  virtual void* allocate(uint64_t bytes) = 0;
+  virtual void* allocate_mapped(uint64_t bytes) = 0;
+  virtual void* allocate(const void* contents, uint64_t bytes) = 0;
 
   // How to reach an address. Throws if it came from a kernel and only kernels can use it.
   virtual Location locate(void* address, bool from_kernel) = 0;
@@ -29,6 +33,6 @@ class Device {
   virtual int export_dmabuf(void* address, uint64_t bytes) = 0;
 };
 
-std::unique_ptr<Device> open_cuda_device(void* context);
+std::unique_ptr<Device> open_cuda_device(void* context, const isomem_services& services);
 
 }  // namespace isomem::proxy

@@ -34,10 +34,12 @@ class Engine {
   void submit(const isomem_request& request, Waiter* waiter, Origin origin);
   // A shorter way than submit, which takes only some requests; it says whether it took this one.
   bool continue_burst(const isomem_request& request);
-  // Likewise, and says how many values it took.
-  size_t continue_burst(const ValueRun& run) {
+  // Likewise, and says how many values it took, from `first` on.
+  size_t continue_burst(const ValueRun& run, size_t first) {
     Requester* requester = in_burst(run.pe);
-    return requester != nullptr ? requester->put_at_once(run) : 0;
+    return requester != nullptr
+               ? requester->put_at_once({run.values + first, run.count - first}, run.width)
+               : 0;
   }
   // Whether a fence must wait: stores to a mapped peer would overtake what is on its way there.
   bool has_mapped_updates() const { return mapped_updates_ != quiets_.finished_mark(); }

@@ -221,21 +221,26 @@ bool Proxy::read_ring() {
   const uint64_t end = first + kSlotsPerTurn;
   ValueRun run;
   RingReader::Entry entry{};
-  // After a run that the engine refuses, some requests go singly, which bounds the wasted peeks.
-  for (uint64_t next_peek = first; ring_->taken() < end;) {
-    if (engine_ && ring_->taken() >= next_peek) {
-      ring_->peek(run);
-      const size_t taken = run.count != 0 ? engine_->continue_burst(run) : 0;
-      next_peek = ring_->taken() + (taken != 0 ? taken : run.count / 8);
-      ring_->skip(taken);
-      if (taken != 0) continue;
+  while (ring_->taken() < end) {
+    if (engine_ && ring_->take_run(run)) {
+      carry_out(run);
+    } else if (!ring_->take(entry)) {
+      break;
+    } else if (!engine_ || !engine_->continue_burst(entry.request)) {
+      carry_out(entry);
     }
-    if (!ring_->take(entry)) break;
-    if (!engine_ || !engine_->continue_burst(entry.request)) carry_out(entry);
   }
   if (ring_->taken() == first) return false;
   ring_->release_slots();
   return true;
+}
+
+void Proxy::carry_out(const ValueRun& run) {
+  for (size_t done = 0; done < run.count;) {
+    const size_t taken = engine_->continue_burst(run, done);
+    if (taken == 0) carry_out({run.request(done), nullptr, Origin::kKernel});
+    done += std::max<size_t>(taken, 1);
+  }
 }
 
 void Proxy::carry_out(const RingReader::Entry& entry) {

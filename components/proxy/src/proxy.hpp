@@ -49,6 +49,7 @@ class Proxy final : ProgressThread::Work {
   void set_off(const isomem_request& request, const Caller* caller);
   bool turn();
   bool read_ring();
+  void carry_out(const ValueRun& run);
   void carry_out(const RingReader::Entry& entry);
   void refuse(const RingReader::Entry& entry, const Error& error);
 

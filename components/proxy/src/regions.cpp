@@ -73,10 +73,11 @@ const Region* Regions::local(uint64_t address) const {
 
 const Region& Regions::find_symmetric(uint64_t address) const {
   const Region* region = covering(by_address_, address);
-  if (region == nullptr) {
-    throw Error(ISOMEM_ERROR_INVALID_VALUE, hex(address) + " is not in symmetric memory");
-  }
-  return *region;
+  return region != nullptr ? *region : none_;
+}
+
+void Regions::throw_not_symmetric(uint64_t address) {
+  throw Error(ISOMEM_ERROR_INVALID_VALUE, hex(address) + " is not in symmetric memory");
 }
 
 const Region& Regions::find_place(uint64_t place) const {

@@ -52,13 +52,15 @@ class Regions {
 
   void unregister_all();
 
-  // The region of a request's remote operand. Throws if there is none.
-  const Region& symmetric(uint64_t address) {
+  // The region of a request's remote operand. If there is none, the second throws.
+  const Region& symmetric_or_empty(uint64_t address) {
     if (!last_->holds(address)) last_ = &find_symmetric(address);
     return *last_;
   }
-  // The region that was last asked for, which may be empty.
-  const Region& recent() const { return *last_; }
+  const Region& symmetric(uint64_t address) {
+    if (&symmetric_or_empty(address) == &none_) throw_not_symmetric(address);
+    return *last_;
+  }
   // Throws unless regions cover the whole range.
   void check_symmetric(uint64_t address, uint64_t bytes) {
     const Region& first = symmetric(address);
@@ -82,6 +84,7 @@ class Regions {
   const Region& find_symmetric(uint64_t address) const;
   const Region& find_place(uint64_t place) const;
   void check_span(uint64_t address, uint64_t bytes);
+  [[noreturn]] static void throw_not_symmetric(uint64_t address);
   [[noreturn]] static void throw_outside(uint64_t place, uint64_t bytes);
 
   Table by_place_;

@@ -31,8 +31,12 @@ struct ValueRun {
     uint64_t bits;
   };
 
+  isomem_request request(size_t index) const {
+    return {ISOMEM_REQUEST_PUT_VALUE, 0, width, 0, pe, values[index].symmetric, values[index].bits};
+  }
+
   int32_t pe;
-  unsigned width;
+  uint8_t width;
   size_t count;
   Value values[kMost];
 };

@@ -28,7 +28,7 @@ class Requester {
   // For a put that holds its own bytes. Gives false if it must be added as a task.
   bool put_at_once(const isomem_request& request);
   // Likewise for the first values of a run. Gives their number.
-  size_t put_at_once(const ValueRun& run);
+  size_t put_at_once(Outbox::Values values, unsigned width);
   // Issues queued tasks until one has to wait, and says whether any was finished.
   bool advance();
 
@@ -141,7 +141,7 @@ class Requester {
 }
 
 [[gnu::always_inline]] inline bool Requester::put_at_once(const isomem_request& request) {
-  const Region& region = resources_.regions.recent();
+  const Region& region = resources_.regions.symmetric_or_empty(request.symmetric);
   const uint64_t offset = region.offset_of(request.symmetric);
   if (offset >= region.bytes || request.width > region.bytes - offset || !tasks_.empty())
     return false;

@@ -44,21 +44,14 @@ struct Slot {
 }  // namespace
 
 RingReader::RingReader(Device& device)
-    : host_(static_cast<isomem_ring_host*>(device.allocate_pinned(sizeof *host_))),
-      device_half_(static_cast<isomem_ring*>(device.allocate(sizeof *device_half_))),
+    : host_(static_cast<isomem_ring_host*>(device.allocate_mapped(sizeof *host_))),
       replies_(ISOMEM_RING_MAILBOXES) {
   std::memset(host_, 0, sizeof *host_);
-  // The mailboxes' memory lends itself as the pinned source of this one copy.
-  static_assert(sizeof(isomem_ring) <= sizeof host_->mailboxes);
-  auto* initial = reinterpret_cast<char*>(host_->mailboxes);
   const isomem_ring fresh{.host = host_};
-  std::memcpy(initial, &fresh, sizeof fresh);
-  device.start_upload(device_half_, initial, sizeof fresh);
-  device.finish_copies();
-  std::memset(initial, 0, sizeof fresh);
+  device_half_ = static_cast<isomem_ring*>(device.allocate(&fresh, sizeof fresh));
 }
 
-void RingReader::peek(ValueRun& run) const {
+bool RingReader::take_run(ValueRun& run) {
   constexpr uint64_t kSlotsAhead = 128;  // The GPU's writes leave nothing in this core's cache.
   const isomem_ring_host& host = *host_;
   const uint64_t first = taken_;
@@ -78,6 +71,8 @@ void RingReader::peek(ValueRun& run) const {
   run.pe = model.pe;
   run.width = model.width;
   run.count = count;
+  taken_ = first + count;
+  return count != 0;
 }
 
 bool RingReader::take(Entry& entry) {

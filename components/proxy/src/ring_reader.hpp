@@ -25,9 +25,8 @@ class RingReader {
 
   // Takes the next request, if its slot has been filled.
   bool take(Entry& entry);
-  // Gives the run of values that comes next, which may be empty. skip() takes some or all of it.
-  void peek(ValueRun& run) const;
-  void skip(uint64_t slots) { taken_ += slots; }
+  // Likewise for a run of values, if one comes next.
+  bool take_run(ValueRun& run);
   // Lets kernels reuse the slots that have been taken.
   void release_slots() { core::store_release(&host_->consumed, taken_); }
 

@@ -82,22 +82,22 @@ uint64_t Requester::put(const Piece& piece, const Task& task) {
   return piece.bytes;
 }
 
-size_t Requester::put_at_once(const ValueRun& run) {
-  const Region& region = resources_.regions.recent();
+size_t Requester::put_at_once(Outbox::Values values, unsigned width) {
+  const Region& region = resources_.regions.symmetric_or_empty(values[0].symmetric);
   const uint64_t start = address_of(region.start.address);
   const uint64_t last_offset = region.bytes - 1;
-  const uint64_t misalignment = run.width - 1;
-  if (region.bytes == 0 || !is_word(0, run.width) || !tasks_.empty()) return 0;
+  const uint64_t misalignment = width - 1;
+  if (region.bytes == 0 || !is_word(0, width) || !tasks_.empty()) return 0;
   // A region's first byte is left out, since a put to it must not merge with the one before.
-  const auto* end = std::find_if(run.values, run.values + run.count, [=](ValueRun::Value value) {
+  const auto end = std::find_if(values.begin(), values.end(), [=](ValueRun::Value value) {
     return value.symmetric - start - 1 >= last_offset || (value.symmetric & misalignment) != 0;
   });
 
   const RemoteRegion* remote = rma_target_of_values(region);
-  if (end == run.values || !may_use(remote == nullptr ? kMessages : kPuts)) return 0;
+  if (end == values.begin() || !may_use(remote == nullptr ? kMessages : kPuts)) return 0;
   const size_t taken = remote == nullptr
-                           ? outbox_.add_writes({run.values, end}, run.width, region.place - start)
-                           : outbox_.add_staged_puts({run.values, end}, run.width, *remote, start);
+                           ? outbox_.add_writes({values.begin(), end}, width, region.place - start)
+                           : outbox_.add_staged_puts({values.begin(), end}, width, *remote, start);
   (remote == nullptr ? has_unconfirmed_records_ : has_unflushed_puts_) |= taken != 0;
   return taken;
 }

@@ -102,8 +102,8 @@ void Cluster::start(Pe& pe, const isomem_job& own_job) {
                                    .host_state = &pe.host_state,
                                    .context = &pe,
                                    .failed = note_failure};
-  pe.proxy = std::make_unique<Proxy>(config, [this]() -> std::unique_ptr<Device> {
-    if (cuda_context != nullptr) return open_cuda_device(cuda_context);
+  pe.proxy = std::make_unique<Proxy>(config, [&]() -> std::unique_ptr<Device> {
+    if (cuda_context != nullptr) return open_cuda_device(cuda_context, *own_job.services);
     if (!shape.device_heap && !shape.from_kernels) return nullptr;
     return std::make_unique<FakeDevice>(device_memory, device);
   });

@@ -70,8 +70,11 @@ class FakeDevice final : public Device {
     blocks_.push_back({std::unique_ptr<char[]>(new char[bytes]), bytes});
     return blocks_.back().data.get();
   }
+  void* allocate_mapped(uint64_t bytes) override { return allocate_pinned(bytes); }
   // Threads play the kernels, so the ring's counters must be where they can reach them.
-  void* allocate(uint64_t bytes) override { return allocate_pinned(bytes); }
+  void* allocate(const void* contents, uint64_t bytes) override {
+    return std::memcpy(allocate_pinned(bytes), contents, bytes);
+  }
 
   Location locate(void* address, bool) override {
     return {static_cast<char*>(address),

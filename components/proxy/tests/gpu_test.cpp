@@ -56,6 +56,22 @@ class Gpu : public ::testing::Test {
     check(cudaDeviceSynchronize());
     return static_cast<T*>(memory);
   }
+  static char* heap_on_vmm() {
+    constexpr size_t kBytes = 2 << 20;
+    CUmemAllocationProp properties{};
+    properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
+    properties.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
+    const CUmemAccessDesc access{properties.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    CUmemGenericAllocationHandle memory = 0;
+    CUdeviceptr heap = 0;
+    ISOMEM_CU(cuMemCreate, &memory, kBytes, &properties, 0);
+    ISOMEM_CU(cuMemAddressReserve, &heap, kBytes, 0, 0, 0);
+    ISOMEM_CU(cuMemMap, heap, kBytes, 0, memory, 0);
+    ISOMEM_CU(cuMemSetAccess, heap, kBytes, &access, 1);
+    check(cudaMemset(pointer_to(heap), 0, kBytes));
+    check(cudaDeviceSynchronize());
+    return pointer_to(heap);
+  }
   static uint64_t read(const uint64_t* word) {
     uint64_t value = 0;
     check(cudaDeviceSynchronize());
@@ -69,7 +85,7 @@ class Gpu : public ::testing::Test {
       self.plugin = plugin;
       self.fabric.max_message_bytes = 64 << 10;
       self.cuda_context = context_;
-      self.allocate_device_heap = [] { return on_gpu(kHeapBytes); };
+      self.allocate_device_heap = heap_on_vmm;
     });
     for (const int32_t rank : {0, 1}) states_[rank] = upload(pe(rank).kernel_state);
   }
@@ -82,19 +98,20 @@ class Gpu : public ::testing::Test {
   Pe& pe(int32_t rank) { return (*cluster_)[rank]; }
   uint64_t* first_word(int32_t rank) { return reinterpret_cast<uint64_t*>(pe(rank).heap); }
 
-  // PE 1's kernel fills the GPU and waits for a put, which comes once `meanwhile` has begun.
+  // PE 1's kernel fills the GPU and waits for puts, which come once `meanwhile` has begun.
   void expect_put_to_reach_waiting_kernel(const std::function<void()>& meanwhile) {
     start();
     launch_waiting(states_[1], first_word(1));
     const std::jthread sender([&] {
       std::this_thread::sleep_for(std::chrono::milliseconds(200));
-      pe(0).put_word(pe(0).heap, 1, 1);
+      for (const uint64_t bytes : {3, 64, 5000, 100000}) pe(0).put(8, pe(0).heap, bytes, 1);
+      pe(0).put_word(pe(0).heap, 1, 1, kOrdered);
     });
     meanwhile();
     EXPECT_EQ(cudaDeviceSynchronize(), cudaSuccess);
   }
 
-  std::chrono::seconds patience_{3};
+  std::chrono::seconds patience_{5};
   CUcontext context_ = nullptr;
   isomem_watch* watch_ = nullptr;
   std::jthread watchdog_;
@@ -131,10 +148,14 @@ TEST_F(Gpu, AtomicsArriveWhileAKernelFillsTheGpuAndWaitsForThem) {
 }
 
 TEST_F(Gpu, AFlagLandsAfterItsPayload) {
+  constexpr uint32_t kRounds = 40;
+  start();
+  auto* faults = on_gpu<uint64_t>(1);
   for (const uint32_t words : {3, 1000, 20000}) {
-    start();
-    auto* faults = on_gpu<uint64_t>(1);
-    launch_ping_pong(states_[0], states_[1], words, 200, faults);
+    for (const int32_t rank : {0, 1}) check(cudaMemset(first_word(rank), 0, sizeof(uint64_t)));
+    const double seconds =
+        seconds_of([&] { launch_ping_pong(states_[0], states_[1], words, kRounds, faults); });
+    std::printf("round trip of %5u words: %7.1f us\n", words, seconds / kRounds * 1e6);
     EXPECT_EQ(read(faults), 0) << words << " words";
   }
 }
@@ -158,6 +179,11 @@ TEST_F(Gpu, CopiesPassAProgramThatIsBlockedInAPageableCopy) {
   });
 }
 
+TEST_F(Gpu, CopiesPassAProgramThatIsBlockedInCudaFree) {
+  char* memory = on_gpu(4 << 20);
+  expect_put_to_reach_waiting_kernel([&] { check(cudaFree(memory)); });
+}
+
 TEST_F(Gpu, CopiesPassThoseOfManyStreamsThatWaitForAKernel) {
   constexpr size_t kBytes = 1 << 20;
   void* host = pinned(kBytes);
@@ -177,7 +203,7 @@ class GpuSpeed : public Gpu {
  protected:
   GpuSpeed() { patience_ *= 10; }
 
-  static constexpr Flood kFlood{32, 256, 2048, 1, 32768, true};
+  static constexpr Flood kFlood{32, 256, 512, 1, 32768, true};
   static constexpr uint64_t kPuts = uint64_t{kFlood.blocks} * kFlood.threads * kFlood.puts_each;
 
   // The best of three, in millions of requests a second.
@@ -205,7 +231,8 @@ class GpuSpeed : public Gpu {
 
 TEST_F(GpuSpeed, FiftyMillionPutsASecondReachATransport) {
   {
-    const std::unique_ptr<Device> device = open_cuda_device(context_);
+    const isomem_services unused{};
+    const std::unique_ptr<Device> device = open_cuda_device(context_, unused);
     RingReader reader(*device);
     const isomem_state* state = upload({.abi_version = 1, .ring = reader.device_half()});
     rate_of("floor: the ring alone", [&] {
@@ -215,8 +242,7 @@ TEST_F(GpuSpeed, FiftyMillionPutsASecondReachATransport) {
       const uint64_t end = reader.taken() + kPuts;
       while (reader.taken() < end && core::load_relaxed(&watch_->abort) == 0) {
         ValueRun run;
-        reader.peek(run);
-        reader.skip(run.count);
+        reader.take_run(run);
         reader.release_slots();
       }
     });

@@ -30,7 +30,8 @@ class PlainDevice final : public Device {
     lent_ += bytes;
     return &arena.at(lent_) - bytes;
   }
-  void* allocate(uint64_t bytes) override { return allocate_pinned(bytes); }
+  void* allocate_mapped(uint64_t) override { std::abort(); }
+  void* allocate(const void*, uint64_t) override { std::abort(); }
   Location locate(void* address, bool) override { return {static_cast<char*>(address)}; }
   void start_upload(void* to, const void* from, uint64_t bytes) override {
     std::memcpy(to, from, bytes);

@@ -1,4 +1,5 @@
 // Which way requests go, how they are batched, and what happens under load.
+#include "rows.hpp"
 #include "shapes.hpp"
 
 namespace isomem::proxy::test {
@@ -120,6 +121,22 @@ TEST(Traffic, OnePeThatCannotRegisterTakesAllAtomicsOffTheNic) {
   EXPECT_EQ(cluster.fabric.count(ISOMEM_OPERATION_FETCH_ADD), 0);
   EXPECT_TRUE(mentions(cluster.job.log(), "cannot register them: the locked memory limit"));
   EXPECT_TRUE(mentions(cluster.job.log(), "their atomics go to the owner's proxy"));
+}
+
+TEST(Traffic, TheRowsOfASmallUploadCoverItAndTearNoElement) {
+  for (const uint64_t width : {1, 2, 4, 8}) {
+    for (uint64_t to = 0; to < 16; to += width) {
+      for (uint64_t bytes = width; bytes < 200; bytes += width) {
+        if (bytes == element_bytes(to, bytes)) continue;
+        uint64_t covered = 0;
+        for (const Rows& rows : split_into_rows(to, bytes)) {
+          ASSERT_TRUE(rows.count != 1 && rows.bytes_each % width == 0) << bytes << " at " << to;
+          covered += rows.count * rows.bytes_each;
+        }
+        ASSERT_EQ(covered, bytes);
+      }
+    }
+  }
 }
 
 TEST(Traffic, ARunOfAtomicsOnOneGpuWordSharesItsCopies) {

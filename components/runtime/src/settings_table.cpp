@@ -78,6 +78,9 @@ constexpr Setting kRows[] = {
 
     // Routes between PEs.
     {"DISABLE_P2P", kBoolean, "0", kAgreed, "Map no peer's memory; use the transport for all."},
+    {"DISABLE_PROXY_CONTEXT", kBoolean, "0", kAddition,
+     "Make the proxy copy in the program's CUDA context. It saves GPU memory, but cudaFree or a "
+     "copy of pageable memory can then block a kernel that waits for the network for ever."},
     {"DISABLE_MNNVL", kBoolean, "0", kAgreed,
      "Map no memory between hosts, even where multi-node NVLink joins their GPUs."},
     {"IGNORE_CUDA_MPS_ACTIVE_THREAD_PERCENTAGE", kBoolean, "0", kUpstream,

@@ -1,0 +1,133 @@
+#ifdef ISOMEM_WITH_CUDA
+
+#include "cuda_copier.hpp"
+
+#include <isomem/support/services.hpp>
+#include <thread>
+
+namespace isomem::proxy {
+namespace {
+
+// The driver gives a smaller upload to the compute engine, where a second context has to wait
+// milliseconds for its time slice. It gives a copy of several rows to the copy engine, and a stream
+// write to whichever engine the stream last used.
+constexpr uint64_t kLeastBytesForCopyEngine = 32 << 10;
+
+}  // namespace
+
+// It delegates, so that the destructor tidies up after a failure.
+CudaCopier::CudaCopier(void* programs_context, CUdevice device, const isomem_services& services)
+    : CudaCopier() {
+  context_ = static_cast<CUcontext>(programs_context);
+  try {
+    if (!support::flag_setting(services, "NVSHMEM_DISABLE_PROXY_CONTEXT")) create_context(device);
+  } catch (const Error& error) {
+    support::log(services, ISOMEM_LOG_WARN, kLogSubsystem,
+                 std::string("the proxy has no CUDA context of its own (") + error.what() +
+                     "); synchronise with kernels that use the network before cudaFree or a copy "
+                     "of pageable memory, or they may wait for ever");
+  }
+  const DriverScope scope(context_);
+  ISOMEM_CU(cuStreamCreate, &stream_, CU_STREAM_NON_BLOCKING);
+  ISOMEM_CU(cuMemAlloc, &idle_word_, sizeof(uint64_t));
+  idle_words_copy_ = allocate_pinned(sizeof(uint64_t));
+}
+
+void CudaCopier::create_context(CUdevice device) {
+  CUcontext created = nullptr;
+  // The plain cuCtxCreate takes other arguments from CUDA 13 on.
+  using Create = CUresult(CUcontext*, unsigned, CUdevice);
+  support::check_cuda(support::cuda_entry<Create>("cuCtxCreate_v2")(&created, 0, device),
+                      "cuCtxCreate");
+  owns_context_ = true;
+  context_ = created;
+  // It runs no kernel, and this halves its memory.
+  for (const CUlimit limit :
+       {CU_LIMIT_STACK_SIZE, CU_LIMIT_MALLOC_HEAP_SIZE, CU_LIMIT_PRINTF_FIFO_SIZE}) {
+    ISOMEM_CU_TRY(cuCtxSetLimit, limit, 0);
+  }
+  ISOMEM_CU(cuCtxPopCurrent, &created);
+}
+
+CudaCopier::~CudaCopier() {
+  isomem_error ignored;
+  support::to_status(&ignored, [this] {
+    if (owns_context_) return ISOMEM_CU(cuCtxDestroy, context_);
+    const DriverScope scope(context_);
+    if (stream_ != nullptr) ISOMEM_CU_TRY(cuStreamDestroy, stream_);
+    ISOMEM_CU_TRY(cuMemFree, idle_word_);
+    for (void* block : pinned_blocks_) ISOMEM_CU_TRY(cuMemFreeHost, block);
+  });
+}
+
+void* CudaCopier::allocate_pinned(uint64_t bytes) {
+  const DriverScope scope(context_);
+  void* block = nullptr;
+  ISOMEM_CU(cuMemHostAlloc, &block, bytes, 0);
+  return pinned_blocks_.emplace_back(block);
+}
+
+void CudaCopier::start_upload(CUdeviceptr to, const char* from, uint64_t bytes) {
+  const DriverScope scope(context_);
+  const bool is_small = owns_context_ && bytes < kLeastBytesForCopyEngine;
+  if (is_small && bytes > element_bytes(to, bytes)) {
+    for (const Rows& rows : split_into_rows(to, bytes)) {
+      if (rows.count != 0) upload_rows(to, from, rows);
+      to += rows.count * rows.bytes_each;
+      from += rows.count * rows.bytes_each;
+    }
+  } else if (is_small && bytes >= sizeof(uint32_t)) {
+    write_word(to, from, bytes);
+  } else {
+    upload_plainly(to, from, bytes);
+  }
+}
+
+void CudaCopier::upload_plainly(CUdeviceptr to, const char* from, uint64_t bytes) {
+  ISOMEM_CU(cuMemcpyHtoDAsync, to, from, bytes, stream_);
+  on_copy_engine_ = bytes >= kLeastBytesForCopyEngine;
+}
+
+void CudaCopier::upload_rows(CUdeviceptr to, const char* from, const Rows& rows) {
+  const CUDA_MEMCPY2D copy{.srcMemoryType = CU_MEMORYTYPE_HOST,
+                           .srcHost = from,
+                           .srcPitch = rows.bytes_each,
+                           .dstMemoryType = CU_MEMORYTYPE_DEVICE,
+                           .dstDevice = to,
+                           .dstPitch = rows.bytes_each,
+                           .WidthInBytes = rows.bytes_each,
+                           .Height = rows.count};
+  on_copy_engine_ = ISOMEM_CU_TRY(cuMemcpy2DAsync, &copy, stream_) == CUDA_SUCCESS;
+  // The driver may refuse a pitch. Any other fault shows again in the plain copy.
+  if (!on_copy_engine_) upload_plainly(to, from, rows.count * rows.bytes_each);
+}
+
+void CudaCopier::write_word(CUdeviceptr to, const char* from, uint64_t bytes) {
+  if (!on_copy_engine_) start_download(idle_words_copy_, idle_word_, sizeof(uint64_t));
+  CUstreamBatchMemOpParams write{};
+  write.writeValue.operation =
+      bytes == sizeof(uint64_t) ? CU_STREAM_MEM_OP_WRITE_VALUE_64 : CU_STREAM_MEM_OP_WRITE_VALUE_32;
+  write.writeValue.address = to;
+  std::memcpy(&write.writeValue.value64, from, bytes);
+  ISOMEM_CU(cuStreamBatchMemOp, stream_, 1, &write, 0);
+}
+
+void CudaCopier::start_download(void* to, CUdeviceptr from, uint64_t bytes) {
+  const DriverScope scope(context_);
+  ISOMEM_CU(cuMemcpyDtoHAsync, to, from, bytes, stream_);
+  on_copy_engine_ = true;
+}
+
+// Polls, since a synchronize would sleep or hog a core as the context's flags dictate.
+void CudaCopier::finish() {
+  const DriverScope scope(context_);
+  CUresult result = CUDA_SUCCESS;
+  while ((result = ISOMEM_CU_TRY(cuStreamQuery, stream_)) == CUDA_ERROR_NOT_READY) {
+    std::this_thread::yield();
+  }
+  support::check_cuda(result, "the proxy's copy to or from the GPU");
+}
+
+}  // namespace isomem::proxy
+
+#endif

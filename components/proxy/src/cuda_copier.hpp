@@ -1,0 +1,66 @@
+// Copies between pinned memory and the GPU that the program cannot hold up.
+//
+// A stream in the program's context will not do. While any thread is blocked behind a kernel in
+// cudaFree or a copy of pageable memory, the driver admits no other copy in that context; and
+// streams share hardware queues, in which a copy can land behind one that waits for a kernel. If
+// that kernel is waiting for the proxy, both wait for ever. So the copier has a context of its own.
+// That frees copies of VMM memory, such as the heap. Memory from cudaMalloc belongs to the
+// program's context, and stays subject to the first rule.
+#pragma once
+
+#include <isomem/abi/services.h>
+
+#include <isomem/support/cuda_driver.hpp>
+#include <vector>
+
+#include "common.hpp"
+#include "rows.hpp"
+
+namespace isomem::proxy {
+
+// Lets this thread call the driver, in a context, although another is capturing a graph.
+class DriverScope {
+ public:
+  explicit DriverScope(void* context) : context_(context) {
+    ISOMEM_CU(cuThreadExchangeStreamCaptureMode, &mode_);
+  }
+  ~DriverScope() {  // NOLINT(bugprone-exception-escape): the driver has been found by now.
+    ISOMEM_CU_TRY(cuThreadExchangeStreamCaptureMode, &mode_);
+  }
+
+ private:
+  support::ContextScope context_;
+  CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
+};
+
+class CudaCopier {
+ public:
+  CudaCopier(void* programs_context, CUdevice device, const isomem_services& services);
+  CudaCopier(const CudaCopier&) = delete;
+  CudaCopier& operator=(const CudaCopier&) = delete;
+  ~CudaCopier();
+
+  void* allocate_pinned(uint64_t bytes);
+
+  void start_upload(CUdeviceptr to, const char* from, uint64_t bytes);
+  void start_download(void* to, CUdeviceptr from, uint64_t bytes);
+  void finish();
+
+ private:
+  CudaCopier() = default;
+  void create_context(CUdevice device);
+  void upload_plainly(CUdeviceptr to, const char* from, uint64_t bytes);
+  void upload_rows(CUdeviceptr to, const char* from, const Rows& rows);
+  void write_word(CUdeviceptr to, const char* from, uint64_t bytes);
+
+  CUcontext context_ = nullptr;
+  bool owns_context_ = false;
+  CUstream stream_ = nullptr;
+  std::vector<void*> pinned_blocks_;
+
+  bool on_copy_engine_ = false;  // Where the stream's last work went.
+  CUdeviceptr idle_word_ = 0;
+  void* idle_words_copy_ = nullptr;
+};
+
+}  // namespace isomem::proxy
