@@ -48,20 +48,29 @@ if [[ $transport == tcp && ! ${no_ipv6:-} ]]; then
     expect 0 '\[2001:db8::1\]' on_hosts 2 "$build/tests/ring_job" 3
 fi
 
-: >/run/output
-NVSHMEM_LINK_TIMEOUT=$link_timeout on_hosts 2 "$build/tests/ring_job" 1000000 >/run/output 2>&1 &
-job=$!
-running() { kill -0 $job 2>/dev/null; }
-while running && ! grep -q "^2 PEs" /run/output; do sleep 0.05; done
-ip link set "port${network}1" nomaster
-cut_at=${EPOCHREALTIME/[.,]/}
 report="(SEND|PUT|GET|FLUSH).* PE [01],? failed.*(timed out|No route|no answer|[Tt]imeout)"
 [[ $transport == tcp ]] || report="in $transport: $report"
-while running && ! grep -Eq "$report" /run/output; do sleep 0.05; done
-milliseconds=$(((${EPOCHREALTIME/[.,]/} - cut_at) / 1000))
-status=0
-wait $job || status=$?
-cat /run/output
-echo "Reported after $milliseconds ms, with NVSHMEM_LINK_TIMEOUT=$link_timeout; exit code $status"
-grep -Eq "$report" /run/output
-((status != 0 && status != 124 && milliseconds <= link_timeout * 1000))
+
+# cut_link PAUSE_MS: cuts it in a job that pauses so long between laps.
+cut_link() {
+  local job cut_at milliseconds status=0
+  : >/run/output
+  NVSHMEM_LINK_TIMEOUT=$link_timeout on_hosts 2 "$build/tests/ring_job" 1000000 "$1" &>/run/output &
+  job=$!
+  await() { while kill -0 $job 2>/dev/null && ! grep -Eq "$1" /run/output; do sleep 0.05; done; }
+  await "^2 PEs"
+  sleep 0.3
+  ip link set "port${network}1" nomaster
+  cut_at=${EPOCHREALTIME/[.,]/}
+  await "$report"
+  milliseconds=$(((${EPOCHREALTIME/[.,]/} - cut_at) / 1000))
+  wait $job || status=$?
+  cat /run/output
+  echo "Reported after $milliseconds ms, with NVSHMEM_LINK_TIMEOUT=$link_timeout; exit code $status"
+  grep -Eq "$report" /run/output
+  ((status != 0 && status != 124 && milliseconds <= link_timeout * 1000))
+  ip link set "port${network}1" master "switch$network"
+}
+
+cut_link 10
+if [[ $transport == tcp ]]; then cut_link 100000; fi

@@ -1,4 +1,5 @@
-// ring_job LAPS: each PE passes a block and a count to the next, and checks what it gets.
+// ring_job LAPS [PAUSE_MS]: each PE passes a block and a count to the next, and checks what it
+// gets.
 #include <nvshmem_host.h>
 #include <unistd.h>
 
@@ -9,7 +10,8 @@
 
 int main(int argc, char** argv) {
   constexpr size_t kWords = 40'000;
-  const long laps = argc == 2 ? std::atol(argv[1]) : 1;
+  const long laps = argc > 1 ? std::atol(argv[1]) : 1;
+  const long pause_ms = argc > 2 ? std::atol(argv[2]) : 10;
   nvshmem_init();
   const int me = nvshmem_my_pe();
   const int pes = nvshmem_n_pes();
@@ -31,7 +33,7 @@ int main(int argc, char** argv) {
       std::printf("%d PEs, %d on this host\n", pes, nvshmem_team_n_pes(NVSHMEMX_TEAM_NODE));
       std::fflush(stdout);
     }
-    usleep(10'000);
+    usleep(pause_ms * 1000);
   }
   nvshmem_finalize();
 }

@@ -21,7 +21,7 @@ step() { echo "== $SECONDS s: $*"; }
 
 step "the plugin alone"
 if [[ $extent == quick ]]; then
-  NVSHMEM_LINK_TIMEOUT=10 "${check[@]}" --only={send,wake,put,get,order,offload,atomics,death} "$ibrc"
+  NVSHMEM_LINK_TIMEOUT=10 "${check[@]}" --only={send,wake,put,order,atomics,death} "$ibrc"
 else
   "${check[@]}" "$ibrc"
   NVSHMEM_QP_DEPTH=2 NVSHMEM_IB_GID_INDEX=1 NVSHMEM_IB_SL=1 NVSHMEM_IB_TRAFFIC_CLASS=96 \
@@ -36,7 +36,8 @@ NVSHMEM_DEBUG=INFO expect 0 "ibrc.*rxe0:1" shmem-run -n 2 --nodes 2 "$build/test
 step "the conformance suite"
 export NVSHMEM_REMOTE_TRANSPORT=ibrc NVSHMEM_TIMEOUT=300
 if [[ $extent == quick ]]; then
-  shmem-run -n 3 --nodes 2 "$conformance" --gtest_filter='Rma.EveryTarget*:Atomics.[SNO]*'
+  tests='Rma.EveryTarget*:Rma.Private*:Atomics.Signal*:Atomics.Neighbouring*:Ordering.Signal*'
+  shmem-run -n 3 --nodes 2 "$conformance" --gtest_filter="$tests"
   exit
 fi
 NVSHMEM_DISABLE_P2P=1 shmem-run -n 2 "$conformance"

@@ -151,7 +151,7 @@ bool Channel::uses_unregistered_memory() const {
 
 std::string Channel::activity() const {
   const Question& operation = questions_.empty() ? latest_ : questions_.front();
-  const std::string link = "the link to PE " + std::to_string(pe_);
+  std::string link = "the link to PE " + std::to_string(pe_);
   if (operation.kind == 0) return link;
   const std::string text = plugin::describe(operation.kind, operation.bytes, pe_);
   return idle() ? link + ", last used for a " + text + "," : text;

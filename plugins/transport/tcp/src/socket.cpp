@@ -93,7 +93,8 @@ struct Network::State {
   int link_timeout = 0;
 
   std::unique_ptr<Socket> adopt(int descriptor, const Tcp& protocol) {
-    auto made = std::make_unique<Socket::State>(AsioSocket(context, protocol, descriptor));
+    auto made =
+        std::make_unique<Socket::State>(Socket::State{AsioSocket(context, protocol, descriptor)});
     AsioSocket& socket = made->socket;
     socket.non_blocking(true);
     socket.set_option(Tcp::no_delay(true));

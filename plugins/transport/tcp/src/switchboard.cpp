@@ -9,7 +9,6 @@ using namespace std::chrono_literals;
 
 constexpr size_t kSpareCalls = 64;  // Beyond those that the job's own PEs may have under way.
 constexpr int kCallsPerTurn = 16;
-constexpr int kMaxHangUps = 10;
 constexpr auto kRedialDelay = 200ms;
 
 // A new socket's buffer has room for a whole record, so a short write is a failure.
@@ -93,8 +92,8 @@ void Switchboard::tick() {
     const bool silent = call->second.incoming() && now - call->second.started > patience_;
     call = silent ? hang_up(call) : std::next(call);
   }
-  for (auto redial = redials_.begin(); redial != redials_.end();) {
-    const auto [pe, due] = *redial++;
+  for (auto next = redials_.begin(); next != redials_.end();) {
+    const auto [pe, due] = *next++;
     if (due > now) continue;
     redials_.erase(pe);
     dial(pe);
@@ -118,13 +117,14 @@ void Switchboard::lose(Calls::iterator call, int error) {
   const int32_t pe = call->second.transcript.callee;
   hang_up(call);
   if (incoming) return;
-  if (error != kEndOfStream && error != ECONNRESET) {
-    fail(pe, "connect: " + error_text(error));
-  } else if (++hang_ups_[pe] >= kMaxHangUps) {
-    fail(pe, "it does not accept our proof of the job's secret");
-  } else {
-    redials_[pe] = Clock::now() + kRedialDelay;
-  }
+  if (error != kEndOfStream && error != ECONNRESET)
+    return fail(pe, "connect: " + error_text(error));
+  redial(pe, "it keeps hanging up on our proof of the job's secret");
+}
+
+void Switchboard::redial(int32_t pe, const char* cause_of_giving_up) {
+  if (++hang_ups_[pe] * kRedialDelay > patience_ / 2) return fail(pe, cause_of_giving_up);
+  redials_[pe] = Clock::now() + kRedialDelay;
 }
 
 void Switchboard::fail(int32_t pe, const std::string& cause) {
@@ -208,8 +208,7 @@ void Switchboard::heard(Calls::iterator call, const Verdict& verdict) {
   if (verdict.claim == Claim::kWelcome) return hand_over(call, pe);
   // Should its call never come, ours finds out why.
   hang_up(call);
-  redials_[pe] = Clock::now() + kRedialDelay;
-  if (++hang_ups_[pe] * kRedialDelay > patience_) fail(pe, "it turns us down, and cannot reach us");
+  redial(pe, "it turns us down, and cannot reach us");
 }
 
 }  // namespace isomem::tcp

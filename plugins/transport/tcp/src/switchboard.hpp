@@ -57,6 +57,7 @@ class Switchboard {
   void add(Call call);
   Calls::iterator hang_up(Calls::iterator call);
   void lose(Calls::iterator call, int error);
+  void redial(int32_t pe, const char* cause_of_giving_up);
   void fail(int32_t pe, const std::string& cause);
   void settle(int32_t pe);
   void hand_over(Calls::iterator call, int32_t pe);

@@ -179,6 +179,17 @@ TEST(Connection, SilentCallersStallNothingAndAreDropped) {
   pair.exchange();
 }
 
+TEST(Connection, APeThatIsCrowdedOutCallsAgain) {
+  Pair pair;
+  Outsider outsider(pair);
+  pair.send(0);
+  std::vector<std::unique_ptr<Socket>> crowd(100);
+  for (auto& socket : crowd) socket = outsider.dial(pair.addresses[1]);
+  while (!outsider.is_hung_up(*crowd.front())) pair.ends[1]->progress();
+  pair.run_until([&] { return pair.messages == 1; });
+  EXPECT_EQ(pair.failure, "");
+}
+
 TEST(Connection, AListenerWithoutTheSecretGetsNoData) {
   Pair pair;
   Outsider impostor(pair);
