@@ -81,7 +81,10 @@ void Health::read_watch() {
 void Health::record_wait(const Wait& wait) {
   stalls_.record(wait);
   if (roll_.is_complete()) return;
-  if (const auto failure = roll_.needs_absent_pe(wait)) return fail(*failure, true);
+  if (const auto failure = roll_.needs_absent_pe(wait)) {
+    fail(*failure, true);
+    return abort_waits();  // The program may have resumed since it first heard of it.
+  }
   const Note stuck{.kind = Note::Kind::kStuck, .from = links_.me(), .value = wait.report.waited_ns};
   const int32_t judge = roll_.first_present(0);
   return judge == links_.me() ? hear(stuck) : links_.send(judge, stuck);
@@ -113,8 +116,11 @@ void Health::hear(const Note& note) {
     case Note::Kind::kStuck:
       if (auto failure = roll_.record_stuck(note.from, std::chrono::nanoseconds(note.value), now)) {
         fail(*failure, true);
+        links_.broadcast({Note::Kind::kGiveUp});
+        abort_waits();
       }
       return;
+    case Note::Kind::kGiveUp: return abort_waits();
     case Note::Kind::kEnd:
       if (!note.text().empty()) print(pe_name(note.from) + " ends the job: " + note.text());
       print_suspicions(note.status);
@@ -150,16 +156,18 @@ void Health::hear(const isomem_job_event& event) {
 }
 
 void Health::fail(const Failure& failure, bool tell_others) {
-  if (!on_duty_) return;
-  if (roll_.record_failure(failure)) {
-    print(failure.text + (outlives_ ? "" : "; ending the job"));
-    if (tell_others) {
-      links_.proclaim(
-          Note{.kind = Note::Kind::kFailed, .subject = failure.pe}.saying(failure.text));
-    }
-    if (!outlives_) end(kFailureStatus, false);
-    if (proxy_ != nullptr) isomem_proxy_fail_peer(proxy_, failure.pe, failure.text.c_str());
+  if (!on_duty_ || !roll_.record_failure(failure)) return;
+  print(failure.text + (outlives_ ? "" : "; ending the job"));
+  if (tell_others) {
+    links_.proclaim(Note{.kind = Note::Kind::kFailed, .subject = failure.pe}.saying(failure.text));
   }
+  if (!outlives_) end(kFailureStatus, false);
+  if (proxy_ != nullptr) isomem_proxy_fail_peer(proxy_, failure.pe, failure.text.c_str());
+  abort_waits();
+}
+
+void Health::abort_waits() {
+  if (!on_duty_ || !outlives_) return;
   watch_.abort_host(true);
   abort_kernels();
 }
@@ -184,10 +192,14 @@ void Health::print(const std::string& text) const {
   support::log(services_, kLogError, "health", text);
 }
 
-// A job that ends badly has no time left in which a suspect could clear itself.
-void Health::print_suspicions(int status) {
-  if (status == 0 || !on_duty_) return;
-  for (const Failure& failure : roll_.suspicions_due(Clock::time_point::max())) print(failure.text);
+// A job that ends badly has no time left in which a suspect could clear itself. Returns the last.
+std::string Health::print_suspicions(int status) {
+  std::string last;
+  if (status == 0 || !on_duty_) return last;
+  for (const Failure& failure : roll_.suspicions_due(Clock::time_point::max())) {
+    print(last = failure.text);
+  }
+  return last;
 }
 
 void Health::announce_leaving(int status) {
@@ -208,8 +220,9 @@ bool Health::must_linger() const {
   return false;
 }
 
-void Health::end_job(int status, const std::string& cause) {
-  print_suspicions(status);
+void Health::end_job(int status, std::string cause) {
+  const std::string suspicion = print_suspicions(status);
+  if (cause.empty()) cause = suspicion;
   links_.proclaim(Note{.kind = Note::Kind::kEnd, .status = status}.saying(cause));
   end(status, true);
 }

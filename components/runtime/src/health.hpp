@@ -44,7 +44,7 @@ class Health {
   void close() { links_.close(); }
 
   // `cause`, if not empty, is a failure of the network that the other PEs should print too.
-  [[noreturn]] void end_job(int status, const std::string& cause = "");
+  [[noreturn]] void end_job(int status, std::string cause = "");
 
  private:
   void read_watch();
@@ -52,9 +52,10 @@ class Health {
   void hear(const Loss& loss);
   void hear(const isomem_job_event& event);
   void fail(const Failure& failure, bool tell_others);
+  void abort_waits();
   void abort_kernels();
   void print(const std::string& text) const;
-  void print_suspicions(int status);
+  std::string print_suspicions(int status);
   void exchange_until(Clock::time_point deadline, bool or_confirmed);
   [[noreturn]] void end(int status, bool through_bootstrap);
 

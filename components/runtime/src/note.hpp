@@ -16,6 +16,7 @@ struct Note {
     kFailed,    // `subject` is lost, as the text says.
     kEnd,       // End with `status`. A text is a failure that led to it.
     kStuck,     // The sender has been in one wait for `value` nanoseconds.
+    kGiveUp,    // All who remain are stuck.
     kQuestion,  // What are you doing? For a stall, `value` is its key and the text its call.
     kAnswer,    // The text says; `subject` is the member waited for, or -1.
     kReported   // A stall report has been printed.

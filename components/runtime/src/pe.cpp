@@ -28,9 +28,9 @@ void open_windows(isomem_state& state, const isomem_heap_layout& layout) {
 
 }  // namespace
 
-Pe::Pe(const Membership& members, Monitor& monitor, bool has_device_code)
+Pe::Pe(const Membership& members, Monitor& monitor, int device_code)
     : members_(members), services_(*members.job.services), monitor_(monitor) {
-  std::vector<PeRecord> pes = meet(has_device_code);
+  std::vector<PeRecord> pes = meet((device_code & ISOMEM_CODE_FOR_GPU) != 0);
   const TopologyOptions options{
       support::flag_setting(services_, "NVSHMEM_DISABLE_P2P"),
       support::flag_setting(services_, "NVSHMEM_IGNORE_CUDA_MPS_ACTIVE_THREAD_PERCENTAGE")};
@@ -56,7 +56,7 @@ Pe::Pe(const Membership& members, Monitor& monitor, bool has_device_code)
 
   start_host_state(cores_are_oversubscribed(pes, members.me()));
   if (has_transport() || topology_.atomics != AtomicRoute::kNative) start_proxy();
-  start_ibgda();
+  start_ibgda((device_code & ISOMEM_CODE_WITHOUT_IBGDA) != 0);
   make_heap(has_vmm);
   if (gpu() != nullptr) support::all_or_none(*members.job.world, [&] { fill_device_state(); });
   make_teams(has_vmm);
@@ -119,10 +119,7 @@ void Pe::start_host_state(bool oversubscribed) {
     const isomem_status status =
         self.ibgda_ ? support::to_status(error, [&] { *result = self.execute(*request); })
                     : isomem_proxy_execute(self.proxy(), request, result, error);
-    if (status == ISOMEM_ERROR_PEER_FAILED || status == ISOMEM_ERROR_NETWORK) {
-      self.monitor_.post_network_error(error->message);
-    }
-    return status;
+    return self.note_outcome(status, *error);
   };
 }
 
@@ -165,7 +162,7 @@ void Pe::start_proxy() {
 }
 
 // Where kernels reach all peers by load and store, they have no use for a NIC.
-void Pe::start_ibgda() {
+void Pe::start_ibgda(bool kernels_lack_it) {
   if (topology_.atomics != AtomicRoute::kTransport) return;
   if (!support::flag_setting(services_, "NVSHMEM_IB_ENABLE_IBGDA")) return;
   ibgda_ =
@@ -178,6 +175,7 @@ void Pe::start_ibgda() {
                                      : std::make_unique<Bridge>();
                         },
                     .gpu = gpu(),
+                    .kernels_lack_it = kernels_lack_it,
                     .gpu_pci_address = gpu() != nullptr ? gpu()->pci_address().c_str() : nullptr,
                     .node_rank = members_.node_rank,
                     .heap_memory = processor_.heap_memory,
@@ -313,8 +311,19 @@ uint64_t Pe::execute(const isomem_request& request) {
   return ibgda_ ? ibgda_->execute(request) : ask_proxy(request);
 }
 
+// A peer that the network has lost is a failed one, whatever the transport calls it.
+isomem_status Pe::note_outcome(isomem_status status, const isomem_error& error) {
+  if (status != ISOMEM_ERROR_PEER_FAILED && status != ISOMEM_ERROR_NETWORK) return status;
+  monitor_.post_network_error(error.message);
+  return ISOMEM_ERROR_PEER_FAILED;
+}
+
 void Pe::quiet() {
-  if (proxy_) execute({.kind = ISOMEM_REQUEST_QUIET, .pe = -1});
+  if (!proxy_) return;
+  support::check([&](isomem_error* error) {
+    const isomem_request request{.kind = ISOMEM_REQUEST_QUIET, .pe = -1};
+    return note_outcome(support::to_status(error, [&] { execute(request); }), *error);
+  });
 }
 
 void* Pe::reallocate(void* block, uint64_t bytes, uint64_t alignment, bool zeroed) {

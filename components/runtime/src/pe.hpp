@@ -13,7 +13,7 @@ namespace isomem::runtime {
 class Pe {
  public:
   // Collective. A failure on one PE is thrown on all.
-  Pe(const Membership& members, Monitor& monitor, bool has_device_code);
+  Pe(const Membership& members, Monitor& monitor, int device_code);
   Pe(const Pe&) = delete;
   Pe& operator=(const Pe&) = delete;
 
@@ -37,7 +37,8 @@ class Pe {
   void log_routes(const std::vector<PeRecord>& pes, const TopologyOptions& options) const;
   void start_host_state(bool oversubscribed);
   void start_proxy();
-  void start_ibgda();
+  isomem_status note_outcome(isomem_status status, const isomem_error& error);
+  void start_ibgda(bool kernels_lack_it);
   Network network() const { return {proxy(), ibgda_.get()}; }
   uint64_t execute(const isomem_request& request);
   uint64_t ask_proxy(const isomem_request& request);
