@@ -1,0 +1,109 @@
+// PEs that die, leave, or end the job.
+#include <csignal>
+
+#include "scenario.hpp"
+
+namespace isomem::faults {
+
+// How the culprit goes, and what the others are doing.
+SCENARIO(goes) {
+  const std::string& how = words.at(0);
+  const std::string& others = words.at(1);
+  uint64_t* memory = start();
+  nvshmem_barrier_all();
+  if (is_culprit()) {
+    if (how == "forked_and_killed" && fork() == 0) {
+      close(STDOUT_FILENO);
+      close(STDERR_FILENO);
+      sleep(20);  // It holds the PE's sockets.
+      _exit(0);
+    }
+    say("going");
+    if (how == "returns") return;
+    if (how == "quits") _exit(0);
+    raise(how == "crashes" ? SIGSEGV : SIGKILL);
+  }
+  if (others == "barrier") nvshmem_barrier_all();
+  if (others == "wait") nvshmem_uint64_wait_until(memory, NVSHMEM_CMP_NE, 0);
+  if (others == "finalize") return nvshmem_finalize();
+  while (others == "get") nvshmem_uint64_g(memory, kCulprit);
+  sleep(60);
+}
+
+// No PE finalizes. Some go at once; the others then work on, with waits that are long.
+SCENARIO(all_return) {
+  uint64_t* memory = start();
+  if (nvshmem_my_pe() == 0) {
+    nvshmem_uint64_wait_until(memory, NVSHMEM_CMP_EQ, 1);
+    REQUIRE(nvshmem_uint64_g(memory, kCulprit) == 0);
+    say("done");
+  } else if (nvshmem_my_pe() == 1) {
+    usleep(std::stoi(words.at(0)) * 1000);
+    nvshmem_uint64_p(memory, 1, 0);
+  }
+}
+
+SCENARIO(global_exit) {
+  start();
+  std::printf("PE %d: buffered\n", nvshmem_my_pe());
+  nvshmem_barrier_all();
+  if (is_culprit()) nvshmem_global_exit(std::stoi(words.at(0)));
+  if (nvshmem_my_pe() == 0) sleep(60);
+  nvshmem_barrier(NVSHMEM_TEAM_WORLD);
+  say("ran on");
+}
+
+SCENARIO(outlives) {
+  int last_status = 0;
+  isomem_set_error_handler(
+      [](void* kept, const char*, int status, const char*) { *static_cast<int*>(kept) = status; },
+      &last_status);
+  uint64_t* memory = start();
+  nvshmem_team_t rest = NVSHMEM_TEAM_INVALID;
+  REQUIRE(nvshmem_team_split_strided(NVSHMEM_TEAM_WORLD, 0, 1, kCulprit, nullptr, 0, &rest) == 0);
+  nvshmem_uint64_p(memory, 1, 77);
+  REQUIRE(last_status == NVSHMEMX_ERROR_INVALID_VALUE && isomem_failed_pes(nullptr, 0) == 0);
+  if (!is_culprit()) {
+    nvshmem_uint64_atomic_inc(memory + 4, kCulprit);
+  } else {
+    nvshmem_uint64_wait_until(memory + 4, NVSHMEM_CMP_EQ, kCulprit);
+    raise(SIGKILL);
+  }
+
+  nvshmem_uint64_wait_until(memory, NVSHMEM_CMP_EQ, 5);
+  REQUIRE(last_status == ISOMEM_ERROR_PEER_FAILED);
+  REQUIRE(isomem_uint64_wait_until_for(memory, NVSHMEM_CMP_EQ, 5, 60) == ISOMEM_ERROR_PEER_FAILED);
+  int failed[2] = {};
+  REQUIRE(isomem_failed_pes(failed, 2) == 1 && failed[0] == kCulprit);
+
+  isomem_resume();
+  if (nvshmem_my_pe() == 0) usleep(200000);
+  memory[1] = 10;
+  REQUIRE(nvshmem_uint64_sum_reduce(rest, memory + 2, memory + 1, 1) == 0);
+  say("the rest sum to " + std::to_string(memory[2]));
+  REQUIRE(nvshmem_barrier(NVSHMEM_TEAM_WORLD) == ISOMEM_ERROR_PEER_FAILED);
+  nvshmem_finalize();
+  REQUIRE(nvshmemx_init_status() == NVSHMEM_STATUS_NOT_INITIALIZED);
+}
+
+// Works until it is ended, starting the library again now and then.
+SCENARIO(churn) {
+  std::printf("process %s %d\n", std::getenv("SHMEM_RUN_PE"), getpid());
+  std::fflush(stdout);
+  while (true) {
+    uint64_t* memory = start();
+    const int next = (nvshmem_my_pe() + 1) % nvshmem_n_pes();
+    for (uint64_t round = 1; round <= std::stoull(words.at(0)); ++round) {
+      nvshmem_uint64_put_signal(memory + 8, memory + 16, 8, memory, round, NVSHMEM_SIGNAL_SET,
+                                next);
+      nvshmem_signal_wait_until(memory, NVSHMEM_CMP_GE, round);
+      nvshmem_uint64_atomic_fetch_inc(memory + 1, next);
+      nvshmem_uint64_sum_reduce(NVSHMEM_TEAM_WORLD, memory + 24, memory + 32, 8);
+      nvshmem_free(nvshmem_malloc(round % 16 << 18));
+      nvshmem_barrier_all();
+    }
+    nvshmem_finalize();
+  }
+}
+
+}  // namespace isomem::faults

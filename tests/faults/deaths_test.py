@@ -1,0 +1,93 @@
+"""When a PE goes, the others say which one, and end."""
+
+import subprocess
+import time
+
+from jobs import REPORT_SECONDS, FaultTest, main
+from launching import HYDRA, SHMEM_RUN, open_mpi_launcher
+
+TWO_NODES = "-n 4 --nodes 2"
+LEFT = "PE 2 has exited with status 0 without finalize, but "
+
+
+class Deaths(FaultTest):
+    def test_killed_while_others_wait(self) -> None:
+        self.expect_death(self.job("goes killed barrier"), "PE 2 has died", 137)
+
+    def test_crashes_while_others_compute(self) -> None:
+        self.expect_death(self.job("goes crashes compute"), "PE 2 has died", 139)
+
+    def test_killed_alone_on_its_node(self) -> None:
+        self.expect_death(self.job("goes killed wait", "-n 4 --nodes 4"), "PE 2", 137)
+
+    def test_killed_while_others_read_it_over_the_network(self) -> None:
+        self.expect_death(self.job("goes killed get", DISABLE_P2P="1"), "PE 2", 137)
+
+    def test_killed_with_a_child_that_holds_its_sockets(self) -> None:
+        self.expect_death(self.job("goes forked_and_killed compute"), "PE 2 has died", 137)
+
+    def test_returns_before_a_barrier(self) -> None:
+        self.expect_death(self.job("goes returns barrier"), LEFT + ".* in nvshmem_barrier_all", 1)
+
+    def test_returns_before_finalize_across_nodes(self) -> None:
+        job = self.job("goes returns finalize", TWO_NODES)
+        self.expect_death(job, LEFT + ".* in nvshmem_finalize", 1)
+
+    def test_returns_while_all_others_wait_for_a_value(self) -> None:
+        self.expect_death(self.job("goes returns wait"), LEFT + "every PE that remains", 1)
+
+    def test_quits_with_no_exit_handlers(self) -> None:
+        self.expect_death(self.job("goes quits barrier"), "PE 2 has (died|exited)", 1)
+
+    def test_all_return_without_finalize(self) -> None:
+        jobs = [self.job("all_return 3500", launcher) for launcher in ("-n 4", TWO_NODES)]
+        for job in jobs:
+            self.assertEqual(job.end(0), "PE 0: done\n")
+
+    def test_global_exit_flushes_every_pe_and_lets_none_run_on(self) -> None:
+        for status, launcher in ((0, "-n 4"), (7, TWO_NODES)):
+            text = self.job(f"global_exit {status}", launcher).end(status)
+            self.assertEqual(text.count("buffered"), 4, text)
+            self.assertNotRegex(text, "ran on|error")
+
+    def test_the_rest_can_outlive_a_failure(self) -> None:
+        for nodes in (1, 3):
+            text = self.job("outlives", f"-n 3 --nodes {nodes} --keep-going").end(137)
+            self.assertEqual(text.count("the rest sum to 20"), 2, text)
+
+    def test_a_cut_link_shows_with_no_traffic(self) -> None:
+        if subprocess.run("unshare -rn ip link set lo up", shell=True, check=False).returncode != 0:
+            self.skipTest("cannot make a network namespace")
+        cut = '(until [ -e "$FAULTS_GATE.cut" ]; do sleep 0.1; done; ip link set lo down) &'
+        inside = ["unshare", "-rn", "sh", "-c", f'ip link set lo up; {cut} exec "$@"', "-"]
+        launcher = [*inside, SHMEM_RUN, *"-n 3 --nodes 3".split()]
+        job = self.job("late signal", launcher, LINK_TIMEOUT="4", STALL_SECONDS="1")
+        self.addCleanup(job.gate.with_suffix(".cut").touch)
+        job.see("stall:")
+        job.gate.with_suffix(".cut").touch()
+        job.see_all_report([0, 1, 2], "is cut off", time.monotonic() + 4)
+        job.end(1)
+
+
+class OtherLaunchers(FaultTest):
+    def check_exits(self, launcher: list[str]) -> None:
+        self.assertEqual(self.job("global_exit 7", launcher).end(7).count("buffered"), 3)
+        self.assertIn("PE 0: done", self.job("all_return 100", launcher).end(0))
+        self.expect_death(self.job("goes returns barrier", launcher), LEFT, None, pes=3)
+
+    def test_exits_under_open_mpi(self) -> None:
+        self.check_exits([*open_mpi_launcher(), "-n", "3"])
+
+    def test_exits_under_hydra(self) -> None:
+        self.check_exits([*HYDRA, "-n", "3"])
+
+    def test_a_death_under_open_mpi(self) -> None:
+        """Told to recover, it kills no PE, so they must end by themselves."""
+        job = self.job("goes killed compute", [*open_mpi_launcher(), "--enable-recovery", "-n", "3"])
+        job.see("PE 2: going")
+        job.see_all_report([0, 1], "PE 2 has died", time.monotonic())
+        job.process.wait(REPORT_SECONDS)
+
+
+if __name__ == "__main__":
+    main(at_once=5)

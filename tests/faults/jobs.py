@@ -1,0 +1,101 @@
+"""Runs scenarios as jobs, and watches what they print."""
+
+import os
+import re
+import sys
+import time
+import unittest
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from launching import BUILD, PATIENCE, SHMEM_RUN, LaunchTest, wait_until
+
+HOST_PROGRAM = str(BUILD / "tests/faults-host")
+CULPRIT = 2
+REPORT_SECONDS = 5  # By when every PE has told of a dead one.
+
+
+def is_running(pid: int) -> bool:
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False
+
+
+class Job:
+    def __init__(self, test: "FaultTest", command: list[str], settings: dict[str, str]) -> None:
+        self.test = test
+        test.jobs += 1
+        self.log = test.folder / f"output{test.jobs}"
+        self.gate = test.folder / f"gate{test.jobs}"
+        environment = test.settings | {"FAULTS_GATE": str(self.gate)}
+        environment |= {f"NVSHMEM_{name}": value for name, value in settings.items()}
+        with self.log.open("w") as log:
+            self.process = test.start(command, env=environment, stdout=log, stderr=log)
+
+    def output(self) -> str:
+        return self.log.read_text()
+
+    def see(self, pattern: str) -> re.Match[str]:
+        """Waits for the job to print it."""
+        wait_until(lambda: self.process.poll() is not None or re.search(pattern, self.output()))
+        found = re.search(pattern, self.output())
+        assert found, f"no {pattern!r} in:\n{self.output()}"
+        return found
+
+    def end(self, code: int | None) -> str:
+        """Gives the output. A code of None is any failure."""
+        returned = self.process.wait(PATIENCE)
+        text = self.output()
+        self.test.assertNotIn("WRONG", text)
+        self.test.assertTrue(returned != 0 if code is None else returned == code, (returned, text))
+        return text
+
+    def see_all_report(self, pes: list[int], pattern: str, since: float) -> None:
+        for pe in pes:
+            self.see(f"isomem: PE {pe}: error: .*{pattern}")
+        self.test.assertLess(time.monotonic() - since, REPORT_SECONDS, self.output())
+
+
+class FaultTest(LaunchTest):
+    program = HOST_PROGRAM
+    jobs = 0
+
+    def job(self, scenario: str, launcher: str | list[str] = "-n 4", **settings: str) -> Job:
+        """`launcher` is a whole command, or shmem-run's options."""
+        if isinstance(launcher, str):
+            launcher = [SHMEM_RUN, *launcher.split()]
+        return Job(self, [*launcher, self.program, *scenario.split()], settings)
+
+    def expect_one_stall(self, job: Job, pattern: str) -> str:
+        """The job must go on once the culprit comes."""
+        job.see(pattern)
+        time.sleep(1.5)  # Time enough for a second report.
+        job.gate.touch()
+        text = job.end(0)
+        self.assertEqual(text.count("has waited"), 1, text)
+        return text
+
+    def expect_death(self, job: Job, pattern: str, code: int | None, pes: int = 4) -> None:
+        job.see(f"PE {CULPRIT}: going")
+        survivors = [pe for pe in range(pes) if pe != CULPRIT]
+        job.see_all_report(survivors, pattern, time.monotonic())
+        job.end(code)
+
+
+def main(at_once: int) -> None:
+    """Runs the calling script's tests, or those named, several at once since they mostly sleep."""
+    loader = unittest.TestLoader()
+    loader.testNamePatterns = [f"*{name}*" for name in sys.argv[1:]] or None
+    suites = loader.loadTestsFromModule(sys.modules["__main__"])
+    tests = [test for suite in suites if isinstance(suite, unittest.TestSuite) for test in suite]
+    result = unittest.TestResult()
+    with ThreadPoolExecutor(int(os.environ.get("FAULTS_AT_ONCE", at_once))) as pool:
+        list(pool.map(lambda test: test(result), tests))
+    for test, text in result.errors + result.failures:
+        print(f"FAILED {test}\n{text}")
+    for test, text in result.skipped:
+        print(f"Skipped {test}: {text}")
+    failed = len(result.errors + result.failures)
+    print(f"{len(tests)} tests: {failed} failed, {len(result.skipped)} skipped")
+    sys.exit(1 if failed or not tests else 77 if len(result.skipped) == len(tests) else 0)

@@ -1,0 +1,159 @@
+// Faults in and around kernels.
+#include <csignal>
+
+#include "resources.hpp"
+
+namespace isomem::faults {
+namespace {
+
+constexpr nvshmem_team_t kWorld = NVSHMEM_TEAM_WORLD;
+
+__global__ void put(uint64_t* word, int pe) { nvshmem_uint64_p(word, 42, pe); }
+__global__ void await(uint64_t* word) { nvshmem_uint64_wait_until(word, NVSHMEM_CMP_GE, 42); }
+__global__ void meet() { nvshmemx_barrier_all_block(); }
+__global__ void end_job(int status) { nvshmem_global_exit(status); }
+__global__ void share(uint64_t* words, int count) {
+  nvshmemx_uint64_broadcast_block(kWorld, words + 8, words, count, 0);
+}
+__global__ void wait_for(uint64_t* word, double seconds, int* status) {
+  *status = isomem_uint64_wait_until_for(word, NVSHMEM_CMP_GE, 42, seconds);
+}
+__global__ void meet_for(double seconds, int* status) {
+  *status = isomem_barrier_for(kWorld, seconds);
+}
+
+void finish_kernels() { REQUIRE(cudaDeviceSynchronize() == cudaSuccess); }
+
+uint64_t* start_on_gpu() {
+  REQUIRE(cudaSetDevice(0) == cudaSuccess);
+  return start();
+}
+
+template <class... Parameters, class... Arguments>
+int status_of(void (*kernel)(Parameters...), Arguments... arguments) {
+  static int* status = nullptr;
+  if (status == nullptr) REQUIRE(cudaMallocHost(&status, sizeof *status) == cudaSuccess);
+  kernel<<<1, 1>>>(arguments..., status);
+  finish_kernels();
+  return *status;
+}
+
+// Leaves the GPU waiting for the culprit.
+void queue_wait(const std::string& where, uint64_t* memory) {
+  if (where == "barrier") meet<<<1, 64>>>();
+  if (where == "stream") nvshmemx_barrier_all_on_stream(nullptr);
+  if (where == "wait" && !is_culprit()) await<<<4, 256>>>(memory);
+}
+
+}  // namespace
+
+SCENARIO(probe) { REQUIRE(cudaSetDevice(0) == cudaSuccess); }
+
+SCENARIO(late) {
+  uint64_t* memory = start_on_gpu();
+  if (is_culprit()) await_gate();
+  queue_wait(words.at(0), memory);
+  for (int pe = 0; is_culprit() && pe < nvshmem_n_pes(); ++pe) put<<<1, 1>>>(memory, pe);
+  finish_kernels();
+  nvshmem_finalize();
+}
+
+SCENARIO(goes) {
+  uint64_t* memory = start_on_gpu();
+  if (is_culprit()) {
+    usleep(300000);
+    say("going");
+    if (words.at(0) == "returns") return;
+    if (words.at(0) == "killed") raise(SIGKILL);
+    end_job<<<1, 1>>>(std::stoi(words.at(0)));
+  } else {
+    queue_wait(words.at(1), memory);
+  }
+  std::exit(cudaDeviceSynchronize() == cudaSuccess ? 50 : 51);
+}
+
+// The program leaves as abruptly as it can once it sees the trap.
+SCENARIO(fatal) {
+  const std::string& what = words.at(0);
+  uint64_t* memory = what == "before_init" ? nullptr : start_on_gpu();
+  if (what == "before_init") put<<<1, 1>>>(memory, 0);
+  if (what == "bad_pe" && is_culprit()) put<<<64, 256>>>(memory, 77);
+  if (what == "overrun" && is_culprit()) put<<<1, 1>>>(memory + 64, 0);
+  if (what == "sizes") share<<<1, 32>>>(memory, is_culprit() ? 2 : 1);
+  if (what == "stream_sizes") {
+    nvshmemx_uint64_sum_reduce_on_stream(kWorld, memory + 8, memory, is_culprit() ? 2 : 1, nullptr);
+  }
+  if (cudaDeviceSynchronize() != cudaSuccess) _exit(1);
+  nvshmem_finalize();
+}
+
+SCENARIO(refused) {
+  uint64_t* memory = start_on_gpu();
+  REQUIRE(nvshmemx_collective_launch(reinterpret_cast<void*>(meet), is_culprit() ? 1 << 20 : 1, 64,
+                                     nullptr, 0, nullptr) != 0);
+  REQUIRE(nvshmem_uint64_sum_reduce(kWorld, memory + 8, memory, is_culprit() ? 2 : 1) != 0);
+
+  cudaStream_t stream = nullptr;
+  cudaGraph_t graph = nullptr;
+  REQUIRE(cudaStreamCreate(&stream) == cudaSuccess);
+  if (is_culprit())
+    REQUIRE(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal) == cudaSuccess);
+  REQUIRE(nvshmem_malloc(8) == nullptr);
+  if (is_culprit()) REQUIRE(cudaStreamEndCapture(stream, &graph) == cudaSuccess);
+
+  share<<<1, 32>>>(memory, 8);
+  put<<<1, 1>>>(memory + 63, 0);
+  nvshmemx_uint64_sum_reduce_on_stream(kWorld, memory + 16, memory, 8, nullptr);
+  nvshmemx_barrier_all_on_stream(nullptr);
+  finish_kernels();
+  nvshmem_finalize();
+}
+
+SCENARIO(outlives) {
+  isomem_set_error_handler([](void*, const char*, int, const char*) {}, nullptr);
+  uint64_t* memory = start_on_gpu();
+  REQUIRE(status_of(wait_for, memory, 0.01) == ISOMEM_ERROR_TIMED_OUT);
+  if (!is_culprit()) REQUIRE(status_of(meet_for, 0.01) == ISOMEM_ERROR_TIMED_OUT);
+  nvshmem_barrier_all();
+  REQUIRE(status_of(meet_for, 60.0) == 0);
+  nvshmem_barrier_all();
+  if (is_culprit()) usleep(300000);
+  if (is_culprit()) raise(SIGKILL);
+  REQUIRE(status_of(wait_for, memory, 60.0) == ISOMEM_ERROR_PEER_FAILED);
+  say("outlived " + std::to_string(isomem_failed_pes(nullptr, 0)));
+  nvshmem_finalize();
+}
+
+// For one PE, since the GPU's free memory counts every process.
+SCENARIO(cycles) {
+  const auto free_mebibytes = [] {
+    size_t free = 0;
+    size_t total = 0;
+    REQUIRE(cudaMemGetInfo(&free, &total) == cudaSuccess);
+    return static_cast<long>(free >> 20);
+  };
+  cudaFuncAttributes loaded;
+  REQUIRE(cudaFuncGetAttributes(&loaded, put) == cudaSuccess);
+  const long with_context = free_mebibytes();
+  start_on_gpu();
+  const long taken = with_context - free_mebibytes();
+  nvshmem_finalize();
+  const long before = free_mebibytes();
+  require_flat_over_cycles(std::stoi(words.at(0)), [] {
+    uint64_t* memory = start();
+    put<<<1, 1>>>(memory, 0);
+    finish_kernels();
+    REQUIRE(nvshmem_malloc(8) != nullptr);
+    memory = static_cast<uint64_t*>(nvshmem_realloc(memory, 5 << 20));
+    REQUIRE(nvshmem_uint64_g(memory, 0) == 42);
+    nvshmem_finalize();
+  });
+  std::printf("init took %ld MiB; the cycles leaked %ld MiB\n", taken, before - free_mebibytes());
+  std::fflush(stdout);
+  REQUIRE(taken <= 64);
+  REQUIRE(before - free_mebibytes() <= 2);
+}
+
+}  // namespace isomem::faults
+
+int main(int argc, char** argv) { return isomem::faults::play(argc, argv); }

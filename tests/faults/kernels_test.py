@@ -1,0 +1,67 @@
+"""The same promises in kernels and on streams. Skipped without a GPU."""
+
+import subprocess
+import sys
+
+from jobs import FaultTest, main
+from launching import BUILD
+
+THREE = "-n 3"
+
+
+class Kernels(FaultTest):
+    program = str(BUILD / "tests/faults-gpu")
+
+    def test_stall_in_a_barrier(self) -> None:
+        job = self.job("late barrier", THREE, STALL_SECONDS="2")
+        self.expect_one_stall(job, r"nvshmemx_barrier_all_block in a kernel .*missing: PE 2\.")
+
+    def test_stall_in_a_wait(self) -> None:
+        job = self.job("late wait", THREE, STALL_SECONDS="1")
+        self.expect_one_stall(job, r"wait_until in a kernel .* is >= 42; it is 0")
+
+    def test_stall_on_a_stream_without_mps(self) -> None:
+        job = self.job("late stream", THREE + " --no-mps", STALL_SECONDS="2")
+        self.expect_one_stall(job, r"stall: nvshmemx_barrier\w*_on_stream .*missing: PE 2\.")
+
+    def test_spinning_kernels_end_with_a_dead_pe(self) -> None:
+        self.expect_death(self.job("goes killed wait", THREE), "PE 2 has died", 137, pes=3)
+
+    def test_streams_end_with_a_pe_that_has_left(self) -> None:
+        job = self.job("goes returns stream", THREE + " --no-mps")
+        self.expect_death(job, "PE 2 has exited", 1, pes=3)
+
+    def test_global_exit_from_a_kernel(self) -> None:
+        self.job("goes 7 barrier", THREE).end(7)
+
+    def test_misuse_is_printed_before_the_program_sees_the_trap(self) -> None:
+        self.assertIn("not initialised", self.job("fatal before_init", "-n 1").end(1))
+        text = self.job("fatal bad_pe", THREE).end(1)
+        self.assertEqual(text.count("nvshmem_uint64_p in a kernel: pe is 77"), 1, text)
+
+    def test_checks(self) -> None:
+        for what, pattern in (
+            ("overrun", "nvshmem_uint64_p in a kernel: dest .* is in no live allocation"),
+            ("sizes", "broadcast_block in a kernel: .* size: (8|16) bytes here"),
+            ("stream_sizes", "reduce_on_stream in a kernel: .* size: (8|16) bytes here"),
+        ):
+            self.assertRegex(self.job(f"fatal {what}", THREE, CHECK="1").end(1), pattern)
+
+    def test_refusals_reach_all_pes(self) -> None:
+        text = self.job("refused", THREE, CHECK="1").end(0)
+        for cause in ("on PE 2: the grid has 1048576 blocks", "differ in size", "graph capture"):
+            self.assertEqual(text.count(cause), 3, text)
+
+    def test_timed_calls_outlive_a_failure(self) -> None:
+        text = self.job("outlives", THREE + " --keep-going").end(137)
+        self.assertEqual(text.count("outlived 1"), 2, text)
+
+    def test_cycles_keep_gpu_memory_flat(self) -> None:
+        print(self.job("cycles 100", "-n 1").end(0), end="")
+
+
+if __name__ == "__main__":
+    if subprocess.run([Kernels.program, "probe"], capture_output=True, check=False).returncode != 0:
+        print("Skipped: there is no usable GPU")
+        sys.exit(77)
+    main(at_once=1)

@@ -1,0 +1,66 @@
+// Calls that a program should not make.
+#include "scenario.hpp"
+
+namespace isomem::faults {
+
+// Each ends the job. Only the culprit errs, unless the call is collective.
+SCENARIO(fatal) {
+  const std::string& what = words.at(0);
+  uint64_t local[2] = {};
+  if (what == "before_init") nvshmem_barrier_all();
+  uint64_t* memory = start();
+  auto* other = static_cast<char*>(nvshmem_malloc(100));
+  if (what == "double_free") nvshmem_free(other);
+  if (what == "double_free") nvshmem_free(other);
+  if (what == "inner_free") nvshmem_free(other + 8);
+  if (what == "different_frees") nvshmem_free(is_culprit() ? other : static_cast<void*>(memory));
+  if (what == "freed") nvshmem_free(other);
+  if (what == "after_finalize") nvshmem_finalize();
+  if (what == "after_finalize" || is_culprit()) {
+    if (what == "after_finalize") nvshmem_uint64_p(memory, 1, 0);
+    if (what == "bad_pe") nvshmem_uint64_p(memory, 1, 77);
+    if (what == "private") nvshmem_uint64_put(local, memory, 2, 0);
+    if (what == "past_heap") nvshmem_getmem(local, memory, size_t{1} << 40, 0);
+    if (what == "misaligned") nvshmem_int_atomic_add(reinterpret_cast<int*>(other + 2), 1, 0);
+    if (what == "overrun") nvshmem_putmem(other + 96, local, 5, 0);
+    if (what == "freed") nvshmem_char_g(other, 0);
+  }
+  nvshmem_finalize();
+}
+
+// Each fails on all PEs, and the job goes on.
+SCENARIO(refused) {
+  uint64_t* memory = start();
+  const nvshmem_team_t world = NVSHMEM_TEAM_WORLD;
+  const bool odd = is_culprit();
+  auto* real = reinterpret_cast<double*>(memory);
+  REQUIRE(nvshmem_malloc(odd ? 2048 : 1024) == nullptr);
+  memory[0] = 5;
+  REQUIRE(nvshmem_realloc(memory, size_t{1} << 46) == nullptr && memory[0] == 5);
+  if (words.at(0) == "checked") {
+    REQUIRE(nvshmem_uint64_sum_reduce(world, memory + 8, memory, odd ? 2 : 1) != 0);
+    REQUIRE(nvshmem_uint64_broadcast(world, memory + 8, memory, 1, odd ? 1 : 0) != 0);
+    REQUIRE((odd ? nvshmem_barrier(world)
+                 : nvshmem_uint64_fcollect(world, memory + 8, memory, 1)) != 0);
+    REQUIRE((odd ? nvshmem_double_max_reduce(world, real + 8, real, 1)
+                 : nvshmem_uint64_max_reduce(world, memory + 8, memory, 1)) != 0);
+    REQUIRE(nvshmem_uint64_fcollect(world, memory + 63, memory, 1) != 0);
+  }
+  for (int round = 0; round < 300; ++round) {
+    REQUIRE(nvshmem_uint64_sum_reduce(world, memory + 63, memory, 1) == 0);
+    REQUIRE(memory[63] == 5U * nvshmem_n_pes());
+  }
+  nvshmem_finalize();
+}
+
+// One PE has the given setting. All must fail for that reason, and go on saying so.
+SCENARIO(odd_setting) {
+  if (std::getenv("SHMEM_RUN_PE") == std::to_string(kCulprit)) {
+    setenv(words.at(0).c_str(), words.at(1).c_str(), 1);
+  }
+  nvshmemx_init_attr(0, nullptr);
+  REQUIRE(nvshmem_malloc(8) == nullptr && nvshmem_malloc(8) == nullptr);
+  nvshmem_finalize();
+}
+
+}  // namespace isomem::faults

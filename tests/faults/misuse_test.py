@@ -1,0 +1,103 @@
+"""Misuse is told with the call, the argument, its value and the remedy."""
+
+import os
+import subprocess
+
+from jobs import FaultTest, main
+from launching import BUILD
+
+NOT_SYMMETRIC = "is not symmetric or runs past the heap; pass memory from nvshmem_malloc"
+
+
+class Misuse(FaultTest):
+    def expect_fatal(self, what: str, pattern: str, **settings: str) -> None:
+        self.assertRegex(self.job(f"fatal {what}", "-n 3", **settings).end(1), pattern)
+
+    def test_arguments(self) -> None:
+        self.expect_fatal("bad_pe", "PE 2: error: nvshmem_uint64_p: pe is 77, but the job has 3 PEs")
+        self.expect_fatal("private", r"nvshmem_uint64_put: dest \(0x\w+, 16 bytes\) " + NOT_SYMMETRIC)
+        self.expect_fatal("past_heap", r"source \(0x\w+, 1099511627776 bytes\) " + NOT_SYMMETRIC)
+        self.expect_fatal("misaligned", r"atomic_add: the address 0x\w+02 is misaligned; .* of 4")
+
+    def test_calls_outside_init(self) -> None:
+        self.expect_fatal("before_init", "nvshmem_barrier_all: called before nvshmem_init")
+        self.expect_fatal("after_finalize", "nvshmem_uint64_p: called after nvshmem_finalize")
+
+    def test_frees(self) -> None:
+        self.expect_fatal("double_free", r"nvshmem_free: cannot free 0x\w+00: .*double free")
+        self.expect_fatal("inner_free", r"nvshmem_free: cannot free 0x\w+08: ")
+        self.expect_fatal(
+            "different_frees",
+            "PE 0 and PE 1 freed the block at heap offset 0; PE 2 freed the block at heap offset 512",
+        )
+
+    def test_bounds_are_checked_on_request(self) -> None:
+        self.job("fatal overrun", "-n 3").end(0)
+        self.expect_fatal(
+            "overrun", r"nvshmem_putmem: dest \(0x\w+, 5 bytes\) runs 1 bytes? past the end", CHECK="1"
+        )
+        self.expect_fatal("freed", r"nvshmem_char_g: source .* is in no live allocation", CHECK="1")
+
+    def test_allocations_that_differ_fail_on_all(self) -> None:
+        text = self.job("refused plain", "-n 3").end(0)
+        differ = "PE 0 and PE 1 asked for 1024 bytes; PE 2 asked for 2048 bytes"
+        self.assertEqual(text.count(differ), 3, text)
+
+    def test_collectives_that_differ_fail_on_all(self) -> None:
+        for nodes in (1, 2):
+            text = self.job("refused checked", f"-n 3 --nodes {nodes}", CHECK="1").end(0)
+            for pattern in (
+                "sum_reduce: .*team 0.* size: 8 bytes here, 16 on PE 2",
+                "broadcast: .* root: 0 here, 1 on PE 2",
+                "fcollect: .* kind: fcollect here, barrier or sync on PE 2",
+                "max_reduce: .* type, operation or form: PE 2 ",
+                r"fcollect: dest \(0x\w+, 24 bytes\) runs 16 bytes past the end",
+            ):
+                self.assertRegex(text, f"PE 0: error: nvshmem_uint64_{pattern}")
+
+
+class Init(FaultTest):
+    def expect_on_all(self, setting: str, cause: str) -> None:
+        text = self.job(f"odd_setting NVSHMEM_{setting}", "-n 3").end(0)
+        self.assertEqual(text.count(cause), text.count("error: "), text)
+        self.assertGreaterEqual(text.count(cause), 2 * 3, text)
+
+    def test_a_bad_value_on_one_pe_reaches_all(self) -> None:
+        self.expect_on_all("SYMMETRIC_SIZE 1,5G", "on PE 2: NVSHMEM_SYMMETRIC_SIZE")
+
+    def test_settings_that_differ(self) -> None:
+        self.expect_on_all(
+            "MAX_TEAMS 9", "PE 0 has NVSHMEM_MAX_TEAMS=256, but PE 2 has NVSHMEM_MAX_TEAMS=9"
+        )
+
+    def test_a_gpu_that_one_pe_cannot_have(self) -> None:
+        self.settings["CUDA_VISIBLE_DEVICES"] = ""
+        self.expect_on_all("HEAP_KIND DEVICE", "on PE 2: a GPU is wanted, as NVSHMEM_HEAP_KIND")
+
+    def test_no_transport_between_nodes(self) -> None:
+        text = self.job("odd_setting UNUSED 1", "-n 2 --nodes 2", REMOTE_TRANSPORT="none").end(0)
+        self.assertIn("needs a transport (PE 0 cannot map PE 1: it is on another node)", text)
+
+    def test_the_log_gives_each_route_and_why(self) -> None:
+        text = self.job("fatal nothing", "-n 4 --nodes 2", DEBUG="INFO").end(0)
+        self.assertIn("PE 0: topology: route to PE 1: mapped, as it is on the same node", text)
+        self.assertIn("PE 0: topology: route to PE 2: network, as it is on another node", text)
+
+    def test_in_a_container(self) -> None:
+        """A /dev/shm of 1 MiB, loopback alone, and a user with no privileges."""
+        setup = "mount -t tmpfs -o size=1m tmpfs /dev/shm && ip link set lo up"
+        # Root stays root in a user namespace of its own, so it takes another user's id instead.
+        user = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+        enter = ["unshare", "-mn"]
+        if os.getuid() != 0:
+            user, enter = ["unshare", "--map-user=65534"], ["unshare", "-rmn"]
+        inside = [*enter, "sh", "-c", f'{setup} && exec "$@"', "-", *user, str(BUILD / "bin/shmem-run")]
+        if subprocess.run([*inside, "--version"], capture_output=True, check=False).returncode != 0:
+            self.skipTest("cannot make namespaces, or other users cannot reach the build")
+        text = self.job("contained", [*inside, *"-n 3 --nodes 2".split()], MAX_MEMORY_PER_GPU="8T").end(0)
+        self.assertEqual(text.count("ran as user 65534"), 3, text)
+        self.assertRegex(text, r"nvshmem_malloc: .* this machine has \d+ bytes of memory free")
+
+
+if __name__ == "__main__":
+    main(at_once=3)

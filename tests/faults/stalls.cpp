@@ -1,0 +1,60 @@
+// One PE comes late.
+#include "scenario.hpp"
+
+namespace isomem::faults {
+
+SCENARIO(late) {
+  const std::string& where = words.at(0);
+  if (where == "completion") {
+    nvshmem_init();
+    if (is_culprit()) await_gate();
+  }
+  uint64_t* memory = start();
+  nvshmem_team_t even = NVSHMEM_TEAM_INVALID;
+  REQUIRE(nvshmem_team_split_strided(NVSHMEM_TEAM_WORLD, 0, 2, 2, nullptr, 0, &even) == 0);
+  memory[0] = 7;
+  nvshmem_sync_all();
+  if (nvshmem_my_pe() == 0) std::printf("word at %p\n", static_cast<void*>(memory));
+  say("process " + std::to_string(getpid()));
+  if (is_culprit()) await_gate();
+
+  if (where == "barrier") nvshmem_barrier_all();
+  if (where == "malloc") REQUIRE(nvshmem_malloc(8) != nullptr);
+  if (where == "team" && even != NVSHMEM_TEAM_INVALID) {
+    REQUIRE(nvshmem_uint64_sum_reduce(even, memory + 1, memory, 1) == 0 && memory[1] == 14);
+  }
+  if (where == "signal") {
+    if (is_culprit()) nvshmemx_signal_op(memory, 42, NVSHMEM_SIGNAL_SET, 0);
+    if (nvshmem_my_pe() == 0) nvshmem_signal_wait_until(memory, NVSHMEM_CMP_GE, 42);
+  }
+  // Those with no part in it keep out of the library, so that there is one stall.
+  if (where != "finalize") await_gate();
+  nvshmem_finalize();
+}
+
+// The culprit comes only once the others have given up a few times.
+SCENARIO(timed) {
+  uint64_t* memory = start();
+  const int last = nvshmem_n_pes() - 1;
+  REQUIRE(isomem_uint64_wait_until_for(memory, NVSHMEM_CMP_EQ, 0, 0) == 0);
+  REQUIRE(isomem_uint64_wait_until_for(memory, NVSHMEM_CMP_EQ, 1, 0.02) == ISOMEM_ERROR_TIMED_OUT);
+  if (is_culprit()) {
+    REQUIRE(isomem_uint64_wait_until_for(memory + 1, NVSHMEM_CMP_EQ, last, 60) == 0);
+  } else {
+    for (int tries = 0; tries < 3; ++tries) {
+      REQUIRE(isomem_barrier_for(NVSHMEM_TEAM_WORLD, 0.01) == ISOMEM_ERROR_TIMED_OUT);
+    }
+    nvshmem_uint64_atomic_inc(memory + 1, kCulprit);
+  }
+  REQUIRE(isomem_barrier_for(NVSHMEM_TEAM_WORLD, 60) == 0);
+  for (uint64_t round = 1; round <= 50; ++round) {
+    nvshmem_uint64_p(memory + 2, round, (nvshmem_my_pe() + 3) % nvshmem_n_pes());
+    while (isomem_barrier_for(NVSHMEM_TEAM_WORLD, 0) == ISOMEM_ERROR_TIMED_OUT) usleep(50);
+    REQUIRE(memory[2] == round);
+    REQUIRE(isomem_sync_for(NVSHMEM_TEAM_WORLD, 60) == 0);
+  }
+  REQUIRE(isomem_barrier_for(NVSHMEM_TEAM_INVALID, 1) == NVSHMEMX_ERROR_INVALID_VALUE);
+  nvshmem_finalize();
+}
+
+}  // namespace isomem::faults

@@ -1,0 +1,92 @@
+"""A job that waits says so, once, and names who is missing."""
+
+import os
+import signal
+import subprocess
+
+from jobs import FaultTest, main
+from launching import BUILD
+
+TWO_NODES = "-n 4 --nodes 2"
+
+
+class Stalls(FaultTest):
+    def expect_barrier_report(self, launcher: str) -> None:
+        text = self.expect_one_stall(
+            self.job("late barrier", launcher, STALL_SECONDS="2"),
+            r"stall: nvshmem_barrier_all has waited \d+ s on team 0 \(NVSHMEM_TEAM_WORLD\); "
+            r"missing: PE 2\. It goes on waiting",
+        )
+        self.assertIn("PE 2: not waiting; its last call that could wait was nvshmem_sync_all", text)
+        for pe in (0, 1, 3):
+            self.assertRegex(text, rf"\n  PE {pe}: in nvshmem_barrier_all for \d+ s, waiting for PE")
+
+    def test_barrier(self) -> None:
+        self.expect_barrier_report("-n 4")
+
+    def test_barrier_across_nodes(self) -> None:
+        self.expect_barrier_report(TWO_NODES)
+
+    def test_a_team_blames_only_its_members(self) -> None:
+        job = self.job("late team", STALL_SECONDS="1")
+        self.expect_one_stall(job, r"nvshmem_uint64_sum_reduce .* on team \d+; missing: PE 2\.")
+
+    def test_malloc(self) -> None:
+        job = self.job("late malloc", STALL_SECONDS="1")
+        self.expect_one_stall(job, r"stall: nvshmem_malloc .*missing: PE 2\.")
+
+    def test_finalize(self) -> None:
+        job = self.job("late finalize", STALL_SECONDS="1")
+        self.expect_one_stall(job, r"stall: nvshmem_finalize .*missing: PE 2\.")
+
+    def test_the_call_that_completes_init(self) -> None:
+        job = self.job("late completion", STALL_SECONDS="1")
+        self.expect_one_stall(job, r"has waited 1 s for PE 2, which never came")
+
+    def test_a_wait_shows_address_condition_and_value(self) -> None:
+        job = self.job("late signal", STALL_SECONDS="0.5")
+        address = job.see(r"word at (\w+)").group(1)
+        self.expect_one_stall(
+            job, f"nvshmem_signal_wait_until .* until the value at {address} is >= 42; it is 7"
+        )
+
+    def test_timeout_ends_the_job_with_the_report(self) -> None:
+        text = self.job("late barrier", TWO_NODES, TIMEOUT="1").end(1)
+        self.assertEqual(text.count("missing: PE 2. NVSHMEM_TIMEOUT ends the job"), 1, text)
+
+    def test_a_stopped_pe_is_named_and_not_taken_for_dead(self) -> None:
+        job = self.job("late barrier", TWO_NODES, STALL_SECONDS="1")
+        culprit = int(job.see(r"PE 2: process (\d+)").group(1))
+        job.see(r"PE 0: process(.|\n)*PE 3: process|PE 3: process(.|\n)*PE 0: process")
+        os.kill(culprit, signal.SIGSTOP)
+        try:
+            job.see("PE 2: does not answer; it is stopped")
+        finally:
+            os.kill(culprit, signal.SIGCONT)
+        job.gate.touch()
+        job.end(0)
+
+    def test_shmem_info_shows_a_running_job(self) -> None:
+        def inspect(pid: int) -> subprocess.CompletedProcess[str]:
+            return self.run_to_end([str(BUILD / "bin/shmem-info"), "--job", str(pid)])
+
+        job = self.job("late barrier", TWO_NODES, STALL_SECONDS="2")
+        job.see("stall:")
+        for pid in (job.process.pid, int(job.see(r"PE 2: process (\d+)").group(1))):
+            self.assertRegex(
+                inspect(pid).stdout,
+                r"A job of 4 PEs\n  PE 0: in nvshmem_barrier_all .*\n.*\n  PE 2: not waiting",
+            )
+        job.gate.touch()
+        job.end(0)
+        refusal = inspect(job.process.pid)
+        self.assertEqual(refusal.returncode, 1)
+        self.assertIn("is not a PE", refusal.stderr)
+
+    def test_timed_waits_and_barriers(self) -> None:
+        for launcher in ("-n 5", "-n 5 --nodes 2"):
+            self.assertRegex(self.job("timed", launcher).end(0), "isomem_barrier_for: team -1 is")
+
+
+if __name__ == "__main__":
+    main(at_once=6)
