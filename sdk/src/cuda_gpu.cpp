@@ -1,5 +1,7 @@
 #include "cuda_gpu.hpp"
 
+#include <isomem/abi/launch.h>
+
 #include <algorithm>
 
 extern "C" __attribute__((visibility("hidden"))) const char isomem_kernel_image[];
@@ -112,6 +114,17 @@ bool CudaGpu::cpu_can_reach(const void* address) {
 }
 
 void CudaGpu::write_root(void* root, const isomem_state& state) {
+  // Without it, a quiet would miss the NIC's queues, and atomics would take a second route.
+  if (state.ibgda != nullptr) {
+    isomem_root compiled{};
+    copy(&compiled, root, sizeof compiled, transfers_);
+    wait_for(transfers_);
+    if (compiled.has_ibgda == 0) {
+      throw support::Error(ISOMEM_ERROR_NOT_SUPPORTED,
+                           "the job uses IBGDA, but a module was compiled without it; compile that "
+                           "with -rdc=true or -DISOMEM_IBGDA=1, or unset NVSHMEM_IB_ENABLE_IBGDA");
+    }
+  }
   copy(root, &state, sizeof state, transfers_);
   wait_for(transfers_);
 }

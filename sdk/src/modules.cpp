@@ -1,5 +1,6 @@
 #include "modules.hpp"
 
+#include <isomem/abi/inventory.h>
 #include <isomem/api/extensions.h>
 
 #include <algorithm>
@@ -31,6 +32,11 @@ Modules& modules() {
   return *instance;
 }
 
+// The runtime fills in the device state, and either library may have been replaced alone.
+uint32_t served_version() {
+  return std::min<uint32_t>(ISOMEM_ABI_VERSION, isomem_runtime_abi_version());
+}
+
 std::string version_text(uint32_t version) {
   return std::to_string(version >> 16) + "." + std::to_string(version & 0xffff);
 }
@@ -48,10 +54,10 @@ void attach_linked(const Pe& pe, const isomem_module& module) {
 }  // namespace
 
 void check_version(uint32_t built, const char* what) {
-  if (ISOMEM_ABI_COMPATIBLE(built, static_cast<uint32_t>(ISOMEM_ABI_VERSION))) return;
+  if (ISOMEM_ABI_COMPATIBLE(built, served_version())) return;
   throw support::Error(ISOMEM_ERROR_VERSION, std::string(what) + " was built against Isomem " +
                                                  version_text(built) + ", but this library is " +
-                                                 version_text(ISOMEM_ABI_VERSION) +
+                                                 version_text(served_version()) +
                                                  "; it needs that version or a later minor of it");
 }
 
@@ -61,9 +67,13 @@ void check_client_versions() {
   if (version != 0) check_version(version, "code in this process");
 }
 
-bool has_device_code() {
+int device_code() {
   const std::lock_guard lock(modules().mutex);
-  return !modules().linked.empty() || !modules().waiting_roots.empty();
+  int code = modules().waiting_roots.empty() ? 0 : ISOMEM_CODE_FOR_GPU;
+  for (const LinkedModule& linked : modules().linked) {
+    code |= ISOMEM_CODE_FOR_GPU | (linked.module->has_ibgda != 0 ? 0 : ISOMEM_CODE_WITHOUT_IBGDA);
+  }
+  return code;
 }
 
 void attach_modules(Pe& pe) {
@@ -127,7 +137,7 @@ void* find_kernel(const void* host_stub) {
 using isomem::sdk::modules;
 
 void isomem_note_client(uint32_t abi_version) {
-  if (ISOMEM_ABI_COMPATIBLE(abi_version, static_cast<uint32_t>(ISOMEM_ABI_VERSION))) return;
+  if (ISOMEM_ABI_COMPATIBLE(abi_version, isomem::sdk::served_version())) return;
   const std::lock_guard lock(modules().mutex);
   modules().unserved_version = abi_version;
   isomem::sdk::ready_pe = nullptr;

@@ -9,7 +9,8 @@ namespace isomem::sdk {
 void check_client_versions();
 void check_version(uint32_t built, const char* what);
 
-bool has_device_code();
+// ISOMEM_CODE_*
+int device_code();
 
 // Fills in the modules that have come since the last time, and makes `pe` the ready one.
 void attach_modules(Pe& pe);

@@ -63,7 +63,7 @@ void agree(isomem_runtime* runtime, Step&& step) {
 void complete(Process& self) {
   isomem_runtime* runtime = self.runtime;
   try {
-    check(isomem_runtime_complete, runtime, static_cast<int>(has_device_code()));
+    check(isomem_runtime_complete, runtime, device_code());
     const isomem_runtime_view& view = *isomem_runtime_get_view(runtime);
     auto pe = std::make_unique<Pe>(
         Pe{runtime, view, *view.host_state, nullptr, view.heap_memory == ISOMEM_MEMORY_DEVICE});

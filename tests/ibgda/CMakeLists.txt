@@ -2,6 +2,11 @@ cmake_minimum_required(VERSION 3.24)
 project(isomem_ibgda_tests VERSION 1.0.0 LANGUAGES C CXX)
 include(../../cmake/Isomem.cmake)
 isomem_require(components/runtime plugins/transport/ibgda)
+if(ISOMEM_WITH_CUDA)
+  isomem_enable_cuda()
+  isomem_add_program(ibgda_rate tests SOURCES rate.cu LIBRARIES isomem::core)
+  isomem_add_test(ibgda.rate COMMAND ibgda_rate LABELS ibgda gpu)
+endif()
 if(NOT TARGET isomem_nic_ibgda)
   return()
 endif()
@@ -25,3 +30,36 @@ isomem_add_test_program(ibgda_test
   SOURCES atomic_test.cpp encoder_test.cpp job.cpp queue_test.cpp start_test.cpp
   LIBRARIES soft_nic isomem_nic_ibgda_objects isomem_runtime_objects isomem::testing)
 isomem_add_test(ibgda COMMAND ibgda_test LABELS ibgda asan tsan)
+
+if(NOT COMMAND conformance_run)
+  return()
+endif()
+
+set(enabled NVSHMEM_IB_ENABLE_IBGDA=1 NVSHMEM_REMOTE_TRANSPORT=tcp NVSHMEM_SOCKET_IFNAME=lo)
+set(fallback "all PEs use the proxy")
+
+# ibgda_run(NAME PROGRAM PES HANDLER [what conformance_run takes]). A fallback would pass, so it fails.
+function(ibgda_run name program pes handler)
+  conformance_run(ibgda.${name} ${program} ${pes} ${ARGN} LABELS ibgda
+    SETTINGS ${enabled} NVSHMEM_PLUGIN_PATH=${soft_folder} NVSHMEM_IBGDA_NIC_HANDLER=${handler})
+  set_tests_properties(conformance.ibgda.${name} PROPERTIES
+    FAIL_REGULAR_EXPRESSION "${fallback};IBGDA cannot register")
+endfunction()
+
+set(unmapped SETTINGS NVSHMEM_DISABLE_P2P=1)
+foreach(handler gpu cpu)
+  ibgda_run(host.${handler}_rings host 2 ${handler} ${unmapped})
+  ibgda_run(host.${handler}_rings.short_queues host 3 ${handler} NODES 2 LABELS full
+    SETTINGS NVSHMEM_QP_DEPTH=4 NVSHMEM_IBGDA_NUM_RC_PER_PE=3)
+  if(ISOMEM_WITH_CUDA)
+    ibgda_run(gpu.${handler}_rings gpu 2 ${handler} ${unmapped})
+    ibgda_run(gpu.${handler}_rings.short_queues gpu 3 ${handler} NODES 2 LABELS full
+      SETTINGS NVSHMEM_QP_DEPTH=4 NVSHMEM_IBGDA_NUM_RC_PER_PE=3)
+  endif()
+endforeach()
+
+# The real plugin, on the real libraries, with no NIC to be had.
+conformance_run(ibgda.fallback host 3 NODES 2 FILTER Ordering.* LABELS ibgda
+  SETTINGS ${enabled} NVSHMEM_HCA_LIST=no_such_nic)
+set_tests_properties(conformance.ibgda.fallback PROPERTIES
+  PASS_REGULAR_EXPRESSION "${fallback}.*PASSED" FAIL_REGULAR_EXPRESSION "${fallback}.*${fallback};[Ff]ailed|FAILED")

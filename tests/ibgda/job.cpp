@@ -25,6 +25,7 @@ Pe::Pe(Job& owner, const isomem_job& place, const Options& options)
                                           : std::make_unique<UnmappableDoorbell>();
            },
        .gpu = &gpu_memory_,
+       .kernels_lack_it = rank == options.pe_without_code,
        .heap_memory = ISOMEM_MEMORY_HOST,
        .host_state = host_state_,
        .proxy = [this](const isomem_request& request) { return proxy(request); },

@@ -23,6 +23,7 @@ struct Options {
   std::string depth = "64";
   std::string queues = "2";
   bool doorbell_maps = true;
+  int pe_without_code = -1;
   std::function<void(int pe)> before_start = [](int) {};
 };
 

@@ -58,7 +58,7 @@ TEST_P(Queue, MovesAnyBytesAcrossRegionsFromAndToAnyMemory) {
   });
 }
 
-TEST_P(Queue, LeavesToTheProxyOnlyLargeUnregisteredBuffers) {
+TEST_P(Queue, LeavesToTheProxyOnlySomeUnregisteredBuffers) {
   Job job({.handler = GetParam()});
   job.run([&](Pe& pe) {
     char buffer[257] = {};
@@ -71,7 +71,9 @@ TEST_P(Queue, LeavesToTheProxyOnlyLargeUnregisteredBuffers) {
     EXPECT_EQ(pe.proxied, 0);
     pe.put(0, buffer, 257, 1, kBlocking);
     pe.get(buffer, 0, 65, 1, kBlocking);
-    EXPECT_EQ(pe.proxied, 2);
+    pe.get(buffer, 0, 8, 1);
+    pe.quiet();
+    EXPECT_EQ(pe.proxied, 3);
   });
 }
 

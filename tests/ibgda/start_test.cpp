@@ -64,6 +64,11 @@ TEST(Start, RefusesToLetTheGpuRingADoorbellThatItCannotMap) {
   expect_fallback(job, "the GPU cannot map the NIC's doorbell");
 }
 
+TEST(Start, RefusesKernelsThatWereCompiledWithoutIt) {
+  Job job({.pe_without_code = 1});
+  expect_fallback(job, "on PE 1: a file of the program was compiled without it");
+}
+
 TEST(Start, ChoosesWhoRings) {
   struct Choice {
     const char* handler;

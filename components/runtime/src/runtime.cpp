@@ -43,12 +43,12 @@ Runtime::Runtime(const isomem_runtime_args& args, Environment environment)
                    " PEs, " + std::to_string(view_.node_size) + " of them on this node");
 }
 
-void Runtime::complete(bool has_device_code) {
+void Runtime::complete(int device_code) {
   if (init_failure_) throw support::Error(*init_failure_);
   if (pe_) return;
   isomem_error error;
   const isomem_status status = support::to_status(
-      &error, [&] { pe_ = std::make_unique<Pe>(members_, monitor_, has_device_code); });
+      &error, [&] { pe_ = std::make_unique<Pe>(members_, monitor_, device_code); });
   if (status != ISOMEM_OK) {
     init_failure_.emplace(status, error.message);
     if (!bootstrap_.is_broken()) part_in_peace();

@@ -13,7 +13,7 @@ class Runtime {
   explicit Runtime(const isomem_runtime_args& args,
                    Environment environment = process_environment());
 
-  void complete(bool has_device_code);
+  void complete(int device_code);
   // Afterwards no peer uses this PE.
   void finalize();
 

@@ -33,9 +33,9 @@ isomem_status isomem_runtime_create(const isomem_runtime_args* args, isomem_runt
   return to_status(error, [&] { *out = new isomem_runtime(*args); });
 }
 
-isomem_status isomem_runtime_complete(isomem_runtime* runtime, int has_device_code,
+isomem_status isomem_runtime_complete(isomem_runtime* runtime, int device_code,
                                       isomem_error* error) {
-  return to_status(error, [&] { runtime->complete(has_device_code != 0); });
+  return to_status(error, [&] { runtime->complete(device_code); });
 }
 
 void isomem_runtime_destroy(isomem_runtime* runtime) {

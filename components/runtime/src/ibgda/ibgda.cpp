@@ -69,6 +69,11 @@ Ibgda::Ibgda(const IbgdaConfig& config) : config_(config) {
 }
 
 void Ibgda::open() {
+  if (config_.kernels_lack_it) {
+    throw support::Error(
+        ISOMEM_ERROR_NOT_SUPPORTED,
+        "a file of the program was compiled without it; pass nvcc -rdc=true or -DISOMEM_IBGDA=1");
+  }
   const isomem_nic_plugin& plugin = *config_.load_plugin();
   nic_ = std::make_unique<Nic>(plugin,
                                isomem_nic_args{.job = &config_.job,

@@ -16,7 +16,8 @@ struct IbgdaConfig {
   // Either may throw.
   std::function<const isomem_nic_plugin*()> load_plugin;
   std::function<std::unique_ptr<Bridge>()> open_bridge;
-  Memory* gpu;  // Or null.
+  Memory* gpu;           // Or null.
+  bool kernels_lack_it;  // Some were compiled without it.
   const char* gpu_pci_address;
   int32_t node_rank;
   int32_t heap_memory;

@@ -8,7 +8,7 @@
 typedef struct isomem_root {
   isomem_state state;
   uint32_t built_abi_version; /* Set by the compiler. The library writes only `state`. */
-  uint32_t reserved;
+  uint32_t has_ibgda;         /* Likewise. */
 } isomem_root;
 
 enum {

@@ -53,8 +53,11 @@ ISOMEM_EXPORT isomem_status isomem_runtime_make_unique_id(uint8_t id[ISOMEM_UNIQ
 /* Collective: reads the settings and joins the job. */
 ISOMEM_EXPORT isomem_status isomem_runtime_create(const isomem_runtime_args* args,
                                                   isomem_runtime** out, isomem_error* error);
+/* What device code the process contains. */
+enum { ISOMEM_CODE_FOR_GPU = 1 << 0, ISOMEM_CODE_WITHOUT_IBGDA = 1 << 1 };
+
 /* Collective: chooses the heap's kind and builds the rest. A failure reaches every PE. */
-ISOMEM_EXPORT isomem_status isomem_runtime_complete(isomem_runtime* runtime, int has_device_code,
+ISOMEM_EXPORT isomem_status isomem_runtime_complete(isomem_runtime* runtime, int device_code,
                                                     isomem_error* error);
 /* Collective. */
 ISOMEM_EXPORT void isomem_runtime_destroy(isomem_runtime* runtime);

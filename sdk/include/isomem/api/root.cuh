@@ -3,11 +3,13 @@
 
 #include <isomem/abi/launch.h>
 
+#include <isomem/core/nic_choice.hpp>
+
 // It is in the global namespace so that its name is not mangled, and cuModuleGetGlobal finds it.
 #ifdef __CUDACC_RDC__
-inline __constant__ isomem_root isomem_device_root = {{}, ISOMEM_ABI_VERSION, 0};
+inline __constant__ isomem_root isomem_device_root = {{}, ISOMEM_ABI_VERSION, ISOMEM_IBGDA};
 #else
-static __constant__ isomem_root isomem_device_root = {{}, ISOMEM_ABI_VERSION, 0};
+static __constant__ isomem_root isomem_device_root = {{}, ISOMEM_ABI_VERSION, ISOMEM_IBGDA};
 #endif
 
 #if !defined(__CUDACC_RTC__) && !defined(ISOMEM_BUILDING_LIBRARY)
@@ -19,7 +21,8 @@ namespace {
 
 // Under -rdc this can be constructed before CUDA knows the root, so it only leaves its address.
 struct ModuleRegistrar : isomem_module {
-  ModuleRegistrar() : isomem_module{sizeof(isomem_module), root_address, kernel_function} {
+  ModuleRegistrar()
+      : isomem_module{sizeof(isomem_module), root_address, kernel_function, ISOMEM_IBGDA} {
     isomem_add_module(this);
   }
   ~ModuleRegistrar() { isomem_remove_module(this); }

@@ -191,6 +191,7 @@ class NicErrand {
       value_ = request_.operand;
       request_.operand = address_of(&value_);
       request_.extent = request_.width;
+      request_.flags |= ISOMEM_REQUEST_BLOCKING;
       request_.kind -= ISOMEM_REQUEST_PUT_VALUE - ISOMEM_REQUEST_PUT;
     }
     piece_ = static_cast<uint32_t>(smaller<uint64_t>(
@@ -210,7 +211,7 @@ class NicErrand {
     waits_ = false;
     if (is_put && left <= (region_ != nullptr ? kMostInlineBytes : kMostUnregisteredPutBytes)) {
       pack();
-    } else if (left <= ISOMEM_IBGDA_MAILBOX_BYTES && (region_ == nullptr || (blocks && !is_put))) {
+    } else if (!is_put && blocks && left <= ISOMEM_IBGDA_MAILBOX_BYTES) {
       waits_ = true;
       stage_ = kAwaitMailbox;
       next_ = kUnpack;

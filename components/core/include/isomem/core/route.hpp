@@ -3,8 +3,12 @@
 
 #include <isomem/core/blocks.hpp>
 #include <isomem/core/call.hpp>
+#include <isomem/core/nic_choice.hpp>
 #if ISOMEM_ON_GPU
 #include <isomem/core/ring.hpp>
+#endif
+#if ISOMEM_ON_GPU && ISOMEM_IBGDA
+#include <isomem/core/nic.hpp>
 #endif
 
 ISOMEM_BEGIN_CORE
@@ -44,14 +48,6 @@ ISOMEM_FN char* copy_at(const void* address, int64_t offset) {
   return displaced(static_cast<char*>(const_cast<void*>(address)), offset);
 }
 
-struct Lookup {
-  Call call;
-  Symmetric operand;
-  int pe;
-  uint32_t alignment;
-  bool is_atomic;
-};
-
 // Checks the operand, and gives `pe`'s copy of it, or null if it takes a request.
 ISOMEM_FN char* locate_outside_window(const Call& call, const Symmetric& operand, int pe,
                                       uint32_t alignment, bool is_atomic) {
@@ -72,9 +68,9 @@ ISOMEM_FN char* locate_outside_window(const Call& call, const Symmetric& operand
   return offset == ISOMEM_UNMAPPED || needs_owner ? nullptr : copy_at(operand.address, offset);
 }
 
-ISOMEM_COLD char* locate_slowly(const Lookup& lookup) {
-  return locate_outside_window(lookup.call, lookup.operand, lookup.pe, lookup.alignment,
-                               lookup.is_atomic);
+ISOMEM_COLD char* locate_slowly(Call call, Symmetric operand, int pe, uint32_t alignment,
+                                bool is_atomic) {
+  return locate_outside_window(call, operand, pe, alignment, is_atomic);
 }
 
 // Whether the inlined path serves the operand: then window_copy gives the peer's.
@@ -99,7 +95,7 @@ ISOMEM_FN char* locate(Call call, Symmetric operand, int pe, uint32_t alignment 
                        bool is_atomic = false) {
   return is_in_window(call.state, operand, pe, alignment, is_atomic)
              ? window_copy(call.state, operand.address, pe)
-             : locate_slowly({call, operand, pe, alignment, is_atomic});
+             : locate_slowly(call, operand, pe, alignment, is_atomic);
 }
 
 // What nvshmem_ptr gives: null for any address or PE that cannot be reached by load and store.
@@ -121,27 +117,23 @@ ISOMEM_FN void* peer_pointer(Call call, const void* address, int pe) {
 
 ISOMEM_FN bool has_proxy(Call call) { return (call.state.flags & ISOMEM_STATE_PROXY) != 0; }
 
-struct Submission {
-  Call call;
-  isomem_request request;
-};
-
-// The whole network path, for one thread.
-ISOMEM_COLD uint64_t submit_slowly(const Submission& submission) {
-#if ISOMEM_ON_GPU
-  return ring_submit(submission.call, submission.request);
+// The whole network path, for one thread. It returns what the request fetches.
+ISOMEM_FN uint64_t carry_out(const Call& call, const isomem_request& request) {
+#if ISOMEM_ON_GPU && ISOMEM_IBGDA
+  return submit_by_either(call, request, true,
+                          [&](const auto& rest) { return ring_submit(call, rest); });
+#elif ISOMEM_ON_GPU
+  return ring_submit(call, request);
 #else
-  const isomem_host_hooks& hooks = *submission.call.state.host;
+  const isomem_host_hooks& hooks = *call.state.host;
   uint64_t result = 0;
-  support::check(hooks.execute, hooks.context, &submission.request, &result);
+  support::check(hooks.execute, hooks.context, &request, &result);
   return result;
 #endif
 }
 
-// Returns what the request fetches.
-ISOMEM_FN uint64_t submit(const Call& call, const isomem_request& request) {
-  return submit_slowly({call, request});
-}
+// By value: the address of a caller's stack would be kept in a register all through its loops.
+ISOMEM_COLD uint64_t submit(Call call, isomem_request request) { return carry_out(call, request); }
 
 ISOMEM_FN isomem_request transfer_request(uint8_t kind, bool blocking, int pe,
                                           const void* symmetric, const void* local, size_t bytes) {
