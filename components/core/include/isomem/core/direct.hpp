@@ -38,15 +38,15 @@ ISOMEM_FN Collective between(LocalCopy before, Collective c, LocalCopy after) {
   return c;
 }
 
-// Only the root knows its buffer, so it tells the members before its first handshake.
+// Only the root knows its buffer, so it tells the members before its first handshake. A member's
+// note comes from the lane that then announces to it, so no sync is needed between the two.
 ISOMEM_FN void note_root_buffer(const isomem_state& state, Lanes lanes, const Team& team,
                                 const Collective& c) {
   if (!c.has_root() || c.root != team.rank) return;
   const int64_t offset = (c.only_root_sends() ? c.source : c.dest) - state.heap_base;
   ISOMEM_NO_UNROLL
-  for (int distance = lanes.rank + 1; distance < team.size; distance += lanes.size) {
-    store_relaxed(&team.scratch_of(team.after_me(distance), team.flag_from(team.rank))->note,
-                  offset);
+  for (int member = lanes.rank; member < team.size; member += lanes.size) {
+    store_relaxed(&team.scratch_of(member, team.flag_from(team.rank))->note, offset);
   }
 }
 
@@ -130,7 +130,7 @@ struct Exchange {
   Ways ways;
 };
 
-ISOMEM_COLD_WITHIN(48) void exchange_slices(Exchange&& exchange) {
+ISOMEM_COLD void exchange_slices(Exchange&& exchange) {
   const Team& team = exchange.team;
   const Collective& c = exchange.c;
   Lanes& members = exchange.ways.members;
