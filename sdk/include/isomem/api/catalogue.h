@@ -1,7 +1,8 @@
 /* Every call that comes in several types or forms, once: its name, its parameters and what it does.
  *
- * ISOMEM_CATALOGUE expands to one of three macros for each function, which its user defines:
+ * ISOMEM_CATALOGUE expands to one of four macros for each function, which its user defines:
  *   ISOMEM_FOR_ANYWHERE(Result, name, parameters, body)      the host, or one thread of a kernel
+ *   ISOMEM_FOR_REDUCTION(Result, name, parameters, body)     the same, but costly to compile
  *   ISOMEM_FOR_GROUP(Group, Result, name, parameters, body)  a warp, warpgroup or block
  *   ISOMEM_FOR_STREAM(Result, name, parameters, body)        the host, queued on `stream`
  * `body` is a call on that form's object: a HostForm, StreamForm or DeviceForm.
@@ -166,10 +167,18 @@
   ISOMEM_FIVE_FORMS(int, _##name##_alltoalls, (nvshmem_team_t team, T* dest, const T* source, ptrdiff_t dest_stride, ptrdiff_t source_stride, size_t nelems), \
                     strided_alltoall(team, dest, source, dest_stride, source_stride, nelems, sizeof(T)))
 
+#define ISOMEM_REDUCING(prefix, stem, T, Operator, kind) \
+  ISOMEM_FOR_REDUCTION(int, prefix##stem, (nvshmem_team_t team, T* dest, const T* source, size_t nelems), reduce<core::Operator>(core::Kind::kind, team, dest, source, nelems))
+
+#define ISOMEM_REDUCING_FORMS(stem, T, Operator, kind) \
+  ISOMEM_REDUCING(nvshmem, stem, T, Operator, kind) \
+  ISOMEM_GROUPS(int, stem, (nvshmem_team_t team, T* dest, const T* source, size_t nelems), reduce<core::Operator>(core::Kind::kind, team, dest, source, nelems)) \
+  ISOMEM_QUEUED(int, stem, (nvshmem_team_t team, T* dest, const T* source, size_t nelems), reduce<core::Operator>(core::Kind::kind, team, dest, source, nelems))
+
 #define ISOMEM_REDUCTION(name, T, op, Operator) \
-  ISOMEM_FIVE_FORMS(int, _##name##op##_reduce, (nvshmem_team_t team, T* dest, const T* source, size_t nelems), reduce<core::Operator>(core::Kind::kReduce, team, dest, source, nelems)) \
-  ISOMEM_PLAIN(int, x_##name##op##_reduce, (nvshmem_team_t team, T* dest, const T* source, size_t nelems), reduce<core::Operator>(core::Kind::kReduce, team, dest, source, nelems)) \
-  ISOMEM_FIVE_FORMS(int, _##name##op##_reducescatter, (nvshmem_team_t team, T* dest, const T* source, size_t nelems), reduce<core::Operator>(core::Kind::kReduceScatter, team, dest, source, nelems))
+  ISOMEM_REDUCING_FORMS(_##name##op##_reduce, T, Operator, kReduce) \
+  ISOMEM_REDUCING(nvshmemx, _##name##op##_reduce, T, Operator, kReduce) \
+  ISOMEM_REDUCING_FORMS(_##name##op##_reducescatter, T, Operator, kReduceScatter)
 
 #define ISOMEM_COLLECTIVES \
   ISOMEM_FIVE_FORMS_WITHOUT_ARGUMENTS(nvshmem, _barrier_all, synchronize_all(true)) \

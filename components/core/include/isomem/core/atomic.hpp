@@ -12,7 +12,7 @@ ISOMEM_FN Word atomic(Call call, const void* dest, Word operand, Word compare, i
   if (is_in_window(call.state, word, pe, sizeof(Word), true)) {
     return modify<kOperation, kFetch>(window_copy<Word>(call.state, dest, pe), operand, compare);
   }
-  if (char* target = locate_slowly({call, word, pe, sizeof(Word), true})) {
+  if (char* target = locate_slowly(call, word, pe, sizeof(Word), true)) {
     return modify<kOperation, kFetch>(reinterpret_cast<Word*>(target), operand, compare);
   }
   const uint8_t flags = kFetch ? ISOMEM_REQUEST_BLOCKING : 0;

@@ -85,8 +85,7 @@ ISOMEM_FN void copy_skewed(Lanes lanes, char* to, const char* from, size_t bytes
 
 // Any copy. Its body is whole 8-byte words of `to`; one that reads beside itself keeps a margin.
 template <uint32_t kWidth>
-ISOMEM_COLD_WITHIN(48)
-void copy_unaligned(Lanes lanes, char* to, const char* from, size_t bytes) {
+ISOMEM_COLD void copy_unaligned(Lanes lanes, char* to, const char* from, size_t bytes) {
   const uint32_t unit = common_width(address_of(from) ^ address_of(to));
   const uint32_t margin = unit < 4 ? 4 : 0;
   const uint32_t head = margin + -(address_of(to) + margin) % 8;

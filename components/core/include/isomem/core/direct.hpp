@@ -228,12 +228,12 @@ ISOMEM_FN void run_direct(Call call, Group group, const Team& team, const Collec
   }
   note_root_buffer(call.state, lanes, team, c);
   handshake(call, group, team);
-  move_direct(call.state, lanes, team, c, reducer);
+  move_direct(call.state, {opaque(lanes.rank), lanes.size}, team, c, reducer);
   group.sync();
   // Read again, so that the scratch's addresses need no registers during the move.
   handshake(call, group, find_team(call.state, opaque(team.handle)));
   if (after.bytes != 0) {
-    copy_plainly(lanes, after.to, after.from, after.bytes);
+    copy_plainly(lanes_of(group), after.to, after.from, after.bytes);
     group.sync();
   }
 }

@@ -96,7 +96,8 @@ ISOMEM_FN void receive_round(Call call, Lanes lanes, const Team& team, const Col
         call, [&] { return round.has_come(got = load_flagged(slot)); },
         [&] { return team.waiting_for(member); });
     if (!brings_data) return;
-    char* slice = c.dest + (c.dest_is_sliced() ? static_cast<uint32_t>(member) * c.bytes : 0);
+    char* slice =
+        c.dest + (c.dest_is_sliced() ? static_cast<uint32_t>(opaque(member)) * c.bytes : 0);
     store_payload(slice + line * kLinePayload, Round::unpack(got), round.bytes_of(line));
   });
 }
@@ -164,7 +165,8 @@ ISOMEM_FN void run_round(Call call, Group group, const Team& team, const Collect
   send_round(lanes_of(group), team, c, round);
   group.sync();
   if (group.rank() == 0) team.counters().packed_rounds = rounds + 1;
-  receive_round(call, lanes_of(group), team, c, round, reducer);
+  receive_round(call, lanes_of(group), team, c, Round{opaque(round.number), opaque(bytes)},
+                reducer);
   group.sync();
   scrub_if_due(group, team, round.number);
 }

@@ -6,7 +6,6 @@
 #define ISOMEM_ON_GPU 0
 #define ISOMEM_FN inline
 #define ISOMEM_COLD [[gnu::noinline]] inline
-#define ISOMEM_COLD_WITHIN(registers) ISOMEM_COLD
 #define ISOMEM_UNROLL
 #define ISOMEM_NO_UNROLL
 

@@ -4,15 +4,13 @@
 #define ISOMEM_ON_GPU 1
 #define ISOMEM_FN __device__ __forceinline__
 // A cold function's registers count against every kernel that may call it. Under -rdc the compiler
-// does not see those kernels and would be lavish, so it is given a limit. Static lets each file's
-// copy also obey that file's launch bounds.
+// does not see those kernels and would be lavish, so it is held to the least that launch bounds can
+// allow. A static function would lose that limit when its parameters were optimised.
 #if defined(__CUDACC_RDC__) && defined(__local_maxnreg__)
-#define ISOMEM_COLD_WITHIN(registers) \
-  [[maybe_unused]] static __device__ __noinline__ __local_maxnreg__(registers)
+#define ISOMEM_COLD inline __device__ __noinline__ __local_maxnreg__(32)
 #else
-#define ISOMEM_COLD_WITHIN(registers) [[maybe_unused]] static __device__ __noinline__
+#define ISOMEM_COLD [[maybe_unused]] static __device__ __noinline__
 #endif
-#define ISOMEM_COLD ISOMEM_COLD_WITHIN(32)
 #define ISOMEM_UNROLL _Pragma("unroll")
 #define ISOMEM_NO_UNROLL _Pragma("unroll 1")
 

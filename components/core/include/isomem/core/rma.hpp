@@ -12,38 +12,26 @@ inline constexpr int kSignalAdd = 10;
 // Each call has an inlined path for the window and one cold function for all else, so that nothing
 // of the call's own stays in registers across it.
 
-// Not a generic lambda, which NVRTC takes for a host function here.
 template <class Word>
-ISOMEM_FN bool access_typed(isomem_request& request, Word* word) {
-  if (request.kind == ISOMEM_REQUEST_GET_VALUE) {
-    request.operand = load_relaxed(word);
-  } else {
-    store_fenced(word, static_cast<Word>(request.operand));
-  }
-  return true;
+ISOMEM_FN uint64_t access_typed(const isomem_request& request, char* word) {
+  if (request.kind == ISOMEM_REQUEST_GET_VALUE) return load_relaxed(reinterpret_cast<Word*>(word));
+  store_fenced(reinterpret_cast<Word*>(word), static_cast<Word>(request.operand));
+  return 0;
 }
 
-// Does a PUT_VALUE, a GET_VALUE or a signal's add if the peer is mapped, and says whether it is.
-// The value of a get replaces the request's operand.
-ISOMEM_COLD bool access_mapped_word(Submission& asked, int argument) {
-  isomem_request& request = asked.request;
+// A PUT_VALUE, a GET_VALUE or a signal's add.
+ISOMEM_COLD uint64_t access_word_slowly(Call call, isomem_request request, int argument) {
   char* const word = locate_outside_window(
-      asked.call, {reinterpret_cast<const void*>(request.symmetric), request.width, argument},
-      request.pe, request.width, request.kind == ISOMEM_REQUEST_ATOMIC);
+      call, {reinterpret_cast<const void*>(request.symmetric), request.width, argument}, request.pe,
+      request.width, request.kind == ISOMEM_REQUEST_ATOMIC);
   if ((request.flags & ISOMEM_REQUEST_ORDERED) != 0) fence_release();
-  if (word == nullptr) return false;
-  if (request.width == 1) return access_typed(request, reinterpret_cast<uint8_t*>(word));
-  if (request.width == 2) return access_typed(request, reinterpret_cast<uint16_t*>(word));
-  if (request.width == 4) return access_typed(request, reinterpret_cast<uint32_t*>(word));
-  auto* const wide = reinterpret_cast<uint64_t*>(word);
-  if (request.kind != ISOMEM_REQUEST_ATOMIC) return access_typed(request, wide);
-  modify<ISOMEM_ATOMIC_ADD, false>(wide, request.operand, uint64_t{0});
-  return true;
-}
-
-// One cold function after the other: if one called the other, their registers would add up.
-ISOMEM_FN uint64_t access_word_slowly(Submission asked, int argument) {
-  return access_mapped_word(asked, argument) ? asked.request.operand : submit_slowly(asked);
+  if (word == nullptr) return carry_out(call, request);
+  if (request.width == 1) return access_typed<uint8_t>(request, word);
+  if (request.width == 2) return access_typed<uint16_t>(request, word);
+  if (request.width == 4) return access_typed<uint32_t>(request, word);
+  if (request.kind != ISOMEM_REQUEST_ATOMIC) return access_typed<uint64_t>(request, word);
+  return modify<ISOMEM_ATOMIC_ADD, false>(reinterpret_cast<uint64_t*>(word), request.operand,
+                                          uint64_t{0});
 }
 
 template <class Word>
@@ -52,7 +40,7 @@ ISOMEM_FN void put_value(Call call, void* dest, Word value, int pe) {
   if (is_in_window(call.state, word, pe, sizeof(Word))) {
     store_fenced(window_copy<Word>(call.state, dest, pe), value);
   } else {
-    access_word_slowly({call, word_request(ISOMEM_REQUEST_PUT_VALUE, 0, pe, word, value)},
+    access_word_slowly(call, word_request(ISOMEM_REQUEST_PUT_VALUE, 0, pe, word, value),
                        word.argument);
   }
 }
@@ -64,7 +52,7 @@ ISOMEM_FN Word get_value(Call call, const void* source, int pe) {
     return load_relaxed(window_copy<const Word>(call.state, source, pe));
   }
   return static_cast<Word>(access_word_slowly(
-      {call, word_request(ISOMEM_REQUEST_GET_VALUE, ISOMEM_REQUEST_BLOCKING, pe, word, 0)},
+      call, word_request(ISOMEM_REQUEST_GET_VALUE, ISOMEM_REQUEST_BLOCKING, pe, word, 0),
       word.argument));
 }
 
@@ -87,23 +75,15 @@ struct Transfer {
 };
 
 template <uint32_t kWidth>
-ISOMEM_COLD void move_slowly(const Submission& asked, Lanes lanes) {
-  const isomem_request& request = asked.request;
-  char* const remote = locate_slowly(
-      {asked.call,
-       {reinterpret_cast<const void*>(request.symmetric), request.extent,
-        request.kind == ISOMEM_REQUEST_PUT ? ISOMEM_ARGUMENT_DEST : ISOMEM_ARGUMENT_SOURCE},
-       request.pe,
-       1,
-       false});
-  if (request.extent == 0) return;
+ISOMEM_COLD void move_slowly(Call call, Lanes lanes, Transfer transfer) {
+  char* const remote = locate_outside_window(call, transfer.remote(), transfer.pe, 1, false);
+  if (transfer.bytes == 0) return;
   if (remote != nullptr) {
-    auto* const local = reinterpret_cast<char*>(request.operand);
-    char* const to = request.kind == ISOMEM_REQUEST_PUT ? remote : local;
-    const char* const from = request.kind == ISOMEM_REQUEST_PUT ? local : remote;
-    copy_seldom<kWidth>(lanes, to, from, request.extent);
+    copy_seldom<kWidth>(lanes, transfer.is_put ? remote : static_cast<char*>(transfer.dest),
+                        transfer.is_put ? static_cast<const char*>(transfer.source) : remote,
+                        transfer.bytes);
   } else if (lanes.rank == 0) {
-    submit_slowly(asked);
+    submit(call, transfer.request());
   }
 }
 
@@ -111,7 +91,7 @@ ISOMEM_COLD void move_slowly(const Submission& asked, Lanes lanes) {
 template <uint32_t kWidth>
 ISOMEM_FN void move(Call call, Lanes lanes, Transfer transfer) {
   if (!is_in_window(call.state, transfer.remote(), transfer.pe)) {
-    return move_slowly<kWidth>({call, transfer.request()}, lanes);
+    return move_slowly<kWidth>(call, lanes, transfer);
   }
   char* const remote = window_copy(call.state, transfer.remote().address, transfer.pe);
   copy<kWidth>(lanes, transfer.is_put ? remote : transfer.dest,
@@ -213,7 +193,7 @@ ISOMEM_FN void send_signal(Call call, Signal signal, int pe, bool ordered) {
   const Symmetric word{signal.address, sizeof(uint64_t), ISOMEM_ARGUMENT_SIGNAL};
   const bool adds = signal.operation == kSignalAdd;
   if (!is_in_window(call.state, word, pe, sizeof(uint64_t), adds)) {
-    access_word_slowly({call, signal_request(signal, pe, ordered)}, word.argument);
+    access_word_slowly(call, signal_request(signal, pe, ordered), word.argument);
     return;
   }
   auto* const target = window_copy<uint64_t>(call.state, signal.address, pe);

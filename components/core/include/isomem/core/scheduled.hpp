@@ -67,11 +67,7 @@ ISOMEM_FN uint64_t& rounds_of(const Pass& pass) {
 }
 
 template <Cargo kCargo, class Group, class Reducer>
-ISOMEM_COLD_WITHIN(56)
-void interpret(const Group& given_group, Pass& pass, const Reducer& given_reducer) {
-  // The compiler drops the register limit of a function whose parameters it rewrites.
-  const Group& group = *opaque(&given_group);
-  const Reducer& reducer = *opaque(&given_reducer);
+ISOMEM_COLD void interpret(Group group, Pass& pass, const Reducer& reducer) {
   pass.lanes = lanes_of(group);
   pass.team = pass.state->teams + pass.handle;
   pass.round = rounds_of(pass);

@@ -48,7 +48,7 @@ struct Team : isomem_team_state {
   }
 
   ISOMEM_FN Finding waiting_for(int member) const {
-    return {ISOMEM_CAUSE_WAITING_MEMBER, handle, pe_of(member)};
+    return {ISOMEM_CAUSE_WAITING_MEMBER, opaque(handle), pe_of(opaque(member))};
   }
 };
 
