@@ -204,6 +204,12 @@ void Engine::fail(int32_t pe, const Error& failure, bool tell_runtime) {
   }
 }
 
+void Engine::fail_unsettled(const Error& failure) {
+  for (const Peer* peer : unsettled_) {
+    if (!peer->requester.is_settled()) fail(peer->pe, failure, false);
+  }
+}
+
 void Engine::retire(std::unique_ptr<Region> region) {
   if (region == nullptr) return;
   const isomem_registration* registration = region->registration.handle.get();

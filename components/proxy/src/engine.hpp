@@ -56,6 +56,7 @@ class Engine {
 
   // A `pe` of -1 means all.
   void fail(int32_t pe, const Error& failure, bool tell_runtime);
+  void fail_unsettled(const Error& failure);
   // Takes a region out of use. Operations that were reading or writing it fail with their peers.
   void retire(std::unique_ptr<Region> region);
 

@@ -16,6 +16,8 @@ constexpr uint64_t kSlotsPerTurn = 768;
 constexpr std::chrono::microseconds kLingerForKernels{2000};
 constexpr std::chrono::microseconds kLingerForPeers{50};
 
+constexpr std::chrono::seconds kGraceAfterAbort{1};
+
 class Counted {
  public:
   explicit Counted(std::atomic<int>& count) : count_(count) { ++count_; }
@@ -153,13 +155,28 @@ uint64_t Proxy::execute(isomem_request request) {
   try {
     wait_until(request, [&] { return caller.is_done(); });
   } catch (const Error& error) {
-    held = lock();  // Nothing may touch this stack frame, or the caller's buffer, from now on.
-    engine_->fail(-1, error, false);
-    engine_->publish();
-    throw;
+    give_up(request, caller, error);
   }
   if (caller.failure != nullptr) throw Error(*caller.failure);
   return caller.value;
+}
+
+// A program can outlive an abort, so healthy peers get a moment to finish the request. Any that has
+// not must then fail, since nothing may touch the caller's stack or buffer after its return.
+void Proxy::give_up(const isomem_request& request, const Caller& caller, const Error& cause) {
+  const auto deadline = std::chrono::steady_clock::now() + kGraceAfterAbort;
+  while (!caller.is_done() && std::chrono::steady_clock::now() < deadline) {
+    progress();
+    std::this_thread::yield();
+  }
+  const Lock held = lock();
+  if (caller.is_done()) return;
+  if (is_ordering(request)) {
+    engine_->fail_unsettled(cause);
+  } else {
+    engine_->fail(request.pe, cause, false);
+  }
+  engine_->publish();
 }
 
 // Decides whether a request from the host leaves now, or with those that follow it.

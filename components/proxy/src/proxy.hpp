@@ -46,6 +46,7 @@ class Proxy final : ProgressThread::Work {
   template <class Ready>
   void wait_under_lock(Lock& held, const isomem_request& request, Ready ready);
 
+  void give_up(const isomem_request& request, const Caller& caller, const Error& cause);
   void set_off(const isomem_request& request, const Caller* caller);
   bool turn();
   bool read_ring();

@@ -122,6 +122,19 @@ TEST(Failure, AnAbortEndsAWaitAndALateAnswerIsHarmless) {
   EXPECT_EQ(dest, "kept");
 }
 
+TEST(Failure, AnAbortedQuietCostsOnlyThePeerThatHeldItUp) {
+  Cluster cluster({.pes = 3});
+  Pe& pe = cluster[0];
+  cluster.fabric.set_stalled(1, true);
+  pe.put_word(pe.heap, 1, 1);
+  pe.watch.abort = 1;
+  EXPECT_EQ(error_of([&] { pe.order(ISOMEM_REQUEST_QUIET); }).status(), ISOMEM_ERROR_PEER_FAILED);
+  pe.watch.abort = 0;
+  pe.put_word(pe.heap, 9, 2);
+  pe.order(ISOMEM_REQUEST_QUIET);
+  EXPECT_EQ(cluster[2].own_word(0), 9);
+}
+
 TEST(Failure, AFailedCopyIsNeverTakenForDone) {
   Cluster cluster({.capabilities = kLikeTcp, .device_heap = true});
   cluster.device.broken = true;
