@@ -49,6 +49,8 @@ ISOMEM_EXPORT void nvshmem_free(void* block);
 ISOMEM_EXPORT int nvshmemx_buffer_register(void* address, size_t bytes);
 ISOMEM_EXPORT int nvshmemx_buffer_unregister(void* address);
 ISOMEM_EXPORT void nvshmemx_buffer_unregister_all(void);
+ISOMEM_EXPORT void* nvshmemx_buffer_register_symmetric(void* buffer, size_t bytes, int flags);
+ISOMEM_EXPORT int nvshmemx_buffer_unregister_symmetric(void* mapped, size_t bytes);
 
 /* Teams. */
 ISOMEM_EXPORT int nvshmem_team_split_strided(nvshmem_team_t parent, int start, int stride, int size, const nvshmem_team_config_t* config, long mask, nvshmem_team_t* team);

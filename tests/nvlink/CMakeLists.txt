@@ -1,7 +1,10 @@
 cmake_minimum_required(VERSION 3.24)
 project(isomem_nvlink_tests VERSION 1.0.0 LANGUAGES C CXX)
 include(../../cmake/Isomem.cmake)
-isomem_require(components/runtime tools/shmem-run plugins/transport/tcp)
+if(ISOMEM_WITH_CUDA)
+  isomem_enable_cuda()
+endif()
+isomem_require(sdk tools/shmem-run plugins/transport/tcp)
 
 # The model is written against the driver's header, which names fabric handles from 12.3.
 if(NOT ISOMEM_WITH_CUDA OR CUDAToolkit_VERSION VERSION_LESS 12.3)
@@ -39,3 +42,27 @@ endfunction()
 
 add_model_test(buffers Buffers.*)
 add_model_test(fabric Fabric.* fabric)
+
+# Programs of the public API run on the model with the CPU in the place of kernels.
+add_stand_in(cpu_as_gpu cpu_as_gpu cpu_as_gpu.cpp)
+target_link_libraries(cpu_as_gpu PRIVATE cuda_model)
+set(two_racks ${run} --no-mps -n 6 --nodes 3 env LD_PRELOAD=$<TARGET_FILE:cpu_as_gpu>
+  GPU_MODEL_GPUS_PER_HOST=2 GPU_MODEL_GPUS_PER_RACK=4 CONFORMANCE_PES_PER_RACK=4)
+
+isomem_add_test_program(nvlink_api_test OWN_MAIN
+  SOURCES api_test.cpp LIBRARIES isomem::sdk isomem::support)
+set(api_test $<TARGET_FILE:nvlink_api_test> --gtest_brief=1)
+isomem_add_test(nvlink.api COMMAND ${two_racks} ${api_test} ENVIRONMENT ${on_the_model})
+isomem_add_test(nvlink.api.gpu COMMAND ${run} -n 3 ${api_test} LABELS gpu)
+isomem_add_test(nvlink.api.gpu.two_nodes COMMAND ${run} -n 3 --nodes 2 ${api_test} LABELS gpu
+  ENVIRONMENT NVSHMEM_REMOTE_TRANSPORT=tcp NVSHMEM_SOCKET_IFNAME=lo)
+
+if(TARGET conformance_host)
+  isomem_add_test(nvlink.conformance.two_racks COMMAND ${two_racks} $<TARGET_FILE:conformance_host>
+    ENVIRONMENT ${on_the_model} LABELS fabric TIMEOUT 900)
+  isomem_add_test(nvlink.conformance.one_rack
+    COMMAND ${run} --no-mps -n 3 --nodes 3 env LD_PRELOAD=$<TARGET_FILE:cpu_as_gpu>
+            GPU_MODEL_GPUS_PER_HOST=1 GPU_MODEL_GPUS_PER_RACK=3 GPU_MODEL_MULTICAST=1
+            CONFORMANCE_PES_PER_RACK=3 $<TARGET_FILE:conformance_host>
+    ENVIRONMENT ${on_the_model} LABELS fabric multicast TIMEOUT 900)
+endif()

@@ -22,6 +22,18 @@ bool is_set(const char* name) {
   return value != nullptr && std::string(value) == "1";
 }
 
+// A job on racks of multi-node NVLink says how many ranks, in order, each holds.
+std::vector<int> mapped_pes() {
+  if (is_set("NVSHMEM_DISABLE_P2P")) return {my_pe()};
+  const char* per_rack = std::getenv("CONFORMANCE_PES_PER_RACK");
+  if (per_rack == nullptr) return built_in_team("node", NVSHMEMX_TEAM_NODE).members;
+  std::vector<int> rack;
+  for (int pe = 0; pe < pe_count(); ++pe) {
+    if (pe / std::stoi(per_rack) == my_pe() / std::stoi(per_rack)) rack.push_back(pe);
+  }
+  return rack;
+}
+
 TEST(Heap, BlocksAreAlignedReachableAndApart) {
   const size_t sizes[] = {1, 255, 256, 257, 5000, 70001};
   std::vector<Symmetric> blocks;
@@ -129,8 +141,7 @@ TEST(Heap, AnObjectHasOneAddressOnAllPes) {
 
 TEST(Heap, PointersReachJustTheSharedTeam) {
   const Team shared = built_in_team("shared", NVSHMEM_TEAM_SHARED);
-  const Team node = built_in_team("node", NVSHMEMX_TEAM_NODE);
-  EXPECT_EQ(shared.members, is_set("NVSHMEM_DISABLE_P2P") ? std::vector{my_pe()} : node.members);
+  EXPECT_EQ(shared.members, mapped_pes());
 
   const Symmetric marks = allocate_symmetric(pe_count());
   write_bytes(marks.get(), Bytes(pe_count()));

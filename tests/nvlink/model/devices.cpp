@@ -110,6 +110,9 @@ CUresult cuStreamCreate(CUstream* phStream, unsigned) { return give(phStream, nu
 CUresult cuStreamCreateWithPriority(CUstream* phStream, unsigned, int) {
   return give(phStream, nullptr);
 }
+CUresult cuStreamIsCapturing(CUstream, CUstreamCaptureStatus* captureStatus) {
+  return give(captureStatus, CU_STREAM_CAPTURE_STATUS_NONE);
+}
 CUresult cuStreamDestroy(CUstream) { return CUDA_SUCCESS; }
 CUresult cuStreamQuery(CUstream) { return CUDA_SUCCESS; }
 CUresult cuStreamSynchronize(CUstream) { return CUDA_SUCCESS; }

@@ -1,0 +1,36 @@
+// The program's own GPU allocations as parts of the heap.
+#include <nvshmem_host.h>
+
+#include "boundary.hpp"
+#include "process.hpp"
+
+namespace isomem::sdk {
+namespace {
+
+isomem_runtime* runtime_after_transfers(const char* call) {
+  Pe& pe = completed_pe();
+  pe.waiting_call(call);
+  if (pe.gpu) pe.gpu->finish_transfers();
+  return pe.runtime;
+}
+
+}  // namespace
+}  // namespace isomem::sdk
+
+using namespace isomem::sdk;
+using isomem::support::check;
+
+void* nvshmemx_buffer_register_symmetric(void* buffer, size_t bytes, int flags) {
+  void* mapped = nullptr;
+  or_status(__func__, [&, call = __func__] {
+    check(isomem_runtime_adopt_buffer, runtime_after_transfers(call), buffer, bytes, flags,
+          &mapped);
+  });
+  return mapped;
+}
+
+int nvshmemx_buffer_unregister_symmetric(void* mapped, size_t bytes) {
+  return or_status(__func__, [&, call = __func__] {
+    check(isomem_runtime_disown_buffer, runtime_after_transfers(call), mapped, bytes);
+  });
+}

@@ -1,0 +1,113 @@
+// Registered buffers through the public API, on a real driver or the model.
+// With a device heap the library's kernels do the atomics and the collectives.
+#include <gtest/gtest.h>
+#include <nvshmem_host.h>
+
+#include "vmm_buffer.hpp"
+
+namespace isomem::nvlink {
+namespace {
+
+using support::device_pointer;
+
+int next_pe(int distance) {
+  return (nvshmem_my_pe() + distance + nvshmem_n_pes()) % nvshmem_n_pes();
+}
+
+CUmemAllocationHandleType handle_type() {
+  return nvshmem_team_n_pes(NVSHMEM_TEAM_SHARED) > nvshmem_team_n_pes(NVSHMEMX_TEAM_NODE)
+             ? CU_MEM_HANDLE_TYPE_FABRIC
+             : CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
+}
+
+std::vector<int> read_ints(const void* from, size_t count) {
+  std::vector<int> values(count);
+  ISOMEM_CU(cuMemcpy, device_pointer(values.data()), device_pointer(from), count * sizeof(int));
+  return values;
+}
+
+// The first values lie across the buffer's first two allocations.
+void expect_usable(char* mapped, const VmmBuffer& buffer) {
+  constexpr size_t kCount = 20000;
+  constexpr size_t kStart = kPage - kCount * sizeof(int) / 2;
+  auto* const values = reinterpret_cast<int*>(mapped + kStart);
+  const int pes = nvshmem_n_pes();
+  nvshmem_int_put(values, std::vector(kCount, nvshmem_my_pe() + 1).data(), kCount, next_pe(1));
+  nvshmem_barrier_all();
+  EXPECT_TRUE(read_ints(buffer.get() + kStart, kCount) == std::vector(kCount, next_pe(-1) + 1));
+
+  EXPECT_EQ(nvshmem_int_sum_reduce(NVSHMEM_TEAM_WORLD, values, values, kCount), 0);
+  const int total = pes * (pes + 1) / 2;
+  EXPECT_TRUE(read_ints(buffer.get() + kStart, kCount) == std::vector(kCount, total));
+  nvshmem_barrier_all();
+  EXPECT_EQ(nvshmem_int_atomic_fetch_add(values, 5, next_pe(1)), total);
+  nvshmem_barrier_all();
+  EXPECT_EQ(read_ints(buffer.get() + kStart, 1)[0], total + 5);
+}
+
+TEST(Api, ABufferIsSymmetricWhileItIsRegistered) {
+  std::vector<void*> blocks;
+  char* first = nullptr;
+  for (const size_t last_piece : {3 * kPage, kPage, 2 * kPage}) {
+    const VmmBuffer buffer({kPage, last_piece}, handle_type());
+    auto* mapped =
+        static_cast<char*>(nvshmemx_buffer_register_symmetric(buffer.get(), buffer.bytes, 0));
+    ASSERT_NE(mapped, nullptr);
+    if (first == nullptr) first = mapped;
+    EXPECT_EQ(static_cast<void*>(mapped), first) << "the gap is used again";
+    blocks.push_back(nvshmem_malloc(2 * kPage));
+    expect_usable(mapped, buffer);
+    const std::vector<int> kept = read_ints(mapped + kPage, 1);
+    EXPECT_NE(nvshmemx_buffer_unregister_symmetric(mapped, kPage), 0);
+    EXPECT_EQ(nvshmemx_buffer_unregister_symmetric(mapped, buffer.bytes), 0);
+    EXPECT_NE(nvshmemx_buffer_unregister_symmetric(mapped, buffer.bytes), 0);
+    EXPECT_EQ(read_ints(buffer.get() + kPage, 1), kept);
+  }
+  for (void* block : blocks) nvshmem_free(block);
+}
+
+TEST(Api, OnePesBadBufferIsRefusedOnAll) {
+  const VmmBuffer good({kPage}, handle_type());
+  const auto expect_refused = [&](void* bad, const char* reason) {
+    ::testing::internal::CaptureStderr();
+    void* buffer = nvshmem_my_pe() == 0 ? bad : good.get();
+    EXPECT_EQ(nvshmemx_buffer_register_symmetric(buffer, kPage, 0), nullptr);
+    const std::string said = ::testing::internal::GetCapturedStderr();
+    EXPECT_NE(said.find(reason), std::string::npos) << reason << " is not in: " << said;
+  };
+  CUdeviceptr plain = 0;
+  ISOMEM_CU(cuMemAlloc, &plain, kPage);
+  expect_refused(reinterpret_cast<void*>(plain), "cuMemCreate");
+  ISOMEM_CU(cuMemFree, plain);
+  const VmmBuffer large({2 * kPage}, handle_type());
+  expect_refused(large.get(), "ends inside an allocation");
+  expect_refused(large.get() + kPage, "is inside an allocation");
+  expect_refused(VmmBuffer({kPage}, CU_MEM_HANDLE_TYPE_NONE).get(), "requestedHandleTypes");
+}
+
+}  // namespace
+}  // namespace isomem::nvlink
+
+// PE 0 must have a mapped peer.
+int main(int argc, char** argv) {
+  testing::InitGoogleTest(&argc, argv);
+  int gpus = 0;
+  isomem_error error{};
+  if (isomem::support::to_status(&error, [&] {
+        ISOMEM_CU(cuInit, 0);
+        ISOMEM_CU(cuDeviceGetCount, &gpus);
+      }) != ISOMEM_OK) {
+    std::printf("skipped: %s\n", error.message);
+    return 77;
+  }
+  nvshmem_init();
+  CUdevice device = 0;
+  CUcontext context = nullptr;
+  ISOMEM_CU(cuDeviceGet, &device, nvshmem_team_my_pe(NVSHMEMX_TEAM_NODE) % gpus);
+  ISOMEM_CU(cuDevicePrimaryCtxRetain, &context, device);
+  ISOMEM_CU(cuCtxSetCurrent, context);
+  nvshmem_barrier_all();
+  const int status = RUN_ALL_TESTS();
+  nvshmem_finalize();
+  return status;
+}
