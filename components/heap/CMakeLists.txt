@@ -8,12 +8,17 @@ if(ISOMEM_WITH_CUDA)
 else()
   set(gpu_backings src/no_cuda.cpp)
 endif()
+if(ISOMEM_WITH_CUDA AND CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.1)
+  list(APPEND gpu_backings src/multicast_object.cpp)
+else()
+  list(APPEND gpu_backings src/no_multicast.cpp)
+endif()
 
 isomem_add_component(heap
   SOURCES
     src/address_space.cpp src/allocating_heap.cpp src/allocator.cpp src/descriptor_exchange.cpp
     src/dynamic_heap.cpp src/interface.cpp src/mailbox.cpp src/memfd_backing.cpp
-    src/memory_limits.cpp src/pool_heap.cpp src/step.cpp src/symmetric_heap.cpp
+    src/memory_limits.cpp src/multicasts.cpp src/pool_heap.cpp src/step.cpp src/symmetric_heap.cpp
     src/user_buffers.cpp ${gpu_backings}
   LIBRARIES isomem::support)
 

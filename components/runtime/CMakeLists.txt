@@ -29,6 +29,7 @@ isomem_add_component(runtime
     ${gpu_source}
     src/host.cpp
     src/membership.cpp
+    src/multicast.cpp
     src/nvml.cpp
     src/pe.cpp
     src/processor.cpp

@@ -53,6 +53,16 @@ struct BuiltInReducer {
 #undef ISOMEM_ACTION
   }
 #undef ISOMEM_CASE
+
+  friend ISOMEM_FN bool fold_by_multicast(const BuiltInReducer& self, Lanes lanes,
+                                          const MulticastRun& run) {
+#define ISOMEM_CASE(Operator, T)   \
+  case BuiltIn::k##Operator##_##T: \
+    return core::fold_by_multicast(ElementReducer<T, Operator>(), lanes, run);
+    switch (self.which) { ISOMEM_BUILT_IN_REDUCTIONS(ISOMEM_CASE) }
+#undef ISOMEM_CASE
+    return false;
+  }
 };
 
 template <class Word>

@@ -1,5 +1,7 @@
 #include "form.hpp"
 
+#include <isomem/core/multicast.hpp>
+
 #include "host_collectives.hpp"
 
 namespace isomem::sdk {
@@ -51,6 +53,14 @@ void* Form::peer_pointer(const void* address, int target) const {
   return or_end_job(call_, [&] {
     const Pe* pe = find_pe(IfDeferred::kGiveNull);
     return pe != nullptr ? core::peer_pointer(pe->call(call_), address, target) : nullptr;
+  });
+}
+
+void* Form::multicast_pointer(int team, const void* address) const {
+  return or_end_job(call_, [&]() -> void* {
+    const Pe* pe = find_pe(IfDeferred::kGiveNull);
+    if (pe == nullptr) return nullptr;
+    return core::multicast_pointer(pe->state, core::find_team(pe->state, team), address);
   });
 }
 

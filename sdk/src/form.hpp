@@ -30,6 +30,7 @@ class Form : public api::LibraryFacts {
   int team_size(int team) const;
   int translate(int from, int member, int to) const;
   void* peer_pointer(const void* address, int pe) const;
+  void* multicast_pointer(int team, const void* address) const;
   static void global_exit(int status) { end_job(status); }
 
   // Remote access.

@@ -22,13 +22,16 @@ function(add_stand_in target file)
     OUTPUT_NAME ${file} SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${model_folder} INSTALL_RPATH $ORIGIN)
 endfunction()
 
-add_stand_in(cuda_model cuda model/devices.cpp model/state.cpp model/virtual_memory.cpp)
+add_stand_in(cuda_model cuda
+  model/devices.cpp model/multicast.cpp model/state.cpp model/virtual_memory.cpp)
 add_stand_in(nvml_model nvidia-ml model/nvml.cpp)
 target_link_libraries(nvml_model PRIVATE cuda_model)
 
 isomem_add_test_program(nvlink_test
-  SOURCES buffer_test.cpp fabric_test.cpp model_pe.cpp
+  SOURCES buffer_test.cpp fabric_test.cpp model_pe.cpp multicast_test.cpp multimem_test.cpp
   LIBRARIES cuda_model isomem::runtime isomem::team isomem::support)
+target_compile_definitions(nvlink_test PRIVATE
+  ISOMEM_MULTIMEM_MODEL="${CMAKE_CURRENT_SOURCE_DIR}/model/multimem.hpp")
 add_dependencies(nvlink_test nvml_model)
 set_property(TARGET nvlink_test APPEND PROPERTY INSTALL_RPATH $ORIGIN/gpu-model)
 
@@ -42,6 +45,17 @@ endfunction()
 
 add_model_test(buffers Buffers.*)
 add_model_test(fabric Fabric.* fabric)
+add_model_test(multicast Multicast.* multicast)
+add_model_test(multimem Multimem.* multicast)
+
+set(ptx ${CMAKE_CURRENT_BINARY_DIR}/kernels.ptx)
+add_custom_command(OUTPUT ${ptx}
+  COMMAND ${CMAKE_CUDA_COMPILER} -std=c++17 -arch=sm_90 -ptx -MD -MF ${ptx}.d -o ${ptx}
+          "-I$<JOIN:$<TARGET_PROPERTY:isomem_headers,INTERFACE_INCLUDE_DIRECTORIES>,;-I>"
+          ${CMAKE_CURRENT_SOURCE_DIR}/kernels.cu
+  DEPENDS kernels.cu DEPFILE ${ptx}.d COMMAND_EXPAND_LISTS VERBATIM)
+add_custom_target(nvlink_ptx ALL DEPENDS ${ptx})
+isomem_add_test(nvlink.ptx COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/find-multimem ${ptx} LABELS multicast)
 
 # Programs of the public API run on the model with the CPU in the place of kernels.
 add_stand_in(cpu_as_gpu cpu_as_gpu cpu_as_gpu.cpp)
@@ -52,7 +66,8 @@ set(two_racks ${run} --no-mps -n 6 --nodes 3 env LD_PRELOAD=$<TARGET_FILE:cpu_as
 isomem_add_test_program(nvlink_api_test OWN_MAIN
   SOURCES api_test.cpp LIBRARIES isomem::sdk isomem::support)
 set(api_test $<TARGET_FILE:nvlink_api_test> --gtest_brief=1)
-isomem_add_test(nvlink.api COMMAND ${two_racks} ${api_test} ENVIRONMENT ${on_the_model})
+isomem_add_test(nvlink.api COMMAND ${two_racks} ${api_test} LABELS multicast
+  ENVIRONMENT ${on_the_model} GPU_MODEL_MULTICAST=1)
 isomem_add_test(nvlink.api.gpu COMMAND ${run} -n 3 ${api_test} LABELS gpu)
 isomem_add_test(nvlink.api.gpu.two_nodes COMMAND ${run} -n 3 --nodes 2 ${api_test} LABELS gpu
   ENVIRONMENT NVSHMEM_REMOTE_TRANSPORT=tcp NVSHMEM_SOCKET_IFNAME=lo)

@@ -1,4 +1,4 @@
-// Registered buffers through the public API, on a real driver or the model.
+// Registered buffers and multicast addresses through the public API, on a real driver or the model.
 // With a device heap the library's kernels do the atomics and the collectives.
 #include <gtest/gtest.h>
 #include <nvshmem_host.h>
@@ -83,6 +83,23 @@ TEST(Api, OnePesBadBufferIsRefusedOnAll) {
   expect_refused(large.get(), "ends inside an allocation");
   expect_refused(large.get() + kPage, "is inside an allocation");
   expect_refused(VmmBuffer({kPage}, CU_MEM_HANDLE_TYPE_NONE).get(), "requestedHandleTypes");
+}
+
+TEST(Api, AMulticastAddressIsOnAllMembersOrNone) {
+  auto* const has = static_cast<int*>(nvshmem_calloc(1, sizeof(int)));
+  const auto* const pointer = static_cast<int*>(nvshmemx_mc_ptr(NVSHMEM_TEAM_SHARED, has));
+  if (pointer != nullptr) {
+    EXPECT_EQ(nvshmemx_mc_ptr(NVSHMEM_TEAM_SHARED, has + 1), pointer + 1);
+    nvshmem_int_p(has, 1, nvshmem_my_pe());
+  }
+  nvshmem_barrier_all();
+  nvshmem_int_sum_reduce(NVSHMEM_TEAM_SHARED, has, has, 1);
+  EXPECT_EQ(read_ints(has, 1)[0], pointer != nullptr ? nvshmem_team_n_pes(NVSHMEM_TEAM_SHARED) : 0);
+  if (std::getenv("GPU_MODEL_MULTICAST") != nullptr) {
+    EXPECT_NE(pointer, nullptr);
+  }
+  if (nvshmem_my_pe() == 0) std::printf("multicast: %s\n", pointer != nullptr ? "yes" : "no");
+  nvshmem_free(has);
 }
 
 }  // namespace

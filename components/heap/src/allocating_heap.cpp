@@ -10,13 +10,22 @@ namespace isomem::heap {
 
 AllocatingHeap::AllocatingHeap(const isomem_heap_config& config, const char* kind,
                                BackingFactory make_backing)
-    : SymmetricHeap(config, kind, make_backing), base_(base()), allocator_(steps_join()) {
+    : SymmetricHeap(config, kind, make_backing),
+      multicasts_(parts(), span()),
+      base_(base()),
+      allocator_(steps_join()) {
   for (const uint64_t theirs : bases()) base_bits_ |= theirs;
   const bool common = base_ != nullptr && std::equal(bases().begin() + 1, bases().end(),
                                                      bases().begin(), bases().end() - 1);
   log("up to " + bytes_text(span()) + " a PE, " + std::to_string(parts().domain->size()) +
       " PE(s) mapped, " +
       (common ? "at " + address_text(base_) + " on every PE" : "with no common address"));
+}
+
+isomem_heap_layout AllocatingHeap::layout() const {
+  isomem_heap_layout layout = SymmetricHeap::layout();
+  layout.multicast_limit = multicasts_.limit();
+  return layout;
 }
 
 char* AllocatingHeap::allocate(const isomem_group& world, uint64_t bytes, uint64_t alignment) {
@@ -83,6 +92,7 @@ AllocatingHeap::Block AllocatingHeap::find(const void* address) const {
 void AllocatingHeap::add_step(const isomem_group& world, uint64_t bytes) {
   auto step = std::make_unique<Step>(parts(), capacity(), bytes);
   const std::vector<uint64_t> addresses = step->share(world);
+  multicasts_.add(world, step->region(), true);
   steps_.emplace(capacity(), std::move(step));
   if (base_ == nullptr) {  // The backing has only now picked the addresses.
     base_ = base();

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "allocator.hpp"
+#include "multicasts.hpp"
 #include "symmetric_heap.hpp"
 
 namespace isomem::heap {
@@ -20,6 +21,8 @@ class AllocatingHeap : public SymmetricHeap {
   };
 
   AllocatingHeap* as_allocating() final { return this; }
+  isomem_heap_layout layout() const final;
+  Multicasts& multicasts() { return multicasts_; }
 
   char* allocate(const isomem_group& world, uint64_t bytes, uint64_t alignment);
   bool resize(const isomem_group& world, const void* block, uint64_t bytes);
@@ -52,6 +55,7 @@ class AllocatingHeap : public SymmetricHeap {
 
   std::map<uint64_t, std::unique_ptr<Step>> steps_;  // By offset.
   std::map<uint64_t, uint64_t> buffers_;             // The sizes of adopted buffers, by offset.
+  Multicasts multicasts_;  // After the steps, so that it lets go of them first.
   char* base_;
   uint64_t base_bits_ = 0;    // The OR of all PEs' own addresses.
   mutable std::mutex mutex_;  // Keeps find() out while the allocator changes.

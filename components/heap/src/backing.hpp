@@ -36,6 +36,22 @@ class OwnMemory : public Mapping {
   virtual void keep_for_peers() {}
 };
 
+// One PE's hold on a multicast object. All members join before any maps or binds.
+class MulticastObject : public OwnMemory {
+ public:
+  virtual void join() = 0;
+  virtual void map() = 0;
+  // Makes this PE's memory its share of the same offsets of the object.
+  virtual void bind(const isomem_region& region) = 0;
+  // Nothing happens if no bound region begins there.
+  virtual void unbind(uint64_t offset) = 0;
+};
+
+struct MulticastShape {
+  int32_t members;
+  uint64_t bytes;
+};
+
 struct Placement {
   char* address;    // Within a reservation, or null if the backing makes none.
   uint64_t offset;  // In the owner's heap.
@@ -96,5 +112,13 @@ std::unique_ptr<Backing> make_vmm_backing(const isomem_heap_config& config);
 std::unique_ptr<Backing> make_ipc_backing(const isomem_heap_config& config);
 // What make_system_backing gives for a config with a context.
 std::unique_ptr<Backing> make_registered_backing(const isomem_heap_config& config);
+
+// For memory of make_vmm_backing. One member creates the object, and the others import it.
+std::unique_ptr<MulticastObject> create_multicast(const isomem_heap_config& config,
+                                                  MulticastShape shape);
+std::unique_ptr<MulticastObject> import_multicast(const isomem_heap_config& config,
+                                                  MulticastShape shape,
+                                                  const Descriptor& descriptor,
+                                                  const Ticket& ticket);
 
 }  // namespace isomem::heap

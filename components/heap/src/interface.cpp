@@ -68,7 +68,9 @@ isomem_status isomem_heap_create(const isomem_heap_config* config, isomem_heap**
 void isomem_heap_destroy(isomem_heap* heap) { delete static_cast<heaps::SymmetricHeap*>(heap); }
 
 void isomem_heap_get_layout(const isomem_heap* heap, isomem_heap_layout* layout) {
-  *layout = heaps::any_heap(heap).layout();
+  isomem_heap_layout whole = heaps::any_heap(heap).layout();
+  whole.size = std::min(layout->size, whole.size);
+  std::memcpy(layout, &whole, whole.size);
 }
 
 void* isomem_heap_address(const isomem_heap* heap, uint64_t offset, int32_t pe) {
@@ -113,6 +115,16 @@ isomem_status isomem_heap_adopt(isomem_heap* heap, const isomem_group* world, vo
 isomem_status isomem_heap_disown(isomem_heap* heap, void* address, uint64_t bytes,
                                  isomem_error* error) {
   return to_status(error, [&] { heaps::allocating_heap(heap).disown(address, bytes); });
+}
+
+isomem_status isomem_heap_open_multicast(isomem_heap* heap, const isomem_group* group, void** out,
+                                         isomem_error* error) {
+  *out = nullptr;
+  return to_status(error, [&] { *out = heaps::allocating_heap(heap).multicasts().open(*group); });
+}
+
+void isomem_heap_close_multicast(isomem_heap* heap, void* address) {
+  heaps::any_heap(heap).as_allocating()->multicasts().close(address);
 }
 
 isomem_status isomem_heap_commit(isomem_heap* heap, const isomem_group* group, uint64_t offset,

@@ -37,6 +37,7 @@ class Step {
   std::vector<uint64_t> share(const isomem_group& group);
 
   uint64_t end() const { return offset_ + bytes_; }
+  isomem_region region() const;
 
  private:
   struct Offer {
@@ -56,7 +57,6 @@ class Step {
   bool is_shared_with(const isomem_group& group);
   void map_peer(int32_t pe, const Descriptor& descriptor, const Ticket& ticket);
   void attach(const isomem_group& group);
-  isomem_region region() const;
 
   const HeapParts& heap_;
   const uint64_t offset_;

@@ -28,7 +28,7 @@ class SymmetricHeap : public isomem_heap {
   SymmetricHeap& operator=(const SymmetricHeap&) = delete;
   virtual ~SymmetricHeap() = default;
 
-  isomem_heap_layout layout() const;
+  virtual isomem_heap_layout layout() const;
 
   char* address(uint64_t offset, int32_t pe) const {
     return offset < span_ && parts_.domain->has(pe) ? parts_.space->address(pe, offset) : nullptr;

@@ -50,6 +50,7 @@ char* AllocatingHeap::adopt(const isomem_group& world, char* buffer, uint64_t by
     for (const uint64_t piece : pieces) {
       auto step = std::make_unique<Step>(parts(), offset + done, piece, buffer + done);
       step->share(world);
+      multicasts_.add(world, step->region(), offset == capacity());
       steps_.emplace(offset + done, std::move(step));
       done += piece;
     }
@@ -113,6 +114,7 @@ uint64_t AllocatingHeap::find_vacancy(uint64_t bytes) const {
 }
 
 void AllocatingHeap::drop_steps(uint64_t offset, uint64_t bytes) {
+  multicasts_.remove(offset, bytes);
   steps_.erase(steps_.lower_bound(offset), steps_.lower_bound(offset + bytes));
 }
 

@@ -182,7 +182,8 @@ uint64_t Allocations::committed() const {
 void Allocations::publish_growth() {
   if (!has_grown()) return;
   published_ = committed();
-  gpu_->write(gpu_committed_, &published_, sizeof published_);
+  const uint64_t extents[] = {published_, *layout_.multicast_limit};
+  gpu_->write(gpu_committed_, extents, sizeof extents);
 }
 
 }  // namespace isomem::runtime

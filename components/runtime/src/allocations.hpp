@@ -31,7 +31,7 @@ std::string describe_asymmetry(const std::vector<AllocationRequest>& requests);
 
 class Allocations {
  public:
-  // Kernels read the heap's extent at `gpu_committed`, in `gpu`, and it is kept current there.
+  // Kernels read the heap's extent and then its multicast limit at `gpu_committed`, in `gpu`.
   // Both are null with no GPU, as `blocks` is without NVSHMEM_CHECK.
   Allocations(isomem_heap* heap, const isomem_group& world, Memory& contents, Gpu* gpu,
               uint64_t* gpu_committed, BlockTable* blocks);

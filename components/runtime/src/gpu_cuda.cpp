@@ -12,6 +12,7 @@ using support::device_pointer;
 
 // Values of CUdevice_attribute that the first CUDA 12 toolkits lack.
 constexpr int kFabricHandleAttribute = 128;
+constexpr int kMulticastAttribute = 132;
 constexpr int kMpsEnabledAttribute = 133;
 
 bool device_has(CUdevice device, int attribute) {
@@ -39,7 +40,8 @@ GpuRecord survey(CUdevice device, const isomem_services& services) {
       .mps = device_has(device, kMpsEnabledAttribute),
       .host_native_atomics = device_has(device, CU_DEVICE_ATTRIBUTE_HOST_NATIVE_ATOMIC_SUPPORTED),
       .vmm = device_has(device, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED) &&
-             device_has(device, CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED)};
+             device_has(device, CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED),
+      .multicast = device_has(device, kMulticastAttribute)};
   if (const auto share = support::setting(services, "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE")) {
     const float percent = std::strtof(share->c_str(), nullptr);
     if (percent > 0 && percent < 100) record.mps_percent = percent;

@@ -33,7 +33,9 @@ Pe::Pe(const Membership& members, Monitor& monitor, int device_code)
   std::vector<PeRecord> pes = meet((device_code & ISOMEM_CODE_FOR_GPU) != 0);
   const TopologyOptions options{
       support::flag_setting(services_, "NVSHMEM_DISABLE_P2P"),
-      support::flag_setting(services_, "NVSHMEM_IGNORE_CUDA_MPS_ACTIVE_THREAD_PERCENTAGE")};
+      support::flag_setting(services_, "NVSHMEM_IGNORE_CUDA_MPS_ACTIVE_THREAD_PERCENTAGE"),
+      support::flag_setting(services_, "NVSHMEM_DISABLE_NVLS") ||
+          support::flag_setting(services_, "NVSHMEM_DISABLE_CUDA_VMM")};
   topology_ = find_topology(pes, options);
   if (const auto cause = try_fabrics(members.job, topology_, context())) {
     for (PeRecord& pe : pes) pe.gpu.clique = 0;
@@ -198,7 +200,8 @@ void Pe::make_heap(bool has_vmm) {
           .growth_bytes = support::number_setting(services_, "NVSHMEM_CUMEM_GRANULARITY"),
           .domains = topology_.heap_domains.data(),
           .cuda_context = context(),
-          .fabric = is_in_fabric()},
+          .fabric = is_in_fabric(),
+          .multicast = !topology_.multicast_gpus.empty()},
       network(), ISOMEM_SPACE_HEAP);
 
   const isomem_heap_layout layout = heap_->layout();
@@ -212,6 +215,7 @@ void Pe::make_heap(bool has_vmm) {
   host_state_.heap_base = layout.base;
   host_state_.heap_span = layout.span;
   host_state_.heap_committed = layout.committed_bytes;
+  host_state_.multicast_limit = layout.multicast_limit;
   host_state_.heap_offsets = heap_offsets_.data();
   if (!has_device_heap()) open_windows(host_state_, layout);
 }
@@ -222,9 +226,11 @@ void Pe::fill_device_state() {
     gpu()->write(copy, words, count * sizeof *words);
     return static_cast<Word*>(copy);
   };
-  committed_on_gpu_ = upload(host_state_.heap_committed, 1);
+  const std::array extents{*host_state_.heap_committed, *host_state_.multicast_limit};
+  committed_on_gpu_ = upload(extents.data(), extents.size());
   device_state_ = host_state_;
   device_state_.heap_committed = committed_on_gpu_;
+  device_state_.multicast_limit = committed_on_gpu_ + 1;
   device_state_.heap_offsets = upload(heap_offsets_.data(), heap_offsets_.size());
   device_state_.watch = &watch_for_gpu_->watch;
   device_state_.blocks = blocks_ ? blocks_->for_gpu() : nullptr;
@@ -257,15 +263,16 @@ void Pe::make_teams(bool has_vmm) {
                            .fabric = is_in_fabric()},
         max_teams, network(), ISOMEM_SPACE_DEVICE_SCRATCH, *gpu(), device_state_);
   }
-  const isomem_teams_config config{.size = sizeof config,
-                                   .job = &members_.job,
-                                   .nodes = members_.nodes.data(),
-                                   .heap_domains = topology_.heap_domains.data(),
-                                   .max_user_teams = static_cast<uint32_t>(max_teams),
-                                   .algorithm = chosen_algorithm(services_),
-                                   .host = host_side_->table(),
-                                   .device = device_side_ ? device_side_->table() : nullptr,
-                                   .heap_memory = processor_.heap_memory};
+  isomem_teams_config config{.size = sizeof config,
+                             .job = &members_.job,
+                             .nodes = members_.nodes.data(),
+                             .heap_domains = topology_.heap_domains.data(),
+                             .max_user_teams = static_cast<uint32_t>(max_teams),
+                             .algorithm = chosen_algorithm(services_),
+                             .host = host_side_->table(),
+                             .device = device_side_ ? device_side_->table() : nullptr,
+                             .heap_memory = processor_.heap_memory};
+  multicast_.emplace(services_, topology_, heap()).serve(config);
   isomem_teams* created = nullptr;
   support::check(isomem_teams_create, &config, &created);
   teams_.reset(created);

@@ -5,6 +5,7 @@
 
 #include "allocations.hpp"
 #include "monitor.hpp"
+#include "multicast.hpp"
 #include "processor.hpp"
 #include "side.hpp"
 
@@ -64,6 +65,7 @@ class Pe {
   std::unique_ptr<SharedHeap> heap_;
   std::unique_ptr<Side> host_side_;
   std::unique_ptr<Side> device_side_;
+  std::optional<Multicast> multicast_;
   std::unique_ptr<isomem_teams, void (*)(isomem_teams*)> teams_{nullptr, isomem_teams_destroy};
   std::unique_ptr<Allocations> allocations_;
 };

@@ -25,7 +25,6 @@ constexpr Setting ignored(const char* name, const char* why) {
 constexpr const char* kUnset = nullptr;
 constexpr const char* kOwnIbgda =
     "IBGDA here uses reliable queue pairs on one port, and tunes the rest itself.";
-constexpr const char* kNoMulticast = "NVLink multicast (NVLS) is not used.";
 constexpr const char* kOwnHandles =
     "Fabric handles are used just where an NVLink clique spans hosts.";
 constexpr const char* kNoNvtx = "There are no NVTX ranges.";
@@ -83,6 +82,8 @@ constexpr Setting kRows[] = {
      "copy of pageable memory can then block a kernel that waits for the network for ever."},
     {"DISABLE_MNNVL", kBoolean, "0", kAgreed,
      "Map no memory between hosts, even where multi-node NVLink joins their GPUs."},
+    {"DISABLE_NVLS", kBoolean, "0", kAgreed,
+     "Give no team a multicast address. Float sums then repeat bit for bit on NVSwitch too."},
     {"IGNORE_CUDA_MPS_ACTIVE_THREAD_PERCENTAGE", kBoolean, "0", kUpstream,
      "Do not warn when the MPS shares of the PEs on one GPU add up to more than 100%."},
     {"REMOTE_TRANSPORT", kPlugin, kUnset, kAgreed,
@@ -145,7 +146,6 @@ constexpr Setting kRows[] = {
     ignored("IBGDA_NUM_REQUESTS_IN_BATCH", kOwnIbgda),
     ignored("IBGDA_NUM_SHARED_DCI", kOwnIbgda),
     ignored("IBGDA_RC_MAP_BY", kOwnIbgda),
-    ignored("DISABLE_NVLS", kNoMulticast),
     ignored("CUMEM_HANDLE_TYPE", kOwnHandles),
     ignored("NVTX", kNoNvtx),
     ignored("DISABLE_NCCL", kNotUsed),

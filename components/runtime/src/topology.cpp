@@ -38,13 +38,28 @@ void require_agreement(const std::vector<PeRecord>& pes) {
   }
 }
 
+bool have_dynamic_device_heaps(const std::vector<PeRecord>& pes) {
+  return pes[0].heap_memory == ISOMEM_MEMORY_DEVICE &&
+         std::ranges::all_of(pes, [](const PeRecord& pe) { return pe.gpu.vmm; });
+}
+
+std::vector<uint64_t> find_multicast_gpus(const std::vector<PeRecord>& pes,
+                                          const std::vector<int32_t>& domains) {
+  std::vector<uint64_t> gpus(pes.size());
+  std::map<int32_t, uint64_t> first_of_domain;
+  bool has_pair = false;
+  for (size_t pe = 0; pe < pes.size(); ++pe) {
+    if (!pes[pe].gpu.multicast) continue;
+    gpus[pe] = pes[pe].gpu.id;
+    has_pair |= first_of_domain.try_emplace(domains[pe], gpus[pe]).first->second != gpus[pe];
+  }
+  return has_pair ? gpus : std::vector<uint64_t>();
+}
+
 // A clique on one host has no need of fabric handles.
 std::vector<bool> find_fabrics(const std::vector<PeRecord>& pes, const TopologyOptions& options) {
   std::vector<bool> in_fabric(pes.size());
-  if (options.disable_p2p || pes[0].heap_memory != ISOMEM_MEMORY_DEVICE ||
-      !std::ranges::all_of(pes, [](const PeRecord& pe) { return pe.gpu.vmm; })) {
-    return in_fabric;
-  }
+  if (options.disable_p2p || !have_dynamic_device_heaps(pes)) return in_fabric;
   std::map<uint64_t, std::set<int32_t>> nodes;
   for (const PeRecord& pe : pes) nodes[pe.gpu.clique].insert(pe.node);
   for (size_t pe = 0; pe < pes.size(); ++pe) {
@@ -162,8 +177,20 @@ Topology find_topology(const std::vector<PeRecord>& pes, const TopologyOptions& 
   } else if (topology.in_fabric[0]) {
     topology.transport_reason = "NVLink joins the GPUs, but not the CPUs of their hosts";
   }
+  if (!options.disable_multicast && have_dynamic_device_heaps(pes)) {
+    topology.multicast_gpus = find_multicast_gpus(pes, topology.heap_domains);
+  }
   find_gpu_sharing(pes, options, topology);
   return topology;
+}
+
+bool can_multicast(const Topology& topology, const std::vector<int32_t>& team) {
+  if (topology.multicast_gpus.empty() || team.size() < 2) return false;
+  std::set<uint64_t> taken{0};
+  return std::ranges::all_of(team, [&](int32_t pe) {
+    return topology.heap_domains[pe] == topology.heap_domains[team[0]] &&
+           taken.insert(topology.multicast_gpus[pe]).second;
+  });
 }
 
 std::string describe_route(const std::vector<PeRecord>& pes, const TopologyOptions& options,

@@ -21,6 +21,7 @@ struct GpuRecord {
   bool mps = false;
   bool host_native_atomics = false;
   bool vmm = false;
+  bool multicast = false;
   // Equal for GPUs, on any hosts, that can share memory by fabric handle. Zero for none.
   uint64_t clique = 0;
 };
@@ -46,6 +47,8 @@ struct Topology {
   std::vector<int32_t> heap_domains;
   std::vector<int32_t> host_domains;
   std::vector<bool> in_fabric;  // By world rank: whether its heap's domain spans hosts.
+  // By world rank: its GPU's id if that can multicast, else zero. Empty if no team can.
+  std::vector<uint64_t> multicast_gpus;
   AtomicRoute atomics = AtomicRoute::kNative;
   // Why the job needs a transport, if it does. With native atomics, only the CPUs use it.
   std::string transport_reason;
@@ -56,10 +59,14 @@ struct Topology {
 struct TopologyOptions {
   bool disable_p2p = false;
   bool ignore_mps_shares = false;
+  bool disable_multicast = false;
 };
 
 // Throws if the PEs disagree on the heap's kind or on having a GPU.
 Topology find_topology(const std::vector<PeRecord>& pes, const TopologyOptions& options);
+
+// Whether these PEs, by world rank, are two or more of one domain, each on its own capable GPU.
+bool can_multicast(const Topology& topology, const std::vector<int32_t>& team);
 
 // The route from `me` to `peer`, with the reason.
 std::string describe_route(const std::vector<PeRecord>& pes, const TopologyOptions& options,

@@ -23,6 +23,7 @@ std::vector<PeRecord> records_of(const Described& machine) {
     GpuRecord& record = pes[gpu].gpu;
     record.id = gpu + 1;
     record.vmm = true;
+    record.multicast = machine.per_rack != 0;
     record.native_peer_atomics = ~0U;
     record.clique = machine.per_rack != 0 ? 1 + gpu / machine.per_rack : 0;
     for (int step = 1; machine.peer_access && step < machine.per_host; ++step) {
@@ -91,6 +92,21 @@ TEST(Machines, AFabricNeedsPeerMappingAndVmmAndADeviceHeap) {
   pes[7].gpu.vmm = true;
   for (PeRecord& pe : pes) pe.heap_memory = ISOMEM_MEMORY_HOST;
   EXPECT_EQ(find_topology(pes, {}).heap_domains, in_blocks(8, 4));
+}
+
+TEST(Machines, MulticastNeedsAGpuOfOneDomainForEachMember) {
+  std::vector<PeRecord> pes = records_of({144, 4, 72});
+  pes[1] = pes[0];
+  pes[2].gpu.multicast = false;
+  const Topology topology = find_topology(pes, {});
+  EXPECT_TRUE(can_multicast(topology, {71, 0, 3}));
+  EXPECT_FALSE(can_multicast(topology, {71, 72}));
+  EXPECT_FALSE(can_multicast(topology, {0, 1, 3}));
+  EXPECT_FALSE(can_multicast(topology, {2, 3}));
+  EXPECT_FALSE(can_multicast(topology, {3}));
+  // Such jobs take no extra round to grow the heap or to make a team.
+  EXPECT_TRUE(find_topology({pes[0], pes[1]}, {}).multicast_gpus.empty());
+  EXPECT_TRUE(find_topology(pes, {.disable_multicast = true}).multicast_gpus.empty());
 }
 
 }  // namespace

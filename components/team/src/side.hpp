@@ -44,6 +44,9 @@ class Side {
 
   // Clears the slot's scratch and publishes the team. No peer may use the team before this returns.
   Seat seat(int32_t slot, const std::vector<int32_t>& pes, int32_t rank);
+  void republish(int32_t slot, const Seat& seat) const {
+    write(teams_ + slot, &seat.state, sizeof seat.state);
+  }
   void vacate(int32_t slot) const { write(teams_ + slot, nullptr, sizeof *teams_); }
 
  private:

@@ -73,7 +73,8 @@ std::vector<SplitRequest> exchange(const Team& parent, const SplitRequest& mine)
 
 }  // namespace
 
-Teams::Teams(const isomem_teams_config& config) : host_state_(*config.host->state) {
+Teams::Teams(const isomem_teams_config& config)
+    : host_state_(*config.host->state), multicast_hooks_(config) {
   const isomem_group& world = *config.job->world;
   check_same_settings(config);
   support::all_or_none(world, [&] { open(config); });
@@ -84,6 +85,10 @@ Teams::Teams(const isomem_teams_config& config) : host_state_(*config.host->stat
     }
   }
   support::all_or_none(world, [&] { make_built_in_teams(config); });
+  if (config.open_multicast == nullptr) return;
+  for (int32_t handle = 0; handle <= ISOMEM_TEAM_SAME_NODE_RANK; ++handle) {
+    support::all_or_none(world, [&] { open_multicast(*teams_[handle]); });
+  }
 }
 
 void Teams::open(const isomem_teams_config& config) {
@@ -208,6 +213,11 @@ int32_t Teams::make(const isomem_group& makers, uint64_t salt, const std::vector
       }
       if (claim != nullptr) team = &install(slot, pes, options);
     });
+    if (multicast_hooks_.open_multicast != nullptr) {
+      support::all_or_none(makers, [&] {
+        if (team != nullptr) open_multicast(*team);
+      });
+    }
   } catch (...) {
     if (team != nullptr) remove(slot);
     throw;
@@ -238,9 +248,26 @@ Team& Teams::install(int32_t handle, const std::vector<int32_t>& pes,
   return *teams_[handle];
 }
 
+// The CPU never uses the address, but its state has it too, for nvshmemx_mc_ptr.
+void Teams::open_multicast(Team& team) {
+  int64_t offset = 0;
+  support::check(multicast_hooks_.open_multicast, multicast_hooks_.multicast_context, &team.group,
+                 &offset);
+  if (offset == 0) return;
+  team.device_view.multicast_offset = offset;
+  for (size_t side = 0; side < sides_.size(); ++side) {
+    team.seats[side].state.multicast_offset = offset;
+    sides_[side]->republish(team.handle, team.seats[side]);
+    if (team.handle == ISOMEM_TEAM_WORLD) sides_[side]->set_world(team.seats[side]);
+  }
+}
+
 void Teams::remove(int32_t handle) {
   // The slot is given up last, when `team` goes, since another thread may take it at once.
   const std::unique_ptr<Team> team = std::move(teams_[handle]);
+  if (const int64_t offset = team->device_view.multicast_offset; offset != 0) {
+    multicast_hooks_.close_multicast(multicast_hooks_.multicast_context, offset);
+  }
   for (const auto& side : sides_) side->vacate(handle);
 }
 

@@ -56,9 +56,12 @@ class Teams {
 
   Team& install(int32_t handle, const std::vector<int32_t>& pes,
                 const isomem_team_options& options);
+  // Collective over the team.
+  void open_multicast(Team& team);
   void remove(int32_t handle);
 
   const isomem_state& host_state_;
+  const isomem_teams_config multicast_hooks_;  // Only those fields of it stay valid.
   std::vector<std::unique_ptr<Side>> sides_;  // The host's, then the GPU's if there is one.
   std::optional<Slots> slots_;
   std::optional<Mailboxes> mailboxes_;

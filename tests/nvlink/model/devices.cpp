@@ -102,6 +102,13 @@ CUresult cuCtxPopCurrent(CUcontext* pctx) {
   contexts.pop_back();
   return CUDA_SUCCESS;
 }
+extern "C" [[gnu::visibility("default")]] CUresult cuCtxCreate_v2(CUcontext* pctx, unsigned,
+                                                                  CUdevice) {
+  *pctx = reinterpret_cast<CUcontext>(&machine());
+  return cuCtxPushCurrent(*pctx);
+}
+CUresult cuCtxDestroy(CUcontext) { return CUDA_SUCCESS; }
+CUresult cuCtxSetLimit(CUlimit, size_t) { return CUDA_SUCCESS; }
 CUresult cuCtxSynchronize() { return CUDA_SUCCESS; }
 CUresult cuCtxGetStreamPriorityRange(int*, int*) { return CUDA_SUCCESS; }
 
@@ -167,4 +174,17 @@ CUresult cuMemcpyHtoDAsync(CUdeviceptr dstDevice, const void* srcHost, size_t By
 }
 CUresult cuMemcpyDtoHAsync(void* dstHost, CUdeviceptr srcDevice, size_t ByteCount, CUstream) {
   return copy_now(dstHost, pointer_to(srcDevice), ByteCount);
+}
+
+// The proxy then falls back on a plain copy.
+CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D*, CUstream) { return CUDA_ERROR_NOT_SUPPORTED; }
+
+CUresult cuStreamBatchMemOp(CUstream, unsigned count, CUstreamBatchMemOpParams* paramArray,
+                            unsigned) {
+  const auto& write = paramArray->writeValue;
+  const bool is_wide = write.operation == CU_STREAM_MEM_OP_WRITE_VALUE_64;
+  if (count != 1 || (!is_wide && write.operation != CU_STREAM_MEM_OP_WRITE_VALUE_32)) {
+    return CUDA_ERROR_NOT_SUPPORTED;
+  }
+  return copy_now(pointer_to(write.address), &write.value64, is_wide ? 8 : 4);
 }

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <cstddef>
+#include <vector>
 
 #pragma GCC visibility push(default)
 namespace gpu_model {
@@ -29,6 +30,10 @@ void fail(const char* function, int successes = 0);
 int calls(const char* function);
 // Handles, mappings and reservations that this process holds.
 size_t live_objects();
+
+// Where the CPU finds each device's share of what begins at a multicast address, which it cannot
+// use itself. Valid until the multicast range is unmapped, or a peer unbinds that memory.
+std::vector<char*> multicast_targets(const void* address);
 
 // For the model's own parts: counts a call, and says whether it must fail.
 bool enter(const char* function);

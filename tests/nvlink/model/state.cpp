@@ -112,6 +112,7 @@ Allocation::Allocation(size_t bytes, const CUmemAllocationProp& properties)
 }
 
 Allocation::~Allocation() {
+  if (!bound.empty()) violation("a multicast object is let go while memory is bound to it");
   munmap(header, kHeaderBytes);
   close(descriptor);
 }

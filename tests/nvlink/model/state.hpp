@@ -30,12 +30,27 @@ struct FileName {
   int open() const;  // Negative if it has been closed.
 };
 
+struct Binding {
+  size_t offset;
+  size_t bytes;  // Zero: the entry is free.
+  FileName memory;
+};
+
+// One device of a multicast object. Only its own process writes it.
+struct Member {
+  int gpu;
+  Binding bindings[32];
+};
+
 // The start of an allocation's file, which all who hold it share. The memory follows.
 struct Header {
   size_t bytes;
   CUmemAllocationProp properties;
   int gpu;  // Its maker's.
   int imex_channel;
+  unsigned devices;  // Zero unless it is a multicast object.
+  unsigned joined;   // Atomic.
+  Member members[16];
 };
 
 class Allocation {
@@ -53,11 +68,16 @@ class Allocation {
   const int descriptor;
   Header* header = nullptr;
   int references = 0;  // Of its handle.
+  // For a multicast object: what this process has bound, by offset, and the members' memory as
+  // multicast_targets has mapped it, by inode.
+  std::map<size_t, std::shared_ptr<Allocation>> bound;
+  std::map<uint64_t, std::shared_ptr<char>> views;
 };
 
 struct Range {
   size_t bytes;
   std::shared_ptr<Allocation> allocation;  // Null unless it is a mapping.
+  bool accessible = false;
 };
 using Ranges = std::map<CUdeviceptr, Range>;
 
@@ -74,6 +94,7 @@ State& state();
 CUmemGenericAllocationHandle hold(const std::shared_ptr<Allocation>& allocation);
 const std::shared_ptr<Allocation>& allocation_of(CUmemGenericAllocationHandle handle);
 const Ranges::value_type* range_holding(const Ranges& ranges, CUdeviceptr address);
+void require_all_joined(const Allocation& object);
 
 inline char* pointer_to(CUdeviceptr address) { return reinterpret_cast<char*>(address); }
 inline int host_of(int gpu) { return gpu / machine().gpus_per_host; }

@@ -101,6 +101,7 @@ CUresult cuMemMap(CUdeviceptr ptr, size_t size, size_t offset, CUmemGenericAlloc
     return CUDA_ERROR_INVALID_VALUE;
   }
   if (offset != 0 || size != allocation->header->bytes) return CUDA_ERROR_NOT_SUPPORTED;
+  require_all_joined(*allocation);
   allocation->map(pointer_to(ptr));
   state().mappings[ptr] = {size, allocation};
   return CUDA_SUCCESS;
@@ -122,7 +123,10 @@ CUresult cuMemSetAccess(CUdeviceptr ptr, size_t size, const CUmemAccessDesc* des
       desc->flags != CU_MEM_ACCESS_FLAGS_PROT_READWRITE) {
     return CUDA_ERROR_INVALID_VALUE;
   }
-  mprotect(pointer_to(ptr), size, PROT_READ | PROT_WRITE);
+  mapping->second.accessible = true;
+  // Only multimem instructions may use a multicast address.
+  if (mapping->second.allocation->header->devices == 0)
+    mprotect(pointer_to(ptr), size, PROT_READ | PROT_WRITE);
   return CUDA_SUCCESS;
 }
 

@@ -87,6 +87,7 @@ void print_json(std::ostream& out, const Report& report) {
                       {"abi_version", json_string(report.abi_version)},
                       {"components", json_texts(report.components)},
                       {"build", json_texts(report.build)},
+                      {"has_run_on", json_texts(report.has_run_on)},
                       {"plugin_folders", json_array(report.plugin_folders, json_string)},
                       {"plugins", json_array(report.plugins, json_plugin)},
                       {"cuda_driver", json_text(report.gpus.driver_version)},

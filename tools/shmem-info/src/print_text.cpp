@@ -97,6 +97,7 @@ void print_text(std::ostream& out, const Report& report) {
   out << "Isomem " ISOMEM_PROJECT_VERSION ", ABI " << report.abi_version << '\n';
   print_section(out, "Components", pair_rows(report.components));
   print_section(out, "Build", pair_rows(report.build));
+  print_section(out, "What these paths have run on", pair_rows(report.has_run_on));
   print_plugins(out, report);
   print_gpus(out, report.gpus);
   print_settings(out, report.settings);

@@ -18,6 +18,12 @@ std::string dotted(uint32_t abi_version) {
   return std::to_string(abi_version >> 16) + "." + std::to_string(abi_version & 0xffff);
 }
 
+Pairs has_run_on() {
+  return {
+      {"multi-node NVLink", "software models of the CUDA driver and NVML; never a real fabric"},
+      {"multicast (NVLS)", "software models of the CUDA driver and multimem; never an NVSwitch"}};
+}
+
 void add_setting(void* context, const isomem_setting_record* record) {
   auto& settings = *static_cast<Settings*>(context);
   const auto has = [record](uint32_t flag) { return (record->flags & flag) != 0; };
@@ -58,6 +64,7 @@ Report gather_report() {
                                {"team", isomem_team_version()},
                                {"proxy", isomem_proxy_version()}},
                 .build = build_options(),
+                .has_run_on = has_run_on(),
                 .gpus = gather_gpus(),
                 .settings = gather_settings()};
   support::check(isomem_runtime_list_plugin_folders, add_folder, &report);

@@ -50,6 +50,7 @@ struct Report {
   std::string abi_version;
   Pairs components;
   Pairs build;
+  Pairs has_run_on;  // For each path that needs hardware which the project lacks.
   std::vector<std::string> plugin_folders;
   std::vector<Plugin> plugins;
   Gpus gpus;

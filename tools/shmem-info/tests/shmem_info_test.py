@@ -48,7 +48,7 @@ class ShmemInfo(unittest.TestCase):
         for version in found["components"].values():
             self.assertRegex(version, r"^\d+\.\d+\.\d+$")
         self.assertIn(f"Isomem {found['version']}, ABI {found['abi_version']}\n", text)
-        for name, value in (found["components"] | found["build"]).items():
+        for name, value in (found["components"] | found["build"] | found["has_run_on"]).items():
             self.assertRegex(text, rf"\n  {name} +{re.escape(value)}\n")
         for setting in found["settings"]:
             self.assertIn(setting["name"], text)

@@ -37,6 +37,8 @@ typedef struct isomem_heap_config {
 
   /* This PE's domain spans hosts, so it shares CUDA VMM memory by fabric handles. */
   int32_t fabric;
+  /* Equal on all PEs: whether any of them may call isomem_heap_open_multicast. */
+  int32_t multicast;
 } isomem_heap_config;
 
 /* Fixed for the life of a heap that is not a pool. */
@@ -52,6 +54,9 @@ typedef struct isomem_heap_layout {
   /* Where the memory ends. Only disowned buffers leave gaps below that. Read it atomically. */
   const uint64_t* committed_bytes;
   const char* description; /* The class and backing, for the log. */
+  /* Multicast addresses work for memory below this offset. It falls, on all PEs, to where a growth
+   * began if that could not be bound. Read it atomically. */
+  const uint64_t* multicast_limit;
 } isomem_heap_layout;
 
 ISOMEM_EXPORT const char* isomem_heap_version(void);
@@ -91,6 +96,14 @@ ISOMEM_EXPORT isomem_status isomem_heap_adopt(isomem_heap* heap, const isomem_gr
 /* Undoes that. All PEs call it alike, when no peer uses the memory any more; it does not talk. */
 ISOMEM_EXPORT isomem_status isomem_heap_disown(isomem_heap* heap, void* address, uint64_t bytes,
                                                isomem_error* error);
+
+/* Collective over `group`: PEs of one domain, each on a GPU of its own. Gives the address that
+ * stands for all their copies of `base`, now and as the heap grows. Members get one status. Threads
+ * may call this at once for different groups, and while the heap grows. */
+ISOMEM_EXPORT isomem_status isomem_heap_open_multicast(isomem_heap* heap, const isomem_group* group,
+                                                       void** out, isomem_error* error);
+/* Local, once for each opening. Destroying the heap closes what is left. */
+ISOMEM_EXPORT void isomem_heap_close_multicast(isomem_heap* heap, void* address);
 
 /* For a pool; collective over `group`, any subset of the job. Afterwards the range is backed on
  * every member and mapped by the members of its domain. It lies within one step of

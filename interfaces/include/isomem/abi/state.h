@@ -60,7 +60,8 @@ typedef struct isomem_team_state {
   int64_t scratch_step;
   const isomem_member* members;
   const struct isomem_schedules* schedules; /* When the algorithm is SCHEDULED. */
-  uint64_t reserved;
+  /* From an address in this PE's heap to the one that stands for all members' copies; or zero. */
+  int64_t multicast_offset;
 } isomem_team_state;
 
 enum { ISOMEM_CHECKED_BLOCKS = 16384 };
@@ -129,7 +130,8 @@ typedef struct isomem_state {
   const isomem_host_hooks* host;    /* CPU only. */
   struct isomem_ibgda* ibgda;       /* Null unless requests go straight to a NIC. */
   const isomem_block_table* blocks; /* With ISOMEM_STATE_CHECK. */
-  uint64_t reserved[8];
+  const uint64_t* multicast_limit;  /* Multicast addresses work below this offset of the heap. */
+  uint64_t reserved[7];
 } isomem_state;
 
 #endif

@@ -52,6 +52,14 @@ typedef struct isomem_teams_config {
   const isomem_team_side* device; /* Null with no GPU. */
   /* ISOMEM_MEMORY_*. Both sides take peers' distances from `heap_offsets` in the host's state. */
   int32_t heap_memory;
+
+  /* Null on all PEs, or on none. `open_multicast` is collective over each new team, and gives its
+   * multicast_offset, which may be zero. `close_multicast` is local, for a team that is released.
+   */
+  void* multicast_context;
+  isomem_status (*open_multicast)(void* context, const isomem_group* team, int64_t* offset,
+                                  isomem_error* error);
+  void (*close_multicast)(void* context, int64_t offset);
 } isomem_teams_config;
 
 typedef struct isomem_team_options {

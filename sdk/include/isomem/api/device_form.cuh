@@ -48,6 +48,9 @@ struct DeviceForm : LibraryFacts {
   ISOMEM_FN void* peer_pointer(const void* address, int pe) const {
     return core::peer_pointer(call(), address, pe);
   }
+  ISOMEM_FN void* multicast_pointer(int handle, const void* address) const {
+    return core::multicast_pointer(initialised_state(), team(handle), address);
+  }
   ISOMEM_FN void global_exit(int status) const { core::end_job(call(), status); }
 
   // Remote access.

@@ -63,8 +63,6 @@ struct LibraryFacts {
   ISOMEM_FN static void library_name(char* name) {
     core::copy_object(name, NVSHMEM_VENDOR_STRING, sizeof NVSHMEM_VENDOR_STRING);
   }
-  // No team has a multicast address.
-  ISOMEM_FN static void* multicast_pointer(nvshmem_team_t, const void*) { return nullptr; }
 };
 
 ISOMEM_END_API

@@ -4,6 +4,7 @@
 
 #include <isomem/core/collective_args.hpp>
 #include <isomem/core/handshake.hpp>
+#include <isomem/core/multicast.hpp>
 
 ISOMEM_BEGIN_CORE
 
@@ -183,10 +184,11 @@ struct MemberBuffers {
   ISOMEM_FN uint64_t bits_unlike(uint64_t address) const { return address_of(own) ^ address; }
 };
 
-// Each element is combined once, by one member, in rank order: so all get the same bits.
+// Each element is combined once, by one member, so all get the same bits. The order is that of the
+// ranks, unless a switch does it.
 template <class Reducer>
-ISOMEM_FN void move_reduced(Lanes lanes, const Team& team, const Collective& c,
-                            const Reducer& reducer) {
+ISOMEM_FN void move_reduced(const isomem_state& state, Lanes lanes, const Team& team,
+                            const Collective& c, const Reducer& reducer) {
   const bool to_all = c.kind == Kind::kReduce;
   size_t begin = team.rank * c.bytes;
   size_t bytes = c.bytes;
@@ -196,9 +198,14 @@ ISOMEM_FN void move_reduced(Lanes lanes, const Team& team, const Collective& c,
     begin = smaller(team.rank * slice, c.bytes);
     bytes = smaller(slice, c.bytes - begin);
   }
-  reducer.fold(lanes, MemberBuffers{team, c.source + begin, team.size, false},
-               MemberBuffers{team, c.dest + (to_all ? begin : 0), to_all ? team.size : 1, true},
-               bytes);
+  char* to = c.dest + (to_all ? begin : 0);
+  const char* from = c.source + begin;
+  const size_t done =
+      team.multicast_offset != 0
+          ? reduce_by_multicast(state, lanes, team, {to, from, bytes, to_all}, reducer)
+          : 0;
+  reducer.fold(lanes, MemberBuffers{team, from + done, team.size, false},
+               MemberBuffers{team, to + done, to_all ? team.size : 1, true}, bytes - done);
 }
 
 // These lanes' share of the work between the handshakes.
@@ -206,7 +213,9 @@ template <class Reducer>
 ISOMEM_FN void move_direct(const isomem_state& state, Lanes lanes, const Team& team,
                            const Collective& c, const Reducer& reducer) {
   if constexpr (Reducer::kReduces) {
-    move_reduced(lanes, team, c, reducer);
+    move_reduced(state, lanes, team, c, reducer);
+  } else if (team.multicast_offset != 0 && spread_by_multicast(state, lanes, team, c)) {
+    return;
   } else if (c.has_root()) {
     move_rooted(state, lanes, team, c);
   } else {

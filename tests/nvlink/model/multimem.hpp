@@ -1,0 +1,79 @@
+// The multimem instructions on the CPU, for core's multicast.hpp. To show a missing proxy fence,
+// an access needs one since the caller last used its buffers, and stores land only at the next.
+#pragma once
+
+#include <cstring>
+#include <type_traits>
+#include <vector>
+
+#include "gpu_model.hpp"
+
+#define ISOMEM_HAS_MULTIMEM 1
+
+namespace gpu_model {
+
+struct MultimemThread {
+  bool is_fenced = false;
+  bool has_unfenced_access = false;
+  size_t bytes_loaded = 0;
+  size_t bytes_stored = 0;
+  std::vector<std::pair<char*, std::vector<char>>> stores_under_way;
+
+  std::vector<char*> access(const void* address, size_t bytes) {
+    if (!is_fenced) violation("no proxy fence comes before a multimem access");
+    if (reinterpret_cast<uintptr_t>(address) % bytes != 0) violation("multimem is misaligned");
+    has_unfenced_access = true;
+    return multicast_targets(address);
+  }
+};
+
+inline thread_local MultimemThread multimem;
+
+}  // namespace gpu_model
+
+ISOMEM_BEGIN_CORE
+
+inline void fence_aliases() {
+  gpu_model::MultimemThread& thread = gpu_model::multimem;
+  for (const auto& [to, data] : thread.stores_under_way) std::memcpy(to, data.data(), data.size());
+  thread.stores_under_way.clear();
+  thread.is_fenced = true;
+  thread.has_unfenced_access = false;
+}
+
+template <class Unit>
+void store_to_all(Unit* to, Unit value) {
+  const auto* data = reinterpret_cast<const char*>(&value);
+  for (char* target : gpu_model::multimem.access(to, sizeof value)) {
+    gpu_model::multimem.stores_under_way.push_back({target, {data, data + sizeof value}});
+  }
+  gpu_model::multimem.bytes_stored += sizeof value;
+}
+
+// It combines in the order in which devices were added, which differs from run to run.
+template <class T, class Operator, class Word>
+struct ModelledMultimem {
+  using Unit = Word;
+
+  Unit operator()(const Unit* from) const {
+    const std::vector<char*> targets = gpu_model::multimem.access(from, sizeof(Unit));
+    T totals[sizeof(Unit) / sizeof(T)];
+    std::memcpy(totals, targets[0], sizeof totals);
+    for (size_t member = 1; member < targets.size(); ++member) {
+      const auto* theirs = reinterpret_cast<const T*>(targets[member]);
+      for (T& total : totals) total = Operator()(total, *theirs++);
+    }
+    gpu_model::multimem.bytes_loaded += sizeof(Unit);
+    return bit_cast<Unit>(totals);
+  }
+};
+
+// One case for each width of the real ones.
+template <>
+struct Multimem<float, Sum> : ModelledMultimem<float, Sum, Vector> {};
+template <>
+struct Multimem<int32_t, Maximum> : ModelledMultimem<int32_t, Maximum, uint32_t> {};
+template <>
+struct Multimem<uint8_t, BitXor> : ModelledMultimem<uint8_t, BitXor, uint64_t> {};
+
+ISOMEM_END_CORE

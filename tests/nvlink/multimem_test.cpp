@@ -1,0 +1,152 @@
+// The collectives over the model of multimem, on objects that the runtime has set up.
+#include <algorithm>
+#include <isomem/core/direct.hpp>
+
+#include "model_pe.hpp"
+
+namespace isomem::nvlink {
+namespace {
+
+using core::Kind;
+
+struct Case {
+  Kind kind;
+  size_t count;
+  size_t source_skew = 0;  // In elements, as is the next.
+  size_t dest_skew = 0;
+  bool in_place = false;
+  bool is_private = false;  // The buffer that only its owner touches.
+};
+
+class Multimem : public ::testing::Test {
+ protected:
+  static constexpr size_t kRoom = 64 << 10;
+  static constexpr int kRoot = 1;
+
+  // Runs one collective, checks every byte around dest, and gives the bytes that all members
+  // together moved by multimem.
+  template <class T, class Operator>
+  size_t run(int handle, const Case& c) {
+    const std::vector<int> pes = pe_.members(handle);
+    const core::Team team = core::find_team(pe_.state, handle);
+    const auto value = [&](int pe, size_t i) { return T(int((i + 3) * (7 * pe + 5) % 101) - 50); };
+    const bool scatters = c.kind == Kind::kReduceScatter;
+    std::vector<T> own(kRoom / sizeof(T));
+    T* dest = (c.is_private && scatters ? own.data() : reinterpret_cast<T*>(dest_)) + c.dest_skew;
+    T* source = c.is_private && !scatters ? own.data() : reinterpret_cast<T*>(source_);
+    source = c.in_place ? dest : source + c.source_skew;
+
+    const size_t span = c.count * pes.size() + 8;
+    std::fill_n(dest, span, T(77));
+    for (size_t i = 0; i < (scatters ? pes.size() : 1) * c.count; ++i) source[i] = value(pe_.me, i);
+    std::vector<T> wanted(dest, dest + span);
+    for (size_t i = 0; i < (c.kind == Kind::kFcollect ? pes.size() : 1) * c.count; ++i) {
+      const size_t at = scatters ? team.rank * c.count + i : i % c.count;
+      wanted[i] = value(pes[c.kind == Kind::kBroadcast ? kRoot : i / c.count], at);
+      if (c.kind != Kind::kReduce && !scatters) continue;
+      for (size_t rank = 1; rank < pes.size(); ++rank) {
+        wanted[i] = Operator()(wanted[i], value(pes[rank], at));
+      }
+    }
+
+    const auto collective = core::collective(c.kind, dest, source, c.count * sizeof(T), kRoot);
+    const size_t moved = collective.reduces()
+                             ? play(team, collective, core::ElementReducer<T, Operator>{})
+                             : play(team, collective, core::NoReducer{});
+    // In place, a reducescatter leaves the rest of its source unspecified.
+    const size_t checked = scatters && c.in_place ? c.count : span;
+    EXPECT_TRUE(std::equal(dest, dest + checked, wanted.begin()))
+        << "kind " << static_cast<int>(c.kind) << ", count " << c.count;
+    size_t total = 0;
+    for (const size_t bytes :
+         support::allgather(*isomem_teams_group(pe_.view->teams, handle), moved)) {
+      total += bytes;
+    }
+    return total;
+  }
+
+  // The direct algorithm, with each lane's move made in turn as a thread of its own would.
+  template <class Reducer>
+  size_t play(const core::Team& team, const core::Collective& given, const Reducer& reducer) {
+    const core::LocalCopy before = core::copy_before(pe_.state, team, given);
+    const core::LocalCopy after = core::copy_after(team, given);
+    const core::Collective c = core::between(before, given, after);
+    std::copy_n(before.from, before.bytes, before.to);
+    core::note_root_buffer(pe_.state, {0, 1}, team, c);
+    core::handshake(pe_.call(), core::Thread{}, team);
+    size_t moved = 0;
+    for (uint32_t lane = 0; lane < lanes_; ++lane) {
+      gpu_model::multimem = {};
+      core::move_direct(pe_.state, {lane, lanes_}, team, c, reducer);
+      EXPECT_FALSE(gpu_model::multimem.has_unfenced_access);
+      moved += std::max(gpu_model::multimem.bytes_loaded, gpu_model::multimem.bytes_stored);
+    }
+    core::handshake(pe_.call(), core::Thread{}, team);
+    std::copy_n(after.from, after.bytes, after.to);
+    return moved;
+  }
+
+  size_t sum(const Case& c) { return run<float, core::Sum>(ISOMEM_TEAM_WORLD, c); }
+
+  const ModelPe pe_{{.multicast = true}};
+  char* source_ = pe_.allocate(kPage - 1024);
+  char* dest_ = pe_.allocate(kRoom);  // It lies across two steps of the heap.
+  uint32_t lanes_ = 5;
+};
+
+TEST_F(Multimem, CarriesAllFourCollectives) {
+  for (const uint32_t lanes : {1, 5, 64}) {
+    lanes_ = lanes;
+    for (const bool in_place : {false, true}) {
+      for (const size_t count : {4, 1000}) {
+        const auto moved = [&](Kind kind) { return sum({kind, count, 0, 0, in_place}) / 4; };
+        EXPECT_EQ(moved(Kind::kReduce), count);
+        EXPECT_EQ(moved(Kind::kReduceScatter), count * kPes);
+        EXPECT_EQ(moved(Kind::kBroadcast), count);
+        EXPECT_EQ(moved(Kind::kFcollect), count * kPes);
+      }
+    }
+  }
+}
+
+TEST_F(Multimem, ServesEachWidthAndLeavesOtherOperatorsAlone) {
+  const int team = pe_.split(pe_.me % 2 + 4, -2, 3);
+  EXPECT_EQ((run<int32_t, core::Maximum>(team, {Kind::kReduce, 500})), 2000U);
+  EXPECT_EQ((run<uint8_t, core::BitXor>(team, {Kind::kReduceScatter, 1600})), 4800U);
+  EXPECT_EQ((run<float, core::Minimum>(team, {Kind::kReduce, 500})), 0U);
+}
+
+TEST_F(Multimem, TakesPrivateBuffers) {
+  EXPECT_EQ(sum({.kind = Kind::kReduceScatter, .count = 400, .is_private = true}), 1600U * kPes);
+  EXPECT_EQ(sum({.kind = Kind::kFcollect, .count = 400, .is_private = true}), 1600U * kPes);
+  EXPECT_EQ(sum({.kind = Kind::kBroadcast, .count = 400, .source_skew = 1, .is_private = true}),
+            1600U);
+}
+
+TEST_F(Multimem, LeavesWhatIsMisalignedToPlainAccesses) {
+  EXPECT_EQ(sum({Kind::kReduce, 1003}), 4000U);
+  EXPECT_EQ(sum({Kind::kReduceScatter, 402}), 1600U * kPes / 2);
+  for (const Kind kind : {Kind::kReduce, Kind::kReduceScatter, Kind::kBroadcast, Kind::kFcollect}) {
+    EXPECT_EQ(sum({kind, 400, 1, 0}), 0U);
+    EXPECT_EQ(sum({kind, 400, 0, 3}), 0U);
+    EXPECT_EQ(sum({kind, 3}), 0U);
+  }
+  EXPECT_EQ(sum({Kind::kBroadcast, 401}), 0U);
+  EXPECT_EQ(sum({Kind::kFcollect, 400, pe_.me == 2 ? 1U : 0U}), 1600U * (kPes - 1));
+}
+
+TEST_F(Multimem, StaysBelowTheLimit) {
+  char* const top = pe_.state.heap_base + *pe_.state.heap_committed;
+  if (pe_.me == 0) gpu_model::fail("cuMulticastBindAddr");
+  pe_.allocate(4 * kPage);
+  dest_ = top - 1600;
+  EXPECT_EQ(sum({Kind::kBroadcast, 400}), 1600U);
+  EXPECT_EQ(sum({Kind::kBroadcast, 404}), 0U);
+  EXPECT_EQ(sum({Kind::kFcollect, 200}), 1600U);
+  EXPECT_EQ(sum({Kind::kReduce, 1000}), 2 * 768U);
+  std::swap(source_, dest_);
+  EXPECT_EQ(sum({Kind::kReduceScatter, 200}), 1600U);
+}
+
+}  // namespace
+}  // namespace isomem::nvlink
