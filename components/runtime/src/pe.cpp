@@ -57,7 +57,7 @@ Pe::Pe(const Membership& members, Monitor& monitor, int device_code)
   }
 
   start_host_state(cores_are_oversubscribed(pes, members.me()));
-  if (has_transport() || topology_.atomics != AtomicRoute::kNative) start_proxy();
+  if (has_transport() || heap_needs_proxy()) start_proxy();
   start_ibgda((device_code & ISOMEM_CODE_WITHOUT_IBGDA) != 0);
   make_heap(has_vmm);
   if (gpu() != nullptr) support::all_or_none(*members.job.world, [&] { fill_device_state(); });
@@ -113,7 +113,7 @@ void Pe::start_host_state(bool oversubscribed) {
   if (!has_transport()) return;
 
   host_state_.flags |= ISOMEM_STATE_PROXY;
-  if (topology_.atomics != AtomicRoute::kNative) host_state_.flags |= ISOMEM_STATE_PROXY_ATOMICS;
+  if (heap_needs_proxy()) host_state_.flags |= ISOMEM_STATE_PROXY_ATOMICS;
   hooks_.progress = [](void* self) { isomem_proxy_progress(static_cast<Pe*>(self)->proxy()); };
   hooks_.execute = [](void* context, const isomem_request* request, uint64_t* result,
                       isomem_error* error) {
@@ -143,7 +143,7 @@ void Pe::start_proxy() {
       .job = &members_.job,
       .transports = transports.data(),
       .transport_count = transports.size(),
-      .cuda_context = context(),
+      .cuda_context = heap_needs_proxy() ? context() : nullptr,
       .gpu_pci_address = gpu() != nullptr ? gpu()->pci_address().c_str() : nullptr,
       .node_rank = members_.node_rank,
       .heap_memory = processor_.heap_memory,
@@ -237,9 +237,8 @@ void Pe::fill_device_state() {
   device_state_.report_tickets = static_cast<uint64_t*>(gpu()->allocate(sizeof(uint64_t)));
   device_state_.host = nullptr;
   device_state_.ibgda = ibgda_ ? ibgda_->kernels_table() : nullptr;
-  if (topology_.atomics == AtomicRoute::kNative) {
-    device_state_.flags &= ~uint32_t{ISOMEM_STATE_PROXY};  // Any proxy is for the CPU alone.
-  } else {
+  device_state_.flags &= ~uint32_t{ISOMEM_STATE_PROXY};
+  if (heap_needs_proxy()) {
     device_state_.flags |= ISOMEM_STATE_PROXY | ISOMEM_STATE_PROXY_ATOMICS;
     device_state_.ring = isomem_proxy_ring(proxy());
   }

@@ -20,6 +20,8 @@ class Pe {
 
   void describe(isomem_runtime_view& view) const;
   isomem_proxy* proxy() const { return proxy_.get(); }
+  // Null too where the proxy only carries the CPUs' own barriers, between the hosts of one clique.
+  isomem_proxy* heap_proxy() const { return heap_needs_proxy() ? proxy() : nullptr; }
   isomem_heap* heap() const { return heap_->get(); }
   const isomem_group& world() const { return *isomem_teams_group(teams_.get(), ISOMEM_TEAM_WORLD); }
   Allocations& allocations() { return *allocations_; }
@@ -32,6 +34,7 @@ class Pe {
   void* context() const { return gpu() != nullptr ? gpu()->context() : nullptr; }
   bool has_device_heap() const { return processor_.heap_memory == ISOMEM_MEMORY_DEVICE; }
   bool has_transport() const { return !topology_.transport_reason.empty(); }
+  bool heap_needs_proxy() const { return topology_.atomics != AtomicRoute::kNative; }
   bool is_in_fabric() const { return topology_.in_fabric[members_.me()]; }
 
   std::vector<PeRecord> meet(bool has_device_code);
@@ -40,7 +43,7 @@ class Pe {
   void start_proxy();
   isomem_status note_outcome(isomem_status status, const isomem_error& error);
   void start_ibgda(bool kernels_lack_it);
-  Network network() const { return {proxy(), ibgda_.get()}; }
+  Network network() const { return {heap_proxy(), ibgda_.get()}; }
   uint64_t execute(const isomem_request& request);
   uint64_t ask_proxy(const isomem_request& request);
   void make_heap(bool has_vmm);

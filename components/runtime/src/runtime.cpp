@@ -97,7 +97,7 @@ void Runtime::finalize() {
 }
 
 void Runtime::register_buffer(void* address, uint64_t bytes) {
-  isomem_proxy* proxy = pe().proxy();
+  isomem_proxy* proxy = pe().heap_proxy();
   const std::string buffer = "the buffer at " + core::hexadecimal(core::address_of(address));
   const auto refuse = [&](const std::string& why) {
     throw support::Error(ISOMEM_ERROR_INVALID_VALUE, buffer + why);
@@ -118,7 +118,7 @@ void Runtime::unregister_buffer(void* address) {
   }
   std::erase_if(buffers_, [&](void* buffer) {
     if (address != nullptr && buffer != address) return false;
-    if (pe().proxy() != nullptr) isomem_proxy_unregister_buffer(pe().proxy(), buffer);
+    if (pe().heap_proxy() != nullptr) isomem_proxy_unregister_buffer(pe().proxy(), buffer);
     return true;
   });
 }

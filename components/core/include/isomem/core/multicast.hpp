@@ -131,7 +131,7 @@ ISOMEM_FN bool spread_by_multicast(const isomem_state& state, Lanes lanes, const
   if (c.kind == Kind::kFcollect) return false;
   ISOMEM_NO_UNROLL
   for (int member = 0; member < team.size; ++member) {
-    copy_plainly(lanes, team.buffer_of(member, to), c.source, c.bytes);
+    copy_seldom(lanes, team.buffer_of(member, to), c.source, c.bytes);
   }
   return true;
 }
