@@ -2,6 +2,7 @@
 #pragma once
 
 #include <isomem/core/reducer.hpp>
+#include <memory>
 
 ISOMEM_BEGIN_CORE
 
@@ -25,8 +26,11 @@ struct ArrayReducer {
   template <class Inputs, class Outputs>
   void fold(Lanes, Inputs inputs, Outputs outputs, size_t bytes) const {
     // Partial results stay out of the first output, which may be an input still to come.
-    alignas(64) char partial[kChunkBytes];
-    const size_t chunk = kChunkBytes / bytes_each * bytes_each;
+    alignas(64) char usual[kChunkBytes];
+    const bool fits = bytes_each <= kChunkBytes;
+    const std::unique_ptr<char[]> large(fits ? nullptr : new char[bytes_each]);
+    char* const partial = fits ? usual : large.get();
+    const size_t chunk = fits ? kChunkBytes / bytes_each * bytes_each : bytes_each;
     for (size_t at = 0; at < bytes; at += chunk) {
       const size_t length = smaller(chunk, bytes - at);
       const char* total = inputs[0] + at;

@@ -1,0 +1,48 @@
+// A program's operator on the GPU. See isomem.hpp, which is the file to include.
+#pragma once
+
+#include <isomem/cpp/vocabulary.hpp>
+
+#ifdef __CUDA_ARCH__
+#include <isomem/api/stream_collective.cuh>
+#endif
+
+namespace isomem::detail {
+
+// Stands in for an element that the reducer could not declare, assign or find aligned.
+template <class T>
+struct alignas(alignof(T) < 16 ? alignof(T) : 16) BytesOf {
+  unsigned char bytes[sizeof(T)];
+};
+
+template <class T>
+using DeviceElement =
+    std::conditional_t<kIsPlain<T> && std::is_trivially_default_constructible_v<T>, T, BytesOf<T>>;
+
+template <class T, class Operator>
+struct DeviceOperator {
+  Operator op;
+
+  __device__ __forceinline__ DeviceElement<T> operator()(const DeviceElement<T>& a,
+                                                         const DeviceElement<T>& b) const {
+    if constexpr (std::is_same_v<DeviceElement<T>, T>) {
+      return op(a, b);
+    } else {
+      const T result = op(read_element<T>(&a), read_element<T>(&b));
+      return read_element<BytesOf<T>>(&result);
+    }
+  }
+};
+
+// Static, since it reads its own file's root. The bounds are those of ISOMEM_STREAM_KERNEL, which
+// the host's pass over a file does not see.
+template <class T, class Operator>
+static __global__ __launch_bounds__(ISOMEM_LAUNCH_THREADS, 2) void reduce_on_stream(
+    const __grid_constant__ isomem_collective_launch launch, const Operator op) {
+#ifdef __CUDA_ARCH__
+  using Reducer = core::ElementReducer<DeviceElement<T>, DeviceOperator<T, Operator>>;
+  api::run_launch(launch, Reducer{{op}});
+#endif
+}
+
+}  // namespace isomem::detail
