@@ -1,0 +1,143 @@
+// Collectives back to back, with new data each time and nothing else between the PEs.
+#include <gtest/gtest.h>
+
+#include <isomem/core/grid.hpp>
+
+#include "trial.hpp"
+
+namespace isomem::core::tests {
+namespace {
+
+// Every kind in every placement at each size, in an order that mixes them.
+std::vector<Trial> every_trial(std::initializer_list<size_t> sizes) {
+  std::vector<Trial> trials;
+  for (const size_t bytes : sizes) {
+    for (uint32_t index = 0; index < 32; ++index) {
+      const auto kind = static_cast<Kind>(index * 3 % 8);
+      const bool has_words = Collective{kind}.reduces() || kind == Kind::kStridedAlltoall;
+      trials.push_back({kind, has_words ? (bytes + 3) / 4 * 4 : bytes,
+                        static_cast<Placement>(index / 8), static_cast<uint32_t>(trials.size())});
+    }
+  }
+  return trials;
+}
+
+// The PE's last thread fills and checks, at once before and after `run(collective, reducer)`.
+template <class Run>
+void run_trials(const Lane& lane, const std::vector<Trial>& trials, Run run) {
+  const bool checks = lane.grid.rank() + 1 == lane.grid.size();
+  const Team team = lane.world();
+  for (const Trial& trial : trials) {
+    std::vector<char> expected;
+    if (checks) expected = trial.prepare(team, lane.heap());
+    const Collective c = trial.on(team, lane.heap());
+    c.reduces() ? run(c, ElementReducer<uint32_t, InOrder>()) : run(c, NoReducer());
+    if (checks) trial.check(team, lane.heap(), std::move(expected));
+  }
+}
+
+void run_in_blocks(Machine& machine, uint32_t lanes, const std::vector<Trial>& trials) {
+  machine.run(lanes, 1, [&](const Lane& lane) {
+    run_trials(lane, trials, [&](const Collective& c, const auto& reducer) {
+      EXPECT_EQ(run_collective(lane.call, lane.block, lane.world(), c, reducer), ISOMEM_OK);
+    });
+  });
+}
+
+struct Shape {
+  int pes;
+  uint32_t lanes;
+};
+using Collectives = testing::TestWithParam<Shape>;
+// Seven lanes are enough to serve two or three members at once.
+INSTANTIATE_TEST_SUITE_P(Threads, Collectives,
+                         testing::Values(Shape{1, 2}, Shape{2, 7}, Shape{3, 3}, Shape{5, 2},
+                                         Shape{8, 1}),
+                         [](const auto& info) { return std::to_string(info.param.pes) + "Pes"; });
+
+TEST_P(Collectives, BarriersOrderPlainStores) {
+  const int pes = GetParam().pes;
+  Machine(pes).run(GetParam().lanes, 1, [=](const Lane& lane) {
+    for (int round = 1; round <= 20; ++round) {
+      int* const slots = lane.heap<int>(round % 2 * 64);
+      window_copy<int>(lane.call.state, slots, (lane.pe + round) % pes)[lane.block.rank()] = round;
+      synchronize(lane.call, lane.block, lane.world(), true);
+      for (uint32_t rank = 0; rank < lane.block.size(); ++rank) EXPECT_EQ(slots[rank], round);
+    }
+  });
+}
+
+TEST_P(Collectives, Packed) {
+  Machine machine(GetParam().pes, ISOMEM_ALGORITHM_PACKED);
+  run_in_blocks(machine, GetParam().lanes, every_trial({3, Machine::kInboxBytes / 2}));
+}
+
+TEST_P(Collectives, Direct) {
+  Machine machine(GetParam().pes, ISOMEM_ALGORITHM_DIRECT);
+  run_in_blocks(machine, GetParam().lanes, every_trial({5, 592}));
+}
+
+TEST(ThreadsOfATeam, ChangeAlgorithmFromCallToCall) {
+  std::vector<Trial> trials = every_trial({Crew::kPackedBytes});
+  for (Trial& trial : trials) trial.bytes += trial.number % 3 == 0 ? 4 : 0;
+  Machine machine(3);
+  run_in_blocks(machine, 2, trials);
+}
+
+// Flags repeat every 2^31 rounds, so a line that has lain unused that long looks as if it had come.
+TEST(ThreadsOfATeam, ScrubInboxesBeforeFlagsRepeat) {
+  constexpr int kPes = 3;
+  constexpr uint32_t kLines = Machine::kInboxBytes / sizeof(Vector);
+  for (const uint64_t wrap : {uint64_t{1} << 30, uint64_t{1} << 31, uint64_t{1} << 32}) {
+    Machine machine(kPes, ISOMEM_ALGORITHM_PACKED);
+    const auto for_each_later_line = [&](auto visit) {
+      for (uint32_t index = 0; index < kPes * kPes * 2; ++index) {
+        const auto round = static_cast<uint32_t>(wrap + index % 2);
+        Vector* const inbox = machine.world(index / 2 / kPes).inbox_from(index / 2 % kPes, round);
+        for (uint32_t line = 1; line < kLines; ++line) visit(inbox[line], Round{round});
+      }
+    };
+    for (int pe = 0; pe < kPes; ++pe) machine.world(pe).counters().packed_rounds = wrap - 5;
+    for_each_later_line([](Vector& line, Round round) { line = round.pack(0xbad); });
+
+    std::vector<Trial> trials = every_trial({8});
+    std::erase_if(trials, [](const Trial& trial) { return trial.kind == Kind::kStridedAlltoall; });
+    run_in_blocks(machine, 2, {trials.begin(), trials.begin() + 5});
+    int stale = 0;
+    for_each_later_line([&](Vector& line, Round round) { stale += round.has_come(line); });
+    EXPECT_EQ(stale, 0);
+    trials.resize(7);
+    for (Trial& trial : trials) trial.bytes = kLines * kLinePayload;
+    run_in_blocks(machine, 2, trials);
+    EXPECT_EQ(machine.world(0).counters().packed_rounds, wrap + 7);
+  }
+}
+
+// The launches that the host makes for a stream. Each PE chooses for itself whether to use a gate.
+TEST(ThreadsOfAGrid, WorkWithAGateAndWithout) {
+  const std::vector<Trial> trials = every_trial({7, 592});
+  Machine(3).run(2, 3, [&](const Lane& lane) {
+    const Team team = lane.world();
+    const GridPlace place{lane.grid.rank() / 2, lane.grid.size() / 2};
+    const auto copy_in_a_kernel = [&](LocalCopy local) {
+      lane.grid.sync();
+      copy(lane.grid.lanes, local.to, local.from, local.bytes);
+      lane.grid.sync();
+    };
+    uint32_t calls = 0;
+    run_trials(lane, trials, [&](const Collective& given, const auto& reducer) {
+      const LocalCopy before = copy_before(lane.call.state, team, given);
+      const LocalCopy after = copy_after(team, given);
+      const Collective c = between(before, given, after);
+      const bool gated = (calls++ % 5 >> lane.pe) % 2 != 0;
+      copy_in_a_kernel(before);
+      if (gated && place.block == 0) open_gate(lane.call, lane.block, team, c);
+      if (gated) lane.grid.sync();
+      run_on_grid(lane.call, lane.block, place, team, c, reducer, gated);
+      copy_in_a_kernel(after);
+    });
+  });
+}
+
+}  // namespace
+}  // namespace isomem::core::tests

@@ -1,0 +1,99 @@
+// Lanes of a copy are independent, so here they run one after another, with every access traced.
+#include <gtest/gtest.h>
+
+#include <cstring>
+#include <isomem/core/copy.hpp>
+#include <vector>
+
+#include "traced.hpp"
+
+namespace isomem::core::tests {
+namespace {
+
+class Copy : public testing::Test, Tracer {
+ protected:
+  Copy() {
+    for (size_t at = 0; at < sizeof source_; ++at) source_[at] = static_cast<char>(at % 251 + 1);
+    tracer = this;
+  }
+  ~Copy() override { tracer = nullptr; }
+
+  template <class Routine>
+  void check_every_misalignment(uint32_t lanes, std::vector<size_t> sizes, Routine routine) {
+    for (size_t bytes = 0; bytes <= 26; ++bytes) sizes.push_back(bytes);
+    for (const size_t bytes : sizes) {
+      for (size_t shifts = 0; shifts < 256; ++shifts) {
+        to_ = dest_ + 16 + shifts % 16;
+        from_ = source_ + 16 + shifts / 16;
+        bytes_ = bytes;
+        element_ = common_width(shifts % 16 | shifts / 16 | bytes);
+        written_ = 0;
+        std::memset(to_, 0, bytes);
+        for (uint32_t rank = 0; rank < lanes; ++rank) routine({rank, lanes}, to_, from_, bytes);
+        if (std::memcmp(to_, from_, bytes) != 0) fault_ = "a byte is wrong";
+        if (written_ != bytes) fault_ = "a byte is not written exactly once";
+        ASSERT_EQ(fault_, nullptr) << bytes << " bytes by " << lanes << " lanes, from offset "
+                                   << shifts / 16 << " to offset " << shifts % 16;
+      }
+    }
+  }
+
+  alignas(16) char dest_[2200];
+  alignas(16) char source_[2200];
+
+ private:
+  void access(const void* address, size_t bytes, bool writes) override {
+    const uint64_t offset = address_of(address) - address_of(writes ? to_ : from_);
+    if (offset > bytes_ || bytes > bytes_ - offset) fault_ = "an access is outside its buffer";
+    if (address_of(address) % bytes != 0) fault_ = "an access is misaligned";
+    if (bytes < element_) fault_ = "an element is torn";
+    if (writes) written_ += bytes;
+  }
+
+  char* to_ = nullptr;
+  const char* from_ = nullptr;
+  size_t bytes_ = 0;
+  size_t element_ = 0;
+  size_t written_ = 0;
+  const char* fault_ = nullptr;
+};
+
+std::vector<size_t> around(std::initializer_list<size_t> boundaries) {
+  std::vector<size_t> sizes;
+  for (const size_t at : boundaries) {
+    for (const int step : {-16, -4, -1, 0, 1, 4, 8, 16, 19}) sizes.push_back(at + step);
+  }
+  return sizes;
+}
+
+// One step moves 4, 8 or 16 bytes a lane. One pass moves 64 bytes a lane, or 28 if it is skewed.
+TEST_F(Copy, ByPartOfAWarp) { check_every_misalignment(3, around({48, 896}), copy<kWarpLanes>); }
+TEST_F(Copy, ByMoreThanAWarp) {
+  check_every_misalignment(33, around({132, 264, 528, 2048}), copy<kWarpLanes>);
+}
+TEST_F(Copy, ByNarrowGroups) { check_every_misalignment(5, around({40, 140, 320}), copy<2>); }
+TEST_F(Copy, ByALoneThread) { check_every_misalignment(1, around({28, 64}), copy_unaligned<1>); }
+TEST_F(Copy, Plainly) { check_every_misalignment(7, around({56}), copy_plainly); }
+
+TEST_F(Copy, StridedLeavesTheGaps) {
+  tracer = nullptr;
+  constexpr ptrdiff_t kCount = 11;
+  for (const ptrdiff_t element : {1, 2, 4, 8, 16}) {
+    for (const ptrdiff_t shift : {0, 1, 2, 4}) {
+      std::vector<char> expected(sizeof dest_);
+      std::memset(dest_, 0, sizeof dest_);
+      const Strides strides{3 * element, -2 * element, static_cast<uint32_t>(element)};
+      const char* const from = source_ + 1024;
+      for (ptrdiff_t at = 0; at < kCount; ++at) {
+        std::memcpy(&expected[shift + at * strides.dest], from + at * strides.source, element);
+      }
+      for (uint32_t rank = 0; rank < 3; ++rank) {
+        copy_strided({rank, 3}, dest_ + shift, from, strides, kCount);
+      }
+      EXPECT_EQ(std::memcmp(dest_, expected.data(), sizeof dest_), 0) << element << " " << shift;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace isomem::core::tests

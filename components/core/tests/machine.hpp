@@ -1,0 +1,132 @@
+// PEs as threads over one mapping, each with blocks of lanes as a GPU has.
+#pragma once
+
+#include <barrier>
+#include <deque>
+#include <functional>
+#include <isomem/core/group.hpp>
+#include <isomem/core/team.hpp>
+#include <thread>
+#include <vector>
+
+namespace isomem::core::tests {
+
+// Now and then lets other threads get well ahead.
+inline void dawdle() {
+  thread_local uint64_t dice = address_of(&dice);
+  dice = dice * 6364136223846793005 + 1442695040888963407;
+  if (dice >> 58 == 0) std::this_thread::sleep_for(std::chrono::microseconds(50));
+}
+
+// A group of several threads.
+struct Crew {
+  static constexpr uint32_t kWidth = 2;
+  static constexpr size_t kPackedBytes = 256;
+  Lanes lanes;
+  std::barrier<>* barrier;
+
+  uint32_t rank() const { return lanes.rank; }
+  uint32_t size() const { return lanes.size; }
+  void sync() const {
+    barrier->arrive_and_wait();
+    dawdle();
+  }
+};
+
+// What one thread knows.
+struct Lane {
+  int pe;
+  Call call;
+  Crew block;
+  Crew grid;  // All of the PE's threads. Its sync stands for the boundary between two kernels.
+
+  Team world() const { return find_team(call.state, 0); }
+  template <class T = char>
+  T* heap(size_t offset = 0) const {
+    return reinterpret_cast<T*>(call.state.heap_base + offset);
+  }
+};
+
+class Machine {
+ public:
+  static constexpr size_t kHeapBytes = 32 << 10;
+  static constexpr uint32_t kInboxBytes = 1024;
+
+  // Outside the window, every call takes the cold path.
+  explicit Machine(int pes, uint32_t algorithm = ISOMEM_ALGORITHM_AUTO, bool in_window = true)
+      : pes_(pes), memory_(pes), records_(pes) {
+    for (int pe = 0; pe < pes; ++pe) {
+      Record& record = records_[pe];
+      for (int peer = 0; peer < pes; ++peer) {
+        const int64_t offset = (peer - pe) * int64_t{sizeof(Memory)};
+        record.offsets.push_back(offset);
+        record.members.push_back({peer, 0, offset, offset});
+      }
+      isomem_state& state = record.state;
+      state.abi_version = ISOMEM_ABI_VERSION;
+      state.my_pe = pe;
+      state.n_pes = pes;
+      state.window_count = state.atomic_window_count = in_window ? pes : 0;
+      state.heap_stride = sizeof(Memory);
+      state.heap_base = memory_[pe].heap;
+      state.heap_span = kHeapBytes;
+      state.heap_committed = &state.heap_span;
+      state.heap_offsets = record.offsets.data();
+      state.world.size = pes;
+      state.world.rank = pe;
+      state.world.algorithm = algorithm;
+      state.world.inbox_bytes = kInboxBytes;
+      state.world.scratch = memory_[pe].scratch;
+      state.world.heap_step = state.world.scratch_step = sizeof(Memory);
+      state.world.members = record.members.data();
+      state.teams = &state.world;
+      state.team_capacity = 1;
+      state.watch = &watch_;
+      state.host = &hooks_;
+    }
+  }
+
+  isomem_state& state(int pe) { return records_[pe].state; }
+  Call call(int pe) { return {state(pe), "test"}; }
+  Team world(int pe) { return find_team(state(pe), 0); }
+  void abort() { store_relaxed(&watch_.abort, decltype(watch_.abort){1}); }
+
+  // PEs' grids differ: they have from 1 to `most_blocks` blocks.
+  void run(uint32_t lanes, uint32_t most_blocks, const std::function<void(const Lane&)>& body) {
+    std::deque<std::barrier<>> barriers;
+    std::vector<std::jthread> threads;
+    for (int pe = 0; pe < pes_; ++pe) {
+      const uint32_t all = (most_blocks - pe % most_blocks) * lanes;
+      std::barrier<>& grid = barriers.emplace_back(all);
+      for (uint32_t rank = 0; rank < all; ++rank) {
+        if (rank % lanes == 0) barriers.emplace_back(lanes);
+        const Crew block{{rank % lanes, lanes}, &barriers.back()};
+        threads.emplace_back(std::cref(body), Lane{pe, call(pe), block, {{rank, all}, &grid}});
+      }
+    }
+  }
+
+ private:
+  struct alignas(64) Memory {
+    char heap[kHeapBytes];
+    char scratch[32 << 10];
+  };
+  struct Record {
+    isomem_state state{};
+    std::vector<int64_t> offsets;
+    std::vector<isomem_member> members;
+  };
+
+  static void give_up_on_a_hang(void*, const isomem_report* report) {
+    constexpr uint64_t kMinuteNs = 60'000'000'000;
+    if (report->waited_ns > kMinuteNs) throw std::runtime_error(describe_cause(*report));
+  }
+
+  int pes_;
+  std::vector<Memory> memory_;
+  std::vector<Record> records_;
+  isomem_watch watch_{};
+  isomem_host_hooks hooks_{.size = sizeof hooks_, .waiting = give_up_on_a_hang};
+};
+
+}  // namespace isomem::core::tests
