@@ -92,7 +92,7 @@ endif()
 isomem_add_test(conformance.names COMMAND conformance_check_names
   catalogue/api-names.txt catalogue/known-gaps.txt
   ${suite} ${units} gpu/launch_test.cpp programs/from_mpi.cpp programs/lifecycle.cpp
-  ../nvlink/api_test.cpp)
+  ../modules/gpu_test.cpp ../nvlink/api_test.cpp)
 set_tests_properties(conformance.names PROPERTIES WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
 
 include(Runs.cmake)

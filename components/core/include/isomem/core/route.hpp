@@ -121,7 +121,7 @@ ISOMEM_FN bool has_proxy(Call call) { return (call.state.flags & ISOMEM_STATE_PR
 ISOMEM_FN uint64_t carry_out(const Call& call, const isomem_request& request) {
 #if ISOMEM_ON_GPU && ISOMEM_IBGDA
   return submit_by_either(call, request, true,
-                          [&](const auto& rest) { return ring_submit(call, rest); });
+                          [&](const isomem_request& rest) { return ring_submit(call, rest); });
 #elif ISOMEM_ON_GPU
   return ring_submit(call, request);
 #else

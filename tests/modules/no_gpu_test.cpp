@@ -1,0 +1,62 @@
+// What can be shown of loaded device code on a machine with no GPU.
+#include <dlfcn.h>
+#include <gtest/gtest.h>
+#include <nvshmem.h>
+
+#include "files.hpp"
+#include "nvrtc.hpp"
+
+namespace modules {
+namespace {
+
+// The library looks the root up by this exact name.
+bool has_root(const std::string& cubin) {
+  return cubin.find(std::string("\0isomem_device_root\0", 20)) != std::string::npos;
+}
+
+TEST(WithoutGpu, NvccLeavesTheRootsNameAlone) {
+  EXPECT_NE(read_file("kernels.ptx").find(" isomem_device_root["), std::string::npos);
+}
+
+TEST(WithoutGpu, NvrtcNeedsOnlyOurHeaders) { EXPECT_TRUE(has_root(compile({}))); }
+
+TEST(WithoutGpu, NvrtcTakesThemAmongCudasOwn) {
+  Compilation compilation{.options = options_for_cuda_headers()};
+  compilation.options.emplace_back("-rdc=true");
+  compilation.source = R"(
+    #include <nvshmemx.h>
+    #include <cuda/std/cstdint>
+    #include <cuda_fp16.h>
+    __global__ void kernel(half* data, uint64_t* signal) {
+      nvshmemx_half_put_signal_warp(data, data + 8, 8, signal, 1, NVSHMEM_SIGNAL_ADD, 0);
+      nvshmem_signal_wait_until(signal, NVSHMEM_CMP_GE, nvshmem_uint64_atomic_fetch_inc(signal, 1));
+    })";
+  EXPECT_TRUE(has_root(compile(compilation)));
+}
+
+// NVRTC can take one for a host function, and says so only of a kernel that reaches it.
+TEST(WithoutGpu, TheAlgorithmsHaveNoGenericLambda) {
+  for (const auto& header : std::filesystem::directory_iterator(path_of("include/isomem/core"))) {
+    const std::string text = read_file(header.path());
+    for (size_t at = text.find("]("); at != std::string::npos; at = text.find("](", at + 1)) {
+      const std::string parameters = text.substr(at, text.find(')', at) - at);
+      EXPECT_EQ(parameters.find("auto"), std::string::npos) << header.path() << parameters;
+    }
+  }
+}
+
+TEST(WithoutGpu, NothingKeepsALibraryLoaded) {
+  setenv("NVSHMEM_HEAP_KIND", "SYSMEM", 1);
+  nvshmem_init();
+  const std::string path = path_of("library.so");
+  void* library = dlopen(path.c_str(), RTLD_NOW);
+  ASSERT_NE(library, nullptr) << dlerror();
+  nvshmem_barrier_all();
+  dlclose(library);
+  EXPECT_EQ(dlopen(path.c_str(), RTLD_NOW | RTLD_NOLOAD), nullptr);
+  nvshmem_finalize();
+  unsetenv("NVSHMEM_HEAP_KIND");
+}
+
+}  // namespace
+}  // namespace modules
