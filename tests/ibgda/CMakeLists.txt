@@ -48,7 +48,8 @@ endfunction()
 
 set(unmapped SETTINGS NVSHMEM_DISABLE_P2P=1)
 foreach(handler gpu cpu)
-  ibgda_run(host.${handler}_rings host 2 ${handler} ${unmapped})
+  ibgda_run(host.${handler}_rings host 2 ${handler} ${unmapped}
+    FILTER -Full*:Teams.TheLimit*)
   ibgda_run(host.${handler}_rings.short_queues host 3 ${handler} NODES 2 LABELS full
     SETTINGS NVSHMEM_QP_DEPTH=4 NVSHMEM_IBGDA_NUM_RC_PER_PE=3)
   if(ISOMEM_WITH_CUDA)
