@@ -2,6 +2,8 @@
 
 #include <isomem/core/multicast.hpp>
 
+#include <cstring>
+
 #include "host_collectives.hpp"
 
 namespace isomem::sdk {
@@ -13,6 +15,15 @@ bool is_known_early(int team) {
 }
 
 core::Team host_team(int team) { return core::find_team(completed_pe().state, team); }
+
+// The peer's copy, if a transfer needs nothing but memmove; else null. That way makes no stack
+// frame, whose stores a following quiet would have to wait for.
+char* plainly_mapped(const void* symmetric, size_t bytes, int target) {
+  const Pe* pe = ready_pe.load(std::memory_order_acquire);
+  if (pe == nullptr || pe->gpu || bytes == 0) return nullptr;
+  if (!core::is_in_window(pe->state, {symmetric, bytes}, target)) return nullptr;
+  return core::window_copy(pe->state, symmetric, target);
+}
 
 }  // namespace
 
@@ -81,12 +92,22 @@ ISOMEM_SHARED void Form::transfer(const core::Transfer& transfer,
 
 ISOMEM_SHARED void Form::put(void* dest, const void* source, size_t count, size_t unit, int pe,
                              bool blocking) const {
-  transfer({dest, source, byte_count(count, unit), pe, true, blocking}, nullptr);
+  const size_t bytes = byte_count(count, unit);
+  if (char* remote = queued_ ? nullptr : plainly_mapped(dest, bytes, pe)) {
+    std::memmove(remote, source, bytes);
+  } else {
+    transfer({dest, source, bytes, pe, true, blocking}, nullptr);
+  }
 }
 
 ISOMEM_SHARED void Form::get(void* dest, const void* source, size_t count, size_t unit, int pe,
                              bool blocking) const {
-  transfer({dest, source, byte_count(count, unit), pe, false, blocking}, nullptr);
+  const size_t bytes = byte_count(count, unit);
+  if (char* remote = queued_ ? nullptr : plainly_mapped(source, bytes, pe)) {
+    std::memmove(dest, remote, bytes);
+  } else {
+    transfer({dest, source, bytes, pe, false, blocking}, nullptr);
+  }
 }
 
 ISOMEM_SHARED void Form::put_signal(void* dest, const void* source, size_t count, size_t unit,
