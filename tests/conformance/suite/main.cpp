@@ -23,6 +23,17 @@ class FailurePrinter : public testing::EmptyTestEventListener {
   const testing::TestInfo* test_ = nullptr;
 };
 
+// PE 0's own summary knows nothing of the other PEs' failures.
+int agree_on_status(int mine) {
+  const Bytes all = from_all_pes(Bytes(1, mine != 0));
+  int status = 0;
+  for (int pe = 0; pe < pe_count(); ++pe) {
+    if (all[pe] != 0 && my_pe() == 0) std::printf("[  FAILED  ] on PE %d\n", pe);
+    status |= all[pe];
+  }
+  return status;
+}
+
 }  // namespace
 
 void fail(const std::string& message) {
@@ -49,6 +60,7 @@ int main(int argc, char** argv) {
     std::puts("the filter matches no test");
     status = 1;
   }
+  status = agree_on_status(status);
   std::fflush(stdout);
   nvshmem_finalize();
   return status;
