@@ -70,8 +70,9 @@ uint64_t Pe::proxy(const isomem_request& request) {
 }
 
 uint64_t Pe::submit(const isomem_request& request) {
-  return core::submit_by_either({kernel_state, "test"}, request, true,
-                                [this](const isomem_request& rest) { return proxy(rest); });
+  return core::submit_by_either(
+      {kernel_state, "test"}, request, true,
+      [this](const core::Call&, const isomem_request& rest) { return proxy(rest); });
 }
 
 void Pe::put(size_t to, const void* from, size_t bytes, int pe, uint8_t flags) {

@@ -139,7 +139,7 @@ uint64_t Ibgda::run_trial_request(const isomem_request& request) {
                          "in a trial with PE " + std::to_string(pe) + ", " + cause);
   };
   const auto deadline = std::chrono::steady_clock::now() + patience;
-  core::NicErrand errand(config_.host_state, request, true);
+  core::NicErrand errand({config_.host_state, ""}, request, true);
   while (!core::run_nic_errand(errand)) {
     doorman_->ring();
     doorman_->look_for_failures(give_up);
@@ -171,8 +171,9 @@ uint64_t Ibgda::execute(const isomem_request& request) {
 }
 
 uint64_t Ibgda::submit(const isomem_request& request, bool may_post) {
-  return core::submit_by_either({config_.host_state, ""}, request, may_post,
-                                [this](const isomem_request& rest) { return config_.proxy(rest); });
+  return core::submit_by_either(
+      {config_.host_state, ""}, request, may_post,
+      [this](const core::Call&, const isomem_request& rest) { return config_.proxy(rest); });
 }
 
 // The host cannot post to the kernels' queues. So it waits for them, and then gets a word from each

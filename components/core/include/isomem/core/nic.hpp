@@ -7,10 +7,13 @@
 
 ISOMEM_BEGIN_CORE
 
+// In a loop of its own, what the steps have in common would be kept in registers.
+ISOMEM_COLD bool take_nic_step(NicErrand& errand) { return errand.step(); }
+
 // Goes on until the errand has to wait, and says whether it is done or needs the proxy.
-ISOMEM_COLD bool run_nic_errand(NicErrand& errand) {
+ISOMEM_FN bool run_nic_errand(NicErrand& errand) {
   ISOMEM_NO_UNROLL
-  while (errand.step()) forget_registers();
+  while (take_nic_step(errand)) forget_registers();
   return errand.is_paused();
 }
 
@@ -18,18 +21,20 @@ ISOMEM_COLD bool run_nic_errand(NicErrand& errand) {
 template <class Proxy>
 ISOMEM_FN uint64_t submit_by_either(const Call& call, const isomem_request& request, bool may_post,
                                     Proxy proxy) {
-  NicErrand errand(call.state, request, may_post);
+  // The arguments are read back from the errand, so that no register holds them across a call.
+  NicErrand errand(call, request, may_post);
   ISOMEM_NO_UNROLL
   while (true) {
-    if (call.state.ibgda != nullptr) {
+    forget_registers();
+    if (errand.call().state.ibgda != nullptr) {
       spin_until(
-          call, [&] { return run_nic_errand(errand); },
+          errand.call(), [&] { return run_nic_errand(errand); },
           [&] {
-            return Finding{ISOMEM_CAUSE_WAITING_PROXY, request.kind, errand.awaited_pe()};
+            return Finding{ISOMEM_CAUSE_WAITING_PROXY, errand.request().kind, errand.awaited_pe()};
           });
       if (errand.is_done()) return errand.value();
     }
-    const uint64_t value = proxy(errand.request());
+    const uint64_t value = proxy(errand.call(), errand.request());
     if (!errand.resume()) return value;
   }
 }

@@ -5,6 +5,7 @@
 // outrun its data until this PE's NIC has read from where the data went. Such a read is a probe.
 #pragma once
 
+#include <isomem/core/call.hpp>
 #include <isomem/core/nic_operands.hpp>
 #include <isomem/core/nic_queue.hpp>
 
@@ -18,8 +19,8 @@ inline constexpr uint32_t kMostUnregisteredPutBytes = 256;
 class NicErrand {
  public:
   // Without `may_post`, the NIC only keeps order, and the proxy does the work.
-  ISOMEM_FN NicErrand(const isomem_state& state, const isomem_request& request, bool may_post)
-      : state_(state), request_(request), may_post_(may_post) {}
+  ISOMEM_FN NicErrand(const Call& call, const isomem_request& request, bool may_post)
+      : call_(call), request_(request), may_post_(may_post) {}
 
   // Takes one step, and says whether it got anywhere.
   ISOMEM_FN bool step() {
@@ -61,6 +62,7 @@ class NicErrand {
   // It is done, or it is the proxy's turn.
   ISOMEM_FN bool is_paused() const { return stage_ >= kDone; }
   ISOMEM_FN bool is_done() const { return stage_ == kDone; }
+  ISOMEM_FN const Call& call() const { return call_; }
   ISOMEM_FN uint64_t value() const { return value_; }
   ISOMEM_FN int32_t awaited_pe() const { return post_.queue->pe; }
 
@@ -104,7 +106,7 @@ class NicErrand {
     kLeaveToProxy
   };
 
-  ISOMEM_FN isomem_ibgda& nic() const { return *state_.ibgda; }
+  ISOMEM_FN isomem_ibgda& nic() const { return *call_.state.ibgda; }
   ISOMEM_FN bool has(uint8_t flag) const { return (request_.flags & flag) != 0; }
   ISOMEM_FN bool stay(Stage stage) {
     stage_ = stage;
@@ -333,7 +335,7 @@ class NicErrand {
   }
 
   ISOMEM_FN void probe_own_memory_then(Stage next) {
-    post_.queue = nic().queues + state_.my_pe * nic().queues_per_pe;
+    post_.queue = nic().queues + call_.state.my_pe * nic().queues_per_pe;
     waits_ = true;
     stage_ = kProbe;
     next_ = next;
@@ -349,7 +351,7 @@ class NicErrand {
   }
 
   Posting post_;
-  const isomem_state& state_;
+  Call call_;
   isomem_request request_;  // What is left of it.
   const isomem_ibgda_region* region_;
   uint64_t value_;

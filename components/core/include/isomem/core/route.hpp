@@ -87,7 +87,10 @@ ISOMEM_FN bool is_in_window(const isomem_state& state, [[maybe_unused]] Symmetri
 
 template <class T = char>
 ISOMEM_FN T* window_copy(const isomem_state& state, const void* address, int pe) {
-  return reinterpret_cast<T*>(copy_at(address, (pe - state.my_pe) * state.heap_stride));
+  // It wraps harmlessly for a PE outside the window, whose result is never used.
+  const auto distance = static_cast<int>(static_cast<uint32_t>(pe) - state.my_pe);
+  return reinterpret_cast<T*>(
+      copy_at(address, static_cast<int64_t>(distance * static_cast<uint64_t>(state.heap_stride))));
 }
 
 // `pe`'s copy of the operand, or null if it takes a request.
@@ -120,8 +123,9 @@ ISOMEM_FN bool has_proxy(Call call) { return (call.state.flags & ISOMEM_STATE_PR
 // The whole network path, for one thread. It returns what the request fetches.
 ISOMEM_FN uint64_t carry_out(const Call& call, const isomem_request& request) {
 #if ISOMEM_ON_GPU && ISOMEM_IBGDA
-  return submit_by_either(call, request, true,
-                          [&](const isomem_request& rest) { return ring_submit(call, rest); });
+  return submit_by_either(call, request, true, [](const Call& same, const isomem_request& rest) {
+    return ring_submit(same, rest);
+  });
 #elif ISOMEM_ON_GPU
   return ring_submit(call, request);
 #else
