@@ -21,3 +21,7 @@ if(ISOMEM_BUILD_TESTS)
   list(TRANSFORM suites REPLACE /CMakeLists.txt "")
   isomem_require(${suites})
 endif()
+
+if(PROJECT_IS_TOP_LEVEL)
+  include(packaging/Packages.cmake)
+endif()

@@ -8,7 +8,7 @@ endfunction()
 file(REMOVE ${FOLDER}/libnvshmem.a ${FOLDER}/libnvshmem_device.a)
 
 # The device API is all in the headers.
-file(WRITE header_only.c "static const char isomem_is_header_only __attribute__((used));\n")
+file(WRITE header_only.c "__attribute__((used)) static void isomem_is_header_only(void) {}\n")
 run(${CC} -c -fPIC header_only.c)
 run(${AR} rcsD ${FOLDER}/libnvshmem_device.a header_only.o)
 
