@@ -236,11 +236,14 @@ TEST_F(Cpp, FailedCollectivesThrow) {
 }  // namespace
 }  // namespace isomem::tests
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   testing::InitGoogleTest(&argc, argv);
   nvshmem_init();
   const isomem::SymmetricArray<int> outlives_finalize(1);
   const int result = RUN_ALL_TESTS();
   nvshmem_finalize();
   return result;
+} catch (const isomem::AllocationError& error) {
+  puts(error.what());
+  return 1;
 }

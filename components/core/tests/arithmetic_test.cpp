@@ -106,7 +106,7 @@ void check_operator(T (*make)(int), T (*reference)(T, T)) {
 
 template <class T>
 T scaled(int value) {
-  return static_cast<T>(value * 2731);
+  return static_cast<T>(value * int64_t{2731});
 }
 Half half_of(int value) { return to_half(value / 7.0F); }
 BFloat16 bfloat16_of(int value) { return to_bfloat16(value / 7.0F); }

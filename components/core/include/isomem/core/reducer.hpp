@@ -56,7 +56,7 @@ struct ElementReducer {
  private:
   template <class Unit>
   ISOMEM_FN Unit combine(Unit a, Unit b, uint32_t bytes) const {
-    constexpr uint32_t kCount = sizeof(Unit) / sizeof(T);
+    constexpr uint32_t kCount = sizeof(Unit) / sizeof(T);  // NOLINT(bugprone-sizeof-expression)
     struct Elements {
       T at[kCount];
     };
