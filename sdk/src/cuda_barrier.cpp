@@ -70,13 +70,13 @@ void CudaGpu::queue_barrier_without_kernel(int handle, Stream stream) {
   }
 }
 
-void CudaGpu::free_stream_barriers() {
-  static constexpr uint32_t kFreed = 1;
+// Zero makes them hold again, for a program that has outlived the failure.
+void CudaGpu::free_stream_barriers(uint32_t freed) {
   isomem_error ignored;  // After a trap the context refuses all work, and its streams are dead.
   support::to_status(&ignored, [&] {
     const std::lock_guard lock(mutex_);
     for (isomem_team_flag* flag : barrier_flags_) {
-      copy(&flag->stream_freed, &kFreed, sizeof kFreed, transfers_);
+      copy(&flag->stream_freed, &freed, sizeof freed, transfers_);
     }
   });
 }

@@ -13,6 +13,8 @@ using support::device_pointer;
 
 namespace {
 
+constexpr size_t kMostLanes = 4096;
+
 CUstream make_stream() {
   CUstream stream = nullptr;
   ISOMEM_CU(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
@@ -39,6 +41,8 @@ CudaGpu::CudaGpu(isomem_runtime* runtime)
 void CudaGpu::open() {
   const ContextScope scope(context_);
   transfers_ = make_stream();
+  // Pinning memory later could wait for a kernel that is spinning.
+  ISOMEM_CU(cuMemAllocHost, reinterpret_cast<void**>(&lane_words_), kMostLanes * sizeof(uint64_t));
   idle_lanes_.push_back(make_lane());
 
   // Loading a kernel later, on its first launch, could wait behind one that is spinning.
@@ -68,7 +72,9 @@ void CudaGpu::open() {
       driver >= 12030 && function_attribute(kernels_[0], CU_FUNC_ATTRIBUTE_PTX_VERSION) >= 90;
 
   isomem_runtime_on_abort(
-      runtime_, [](void* self) { static_cast<CudaGpu*>(self)->free_stream_barriers(); }, this);
+      runtime_,
+      [](void* self, int is_set) { static_cast<CudaGpu*>(self)->free_stream_barriers(is_set); },
+      this);
 }
 
 CudaGpu::~CudaGpu() {
@@ -76,19 +82,20 @@ CudaGpu::~CudaGpu() {
   isomem_error ignored;  // The context may have been destroyed, and all of this with it.
   support::to_status(&ignored, [&] {
     const ContextScope scope(context_);
-    for (const Lane& lane : lanes_) {
-      ISOMEM_CU_TRY(cuStreamDestroy, lane.stream);
-      if (lane.word != nullptr) ISOMEM_CU_TRY(cuMemFreeHost, lane.word);
-    }
+    for (const Lane& lane : lanes_) ISOMEM_CU_TRY(cuStreamDestroy, lane.stream);
+    if (lane_words_ != nullptr) ISOMEM_CU_TRY(cuMemFreeHost, lane_words_);
     if (transfers_ != nullptr) ISOMEM_CU_TRY(cuStreamDestroy, transfers_);
     if (module_ != nullptr) ISOMEM_CU_TRY(cuModuleUnload, module_);
   });
 }
 
 CudaGpu::Lane CudaGpu::make_lane() {
-  Lane& lane = lanes_.emplace_back(Lane{make_stream(), nullptr});
-  ISOMEM_CU(cuMemAllocHost, reinterpret_cast<void**>(&lane.word), sizeof *lane.word);
-  return lane;
+  if (lanes_.size() == kMostLanes) {
+    throw support::Error(ISOMEM_ERROR_NOT_SUPPORTED,
+                         "more than " + std::to_string(kMostLanes) +
+                             " host threads are waiting for the GPU in collectives and atomics");
+  }
+  return lanes_.emplace_back(Lane{make_stream(), lane_words_ + lanes_.size()});
 }
 
 bool CudaGpu::kernels_can_reach(const void* address) {

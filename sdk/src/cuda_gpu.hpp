@@ -52,7 +52,7 @@ class CudaGpu final : public Gpu {
 
   Lane make_lane();
   bool can_overlap_launch(void* function) const;
-  void free_stream_barriers();
+  void free_stream_barriers(uint32_t freed);
 
   isomem_runtime* runtime_;
   const isomem_runtime_view& view_;
@@ -67,6 +67,7 @@ class CudaGpu final : public Gpu {
   std::atomic<uint64_t> transfers_finished_{0};
 
   std::mutex mutex_;
+  uint64_t* lane_words_ = nullptr;
   std::vector<Lane> lanes_;
   std::vector<Lane> idle_lanes_;
   std::set<isomem_team_flag*> barrier_flags_;  // Those that stream operations wait on.

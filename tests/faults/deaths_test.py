@@ -83,7 +83,8 @@ class OtherLaunchers(FaultTest):
 
     def test_a_death_under_open_mpi(self) -> None:
         """Told to recover, it kills no PE, so they must end by themselves."""
-        job = self.job("goes killed compute", [*open_mpi_launcher(), "--enable-recovery", "-n", "3"])
+        launcher = [*open_mpi_launcher(), "--enable-recovery", "-n", "3"]
+        job = self.job("goes killed compute", launcher)
         job.see("PE 2: going")
         job.see_all_report([0, 1], "PE 2 has died", time.monotonic())
         job.process.wait(REPORT_SECONDS)

@@ -4,7 +4,7 @@ import os
 import subprocess
 
 from jobs import FaultTest, main
-from launching import BUILD
+from launching import SHMEM_RUN
 
 NOT_SYMMETRIC = "is not symmetric or runs past the heap; pass memory from nvshmem_malloc"
 
@@ -14,8 +14,8 @@ class Misuse(FaultTest):
         self.assertRegex(self.job(f"fatal {what}", "-n 3", **settings).end(1), pattern)
 
     def test_arguments(self) -> None:
-        self.expect_fatal("bad_pe", "PE 2: error: nvshmem_uint64_p: pe is 77, but the job has 3 PEs")
-        self.expect_fatal("private", r"nvshmem_uint64_put: dest \(0x\w+, 16 bytes\) " + NOT_SYMMETRIC)
+        self.expect_fatal("bad_pe", "PE 2: error: nvshmem_uint64_p: pe is 77, but the job has 3 ")
+        self.expect_fatal("private", r"uint64_put: dest \(0x\w+, 16 bytes\) " + NOT_SYMMETRIC)
         self.expect_fatal("past_heap", r"source \(0x\w+, 1099511627776 bytes\) " + NOT_SYMMETRIC)
         self.expect_fatal("misaligned", r"atomic_add: the address 0x\w+02 is misaligned; .* of 4")
 
@@ -28,14 +28,13 @@ class Misuse(FaultTest):
         self.expect_fatal("inner_free", r"nvshmem_free: cannot free 0x\w+08: ")
         self.expect_fatal(
             "different_frees",
-            "PE 0 and PE 1 freed the block at heap offset 0; PE 2 freed the block at heap offset 512",
+            "PE 0 and PE 1 freed the block at heap offset 0; PE 2 freed .* offset 512",
         )
 
     def test_bounds_are_checked_on_request(self) -> None:
         self.job("fatal overrun", "-n 3").end(0)
-        self.expect_fatal(
-            "overrun", r"nvshmem_putmem: dest \(0x\w+, 5 bytes\) runs 1 bytes? past the end", CHECK="1"
-        )
+        overrun = r"nvshmem_putmem: dest \(0x\w+, 5 bytes\) runs 1 bytes past the end"
+        self.expect_fatal("overrun", overrun, CHECK="1")
         self.expect_fatal("freed", r"nvshmem_char_g: source .* is in no live allocation", CHECK="1")
 
     def test_allocations_that_differ_fail_on_all(self) -> None:
@@ -91,10 +90,11 @@ class Init(FaultTest):
         enter = ["unshare", "-mn"]
         if os.getuid() != 0:
             user, enter = ["unshare", "--map-user=65534"], ["unshare", "-rmn"]
-        inside = [*enter, "sh", "-c", f'{setup} && exec "$@"', "-", *user, str(BUILD / "bin/shmem-run")]
+        inside = [*enter, "sh", "-c", f'{setup} && exec "$@"', "-", *user, SHMEM_RUN]
         if subprocess.run([*inside, "--version"], capture_output=True, check=False).returncode != 0:
             self.skipTest("cannot make namespaces, or other users cannot reach the build")
-        text = self.job("contained", [*inside, *"-n 3 --nodes 2".split()], MAX_MEMORY_PER_GPU="8T").end(0)
+        launcher = [*inside, *"-n 3 --nodes 2".split()]
+        text = self.job("contained", launcher, MAX_MEMORY_PER_GPU="8T").end(0)
         self.assertEqual(text.count("ran as user 65534"), 3, text)
         self.assertRegex(text, r"nvshmem_malloc: .* this machine has \d+ bytes of memory free")
 

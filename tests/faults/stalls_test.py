@@ -19,7 +19,7 @@ class Stalls(FaultTest):
         )
         self.assertIn("PE 2: not waiting; its last call that could wait was nvshmem_sync_all", text)
         for pe in (0, 1, 3):
-            self.assertRegex(text, rf"\n  PE {pe}: in nvshmem_barrier_all for \d+ s, waiting for PE")
+            self.assertRegex(text, rf"\n  PE {pe}: in nvshmem_barrier_all for \d+ s, waiting for")
 
     def test_barrier(self) -> None:
         self.expect_barrier_report("-n 4")

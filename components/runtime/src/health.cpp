@@ -169,12 +169,12 @@ void Health::fail(const Failure& failure, bool tell_others) {
 void Health::abort_waits() {
   if (!on_duty_ || !outlives_) return;
   watch_.abort_host(true);
-  abort_kernels();
+  abort_kernels(true);
 }
 
 void Health::resume() {
   watch_.abort_host(false);
-  watch_.abort_kernels(false);
+  abort_kernels(false);
 }
 
 void Health::fail_unless_outliving(const std::string& cause) {
@@ -183,9 +183,10 @@ void Health::fail_unless_outliving(const std::string& cause) {
   end_job(kFailureStatus, cause);
 }
 
-void Health::abort_kernels() {
-  watch_.abort_kernels(true);
-  if (release_) run_briefly(release_);  // The driver may be stuck.
+void Health::abort_kernels(bool abort) {
+  watch_.abort_kernels(abort);
+  // The driver may be stuck.
+  if (release_) run_briefly([release = release_, abort] { release(abort); });
 }
 
 void Health::print(const std::string& text) const {
@@ -246,7 +247,7 @@ void Health::end(int status, bool through_bootstrap) {
   if (through_bootstrap) run_briefly([&] { bootstrap_.end_job(status); });
   // Under MPS a process should not go while its kernels spin. They stop last, because the program
   // sees that as an error.
-  abort_kernels();
+  abort_kernels(true);
   exchange_until(Clock::now() + 20ms, false);
   flush_output();
   _exit(status);

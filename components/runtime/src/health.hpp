@@ -22,7 +22,7 @@ class Health {
 
   // Both may be null.
   void attach(const isomem_state* host, isomem_proxy* proxy);
-  void on_abort(std::function<void()> release) { release_ = std::move(release); }
+  void on_abort(std::function<void(bool)> release) { release_ = std::move(release); }
   void outlive_failures(bool outlive) { outlives_ = outlive; }
   void resume();
 
@@ -53,7 +53,7 @@ class Health {
   void hear(const isomem_job_event& event);
   void fail(const Failure& failure, bool tell_others);
   void abort_waits();
-  void abort_kernels();
+  void abort_kernels(bool abort);
   void print(const std::string& text) const;
   std::string print_suspicions(int status);
   void exchange_until(Clock::time_point deadline, bool or_confirmed);
@@ -69,7 +69,7 @@ class Health {
   InspectionDesk desk_;
   const isomem_state* host_ = nullptr;
   isomem_proxy* proxy_ = nullptr;
-  std::function<void()> release_;
+  std::function<void(bool)> release_;
   bool outlives_ = false;
   bool on_duty_ = true;
   bool warned_of_links_ = false;

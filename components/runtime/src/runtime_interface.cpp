@@ -95,10 +95,10 @@ void isomem_runtime_end_job(isomem_runtime* runtime, int status) {
 
 void isomem_runtime_leave(isomem_runtime* runtime, int status) { runtime->monitor().leave(status); }
 
-void isomem_runtime_on_abort(isomem_runtime* runtime, void (*release)(void*), void* context) {
+void isomem_runtime_on_abort(isomem_runtime* runtime, void (*release)(void*, int), void* context) {
   runtime->monitor().with_health([&](Health& health) {
-    health.on_abort([=] {
-      if (release != nullptr) release(context);
+    health.on_abort([=](bool is_set) {
+      if (release != nullptr) release(context, static_cast<int>(is_set));
     });
   });
 }

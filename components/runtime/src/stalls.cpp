@@ -32,9 +32,9 @@ Stalls::Stalls(const isomem_services& services, Links& links, const Roll& roll,
       timeout_(seconds_setting(services, "NVSHMEM_TIMEOUT")) {}
 
 void Stalls::record(const Wait& wait) {
-  Waits::Entry& entry = waits_.record(wait);
+  waits_.record(wait);
   const bool fatal = wait.waited() >= timeout_;
-  if (!fatal && (wait.waited() < stall_after_ || entry.reported)) return;
+  if (!fatal && (wait.waited() < stall_after_ || waits_.is_reported(wait))) return;
   if (intent_ && (intent_->fatal || !fatal)) return;
   if (intent_)
     std::erase_if(surveys_, [&](const Survey& old) { return old.id == intent_->survey; });
@@ -44,19 +44,19 @@ void Stalls::record(const Wait& wait) {
 }
 
 Standing Stalls::own_standing(const Note& question) {
-  const std::vector<Waits::Entry>& waits = waits_.current(Clock::now());
+  const std::vector<Wait>& waits = waits_.current(Clock::now());
   Standing standing;
   if (waits.empty()) {
     const char* last = __atomic_load_n(last_call_, __ATOMIC_RELAXED);
     standing.text = std::string("not waiting; its last call that could wait was ") + last;
     return standing;
   }
-  const Wait* shown = &waits.front().wait;
-  for (const Waits::Entry& entry : waits) {
-    standing.already_reported |= entry.reported && entry.wait.key == question.value;
-    if (standing.in_same_call || entry.wait.call() != question.text()) continue;
+  const Wait* shown = &waits.front();
+  for (const Wait& wait : waits) {
+    standing.already_reported |= wait.key == question.value && waits_.is_reported(wait);
+    if (standing.in_same_call || wait.call() != question.text()) continue;
     standing.in_same_call = true;
-    shown = &entry.wait;
+    shown = &wait;
   }
   standing.text = shown->describe();
   if (waits.size() > 1) standing.text += " (and in " + std::to_string(waits.size() - 1) + " more)";
@@ -97,7 +97,7 @@ void Stalls::give_way_to(const Note& question) {
 }
 
 void Stalls::mark_reported() {
-  for (Waits::Entry& entry : waits_.current(Clock::now())) entry.reported = true;
+  waits_.note_report(Clock::now());
   if (intent_ && !intent_->fatal && intent_->survey == 0) intent_.reset();
 }
 

@@ -31,28 +31,21 @@ std::string Wait::describe() const {
          core::describe_cause(report);
 }
 
-Waits::Entry& Waits::record(const Wait& wait) {
-  const auto known =
-      std::ranges::find(entries_, wait.key, [](const Entry& entry) { return entry.wait.key; });
-  if (known != entries_.end()) {
-    const Clock::time_point began = wait.seen - wait.waited();
-    if (began > known->wait.seen) return *known = {wait};  // The earlier one has ended.
-    known->wait = wait;
-    return *known;
+void Waits::record(const Wait& wait) {
+  constexpr size_t kMostWaits = 1024;  // Each thread of a kernel may wait on a word of its own.
+  const auto known = std::ranges::find(waits_, wait.key, &Wait::key);
+  if (known != waits_.end()) {
+    *known = wait;
+  } else if (waits_.size() < kMostWaits) {
+    waits_.push_back(wait);
   }
-  constexpr size_t kMostEntries = 1024;  // Each thread of a kernel may wait on a word of its own.
-  if (entries_.size() < kMostEntries) return entries_.emplace_back(Entry{wait});
-  entries_.back().wait = wait;
-  return entries_.back();
 }
 
-std::vector<Waits::Entry>& Waits::current(Clock::time_point now) {
+const std::vector<Wait>& Waits::current(Clock::time_point now) {
   constexpr std::chrono::milliseconds kLongestSilence{2500};
-  std::erase_if(entries_,
-                [&](const Entry& entry) { return now - entry.wait.seen > kLongestSilence; });
-  std::ranges::sort(entries_, std::greater(),
-                    [](const Entry& entry) { return entry.wait.waited(); });
-  return entries_;
+  std::erase_if(waits_, [&](const Wait& wait) { return now - wait.seen > kLongestSilence; });
+  std::ranges::sort(waits_, std::greater(), &Wait::waited);
+  return waits_;
 }
 
 }  // namespace isomem::runtime

@@ -30,18 +30,17 @@ struct Wait {
 
 class Waits {
  public:
-  struct Entry {
-    Wait wait;
-    bool reported = false;  // As a stall, by any PE.
-  };
-
-  Entry& record(const Wait& wait);
-
+  void record(const Wait& wait);
   // Those heard from lately, longest first.
-  std::vector<Entry>& current(Clock::time_point now);
+  const std::vector<Wait>& current(Clock::time_point now);
+
+  // A stall report covers every wait that is under way, on all PEs.
+  void note_report(Clock::time_point now) { reported_at_ = now; }
+  bool is_reported(const Wait& wait) const { return wait.seen - wait.waited() < reported_at_; }
 
  private:
-  std::vector<Entry> entries_;
+  std::vector<Wait> waits_;
+  Clock::time_point reported_at_ = Clock::time_point::min();
 };
 
 }  // namespace isomem::runtime

@@ -59,9 +59,12 @@ TEST(StallReport, StaysShortInALargeJobAndKeepsTheMissingPe) {
 
 TEST(Waits, AReportCoversOneWaitAndNotTheNextAtThatPlace) {
   Waits waits;
-  waits.record(wait_for_member("call", 1)).reported = true;
-  EXPECT_TRUE(waits.record(wait_for_member("call", 1, 62s, kStart + 1s)).reported);
-  EXPECT_FALSE(waits.record(wait_for_member("call", 1, 1s, kStart + 2500ms)).reported);
+  EXPECT_FALSE(waits.is_reported(wait_for_member("call", 1)));
+  waits.note_report(kStart);
+  EXPECT_TRUE(waits.is_reported(wait_for_member("call", 1, 91s, kStart + 30s)));
+  EXPECT_FALSE(waits.is_reported(wait_for_member("call", 1, 1s, kStart + 2s)));
+  waits.record(wait_for_member("call", 1, 1s, kStart + 1s));
+  waits.record(wait_for_member("call", 1, 2s, kStart + 2s));
   EXPECT_EQ(waits.current(kStart + 3s).size(), 1U);
   EXPECT_TRUE(waits.current(kStart + 9s).empty());
 }

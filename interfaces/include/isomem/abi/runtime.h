@@ -94,9 +94,11 @@ ISOMEM_EXPORT void isomem_runtime_end_job(isomem_runtime* runtime, int status);
  * tells the other PEs that this one is leaving. It does not return if the job is ending. */
 ISOMEM_EXPORT void isomem_runtime_leave(isomem_runtime* runtime, int status);
 
-/* `release` is called, on any thread, just after the abort word is set. It frees what cannot see
- * that word, such as stream wait operations, and must not wait for the GPU. Null withdraws it. */
-ISOMEM_EXPORT void isomem_runtime_on_abort(isomem_runtime* runtime, void (*release)(void* context),
+/* `release` is called, on any thread, just after the abort word is set or cleared. It tells what
+ * cannot see that word, such as stream wait operations, and must not wait for kernels. Null
+ * withdraws it. */
+ISOMEM_EXPORT void isomem_runtime_on_abort(isomem_runtime* runtime,
+                                           void (*release)(void* context, int is_set),
                                            void* context);
 
 /* Whether this PE goes on when another has failed. If so, the abort word is set and waits give up,
