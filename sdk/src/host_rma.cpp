@@ -26,8 +26,8 @@ void host_transfer(Pe& pe, const char* call, const core::Transfer& transfer) {
     core::submit(pe.call(call), transfer.request());
     return;
   }
-  pe.gpu->copy(transfer.is_put ? remote : transfer.dest, transfer.is_put ? transfer.source : remote,
-               transfer.bytes, pe.gpu->transfer_stream());
+  pe.gpu->copy(transfer.to(remote), transfer.from(remote), transfer.bytes,
+               pe.gpu->transfer_stream());
   after_copy(pe, transfer.blocking);
 }
 
@@ -37,9 +37,8 @@ void host_strided(Pe& pe, const char* call, const core::StridedTransfer& strided
                      ? core::locate_strided(pe.call(call), strided)
                      : nullptr;
   if (remote == nullptr) return core::move_strided(pe.call(call), {0, 1}, strided);
-  pe.gpu->copy_strided(first.is_put ? remote : static_cast<char*>(first.dest),
-                       first.is_put ? static_cast<const char*>(first.source) : remote,
-                       strided.strides(), strided.count, pe.gpu->transfer_stream());
+  pe.gpu->copy_strided(first.to(remote), first.from(remote), strided.strides(), strided.count,
+                       pe.gpu->transfer_stream());
   after_copy(pe, true);
 }
 

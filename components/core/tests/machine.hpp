@@ -77,7 +77,6 @@ class Machine {
       state.world.algorithm = algorithm;
       state.world.inbox_bytes = kInboxBytes;
       state.world.scratch = memory_[pe].scratch;
-      state.world.heap_step = state.world.scratch_step = sizeof(Memory);
       state.world.members = record.members.data();
       state.teams = &state.world;
       state.team_capacity = 1;

@@ -114,6 +114,8 @@ void Pe::start_host_state(bool oversubscribed) {
 
   host_state_.flags |= ISOMEM_STATE_PROXY;
   if (heap_needs_proxy()) host_state_.flags |= ISOMEM_STATE_PROXY_ATOMICS;
+  // Each turn of a wait now makes a system call, so far fewer pass before it yields.
+  hooks_.spins_before_yield = std::min(hooks_.spins_before_yield, 128U);
   hooks_.progress = [](void* self) { isomem_proxy_progress(static_cast<Pe*>(self)->proxy()); };
   hooks_.execute = [](void* context, const isomem_request* request, uint64_t* result,
                       isomem_error* error) {

@@ -27,27 +27,6 @@ std::vector<int32_t> side_domains(const isomem_teams_config& config, const isome
   return domains;
 }
 
-// Saves the algorithms a load for each member, where the offsets allow it.
-void find_steps(const std::vector<isomem_member>& members, isomem_team_state& state) {
-  if (state.size == 1) {
-    state.scratch_step = 1;
-    return;
-  }
-  for (const isomem_member& member : members) {
-    if (member.heap_offset == ISOMEM_UNMAPPED || member.scratch_offset == ISOMEM_UNMAPPED) return;
-  }
-  const int64_t heap_step = members[1].heap_offset - members[0].heap_offset;
-  const int64_t scratch_step = members[1].scratch_offset - members[0].scratch_offset;
-  for (int32_t rank = 2; rank < state.size; ++rank) {
-    if (members[rank].heap_offset - members[rank - 1].heap_offset != heap_step ||
-        members[rank].scratch_offset - members[rank - 1].scratch_offset != scratch_step) {
-      return;
-    }
-  }
-  state.heap_step = heap_step;
-  state.scratch_step = scratch_step;
-}
-
 }  // namespace
 
 Side::Side(const isomem_teams_config& config, const isomem_team_side& side, uint64_t slot_bytes)
@@ -124,7 +103,6 @@ Seat Side::seat(int32_t slot, const std::vector<int32_t>& pes, int32_t rank) {
   state.rank = rank;
   state.inbox_bytes = inbox_bytes_within(pes.size(), largest_inbox_, inbox_budget_);
   state.scratch = scratch_of(slot, my_pe_);
-  find_steps(seat.members, state);
 
   std::vector<int32_t> domains(pes.size());
   std::ranges::transform(pes, domains.begin(), [&](int32_t pe) { return domains_[pe]; });

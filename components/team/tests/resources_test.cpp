@@ -64,22 +64,18 @@ TEST(BuiltInTeams, BadSettingsFailEverywhere) {
   expect_failure([](int, auto& c) { c.max_user_teams = 600; }, "room for only 512");
 }
 
-TEST(Tables, HaveStepsOnlyWhereOffsetsAreEvenlySpaced) {
+TEST(Tables, GiveEachMembersDistance) {
   Machine machine({.domains = {0, 0, 0, 0}, .addresses = {0, 1, 3, 2}, .has_gpu = true});
   machine.run([&](Pe& pe) {
     const int32_t pair = pe.split(0, pe.rank | 1, -1, 2);
     for (const int32_t handle : {0, pair, pe.split(0, pe.rank, 0, 1)}) {
       const isomem_team_state& team = *isomem_teams_device_view(pe.teams, handle);
-      EXPECT_EQ(team.scratch_step == 0, handle == 0);
       EXPECT_EQ(team.inbox_bytes, 8192U + 64);
       EXPECT_EQ(pe.sides.front().state.teams[handle].inbox_bytes, 2048U);
       for (int32_t rank = 0; rank < team.size; ++rank) {
         const int64_t distance = machine.memory_of(team.members[rank].pe) - pe.heap;
         EXPECT_EQ(team.members[rank].heap_offset, distance);
         EXPECT_EQ(team.members[rank].scratch_offset, distance);
-        if (handle == 0) continue;
-        EXPECT_EQ((rank - team.rank) * team.heap_step, distance);
-        EXPECT_EQ((rank - team.rank) * team.scratch_step, distance);
       }
     }
   });

@@ -55,13 +55,11 @@ typedef struct isomem_team_state {
    * multiple of 64, of which half is payload. */
   uint32_t inbox_bytes;
   char* scratch;
-  /* Unless `scratch_step` is zero, member r's offsets are (r - rank) times these. */
-  int64_t heap_step;
-  int64_t scratch_step;
   const isomem_member* members;
   const struct isomem_schedules* schedules; /* When the algorithm is SCHEDULED. */
   /* From an address in this PE's heap to the one that stands for all members' copies; or zero. */
   int64_t multicast_offset;
+  uint64_t reserved[2];
 } isomem_team_state;
 
 enum { ISOMEM_CHECKED_BLOCKS = 16384 };

@@ -6,7 +6,7 @@
 #include <isomem/core/collective.hpp>
 #include <isomem/core/grid.hpp>
 
-// Two blocks fit on a multiprocessor, so a grid of one each leaves half of the GPU to others.
+// Two blocks fit on a multiprocessor, so that one moves data while the other starts or ends.
 #define ISOMEM_STREAM_KERNEL __global__ __launch_bounds__(ISOMEM_LAUNCH_THREADS, 2) void
 
 ISOMEM_BEGIN_API

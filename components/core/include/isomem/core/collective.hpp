@@ -12,11 +12,14 @@ ISOMEM_BEGIN_CORE
 // A barrier is a sync that `completes` earlier operations. The sync's own release does that for
 // those to mapped peers.
 template <class Group>
-ISOMEM_FN int synchronize(Call call, Group group, const Team& team, bool completes) {
+ISOMEM_FN int synchronize(Call call, Group group, Team team, bool completes) {
   if (!team.is_valid()) {
     return refuse(call, group.rank() == 0, {ISOMEM_CAUSE_BAD_TEAM, team.handle});
   }
-  if (checks_agreement(call, team) && group.rank() == 0) require_agreement({call, team.handle});
+  if (checks_agreement(call, team)) {
+    if (group.rank() == 0) require_agreement({call, team.handle});
+    team = found_again(call, team);
+  }
   group.sync();
   if (completes && has_proxy(call)) {
     if (group.rank() == 0) submit(call, ordering_request(ISOMEM_REQUEST_QUIET));
@@ -31,9 +34,12 @@ ISOMEM_FN int synchronize(Call call, Group group, const Team& team, bool complet
 }
 
 template <class Group, class Reducer>
-ISOMEM_FN int run_collective(Call call, Group group, const Team& team, const Collective& c,
+ISOMEM_FN int run_collective(Call call, Group group, Team team, const Collective& c,
                              const Reducer& reducer) {
-  if (checks_agreement(call, team) && group.rank() == 0) check_collective({call, team.handle, c});
+  if (checks_agreement(call, team)) {
+    if (group.rank() == 0) check_collective({call, team.handle, c});
+    team = found_again(call, team);
+  }
   const Finding fault = find_fault(call.state, team, c);
   if (fault.cause != 0) return refuse(call, group.rank() == 0, fault);
   group.sync();

@@ -12,7 +12,7 @@ template <uint32_t kDepth, uint32_t kWidth, class Unit, class Load, class Finish
 ISOMEM_FN void stream_units(Lanes lanes, Unit* to, const Unit* from, size_t count, Load load,
                             Finish finish) {
   ISOMEM_NO_UNROLL
-  for (size_t slot = lanes.rank;; slot += lanes.size) {
+  for (size_t slot = opaque(lanes.rank);; slot += lanes.size) {
     const size_t at = slot / kWidth * (kWidth * kDepth) + slot % kWidth;
     if (at >= count) return;
     const auto left = static_cast<uint32_t>(smaller<size_t>(count - at, kWidth * kDepth));
@@ -104,38 +104,46 @@ ISOMEM_COLD void copy_unaligned(Lanes lanes, char* to, const char* from, size_t 
   copy_skewed<kWidth>(lanes, to + head, from + head, body);
 }
 
-// Does a copy that is at most one Unit a lane, and says whether it was. That is the quickest way.
+// Does a copy that is at most one Unit a lane, if it `may`, and says whether it was one. That is
+// the quickest way. It has no branch before its load, since each would add to a small message's
+// latency.
 template <class Unit>
-ISOMEM_FN bool copy_in_one_step(Lanes lanes, char* to, const char* from, size_t bytes) {
+ISOMEM_FN bool copy_in_one_step(bool may, Lanes lanes, char* to, const char* from, size_t bytes) {
   const auto bits = static_cast<uint32_t>(address_of(to) | address_of(from) | bytes);
-  if (bits % sizeof(Unit) != 0 || bytes > lanes.size * uint32_t{sizeof(Unit)}) return false;
+  const bool fits =
+      may & (bits % sizeof(Unit) == 0) & (bytes <= lanes.size * uint32_t{sizeof(Unit)});
   const uint32_t at = lanes.rank * uint32_t{sizeof(Unit)};
-  if (at < static_cast<uint32_t>(bytes)) {
+  if (fits & (at < static_cast<uint32_t>(bytes))) {
     store_data(reinterpret_cast<Unit*>(to + at),
                load_data(reinterpret_cast<const Unit*>(from + at)));
+  }
+  return fits;
+}
+
+// Does nothing unless it `may`, and returns that. kWidth is 1 for a lone thread.
+template <uint32_t kWidth>
+ISOMEM_FN bool copy_if(bool may, Lanes lanes, char* to, const char* from, size_t bytes) {
+#if !ISOMEM_ON_GPU
+  if (!may || to == from || bytes == 0) return may;
+  if (lanes.size == 1) {
+    __builtin_memmove(to, from, bytes);  // It picks its vector width at run time.
+    return true;
+  }
+#endif
+  if (copy_in_one_step<uint64_t>(may, lanes, to, from, bytes)) return true;
+  if (copy_in_one_step<Vector>(may, lanes, to, from, bytes)) return true;
+  if (!may) return false;
+  if ((address_of(to) | address_of(from) | bytes) % sizeof(Vector) == 0) {
+    copy_units<Vector, kWidth>(lanes, to, from, bytes);
+  } else if (!copy_in_one_step<uint32_t>(true, lanes, to, from, bytes)) {
+    copy_unaligned<kWidth>(lanes, to, from, bytes);
   }
   return true;
 }
 
-// kWidth is 1 for a lone thread.
 template <uint32_t kWidth = kWarpLanes>
-ISOMEM_FN void copy(Lanes lanes, void* dest, const void* source, size_t bytes) {
-  auto* to = static_cast<char*>(dest);
-  const auto* from = static_cast<const char*>(source);
-#if !ISOMEM_ON_GPU
-  if (to == from || bytes == 0) return;
-  if (lanes.size == 1) {
-    __builtin_memmove(to, from, bytes);  // It picks its vector width at run time.
-    return;
-  }
-#endif
-  if ((address_of(to) | address_of(from) | bytes) % sizeof(Vector) == 0) {
-    if (copy_in_one_step<Vector>(lanes, to, from, bytes)) return;
-    copy_units<Vector, kWidth>(lanes, to, from, bytes);
-  } else if (!copy_in_one_step<uint64_t>(lanes, to, from, bytes) &&
-             !copy_in_one_step<uint32_t>(lanes, to, from, bytes)) {
-    copy_unaligned<kWidth>(lanes, to, from, bytes);
-  }
+ISOMEM_FN void copy(Lanes lanes, void* to, const void* from, size_t bytes) {
+  copy_if<kWidth>(true, lanes, static_cast<char*>(to), static_cast<const char*>(from), bytes);
 }
 
 // The same for cold paths, where the GPU inlines nothing.

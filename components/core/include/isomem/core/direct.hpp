@@ -227,7 +227,7 @@ ISOMEM_FN void move_direct(const isomem_state& state, Lanes lanes, const Team& t
 template <class Group, class Reducer>
 ISOMEM_FN void run_direct(Call call, Group group, const Team& team, const Collective& given,
                           const Reducer& reducer) {
-  const Lanes lanes = lanes_of(group);
+  const Lanes lanes = fresh_lanes_of(group);
   const LocalCopy before = copy_before(call.state, team, given);
   const LocalCopy after = copy_after(team, given);
   const Collective c = between(before, given, after);
@@ -237,12 +237,11 @@ ISOMEM_FN void run_direct(Call call, Group group, const Team& team, const Collec
   }
   note_root_buffer(call.state, lanes, team, c);
   handshake(call, group, team);
-  move_direct(call.state, {opaque(lanes.rank), lanes.size}, team, c, reducer);
+  move_direct(call.state, fresh_lanes_of(group), team, c, reducer);
   group.sync();
-  // Read again, so that the scratch's addresses need no registers during the move.
-  handshake(call, group, find_team(call.state, opaque(team.handle)));
+  handshake(call, group, found_again(call, team));
   if (after.bytes != 0) {
-    copy_plainly(lanes_of(group), after.to, after.from, after.bytes);
+    copy_plainly(fresh_lanes_of(group), after.to, after.from, after.bytes);
     group.sync();
   }
 }

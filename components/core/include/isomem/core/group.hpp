@@ -18,6 +18,14 @@ ISOMEM_FN Lanes lanes_of(const Group& group) {
   return {group.rank(), group.size()};
 }
 
+// For a collective's phases. In a caller's loop, all that follows from the lanes would otherwise be
+// computed beforehand and kept in registers.
+template <class Group>
+ISOMEM_FN Lanes fresh_lanes_of(const Group& group) {
+  if constexpr (Group::kWidth == 1) return lanes_of(group);
+  return {opaque(group.rank()), opaque(group.size())};
+}
+
 inline constexpr uint32_t kWarpLanes = 32;
 inline constexpr size_t kBlockPackedBytes = 4096;
 

@@ -54,10 +54,10 @@ ISOMEM_FN void await_members(Call call, Lanes lanes, const Team& team, uint64_t 
 template <class Group>
 ISOMEM_FN void handshake(Call call, Group group, const Team& team) {
   const uint64_t count = team.counters().handshakes + 1;
-  announce(lanes_of(group), team, count);
+  announce(fresh_lanes_of(group), team, count);
   group.sync();
   if (group.rank() == 0) team.counters().handshakes = count;
-  await_members<Group::kWidth>(call, lanes_of(group), team, count);
+  await_members<Group::kWidth>(call, fresh_lanes_of(group), team, count);
   group.sync();
 }
 

@@ -162,10 +162,10 @@ ISOMEM_FN void run_round(Call call, Group group, const Team& team, const Collect
                          uint32_t bytes, const Reducer& reducer) {
   const uint64_t rounds = team.counters().packed_rounds;
   const Round round{static_cast<uint32_t>(rounds), bytes};
-  send_round(lanes_of(group), team, c, round);
+  send_round(fresh_lanes_of(group), team, c, round);
   group.sync();
   if (group.rank() == 0) team.counters().packed_rounds = rounds + 1;
-  receive_round(call, lanes_of(group), team, c, Round{opaque(round.number), opaque(bytes)},
+  receive_round(call, fresh_lanes_of(group), team, c, Round{opaque(round.number), opaque(bytes)},
                 reducer);
   group.sync();
   scrub_if_due(group, team, round.number);

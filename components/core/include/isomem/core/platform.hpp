@@ -66,10 +66,14 @@ ISOMEM_FN void forget_registers() { asm volatile("" ::: "memory"); }
 
 ISOMEM_FN uint64_t address_of(const void* pointer) { return reinterpret_cast<uint64_t>(pointer); }
 
-// Through char*, since a trip through an integer loses the pointer's address space.
+// On the GPU through char*, since a trip through an integer loses the pointer's address space.
 template <class T>
 ISOMEM_FN T* displaced(T* pointer, int64_t bytes) {
+#if ISOMEM_ON_GPU
   return reinterpret_cast<T*>(const_cast<char*>(reinterpret_cast<const char*>(pointer)) + bytes);
+#else
+  return reinterpret_cast<T*>(address_of(pointer) + bytes);  // An empty operand may be null.
+#endif
 }
 
 ISOMEM_END_CORE

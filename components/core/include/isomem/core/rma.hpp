@@ -68,6 +68,11 @@ struct Transfer {
   ISOMEM_FN Symmetric remote() const {
     return {is_put ? dest : source, bytes, is_put ? ISOMEM_ARGUMENT_DEST : ISOMEM_ARGUMENT_SOURCE};
   }
+  // The two ends, given the peer's copy of the remote one.
+  ISOMEM_FN char* to(char* peers) const { return is_put ? peers : static_cast<char*>(dest); }
+  ISOMEM_FN const char* from(char* peers) const {
+    return is_put ? static_cast<const char*>(source) : peers;
+  }
   ISOMEM_FN isomem_request request() const {
     return transfer_request(is_put ? ISOMEM_REQUEST_PUT : ISOMEM_REQUEST_GET, blocking, pe,
                             remote().address, is_put ? source : dest, bytes);
@@ -79,9 +84,7 @@ ISOMEM_COLD void move_slowly(Call call, Lanes lanes, Transfer transfer) {
   char* const remote = locate_outside_window(call, transfer.remote(), transfer.pe, 1, false);
   if (transfer.bytes == 0) return;
   if (remote != nullptr) {
-    copy_seldom<kWidth>(lanes, transfer.is_put ? remote : static_cast<char*>(transfer.dest),
-                        transfer.is_put ? static_cast<const char*>(transfer.source) : remote,
-                        transfer.bytes);
+    copy_seldom<kWidth>(lanes, transfer.to(remote), transfer.from(remote), transfer.bytes);
   } else if (lanes.rank == 0) {
     submit(call, transfer.request());
   }
@@ -90,12 +93,11 @@ ISOMEM_COLD void move_slowly(Call call, Lanes lanes, Transfer transfer) {
 // Each lane's share of a transfer, with no synchronisation.
 template <uint32_t kWidth>
 ISOMEM_FN void move(Call call, Lanes lanes, Transfer transfer) {
-  if (!is_in_window(call.state, transfer.remote(), transfer.pe)) {
-    return move_slowly<kWidth>(call, lanes, transfer);
-  }
   char* const remote = window_copy(call.state, transfer.remote().address, transfer.pe);
-  copy<kWidth>(lanes, transfer.is_put ? remote : transfer.dest,
-               transfer.is_put ? transfer.source : remote, transfer.bytes);
+  if (!copy_if<kWidth>(is_in_window(call.state, transfer.remote(), transfer.pe), lanes,
+                       transfer.to(remote), transfer.from(remote), transfer.bytes)) {
+    move_slowly<kWidth>(call, lanes, transfer);
+  }
 }
 
 template <class Group>
@@ -149,9 +151,7 @@ ISOMEM_COLD void move_strided(Call call, Lanes lanes, StridedTransfer strided) {
   if (strided.count == 0) return;
   char* remote = locate_strided(call, strided);
   if (remote == nullptr) return request_elements(call, lanes, strided);
-  const Transfer& first = strided.first;
-  copy_strided(lanes, first.is_put ? remote : static_cast<char*>(first.dest),
-               first.is_put ? static_cast<const char*>(first.source) : remote, strided.strides(),
+  copy_strided(lanes, strided.first.to(remote), strided.first.from(remote), strided.strides(),
                strided.count);
 }
 
@@ -207,8 +207,9 @@ ISOMEM_FN void send_signal(Call call, Signal signal, int pe, bool ordered) {
 
 template <class Group>
 ISOMEM_FN void put_with_signal(Call call, Group group, Transfer put, Signal signal) {
+  const bool signals = opaque(group.rank()) == 0;  // Known before the fence needs it.
   transfer(call, group, put);
-  if (group.rank() == 0) send_signal(call, signal, put.pe, true);
+  if (signals) send_signal(call, signal, put.pe, true);
   group.sync();
 }
 

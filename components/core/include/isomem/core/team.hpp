@@ -59,6 +59,11 @@ ISOMEM_FN Team find_team(const isomem_state& state, int handle) {
   return {{}, handle};
 }
 
+// Reading a team again, after a cold call or a long loop, saves keeping it in registers till then.
+ISOMEM_FN Team found_again(Call call, const Team& team) {
+  return find_team(call.state, opaque(team.handle));
+}
+
 // The rank in `to` of member `member` of `from`, or -1.
 ISOMEM_FN int translate_member(const Team& from, int member, const Team& to) {
   if (member < 0 || member >= from.size || !to.is_valid()) return -1;
