@@ -8,7 +8,9 @@ set(soname libisomem.so.${PROJECT_VERSION_MAJOR})
 foreach(name isomem::isomem nvshmem::nvshmem nvshmem::nvshmem_host nvshmem::nvshmem_device)
   add_library(${name} ALIAS isomem_sdk)
 endforeach()
-target_compile_features(isomem_headers INTERFACE cuda_std_17)
+# CMake refuses the plain feature in a folder without CUDA, if another folder has enabled it.
+set(features "$<$<BOOL:$<CUDA_COMPILER_ID>>:cuda_std_17>")
+target_compile_features(isomem_headers INTERFACE ${features})
 
 file(MAKE_DIRECTORY ${lib})
 foreach(link libnvshmem_host.so.3 libnvshmem_host.so libnvshmem.so)

@@ -8,7 +8,7 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work" || exit
 unset LD_LIBRARY_PATH NVSHMEM_HOME
-export NVSHMEM_HEAP_KIND=SYSMEM
+export NVSHMEM_HEAP_KIND=SYSMEM CUDAARCHS=80
 
 needs() { for tool; do command -v "$tool" >/dev/null || skip "there is no $tool"; done; }
 

@@ -24,6 +24,10 @@ else()
   find_package(Isomem 1.0 REQUIRED)
 endif()
 
+if(WITH_KERNEL)
+  enable_language(CUDA)
+endif()
+
 add_executable(ring_host ring.c)
 target_link_libraries(ring_host nvshmem::nvshmem_host)
 add_executable(ring_whole ring.cpp)
@@ -34,7 +38,6 @@ add_executable(ring_halves ring.cpp)
 target_link_libraries(ring_halves nvshmem::nvshmem_host nvshmem::nvshmem_device)
 
 if(WITH_KERNEL)
-  enable_language(CUDA)
   target_sources(ring_halves PRIVATE kernel.cu)
   set_target_properties(ring_halves PROPERTIES CUDA_SEPARABLE_COMPILATION ON CUDA_STANDARD 14)
 endif()
