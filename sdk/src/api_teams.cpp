@@ -84,6 +84,7 @@ void nvshmem_team_destroy(nvshmem_team_t team) {
     if (user_teams_have_queued_work.exchange(false) && this_pe().gpu) {
       this_pe().gpu->wait_for_all_streams();
     }
+    if (this_pe().gpu && team >= ISOMEM_FIRST_USER_TEAM) this_pe().gpu->forget_team(team);
     check(isomem_teams_release, teams, team);
   });
 }

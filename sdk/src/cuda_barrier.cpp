@@ -48,7 +48,10 @@ void CudaGpu::queue_barrier_without_kernel(int handle, Stream stream) {
     operations.push_back(await_flag(team.flag_from(member)));
     operations.push_back(write_flag(team.flag_from(member), 0));
     const std::lock_guard lock(mutex_);
-    barrier_flags_.insert(team.flag_from(member));
+    isomem_team_flag* flag = team.flag_from(member);
+    if (barrier_flags_.emplace(flag, handle).second && barriers_freed_ != 0) {
+      copy(&flag->stream_freed, &barriers_freed_, sizeof barriers_freed_, transfers_);
+    }
   };
   // A stream cannot report its own wait, so it shows the runtime where it is.
   uint64_t* const inside = view_.stream_barriers + handle % ISOMEM_STREAM_BARRIERS;
@@ -70,12 +73,18 @@ void CudaGpu::queue_barrier_without_kernel(int handle, Stream stream) {
   }
 }
 
+void CudaGpu::forget_team(int team) {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(barrier_flags_, [team](const auto& entry) { return entry.second == team; });
+}
+
 // Zero makes them hold again, for a program that has outlived the failure.
 void CudaGpu::free_stream_barriers(uint32_t freed) {
   isomem_error ignored;  // After a trap the context refuses all work, and its streams are dead.
   support::to_status(&ignored, [&] {
     const std::lock_guard lock(mutex_);
-    for (isomem_team_flag* flag : barrier_flags_) {
+    barriers_freed_ = freed;
+    for (const auto& [flag, team] : barrier_flags_) {
       copy(&flag->stream_freed, &freed, sizeof freed, transfers_);
     }
   });

@@ -4,8 +4,8 @@
 #include <array>
 #include <atomic>
 #include <isomem/support/cuda_driver.hpp>
+#include <map>
 #include <mutex>
-#include <set>
 #include <vector>
 
 #include "gpu.hpp"
@@ -29,6 +29,7 @@ class CudaGpu final : public Gpu {
   void launch(void* function, LaunchShape shape, const void* first, const void* second,
               Stream stream) override;
   void queue_barrier_without_kernel(int team, Stream stream) override;
+  void forget_team(int team) override;
   uint32_t multiprocessors() override { return multiprocessors_; }
 
   int resident_blocks(const UserKernel& kernel) override;
@@ -70,7 +71,8 @@ class CudaGpu final : public Gpu {
   uint64_t* lane_words_ = nullptr;
   std::vector<Lane> lanes_;
   std::vector<Lane> idle_lanes_;
-  std::set<isomem_team_flag*> barrier_flags_;  // Those that stream operations wait on.
+  std::map<isomem_team_flag*, int> barrier_flags_;  // Those that streams wait on, and their teams.
+  uint32_t barriers_freed_ = 0;
 };
 
 }  // namespace isomem::sdk

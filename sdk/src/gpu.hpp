@@ -46,6 +46,8 @@ class Gpu {
                       Stream stream) = 0;
   // A barrier of stream operations, which takes no time slice. The team is mapped.
   virtual void queue_barrier_without_kernel(int team, Stream stream) = 0;
+  // Before the team's scratch goes to another.
+  virtual void forget_team(int team) = 0;
   virtual uint32_t multiprocessors() = 0;
 
   virtual int resident_blocks(const UserKernel& kernel) = 0;

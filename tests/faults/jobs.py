@@ -90,8 +90,12 @@ def main(at_once: int) -> None:
     suites = loader.loadTestsFromModule(sys.modules["__main__"])
     tests = [test for suite in suites if isinstance(suite, unittest.TestSuite) for test in suite]
     result = unittest.TestResult()
+
+    def run(test: unittest.TestCase | unittest.TestSuite) -> None:
+        test(result)
+
     with ThreadPoolExecutor(int(os.environ.get("FAULTS_AT_ONCE", at_once))) as pool:
-        list(pool.map(lambda test: test(result), tests))
+        list(pool.map(run, tests))
     for test, text in result.errors + result.failures:
         print(f"FAILED {test}\n{text}")
     for test, text in result.skipped:
