@@ -15,7 +15,7 @@ constexpr size_t kMostBytesWithSignal = 128 << 10;
 // From here a copy engine is as quick as a kernel, and leaves the multiprocessors to the program.
 // Within one GPU the driver would use a kernel anyway, and a slower one.
 constexpr size_t kLeastEngineBytes = 256 << 10;
-constexpr uint32_t kBlocksPerMultiprocessor = 8;
+constexpr uint32_t kBlocksPerMultiprocessor = 32;
 
 const void* local_operand(const core::Transfer& transfer) {
   return transfer.is_put ? transfer.source : transfer.dest;
@@ -57,8 +57,7 @@ void Queue::transfer(const core::Transfer& transfer, const core::Signal& signal)
     launch(Kernel::kTransfer, shape_for(lanes, kBlocksPerMultiprocessor * gpu.multiprocessors()),
            TransferLaunch{transfer, {}});
   } else if (remote != nullptr) {
-    gpu.copy(transfer.is_put ? remote : transfer.dest, transfer.is_put ? transfer.source : remote,
-             transfer.bytes, stream);
+    gpu.copy(transfer.to(remote), transfer.from(remote), transfer.bytes, stream);
   } else {
     gpu.wait_for(stream);
     host_transfer(pe, call, transfer);

@@ -1,4 +1,5 @@
 // Collectives on a stream.
+#include <algorithm>
 #include <isomem/core/agreement.hpp>
 #include <isomem/core/direct.hpp>
 
@@ -11,9 +12,10 @@ std::atomic<bool> user_teams_have_queued_work{false};
 
 namespace {
 
-// Past this, a PE's data takes so long that a second launch does not show.
-constexpr size_t kMostBytesWithoutGate = 64 << 20;
-constexpr uint32_t kBlocksPastGate = 8;  // For each multiprocessor.
+// What a block stores in about the time of a second launch.
+constexpr size_t kMostBlockBytesWithoutGate = 256 << 10;
+// For each multiprocessor. With many short blocks, the quicker multiprocessors take more of them.
+constexpr uint32_t kBlocksPastGate = 32;
 
 core::Team device_team(const Pe& pe, int handle) {
   const isomem_team_state* state = isomem_teams_device_view(pe.view.teams, handle);
@@ -46,7 +48,8 @@ void Queue::synchronize(int handle, bool completes) const {
   if (!team.is_valid()) core::fail(pe.call(call), {ISOMEM_CAUSE_BAD_TEAM, handle});
   pe.waiting_call(call);
   const bool has_proxy = (pe.view.device_state->flags & ISOMEM_STATE_PROXY) != 0;
-  if (pe.view.gpu_sharing == ISOMEM_GPU_TIME_SLICED && !team.is_scheduled() && !core::checks_agreement(pe.call(call), team)) {
+  if (pe.view.gpu_sharing == ISOMEM_GPU_TIME_SLICED && !team.is_scheduled() &&
+      !core::checks_agreement(pe.call(call), team)) {
     if (completes && has_proxy) word(core::ordering_request(ISOMEM_REQUEST_QUIET));
     return pe.gpu->queue_barrier_without_kernel(handle, stream);
   }
@@ -96,11 +99,15 @@ void Queue::collective(int handle, const core::Collective& given,
   const core::LocalCopy after = core::copy_after(team, given);
   const core::Collective c = core::between(before, given, after);
   queue_local_copy(*this, before, true);
-  // A grid that waits for peers holds its share of the GPU. If several teams' grids did, each PE
-  // could fill up with a different one and none would finish. So only the world team's may.
+  // A grid that waits for peers holds its multiprocessors, so it takes at most half of them, and
+  // leaves the others whole. If several teams' grids waited, each PE could fill up with a different
+  // one and none would finish; so only the world team's may.
   const size_t lanes = direct_lanes(team, c);
-  const LaunchShape resident = shape_for(lanes, gpu.multiprocessors());
-  if (resident.blocks == 1 || (handle == ISOMEM_TEAM_WORLD && c.bytes <= kMostBytesWithoutGate)) {
+  const LaunchShape resident = shape_for(lanes, std::max(gpu.multiprocessors() / 2, 1U));
+  const size_t busiest_bytes =
+      c.bytes * (c.has_root() || c.kind == core::Kind::kReduce ? 1 : team.size);
+  if (busiest_bytes <= resident.blocks * kMostBlockBytesWithoutGate &&
+      (resident.blocks == 1 || handle == ISOMEM_TEAM_WORLD)) {
     run(c, ISOMEM_LAUNCH_GRID, resident);
   } else {
     run(c, ISOMEM_LAUNCH_GATE, shape_for(team.size, 1));

@@ -89,11 +89,11 @@ void set_up(Arena& gpu, HostSide* host, uint32_t count, bool gpu_rings) {
   nic[0].queues_per_pe = nic[0].queue_count = count;
   nic[0].most_bytes = kHeapBytes;
 
-  static isomem_watch* const watch = [] {
-    isomem_watch* pinned = nullptr;
-    must(cudaMallocHost(&pinned, sizeof *pinned));
-    return static_cast<isomem_watch*>(std::memset(pinned, 0, sizeof *pinned));
-  }();
+  static isomem_watch* watch = nullptr;
+  if (watch == nullptr) {
+    must(cudaMallocHost(&watch, sizeof *watch));
+    *watch = {};
+  }
   isomem_state state{};
   state.abi_version = ISOMEM_ABI_VERSION;
   state.watch = watch;
