@@ -13,7 +13,7 @@ enum class Kernel { kTransfer, kStrided, kWord, kWait, kSync, kMove, kReduce, kA
 
 inline constexpr const char* kKernelNames[] = {"isomem_transfer", "isomem_strided", "isomem_word",
                                                "isomem_wait",     "isomem_sync",    "isomem_move",
-                                               "isomem_combine", "isomem_agree"};
+                                               "isomem_combine",  "isomem_agree"};
 
 // The API call's name, for reports. A kernel cannot read the host's string.
 using CallName = char[sizeof(isomem_collective_launch::call)];

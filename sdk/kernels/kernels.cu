@@ -151,7 +151,8 @@ ISOMEM_KERNEL(isomem_sync, SyncLaunch) {
 
 ISOMEM_KERNEL(isomem_agree, AgreeLaunch) {
   const Call call = begin(launch.call);
-  if (!find_team(call.state, launch.team).is_valid()) fail(call, {ISOMEM_CAUSE_BAD_TEAM, launch.team});
+  if (!find_team(call.state, launch.team).is_valid())
+    fail(call, {ISOMEM_CAUSE_BAD_TEAM, launch.team});
   require_agreement({call, launch.team, launch.shape, launch.bytes});
 }
 

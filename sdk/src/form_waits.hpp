@@ -15,8 +15,13 @@ core::Conditions<T, HostReader> Form::readable(const Pe& pe,
     core::fail(pe.call(call_), {ISOMEM_CAUSE_MISALIGNED, address, sizeof(T)});
   }
   const bool on_gpu = pe.gpu && !pe.gpu->cpu_can_reach(given.variables);
-  return {given.variables, given.count,  given.mask, given.comparison,
-          given.value,     given.values, {on_gpu ? pe.gpu.get() : nullptr}};
+  return {given.variables,
+          given.count,
+          given.mask,
+          given.comparison,
+          given.value,
+          given.values,
+          {on_gpu ? pe.gpu.get() : nullptr}};
 }
 
 // Calls work(call, conditions) with conditions that the host can read.
@@ -34,7 +39,8 @@ int Form::wait_within(double seconds, T* variable, int comparison, T target) con
   const int status = or_status(call_, [&] {
     const Pe& pe = this_pe();
     const auto given = api::conditions(variable, 1, nullptr, comparison, target);
-    outcome = core::wait_for_one(pe.waiting_call(call_), readable(pe, given), core::Deadline(seconds));
+    outcome =
+        core::wait_for_one(pe.waiting_call(call_), readable(pe, given), core::Deadline(seconds));
   });
   return status != ISOMEM_OK ? status : outcome;
 }

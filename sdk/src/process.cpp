@@ -105,7 +105,8 @@ void start(const isomem_runtime_args& args) {
       isomem_runtime* runtime = nullptr;
       check(isomem_runtime_create, &args, &runtime);
       self.runtime = runtime;
-      isomem_runtime_outlive_failures(runtime, static_cast<int>(error_handler().function != nullptr));
+      isomem_runtime_outlive_failures(runtime,
+                                      static_cast<int>(error_handler().function != nullptr));
       if (self.owner == 0) on_exit(leave_job, nullptr);
       self.owner = getpid();
       if (all_have_a_context(runtime)) find_pe_slowly(IfDeferred::kComplete);
@@ -129,8 +130,9 @@ void stop(const char* call) {
       const core::Call barrier = pe->waiting_call(call);
       if (pe->gpu) pe->gpu->wait_for_all_streams();
       if (all_remain) {
- core::synchronize(barrier, core::Thread(), core::find_team(pe->state, ISOMEM_TEAM_WORLD), true);
-}
+        core::synchronize(barrier, core::Thread(), core::find_team(pe->state, ISOMEM_TEAM_WORLD),
+                          true);
+      }
     }
     tear_down(self);
     self.failure.reset();

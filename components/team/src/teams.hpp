@@ -62,7 +62,7 @@ class Teams {
 
   const isomem_state& host_state_;
   const isomem_teams_config multicast_hooks_;  // Only those fields of it stay valid.
-  std::vector<std::unique_ptr<Side>> sides_;  // The host's, then the GPU's if there is one.
+  std::vector<std::unique_ptr<Side>> sides_;   // The host's, then the GPU's if there is one.
   std::optional<Slots> slots_;
   std::optional<Mailboxes> mailboxes_;
   std::vector<std::unique_ptr<Team>> teams_;  // By handle.

@@ -136,7 +136,8 @@ struct DeviceForm : LibraryFacts {
 
   template <class T>
   ISOMEM_FN int wait_within(double seconds, T* at, int cmp, T target) const {
-    return core::wait_for_one(call(), conditions(at, 1, nullptr, cmp, target), core::Deadline(seconds));
+    return core::wait_for_one(call(), conditions(at, 1, nullptr, cmp, target),
+                              core::Deadline(seconds));
   }
   ISOMEM_FN int synchronize_within(double seconds, int handle, bool completes) const {
     return core::synchronize_until(call(), handle, completes, core::Deadline(seconds));
