@@ -106,7 +106,7 @@ TEST(Api, AMulticastAddressIsOnAllMembersOrNone) {
 }  // namespace isomem::nvlink
 
 // PE 0 must have a mapped peer.
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   testing::InitGoogleTest(&argc, argv);
   int gpus = 0;
   isomem_error error{};
@@ -127,4 +127,7 @@ int main(int argc, char** argv) {
   const int status = RUN_ALL_TESTS();
   nvshmem_finalize();
   return status;
+} catch (const std::exception& failure) {
+  std::puts(failure.what());
+  return 1;
 }

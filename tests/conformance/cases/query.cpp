@@ -1,3 +1,5 @@
+#include <cstdlib>
+
 #include "cases/cases.hpp"
 
 namespace conformance {
@@ -52,7 +54,10 @@ void expect_pointers(Batch& batch, const Function& f) {
 
 // Only a device heap can have a multicast address, and whether it does depends on the machine.
 void expect_no_multicast(Batch& batch, const Function& f, const Team& team) {
-  const Space space = platform::has_gpu() ? Space::kPrivate : Space::kSymmetric;
+  // Racks have one even where the CPU stands in for their GPUs.
+  const bool device_heap =
+      platform::has_gpu() || std::getenv("CONFORMANCE_PES_PER_RACK") != nullptr;
+  const Space space = device_heap ? Space::kPrivate : Space::kSymmetric;
   batch.call(f, {.team = team.handle, .source = batch.buffer(space, 16)}, 0);
 }
 
