@@ -8,6 +8,7 @@
 #include "escape.hpp"
 #include "job.hpp"
 #include "report.hpp"
+#include "self_test.hpp"
 
 namespace isomem::info {
 namespace {
@@ -30,6 +31,7 @@ ExitStatus run(int argc, char** argv) {
   add("json", "print the same as JSON, for scripts");
   add("job", options::value<int>()->value_name("PID"),
       "print what each PE of a running job is doing; PID is a PE or its launcher");
+  add("self-test", "under a launcher: check every route of the job and print a report");
   add("markdown", "print the manual's page that explains each setting");
   add("version", "print the version");
   add("help,h", "print this text");
@@ -42,7 +44,7 @@ ExitStatus run(int argc, char** argv) {
   if (given.count("help") != 0) {
     std::cout << "usage: shmem-info [OPTION]\n\n"
                  "Shows Isomem's versions, build options, plugins and settings, and the GPUs.\n"
-                 "The exit status is 1 if a setting has a bad value.\n\n"
+                 "The exit status is 1 if a setting has a bad value, or a self-test fails.\n\n"
               << known;
   } else if (given.count("version") != 0) {
     std::cout << "shmem-info (Isomem) " ISOMEM_PROJECT_VERSION "\n";
@@ -51,6 +53,9 @@ ExitStatus run(int argc, char** argv) {
     if (given.size() > 1) throw options::error("--job takes no other option");
     if (pid < 1) throw options::error("--job takes a process id, not " + std::to_string(pid));
     print_job(std::cout, pid);
+  } else if (given.count("self-test") != 0) {
+    if (given.size() > 1) throw options::error("--self-test takes no other option");
+    return run_self_test(std::cout, std::cerr) ? kSuccess : kFailure;
   } else if (given.count("markdown") != 0) {
     if (given.size() > 1) throw options::error("--markdown takes no other option");
     print_markdown(std::cout, gather_settings());

@@ -16,3 +16,10 @@ set(run ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/shmem_info_test.py)
 set(paths SHMEM_INFO=$<TARGET_FILE:shmem-info> FIXTURES=${folder})
 isomem_add_test(shmem-info COMMAND ${run} -v ENVIRONMENT ${paths} LABELS asan
   NEEDS shmem-info_fake_plugins)
+
+isomem_require(tools/shmem-run plugins/transport/tcp)
+add_library(lost_atomic MODULE lost_atomic.c)
+isomem_configure(lost_atomic)
+isomem_add_test(shmem-info.self_test
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/self_test_test.sh $<TARGET_FILE:shmem-run>
+          $<TARGET_FILE:shmem-info> $<TARGET_FILE:lost_atomic>)

@@ -1,0 +1,218 @@
+#include "self_test.hpp"
+
+#include <nvshmem_host.h>
+
+#include <array>
+#include <iomanip>
+#include <stdexcept>
+#include <vector>
+
+#ifdef ISOMEM_WITH_CUDA
+#include <isomem/support/cuda_driver.hpp>
+#endif
+
+namespace isomem::info {
+namespace {
+
+using Words = std::vector<uint64_t>;
+
+// One size for each way that a message can travel: inline, batched, and in bulk.
+constexpr std::array<size_t, 3> kTestCounts = {1, 500, 300000};
+constexpr size_t kMostWords = kTestCounts.back();
+
+enum Route { kOwn, kMapped, kNetwork, kRoutes };
+enum Check { kHostPut, kHostGet, kStreamPut, kStreamGet, kAtomic, kBroadcast, kSum, kChecks };
+
+constexpr std::array<const char*, kRoutes> kRouteNames = {"to oneself", "mapped", "network"};
+constexpr std::array<const char*, kChecks> kCheckNames = {
+    "host put", "host get", "stream put with signal", "stream get", "atomic", "broadcast", "sum"};
+
+// Gives the PE the GPU of its rank in the node, if there is one.
+void choose_gpu() {
+#ifdef ISOMEM_WITH_CUDA
+  int gpus = 0;
+  try {
+    ISOMEM_CU(cuInit, 0);
+    ISOMEM_CU(cuDeviceGetCount, &gpus);
+  } catch (const support::Error&) {
+    return;  // The report says which heap was tested.
+  }
+  if (gpus == 0) return;
+  CUdevice device = 0;
+  CUcontext context = nullptr;
+  ISOMEM_CU(cuDeviceGet, &device, nvshmem_team_my_pe(NVSHMEMX_TEAM_NODE) % gpus);
+  ISOMEM_CU(cuDevicePrimaryCtxRetain, &context, device);
+  ISOMEM_CU(cuCtxSetCurrent, context);
+#endif
+}
+
+bool kernels_are_tested() {
+#ifdef ISOMEM_WITH_CUDA
+  CUcontext context = nullptr;
+  return support::cuda_driver_is_loaded() &&
+         ISOMEM_CU_TRY(cuCtxGetCurrent, &context) == CUDA_SUCCESS && context != nullptr;
+#else
+  return false;
+#endif
+}
+
+// Every distance in a small job. In a large one, the near ones and the powers of two.
+std::vector<int> distances_to_test(int pes) {
+  std::vector<int> distances;
+  for (int distance = 0; distance < pes; distance += distance < 16 ? 1 : distance) {
+    distances.push_back(distance);
+  }
+  return distances;
+}
+
+class SelfTest {
+ public:
+  explicit SelfTest(std::ostream& errors) : errors_(errors) {
+    if (source_ == nullptr) throw std::runtime_error("the self-test's buffers do not fit the heap");
+  }
+
+  void test_pairs(int distance) {
+    const int next = (me_ + distance) % pes_;
+    const int previous = (me_ + pes_ - distance) % pes_;
+    for (const size_t count : kTestCounts) {
+      step(kHostPut, previous, count, [&] { nvshmem_uint64_put(dest_, source_, count, next); });
+      step(kHostGet, next, count, [&] { nvshmem_uint64_get(dest_, source_, count, next); });
+      step(kStreamPut, previous, count, [&] {
+        nvshmemx_uint64_put_signal_on_stream(dest_, source_, count, signal_, round_,
+                                             NVSHMEM_SIGNAL_SET, next, nullptr);
+        nvshmemx_signal_wait_until_on_stream(signal_, NVSHMEM_CMP_EQ, round_, nullptr);
+      });
+      step(kStreamGet, next, count,
+           [&] { nvshmemx_uint64_get_on_stream(dest_, source_, count, next, nullptr); });
+    }
+    const uint64_t before = nvshmem_uint64_atomic_fetch_add(counter_, 1, next);
+    note(kAtomic, route_to(next), next, before == adds_++);
+    nvshmem_barrier_all();
+  }
+
+  void test_collectives() {
+    for (const size_t count : kTestCounts) {
+      step(kBroadcast, pes_ - 1, count, [&] {
+        nvshmemx_uint64_broadcast_on_stream(NVSHMEM_TEAM_WORLD, dest_, source_, count, pes_ - 1,
+                                            nullptr);
+      });
+      step(kSum, -1, count, [&] {
+        nvshmemx_uint64_sum_reduce_on_stream(NVSHMEM_TEAM_WORLD, dest_, source_, count, nullptr);
+      });
+    }
+  }
+
+  bool report(std::ostream& out) {
+    nvshmem_putmem(source_, &tally_, sizeof tally_, me_);
+    nvshmem_barrier_all();
+    nvshmem_uint64_sum_reduce(NVSHMEM_TEAM_WORLD, dest_, source_, sizeof tally_ / sizeof *dest_);
+    Tally all{};
+    nvshmem_getmem(&all, dest_, sizeof all, me_);
+    const bool passed = all.failures() == 0 && tally_.failures() == 0;
+    if (me_ != 0) return passed;
+
+    out << "Self-test of " << pes_ << " PEs; " << nvshmem_team_n_pes(NVSHMEMX_TEAM_NODE)
+        << " on PE 0's node, " << nvshmem_team_n_pes(NVSHMEM_TEAM_SHARED) << " mapped by it\n"
+        << "Stream calls ran on: " << (kernels_are_tested() ? "the GPU" : "the CPU") << '\n'
+        << "Multicast on the world team: "
+        << (nvshmemx_mc_ptr(NVSHMEM_TEAM_WORLD, dest_) != nullptr ? "yes" : "no") << "\n\n";
+    for (int route = 0; route < kRoutes; ++route) {
+      for (int check = 0; check < kChecks; ++check) {
+        const Count& count = all.counts[route][check];
+        if (count.made == 0) continue;
+        out << "  " << std::left << std::setw(12) << kRouteNames[route] << std::setw(24)
+            << kCheckNames[check] << count.made - count.failed << " of " << count.made
+            << (count.failed == 0 ? " passed\n" : " passed: FAILED\n");
+      }
+    }
+    out << '\n' << (passed ? "All checks passed." : "Some checks FAILED.") << '\n';
+    return passed;
+  }
+
+ private:
+  struct Count {
+    uint64_t made;
+    uint64_t failed;
+  };
+  struct Tally {
+    Count counts[kRoutes][kChecks];
+    uint64_t failures() const {
+      uint64_t total = 0;
+      for (const auto& row : counts) {
+        for (const Count& count : row) total += count.failed;
+      }
+      return total;
+    }
+  };
+
+  Route route_to(int pe) const {
+    return pe == me_ ? kOwn : nvshmem_ptr(dest_, pe) != nullptr ? kMapped : kNetwork;
+  }
+  Route widest_route() const {
+    return nvshmem_team_n_pes(NVSHMEM_TEAM_SHARED) < pes_ ? kNetwork : pes_ > 1 ? kMapped : kOwn;
+  }
+
+  // PE `pe`'s source in this round, or for -1 the sum of all PEs'.
+  Words pattern(int pe, size_t count) const {
+    const uint64_t weight = pe >= 0 ? pe + 1 : static_cast<uint64_t>(pes_) * (pes_ + 1) / 2;
+    Words words(count);
+    for (size_t at = 0; at < count; ++at) {
+      words[at] = weight * (round_ << 32 | at) * 0x9e3779b97f4a7c15;
+    }
+    return words;
+  }
+
+  // Runs `work` on fresh data, after which dest must hold the pattern of `origin`.
+  template <class Work>
+  void step(Check check, int origin, size_t count, Work work) {
+    ++round_;
+    nvshmem_uint64_put(source_, pattern(me_, count).data(), count, me_);
+    nvshmem_barrier_all();
+    work();
+    nvshmemx_uint64_g_on_stream(signal_, me_, nullptr);  // It waits for the stream.
+    // A signal must bring its data by itself.
+    if (check != kStreamPut) nvshmem_barrier_all();
+    Words got(count);
+    nvshmem_uint64_get(got.data(), dest_, count, me_);
+    note(check, check >= kBroadcast ? widest_route() : route_to(origin), origin,
+         got == pattern(origin, count));
+    nvshmem_barrier_all();
+  }
+
+  void note(Check check, Route route, int peer, bool passed) {
+    Count& count = tally_.counts[route][check];
+    ++count.made;
+    if (passed) return;
+    ++count.failed;
+    errors_ << "shmem-info: PE " + std::to_string(me_) + ": " + kCheckNames[check] +
+                   (peer >= 0 ? " with PE " + std::to_string(peer) : "") + " (" +
+                   kRouteNames[route] + ") gave wrong data\n";
+  }
+
+  std::ostream& errors_;
+  int me_ = nvshmem_my_pe();
+  int pes_ = nvshmem_n_pes();
+  uint64_t* source_ = static_cast<uint64_t*>(nvshmem_calloc(2 * kMostWords + 2, sizeof(uint64_t)));
+  uint64_t* dest_ = source_ != nullptr ? source_ + kMostWords : nullptr;
+  uint64_t* signal_ = source_ != nullptr ? dest_ + kMostWords : nullptr;
+  uint64_t* counter_ = source_ != nullptr ? signal_ + 1 : nullptr;
+  uint64_t round_ = 0;
+  uint64_t adds_ = 0;
+  Tally tally_{};
+};
+
+}  // namespace
+
+bool run_self_test(std::ostream& out, std::ostream& errors) {
+  nvshmem_init();
+  choose_gpu();
+  SelfTest test(errors);
+  for (const int distance : distances_to_test(nvshmem_n_pes())) test.test_pairs(distance);
+  test.test_collectives();
+  const bool passed = test.report(out);
+  out.flush();
+  nvshmem_finalize();
+  return passed;
+}
+
+}  // namespace isomem::info

@@ -1,0 +1,19 @@
+#!/usr/bin/env bash
+# self_test_test.sh SHMEM_RUN SHMEM_INFO LOST_ATOMIC: the self-test passes on every route of a job
+# of two nodes, and fails when an operation is broken.
+set -euo pipefail
+job=("$1" -n 4 --nodes 2)
+
+report=$("${job[@]}" "$2" --self-test)
+echo "$report"
+for route in "to oneself" mapped network; do
+  grep -Eq "^  $route +stream put with signal +([0-9]+) of \1 passed$" <<<"$report"
+done
+grep -q '^All checks passed' <<<"$report"
+
+if report=$("${job[@]}" env LD_PRELOAD="$3" "$2" --self-test 2>&1); then
+  echo "The self-test passed with an atomic that does nothing."
+  exit 1
+fi
+grep -Eq 'PE [0-3]: atomic with PE [0-3] \(network\) gave wrong data' <<<"$report"
+grep -Eq '^  network +atomic +0 of [0-9]+ passed: FAILED' <<<"$report"
