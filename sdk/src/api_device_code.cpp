@@ -55,7 +55,8 @@ using namespace isomem::sdk;
 
 int nvshmemx_collective_launch(const void* stub, isomem_dim3 grid, isomem_dim3 block, void** args,
                                size_t shared_bytes, isomem_stream stream) {
-  return or_status(__func__, [&, call = __func__] {
+  const char* const call = __func__;
+  return or_status(call, [&] {
     const Pe& pe = completed_pe();
     pe.waiting_call(call);
     // A kernel that started on some PEs would wait for ever for the others'.

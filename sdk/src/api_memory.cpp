@@ -46,7 +46,8 @@ void* nvshmem_align(size_t alignment, size_t bytes) {
 void* nvshmem_realloc(void* block, size_t bytes) { return block_or_null(__func__, block, bytes); }
 
 void nvshmem_free(void* block) {
-  or_end_job(__func__, [&, call = __func__] { reallocate(call, block, 0, 0, false); });
+  const char* const call = __func__;
+  or_end_job(call, [&] { reallocate(call, block, 0, 0, false); });
 }
 
 int nvshmemx_buffer_register(void* address, size_t bytes) {

@@ -63,11 +63,13 @@ int nvshmemx_hostlib_init_attr(unsigned flags, nvshmemx_init_attr_t* attributes)
 }
 
 void nvshmem_finalize() {
-  or_end_job(__func__, [call = __func__] { stop(call); });
+  const char* const call = __func__;
+  or_end_job(call, [&] { stop(call); });
 }
 
 void nvshmemx_hostlib_finalize() {
-  or_end_job(__func__, [call = __func__] { stop(call); });
+  const char* const call = __func__;
+  or_end_job(call, [&] { stop(call); });
 }
 
 void nvshmem_query_thread(int* provided) {

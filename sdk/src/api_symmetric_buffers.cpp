@@ -22,7 +22,8 @@ using isomem::support::check;
 
 void* nvshmemx_buffer_register_symmetric(void* buffer, size_t bytes, int flags) {
   void* mapped = nullptr;
-  or_status(__func__, [&, call = __func__] {
+  const char* const call = __func__;
+  or_status(call, [&] {
     check(isomem_runtime_adopt_buffer, runtime_after_transfers(call), buffer, bytes, flags,
           &mapped);
   });
@@ -30,7 +31,8 @@ void* nvshmemx_buffer_register_symmetric(void* buffer, size_t bytes, int flags) 
 }
 
 int nvshmemx_buffer_unregister_symmetric(void* mapped, size_t bytes) {
-  return or_status(__func__, [&, call = __func__] {
+  const char* const call = __func__;
+  return or_status(call, [&] {
     check(isomem_runtime_disown_buffer, runtime_after_transfers(call), mapped, bytes);
   });
 }

@@ -32,7 +32,8 @@ using isomem::support::check;
 int nvshmem_team_split_strided(nvshmem_team_t parent, int start, int stride, int size,
                                const nvshmem_team_config_t* config, long mask,
                                nvshmem_team_t* team) {
-  return or_status(__func__, [&, call = __func__] {
+  const char* const call = __func__;
+  return or_status(call, [&] {
     required(team, "new_team") = NVSHMEM_TEAM_INVALID;
     const isomem_team_options options = team_options(config, mask);
     check(isomem_teams_split_strided, teams_for(call), parent, start, stride, size, &options, team);
@@ -43,7 +44,8 @@ int nvshmem_team_split_2d(nvshmem_team_t parent, int xrange, const nvshmem_team_
                           long x_mask, nvshmem_team_t* x_team,
                           const nvshmem_team_config_t* y_config, long y_mask,
                           nvshmem_team_t* y_team) {
-  return or_status(__func__, [&, call = __func__] {
+  const char* const call = __func__;
+  return or_status(call, [&] {
     required(x_team, "xaxis_team") = NVSHMEM_TEAM_INVALID;
     required(y_team, "yaxis_team") = NVSHMEM_TEAM_INVALID;
     const isomem_team_options x = team_options(x_config, x_mask);
@@ -60,7 +62,8 @@ int nvshmemx_team_get_uniqueid(nvshmemx_team_uniqueid_t* id) {
 
 int nvshmemx_team_init(nvshmem_team_t* team, nvshmem_team_config_t* config, long mask, int npes,
                        int my_index) {
-  return or_status(__func__, [&, call = __func__] {
+  const char* const call = __func__;
+  return or_status(call, [&] {
     required(team, "team") = NVSHMEM_TEAM_INVALID;
     const isomem_team_options options =
         team_options(&required(config, "config"), mask | NVSHMEM_TEAM_CONFIG_MASK_UNIQUEID);
@@ -78,7 +81,8 @@ void nvshmem_team_get_config(nvshmem_team_t team, nvshmem_team_config_t* config)
 
 void nvshmem_team_destroy(nvshmem_team_t team) {
   if (team == NVSHMEM_TEAM_INVALID) return;
-  or_end_job(__func__, [&, call = __func__] {
+  const char* const call = __func__;
+  or_end_job(call, [&] {
     isomem_teams* teams = teams_for(call);
     // The team's scratch will serve another, so its queued collectives must be over.
     if (user_teams_have_queued_work.exchange(false) && this_pe().gpu) {
