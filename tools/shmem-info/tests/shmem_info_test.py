@@ -49,7 +49,7 @@ class ShmemInfo(unittest.TestCase):
             self.assertRegex(version, r"^\d+\.\d+\.\d+$")
         self.assertIn(f"Isomem {found['version']}, ABI {found['abi_version']}\n", text)
         for name, value in (found["components"] | found["build"] | found["has_run_on"]).items():
-            self.assertRegex(text, rf"\n  {name} +{re.escape(value)}\n")
+            self.assertRegex(text, rf"\n  {re.escape(name)} +{re.escape(value)}\n")
         for setting in found["settings"]:
             self.assertIn(setting["name"], text)
         own_folder = Path(TOOL).resolve().parents[1] / "lib" / "isomem"

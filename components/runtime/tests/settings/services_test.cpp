@@ -76,8 +76,8 @@ TEST(Announce, PrintsWhatWasAskedFor) {
   EXPECT_CONTAINS(announcement({{"NVSHMEM_VERSION", "on"}}), "Isomem " ISOMEM_PROJECT_VERSION);
   EXPECT_CONTAINS(announcement({{"NVSHMEM_DEBUG", "VERSION"}}), "Isomem " ISOMEM_PROJECT_VERSION);
   EXPECT_CONTAINS(announcement({{"NVSHMEM_INFO", "1"}}), "\n  NVSHMEM_MAX_TEAMS=256\n");
-  EXPECT_CONTAINS(announcement({{"NVSHMEM_DEBUG", "INFO"}, {"NVSHMEM_DISABLE_NVLS", "1"}}),
-                  "NVSHMEM_DISABLE_NVLS is ignored");
+  EXPECT_CONTAINS(announcement({{"NVSHMEM_DEBUG", "INFO"}, {"NVSHMEM_DISABLE_NCCL", "1"}}),
+                  "NVSHMEM_DISABLE_NCCL is ignored");
 }
 
 std::string signature_in_hex(const std::string& key, const std::string& message) {
