@@ -16,3 +16,8 @@ extern "C" __global__ void float_sum(nvshmem_team_t team, float* to, const float
                                      size_t count) {
   nvshmemx_float_sum_reduce_block(team, to, from, count);
 }
+
+int main() {
+  nvshmem_init();
+  nvshmem_finalize();
+}

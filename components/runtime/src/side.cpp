@@ -20,6 +20,7 @@ isomem_heap_config sized_pool(isomem_heap_config pool, uint64_t max_teams) {
 Side::Side(isomem_heap_config pool, uint64_t max_teams, Network network, int32_t space,
            Memory& memory, isomem_state& state)
     : memory_(memory),
+      proxy_(network.proxy),
       config_(sized_pool(pool, max_teams)),
       pool_(config_, network, space),
       table_{.size = sizeof table_,
@@ -40,9 +41,18 @@ Side::Side(isomem_heap_config pool, uint64_t max_teams, Network network, int32_t
                               [&] { *out = static_cast<Side*>(self)->memory_.allocate(bytes); });
   };
   table_.write = [](void* self, void* to, const void* from, uint64_t bytes, isomem_error* error) {
-    return support::to_status(error,
-                              [&] { static_cast<Side*>(self)->memory_.write(to, from, bytes); });
+    return support::to_status(error, [&] { static_cast<Side*>(self)->write(to, from, bytes); });
   };
+}
+
+void Side::write(void* to, const void* from, uint64_t bytes) {
+  memory_.write(to, from, bytes);
+  if (from != nullptr || proxy_ == nullptr) return;
+  // The proxy's thread will store peers' flags in this zeroed scratch. At init only other processes
+  // stand between the two, so a request hands it over within this one.
+  const isomem_request flush{.kind = ISOMEM_REQUEST_FLUSH, .pe = -1};
+  uint64_t unused = 0;
+  support::check(isomem_proxy_execute, proxy_, &flush, &unused);
 }
 
 }  // namespace isomem::runtime

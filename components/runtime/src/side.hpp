@@ -17,7 +17,10 @@ class Side {
   const isomem_team_side* table() const { return &table_; }
 
  private:
+  void write(void* to, const void* from, uint64_t bytes);
+
   Memory& memory_;
+  isomem_proxy* proxy_;
   isomem_heap_config config_;
   SharedHeap pool_;
   isomem_team_side table_;
