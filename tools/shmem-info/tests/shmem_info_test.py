@@ -148,7 +148,7 @@ class ShmemInfo(unittest.TestCase):
     def test_the_manual_page_has_every_option_and_member(self) -> None:
         page = PROJECT / "shmem-info.1"
         words = re.findall(r"[\w-]+", page.read_text().replace("\\-", "-"))
-        for word in re.findall(r"--\w+", run("--help").stdout) + list(report()):
+        for word in re.findall(r"--[\w-]+", run("--help").stdout) + list(report()):
             self.assertIn(word, words)
         if not shutil.which("man"):
             self.skipTest("man is not installed, so the page's syntax is not checked")

@@ -67,7 +67,7 @@ TEST(Announce, SuggestsTheSettingThatWasMeant) {
 
 TEST(Announce, IsSilentAboutOtherPeoplesVariables) {
   for (const char* name : {"HOME", "ROOT", "DIR", "PREFIX", "LIB_DIR", "ACME_QP_DEPTH", "UCX_DEBUG",
-                           "MPI_SUPPORT", "IB_MTU", "DISABLE_NVLS", "IBGDA_NUM_DCI", ""}) {
+                           "MPI_SUPPORT", "IB_MTU", "DISABLE_NCCL", "IBGDA_NUM_DCI", ""}) {
     EXPECT_EQ(announcement({{std::string("NVSHMEM_") + name, "anything"}}), "") << name;
   }
 }
