@@ -130,12 +130,10 @@ ISOMEM_FN bool copy_if(bool may, Lanes lanes, char* to, const char* from, size_t
     return true;
   }
 #endif
-  const bool aligned = (address_of(to) | address_of(from) | bytes) % sizeof(Vector) == 0;
-  const bool by_vectors = copy_in_one_step<Vector>(may, lanes, to, from, bytes);
-  const bool by_words = copy_in_one_step<uint64_t>(may & !aligned, lanes, to, from, bytes);
-  if (by_vectors | by_words) return true;
+  if (copy_in_one_step<uint64_t>(may, lanes, to, from, bytes)) return true;
+  if (copy_in_one_step<Vector>(may, lanes, to, from, bytes)) return true;
   if (!may) return false;
-  if (aligned) {
+  if ((address_of(to) | address_of(from) | bytes) % sizeof(Vector) == 0) {
     copy_units<Vector, kWidth>(lanes, to, from, bytes);
   } else if (!copy_in_one_step<uint32_t>(true, lanes, to, from, bytes)) {
     copy_unaligned<kWidth>(lanes, to, from, bytes);
