@@ -14,8 +14,8 @@ namespace {
 
 // What a block stores in about the time of a second launch.
 constexpr size_t kMostBlockBytesWithoutGate = 256 << 10;
-// For each multiprocessor: as many as are resident. A block takes microseconds to start and end.
-constexpr uint32_t kBlocksPastGate = 2;
+// For each multiprocessor. More are slower, since a block takes microseconds to start and end.
+constexpr uint32_t kBlocksPastGate = 4;
 
 core::Team device_team(const Pe& pe, int handle) {
   const isomem_team_state* state = isomem_teams_device_view(pe.view.teams, handle);
