@@ -65,7 +65,8 @@ __global__ void fill_inputs(Layer layer, int first) {
 
 // Always in the order of the PEs, so that the sum does not depend on who was first.
 __device__ void sum_terms(Tile* sum, const Tile* terms, int pes) {
-  for (int at = threadIdx.x; at < sizeof(Tile) / sizeof(float4); at += kTileThreads) {
+  constexpr int kVectors = sizeof(Tile) / sizeof(float4);
+  for (int at = threadIdx.x; at < kVectors; at += kTileThreads) {
     float4 total{};
     for (int pe = 0; pe < pes; ++pe) {
       const float4 term = reinterpret_cast<const float4*>(terms[pe].cells)[at];

@@ -81,6 +81,7 @@ ISOMEM_FN uint64_t do_atomic(Call call, const isomem_request& request) {
       ISOMEM_CASE(ISOMEM_ATOMIC_AND)
       ISOMEM_CASE(ISOMEM_ATOMIC_OR)
       ISOMEM_CASE(ISOMEM_ATOMIC_XOR)
+      default: break;
     }
   }
 #undef ISOMEM_CASE

@@ -175,7 +175,7 @@ void check_all() {
 
 }  // namespace isomem::tests
 
-int main() {
+int main() try {
   const int gpus = count_gpus_or_skip();
   nvshmem_init();
   CUDA_CHECK(cudaSetDevice(nvshmem_team_my_pe(NVSHMEMX_TEAM_NODE) % gpus));
@@ -186,4 +186,7 @@ int main() {
   printf("PE %d: %d failures\n", nvshmem_my_pe(), failures);
   nvshmem_finalize();
   return failures == 0 ? 0 : 1;
+} catch (const std::exception& error) {
+  fprintf(stderr, "%s\n", error.what());
+  return 1;
 }

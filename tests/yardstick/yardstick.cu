@@ -131,7 +131,7 @@ __global__ void plain_copy(float4* to, const float4* from, size_t count) {
 __global__ void ping_pong_p(uint64_t* flag, int n) {
   const int pe = nvshmem_my_pe();
   if (pe > 1) return;
-  for (uint64_t i = 1; i <= n; ++i) {
+  for (uint64_t i = 1; i <= static_cast<uint64_t>(n); ++i) {
     if (pe == 1) nvshmem_uint64_wait_until(flag, NVSHMEM_CMP_GE, i);
     nvshmem_uint64_p(flag, i, 1 - pe);
     if (pe == 0) nvshmem_uint64_wait_until(flag, NVSHMEM_CMP_GE, i);
@@ -141,7 +141,7 @@ __global__ void ping_pong_p(uint64_t* flag, int n) {
 __global__ void ping_pong_put_signal(float* to, float* from, size_t bytes, uint64_t* flag, int n) {
   const int pe = nvshmem_my_pe();
   if (pe > 1) return;
-  for (uint64_t i = 1; i <= n; ++i) {
+  for (uint64_t i = 1; i <= static_cast<uint64_t>(n); ++i) {
     if (pe == 1 && threadIdx.x == 0) nvshmem_signal_wait_until(flag, NVSHMEM_CMP_GE, i);
     __syncthreads();
     nvshmemx_putmem_signal_nbi_block(to, from, bytes, flag, i, NVSHMEM_SIGNAL_SET, 1 - pe);

@@ -22,9 +22,11 @@ enum { NAMES };
 __device__ __noinline__ uint64_t dispatch(int index, const Call& call) {
 #define ENTRY(form, name, ...) \
   case index_##name: return call_##name(call);
-  switch (index) { NAMES }
+  switch (index) {
+    NAMES
+    default: __trap();
+  }
 #undef ENTRY
-  __trap();
   return 0;
 }
 

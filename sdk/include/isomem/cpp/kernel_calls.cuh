@@ -19,16 +19,16 @@ using InKernel = std::enable_if_t<kIsOneOf<On, OnThread, OnWarp, OnBlock>, Resul
   return detail::reduce_in_kernel<On>("isomem::" #name, core::Kind::kind, team, dest, source, \
                                       count, op)
 
-core::Thread core_type(OnThread);
-core::Warp core_type(OnWarp);
-core::Block core_type(OnBlock);
-core::Sum core_type(Sum);
-core::Product core_type(Product);
-core::Minimum core_type(Minimum);
-core::Maximum core_type(Maximum);
-core::BitAnd core_type(BitAnd);
-core::BitOr core_type(BitOr);
-core::BitXor core_type(BitXor);
+__device__ core::Thread core_type(OnThread);
+__device__ core::Warp core_type(OnWarp);
+__device__ core::Block core_type(OnBlock);
+__device__ core::Sum core_type(Sum);
+__device__ core::Product core_type(Product);
+__device__ core::Minimum core_type(Minimum);
+__device__ core::Maximum core_type(Maximum);
+__device__ core::BitAnd core_type(BitAnd);
+__device__ core::BitOr core_type(BitOr);
+__device__ core::BitXor core_type(BitXor);
 
 template <class On, class T, class Operator>
 __device__ __forceinline__ int reduce_in_kernel(const char* name, core::Kind kind,

@@ -147,6 +147,7 @@ ISOMEM_FN uint32_t count_arrival(uint32_t* counter) {
     }                                                                                       \
   }
 
+// NOLINTBEGIN(bugprone-branch-clone): it takes all asm statements to be alike.
 template <int kOperation, bool kFetch, class Word>
 ISOMEM_FN Word modify(Word* word, Word operand, Word compare) {
   Word old = 0;
@@ -179,6 +180,7 @@ ISOMEM_FN Word modify(Word* word, Word operand, Word compare) {
   }
   return old;
 }
+// NOLINTEND(bugprone-branch-clone)
 
 // Of a warp's lanes that are here with the same two values, the first gets their number and the
 // others zero.
