@@ -57,7 +57,7 @@ HostOnly<Operator> host_only(Operator op) {
 }
 template <class Operator>
 DeviceOnly<Operator> device_only(Operator op) {
-  return {op};
+  return {std::move(op)};
 }
 
 // A host or stream collective has failed. The library has printed the cause, or given it to the
