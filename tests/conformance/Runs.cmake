@@ -2,14 +2,16 @@
 set(expect_status ${CMAKE_CURRENT_SOURCE_DIR}/programs/expect-status)
 
 # conformance_run(NAME PROGRAM PES [NODES N] [FILTER PATTERN] [STATUS N] [ARGUMENTS ...]
-#                 [SETTINGS A=B ...] [LABELS ...]). STATUS is the job's exit status, if not zero.
+#                 [SETTINGS A=B ...] [LABELS ...] [BEFORE ...]). STATUS is the job's exit status, if
+# not zero. BEFORE stands before the program: shmem-run's options, or a wrapper.
 function(conformance_run name program pes)
-  cmake_parse_arguments(PARSE_ARGV 3 arg "" "NODES;FILTER;STATUS" "ARGUMENTS;SETTINGS;LABELS")
+  cmake_parse_arguments(PARSE_ARGV 3 arg "" "NODES;FILTER;STATUS"
+    "ARGUMENTS;SETTINGS;LABELS;BEFORE")
   set(command $<TARGET_FILE:shmem-run> -n ${pes})
   if(arg_NODES)
     list(APPEND command --nodes ${arg_NODES})
   endif()
-  list(APPEND command $<TARGET_FILE:conformance_${program}> ${arg_ARGUMENTS})
+  list(APPEND command ${arg_BEFORE} $<TARGET_FILE:conformance_${program}> ${arg_ARGUMENTS})
   if(arg_FILTER)
     list(APPEND command --gtest_filter=${arg_FILTER})
   endif()
@@ -91,6 +93,8 @@ if(ISOMEM_WITH_CUDA)
   conformance_run(gpu.fixed_heap gpu 2 SETTINGS NVSHMEM_DISABLE_CUDA_VMM=1)
   conformance_run(gpu.tcp.two_nodes gpu 3 NODES 2 SETTINGS ${tcp})
   conformance_run(gpu.chaos.unmapped gpu 2 SETTINGS ${chaos} NVSHMEM_DISABLE_P2P=1 LABELS full)
+  conformance_run(gpu.no_mps gpu 2 BEFORE --no-mps FILTER Collectives.*:Teams.*:Errors.* LABELS full)
+  conformance_run(gpu.memcheck gpu 2 BEFORE ${CMAKE_CURRENT_SOURCE_DIR}/programs/memcheck LABELS full)
   isomem_add_test(conformance.gpu.full.build LABELS full TIMEOUT 3600
     COMMAND ${CMAKE_COMMAND} --build ${CMAKE_BINARY_DIR} --target conformance_gpu_full)
   set_tests_properties(conformance.gpu.full.build PROPERTIES FIXTURES_SETUP gpu_full RUN_SERIAL ON)
