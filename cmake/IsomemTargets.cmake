@@ -39,6 +39,11 @@ function(isomem_configure target)
       $<${host}:-fsanitize=${ISOMEM_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer>)
     target_link_options(${target} PRIVATE -fsanitize=${ISOMEM_SANITIZE})
   endif()
+  if(ISOMEM_SANITIZE MATCHES address)
+    # The same checks as calls, which compile in a quarter less time.
+    target_compile_options(${target} PRIVATE
+      $<$<COMPILE_LANG_AND_ID:CXX,Clang>:-fsanitize-address-outline-instrumentation>)
+  endif()
   target_compile_definitions(${target} PRIVATE ISOMEM_PROJECT_VERSION="${PROJECT_VERSION}")
 endfunction()
 

@@ -8,6 +8,8 @@ namespace {
 
 #ifdef __SANITIZE_THREAD__
 constexpr bool kUnderThreadSanitizer = true;
+#elif defined(__clang__)
+constexpr bool kUnderThreadSanitizer = __has_feature(thread_sanitizer);
 #else
 constexpr bool kUnderThreadSanitizer = false;
 #endif
