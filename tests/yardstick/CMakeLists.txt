@@ -10,6 +10,6 @@ if(ISOMEM_WITH_CUDA)
   set(footprint ${CMAKE_CURRENT_SOURCE_DIR}/footprint ${CMAKE_CUDA_COMPILER}
     $<TARGET_FILE:isomem_sdk>)
   isomem_add_test(yardstick.registers COMMAND ${footprint} registers)
-  isomem_add_test(yardstick.compile_time COMMAND ${footprint} time LABELS full)
+  isomem_add_test(yardstick.compile_time COMMAND ${footprint} time LABELS full TIMEOUT 900)
   set_tests_properties(yardstick.compile_time PROPERTIES RUN_SERIAL ON)
 endif()
