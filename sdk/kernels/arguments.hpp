@@ -3,7 +3,7 @@
 
 #include <isomem/abi/launch.h>
 
-#include <isomem/core/rma.hpp>
+#include <isomem/core/rma/rma.hpp>
 
 namespace isomem::sdk {
 

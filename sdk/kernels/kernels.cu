@@ -4,7 +4,7 @@
 #define ISOMEM_NO_CUDA_HEADERS
 
 #include <isomem/api/stream_collective.cuh>
-#include <isomem/core/atomic.hpp>
+#include <isomem/core/rma/atomic.hpp>
 
 #include "arguments.hpp"
 #include "reductions.hpp"

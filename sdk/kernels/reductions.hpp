@@ -1,7 +1,7 @@
 // The built-in pairs of operator and element type, by number.
 #pragma once
 
-#include <isomem/core/operators.hpp>
+#include <isomem/core/collective/operators.hpp>
 
 // clang-format off
 #define ISOMEM_UNSIGNED_ELEMENTS(X, Op) X(Op, uint8_t) X(Op, uint16_t) X(Op, uint32_t) X(Op, uint64_t)

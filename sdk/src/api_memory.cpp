@@ -1,7 +1,7 @@
 // The symmetric heap, and private buffers.
 #include <nvshmem_host.h>
 
-#include <isomem/core/agreement.hpp>
+#include <isomem/core/collective/call_tracking.hpp>
 
 #include "boundary.hpp"
 #include "process.hpp"

@@ -1,7 +1,7 @@
 #include "cuda_barrier.hpp"
 
 #include <algorithm>
-#include <isomem/core/team.hpp>
+#include <isomem/core/collective/team.hpp>
 #include <vector>
 
 #include "boundary.hpp"

@@ -1,7 +1,7 @@
 #include "form.hpp"
 
-#include <isomem/core/cpu_copy.hpp>
-#include <isomem/core/multicast.hpp>
+#include <isomem/core/collective/multicast.hpp>
+#include <isomem/core/rma/cpu_copy.hpp>
 
 #include <algorithm>
 #include <cstring>

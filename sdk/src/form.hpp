@@ -3,7 +3,7 @@
 #pragma once
 
 #include <isomem/api/elements.hpp>
-#include <isomem/core/collective_args.hpp>
+#include <isomem/core/collective/arguments.hpp>
 #include <type_traits>
 
 #include "../kernels/reductions.hpp"

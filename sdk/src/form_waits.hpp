@@ -1,7 +1,7 @@
 // Form's waits and tests. See form.hpp, which is the file to include.
 #pragma once
 
-#include <isomem/core/timed.hpp>
+#include <isomem/core/rma/timed.hpp>
 
 #include "queue.hpp"
 

@@ -1,7 +1,7 @@
 // The host's own collectives: by the CPU on a host heap, by a kernel on a device heap.
 #pragma once
 
-#include <isomem/core/collective_args.hpp>
+#include <isomem/core/collective/arguments.hpp>
 
 #include "process.hpp"
 #include "reduction.hpp"

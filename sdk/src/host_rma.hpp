@@ -2,8 +2,8 @@
 // by the proxy to a peer that is not mapped.
 #pragma once
 
-#include <isomem/core/atomic.hpp>
-#include <isomem/core/rma.hpp>
+#include <isomem/core/rma/atomic.hpp>
+#include <isomem/core/rma/rma.hpp>
 
 #include "process.hpp"
 

@@ -4,7 +4,7 @@
 #include <pthread.h>
 
 #include <cstdlib>
-#include <isomem/core/collective.hpp>
+#include <isomem/core/collective/collective.hpp>
 #include <mutex>
 #include <optional>
 #include <utility>

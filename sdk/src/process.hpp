@@ -4,7 +4,7 @@
 #include <isomem/abi/runtime.h>
 
 #include <atomic>
-#include <isomem/core/call.hpp>
+#include <isomem/core/call/call.hpp>
 #include <memory>
 #include <optional>
 

@@ -1,7 +1,7 @@
 // Work for one stream of a PE that has a GPU. Everything is checked here, before it is queued.
 #pragma once
 
-#include <isomem/core/collective_args.hpp>
+#include <isomem/core/collective/arguments.hpp>
 
 #include "process.hpp"
 #include "reduction.hpp"

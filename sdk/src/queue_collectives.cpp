@@ -1,7 +1,7 @@
 // Collectives on a stream.
 #include <algorithm>
-#include <isomem/core/direct.hpp>
-#include <isomem/core/watched.hpp>
+#include <isomem/core/collective/direct.hpp>
+#include <isomem/core/collective/instrumentation.hpp>
 
 #include "modules.hpp"
 #include "queue.hpp"

@@ -4,8 +4,8 @@
 #include <isomem/abi/profile.h>
 
 #include <atomic>
-#include <isomem/core/collective_args.hpp>
-#include <isomem/core/rma.hpp>
+#include <isomem/core/collective/arguments.hpp>
+#include <isomem/core/rma/rma.hpp>
 
 namespace isomem::sdk {
 

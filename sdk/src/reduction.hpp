@@ -1,7 +1,7 @@
 // An operator and element type, built in or the program's own, for the CPU and for the GPU.
 #pragma once
 
-#include <isomem/core/array_reducer.hpp>
+#include <isomem/core/collective/array_reducer.hpp>
 
 #include "../kernels/reductions.hpp"
 #include "gpu.hpp"

@@ -3,7 +3,7 @@
 
 #include <cstring>
 #include <isomem/api/hints.hpp>
-#include <isomem/core/counted.hpp>
+#include <isomem/core/rma/counted.hpp>
 
 namespace isomem {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <array>
 #include <bit>
-#include <isomem/core/nic.hpp>
+#include <isomem/core/ibgda/ibgda.hpp>
 #include <random>
 #include <span>
 

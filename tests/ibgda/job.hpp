@@ -4,8 +4,8 @@
 
 #include <gtest/gtest.h>
 
-#include <isomem/core/nic.hpp>
-#include <isomem/core/route.hpp>
+#include <isomem/core/ibgda/ibgda.hpp>
+#include <isomem/core/rma/route.hpp>
 #include <isomem/testing/thread_job.hpp>
 
 #include "created_queues.hpp"

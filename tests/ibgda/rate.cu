@@ -9,7 +9,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
-#include <isomem/core/route.hpp>
+#include <isomem/core/rma/route.hpp>
 #include <vector>
 
 __constant__ isomem_state rate_state;

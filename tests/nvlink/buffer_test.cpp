@@ -1,5 +1,5 @@
 // A program's own allocations as parts of the heap.
-#include <isomem/core/route.hpp>
+#include <isomem/core/rma/route.hpp>
 
 #include "model_pe.hpp"
 

@@ -1,5 +1,5 @@
 // Cliques that span hosts, from NVML's answers to data that arrives.
-#include <isomem/core/atomic.hpp>
+#include <isomem/core/rma/atomic.hpp>
 
 #include "model_pe.hpp"
 

@@ -1,9 +1,9 @@
 #include "model_pe.hpp"
 
 #include <cstdlib>
-#include <isomem/core/collective.hpp>
-#include <isomem/core/operators.hpp>
-#include <isomem/core/rma.hpp>
+#include <isomem/core/collective/collective.hpp>
+#include <isomem/core/collective/operators.hpp>
+#include <isomem/core/rma/rma.hpp>
 
 #include "cpu_as_gpu.hpp"
 

@@ -4,7 +4,7 @@
 #include <gtest/gtest.h>
 #include <isomem/abi/runtime.h>
 
-#include <isomem/core/call.hpp>
+#include <isomem/core/call/call.hpp>
 #include <isomem/support/group.hpp>
 #include <map>
 #include <string>

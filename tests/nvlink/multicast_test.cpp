@@ -1,6 +1,6 @@
 // Which teams get a multicast address, and that it follows the heap.
 #include <algorithm>
-#include <isomem/core/multicast.hpp>
+#include <isomem/core/collective/multicast.hpp>
 #include <thread>
 
 #include "model_pe.hpp"

@@ -1,6 +1,6 @@
 // The collectives over the model of multimem, on objects that the runtime has set up.
 #include <algorithm>
-#include <isomem/core/direct.hpp>
+#include <isomem/core/collective/direct.hpp>
 
 #include "model_pe.hpp"
 

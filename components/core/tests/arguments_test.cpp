@@ -1,7 +1,7 @@
 // Which collectives are refused, and which algorithm takes the others.
 #include <gtest/gtest.h>
 
-#include <isomem/core/collective_args.hpp>
+#include <isomem/core/collective/arguments.hpp>
 
 #include "machine.hpp"
 

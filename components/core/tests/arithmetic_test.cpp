@@ -5,8 +5,8 @@
 #include <array>
 #include <cmath>
 #include <cstring>
-#include <isomem/core/array_reducer.hpp>
-#include <isomem/core/operators.hpp>
+#include <isomem/core/collective/array_reducer.hpp>
+#include <isomem/core/collective/operators.hpp>
 #include <vector>
 
 namespace isomem::core::tests {

@@ -1,7 +1,7 @@
 // Collectives back to back, with new data each time and nothing else between the PEs.
 #include <gtest/gtest.h>
 
-#include <isomem/core/grid.hpp>
+#include <isomem/core/collective/grid.hpp>
 
 #include "trial.hpp"
 

@@ -2,8 +2,8 @@
 #include <gtest/gtest.h>
 
 #include <cstring>
-#include <isomem/core/copy_calls.hpp>
-#include <isomem/core/cpu_copy.hpp>
+#include <isomem/core/rma/copy_calls.hpp>
+#include <isomem/core/rma/cpu_copy.hpp>
 #include <vector>
 
 #include "traced.hpp"

@@ -4,8 +4,8 @@
 #include <barrier>
 #include <deque>
 #include <functional>
-#include <isomem/core/group.hpp>
-#include <isomem/core/team.hpp>
+#include <isomem/core/collective/team.hpp>
+#include <isomem/core/platform/group.hpp>
 #include <thread>
 #include <vector>
 

@@ -1,10 +1,10 @@
 // Messages, atomics and waits. Payloads are plain memory, so ThreadSanitizer sees a missing order.
 #include <gtest/gtest.h>
 
-#include <isomem/core/atomic.hpp>
-#include <isomem/core/handshake.hpp>
-#include <isomem/core/rma.hpp>
-#include <isomem/core/wait.hpp>
+#include <isomem/core/collective/handshake.hpp>
+#include <isomem/core/rma/atomic.hpp>
+#include <isomem/core/rma/rma.hpp>
+#include <isomem/core/rma/wait.hpp>
 #include <set>
 
 #include "machine.hpp"

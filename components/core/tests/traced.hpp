@@ -2,7 +2,7 @@
 // every file, since the specialisations must come before their first use.
 #pragma once
 
-#include <isomem/core/platform.hpp>
+#include <isomem/core/platform/platform.hpp>
 
 ISOMEM_BEGIN_CORE
 

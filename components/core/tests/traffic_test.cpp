@@ -1,9 +1,9 @@
 // What a profiled state counts.
 #include <gtest/gtest.h>
 
-#include <isomem/core/atomic.hpp>
-#include <isomem/core/collective.hpp>
-#include <isomem/core/rma.hpp>
+#include <isomem/core/collective/collective.hpp>
+#include <isomem/core/rma/atomic.hpp>
+#include <isomem/core/rma/rma.hpp>
 
 #include "machine.hpp"
 

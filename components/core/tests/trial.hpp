@@ -4,7 +4,7 @@
 #include <gtest/gtest.h>
 
 #include <cstring>
-#include <isomem/core/collective.hpp>
+#include <isomem/core/collective/collective.hpp>
 
 #include "machine.hpp"
 

@@ -3,7 +3,7 @@
 
 #include <isomem/abi/services.h>
 
-#include <isomem/core/platform.hpp>
+#include <isomem/core/platform/platform.hpp>
 
 namespace isomem::profile {
 

@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include <isomem/core/collective_args.hpp>
+#include <isomem/core/collective/arguments.hpp>
 
 namespace isomem::profile {
 namespace {

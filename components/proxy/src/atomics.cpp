@@ -1,7 +1,7 @@
 #include "atomics.hpp"
 
 #include <cstring>
-#include <isomem/core/narrow_float.hpp>
+#include <isomem/core/platform/narrow_float.hpp>
 
 namespace isomem::proxy {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <isomem/abi/base.h>
 
-#include <isomem/core/describe.hpp>
+#include <isomem/core/call/describe.hpp>
 #include <isomem/support/error.hpp>
 #include <isomem/support/pe_names.hpp>
 #include <string>

@@ -5,7 +5,7 @@
 #include <pthread.h>
 
 #include <csignal>
-#include <isomem/core/platform.hpp>
+#include <isomem/core/platform/platform.hpp>
 
 extern "C" __attribute__((visibility("hidden"))) const char isomem_proxy_copy_image[];
 

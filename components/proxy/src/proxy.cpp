@@ -1,6 +1,6 @@
 #include "proxy.hpp"
 
-#include <isomem/core/call.hpp>
+#include <isomem/core/call/call.hpp>
 #include <isomem/support/group.hpp>
 #include <isomem/support/services.hpp>
 

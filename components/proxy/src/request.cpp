@@ -1,6 +1,6 @@
 #include "request.hpp"
 
-#include <isomem/core/route.hpp>
+#include <isomem/core/rma/route.hpp>
 
 namespace isomem::proxy {
 

@@ -3,7 +3,7 @@
 
 #include <isomem/abi/ring.h>
 
-#include <isomem/core/platform.hpp>
+#include <isomem/core/platform/platform.hpp>
 #include <vector>
 
 #include "device.hpp"

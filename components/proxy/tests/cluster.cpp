@@ -1,6 +1,6 @@
 #include "cluster.hpp"
 
-#include <isomem/core/ring.hpp>
+#include <isomem/core/proxy/ring.hpp>
 
 namespace isomem::proxy::test {
 namespace {

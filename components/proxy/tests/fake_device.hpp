@@ -6,7 +6,7 @@
 
 #include <atomic>
 #include <cstring>
-#include <isomem/core/platform.hpp>
+#include <isomem/core/platform/platform.hpp>
 #include <utility>
 #include <vector>
 

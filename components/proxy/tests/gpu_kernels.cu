@@ -1,4 +1,4 @@
-#include <isomem/core/route.hpp>
+#include <isomem/core/rma/route.hpp>
 
 #include "gpu_kernels.hpp"
 

@@ -2,7 +2,7 @@
 #include <cuda_runtime.h>
 
 #include <condition_variable>
-#include <isomem/core/route.hpp>
+#include <isomem/core/rma/route.hpp>
 #include <isomem/support/cuda_driver.hpp>
 
 #include "discard_transport.hpp"

@@ -2,7 +2,7 @@
 
 #include <isomem/abi/proxy.h>
 
-#include <isomem/core/describe.hpp>
+#include <isomem/core/call/describe.hpp>
 #include <isomem/support/pe_names.hpp>
 #include <isomem/support/services.hpp>
 

@@ -1,7 +1,7 @@
 #include "pe.hpp"
 
 #include <algorithm>
-#include <isomem/core/route.hpp>
+#include <isomem/core/rma/route.hpp>
 #include <isomem/support/group.hpp>
 #include <isomem/support/pe_names.hpp>
 #include <isomem/support/services.hpp>

@@ -1,6 +1,6 @@
 #include "runtime.hpp"
 
-#include <isomem/core/describe.hpp>
+#include <isomem/core/call/describe.hpp>
 #include <isomem/support/group.hpp>
 #include <isomem/support/services.hpp>
 

@@ -3,7 +3,7 @@
 #include <isomem/abi/team.h>
 
 #include <algorithm>
-#include <isomem/core/describe.hpp>
+#include <isomem/core/call/describe.hpp>
 #include <isomem/support/pe_names.hpp>
 #include <map>
 #include <set>

@@ -2,7 +2,7 @@
 
 #include <bit>
 #include <charconv>
-#include <isomem/core/call.hpp>
+#include <isomem/core/call/call.hpp>
 #include <isomem/support/services.hpp>
 
 namespace isomem::runtime {

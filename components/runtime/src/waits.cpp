@@ -1,7 +1,7 @@
 #include "waits.hpp"
 
 #include <algorithm>
-#include <isomem/core/describe.hpp>
+#include <isomem/core/call/describe.hpp>
 
 #include "host.hpp"
 

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 #include <csignal>
-#include <isomem/core/blocks.hpp>
+#include <isomem/core/call/bounds_check.hpp>
 #include <isomem/support/stopwatch.hpp>
 #include <isomem/testing/thread_job.hpp>
 #include <random>

@@ -1,6 +1,6 @@
 #include "host_collectives.hpp"
 
-#include <isomem/core/collective.hpp>
+#include <isomem/core/collective/collective.hpp>
 
 namespace isomem::team {
 namespace {

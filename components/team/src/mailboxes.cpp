@@ -1,7 +1,7 @@
 #include "mailboxes.hpp"
 
 #include <cstring>
-#include <isomem/core/rma.hpp>
+#include <isomem/core/rma/rma.hpp>
 
 namespace isomem::team {
 

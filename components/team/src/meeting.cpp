@@ -1,7 +1,7 @@
 #include "meeting.hpp"
 
 #include <cstring>
-#include <isomem/core/call.hpp>
+#include <isomem/core/call/call.hpp>
 
 namespace isomem::team {
 namespace {

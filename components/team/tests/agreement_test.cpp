@@ -1,7 +1,7 @@
 // Members whose calls differ all fail, say how, and write nothing outside their own dest.
 #include <gtest/gtest.h>
 
-#include <isomem/core/collective.hpp>
+#include <isomem/core/collective/collective.hpp>
 #include <random>
 #include <span>
 

@@ -2,8 +2,8 @@
 #include <gtest/gtest.h>
 
 #include <barrier>
-#include <isomem/core/array_reducer.hpp>
-#include <isomem/core/collective.hpp>
+#include <isomem/core/collective/array_reducer.hpp>
+#include <isomem/core/collective/collective.hpp>
 #include <isomem/support/group.hpp>
 
 #include "machine.hpp"

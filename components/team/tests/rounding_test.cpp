@@ -1,8 +1,8 @@
 // Sums of 16-bit floats are rounded once among mapped members, whatever the algorithm.
 #include <gtest/gtest.h>
 
-#include <isomem/core/array_reducer.hpp>
-#include <isomem/core/collective.hpp>
+#include <isomem/core/collective/array_reducer.hpp>
+#include <isomem/core/collective/collective.hpp>
 
 #include "machine.hpp"
 

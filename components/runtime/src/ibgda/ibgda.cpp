@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <bit>
-#include <isomem/core/nic.hpp>
-#include <isomem/core/route.hpp>
+#include <isomem/core/ibgda/ibgda.hpp>
+#include <isomem/core/rma/route.hpp>
 #include <isomem/support/group.hpp>
 #include <isomem/support/services.hpp>
 #include <isomem/support/stopwatch.hpp>

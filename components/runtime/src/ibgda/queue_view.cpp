@@ -1,7 +1,7 @@
 #include "queue_view.hpp"
 
-#include <isomem/core/describe.hpp>
-#include <isomem/core/nic_queue.hpp>
+#include <isomem/core/call/describe.hpp>
+#include <isomem/core/ibgda/send_queue.hpp>
 
 namespace isomem::runtime {
 namespace mlx5 {

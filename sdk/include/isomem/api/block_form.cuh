@@ -3,7 +3,7 @@
 
 #include <isomem/api/device_form.cuh>
 #include <isomem/api/hints.hpp>
-#include <isomem/core/counted.hpp>
+#include <isomem/core/rma/counted.hpp>
 
 ISOMEM_BEGIN_API
 

@@ -3,10 +3,10 @@
 
 #include <isomem/api/elements.hpp>
 #include <isomem/api/root.cuh>
-#include <isomem/core/atomic.hpp>
-#include <isomem/core/collective.hpp>
-#include <isomem/core/rma.hpp>
-#include <isomem/core/timed.hpp>
+#include <isomem/core/collective/collective.hpp>
+#include <isomem/core/rma/atomic.hpp>
+#include <isomem/core/rma/rma.hpp>
+#include <isomem/core/rma/timed.hpp>
 
 // With ISOMEM_OUTLINE_CALLS a file has one copy of each large call, however many of its names and
 // places use it. That compiles sooner, and costs a function call and some registers.

@@ -3,8 +3,8 @@
 
 #include <isomem/api/types.h>
 
-#include <isomem/core/operators.hpp>
-#include <isomem/core/wait.hpp>
+#include <isomem/core/collective/operators.hpp>
+#include <isomem/core/rma/wait.hpp>
 
 #define ISOMEM_BEGIN_API  \
   ISOMEM_PUSH_WARNINGS    \

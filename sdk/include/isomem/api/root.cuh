@@ -4,8 +4,8 @@
 #include <isomem/abi/ibgda.h>
 #include <isomem/abi/launch.h>
 
-#include <isomem/core/call.hpp>
-#include <isomem/core/nic_choice.hpp>
+#include <isomem/core/call/call.hpp>
+#include <isomem/core/ibgda/enabled.hpp>
 
 // A module's `has_ibgda`.
 #define ISOMEM_MODULE_IBGDA (ISOMEM_IBGDA ? ISOMEM_IBGDA_REVISION : 0)

@@ -3,8 +3,8 @@
 
 #include <isomem/api/elements.hpp>
 #include <isomem/api/root.cuh>
-#include <isomem/core/collective.hpp>
-#include <isomem/core/grid.hpp>
+#include <isomem/core/collective/collective.hpp>
+#include <isomem/core/collective/grid.hpp>
 
 // Two blocks fit on a multiprocessor, so that one moves data while the other starts or ends.
 #define ISOMEM_STREAM_KERNEL __global__ __launch_bounds__(ISOMEM_LAUNCH_THREADS, 2) void

@@ -1,7 +1,7 @@
 // A tile call's arguments, what makes them fit, and the rows of bytes that they come to.
 #pragma once
 
-#include <isomem/core/call.hpp>
+#include <isomem/core/call/call.hpp>
 
 ISOMEM_BEGIN_CORE
 

@@ -5,7 +5,7 @@
 // struct on the stack, and only the loops over vectors are inlined.
 #pragma once
 
-#include <isomem/core/multicast.hpp>
+#include <isomem/core/collective/multicast.hpp>
 #include <isomem/core/tile/layout.hpp>
 
 ISOMEM_BEGIN_CORE

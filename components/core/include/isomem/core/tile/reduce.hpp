@@ -4,8 +4,8 @@
 
 #include <isomem/abi/schedule.h>
 
-#include <isomem/core/rma.hpp>
-#include <isomem/core/tile/meeting.hpp>
+#include <isomem/core/rma/rma.hpp>
+#include <isomem/core/tile/barrier.hpp>
 
 ISOMEM_BEGIN_CORE
 

@@ -2,7 +2,7 @@
 // each synchronises its group on entry and on exit.
 #pragma once
 
-#include <isomem/core/rma.hpp>
+#include <isomem/core/rma/rma.hpp>
 #include <isomem/core/tile/pieces.hpp>
 
 ISOMEM_BEGIN_CORE

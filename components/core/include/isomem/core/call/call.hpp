@@ -1,0 +1,107 @@
+// One API call: how it fails, and the one loop in which it waits.
+#pragma once
+
+#include <isomem/core/platform/platform.hpp>
+
+ISOMEM_BEGIN_CORE
+
+struct Call {
+  const isomem_state& state;
+  const char* name;
+};
+
+#if ISOMEM_ON_GPU
+
+// The state of this module's kernels. The SDK defines it.
+ISOMEM_FN const isomem_state& module_state();
+
+// A Call as cold functions take and keep it. They find the state again by themselves, which saves
+// two registers and lets them read it from the constant bank.
+struct ColdCall {
+  ColdCall() = default;
+  ISOMEM_FN ColdCall(const Call& call) : name(call.name) {}
+  ISOMEM_FN operator Call() const { return {module_state(), name}; }
+  const char* name;
+};
+
+#else
+
+struct ColdCall {
+  ColdCall() = default;
+  ColdCall(const Call& call) : state(&call.state), name(call.name) {}
+  operator Call() const { return {*state, name}; }
+  const isomem_state* state;
+  const char* name;
+};
+
+#endif
+
+// An ISOMEM_CAUSE_* and its values.
+struct Finding {
+  ISOMEM_FN Finding(uint32_t why, int64_t a = 0, int64_t b = 0, int64_t c = 0, int64_t d = 0)
+      : cause(why), values{a, b, c, d} {}
+  uint32_t cause;
+  int64_t values[4];
+};
+
+// Room on the stack that costs nothing until it is written.
+template <class T>
+union Scratchpad {
+  ISOMEM_FN Scratchpad() {}  // NOLINT(modernize-use-equals-default): that would be deleted.
+  T value;
+};
+
+// How long one wait has lasted, in ticks of 2^20 ns.
+struct Patience {
+  static constexpr int kTickShift = 20;
+  static constexpr uint32_t kTicksPerReport = 1024;
+  uint32_t started = 0;
+  uint32_t reports = 0;
+
+  ISOMEM_FN uint32_t ticks_waited() {
+    const uint32_t now = static_cast<uint32_t>(clock_ns() >> kTickShift) | 1;
+    if (started == 0) started = now;
+    return now - started;
+  }
+
+  ISOMEM_FN bool report_is_due(uint32_t ticks) {
+    if (ticks / kTicksPerReport <= reports) return false;
+    reports = ticks / kTicksPerReport;
+    return true;
+  }
+};
+
+ISOMEM_FN void fill_report(isomem_report& report, const Call& call, const Finding& finding,
+                           bool fatal, uint32_t ticks) {
+  report.cause = finding.cause;
+  report.fatal = fatal;
+  report.waited_ns = uint64_t{ticks} << Patience::kTickShift;
+  ISOMEM_UNROLL
+  for (uint32_t at = 0; at < 4; ++at) report.values[at] = finding.values[at];
+  uint32_t length = 0;
+  ISOMEM_NO_UNROLL
+  for (; length + 1 < sizeof report.call && call.name[length] != '\0'; ++length) {
+    report.call[length] = call.name[length];
+  }
+  report.call[length] = '\0';
+  if (fatal && finding.cause - ISOMEM_CAUSE_DIFFERENT < ISOMEM_TERMS) {
+    const auto* const counters =
+        reinterpret_cast<const isomem_team_counters*>(call.state.teams[finding.values[0]].scratch);
+    ISOMEM_NO_UNROLL
+    for (uint32_t at = 0; at < sizeof report.other_call; ++at) {
+      report.other_call[at] = reinterpret_cast<const char*>(counters->other_name)[at];
+    }
+  }
+}
+
+ISOMEM_END_CORE
+
+// Each platform gives:
+//   fail(call, finding)            does not return: the GPU traps, the CPU throws
+//   refuse(call, speaks, finding)  for a call with a status: the GPU returns one, the CPU throws
+//   spin_until(call, ready, awaited)
+#if ISOMEM_ON_GPU
+#include <isomem/core/call/gpu.hpp>
+#else
+#include <isomem/core/call/cpu.hpp>
+#endif

@@ -1,0 +1,64 @@
+// How the CPU fails and waits. See call.hpp, which is the file to include.
+#pragma once
+
+#include <sched.h>
+
+#include <isomem/core/call/describe.hpp>
+#include <isomem/support/error.hpp>
+
+ISOMEM_BEGIN_CORE
+
+inline void require_init(Call) {}
+
+// The message leaves out the call's name, which the API's boundary adds to every error.
+[[noreturn]] ISOMEM_COLD void fail(Call call, Finding finding) {
+  isomem_report report{};
+  fill_report(report, call, finding, true, 0);
+  const bool ended = finding.cause == ISOMEM_CAUSE_JOB_ENDED;
+  const bool differs = finding.cause == ISOMEM_CAUSE_OUT_OF_STEP ||
+                       finding.cause - ISOMEM_CAUSE_DIFFERENT < ISOMEM_TERMS;
+  throw support::Error(ended     ? ISOMEM_ERROR_PEER_FAILED
+                       : differs ? ISOMEM_ERROR_SYMMETRY
+                                 : ISOMEM_ERROR_INVALID_VALUE,
+                       describe_cause(report));
+}
+
+inline int refuse(Call call, bool, Finding finding) { fail(call, finding); }
+
+// Between two looks. True when it is time to look around.
+inline bool rest(Call call, uint32_t turns) {
+  const isomem_host_hooks& hooks = *call.state.host;
+  if (hooks.progress != nullptr) hooks.progress(hooks.context);
+  if (turns < hooks.spins_before_yield) {
+    pause();
+    return false;
+  }
+  sched_yield();
+  return turns % 64 == 0;
+}
+
+ISOMEM_COLD Patience look_around(Call call, Patience patience, Finding awaited) {
+  if (load_relaxed(&call.state.watch->abort) != 0) fail(call, {ISOMEM_CAUSE_JOB_ENDED});
+  const uint32_t ticks = patience.ticks_waited();
+  if (patience.report_is_due(ticks)) {
+    isomem_report report{};
+    fill_report(report, call, awaited, false, ticks);
+    call.state.host->waiting(call.state.host->context, &report);
+  }
+  // Once a wait is long, a short nap costs it little and leaves the core to others.
+  constexpr uint32_t kLongWaitTicks = 16;
+  const timespec nap{0, 100000};
+  if (ticks > kLongWaitTicks) nanosleep(&nap, nullptr);
+  return patience;
+}
+
+// Every spin goes through here. `awaited` gives the Finding that describes a long wait.
+template <class Ready, class Awaited>
+void spin_until(const Call& call, Ready ready, Awaited awaited) {
+  Patience patience;
+  for (uint32_t turns = 1; !ready(); ++turns) {
+    if (rest(call, turns)) patience = look_around(call, patience, awaited());
+  }
+}
+
+ISOMEM_END_CORE

@@ -1,0 +1,42 @@
+// For a profile: counts what kernels do. It is called on cold paths only, and a profiled state has
+// an empty window, so that every call takes one.
+#pragma once
+
+#include <isomem/core/platform/platform.hpp>
+
+ISOMEM_BEGIN_CORE
+
+ISOMEM_FN uint32_t size_class(uint64_t bytes) {
+  constexpr uint64_t kLargest = uint64_t{1} << (ISOMEM_SIZE_CLASSES - 1);
+  return ceiling_log2(static_cast<uint32_t>(smaller(bytes, kLargest)));
+}
+
+// `addresses` has those of both ends, or'ed together.
+ISOMEM_FN bool is_misaligned_bulk(uint64_t bytes, uint32_t addresses) {
+  return bytes >= ISOMEM_BULK_BYTES && (addresses | bytes) % sizeof(Vector) != 0;
+}
+
+ISOMEM_FN void add_call(isomem_tally& tally, uint64_t bytes) {
+  const uint64_t calls = lanes_spoken_for(address_of(&tally), bytes);
+  if (calls == 0) return;
+  modify<ISOMEM_ATOMIC_ADD, false>(&tally.calls, calls, uint64_t{0});
+  modify<ISOMEM_ATOMIC_ADD, false>(&tally.bytes, calls * bytes, uint64_t{0});
+}
+
+// For one thread of a call, once `pe` has been checked. `kind` is an ISOMEM_TRAFFIC_*.
+ISOMEM_FN void count_message(const isomem_state& state, int pe, int kind, uint64_t bytes,
+                             uint32_t addresses = 0) {
+  if (state.traffic == nullptr) return;
+  add_call(state.traffic->peers[pe].tallies[kind][size_class(bytes)], bytes);
+  if (is_misaligned_bulk(bytes, addresses)) add_call(state.traffic->misaligned, bytes);
+}
+
+// Where to describe an entry into a collective, or null if there is no place for it.
+ISOMEM_FN isomem_arrival* next_arrival(isomem_traffic* traffic) {
+  if (traffic == nullptr) return nullptr;
+  const uint64_t index =
+      modify<ISOMEM_ATOMIC_ADD, true>(&traffic->arrival_count, uint64_t{1}, uint64_t{0});
+  return index < traffic->arrival_capacity ? traffic->arrivals + index : nullptr;
+}
+
+ISOMEM_END_CORE

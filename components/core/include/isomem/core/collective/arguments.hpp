@@ -1,0 +1,162 @@
+// One data collective's arguments, and what makes them valid.
+#pragma once
+
+#include <isomem/core/collective/team.hpp>
+#include <isomem/core/rma/copy.hpp>
+
+ISOMEM_BEGIN_CORE
+
+enum class Kind : uint32_t {
+  kBroadcast,
+  kReduce,
+  kReduceScatter,
+  kFcollect,
+  kAlltoall,
+  kStridedAlltoall,
+  kGather,
+  kScatter
+};
+
+struct Collective {
+  Kind kind;
+  int root;
+  char* dest;
+  const char* source;
+  size_t bytes;     // Of the call's element count: one slice, where a buffer has one a member.
+  Strides strides;  // For kStridedAlltoall.
+
+  ISOMEM_FN bool reduces() const { return kind == Kind::kReduce || kind == Kind::kReduceScatter; }
+  ISOMEM_FN bool only_root_sends() const {
+    return kind == Kind::kBroadcast || kind == Kind::kScatter;
+  }
+  ISOMEM_FN bool only_root_receives() const { return kind == Kind::kGather; }
+  ISOMEM_FN bool has_root() const { return only_root_sends() || only_root_receives(); }
+
+  ISOMEM_FN bool sends(int member) const { return !only_root_sends() || member == root; }
+  ISOMEM_FN bool receives(int member) const { return !only_root_receives() || member == root; }
+
+  // A buffer that only its owner touches may be private.
+  ISOMEM_FN bool dest_may_be_private() const {
+    return kind == Kind::kReduceScatter || kind == Kind::kScatter;
+  }
+
+  ISOMEM_FN bool source_is_sliced() const {
+    return kind == Kind::kReduceScatter || kind == Kind::kScatter || kind == Kind::kAlltoall ||
+           kind == Kind::kStridedAlltoall;
+  }
+  ISOMEM_FN bool dest_is_sliced() const {
+    return kind == Kind::kFcollect || kind == Kind::kGather || kind == Kind::kAlltoall ||
+           kind == Kind::kStridedAlltoall;
+  }
+};
+
+ISOMEM_FN Collective collective(Kind kind, void* dest, const void* source, size_t bytes,
+                                int root = 0) {
+  return {kind, root, static_cast<char*>(dest), static_cast<const char*>(source), bytes, {}};
+}
+
+// In a caller's loop, all that follows from the arguments would otherwise be computed beforehand
+// and kept in registers.
+ISOMEM_FN Collective fresh(const Collective& c) {
+  return {c.kind, c.root, opaque(c.dest), opaque(c.source), opaque(c.bytes), c.strides};
+}
+
+// The same call. If it kReduces, the compiler can see that and leave out the other kinds' code.
+template <bool kReduces>
+ISOMEM_FN Collective narrowed(Collective c) {
+  if (kReduces) c.kind = c.kind == Kind::kReduce ? Kind::kReduce : Kind::kReduceScatter;
+  return c;
+}
+
+// The strides count elements of `unit` bytes.
+ISOMEM_FN Collective strided_alltoall(void* dest, const void* source, ptrdiff_t dest_stride,
+                                      ptrdiff_t source_stride, size_t bytes, ptrdiff_t unit) {
+  Collective c = collective(Kind::kStridedAlltoall, dest, source, bytes);
+  c.strides = {dest_stride * unit, source_stride * unit, static_cast<uint32_t>(unit)};
+  return c;
+}
+
+// The bytes from a buffer's first to its last.
+ISOMEM_FN size_t buffer_span(const Team& team, const Collective& c, bool sliced, ptrdiff_t stride) {
+  const size_t bytes = sliced ? c.bytes * team.size : c.bytes;
+  if (c.kind != Kind::kStridedAlltoall) return bytes;
+  return (bytes / c.strides.element_bytes - 1) * stride + c.strides.element_bytes;
+}
+
+// Whether buffers that share addresses do so in a way that every algorithm allows.
+ISOMEM_FN bool is_in_place(const Team& team, const Collective& c) {
+  const auto distance = static_cast<ptrdiff_t>(address_of(c.dest) - address_of(c.source));
+  if (c.kind == Kind::kStridedAlltoall) {
+    const bool interleaved = distance % c.strides.dest != 0;
+    return c.strides.dest == c.strides.source && (distance == 0 || interleaved);
+  }
+  if (c.source_is_sliced() == c.dest_is_sliced()) return distance == 0;
+  const auto own_slice = static_cast<ptrdiff_t>(team.rank * c.bytes);
+  return distance == 0 || distance == (c.source_is_sliced() ? own_slice : -own_slice);
+}
+
+// A cause of zero means that nothing is wrong.
+ISOMEM_FN Finding find_fault(const isomem_state& state, const Team& team, const Collective& c) {
+  if (!team.is_valid()) return {ISOMEM_CAUSE_BAD_TEAM, team.handle};
+  if (c.has_root() && static_cast<uint32_t>(c.root) >= static_cast<uint32_t>(team.size)) {
+    return {ISOMEM_CAUSE_BAD_ROOT, c.root, team.size};
+  }
+  if (c.kind == Kind::kStridedAlltoall && (c.strides.dest < 1 || c.strides.source < 1)) {
+    const int64_t element = c.strides.element_bytes;
+    return {ISOMEM_CAUSE_BAD_STRIDE, c.strides.dest / element, c.strides.source / element};
+  }
+  if (c.bytes == 0) return {0};
+
+  const uint64_t dest = address_of(c.dest);
+  const uint64_t source = address_of(c.source);
+  const size_t dest_span = buffer_span(team, c, c.dest_is_sliced(), c.strides.dest);
+  const size_t source_span = buffer_span(team, c, c.source_is_sliced(), c.strides.source);
+  const bool overlap = dest - source < source_span || source - dest < dest_span;
+  // A broadcast's members ignore their source, but refuse with the root rather than wait for it.
+  const bool uses_both =
+      c.kind == Kind::kBroadcast || (c.sends(team.rank) && c.receives(team.rank));
+  if (overlap && uses_both && !is_in_place(team, c)) {
+    return {ISOMEM_CAUSE_OVERLAP, static_cast<int64_t>(dest), static_cast<int64_t>(source),
+            static_cast<int64_t>(dest_span), static_cast<int64_t>(source_span)};
+  }
+  if (!checks_operands(state)) return {0};
+
+  if (!c.dest_may_be_private() && c.receives(team.rank) && !is_in_heap(state, c.dest, dest_span)) {
+    return not_symmetric({c.dest, dest_span, ISOMEM_ARGUMENT_DEST});
+  }
+  const bool source_is_shared = c.reduces() || (c.kind == Kind::kScatter && c.sends(team.rank));
+  if (source_is_shared && !is_in_heap(state, c.source, source_span)) {
+    return not_symmetric({c.source, source_span, ISOMEM_ARGUMENT_SOURCE});
+  }
+  return {0};
+}
+
+// The other members go on with such a call, so a refusal would leave the team out of step.
+ISOMEM_FN bool only_root_sees(const Finding& fault, const Collective& c) {
+  return (c.kind == Kind::kGather || c.kind == Kind::kScatter) &&
+         (fault.cause == ISOMEM_CAUSE_OVERLAP || fault.cause == ISOMEM_CAUSE_NOT_SYMMETRIC);
+}
+
+// For a valid team, in a few instructions: true only if there is work and no fault that a kernel
+// looks for by default.
+ISOMEM_FN bool is_plainly_valid(const Team& team, const Collective& c) {
+  const uint64_t distance = address_of(c.dest) - address_of(c.source);
+  const size_t source_span = buffer_span(team, c, c.source_is_sliced(), 0);
+  const size_t dest_span = buffer_span(team, c, c.dest_is_sliced(), 0);
+  const bool apart = (distance >= source_span) & (-distance >= dest_span);
+  return (c.kind != Kind::kStridedAlltoall) & (c.bytes != 0) & (apart | (distance == 0)) &
+         (!c.has_root() | (static_cast<uint32_t>(c.root) < static_cast<uint32_t>(team.size)));
+}
+
+// The one place where a mapped team's algorithm is chosen. Its inputs are equal on all members.
+// Packing doubles the bytes and saves two fences.
+ISOMEM_FN bool is_packed(const Team& team, const Collective& c, uint32_t packed_bytes,
+                         size_t element_bytes) {
+  const uint32_t room = team.inbox_bytes / 2;
+  const uint32_t most_bytes = team.algorithm == ISOMEM_ALGORITHM_AUTO ? smaller(room, packed_bytes)
+                              : team.algorithm == ISOMEM_ALGORITHM_PACKED ? room
+                                                                          : 0;
+  return (c.kind != Kind::kStridedAlltoall) & (8 % element_bytes == 0) & (c.bytes <= most_bytes);
+}
+
+ISOMEM_END_CORE

@@ -1,0 +1,124 @@
+// The direct algorithm's moves for fcollect and alltoall, in which each member stores to all.
+#pragma once
+
+#include <isomem/core/collective/arguments.hpp>
+
+ISOMEM_BEGIN_CORE
+
+// Lanes, split so that whole warps can serve different members at once.
+struct Ways {
+  Lanes lanes;    // Those that serve one member.
+  Lanes members;  // Which members, by distance.
+};
+
+ISOMEM_FN Ways split_among_members(Lanes lanes, const Team& team) {
+  constexpr uint32_t kWarp = ISOMEM_ON_GPU ? kWarpLanes : 2;
+  const auto members = static_cast<uint32_t>(team.size);
+  if (lanes.size / kWarp < members) return {lanes, {0, 1}};
+  const uint32_t each = lanes.size / kWarp / members * kWarp;
+  return {{lanes.rank % each, each}, {lanes.rank / each, members}};
+}
+
+// One load serves every member.
+ISOMEM_FN void push_to_all(Lanes lanes, const Team& team, const Collective& c) {
+  char* const slice = c.dest + team.rank * c.bytes;
+  const size_t vectors = c.bytes / sizeof(Vector);
+  const auto* in = reinterpret_cast<const Vector*>(c.source);
+  ISOMEM_NO_UNROLL
+  for (size_t at = lanes.rank; at < vectors; at += 2 * lanes.size) {
+    const bool both = at + lanes.size < vectors;
+    const Vector first = load_data(in + at);
+    const Vector second = both ? load_data(in + at + lanes.size) : Vector{};
+    ISOMEM_NO_UNROLL
+    for (int distance = 0; distance < team.size; ++distance) {
+      auto* out = reinterpret_cast<Vector*>(team.buffer_of(team.after_me(distance), slice)) + at;
+      store_data(out, first);
+      if (both) store_data(out + lanes.size, second);
+    }
+  }
+}
+
+template <uint32_t kWidth>
+ISOMEM_FN void push_slices(Lanes lanes, const Team& team, const Collective& c) {
+  const Ways ways = split_among_members(lanes, team);
+  ISOMEM_NO_UNROLL
+  for (int distance = ways.members.rank; distance < team.size; distance += ways.members.size) {
+    const int member = team.after_me(distance);
+    const size_t bytes = opaque(c.bytes);
+    copy_in_passes<kWidth>(ways.lanes, team.buffer_of(member, c.dest + team.rank * bytes),
+                           c.source + (c.source_is_sliced() ? member * bytes : 0), bytes);
+  }
+}
+
+// Two members swap their slices, each doing half.
+ISOMEM_COLD void swap_half(Lanes lanes, char* mine, char* theirs, Strides strides, size_t count,
+                           bool first_half) {
+  limit_registers();
+  const uint32_t width =
+      common_width(address_of(mine) | address_of(theirs) | strides.element_bytes);
+  const size_t end = first_half ? count / 2 : count;
+  ISOMEM_NO_UNROLL
+  for (size_t index = (first_half ? 0 : count / 2) + lanes.rank; index < end; index += lanes.size) {
+    ISOMEM_NO_UNROLL
+    for (uint32_t part = 0; part < strides.element_bytes; part += width) {
+      const size_t at = index * strides.dest + part;
+      const uint64_t outgoing = load_word(mine + at, width);
+      const uint64_t incoming = load_word(theirs + at, width);
+      store_word(theirs + at, outgoing, width);
+      store_word(mine + at, incoming, width);
+    }
+  }
+}
+
+// An fcollect or alltoall that is strided or in place. It lives on the stack.
+struct Exchange {
+  Team team;
+  Collective c;
+  Ways ways;
+};
+
+ISOMEM_COLD void exchange_slices(OnStack<Exchange> own_exchange) {
+  limit_registers();
+  Exchange& exchange = own_exchange;
+  const Team& team = exchange.team;
+  const Collective& c = exchange.c;
+  Lanes& members = exchange.ways.members;
+  ISOMEM_NO_UNROLL
+  for (; members.rank < static_cast<uint32_t>(team.size); members.rank += members.size) {
+    const int member = team.after_me(members.rank);
+    const bool strided = c.kind == Kind::kStridedAlltoall;
+    const uint32_t word = common_width(c.bytes);
+    const Strides strides = strided ? c.strides : Strides{word, word, word};
+    const size_t count = c.bytes >> ceiling_log2(strides.element_bytes);
+    const char* from = c.source + (c.source_is_sliced() ? member * count * strides.source : 0);
+    char* to = team.buffer_of(member, c.dest + team.rank * count * strides.dest);
+    if (to == from) continue;
+    if (c.dest == c.source && c.source_is_sliced()) {
+      swap_half(exchange.ways.lanes, const_cast<char*>(from), to, strides, count,
+                team.rank < member);
+    } else if (strided) {
+      copy_strided(exchange.ways.lanes, to, from, strides, count);
+    } else {
+      copy_seldom(exchange.ways.lanes, to, from, c.bytes);
+    }
+    forget_registers();
+  }
+}
+
+template <uint32_t kWidth>
+ISOMEM_FN void move_unrooted(Lanes lanes, const Team& team, const Collective& c) {
+  // A lone CPU thread does best with the C library's copy.
+  const bool by_vectors = ISOMEM_ON_GPU || lanes.size > 1;
+  const bool aligned = (address_of(c.dest) | address_of(c.source) | c.bytes) % sizeof(Vector) == 0;
+  const char* const own_slice = c.dest + (c.source_is_sliced() ? 0 : team.rank * c.bytes);
+  if (by_vectors && aligned && c.kind == Kind::kFcollect) {
+    push_to_all(lanes, team, c);
+  } else if (by_vectors && c.kind != Kind::kStridedAlltoall && c.source != own_slice) {
+    push_slices<kWidth>(lanes, team, c);
+  } else {
+    Exchange exchange{team, c, split_among_members(lanes, team)};
+    exchange_slices(exchange);
+  }
+}
+
+ISOMEM_END_CORE

@@ -1,0 +1,91 @@
+// The sync of a mapped team: every member tells all, itself too, how many handshakes it has
+// reached, and in which call. A flag is never more than one handshake old, so its count may wrap.
+#pragma once
+
+#include <isomem/core/collective/mismatch.hpp>
+#include <isomem/core/platform/group.hpp>
+
+ISOMEM_BEGIN_CORE
+
+// How many members a lane deals with in one trip to memory. Only a lone thread has many.
+template <uint32_t kWidth>
+inline constexpr uint32_t kMembersPerTrip = ISOMEM_ON_GPU&& kWidth == 1 ? 8 : 1;
+
+ISOMEM_FN uint64_t handshake_flag(uint64_t count, uint32_t tag) { return count << 32 | tag; }
+
+// A member that is one handshake ahead has found this one's tag equal to its own.
+ISOMEM_FN bool has_come(uint64_t theirs, uint64_t flag) {
+  const auto lead = static_cast<int32_t>((theirs >> 32) - (flag >> 32));
+  return (theirs == flag) | (lead > 0);
+}
+
+// Releases what the lanes have seen, so they must have synchronised with the rest of their group.
+template <uint32_t kWidth>
+ISOMEM_FN void announce(Lanes lanes, const Team& team, uint64_t flag) {
+  constexpr uint32_t kBatch = kMembersPerTrip<kWidth>;
+  const auto last = static_cast<uint32_t>(team.size - 1);
+  uint64_t* const own = &team.flag_from(team.rank)->handshakes;
+  ISOMEM_NO_UNROLL
+  for (uint32_t first = lanes.rank * kBatch; first <= last; first += lanes.size * kBatch) {
+    uint64_t* flags[kBatch];  // Looked up while the fence takes its time.
+    ISOMEM_UNROLL
+    for (uint32_t k = 0; k < kBatch; ++k) flags[k] = team.scratch_of(smaller(first + k, last), own);
+    if (first == lanes.rank * kBatch) fence_release();
+    ISOMEM_UNROLL
+    for (uint32_t k = 0; k < kBatch; ++k) {
+      if (first + k <= last) store_fenced(flags[k], flag);
+    }
+  }
+}
+
+// Acquires for these lanes; a sync passes that on to the rest of their group. Only lanes that have
+// synchronised with the call's beginning `can_compare` it with the members' calls.
+template <uint32_t kWidth>
+ISOMEM_FN void await_members(Call call, Lanes lanes, const Team& team, uint64_t flag,
+                             bool can_compare = true) {
+  constexpr uint32_t kBatch = kMembersPerTrip<kWidth>;
+  const auto size = static_cast<uint32_t>(team.size);
+  ISOMEM_NO_UNROLL
+  for (uint32_t first = lanes.rank * kBatch; first < size; first += lanes.size * kBatch) {
+    uint64_t seen[kBatch];
+    const auto all_have_come = [&] {
+      ISOMEM_UNROLL
+      for (uint32_t k = 0; k < kBatch; ++k) {
+        seen[k] = first + k < size ? load_polled(&team.flag_from(first)[k].handshakes) : flag;
+      }
+      bool all = true;
+      ISOMEM_UNROLL
+      for (const uint64_t theirs : seen) all &= has_come(theirs, flag);
+      return all;
+    };
+    spin_until(call, all_have_come, [&] {
+      uint32_t missing = 0;
+      ISOMEM_UNROLL
+      for (uint32_t k = kBatch; k-- > 0;) missing = has_come(seen[k], flag) ? missing : k;
+      return can_compare ? look_into_wait(call, team, first + missing, false)
+                         : team.waiting_for(call, first + missing);
+    });
+    acquire_polled();
+  }
+}
+
+// The group has synchronised before this, and has again after it. It runs `meanwhile` when its
+// flags are on their way, and synchronises between that and its wait.
+template <class Group, class Meanwhile>
+ISOMEM_FN void handshake(Call call, Group group, const Team& team, uint32_t tag,
+                         Meanwhile meanwhile) {
+  const uint64_t count = team.counters().handshakes + 1;
+  announce<Group::kWidth>(fresh_lanes_of(group), team, handshake_flag(count, tag));
+  meanwhile();
+  group.sync();
+  if (group.rank() == 0) team.counters().handshakes = count;
+  await_members<Group::kWidth>(call, fresh_lanes_of(group), team, handshake_flag(count, tag));
+  group.sync();
+}
+
+template <class Group>
+ISOMEM_FN void handshake(Call call, Group group, const Team& team, uint32_t tag) {
+  handshake(call, group, team, tag, [] {});
+}
+
+ISOMEM_END_CORE

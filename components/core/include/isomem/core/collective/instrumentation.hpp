@@ -1,0 +1,58 @@
+// What precedes a collective when NVSHMEM_CHECK or a profile watches it.
+#pragma once
+
+#include <isomem/core/collective/arguments.hpp>
+
+ISOMEM_BEGIN_CORE
+
+inline constexpr uint32_t kWatchedStates = ISOMEM_STATE_CHECK | ISOMEM_STATE_PROFILE;
+
+ISOMEM_FN bool is_watched(const isomem_state& state) { return (state.flags & kWatchedStates) != 0; }
+
+// For one thread of a member. A barrier or sync has a shape and a size of zero.
+ISOMEM_COLD void note_arrival(ColdCall given, int team, uint64_t shape, uint64_t bytes) {
+  limit_registers();
+  const Call call = given;
+  if (isomem_arrival* arrival = next_arrival(call.state.traffic)) {
+    *arrival = {clock_ns(), shape, bytes, team, 0};
+  }
+}
+
+struct CollectiveCall {
+  Call call;
+  int team;
+  Collective c;
+};
+
+// Buffers in the heap must stay within their allocations.
+template <bool kReduces = false>
+ISOMEM_COLD void check_buffers(OnStack<const CollectiveCall> own_made) {
+  limit_registers();
+  const CollectiveCall& made = own_made;
+  const Collective c = narrowed<kReduces>(made.c);
+  const bool strided = c.kind == Kind::kStridedAlltoall;
+  if (made.call.state.blocks == nullptr || c.bytes == 0) return;
+  if (strided && (c.strides.dest < 1 || c.strides.source < 1)) return;
+  ISOMEM_NO_UNROLL
+  for (int argument = ISOMEM_ARGUMENT_DEST; argument <= ISOMEM_ARGUMENT_SOURCE; ++argument) {
+    const Team team = find_team(made.call.state, made.team);
+    const bool is_dest = argument == ISOMEM_ARGUMENT_DEST;
+    const void* buffer = is_dest ? c.dest : c.source;
+    if (!(is_dest ? c.receives(team.rank) : c.sends(team.rank))) continue;
+    if (!is_in_heap(made.call.state, buffer, 1)) continue;
+    const size_t span = buffer_span(team, c, is_dest ? c.dest_is_sliced() : c.source_is_sliced(),
+                                    is_dest ? c.strides.dest : c.strides.source);
+    require_one_block(made.call, {buffer, span, argument});
+  }
+}
+
+// For one thread of a member of a valid team.
+template <bool kReduces = false>
+ISOMEM_FN void watch_collective(const CollectiveCall& made) {
+  const Collective& c = made.c;
+  note_arrival(made.call, made.team,
+               ISOMEM_SHAPE(static_cast<uint32_t>(c.kind) + 1, c.has_root() ? c.root : 0), c.bytes);
+  check_buffers<kReduces>(made);
+}
+
+ISOMEM_END_CORE

@@ -1,0 +1,208 @@
+// Small collectives with no fence: data goes to members' inboxes in words that carry their own
+// flag.
+//
+// In a round every member sends at least one line to every member, itself too. So nobody can be two
+// rounds ahead, and two sets of inboxes are enough. A round reads all of its source before it
+// writes any dest, which makes every in-place form work.
+#pragma once
+
+#include <isomem/core/collective/call_tracking.hpp>
+#include <isomem/core/collective/line.hpp>
+#include <isomem/core/collective/mismatch.hpp>
+#include <isomem/core/collective/reducer.hpp>
+
+ISOMEM_BEGIN_CORE
+
+// Calls work(row, line) for every pair, shared among the lanes.
+template <class Work>
+ISOMEM_FN void for_each_line(Lanes lanes, uint32_t rows, uint32_t lines, Work work) {
+  const uint32_t shift = ceiling_log2(lines);
+  ISOMEM_NO_UNROLL
+  for (uint32_t pair = lanes.rank; pair < rows << shift; pair += lanes.size) {
+    const uint32_t row = pair >> shift;
+    const uint32_t line = pair - (row << shift);
+    if (line < lines) work(row, line);
+  }
+}
+
+ISOMEM_FN void send_line(const Team& team, const Collective& c, Round round, uint32_t member,
+                         uint32_t line) {
+  Vector* const slot = team.scratch_of(member, team.inbox_from(team.rank, round.number) + line);
+  uint64_t word = 0;
+  if (c.sends(team.rank) && c.receives(member)) {
+    const char* slice = c.source + (c.source_is_sliced() ? member * c.bytes : 0);
+    word = load_payload(slice + line * kLinePayload, round.bytes_of(line));
+  } else if (line != 0) {
+    return;
+  }
+  store_flagged(slot, round.pack(word));
+}
+
+// Waits for one line from each of kBatch members, from `first` on, that sends it. Then calls
+// take(member, payload) in rank order for those that bring data.
+template <uint32_t kBatch, class Take>
+ISOMEM_FN void take_lines(Call call, const Team& team, const Collective& c, Round round,
+                          uint32_t first, uint32_t line, Take take) {
+  const auto comes = [&](uint32_t k) {
+    return (k == 0 || first + k < static_cast<uint32_t>(team.size)) &&
+           (line == 0 || c.sends(first + k));
+  };
+  // A line that this PE has sent itself stands in for the others, so the loop has no conditions.
+  const Vector* const inboxes = team.inbox_from(0, round.number);
+  uint32_t places[kBatch];
+  ISOMEM_UNROLL
+  for (uint32_t k = 0; k < kBatch; ++k) {
+    places[k] = (comes(k) ? first + k : team.rank) * team.inbox_lines() + (comes(k) ? line : 0);
+  }
+  Vector got[kBatch];
+  const auto all_have_come = [&] {
+    ISOMEM_UNROLL
+    for (uint32_t k = 0; k < kBatch; ++k) got[k] = load_flagged(inboxes + opaque(places[k]));
+    uint32_t stale = 0;
+    ISOMEM_UNROLL
+    for (const Vector& one : got) stale |= round.staleness(one);
+    return stale == 0;
+  };
+  spin_until(call, all_have_come, [&] {
+    uint32_t missing = 0;
+    ISOMEM_UNROLL
+    for (uint32_t k = kBatch; k-- > 0;) missing = round.staleness(got[k]) != 0 ? k : missing;
+    return look_into_wait(call, team, first + missing, true);
+  });
+  ISOMEM_UNROLL
+  for (uint32_t k = 0; k < kBatch; ++k) {
+    if (comes(k) && c.sends(first + k)) take(first + k, Round::unpack(got[k]));
+  }
+}
+
+// How many members' lines a lane looks at in one trip to memory.
+inline constexpr uint32_t kLinesPerLook = 4;
+
+ISOMEM_FN void deliver_line(const Team& team, const Collective& c, Round round, uint32_t member,
+                            uint32_t line, uint64_t word) {
+  if (!c.receives(team.rank)) return;
+  char* slice = c.dest + (c.dest_is_sliced() ? member * c.bytes : 0);
+  store_payload(slice + line * kLinePayload, word, round.bytes_of(line));
+}
+
+template <uint32_t kBatch>
+ISOMEM_FN void deliver_lines(Call call, const Team& team, const Collective& c, Round round,
+                             uint32_t first, uint32_t line) {
+  take_lines<kBatch>(call, team, c, round, first, line, [&](uint32_t member, uint64_t word) {
+    deliver_line(team, c, round, member, line, word);
+  });
+}
+
+ISOMEM_FN void receive_round(Call call, Lanes lanes, const Team& team, const Collective& c,
+                             Round round, NoReducer) {
+  const uint32_t lines = c.receives(team.rank) ? round.lines() : 1;
+  const uint32_t shift = ceiling_log2(lines);
+  // With a lane for each line of each member, few instructions follow a line's arrival.
+  if (lanes.size > 1 && static_cast<uint32_t>(team.size) << shift <= lanes.size) {
+    const uint32_t member = lanes.rank >> shift;
+    const uint32_t line = lanes.rank - (member << shift);
+    if (member >= static_cast<uint32_t>(team.size) || line >= lines) return;
+    return deliver_lines<1>(call, team, c, round, member, line);
+  }
+  const uint32_t batches = (team.size + kLinesPerLook - 1) / kLinesPerLook;
+  for_each_line(lanes, batches, lines, [&](uint32_t batch, uint32_t line) {
+    deliver_lines<kLinesPerLook>(call, team, c, round, batch * kLinesPerLook, line);
+  });
+}
+
+// A lane combines one line of every member, in rank order.
+template <class Reducer>
+ISOMEM_FN void receive_round(Call call, Lanes lanes, const Team& team, const Collective& c,
+                             Round round, const Reducer& reducer) {
+  ISOMEM_NO_UNROLL
+  for (uint32_t line = lanes.rank; line < round.lines(); line += lanes.size) {
+    Vector total{};
+    const auto add = [&](uint32_t member, uint64_t word) {
+      const Place place{member == 1, member + 1 == static_cast<uint32_t>(team.size)};
+      total = member == 0 ? Vector{word, 0}
+                          : reducer.add_word(total, word, round.bytes_of(line), place);
+    };
+    uint32_t first = 0;
+    ISOMEM_NO_UNROLL
+    do {
+      take_lines<kLinesPerLook>(call, team, c, round, first, line, add);
+    } while ((first += kLinesPerLook) < static_cast<uint32_t>(team.size));
+    deliver_line(team, c, round, 0, line, total.low);
+  }
+}
+
+// Flags repeat after 2^16 rounds, so inboxes are wiped every 2^15: one set in each of two rounds.
+// The fences of the following rounds order a wipe before members' next writes to that set.
+inline constexpr uint32_t kRoundsPerScrub = 1U << 15;
+
+ISOMEM_COLD void wipe_and_fence(Lanes lanes, Vector* inboxes, uint32_t lines) {
+  limit_registers();
+  ISOMEM_NO_UNROLL
+  for (uint32_t line = lanes.rank; line < lines; line += lanes.size) {
+    store_flagged(inboxes + line, {0, 0});
+  }
+  fence_total();
+}
+
+template <class Group>
+ISOMEM_FN void scrub_if_due(Call call, Group group, int handle, uint32_t round) {
+  const uint32_t rounds_left = kRoundsPerScrub - 1 - round % kRoundsPerScrub;
+  if (__builtin_expect(rounds_left > 2, 1)) return;
+  group.sync();
+  const Team team{call.state.teams[handle], handle};
+  wipe_and_fence(lanes_of(group), team.inbox_from(0, opaque(round)),
+                 rounds_left > 0 ? team.size * team.inbox_lines() : 0);
+  group.sync();
+}
+
+ISOMEM_FN void send_round(Lanes lanes, const Team& team, const Collective& c, Round round) {
+  for_each_line(lanes, team.size, c.sends(team.rank) ? round.lines() : 1,
+                [&](uint32_t member, uint32_t line) { send_line(team, c, round, member, line); });
+}
+
+// A whole call, for a collective that fits the inboxes. Both buffers may be private. The lane that
+// keeps count does so while the lines are on their way.
+// The group has synchronised before this, and has again after it.
+template <class Group, class Reducer>
+ISOMEM_FN void run_one_round(Call call, Group group, const Team& team, Collective c,
+                             const Reducer& reducer) {
+  Round round{load_count(&team.counters().packed_rounds), static_cast<uint32_t>(c.bytes), 0};
+  c.bytes = round.bytes;  // Known to be short, it takes fewer registers and instructions.
+  const Lanes lanes = fresh_lanes_of(group);
+  Entry entry = enter_call(call, rank_from_last(lanes) == 0, team);
+  // Warps with no line skip the tag, or they would take the others' turns at the arithmetic units.
+  if (lanes.rank < static_cast<uint32_t>(team.size) << ceiling_log2(round.lines())) {
+    round.tag = tag_in(team, signature_of(call.state, c, reducer));
+    send_round(lanes, team, c, round);
+  }
+  if (entry.keeps_count) note_terms(team, entry, signature_of(call.state, fresh(c), reducer));
+  group.sync();
+  if (entry.keeps_count) store_count(&team.counters().packed_rounds, round.number + 1);
+  count_on_gpu(team, entry);
+  receive_round(call, fresh_lanes_of(group), team, c,
+                Round{opaque(round.number), opaque(round.bytes), round.tag}, reducer);
+  require_alone(call, team, entry);
+  group.sync();
+  scrub_if_due(call, group, team.handle, round.number);
+  end_call(group, team, entry);
+}
+
+#if !ISOMEM_ON_GPU
+// Moves any number of bytes, round by round, within a call that has begun.
+inline void run_packed(Call call, const Team& team, Collective c, uint32_t tag) {
+  uint32_t* const rounds = &team.counters().packed_rounds;
+  for (size_t left = c.bytes; left != 0;) {
+    const auto bytes = static_cast<uint32_t>(smaller<size_t>(team.inbox_bytes / 2, left));
+    const Round round{*rounds, bytes, tag};
+    send_round({0, 1}, team, c, round);
+    store_count(rounds, *rounds + 1);
+    receive_round(call, {0, 1}, team, c, round, NoReducer());
+    scrub_if_due(call, Thread(), team.handle, round.number);
+    left -= bytes;
+    if (c.sends(team.rank)) c.source += bytes;
+    if (c.receives(team.rank)) c.dest += bytes;
+  }
+}
+#endif
+
+ISOMEM_END_CORE

@@ -1,0 +1,36 @@
+// Atomics on a peer's word, by the job's one route for them.
+#pragma once
+
+#include <isomem/core/platform/narrow_float.hpp>
+#include <isomem/core/rma/route.hpp>
+
+ISOMEM_BEGIN_CORE
+
+template <int kOperation, bool kFetch, class Word>
+ISOMEM_COLD Word atomic_slowly(ColdCall given, Word* remote, Word operand, Word compare, int pe) {
+  limit_registers();
+  const Call call = given;
+  const Symmetric word{own_copy(call.state, remote, pe), sizeof(Word), ISOMEM_ARGUMENT_DEST};
+  if (char* target =
+          locate_slowly(call, word.address, word.bytes, word.argument, pe, sizeof(Word), true)) {
+    return modify<kOperation, kFetch>(reinterpret_cast<Word*>(target), operand, compare);
+  }
+  constexpr bool kAddsDoubles = kOperation == ISOMEM_ATOMIC_FLOAT_ADD && sizeof(Word) == 8;
+  const uint8_t flags = kFetch ? ISOMEM_REQUEST_BLOCKING : 0;
+  return static_cast<Word>(submit < kAddsDoubles
+                               ? Doubles::kYes
+                               : Doubles::kNo >
+                                     (call, word_request(ISOMEM_REQUEST_ATOMIC, flags, pe, word,
+                                                         operand, kOperation, compare)));
+}
+
+template <int kOperation, bool kFetch, class Word>
+ISOMEM_FN Word atomic(Call call, const void* dest, Word operand, Word compare, int pe) {
+  auto* const remote = window_copy<Word>(call.state, dest, pe);
+  if (is_in_window(call.state, {dest, sizeof(Word)}, pe, sizeof(Word), true)) {
+    return modify<kOperation, kFetch>(remote, operand, compare);
+  }
+  return atomic_slowly<kOperation, kFetch>(call, remote, operand, compare, pe);
+}
+
+ISOMEM_END_CORE

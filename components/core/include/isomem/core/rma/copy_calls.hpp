@@ -1,0 +1,91 @@
+// The long copies of puts and gets. They are cold functions, so that the loads which they keep in
+// flight cost the calling kernel no registers.
+#pragma once
+
+#include <isomem/core/rma/copy.hpp>
+
+ISOMEM_BEGIN_CORE
+
+// For whole warps, and operands and a size that are multiples of 16. It is short, because every
+// call pays for saving the registers that it uses.
+template <class Group>
+ISOMEM_COLD void copy_vectors(Group group, char* to, const char* from, uint32_t bytes) {
+  limit_registers();
+  constexpr uint32_t kWidth = Group::kWidth;
+  constexpr int32_t kDepth = kBytesInFlightOf<Group> / sizeof(Vector);
+  constexpr int32_t kRow = kWidth * sizeof(Vector);
+  const Lanes lanes = lanes_of_whole_warps(group);
+  const uint32_t first =
+      lanes.rank / kWidth * (kRow * kDepth) + lanes.rank % kWidth * sizeof(Vector);
+  const auto step = static_cast<int32_t>(lanes.size * kBytesInFlightOf<Group>);
+  to = displaced(to, first);
+  from = displaced(from, first);
+  ISOMEM_NO_UNROLL
+  for (auto left = static_cast<int32_t>(bytes - first); left > 0; left -= step) {
+    Vector held[kDepth];
+    ISOMEM_UNROLL
+    for (int32_t k = 0; k < kDepth; ++k) {
+      if (k == 0 || k * kRow < left)
+        held[k] = load_data(reinterpret_cast<const Vector*>(from + k * kRow));
+    }
+    ISOMEM_UNROLL
+    for (int32_t k = 0; k < kDepth; ++k) {
+      if (k == 0 || k * kRow < left) store_data(reinterpret_cast<Vector*>(to + k * kRow), held[k]);
+    }
+    to = opaque(displaced(to, step));  // Or each would be kept as a base and an offset.
+    from = opaque(displaced(from, step));
+  }
+}
+
+template <class Group>
+ISOMEM_COLD void copy_words_by_call(Group group, char* to, const char* from, size_t bytes) {
+  limit_registers();
+  copy_words<Group::kWidth>(lanes_of_whole_warps(group), to, from, bytes);
+}
+
+template <class Group>
+ISOMEM_FN bool has_whole_warps(Group group) {
+  return lanes_for_short_copy(group).size % Group::kWidth == 0;
+}
+
+// Any copy, by calls of the functions above.
+template <class Group>
+ISOMEM_FN void choose_copy(Group group, char* to, const char* from, size_t bytes) {
+  const Lanes lanes = lanes_of(group);
+  if (!ISOMEM_ON_GPU && copy_if_short(true, lanes, to, from, bytes)) return;
+  const uint64_t bits = address_of(to) | address_of(from);
+  if (has_whole_warps(group) && bits % sizeof(Vector) == 0) {
+    const uint32_t rest = bytes % sizeof(Vector);
+    bytes -= rest;
+    if ((rest != 0) & (rank_from_last(lanes) == 0)) copy_rest(to + bytes, from + bytes, rest);
+    ISOMEM_NO_UNROLL
+    for (size_t part = 0; bytes != 0; bytes -= part, to += part, from += part) {
+      part = smaller(bytes, kMostBytesCounted);
+      copy_vectors(group, to, from, static_cast<uint32_t>(part));
+    }
+    return;
+  }
+  if constexpr (Group::kWidth > 1) {
+    if (has_whole_warps(group) && suits_copy_words(to, from, bytes))
+      return copy_words_by_call(group, to, from, bytes);
+  }
+  copy_unaligned<Group::kWidth>(lanes, to, from, bytes);
+}
+
+template <class Group>
+ISOMEM_COLD void copy_any(Group group, char* to, const char* from, size_t bytes) {
+  limit_registers();
+  choose_copy(group, to, from, bytes);
+}
+
+// Any copy, with little code and few registers in the caller.
+template <class Group>
+ISOMEM_FN void copy_by_call(Group group, char* to, const char* from, size_t bytes) {
+  const bool aligned = (address_of(to) | address_of(from) | bytes) % sizeof(Vector) == 0;
+  if (ISOMEM_ON_GPU & aligned & has_whole_warps(group) & (bytes <= kMostBytesCounted)) {
+    return copy_vectors(group, to, from, static_cast<uint32_t>(bytes));
+  }
+  copy_any(group, to, from, bytes);
+}
+
+ISOMEM_END_CORE

@@ -1,0 +1,243 @@
+// Put, get and signals. A group's call synchronises it on entry and on exit.
+#pragma once
+
+#include <isomem/core/rma/copy_calls.hpp>
+#include <isomem/core/rma/ordering.hpp>
+
+ISOMEM_BEGIN_CORE
+
+inline constexpr int kSignalSet = 9;
+inline constexpr int kSignalAdd = 10;
+
+// Each call has an inlined path for the window and one cold function for all else, so that nothing
+// of the call's own stays in registers across it.
+
+template <class Word>
+ISOMEM_FN uint64_t access_typed(const PackedRequest& request, char* word) {
+  if (request.kind == ISOMEM_REQUEST_GET_VALUE) return load_relaxed(reinterpret_cast<Word*>(word));
+  store_fenced(reinterpret_cast<Word*>(word), static_cast<Word>(request.operand));
+  return 0;
+}
+
+// A PUT_VALUE, a GET_VALUE or a signal's add. `remote` is the word's window_copy, whether or not
+// the PE is in the window, so that the caller keeps only that one address.
+ISOMEM_COLD uint64_t access_word_slowly(ColdCall call, const void* remote, uint64_t value, int pe,
+                                        int qp, uint32_t constants) {
+  limit_registers();
+  NetworkOp op(Submission(call, header_of(constants), address_of(remote), value, 0));
+  char* const word = locate_request(op, Thread(), pe, qp);
+  const PackedRequest& request = op.request();
+  if ((request.flags & ISOMEM_REQUEST_ORDERED) != 0) fence_release();
+  if (word == nullptr) return run_request<Doubles::kNo>(op);
+  if (request.width == 1) return access_typed<uint8_t>(request, word);
+  if (request.width == 2) return access_typed<uint16_t>(request, word);
+  if (request.width == 4) return access_typed<uint32_t>(request, word);
+  if (request.kind != ISOMEM_REQUEST_ATOMIC) return access_typed<uint64_t>(request, word);
+  return modify<ISOMEM_ATOMIC_ADD, false>(reinterpret_cast<uint64_t*>(word), request.operand,
+                                          uint64_t{0});
+}
+
+template <class Word>
+ISOMEM_FN void put_value(Call call, void* dest, Word value, int pe, int qp = kDefaultQp) {
+  auto* const remote = window_copy<Word>(call.state, dest, pe);
+  if (is_in_window(call.state, {dest, sizeof(Word)}, pe, sizeof(Word))) {
+    store_fenced(remote, value);
+  } else {
+    access_word_slowly(
+        call, remote, value, pe, qp,
+        request_constants(ISOMEM_REQUEST_PUT_VALUE, 0, sizeof(Word), ISOMEM_ARGUMENT_DEST));
+  }
+}
+
+template <class Word>
+ISOMEM_FN Word get_value(Call call, const void* source, int pe, int qp = kDefaultQp) {
+  const auto* const remote = window_copy<const Word>(call.state, source, pe);
+  if (is_in_window(call.state, {source, sizeof(Word)}, pe, sizeof(Word)))
+    return load_relaxed(remote);
+  return static_cast<Word>(
+      access_word_slowly(call, remote, 0, pe, qp,
+                         request_constants(ISOMEM_REQUEST_GET_VALUE, ISOMEM_REQUEST_BLOCKING,
+                                           sizeof(Word), ISOMEM_ARGUMENT_SOURCE)));
+}
+
+// One put or get. To a mapped peer even a non-blocking one is done when the call returns.
+struct Transfer {
+  void* dest;
+  const void* source;
+  size_t bytes;
+  int pe;
+  bool is_put;
+  bool blocking;
+  int qp = kDefaultQp;
+
+  ISOMEM_FN Symmetric remote() const {
+    return {is_put ? dest : source, bytes, is_put ? ISOMEM_ARGUMENT_DEST : ISOMEM_ARGUMENT_SOURCE};
+  }
+  // The two ends, given the peer's copy of the remote one.
+  ISOMEM_FN char* to(char* peers) const { return is_put ? peers : static_cast<char*>(dest); }
+  ISOMEM_FN const char* from(char* peers) const {
+    return is_put ? static_cast<const char*>(source) : peers;
+  }
+  ISOMEM_FN isomem_request request() const {
+    return transfer_request(is_put ? ISOMEM_REQUEST_PUT : ISOMEM_REQUEST_GET, blocking, pe,
+                            remote().address, is_put ? source : dest, bytes);
+  }
+};
+
+// A transfer outside the window. `remote` is as for a word.
+template <class Group>
+ISOMEM_COLD void move_slowly(ColdCall call, Group group, char* remote, const void* local,
+                             size_t bytes, int pe, int qp, uint32_t constants) {
+  limit_registers();
+  NetworkOp op(
+      Submission(call, header_of(constants), address_of(remote), address_of(local), bytes));
+  remote = locate_request(op, group, pe, qp);
+  const PackedRequest& request = op.request();
+  if (request.extent == 0) return;
+  if (remote != nullptr) {
+    char* const own = reinterpret_cast<char*>(request.operand);
+    const bool is_put = request.kind == ISOMEM_REQUEST_PUT;
+    choose_copy(group, is_put ? remote : own, is_put ? own : remote, request.extent);
+  } else if (group.rank() == 0) {
+    run_request<Doubles::kNo>(op);
+  }
+}
+
+// Each lane's share of a transfer, with no synchronisation. Only the shortest copies are inlined:
+// the loads that a long one keeps in flight would cost the calling kernel registers.
+template <class Group>
+ISOMEM_FN void move(Call call, Group group, Transfer transfer) {
+  const Symmetric operand = transfer.remote();
+  char* const remote = window_copy(call.state, operand.address, transfer.pe);
+  const bool mapped = is_in_window(call.state, operand, transfer.pe);
+  char* const to = transfer.to(remote);
+  const char* const from = transfer.from(remote);
+  if (copy_if_short(mapped, lanes_for_short_copy(group), to, from, transfer.bytes)) return;
+  if (mapped) return copy_by_call(group, to, from, transfer.bytes);
+  const isomem_request request = transfer.request();
+  move_slowly(call, group, remote, transfer.is_put ? from : to, transfer.bytes, transfer.pe,
+              transfer.qp, request_constants(request.kind, request.flags, 1, operand.argument));
+}
+
+template <class Group>
+ISOMEM_FN void transfer(Call call, Group group, Transfer transfer) {
+  group.sync();
+  move(call, group, transfer);
+  group.sync();
+}
+
+// A strided put or get. `first` describes one element.
+struct StridedTransfer {
+  Transfer first;
+  ptrdiff_t dest_stride;  // In elements.
+  ptrdiff_t source_stride;
+  size_t count;
+
+  ISOMEM_FN Strides strides() const {
+    const auto element = static_cast<ptrdiff_t>(first.bytes);
+    return {dest_stride * element, source_stride * element, static_cast<uint32_t>(element)};
+  }
+};
+
+// The peer's copy of the first element, or null if it takes requests. `count` is not zero.
+ISOMEM_FN char* locate_strided(Call call, const StridedTransfer& strided) {
+  Symmetric span = strided.first.remote();
+  const ptrdiff_t step = strided.first.is_put ? strided.strides().dest : strided.strides().source;
+  const auto reach = static_cast<ptrdiff_t>(step * (strided.count - 1));
+  const ptrdiff_t lowest = reach < 0 ? reach : 0;
+  span.address = copy_at(span.address, lowest);
+  span.bytes += reach < 0 ? -reach : reach;
+  char* remote = locate(call, span, strided.first.pe);
+  return remote != nullptr ? remote - lowest : nullptr;
+}
+
+// Requests the elements one by one, and waits for them together.
+ISOMEM_FN void request_elements(Call call, Lanes lanes, const StridedTransfer& strided) {
+  if (lanes.rank >= strided.count) return;
+  ISOMEM_NO_UNROLL
+  for (size_t at = lanes.rank; at < strided.count; at += lanes.size) {
+    Transfer element = strided.first;
+    element.dest = copy_at(element.dest, static_cast<ptrdiff_t>(at) * strided.strides().dest);
+    element.source = copy_at(element.source, static_cast<ptrdiff_t>(at) * strided.strides().source);
+    element.blocking = false;
+    submit(call, element.request());
+  }
+  submit(call, ordering_request(strided.first.is_put ? ISOMEM_REQUEST_FLUSH : ISOMEM_REQUEST_QUIET,
+                                strided.first.pe, ISOMEM_DEFAULT_QUEUE));
+}
+
+ISOMEM_COLD void move_strided(ColdCall given, Lanes lanes, StridedTransfer strided) {
+  limit_registers();
+  const Call call = given;
+  if (strided.count == 0) return;
+  char* remote = locate_strided(call, strided);
+  if (lanes.rank == 0) {
+    count_message(call.state, strided.first.pe, strided.first.remote().argument,
+                  strided.first.bytes * strided.count);
+  }
+  if (remote == nullptr) return request_elements(call, lanes, strided);
+  copy_strided(lanes, strided.first.to(remote), strided.first.from(remote), strided.strides(),
+               strided.count);
+}
+
+template <class Group>
+ISOMEM_FN void transfer(Call call, Group group, StridedTransfer strided) {
+  group.sync();
+  move_strided(call, lanes_of(group), strided);
+  group.sync();
+}
+
+struct Signal {
+  uint64_t* address;
+  uint64_t value;
+  int operation;
+};
+
+ISOMEM_FN void check_signal_operation(Call call, int operation) {
+  if (operation != kSignalSet && operation != kSignalAdd) {
+    fail(call, {ISOMEM_CAUSE_BAD_SIGNAL_OP, operation});
+  }
+}
+
+// For the host, which refuses a bad signal before it queues anything or moves any data.
+ISOMEM_FN void check_signal(Call call, Signal signal, int pe) {
+  check_signal_operation(call, signal.operation);
+  locate(call, {signal.address, sizeof(uint64_t), ISOMEM_ARGUMENT_SIGNAL}, pe, sizeof(uint64_t));
+}
+
+ISOMEM_FN isomem_request signal_request(Signal signal, int pe, bool ordered) {
+  return word_request(
+      signal.operation == kSignalAdd ? ISOMEM_REQUEST_ATOMIC : ISOMEM_REQUEST_PUT_VALUE,
+      ordered ? ISOMEM_REQUEST_ORDERED : 0, pe,
+      {signal.address, sizeof(uint64_t), ISOMEM_ARGUMENT_SIGNAL}, signal.value, ISOMEM_ATOMIC_ADD);
+}
+
+// An `ordered` signal lands after all that this thread did, or saw done, to that PE.
+ISOMEM_FN void send_signal(Call call, Signal signal, int pe, bool ordered, int qp = kDefaultQp) {
+  check_signal_operation(call, signal.operation);
+  const bool adds = signal.operation == kSignalAdd;
+  auto* const target = window_copy<uint64_t>(call.state, signal.address, pe);
+  if (!is_in_window(call.state, {signal.address, sizeof(uint64_t)}, pe, sizeof(uint64_t), adds)) {
+    access_word_slowly(call, target, signal.value, pe, qp,
+                       request_constants(adds ? ISOMEM_REQUEST_ATOMIC : ISOMEM_REQUEST_PUT_VALUE,
+                                         ordered ? ISOMEM_REQUEST_ORDERED : 0, sizeof(uint64_t),
+                                         ISOMEM_ARGUMENT_SIGNAL));
+    return;
+  }
+  if (ordered) fence_release();
+  if (adds) {
+    modify<ISOMEM_ATOMIC_ADD, false>(target, signal.value, uint64_t{0});
+  } else {
+    store_fenced(target, signal.value);
+  }
+}
+
+template <class Group>
+ISOMEM_FN void put_with_signal(Call call, Group group, Transfer put, Signal signal) {
+  transfer(call, group, put);
+  // The peer's offset is computed again, so that no registers hold it across the copy.
+  if (opaque(group.rank()) == 0) send_signal(call, signal, opaque(put.pe), true, put.qp);
+  group.sync();
+}
+
+ISOMEM_END_CORE

@@ -1,0 +1,57 @@
+// The way into the network for one thread: the ring or a NIC on the GPU, and a hook on the CPU.
+#pragma once
+
+#include <isomem/core/ibgda/enabled.hpp>
+#include <isomem/core/rma/submission.hpp>
+#if ISOMEM_ON_GPU && ISOMEM_IBGDA
+#include <isomem/core/ibgda/ibgda.hpp>
+#elif ISOMEM_ON_GPU
+#include <isomem/core/proxy/ring.hpp>
+#endif
+
+ISOMEM_BEGIN_CORE
+
+// Each platform gives a NetworkOp, made from a Submission, and run_request(op), which returns what
+// the request fetches.
+#if ISOMEM_ON_GPU && ISOMEM_IBGDA
+
+struct NetworkOp : NicErrand {
+  ISOMEM_FN explicit NetworkOp(const Submission& request) : NicErrand(request, true) {}
+};
+
+#elif ISOMEM_ON_GPU
+
+using NetworkOp = RingOp;
+
+#else
+
+using NetworkOp = Submission;
+
+template <Doubles = Doubles::kNo>
+uint64_t run_request(NetworkOp& op) {
+  const isomem_request request = op.request().unpacked();
+  const isomem_host_hooks& hooks = *op.call().state.host;
+  uint64_t result = 0;
+  support::check(hooks.execute, hooks.context, &request, &result);
+  return result;
+}
+
+#endif
+
+// The request is passed as its four words, since a struct would go through the caller's stack.
+template <Doubles kDoubles>
+ISOMEM_COLD uint64_t submit_words(ColdCall call, uint64_t header, uint64_t symmetric,
+                                  uint64_t operand, uint64_t extent) {
+  limit_registers();
+  NetworkOp op(Submission(call, header, symmetric, operand, extent));
+  return run_request<kDoubles>(op);
+}
+
+// For a request whose PE has been checked. It returns what the request fetches.
+template <Doubles kDoubles = Doubles::kNo>
+ISOMEM_FN uint64_t submit(const Call& call, const isomem_request& request) {
+  return submit_words<kDoubles>(call, header_word(request), request.symmetric, request.operand,
+                                request.extent);
+}
+
+ISOMEM_END_CORE

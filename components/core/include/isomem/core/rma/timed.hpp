@@ -1,0 +1,108 @@
+// Waits and barriers that give up, with a status, when time runs out or a PE has failed.
+#pragma once
+
+#include <isomem/core/collective/team.hpp>
+#include <isomem/core/rma/rma.hpp>
+#include <isomem/core/rma/wait.hpp>
+
+ISOMEM_BEGIN_CORE
+
+class Deadline {
+ public:
+  // A limit that is not above zero allows one look.
+  ISOMEM_FN explicit Deadline(double seconds) : at_(clock_ns()) {
+    constexpr double kLongest = 1e9;
+    if (seconds > 0) at_ += static_cast<uint64_t>(smaller(seconds, kLongest) * 1e9);
+  }
+  ISOMEM_FN bool has_passed() const { return clock_ns() >= at_; }
+
+ private:
+  uint64_t at_;
+};
+
+ISOMEM_FN bool is_aborted(Call call) { return load_relaxed(&call.state.watch->abort) != 0; }
+
+// `show_vain` is as for a test, since a program may well try again.
+template <class Ready, class Awaited, class ShowVain>
+ISOMEM_FN int spin_until(Call call, Deadline deadline, Ready ready,
+                         [[maybe_unused]] Awaited awaited, ShowVain show_vain) {
+  constexpr uint32_t kTurnsPerLookAtAbort = ISOMEM_ON_GPU ? 1024 : 1;  // It is across the bus.
+  int status = ISOMEM_OK;
+  uint32_t turns = 0;
+  const auto is_over = [&] {
+    const bool is_last_look = deadline.has_passed();
+    if (ready()) return true;
+    show_vain();
+    if (is_last_look) status = ISOMEM_ERROR_TIMED_OUT;
+    if ((is_last_look || ++turns % kTurnsPerLookAtAbort == 0) && is_aborted(call)) {
+      status = ISOMEM_ERROR_PEER_FAILED;
+    }
+    return status != ISOMEM_OK;
+  };
+#if ISOMEM_ON_GPU
+  while (!is_over()) continue;  // The usual loop would trap when a PE fails.
+#else
+  spin_until(call, is_over, awaited);
+#endif
+  return status;
+}
+
+template <class T, class Reader>
+ISOMEM_FN int wait_for_one(Call call, const Conditions<T, Reader>& conditions, Deadline deadline) {
+  require_init(call);
+  if (static_cast<uint32_t>(conditions.comparison) > kGreaterOrEqual) {
+    return refuse(call, true, {ISOMEM_CAUSE_BAD_COMPARISON, conditions.comparison});
+  }
+  const int status = spin_until(
+      call, deadline, [&] { return conditions.is_met(0); }, [&] { return conditions.awaited(0); },
+      [&] { conditions.show_vain(call); });
+  if (status == ISOMEM_OK) show_met_poll(call, address_of(conditions.variables));
+  acquire_polled();
+  return status;
+}
+
+// By dissemination, over words that no other collective uses, for one thread of each member.
+// A call that gives up leaves its arrival standing, and the next one goes on from there.
+ISOMEM_COLD int synchronize_until(ColdCall given, int handle, bool completes, Deadline deadline) {
+  limit_registers();
+  const Call call = given;
+  require_init(call);
+  const Team team = find_team(call.state, handle);
+  if (!team.is_valid()) return refuse(call, true, {ISOMEM_CAUSE_BAD_TEAM, handle});
+  if (is_aborted(call)) return ISOMEM_ERROR_PEER_FAILED;
+  isomem_team_counters& counters = team.counters();
+  const uint32_t count = counters.timed_syncs + 1;
+  if (completes && counters.timed_steps_sent == 0) quiet(call);
+
+  ISOMEM_NO_UNROLL
+  for (uint32_t step = 0; (1 << step) < team.size; ++step) {
+    uint32_t* const arrival = &counters.timed_arrivals[step];
+    if (step == counters.timed_steps_sent) {
+      const isomem_member& next = team.members[team.after_me(1 << step)];
+      fence_release();
+      if (next.scratch_offset != ISOMEM_UNMAPPED) {
+        store_fenced(displaced(arrival, next.scratch_offset), count);
+      } else {
+        submit(call, word_request(ISOMEM_REQUEST_PUT_VALUE, ISOMEM_REQUEST_ORDERED, next.pe,
+                                  {arrival, sizeof *arrival, 0}, count));
+      }
+      counters.timed_steps_sent = step + 1;
+    }
+    const auto sender = [&] { return team.after_me(team.size - (1 << step)); };
+    const int status = spin_until(
+        call, deadline, [&] { return static_cast<int32_t>(load_polled(arrival) - count) >= 0; },
+        [&] { return team.waiting_for(call, sender()); },
+        [&] {
+          show_vain_poll(call, ISOMEM_POLL_OF_TEAM | static_cast<uint32_t>(handle),
+                         [&] { return team.pe_of(sender()); });
+        });
+    if (status != ISOMEM_OK) return status;
+    acquire_polled();
+  }
+  show_met_poll(call, ISOMEM_POLL_OF_TEAM | static_cast<uint32_t>(handle));
+  counters.timed_syncs = count;
+  counters.timed_steps_sent = 0;
+  return ISOMEM_OK;
+}
+
+ISOMEM_END_CORE

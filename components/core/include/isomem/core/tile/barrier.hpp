@@ -1,0 +1,127 @@
+// The barrier of tile collectives, at which members learn of each other's refusals and sources.
+//
+// Members may name different tiles and roots, so none can judge another's arguments. One that
+// refuses its own tells all, and still comes to the barrier. What is told has two places, used in
+// turn, since a member can be one meeting ahead.
+#pragma once
+
+#include <isomem/core/collective/collective.hpp>
+#include <isomem/core/tile/pieces.hpp>
+
+ISOMEM_BEGIN_CORE
+
+ISOMEM_FN isomem_team_counters& counters_of(const TileCall& work) {
+  return *reinterpret_cast<isomem_team_counters*>(work.team().scratch);
+}
+
+// Its callers are inlined: without -rdc, each further level of calls adds to a kernel's registers.
+template <class Group>
+ISOMEM_COLD void tile_barrier(Group group, OnStack<const TileCall> own_work) {
+  limit_registers();
+  const TileCall& work = own_work;
+  synchronize(work.call(), group, find_team(work.call().state, work.handle), true,
+              ISOMEM_KIND_TILE);
+}
+
+ISOMEM_COLD void tell_of_refusal(OnStack<const TileCall> own_work, uint64_t* refusal) {
+  limit_registers();
+  const TileCall& work = own_work;
+  ISOMEM_NO_UNROLL
+  for (int member = work.lanes.rank; member < work.team().size; member += work.lanes.size) {
+    const isomem_member& record = work.team().members[member];
+    const uint64_t who = work.call().state.my_pe + 1;
+    if (record.scratch_offset != ISOMEM_UNMAPPED) {
+      store_relaxed(displaced(refusal, record.scratch_offset), who);
+    } else {
+      submit(work.call(),
+             word_request(ISOMEM_REQUEST_PUT_VALUE, 0, record.pe, {refusal, sizeof who, 0}, who));
+    }
+  }
+}
+
+// The rows that this member reads of everyone's source, as offsets in the heap. The lowest bit of
+// `count` says whether it also writes them.
+ISOMEM_FN Rows shown_source(const TileCall& work) {
+  if (work.whole.rows == 0) return {0, 0, 0, 0};
+  Rows rows = work.whole.read();
+  rows.start -= static_cast<int64_t>(address_of(work.call().state.heap_base));
+  rows.count = 2 * rows.count + work.whole.is_in_place();
+  return rows;
+}
+
+// Afterwards either all members have a fault, or none. It returns the meeting's turn, 0 or 1.
+template <class Group>
+ISOMEM_FN uint32_t meet(Group group, TileCall& work) {
+  const uint32_t turn = load_relaxed(&counters_of(work).tile_turn);
+  if (work.lanes.rank == 0) {
+    isomem_team_counters& counters = counters_of(work);
+    const Rows rows = shown_source(work);
+    store_relaxed(&counters.tile_sources[turn][0], rows.start);
+    store_relaxed(&counters.tile_sources[turn][1], rows.pitch);
+    store_relaxed(&counters.tile_sources[turn][2], rows.bytes);
+    store_relaxed(&counters.tile_sources[turn][3], rows.count);
+    store_relaxed(&counters.tile_refusals[1 - turn], uint64_t{0});
+    store_relaxed(&counters.tile_unlike, 0U);
+    store_relaxed(&counters.tile_rival, 0U);
+  }
+  if (work.has_fault()) tell_of_refusal(work, &counters_of(work).tile_refusals[turn]);
+  tile_barrier(group, work);
+  if (work.lanes.rank == 0) store_relaxed(&counters_of(work).tile_turn, 1 - turn);
+  const auto who = static_cast<int64_t>(load_relaxed(&counters_of(work).tile_refusals[turn]));
+  if (who != 0 && !work.has_fault())
+    work.fault() = {ISOMEM_CAUSE_TILE_REFUSED, work.handle, who - 1};
+  return turn;
+}
+
+// These lanes' share of comparing this member's source with the others'. The group learns the
+// outcome from `tile_unlike` and `tile_rival`.
+ISOMEM_COLD void compare_sources(OnStack<const TileCall> own_work, uint32_t turn) {
+  limit_registers();
+  const TileCall& work = own_work;
+  ISOMEM_NO_UNROLL
+  for (int member = work.lanes.rank; member < work.team().size; member += work.lanes.size) {
+    if (member == work.team().rank) continue;
+    const isomem_member& record = work.team().members[member];
+    const int64_t* shown = counters_of(work).tile_sources[turn];
+    Rows theirs{};
+    if (record.scratch_offset != ISOMEM_UNMAPPED) {
+      shown = displaced(shown, record.scratch_offset);
+      theirs = {load_relaxed(shown), load_relaxed(shown + 1), load_relaxed(shown + 2),
+                load_relaxed(shown + 3)};
+    } else {
+      submit(work.call(),
+             transfer_request(ISOMEM_REQUEST_GET, true, record.pe, shown, &theirs, sizeof theirs));
+    }
+    forget_registers();
+    Rows mine = shown_source(work);
+    if (theirs.start != mine.start || theirs.pitch != mine.pitch || theirs.bytes != mine.bytes ||
+        theirs.count != mine.count) {
+      store_relaxed(&counters_of(work).tile_unlike, 1U);
+    }
+    mine.count /= 2;
+    theirs.count /= 2;
+    if (overlap(mine, theirs)) {
+      store_relaxed(&counters_of(work).tile_rival,
+                    static_cast<uint32_t>(work.team().members[member].pe + 1));
+    }
+  }
+}
+
+// The wait for earlier tile collectives. A pull was complete when it returned, so the wait for one
+// touches no scratch: programs make it in every thread of a block at once.
+template <class Group>
+ISOMEM_FN int await_tiles(Call call, Group group, int team, uint64_t flag, bool pushes) {
+  if (!pushes && flag == 0 && find_team(call.state, team).is_valid()) {
+    group.sync();
+    return ISOMEM_OK;
+  }
+  TileCall work(call, team);
+  work.enter(group);
+  if (!work.finds_team()) return work.status();
+  if (flag != 0) work.fault() = {ISOMEM_CAUSE_TILE_FLAG, static_cast<int64_t>(flag)};
+  if (pushes) meet(group, work);
+  group.sync();
+  return work.status();
+}
+
+ISOMEM_END_CORE
