@@ -11,30 +11,30 @@ target_link_libraries(isomem_headers INTERFACE isomem::core)
 
 set(gpu_sources src/gpu_absent.cpp)
 if(ISOMEM_WITH_CUDA)
-  set(gpu_sources src/cuda_barrier.cpp src/cuda_gpu.cpp src/cuda_launch.cpp src/cuda_program.cpp
-    src/cuda_team_order.cpp src/cuda_work_probe.cpp src/earlier_work.cpp)
+  set(gpu_sources src/cuda/barrier.cpp src/cuda/gpu.cpp src/cuda/launch.cpp src/cuda/program.cpp
+    src/cuda/team_order.cpp src/cuda/work_probe.cpp src/host/earlier_work.cpp)
 endif()
 
 isomem_add_component(sdk
   SOURCES
-    src/api_catalogue.cpp
-    src/api_device_code.cpp
-    src/api_failures.cpp
-    src/api_hints.cpp
-    src/api_memory.cpp
-    src/api_queues.cpp
-    src/api_start.cpp
-    src/api_symmetric_buffers.cpp
-    src/api_teams.cpp
-    src/boundary.cpp
-    src/form.cpp
+    src/api/catalogue.cpp
+    src/api/device_code.cpp
+    src/api/failures.cpp
+    src/api/hints.cpp
+    src/api/memory.cpp
+    src/api/queue_pairs.cpp
+    src/api/init.cpp
+    src/api/symmetric_buffers.cpp
+    src/api/teams.cpp
+    src/api/boundary.cpp
+    src/api/host_api.cpp
     ${gpu_sources}
-    src/host_collectives.cpp
-    src/host_rma.cpp
+    src/host/collectives.cpp
+    src/host/rma.cpp
     src/modules.cpp
     src/process.cpp
-    src/queue.cpp
-    src/queue_collectives.cpp
+    src/stream/stream_ops.cpp
+    src/stream/collectives.cpp
     src/recording.cpp
     src/reduction.cpp
   LIBRARIES isomem::headers isomem::support isomem::runtime isomem::team isomem::profile
@@ -45,7 +45,7 @@ target_link_libraries(isomem_sdk PUBLIC isomem::headers)
 target_compile_definitions(isomem_sdk_objects PRIVATE ISOMEM_BUILDING_LIBRARY ISOMEM_NO_CUDA_HEADERS)
 
 # Its thousands of functions only pass their arguments on, and are compiled apart from the rest.
-set_source_files_properties(src/api_catalogue.cpp PROPERTIES
+set_source_files_properties(src/api/catalogue.cpp PROPERTIES
   SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
 
 if(ISOMEM_WITH_CUDA)

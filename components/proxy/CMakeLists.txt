@@ -4,17 +4,17 @@ include(../../cmake/Isomem.cmake)
 isomem_require(interfaces components/core)
 
 isomem_add_component(proxy
-  SOURCES src/api.cpp src/atomics.cpp src/attach.cpp src/buffers.cpp src/cuda_copier.cpp
-          src/cuda_copy_kernel.cpp src/cuda_device.cpp
-          src/engine.cpp src/link.cpp src/memory.cpp src/ordering.cpp src/outbox.cpp src/peer.cpp
-          src/progress_thread.cpp src/proxy.cpp src/regions.cpp src/remote_atomics.cpp
-          src/request.cpp src/requester.cpp src/responder.cpp src/ring_reader.cpp src/transfers.cpp
+  SOURCES src/api.cpp src/memory/atomics.cpp src/memory/attach.cpp src/memory/buffers.cpp src/cuda/copier.cpp
+          src/cuda/copy_kernel.cpp src/cuda/device.cpp
+          src/engine/engine.cpp src/engine/link.cpp src/memory/memory.cpp src/engine/ordering.cpp src/engine/outbox.cpp src/engine/peer.cpp
+          src/progress_thread.cpp src/proxy.cpp src/memory/regions.cpp src/engine/remote_atomics.cpp
+          src/engine/request.cpp src/engine/requester.cpp src/engine/responder.cpp src/ring/reader.cpp src/engine/transfers.cpp
   LIBRARIES isomem::support)
 
 if(ISOMEM_WITH_CUDA)
   isomem_enable_cuda()
   include(../../cmake/IsomemKernels.cmake)
-  isomem_embed_kernels(isomem_proxy_objects isomem_proxy_copy_image src/copy_kernel.cu)
+  isomem_embed_kernels(isomem_proxy_objects isomem_proxy_copy_image src/cuda/copy_kernel.cu)
 endif()
 
 if(ISOMEM_BUILD_TESTS)

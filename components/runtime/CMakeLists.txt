@@ -4,41 +4,41 @@ include(../../cmake/Isomem.cmake)
 isomem_require(interfaces components/core components/heap components/proxy components/team)
 find_package(Boost REQUIRED)
 
-set(gpu_source src/gpu_absent.cpp)
+set(gpu_source src/topology/gpu_absent.cpp)
 if(ISOMEM_WITH_CUDA)
-  set(gpu_source src/gpu_cuda.cpp)
+  set(gpu_source src/topology/gpu_cuda.cpp)
 endif()
 
 isomem_add_component(runtime
   SOURCES
     # Settings, the log and plugins.
-    src/hmac.cpp
-    src/inventory.cpp
-    src/log.cpp
-    src/plugin_files.cpp
-    src/plugin_loader.cpp
-    src/services.cpp
-    src/settings.cpp
-    src/settings_parse.cpp
-    src/settings_table.cpp
+    src/loader/hmac.cpp
+    src/loader/inventory.cpp
+    src/settings/log.cpp
+    src/loader/plugin_files.cpp
+    src/loader/plugin_loader.cpp
+    src/loader/services.cpp
+    src/settings/settings.cpp
+    src/settings/parse.cpp
+    src/settings/table.cpp
     # Making a PE.
-    src/allocations.cpp
+    src/memory/allocations.cpp
     src/created_queues.cpp
-    src/block_table.cpp
+    src/memory/block_table.cpp
     src/bootstrap.cpp
-    src/fabric.cpp
+    src/topology/fabric.cpp
     ${gpu_source}
-    src/host.cpp
+    src/topology/host.cpp
     src/membership.cpp
-    src/multicast.cpp
+    src/memory/multicast.cpp
     src/nested_init.cpp
-    src/nvml.cpp
+    src/topology/nvml.cpp
     src/pe.cpp
-    src/processor.cpp
+    src/topology/processor.cpp
     src/runtime.cpp
     src/runtime_interface.cpp
-    src/side.cpp
-    src/topology.cpp
+    src/memory/team_memory.cpp
+    src/topology/topology.cpp
     # IBGDA.
     src/ibgda/bridge.cpp
     src/ibgda/doorman.cpp
@@ -49,19 +49,19 @@ isomem_add_component(runtime
     src/ibgda/queue_set.cpp
     src/ibgda/queue_view.cpp
     # Stalls and dead peers.
-    src/health.cpp
-    src/inspection.cpp
-    src/links.cpp
-    src/local_link.cpp
-    src/monitor.cpp
-    src/polls.cpp
-    src/process_watch.cpp
-    src/remote_link.cpp
-    src/roll.cpp
-    src/stall_report.cpp
-    src/stalls.cpp
-    src/waits.cpp
-    src/watch.cpp
+    src/health/health.cpp
+    src/health/inspection.cpp
+    src/health/control_plane.cpp
+    src/health/local_link.cpp
+    src/health/monitor.cpp
+    src/health/polls.cpp
+    src/health/process_watch.cpp
+    src/health/remote_link.cpp
+    src/health/liveness.cpp
+    src/health/stall_report.cpp
+    src/health/stalls.cpp
+    src/health/waits.cpp
+    src/health/report_queue.cpp
   LIBRARIES isomem::support isomem::heap isomem::proxy isomem::team Boost::headers)
 
 # Nothing here is on the path of data, and full optimisation would double the time to build it.

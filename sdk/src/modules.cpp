@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-#include "boundary.hpp"
+#include "api/boundary.hpp"
 
 namespace isomem::sdk {
 namespace {

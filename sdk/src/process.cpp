@@ -9,7 +9,7 @@
 #include <optional>
 #include <utility>
 
-#include "boundary.hpp"
+#include "api/boundary.hpp"
 #include "modules.hpp"
 #include "named_jobs.hpp"
 #include "recording.hpp"

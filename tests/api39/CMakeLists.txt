@@ -1,6 +1,6 @@
 # The calls that NVSHMEM 3.9.1 adds, and how host barriers treat queued work.
 isomem_add_test_program(api39_units
-  SOURCES earlier_work_test.cpp kernel_rules_test.cpp ${ISOMEM_SOURCE_DIR}/sdk/src/earlier_work.cpp
+  SOURCES earlier_work_test.cpp kernel_rules_test.cpp ${ISOMEM_SOURCE_DIR}/sdk/src/host/earlier_work.cpp
   LIBRARIES isomem::headers isomem::support)
 target_include_directories(api39_units PRIVATE ${ISOMEM_SOURCE_DIR}/sdk/src)
 target_compile_definitions(api39_units PRIVATE ISOMEM_NO_CUDA_HEADERS ISOMEM_BUILDING_LIBRARY)

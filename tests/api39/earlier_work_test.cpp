@@ -1,5 +1,5 @@
 // The rule by which host barriers wait for queued work, on a simulated GPU with a clock of its own.
-#include "earlier_work.hpp"
+#include "host/earlier_work.hpp"
 
 #include <gtest/gtest.h>
 

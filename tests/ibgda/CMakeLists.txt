@@ -14,11 +14,11 @@ endif()
 set(proxy_sources ${ISOMEM_SOURCE_DIR}/components/proxy/src)
 add_library(soft_nic OBJECT
   soft_nic/bus.cpp soft_nic/device.cpp soft_nic/gpu_memory.cpp soft_nic/library.cpp
-  soft_nic/sender.cpp soft_nic/wire.cpp ${proxy_sources}/cuda_copier.cpp
-  ${proxy_sources}/cuda_copy_kernel.cpp)
+  soft_nic/sender.cpp soft_nic/wire.cpp ${proxy_sources}/cuda/copier.cpp
+  ${proxy_sources}/cuda/copy_kernel.cpp)
 if(ISOMEM_WITH_CUDA)
   include(../../cmake/IsomemKernels.cmake)
-  isomem_embed_kernels(soft_nic isomem_proxy_copy_image ../../components/proxy/src/copy_kernel.cu)
+  isomem_embed_kernels(soft_nic isomem_proxy_copy_image ../../components/proxy/src/cuda/copy_kernel.cu)
 endif()
 isomem_configure(soft_nic)
 target_include_directories(soft_nic PRIVATE ${proxy_sources})

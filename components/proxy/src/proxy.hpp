@@ -7,9 +7,9 @@
 #include <mutex>
 #include <optional>
 
-#include "engine.hpp"
+#include "engine/engine.hpp"
 #include "progress_thread.hpp"
-#include "ring_reader.hpp"
+#include "ring/reader.hpp"
 
 namespace isomem::proxy {
 

@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "device.hpp"
+#include "memory/device.hpp"
 
 namespace isomem::proxy::test {
 

@@ -1,5 +1,5 @@
 // Which way requests go, how they are batched, and what happens under load.
-#include "rows.hpp"
+#include "cuda/rows.hpp"
 #include "shapes.hpp"
 
 namespace isomem::proxy::test {

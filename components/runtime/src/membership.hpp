@@ -1,9 +1,9 @@
 // What PEs settle first: the job's secret, who shares a host, and that their settings agree.
 #pragma once
 
-#include "host.hpp"
-#include "services.hpp"
-#include "stops.hpp"
+#include "health/stops.hpp"
+#include "loader/services.hpp"
+#include "topology/host.hpp"
 
 namespace isomem::runtime {
 

@@ -5,9 +5,9 @@
 #include <isomem/support/pe_names.hpp>
 
 #include "bootstrap.hpp"
-#include "hmac.hpp"
-#include "plugin_loader.hpp"
-#include "services.hpp"
+#include "loader/hmac.hpp"
+#include "loader/plugin_loader.hpp"
+#include "loader/services.hpp"
 
 namespace isomem::runtime {
 namespace {

@@ -6,8 +6,8 @@
 #include <isomem/support/pe_names.hpp>
 #include <isomem/support/services.hpp>
 
-#include "fabric.hpp"
-#include "plugin_loader.hpp"
+#include "loader/plugin_loader.hpp"
+#include "topology/fabric.hpp"
 
 namespace isomem::runtime {
 namespace {

@@ -3,12 +3,12 @@
 
 #include <optional>
 
-#include "allocations.hpp"
 #include "created_queues.hpp"
-#include "monitor.hpp"
-#include "multicast.hpp"
-#include "processor.hpp"
-#include "side.hpp"
+#include "health/monitor.hpp"
+#include "memory/allocations.hpp"
+#include "memory/multicast.hpp"
+#include "memory/team_memory.hpp"
+#include "topology/processor.hpp"
 
 namespace isomem::runtime {
 

@@ -4,7 +4,7 @@
 #include <isomem/support/group.hpp>
 #include <isomem/support/services.hpp>
 
-#include "plugin_loader.hpp"
+#include "loader/plugin_loader.hpp"
 
 namespace isomem::runtime {
 namespace {

@@ -1,8 +1,8 @@
 // The C interface.
 #include <isomem/support/group.hpp>
 
+#include "loader/plugin_loader.hpp"
 #include "nested_init.hpp"
-#include "plugin_loader.hpp"
 #include "runtime.hpp"
 
 struct isomem_runtime : isomem::runtime::Runtime {

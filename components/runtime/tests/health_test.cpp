@@ -8,14 +8,14 @@
 #include <isomem/testing/thread_job.hpp>
 #include <random>
 
-#include "allocations.hpp"
 #include "failure_text.hpp"
-#include "local_link.hpp"
-#include "roll.hpp"
-#include "services.hpp"
-#include "stall_report.hpp"
-#include "stops.hpp"
-#include "watch.hpp"
+#include "health/liveness.hpp"
+#include "health/local_link.hpp"
+#include "health/report_queue.hpp"
+#include "health/stall_report.hpp"
+#include "health/stops.hpp"
+#include "loader/services.hpp"
+#include "memory/allocations.hpp"
 
 namespace isomem::runtime {
 namespace {

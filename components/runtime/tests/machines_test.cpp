@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "topology.hpp"
+#include "topology/topology.hpp"
 
 namespace isomem::runtime {
 namespace {

@@ -1,4 +1,4 @@
-#include "topology.hpp"
+#include "topology/topology.hpp"
 
 #include <gtest/gtest.h>
 
@@ -7,7 +7,7 @@
 #include <random>
 
 #include "failure_text.hpp"
-#include "processor.hpp"
+#include "topology/processor.hpp"
 
 namespace isomem::runtime {
 namespace {

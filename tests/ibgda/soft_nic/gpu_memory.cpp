@@ -6,7 +6,7 @@
 #include <cstring>
 
 #include "controls.hpp"
-#include "cuda_copier.hpp"
+#include "cuda/copier.hpp"
 
 namespace soft_nic {
 namespace {

@@ -7,7 +7,7 @@ namespace {
 
 constexpr const char* kIntroduction = R"(# Settings
 
-<!-- Made by `shmem-info --markdown` from components/runtime/src/settings_table.cpp. -->
+<!-- Made by `shmem-info --markdown` from components/runtime/src/settings/table.cpp. -->
 
 Settings are environment variables, or lines of a configuration file. They are read at init, so a
 program may call `setenv` just before it. `shmem-info` shows each value and where it came from.

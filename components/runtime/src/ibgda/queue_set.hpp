@@ -1,7 +1,7 @@
 // The queues from one of this PE's processors to every PE, and the tables that its threads use.
 #pragma once
 
-#include "memory.hpp"
+#include "memory/memory.hpp"
 #include "queue_bank.hpp"
 
 namespace isomem::runtime {

@@ -7,7 +7,7 @@
 #include <isomem/support/error.hpp>
 #include <string>
 
-#include "services.hpp"
+#include "loader/services.hpp"
 
 namespace isomem::runtime {
 

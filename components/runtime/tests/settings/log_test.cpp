@@ -3,7 +3,7 @@
 #include <thread>
 
 #include "helpers.hpp"
-#include "services.hpp"
+#include "loader/services.hpp"
 
 namespace isomem::runtime {
 namespace {

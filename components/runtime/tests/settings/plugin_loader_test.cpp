@@ -1,11 +1,11 @@
-#include "plugin_loader.hpp"
+#include "loader/plugin_loader.hpp"
 
 #include <dlfcn.h>
 
 #include <fstream>
 
 #include "helpers.hpp"
-#include "services.hpp"
+#include "loader/services.hpp"
 
 namespace isomem::runtime {
 namespace {

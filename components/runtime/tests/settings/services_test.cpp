@@ -1,4 +1,4 @@
-#include "services.hpp"
+#include "loader/services.hpp"
 
 #include <isomem/abi/inventory.h>
 

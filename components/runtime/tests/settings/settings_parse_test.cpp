@@ -2,7 +2,7 @@
 #include <set>
 
 #include "helpers.hpp"
-#include "services.hpp"
+#include "loader/services.hpp"
 
 namespace isomem::runtime {
 namespace {

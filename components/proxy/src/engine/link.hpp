@@ -1,0 +1,86 @@
+// The transport that the job agreed on.
+#pragma once
+
+#include <isomem/abi/proxy.h>
+
+#include <array>
+#include <functional>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "memory/device.hpp"
+
+namespace isomem::proxy {
+
+class Link {
+ public:
+  struct Unregister {
+    Link* link;
+    void operator()(isomem_registration* registration) const;
+  };
+  // A transport may give null for a registration that succeeded, so `valid` says whether it did.
+  struct Registration {
+    std::unique_ptr<isomem_registration, Unregister> handle;
+    isomem_remote_key key{};
+    bool valid = false;
+  };
+  using Receiver = std::function<void(int32_t pe, std::span<const char> message)>;
+
+  // Collective: opens the first of PE 0's candidates that every PE has and can open.
+  static std::unique_ptr<Link> choose(const isomem_proxy_config& config);
+
+  Link(const isomem_proxy_config& config, const isomem_transport_plugin& plugin);
+  Link(const Link&) = delete;
+  Link& operator=(const Link&) = delete;
+  ~Link();
+
+  // What every PE's transport can do.
+  bool has(uint64_t flags) const { return (capabilities_.flags & flags) == flags; }
+  const isomem_transport_capabilities& capabilities() const { return capabilities_; }
+  std::string name() const { return plugin_.name; }
+
+  // `receiver` must not throw.
+  void deliver_to(Receiver receiver) { receiver_ = std::move(receiver); }
+
+  // Memory that cannot be registered is no error, since it can be staged. The log says why.
+  Registration register_memory(Location where, uint64_t bytes, bool remote_access, Device* device);
+
+  size_t submit(std::span<const isomem_operation> operations);
+
+  struct Progress {
+    size_t completions = 0;
+    int busy = 0;
+    isomem_status status = ISOMEM_OK;
+    int32_t failed_pe = -1;
+  };
+  Progress progress(std::span<isomem_completion> completions);
+  const char* last_failure() const { return failure_.message; }
+
+  bool can_sleep() const;
+  int prepare_to_sleep() { return plugin_.prepare_to_sleep(transport_); }
+
+ private:
+  struct Card {
+    uint64_t flags;
+    uint64_t max_transfer_bytes;
+    uint64_t max_message_bytes;
+    std::array<uint8_t, ISOMEM_TRANSPORT_ADDRESS_BYTES> address;
+  };
+
+  void open();
+  void exchange_cards();
+
+  const isomem_job& job_;
+  const isomem_transport_plugin& plugin_;
+  isomem_transport_args args_;
+  isomem_transport* transport_ = nullptr;
+  bool opened_ = false;
+  isomem_transport_capabilities capabilities_{sizeof capabilities_};
+  Card card_{};
+  std::vector<Card> cards_;
+  Receiver receiver_;
+  isomem_error failure_{};
+};
+
+}  // namespace isomem::proxy

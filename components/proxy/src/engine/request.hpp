@@ -1,0 +1,78 @@
+// What is true of a request whichever way it is carried out.
+#pragma once
+
+#include <isomem/abi/ring.h>
+#include <isomem/abi/state.h>
+
+#include "memory/atomics.hpp"
+
+namespace isomem::proxy {
+
+// Who made a request, which says what its local operand can be.
+enum class Origin { kHost, kKernel, kMailbox };
+
+// A caller that waits for a request. It is told once, under the proxy's lock.
+struct Waiter {
+  virtual void finish() = 0;
+
+  uint64_t value = 0;
+  const Error* failure = nullptr;
+  uint32_t holds = 0;  // One for the request, and one for each piece of it that is under way.
+
+ protected:
+  ~Waiter() = default;
+};
+
+// Plain PUT_VALUE requests of one width, PE and queue, which are far cheaper to handle together.
+struct ValueRun {
+  static constexpr size_t kMost = 256;
+  struct Value {
+    uint64_t symmetric;
+    uint64_t bits;
+  };
+
+  isomem_request request(size_t index) const {
+    return {ISOMEM_REQUEST_PUT_VALUE, 0, width, 0, pe, values[index].symmetric,
+            values[index].bits,       0, queue};
+  }
+
+  int32_t pe;
+  uint32_t queue;
+  uint8_t width;
+  size_t count;
+  Value values[kMost];
+};
+
+constexpr bool is_ordering(const isomem_request& request) {
+  return request.kind >= ISOMEM_REQUEST_FENCE && request.kind <= ISOMEM_REQUEST_FLUSH;
+}
+
+constexpr bool has_local_operand(const isomem_request& request) {
+  return request.kind == ISOMEM_REQUEST_PUT || request.kind == ISOMEM_REQUEST_GET;
+}
+
+// How many bytes of the remote operand it touches.
+constexpr uint64_t bytes_of(const isomem_request& request) {
+  return has_local_operand(request) ? request.extent : request.width;
+}
+
+[[noreturn]] void throw_no_such_pe(int32_t pe, int32_t pes);
+[[noreturn]] void throw_malformed(const isomem_request& request, int32_t pes);
+
+// For a request that has a target. Throws if no route could carry it out.
+inline void check_form(const isomem_request& request, int32_t pes) {
+  bool valid = has_local_operand(request);
+  if (request.kind == ISOMEM_REQUEST_PUT_VALUE || request.kind == ISOMEM_REQUEST_GET_VALUE) {
+    valid = is_word(request.symmetric, request.width);
+  } else if (request.kind == ISOMEM_REQUEST_ATOMIC) {
+    valid = Atomic::of(request).is_valid_at(request.symmetric);
+  } else if (request.kind == ISOMEM_REQUEST_PUT_BYTES) {
+    valid = request.width <= sizeof request.operand + sizeof request.extent;
+  }
+  if (!valid || request.pe < 0 || request.pe >= pes) throw_malformed(request, pes);
+}
+
+// Carries out a request in a job with no transport, where the CPU can reach every PE's heap.
+uint64_t execute_on_mapped_heap(const isomem_state& state, const isomem_request& request);
+
+}  // namespace isomem::proxy

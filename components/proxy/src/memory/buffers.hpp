@@ -1,0 +1,50 @@
+// The fixed store of host memory in which messages are built and transfers are staged.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "engine/link.hpp"
+
+namespace isomem::proxy {
+
+struct Buffer {
+  char* data = nullptr;
+  uint64_t used = 0;
+  uint32_t users = 0;
+};
+
+class Buffers {
+ public:
+  Buffers(Link& link, Device* device);
+
+  size_t count() const { return buffers_.size(); }
+  size_t unused() const { return free_.size(); }
+  uint64_t bytes_each() const { return bytes_each_; }
+  // Whether a buffer can be the local operand of a PUT or GET, and with which registration.
+  bool serve_rma() const { return serve_rma_; }
+  isomem_registration* registration() const { return registration_.handle.get(); }
+
+  // Null if all are in use.
+  Buffer* take() {
+    if (free_.empty()) return nullptr;
+    Buffer* buffer = free_.back();
+    free_.pop_back();
+    *buffer = {buffer->data, 0, 1};
+    return buffer;
+  }
+  void give_back(Buffer* buffer) { free_.push_back(buffer); }
+
+  // The memory outlives the transport, which may use it until it closes; a registration cannot.
+  void unregister() { registration_ = {}; }
+
+ private:
+  uint64_t bytes_each_;
+  std::unique_ptr<char[]> pageable_;
+  Link::Registration registration_;
+  bool serve_rma_ = false;
+  std::vector<Buffer> buffers_;
+  std::vector<Buffer*> free_;
+};
+
+}  // namespace isomem::proxy

@@ -1,0 +1,51 @@
+// The consuming half of the ring. One thread at a time calls it.
+#pragma once
+
+#include <isomem/abi/ring.h>
+
+#include <isomem/core/platform/platform.hpp>
+#include <vector>
+
+#include "engine/request.hpp"
+#include "memory/device.hpp"
+
+namespace isomem::proxy {
+
+class RingReader {
+ public:
+  struct Entry {
+    isomem_request request;
+    Waiter* waiter;  // Null unless the kernel awaits a reply.
+    Origin origin;
+  };
+
+  explicit RingReader(Device& device);
+
+  const isomem_ring* device_half() const { return device_half_; }
+
+  // Takes the next request, if its slot has been filled.
+  bool take(Entry& entry);
+  // Likewise for a run of values, if one comes next.
+  bool take_run(ValueRun& run);
+  // Lets kernels reuse the slots that have been taken.
+  void release_slots() { core::store_release(&host_->consumed, taken_); }
+
+  uint64_t taken() const { return taken_; }
+  // One more than the ticket of the last filled slot, even if there are gaps before it.
+  uint64_t filled_end() const;
+
+ private:
+  struct Reply final : Waiter {
+    void finish() override;
+
+    isomem_mailbox* mailbox = nullptr;
+    uint64_t tag = 0;
+  };
+
+  isomem_ring_host* host_;
+  isomem_ring* device_half_;
+  uint64_t taken_ = 0;
+  std::vector<Reply> replies_;
+};
+
+}  // namespace isomem::proxy

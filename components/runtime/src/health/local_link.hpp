@@ -1,0 +1,50 @@
+// Notes between the PEs of one host, as signed datagrams.
+#pragma once
+
+#include <isomem/abi/services.h>
+
+#include <array>
+#include <isomem/support/descriptor.hpp>
+#include <list>
+
+#include "clock.hpp"
+#include "health/control_message.hpp"
+
+namespace isomem::runtime {
+
+class LocalLink {
+ public:
+  explicit LocalLink(const isomem_job& job);
+  ~LocalLink();
+
+  void send(const Note& note);
+  // Never blocks.
+  void exchange(News& news);
+
+  int descriptor() const { return socket_.get(); }
+  bool has_unsent() const { return !outbox_.empty(); }
+  support::AbstractName name_of(int32_t pe) const;
+
+ private:
+  using Signature = std::array<uint8_t, ISOMEM_SIGNATURE_BYTES>;
+
+  struct Datagram {
+    Note note;
+    Signature signature;
+    uint32_t padding = 0;
+  };
+  struct Unsent {
+    Datagram datagram;
+    Clock::time_point expires;
+  };
+
+  Signature sign(const void* message, size_t bytes) const;
+  bool is_genuine(const Datagram& datagram) const;
+  void flush(News& news);
+
+  const isomem_job& job_;
+  support::Descriptor socket_;
+  std::list<Unsent> outbox_;
+};
+
+}  // namespace isomem::runtime

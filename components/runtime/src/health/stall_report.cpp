@@ -1,0 +1,125 @@
+#include "health/stall_report.hpp"
+
+#include <isomem/abi/team.h>
+
+#include <algorithm>
+#include <isomem/core/call/describe.hpp>
+#include <isomem/support/pe_names.hpp>
+#include <map>
+#include <set>
+
+namespace isomem::runtime {
+namespace {
+
+std::string team_name(int64_t team) {
+  const std::map<int64_t, std::string> built_in{
+      {ISOMEM_TEAM_WORLD, "NVSHMEM_TEAM_WORLD"},
+      {ISOMEM_TEAM_SHARED, "NVSHMEM_TEAM_SHARED"},
+      {ISOMEM_TEAM_NODE, "NVSHMEMX_TEAM_NODE"},
+      {ISOMEM_TEAM_SAME_NODE_RANK, "NVSHMEMX_TEAM_SAME_MYPE_NODE"},
+      {ISOMEM_TEAM_MULTICAST, "NVSHMEM_TEAM_MC_SHARED"},
+      {ISOMEM_TEAM_FABRIC, "NVSHMEM_TEAM_CFT_SHARED"},
+      {ISOMEM_TEAM_FABRIC_MULTICAST, "NVSHMEM_TEAM_CFT_MC_SHARED"}};
+  return "team " + std::to_string(team) +
+         (built_in.contains(team) ? " (" + built_in.at(team) + ")" : "");
+}
+
+// A member may be done with such a call while others are still in it.
+bool is_rooted(const std::string& call) {
+  const auto has = [&](const char* word) { return call.find(word) != std::string::npos; };
+  return has("broadcast") || has("_gather") || has("_scatter");
+}
+
+std::string standing_line(int32_t pe, const Standing& standing) {
+  return "\n  " + support::pe_name(pe) + ": " +
+         (standing.text.empty() ? "does not answer; it is stopped or cannot be reached"
+                                : standing.text);
+}
+
+// CUDA holds back the work that would end a wait only behind a wait that is on the GPU.
+bool waits_on_gpu(const Wait& wait, const std::vector<Standing>& standings) {
+  const auto is_on_gpu = [](const std::string& text) {
+    return text.starts_with("in ") && (text.find(" in a kernel") != std::string::npos ||
+                                       text.find("_on_stream") != std::string::npos);
+  };
+  return is_on_gpu(wait.describe()) || std::ranges::any_of(standings, is_on_gpu, &Standing::text);
+}
+
+std::string cuda_suspects(const CudaSetup& cuda) {
+  std::string text = "\n  If the awaited work has been issued, CUDA may be holding it back:";
+  if (cuda.loads_lazily) {
+    text +=
+        "\n  - A kernel's first launch loads it, which waits for running kernels. Set "
+        "CUDA_MODULE_LOADING=EAGER";
+  }
+  text += "\n  - Streams share " + cuda.connections.value_or(cuda.shares_by_mps ? "2" : "8") +
+          " hardware queue(s), and each with work behind a wait holds one. Raise "
+          "CUDA_DEVICE_MAX_CONNECTIONS, or use fewer streams";
+  if (cuda.shares_by_mps) {
+    text +=
+        "\n  - Under MPS, the PEs' grids can keep each other out. Size them with "
+        "nvshmemx_collective_launch_query_gridsize";
+  }
+  return text +
+         "\n  - A thread that is blocked behind a kernel in cudaFree or cudaMemcpy holds up its "
+         "process's launches and copies. Call cudaStreamSynchronize first";
+}
+
+}  // namespace
+
+std::vector<int32_t> missing_members(const Wait& wait, const std::vector<Standing>& standings) {
+  std::set<int32_t> awaited{wait.awaited_pe()};
+  for (const Standing& standing : standings) {
+    if (standing.in_same_call) awaited.insert(standing.awaited_pe);
+  }
+  const bool rooted = is_rooted(wait.call());
+  std::vector<int32_t> missing;
+  for (const int32_t pe : wait.members) {
+    if (static_cast<size_t>(pe) >= standings.size() || standings[pe].in_same_call) continue;
+    // One that does not answer may well be in the call, unless it is waited for.
+    const bool doubtful = rooted || standings[pe].text.empty();
+    if (!doubtful || awaited.contains(pe) || wait.awaited_pe() < 0) missing.push_back(pe);
+  }
+  if (missing.empty() && wait.awaited_pe() >= 0) missing.push_back(wait.awaited_pe());
+  std::ranges::sort(missing);
+  return missing;
+}
+
+std::string describe_stall(const Wait& wait, bool ends_job, const std::vector<Standing>& standings,
+                           const std::optional<CudaSetup>& cuda) {
+  std::string text =
+      "stall: " + wait.call() + (wait.in_kernel ? " in a kernel" : "") + " has waited " +
+      std::to_string(std::chrono::floor<std::chrono::seconds>(wait.waited()).count()) + " s";
+  std::vector<int32_t> order;
+  if (wait.report.cause == ISOMEM_CAUSE_WAITING_MEMBER && wait.report.values[0] >= 0) {
+    order = missing_members(wait, standings);
+    text += " on " + team_name(wait.report.values[0]);
+    if (!order.empty()) text += "; missing: " + support::pe_names(order);
+  } else {
+    text += ", " + wait.awaited();
+  }
+  text += ends_job ? ". NVSHMEM_TIMEOUT ends the job" : ". It goes on waiting";
+
+  constexpr size_t kMostLines = 32;
+  const auto count = static_cast<int32_t>(standings.size());
+  std::erase_if(order, [&](int32_t pe) { return pe < 0 || pe >= count; });
+  order.resize(std::min(order.size(), kMostLines));
+  for (int32_t pe = 0; pe < count && order.size() < kMostLines; ++pe) {
+    if (std::ranges::count(order, pe) == 0) order.push_back(pe);
+  }
+  for (const int32_t pe : order) text += standing_line(pe, standings[pe]);
+  if (order.size() < standings.size()) {
+    text += "\n  shmem-info --job shows the other " + std::to_string(count - order.size()) + " PEs";
+  }
+  if (cuda && waits_on_gpu(wait, standings)) text += cuda_suspects(*cuda);
+  return text;
+}
+
+std::string describe_job(const std::vector<Standing>& standings) {
+  const auto count = static_cast<int32_t>(standings.size());
+  std::string text = "A job of " + std::to_string(count) + (count == 1 ? " PE" : " PEs");
+  for (int32_t pe = 0; pe < count; ++pe) text += standing_line(pe, standings[pe]);
+  return text + '\n';
+}
+
+}  // namespace isomem::runtime

@@ -1,0 +1,57 @@
+#include "health/waits.hpp"
+
+#include <algorithm>
+#include <isomem/core/call/describe.hpp>
+
+#include "topology/host.hpp"
+
+namespace isomem::runtime {
+
+Wait::Wait(const isomem_report& report, bool in_kernel, const isomem_state* host)
+    : report(report),
+      in_kernel(in_kernel),
+      key(fingerprint(call() + ' ' + std::to_string(report.cause) + ' ' +
+                      std::to_string(report.values[0]))) {
+  const auto handle = static_cast<uint64_t>(report.values[0]);
+  if (report.cause != ISOMEM_CAUSE_WAITING_MEMBER || host == nullptr) return;
+  if (handle >= host->team_capacity) return;
+  const isomem_team_state& team = host->teams[handle];
+  for (int32_t rank = 0; rank < team.size; ++rank) members.push_back(team.members[rank].pe);
+}
+
+std::string Wait::call() const { return core::call_name(report); }
+
+int32_t Wait::awaited_pe() const {
+  return report.cause == ISOMEM_CAUSE_WAITING_VALUE ? -1 : static_cast<int32_t>(report.values[1]);
+}
+
+std::string Wait::describe() const {
+  return "in " + call() + (in_kernel ? " in a kernel" : "") + " for " +
+         std::to_string(std::chrono::floor<std::chrono::seconds>(waited()).count()) + " s, " +
+         awaited();
+}
+
+std::string Wait::awaited() const {
+  if (!is_poll || report.cause != ISOMEM_CAUSE_WAITING_VALUE) return core::describe_cause(report);
+  return "watching the value at " + core::hexadecimal(report.values[0]) + ", which stays " +
+         std::to_string(report.values[1]);
+}
+
+void Waits::record(const Wait& wait) {
+  constexpr size_t kMostWaits = 1024;  // Each thread of a kernel may wait on a word of its own.
+  const auto known = std::ranges::find(waits_, wait.key, &Wait::key);
+  if (known != waits_.end()) {
+    *known = wait;
+  } else if (waits_.size() < kMostWaits) {
+    waits_.push_back(wait);
+  }
+}
+
+const std::vector<Wait>& Waits::current(Clock::time_point now) {
+  constexpr std::chrono::milliseconds kLongestSilence{2500};
+  std::erase_if(waits_, [&](const Wait& wait) { return now - wait.seen > kLongestSilence; });
+  std::ranges::sort(waits_, std::greater(), &Wait::waited);
+  return waits_;
+}
+
+}  // namespace isomem::runtime

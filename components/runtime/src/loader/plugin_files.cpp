@@ -1,0 +1,168 @@
+#include "loader/plugin_files.hpp"
+
+#include <dirent.h>
+#include <dlfcn.h>
+#include <link.h>
+
+#include <climits>
+#include <cstdlib>
+#include <isomem/support/error.hpp>
+#include <map>
+#include <memory>
+
+#include "settings/text.hpp"
+
+namespace isomem::runtime {
+namespace {
+
+// The loader's own record is right even if the library was found by a relative path and the
+// program has changed directory since.
+std::string own_library_path() {
+  Dl_info self{};
+  void* library = nullptr;
+  if (dladdr1(reinterpret_cast<void*>(&own_library_path), &self, &library, RTLD_DL_LINKMAP) == 0 ||
+      static_cast<link_map*>(library)->l_name[0] == '\0') {
+    return "/proc/self/exe";
+  }
+  std::string path = self.dli_fname;
+  char folder[PATH_MAX];
+  if (path.starts_with('/') || dlinfo(library, RTLD_DI_ORIGIN, folder) != 0) return path;
+  return folder + ("/" + path.substr(path.rfind('/') + 1));
+}
+
+// Links are followed, so that a link to the library from elsewhere still finds the plugins.
+std::string own_plugin_folder() {
+  std::string library = own_library_path();
+  char resolved[PATH_MAX];
+  if (realpath(library.c_str(), resolved) != nullptr) library = resolved;
+  return library.substr(0, library.rfind('/') + 1) + "isomem";
+}
+
+std::string abi_version_text(uint32_t version) {
+  return std::to_string(version >> 16) + "." + std::to_string(version & 0xffff);
+}
+
+// The fields that every plugin of this major version has. Those that follow are optional.
+constexpr size_t required_bytes(const isomem_bootstrap_plugin*) {
+  return offsetof(isomem_bootstrap_plugin, end_job) + sizeof(void (*)());
+}
+constexpr size_t required_bytes(const isomem_transport_plugin*) {
+  return offsetof(isomem_transport_plugin, progress) + sizeof(void (*)());
+}
+
+constexpr size_t required_bytes(const isomem_nic_plugin*) {
+  return offsetof(isomem_nic_plugin, unregister_memory) + sizeof(void (*)());
+}
+
+template <class Entry>
+void require_entry(Entry entry, const char* name) {
+  if (entry != nullptr) return;
+  throw support::Error(ISOMEM_ERROR_INVALID_VALUE, std::string("its table has no ") + name);
+}
+
+void require_entries(const isomem_bootstrap_plugin& table) {
+  require_entry(table.detect, "detect");
+  require_entry(table.allgather, "allgather");
+  require_entry(table.end_job, "end_job");
+}
+
+void require_entries(const isomem_transport_plugin& table) {
+  require_entry(table.register_memory, "register_memory");
+  require_entry(table.unregister_memory, "unregister_memory");
+  require_entry(table.submit, "submit");
+  require_entry(table.progress, "progress");
+}
+
+void require_entries(const isomem_nic_plugin& table) {
+  require_entry(table.make_queue, "make_queue");
+  require_entry(table.connect, "connect");
+  require_entry(table.register_memory, "register_memory");
+  require_entry(table.unregister_memory, "unregister_memory");
+}
+
+// In every major version a table begins with its size and ABI version; nothing else is read first.
+template <class Table>
+void check_plugin_table(const Table* table) {
+  if (table == nullptr) {
+    throw support::Error(ISOMEM_ERROR_INVALID_VALUE, "its entry point gives no table");
+  }
+  const std::string versions = "it was built for ABI " + abi_version_text(table->abi_version) +
+                               " and this library has ABI " + abi_version_text(ISOMEM_ABI_VERSION);
+  if (!ISOMEM_ABI_COMPATIBLE(table->abi_version, uint32_t{ISOMEM_ABI_VERSION})) {
+    throw support::Error(ISOMEM_ERROR_VERSION,
+                         versions + "; rebuild the plugin, or use a library that matches it");
+  }
+  if (table->size < required_bytes(table)) {
+    throw support::Error(ISOMEM_ERROR_VERSION,
+                         "its table has " + std::to_string(table->size) + " bytes where at least " +
+                             std::to_string(required_bytes(table)) + " are needed; " + versions);
+  }
+  require_entry(table->name, "name");
+  require_entry(table->version, "version");
+  require_entry(table->description, "description");
+  require_entry(table->open, "open");
+  require_entry(table->close, "close");
+  require_entries(*table);
+}
+
+template <class Table>
+const Table* open_plugin(const std::string& path) {
+  // Binding at once turns a missing symbol into a message, rather than a crash in mid-job.
+  std::unique_ptr<void, int (*)(void*)> library(dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL),
+                                                dlclose);
+  if (!library) throw support::Error(ISOMEM_ERROR_NOT_SUPPORTED, dlerror());
+  const std::string symbol = std::string("isomem_") + kPluginKind<Table> + "_entry";
+  void* entry = dlsym(library.get(), symbol.c_str());
+  if (entry == nullptr) {
+    throw support::Error(ISOMEM_ERROR_INVALID_VALUE, "it does not export " + symbol);
+  }
+  const Table* table = reinterpret_cast<const Table* (*)()>(entry)();
+  check_plugin_table(table);
+  [[maybe_unused]] const void* never_unloaded = library.release();
+  return table;
+}
+
+}  // namespace
+
+std::vector<std::string> plugin_folders(const char* plugin_path) {
+  std::vector<std::string> folders = text::split(plugin_path != nullptr ? plugin_path : "", ':');
+  folders.push_back(own_plugin_folder());
+  return folders;
+}
+
+std::vector<PluginFile> find_plugins(const std::string& kind,
+                                     const std::vector<std::string>& folders) {
+  const std::string prefix = "isomem_" + kind + "_";
+  constexpr std::string_view kSuffix = ".so";
+  std::map<std::string, std::string> paths;
+  for (const std::string& folder : folders) {
+    const std::unique_ptr<DIR, int (*)(DIR*)> listing(opendir(folder.c_str()), closedir);
+    if (!listing) continue;
+    while (const dirent* entry = readdir(listing.get())) {
+      std::string_view name = entry->d_name;
+      if (!name.starts_with(prefix) || !name.ends_with(kSuffix)) continue;
+      name.remove_prefix(prefix.size());
+      name.remove_suffix(kSuffix.size());
+      paths.emplace(text::lower(name), folder + "/" + entry->d_name);
+    }
+  }
+  std::vector<PluginFile> files;
+  files.reserve(paths.size());
+  for (const auto& [name, path] : paths) files.push_back({name, path});
+  return files;
+}
+
+template <class Table>
+LoadedPlugin<Table> load_plugin(const PluginFile& file) {
+  try {
+    return {file, open_plugin<Table>(file.path)};
+  } catch (const support::Error& refusal) {
+    return {file, nullptr, refusal.status(), refusal.what()};
+  }
+}
+
+template LoadedPlugin<isomem_bootstrap_plugin> load_plugin(const PluginFile&);
+template LoadedPlugin<isomem_transport_plugin> load_plugin(const PluginFile&);
+template LoadedPlugin<isomem_nic_plugin> load_plugin(const PluginFile&);
+
+}  // namespace isomem::runtime

@@ -1,0 +1,104 @@
+#include "loader/services.hpp"
+
+#include <isomem/support/error.hpp>
+#include <isomem/support/services.hpp>
+
+#include "loader/hmac.hpp"
+#include "settings/text.hpp"
+
+namespace isomem::runtime {
+namespace {
+
+void sign_with_hmac(void*, const void* key, size_t key_bytes, const void* message,
+                    size_t message_bytes, uint8_t* signature) {
+  const Signature bytes = hmac_sha1({static_cast<const char*>(key), key_bytes},
+                                    {static_cast<const char*>(message), message_bytes});
+  std::copy(bytes.begin(), bytes.end(), signature);
+}
+
+std::string assignment_of(const SettingValue& setting) {
+  return text::printable(setting.name + "=" + setting.value.value_or("(unset)"));
+}
+
+}  // namespace
+
+Services::Services(Settings settings) : Services(std::nothrow, std::move(settings)) { check(); }
+
+Services::Services(std::nothrow_t, Settings settings)
+    : settings_(std::move(settings)), log_(settings_), table_{sizeof table_, this} {
+  table_.log = [](void* self, int level, const char* subsystem, const char* message) {
+    isomem_error unreportable;
+    support::to_status(&unreportable, [&] {
+      static_cast<Services*>(self)->log_.write(level, subsystem != nullptr ? subsystem : "plugin",
+                                               message != nullptr ? message : "");
+    });
+  };
+  table_.setting = [](void* self, const char* name) {
+    return name != nullptr ? static_cast<Services*>(self)->settings_.find(name) : nullptr;
+  };
+  table_.sign = sign_with_hmac;
+}
+
+void Services::check() const {
+  std::vector<std::string> problems;
+  for (const SettingValue& setting : settings_.values()) {
+    if (!setting.problem.empty()) problems.push_back(setting.problem);
+  }
+  if (!problems.empty()) {
+    throw support::Error(ISOMEM_ERROR_INVALID_VALUE, text::joined(problems, "; "));
+  }
+}
+
+std::string Services::agreed_settings() const {
+  std::string lines;
+  for (const SettingValue& setting : settings_.values()) {
+    if (setting.row->is(Setting::kAgreed)) lines += assignment_of(setting) + "\n";
+  }
+  return lines;
+}
+
+std::string Services::list_settings() const {
+  std::string lines = "settings (shmem-info --markdown explains them):";
+  for (const SettingValue& setting : settings_.values()) {
+    const bool ignored = setting.row->is(Setting::kIgnored);
+    if (ignored && !setting.typed) continue;
+    lines += "\n  " + assignment_of(setting) + (ignored ? " (ignored)" : "");
+    if (setting.origin != "default") lines += " (from " + text::printable(setting.origin) + ")";
+  }
+  return lines;
+}
+
+void Services::announce() {
+  const std::string version = "Isomem " ISOMEM_PROJECT_VERSION ", NVSHMEM API 3.9.1";
+  if (support::flag_setting(table_, "NVSHMEM_VERSION") ||
+      support::setting(table_, "NVSHMEM_DEBUG") == "version") {
+    log_.print(version);
+  } else {
+    log_.write(ISOMEM_LOG_INFO, "init", version);
+  }
+  if (support::flag_setting(table_, "NVSHMEM_INFO")) log_.print(list_settings());
+
+  if (!log_.problem().empty()) log_.write(ISOMEM_LOG_WARN, "init", log_.problem());
+  for (const support::ConfigurationFile& file : settings_.files()) {
+    if (file.was_read) log_.write(ISOMEM_LOG_INFO, "init", "read " + text::printable(file.path));
+    for (const std::string& problem : file.problems) {
+      log_.write(ISOMEM_LOG_WARN, "init", text::printable(problem));
+    }
+  }
+  for (const SettingValue& setting : settings_.values()) {
+    if (!setting.row->is(Setting::kIgnored) || !setting.typed) continue;
+    log_.write(ISOMEM_LOG_INFO, "init",
+               text::printable(setting.name) + " is ignored. " + setting.row->help);
+  }
+  for (const UnknownVariable& variable : settings_.unknown_variables()) {
+    const std::string place = variable.origin != "environment" ? variable.origin + ": " : "";
+    const std::string unknown = text::printable(place + variable.name) + " is not a setting";
+    if (variable.suggestion.empty()) {
+      log_.write(ISOMEM_LOG_INFO, "init", unknown + ", unless a plugin reads it");
+    } else {
+      log_.write(ISOMEM_LOG_WARN, "init", unknown + "; did you mean " + variable.suggestion + "?");
+    }
+  }
+}
+
+}  // namespace isomem::runtime

@@ -1,0 +1,68 @@
+// The program's collective allocations.
+#pragma once
+
+#include <isomem/abi/heap.h>
+
+#include <string>
+#include <vector>
+
+#include "memory/block_table.hpp"
+#include "topology/gpu.hpp"
+
+namespace isomem::runtime {
+
+// What one PE asks for. It fits the record that a team gathers at the cost of a barrier.
+struct AllocationRequest {
+  static constexpr uint64_t kNoBlock = ~uint64_t{0};
+  static constexpr uint64_t kOutsideHeap = kNoBlock - 1;
+
+  uint64_t offset;
+  uint64_t bytes;
+  uint64_t alignment;
+  uint32_t zeroed;
+  uint16_t is_buffer = 0;  // It registers or unregisters memory of the program's own.
+  uint16_t in_capture = 0;
+
+  bool operator==(const AllocationRequest&) const = default;
+};
+
+// For requests, by rank, that are not all equal.
+std::string describe_asymmetry(const std::vector<AllocationRequest>& requests);
+
+class Allocations {
+ public:
+  // Kernels read the heap's extent and then its multicast limit at `gpu_committed`, in `gpu`.
+  // Both are null with no GPU, as `blocks` is without NVSHMEM_CHECK.
+  Allocations(isomem_heap* heap, const isomem_group& world, Memory& contents, Gpu* gpu,
+              uint64_t* gpu_committed, BlockTable* blocks);
+
+  // See isomem_runtime_reallocate.
+  void* reallocate(void* block, uint64_t bytes, uint64_t alignment, bool zeroed);
+  // See isomem_runtime_adopt_buffer and isomem_runtime_disown_buffer.
+  void* adopt(void* buffer, uint64_t bytes, const void* wanted, int flags);
+  void disown(void* address, uint64_t bytes);
+
+ private:
+  uint64_t offset_of(const void* address) const;
+  void meet(const AllocationRequest& mine);
+  void* replace(void* old, void* fresh, uint64_t bytes);
+  void* allocate(uint64_t bytes, uint64_t alignment, bool zeroed);
+  void* resize(void* block, uint64_t bytes, uint64_t alignment);
+  template <class Fill>
+  void* allocate_and_fill(uint64_t bytes, uint64_t alignment, Fill fill);
+  uint64_t committed() const;
+  bool has_grown() const { return gpu_ != nullptr && committed() != published_; }
+  void publish_growth();
+
+  isomem_heap* heap_;
+  isomem_heap_layout layout_{.size = sizeof layout_};
+  const isomem_group& world_;
+  Memory& contents_;
+  Gpu* gpu_;
+  uint64_t* gpu_committed_;
+  BlockTable* blocks_;
+  uint64_t published_ = 0;
+  std::vector<AllocationRequest> requests_;
+};
+
+}  // namespace isomem::runtime

@@ -1,0 +1,42 @@
+#include "memory/multicast.hpp"
+
+#include <isomem/support/error.hpp>
+#include <isomem/support/pe_names.hpp>
+#include <isomem/support/services.hpp>
+
+namespace isomem::runtime {
+
+Multicast::Multicast(const isomem_services& services, const Topology& topology, isomem_heap* heap)
+    : services_(services), topology_(topology), heap_(heap) {
+  isomem_heap_get_layout(heap, &layout_);
+}
+
+void Multicast::serve(isomem_teams_config& config) {
+  if (topology_.multicast_gpus.empty()) return;
+  config.multicast_context = this;
+  config.open_multicast = [](void* self, const isomem_group* team, int64_t* offset,
+                             isomem_error* error) {
+    return support::to_status(error, [&] { *offset = static_cast<Multicast*>(self)->open(*team); });
+  };
+  config.close_multicast = [](void* context, int64_t offset) {
+    const auto& self = *static_cast<Multicast*>(context);
+    isomem_heap_close_multicast(self.heap_, self.layout_.base + offset);
+  };
+}
+
+// A switch has few groups, so a team that gets none is no cause for a warning.
+int64_t Multicast::open(const isomem_group& team) const {
+  const std::vector<int32_t> pes(team.pes, team.pes + team.count);
+  if (!can_multicast(topology_, pes)) return 0;
+  void* address = nullptr;
+  isomem_error error{};
+  const isomem_status status = isomem_heap_open_multicast(heap_, &team, &address, &error);
+  if (status == ISOMEM_ERROR_PEER_FAILED) throw support::Error(status, error.message);
+  const bool works = status == ISOMEM_OK;
+  support::log(services_, ISOMEM_LOG_INFO, "topology",
+               "the team of " + support::pe_names(pes) + " has " +
+                   (works ? "multicast" : std::string("no multicast: ") + error.message));
+  return works ? reinterpret_cast<intptr_t>(address) - reinterpret_cast<intptr_t>(layout_.base) : 0;
+}
+
+}  // namespace isomem::runtime

@@ -1,0 +1,122 @@
+#include "settings/log.hpp"
+
+#include <fcntl.h>
+#include <isomem/abi/services.h>
+#include <poll.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <climits>
+#include <cstring>
+
+#include "settings/text.hpp"
+
+namespace isomem::runtime {
+namespace {
+
+int log_level_named(std::string_view name) {
+  if (name == "off") return ISOMEM_LOG_WARN - 1;
+  if (name == "info" || name == "abort") return ISOMEM_LOG_INFO;
+  return name == "trace" ? ISOMEM_LOG_TRACE : ISOMEM_LOG_WARN;
+}
+
+// NVIDIA's manual has other names for some subsystems.
+std::string own_subsystem_name(const std::string& name) {
+  if (name == "mem") return "heap";
+  if (name == "coll") return "team";
+  if (name == "topo") return "topology";
+  return name;
+}
+
+std::string log_file_name(std::string_view pattern) {
+  std::string name;
+  while (!pattern.empty()) {
+    const std::string_view next = pattern.substr(0, 2);
+    if (next == "%h") {
+      char host[HOST_NAME_MAX + 1] = {};
+      gethostname(host, HOST_NAME_MAX);
+      name += host;
+    } else if (next == "%p") {
+      name += std::to_string(getpid());
+    } else {
+      name += pattern.front();
+    }
+    pattern.remove_prefix(next == "%h" || next == "%p" || next == "%%" ? 2 : 1);
+  }
+  return name;
+}
+
+// A launcher may have made standard error non-blocking.
+void write_log_text(int descriptor, std::string_view rest) {
+  while (!rest.empty()) {
+    const ssize_t written = ::write(descriptor, rest.data(), rest.size());
+    pollfd room{descriptor, POLLOUT, 0};
+    if (written >= 0) {
+      rest.remove_prefix(written);
+    } else if (errno != EINTR && (errno != EAGAIN || poll(&room, 1, 1000) == 0)) {
+      return;
+    }
+  }
+}
+
+}  // namespace
+
+Log::Log(const Settings& settings)
+    : level_(log_level_named(settings.find("NVSHMEM_DEBUG"))), descriptor_(STDERR_FILENO) {
+  if (const char* list = settings.find("NVSHMEM_DEBUG_SUBSYS")) {
+    excludes_subsystems_ = list[0] == '^';
+    for (const std::string& name : text::split(excludes_subsystems_ ? list + 1 : list, ',')) {
+      subsystems_.push_back(own_subsystem_name(text::lower(name)));
+    }
+  }
+  if (const char* pattern = settings.find("NVSHMEM_DEBUG_FILE")) {
+    const std::string name = log_file_name(pattern);
+    const int file = open(name.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+    owns_descriptor_ = file >= 0;
+    if (owns_descriptor_) {
+      descriptor_ = file;
+    } else {
+      const std::string cause = std::strerror(errno);
+      problem_ = "NVSHMEM_DEBUG_FILE: cannot open " + text::printable(name) + ": " + cause +
+                 "; the log goes to standard error";
+    }
+  }
+}
+
+Log::~Log() {
+  if (owns_descriptor_) close(descriptor_);
+}
+
+bool Log::shows(std::string_view subsystem) const {
+  const std::string name = text::lower(subsystem);
+  const bool listed = std::any_of(subsystems_.begin(), subsystems_.end(), [&](const auto& entry) {
+    return entry == name || entry == "all";
+  });
+  return listed != excludes_subsystems_;
+}
+
+void Log::write(int level, std::string_view subsystem, std::string_view message) {
+  if (level < ISOMEM_LOG_WARN) {
+    send(STDERR_FILENO, "error: ", message);
+    if (owns_descriptor_) send(descriptor_, "error: ", message);
+  } else if (level > level_) {
+    return;
+  } else if (level == ISOMEM_LOG_WARN) {
+    send(descriptor_, "warning: ", message);
+  } else if (shows(subsystem)) {
+    send(descriptor_, std::string(subsystem) + ": ", message);
+  }
+}
+
+void Log::print(std::string_view message) { send(descriptor_, "", message); }
+
+void Log::send(int descriptor, std::string_view label, std::string_view message) {
+  const int pe = pe_.load(std::memory_order_relaxed);
+  std::string line = pe >= 0 ? "isomem: PE " + std::to_string(pe) + ": " : "isomem: ";
+  line.append(label).append(message);
+  if (!line.ends_with('\n')) line += '\n';
+  const std::lock_guard lock(mutex_);
+  write_log_text(descriptor, line);
+}
+
+}  // namespace isomem::runtime

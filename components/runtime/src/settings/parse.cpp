@@ -1,0 +1,236 @@
+#include "settings/parse.hpp"
+
+#include <charconv>
+#include <optional>
+#include <stdexcept>
+
+#include "settings/text.hpp"
+
+namespace isomem::runtime {
+namespace {
+
+// Any wait longer than this would overflow a count of nanoseconds.
+constexpr int64_t kMostSeconds = 1'000'000'000;
+
+// Kept as digits, because a double would round a size of more than 2^53 bytes.
+struct TypedNumber {
+  bool negative = false;
+  std::string whole;     // Without leading zeros.
+  std::string fraction;  // Without trailing zeros.
+  std::string unit;
+};
+
+[[noreturn]] void refuse_value(const std::string& why) { throw std::invalid_argument(why); }
+
+std::string take_digits(std::string_view& rest) {
+  std::string digits(rest.substr(0, rest.find_first_not_of("0123456789")));
+  rest.remove_prefix(digits.size());
+  return digits;
+}
+
+bool take_character(std::string_view& rest, char character) {
+  const bool found = rest.starts_with(character);
+  if (found) rest.remove_prefix(1);
+  return found;
+}
+
+// What Python prints for a large float, as in 1e+09.
+void apply_exponent(TypedNumber& number, std::string_view& rest) {
+  constexpr int kFarthest = 40;  // No int64_t has that many digits.
+  if (!rest.starts_with('e') && !rest.starts_with('E')) return;
+  const char* first = rest.data() + (rest.substr(1).starts_with('+') ? 2 : 1);
+  int exponent = 0;
+  const auto [end, error] = std::from_chars(first, rest.data() + rest.size(), exponent);
+  if (error != std::errc() || exponent > kFarthest || exponent < -kFarthest) return;
+  rest.remove_prefix(end - rest.data());
+  const std::string zeros(kFarthest, '0');
+  const std::string digits = zeros + number.whole + number.fraction + zeros;
+  const size_t point = zeros.size() + number.whole.size() + exponent;
+  number.whole = digits.substr(0, point);
+  number.fraction = digits.substr(point);
+}
+
+std::string take_hexadecimal(std::string_view& rest) {
+  uint64_t value = UINT64_MAX;  // It stays so if the number is larger still.
+  const char* end = std::from_chars(rest.data() + 2, rest.data() + rest.size(), value, 16).ptr;
+  if (end == rest.data() + 2) refuse_value("is not a number");
+  rest.remove_prefix(end - rest.data());
+  return std::to_string(value);
+}
+
+TypedNumber read_number(std::string_view rest) {
+  TypedNumber number;
+  number.negative = take_character(rest, '-');
+  if (!number.negative) take_character(rest, '+');
+  if (rest.starts_with("0x") || rest.starts_with("0X")) {
+    number.whole = take_hexadecimal(rest);
+  } else {
+    number.whole = take_digits(rest);
+    if (take_character(rest, '.')) number.fraction = take_digits(rest);
+    if (number.whole.empty() && number.fraction.empty()) refuse_value("is not a number");
+    apply_exponent(number, rest);
+  }
+  if (rest.starts_with(',')) {
+    refuse_value("is ambiguous: write a fraction with a point, and thousands with no separator");
+  }
+  number.whole.erase(0, number.whole.find_first_not_of('0'));
+  number.fraction.erase(number.fraction.find_last_not_of('0') + 1);
+  number.unit = text::lower(text::trimmed(rest));
+  return number;
+}
+
+// The magnitude times `scale`, rounded up; nothing if that overflows.
+std::optional<int64_t> scaled(const TypedNumber& number, int64_t scale) {
+  int64_t part = 0;
+  for (size_t place = number.fraction.size(); place-- > 0;) {
+    part = (part + (number.fraction[place] - '0') * scale + 9) / 10;
+  }
+  int64_t total = 0;
+  for (const char digit : number.whole) {
+    if (__builtin_mul_overflow(total, 10, &total)) return std::nullopt;
+    if (__builtin_add_overflow(total, (digit - '0') * scale, &total)) return std::nullopt;
+  }
+  if (__builtin_add_overflow(total, part, &total)) return std::nullopt;
+  return total;
+}
+
+// As in NVSHMEM, the letters after the first do not count.
+int64_t bytes_in_unit(const std::string& unit) {
+  if (unit.empty() || unit == "b" || unit == "bytes") return 1;
+  const size_t power = std::string_view("kmgt").find(unit[0]);
+  if (power == std::string_view::npos ||
+      unit.find_first_not_of("abcdefghijklmnopqrstuvwxyz") != std::string::npos) {
+    refuse_value("has an unknown unit: use K, M, G or T, as in 512M or 1.5 GiB");
+  }
+  return int64_t{1} << (10 * (power + 1));
+}
+
+std::optional<std::string> parse_size(const SettingType& type, std::string_view typed) {
+  const TypedNumber number = read_number(typed);
+  if (number.negative) refuse_value("is negative");
+  const int64_t unit = bytes_in_unit(number.unit);
+  if (unit == 1 && !number.fraction.empty() && number.whole.size() < 4) {
+    refuse_value("is a fraction of a byte: add a unit");  // A long one is a script's arithmetic.
+  }
+  const std::optional<int64_t> bytes = scaled(number, unit);
+  if (!bytes || *bytes > type.most) {
+    refuse_value("is too large: the most is " + std::to_string(type.most) + " bytes");
+  }
+  return *bytes != 0 ? std::optional(std::to_string(*bytes)) : std::nullopt;
+}
+
+std::string parse_integer(const SettingType& type, std::string_view typed) {
+  const TypedNumber number = read_number(typed);
+  if ((!number.unit.empty() && number.unit != type.unit) || !number.fraction.empty()) {
+    refuse_value("is not a whole number");
+  }
+  const std::optional<int64_t> magnitude = scaled(number, 1);
+  int64_t value = magnitude.value_or(INT64_MAX) * (number.negative ? -1 : 1);
+  if (type.clamps && value >= 0) value = std::clamp(value, type.least, type.most);
+  if (value < type.least || value > type.most) {
+    refuse_value("is outside the range " + describe_type(type));
+  }
+  return std::to_string(value);
+}
+
+std::string parse_seconds(std::string_view typed) {
+  const TypedNumber number = read_number(typed);
+  if (number.negative) refuse_value("is negative");
+  if (!number.unit.empty() && number.unit != "s") refuse_value("is not a number of seconds");
+  if (scaled(number, 1).value_or(INT64_MAX) > kMostSeconds) {
+    refuse_value("is too large: the most is " + std::to_string(kMostSeconds) + " seconds");
+  }
+  const std::string whole = number.whole.empty() ? "0" : number.whole;
+  return number.fraction.empty() ? whole : whole + "." + number.fraction;
+}
+
+std::string parse_boolean(const std::string& word) {
+  if (text::is_listed(word, "true yes on t y enable enabled")) return "1";
+  if (text::is_listed(word, "false no off f n disable disabled none")) return "0";
+  std::string_view rest = word;
+  take_character(rest, '-');
+  const std::string digits = take_digits(rest);
+  if (!digits.empty() && rest.empty()) {
+    return digits.find_first_not_of('0') != std::string::npos ? "1" : "0";
+  }
+  refuse_value("is not a boolean: use 1 or 0, true or false, yes or no, on or off");
+}
+
+std::string parse_choice(const SettingType& type, const std::string& word) {
+  if (!text::is_listed(word, type.choices)) refuse_value("is not one of " + describe_type(type));
+  return word;
+}
+
+// A name is the same in any case; a path or a file name is not.
+std::string parse_plugin(std::string_view typed) {
+  const bool is_file = typed.find_first_of("/.") != std::string_view::npos;
+  return is_file ? std::string(typed) : text::lower(typed);
+}
+
+std::optional<std::string> parse_kind(const SettingType& type, std::string_view typed) {
+  if (typed.empty()) return std::nullopt;
+  switch (type.kind) {
+    case SettingType::Kind::kBoolean: return parse_boolean(text::lower(typed));
+    case SettingType::Kind::kSize: return parse_size(type, typed);
+    case SettingType::Kind::kInteger: return parse_integer(type, typed);
+    case SettingType::Kind::kSeconds: return parse_seconds(typed);
+    case SettingType::Kind::kChoice: return parse_choice(type, text::lower(typed));
+    case SettingType::Kind::kPlugin: return parse_plugin(typed);
+    case SettingType::Kind::kText: break;
+  }
+  return std::string(typed);
+}
+
+std::optional<std::string> meaning_of(const SettingType& type, const std::string& word) {
+  for (const std::string& alias : text::split(type.aliases, ' ')) {
+    if (alias.starts_with(word + "=")) return alias.substr(word.size() + 1);
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::string_view bare_value(std::string_view typed) {
+  typed = text::trimmed(typed);
+  const bool is_quoted =
+      typed.size() >= 2 && typed.front() == typed.back() && (typed[0] == '"' || typed[0] == '\'');
+  return is_quoted ? text::trimmed(typed.substr(1, typed.size() - 2)) : typed;
+}
+
+std::optional<std::string> parse_setting(const SettingType& type, std::string_view typed) {
+  typed = bare_value(typed);
+  if (const auto meaning = meaning_of(type, text::lower(typed))) return parse_kind(type, *meaning);
+  try {
+    return parse_kind(type, typed);
+  } catch (const std::invalid_argument&) {
+    if (const auto meaning = meaning_of(type, "*")) return parse_kind(type, *meaning);
+    throw;
+  }
+}
+
+std::string describe_aliases(const SettingType& type) {
+  std::vector<std::string> phrases;
+  for (const std::string& alias : text::split(type.aliases, ' ')) {
+    const std::vector<std::string> sides = text::split(alias, '=');
+    phrases.push_back((sides[0] == "*" ? "any other word" : sides[0]) + " as " +
+                      (sides.size() > 1 ? sides[1] : "unset"));
+  }
+  if (type.clamps) return " A count outside the range is taken as the nearest one in it.";
+  return phrases.empty() ? "" : " It takes " + text::joined(phrases, ", ") + ".";
+}
+
+std::string describe_type(const SettingType& type) {
+  switch (type.kind) {
+    case SettingType::Kind::kBoolean: return "boolean";
+    case SettingType::Kind::kSize: return "size";
+    case SettingType::Kind::kInteger:
+      return std::to_string(type.least) + " to " + std::to_string(type.most);
+    case SettingType::Kind::kSeconds: return "seconds";
+    case SettingType::Kind::kChoice: return text::joined(text::split(type.choices, ' '), ", ");
+    case SettingType::Kind::kPlugin: return "name";
+    case SettingType::Kind::kText: break;
+  }
+  return "text";
+}
+
+}  // namespace isomem::runtime

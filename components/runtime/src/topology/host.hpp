@@ -1,0 +1,28 @@
+// What this process can learn of the machine that it runs on.
+#pragma once
+
+#include <isomem/abi/services.h>
+
+#include <string_view>
+
+#include "topology/topology.hpp"
+
+namespace isomem::runtime {
+
+// Equal texts give equal values in every process and build. Never zero.
+uint64_t fingerprint(std::string_view text);
+
+struct HostIdentity {
+  uint64_t node;           // Equal for processes that can pass descriptors to each other.
+  uint64_t machine;        // Equal under one running kernel.
+  uint64_t pid_namespace;  // Equal where process ids mean the same.
+};
+
+HostIdentity identify_host(const isomem_services& services);
+
+CoreSet allowed_cores();
+
+// Whether all threads of this process but one are the library's own. False if it cannot be told.
+bool program_has_one_thread();
+
+}  // namespace isomem::runtime

@@ -1,0 +1,82 @@
+// Not every toolkit ships nvml.h, so the little that is needed of its ABI is declared here.
+#include "topology/nvml.hpp"
+
+#include <dlfcn.h>
+
+#include <array>
+#include <isomem/support/error.hpp>
+#include <memory>
+
+namespace isomem::runtime {
+namespace {
+
+// nvmlGpuFabricInfo_v3_t. Version 2 ends before `health_summary`.
+struct NvmlFabricInfo {
+  uint32_t version;
+  std::array<char, 16> cluster;
+  int32_t status;
+  uint32_t clique;
+  uint8_t state;
+  uint32_t health_mask;
+  uint8_t health_summary;
+};
+
+constexpr uint32_t kFabricInfoV3 = 3 << 24 | sizeof(NvmlFabricInfo);
+constexpr uint32_t kFabricInfoV2 = 2 << 24 | offsetof(NvmlFabricInfo, health_summary);
+constexpr uint8_t kFabricStateCompleted = 3;
+
+[[noreturn]] void refuse_clique(const std::string& cause) {
+  throw support::Error(ISOMEM_ERROR_NOT_SUPPORTED, cause);
+}
+
+class Nvml {
+ public:
+  Nvml() : library_(dlopen("libnvidia-ml.so.1", RTLD_LAZY | RTLD_NODELETE), dlclose) {
+    if (!library_) refuse_clique(std::string("no NVML: ") + dlerror());
+    shut_down_ = find<>("nvmlShutdown");
+    call("nvmlInit_v2");
+  }
+  Nvml(const Nvml&) = delete;
+  Nvml& operator=(const Nvml&) = delete;
+  ~Nvml() { shut_down_(); }
+
+  template <class... Arguments>
+  auto find(const char* name) const -> int (*)(Arguments...) {
+    void* entry = dlsym(library_.get(), name);
+    if (entry == nullptr) refuse_clique(std::string("NVML is too old for ") + name);
+    return reinterpret_cast<int (*)(Arguments...)>(entry);
+  }
+
+  template <class... Arguments>
+  void call(const char* name, Arguments... arguments) const {
+    const int result = find<Arguments...>(name)(arguments...);
+    if (result != 0) refuse_clique(std::string(name) + ": error " + std::to_string(result));
+  }
+
+ private:
+  std::unique_ptr<void, int (*)(void*)> library_;
+  int (*shut_down_)() = nullptr;
+};
+
+}  // namespace
+
+std::string clique_name(const std::string& pci_address) {
+  const Nvml nvml;
+  void* device = nullptr;
+  nvml.call("nvmlDeviceGetHandleByPciBusId_v2", pci_address.c_str(), &device);
+  constexpr const char* kQuery = "nvmlDeviceGetGpuFabricInfoV";
+  NvmlFabricInfo info{.version = kFabricInfoV3};
+  if (nvml.find<void*, NvmlFabricInfo*>(kQuery)(device, &info) != 0) {
+    info = {.version = kFabricInfoV2};
+    nvml.call(kQuery, device, &info);
+  }
+  if (info.state != kFabricStateCompleted || info.status != 0) {
+    refuse_clique("the GPU has not joined a fabric (state " + std::to_string(info.state) +
+                  ", status " + std::to_string(info.status) + ")");
+  }
+  // Unrelated hosts with switches of their own would otherwise look like one clique.
+  if (info.cluster == decltype(info.cluster){}) refuse_clique("the GPU's fabric has no cluster id");
+  return std::string(info.cluster.begin(), info.cluster.end()) + std::to_string(info.clique);
+}
+
+}  // namespace isomem::runtime

@@ -1,0 +1,38 @@
+#include "api/boundary.hpp"
+
+#include <cstdio>
+#include <cstdlib>
+
+#include "process.hpp"
+#include "recording.hpp"
+
+namespace isomem::sdk {
+
+int report_failure(const char* call) noexcept {
+  note_failure();
+  isomem_error error;
+  const isomem_status status = support::to_status(&error, [] { throw; });
+  if (const ErrorHandler handler = error_handler(); handler.function != nullptr) {
+    handler.function(handler.context, call, status, error.message);
+    return status;
+  }
+  const isomem_runtime_view* view = bootstrapped_view_or_null();
+  if (view != nullptr) {
+    std::fprintf(stderr, "isomem: PE %d: error: %s: %s\n", view->my_pe, call, error.message);
+    // The job is lost. Few programs look at a status, and none must go on with a wrong result.
+    if (status == ISOMEM_ERROR_PEER_FAILED || status == ISOMEM_ERROR_TIMED_OUT) {
+      end_job(EXIT_FAILURE);
+    }
+  } else {
+    std::fprintf(stderr, "isomem: error: %s: %s\n", call, error.message);
+  }
+  return status;
+}
+
+void end_job_for_failure(const char* call) noexcept {
+  const bool is_handled = error_handler().function != nullptr;
+  report_failure(call);
+  if (!is_handled) end_job(EXIT_FAILURE);
+}
+
+}  // namespace isomem::sdk

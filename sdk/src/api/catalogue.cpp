@@ -1,0 +1,24 @@
+// The host's and the streams' functions of the catalogue.
+#include <nvshmem_host.h>
+
+#include "api/host_api.hpp"
+
+namespace core = isomem::core;
+
+#define ISOMEM_FOR_ANYWHERE(Result, name, parameters, body) \
+  Result name parameters { return isomem::sdk::Form(#name).body; }
+#define ISOMEM_FOR_COSTLY ISOMEM_FOR_ANYWHERE
+#define ISOMEM_FOR_STREAM(Result, name, parameters, body) \
+  Result name parameters { return isomem::sdk::Form(#name, stream).body; }
+#define ISOMEM_FOR_GROUP(Group, Result, name, parameters, body)
+
+ISOMEM_CATALOGUE
+
+int isomem_reduce(const char* call, nvshmem_team_t team, void* dest, const void* source,
+                  size_t count, const isomem_reduction* own) {
+  using namespace isomem::sdk;
+  const Reduction reduction{{own->combine, own->op, own->element_bytes}, false, {}, own->kernel};
+  const core::Kind kind = own->scatters != 0 ? core::Kind::kReduceScatter : core::Kind::kReduce;
+  const Form form = own->queued != 0 ? Form(call, own->stream) : Form(call);
+  return form.reduce_with(reduction, kind, team, dest, source, count);
+}

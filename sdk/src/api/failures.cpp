@@ -1,0 +1,68 @@
+// The names of statuses, and calls for programs that outlive a failure.
+#include <nvshmem_host.h>
+
+#include <mutex>
+
+#include "api/boundary.hpp"
+#include "process.hpp"
+
+namespace isomem::sdk {
+namespace {
+
+std::mutex handler_mutex;
+ErrorHandler handler_in_use;
+
+}  // namespace
+
+ErrorHandler error_handler() {
+  const std::lock_guard lock(handler_mutex);
+  return handler_in_use;
+}
+
+}  // namespace isomem::sdk
+
+using namespace isomem::sdk;
+
+const char* nvshmemx_status_string(int status) {
+#define ISOMEM_NAME(constant) \
+  case constant: return #constant;
+  switch (status) {
+    ISOMEM_NAME(NVSHMEMX_SUCCESS)
+    ISOMEM_NAME(NVSHMEMX_ERROR_INVALID_VALUE)
+    ISOMEM_NAME(NVSHMEMX_ERROR_OUT_OF_MEMORY)
+    ISOMEM_NAME(NVSHMEMX_ERROR_NOT_SUPPORTED)
+    ISOMEM_NAME(NVSHMEMX_ERROR_SYMMETRY)
+    ISOMEM_NAME(NVSHMEMX_ERROR_GPU_NOT_SELECTED)
+    ISOMEM_NAME(NVSHMEMX_ERROR_COLLECTIVE_LAUNCH_FAILED)
+    ISOMEM_NAME(NVSHMEMX_ERROR_INTERNAL)
+    ISOMEM_NAME(ISOMEM_ERROR_PEER_FAILED)
+    ISOMEM_NAME(ISOMEM_ERROR_TIMED_OUT)
+    ISOMEM_NAME(ISOMEM_ERROR_VERSION)
+    ISOMEM_NAME(ISOMEM_ERROR_NETWORK)
+    default: return "NVSHMEMX_ERROR_<unknown>";
+  }
+#undef ISOMEM_NAME
+}
+
+void isomem_set_error_handler(isomem_error_handler handler, void* context) {
+  const std::lock_guard lock(handler_mutex);
+  handler_in_use = {handler, context};
+  if (isomem_runtime* runtime = runtime_or_null()) {
+    isomem_runtime_outlive_failures(runtime, static_cast<int>(handler != nullptr));
+  }
+}
+
+int isomem_failed_pes(int* pes, int capacity) {
+  return or_end_job(__func__, [&] {
+    bootstrapped_view();
+    if (capacity > 0) required(pes, "pes");
+    return isomem_runtime_failed_pes(runtime_or_null(), pes, capacity);
+  });
+}
+
+void isomem_resume() {
+  or_end_job(__func__, [] {
+    bootstrapped_view();
+    isomem_runtime_resume(runtime_or_null());
+  });
+}

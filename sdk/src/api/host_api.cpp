@@ -1,0 +1,349 @@
+#include "api/host_api.hpp"
+
+#include <isomem/core/collective/multicast.hpp>
+#include <isomem/core/rma/cpu_copy.hpp>
+
+#include <algorithm>
+#include <cstring>
+
+#include "early_teams.hpp"
+#include "host/collectives.hpp"
+
+namespace isomem::sdk {
+namespace {
+
+// A PE whose init is complete has a quicker answer.
+bool answers_early(int team) {
+  return is_known_early(team) && ready_pe.load(std::memory_order_acquire) == nullptr;
+}
+
+EarlyTeam early_team(int team) { return {bootstrapped_view(), team}; }
+
+core::Team host_team(int team) { return core::find_team(completed_pe().state, team); }
+
+// The peer's copy, if a transfer needs nothing but memmove; else null. That way makes no stack
+// frame, whose stores a following quiet would have to wait for.
+char* plainly_mapped(const void* symmetric, const void* local, size_t bytes, int target) {
+  const Pe* pe = ready_pe.load(std::memory_order_acquire);
+  if (pe == nullptr || !pe->is_plain || bytes == 0 || local == nullptr) return nullptr;
+  if (!core::is_in_window(pe->state, {symmetric, bytes}, target)) return nullptr;
+  return core::window_copy(pe->state, symmetric, target);
+}
+
+// So that no span wraps, and passes for a short one.
+void require_possible_span(size_t count, size_t unit, ptrdiff_t dest_stride,
+                           ptrdiff_t source_stride) {
+  for (const ptrdiff_t stride : {dest_stride, source_stride}) {
+    const size_t step = byte_count(stride < 0 ? -static_cast<size_t>(stride) : stride, unit);
+    if (count == 0 || count - 1 < kBeyondAnyHeap / std::max<size_t>(step, 1)) continue;
+    throw support::Error(ISOMEM_ERROR_INVALID_VALUE,
+                         std::to_string(count) + " elements at a stride of " +
+                             std::to_string(stride) + " span more than any memory");
+  }
+}
+
+void require_buffers(const core::Team& team, const core::Collective& c) {
+  if (!team.is_valid() || c.bytes == 0) return;
+  if (c.sends(team.rank)) required(c.source, "source");
+  if (c.receives(team.rank)) required(c.dest, "dest");
+  if (c.kind != core::Kind::kStridedAlltoall) return;
+  const ptrdiff_t unit = c.strides.element_bytes;
+  require_possible_span(c.bytes / unit, unit, c.strides.dest / unit, c.strides.source / unit);
+}
+
+// What no other member can see to be wrong.
+void require_roots_buffers(const core::Call& call, const core::Team& team,
+                           const core::Collective& c) {
+  require_buffers(team, c);
+  const core::Finding fault = core::find_fault(call.state, team, c);
+  if (core::only_root_sees(fault, c)) core::fail(call, fault);
+}
+
+}  // namespace
+
+int Form::my_pe() const {
+  return or_end_job(call_, -1, [] { return bootstrapped_view().my_pe; });
+}
+
+int Form::n_pes() const {
+  return or_end_job(call_, -1, [] { return bootstrapped_view().n_pes; });
+}
+
+int Form::team_rank(int team) const {
+  return or_end_job(call_, -1, [&] {
+    if (team == NVSHMEM_TEAM_INVALID) return -1;
+    if (answers_early(team)) return early_team(team).rank_of(bootstrapped_view().my_pe);
+    const core::Team found = host_team(team);
+    return found.is_valid() ? found.rank : -1;
+  });
+}
+
+int Form::team_size(int team) const {
+  return or_end_job(call_, -1, [&] {
+    if (team == NVSHMEM_TEAM_INVALID) return -1;
+    if (answers_early(team)) return early_team(team).size();
+    const core::Team found = host_team(team);
+    return found.is_valid() ? found.size : -1;
+  });
+}
+
+int Form::translate(int from, int member, int to) const {
+  return or_end_job(call_, -1, [&] {
+    if (answers_early(from) && answers_early(to)) {
+      return early_team(to).rank_of(early_team(from).pe_of(member));
+    }
+    return core::translate_member(host_team(from), member, host_team(to));
+  });
+}
+
+void* Form::peer_pointer(const void* address, int target) const {
+  return or_end_job(call_, [&] {
+    const Pe* pe = find_pe(IfDeferred::kGiveNull);
+    return pe != nullptr ? core::peer_pointer(pe->call(call_), address, target) : nullptr;
+  });
+}
+
+void* Form::multicast_pointer(int team, const void* address) const {
+  return or_end_job(call_, [&]() -> void* {
+    const Pe* pe = find_pe(IfDeferred::kGiveNull);
+    if (pe == nullptr) return nullptr;
+    return core::multicast_pointer(pe->state, core::find_team(pe->state, team), address);
+  });
+}
+
+void Form::global_exit(int status) const {
+  { const Span span(call_, ISOMEM_PURPOSE_INIT); }
+  end_job(status);
+}
+
+ISOMEM_SHARED void Form::transfer(const core::Transfer& transfer,
+                                  const core::Signal* signal) const {
+  if (must_record()) {
+    const auto what = [&] { return transfer_call(transfer, signal != nullptr); };
+    return recorded(what, &Form::transfer, transfer, signal);
+  }
+  or_end_job(call_, [&] {
+    Pe& pe = this_pe();
+    // A bad signal is refused before any data moves.
+    if (signal != nullptr) core::check_signal(pe.call(call_), *signal, transfer.pe);
+    if (goes_to_stream(pe)) {
+      return Queue{pe, call_, stream_}.transfer(transfer,
+                                                signal != nullptr ? *signal : core::Signal{});
+    }
+    host_transfer(pe, call_, transfer);
+    if (signal != nullptr) host_signal(pe, call_, *signal, transfer.pe, true);
+  });
+}
+
+ISOMEM_SHARED void Form::put(void* dest, const void* source, size_t count, size_t unit, int pe,
+                             bool blocking) const {
+  const size_t bytes = byte_count(count, unit);
+  if (char* remote = queued_ ? nullptr : plainly_mapped(dest, source, bytes, pe)) {
+    core::move_on_cpu(remote, source, bytes);
+  } else {
+    transfer({dest, source, bytes, pe, true, blocking}, nullptr);
+  }
+}
+
+ISOMEM_SHARED void Form::get(void* dest, const void* source, size_t count, size_t unit, int pe,
+                             bool blocking) const {
+  const size_t bytes = byte_count(count, unit);
+  if (char* remote = queued_ ? nullptr : plainly_mapped(source, dest, bytes, pe)) {
+    core::move_on_cpu(dest, remote, bytes);
+  } else {
+    transfer({dest, source, bytes, pe, false, blocking}, nullptr);
+  }
+}
+
+ISOMEM_SHARED void Form::put_signal(void* dest, const void* source, size_t count, size_t unit,
+                                    uint64_t* address, uint64_t value, int operation, int pe,
+                                    bool blocking) const {
+  const core::Signal signal{address, value, operation};
+  transfer({dest, source, byte_count(count, unit), pe, true, blocking}, &signal);
+}
+
+ISOMEM_SHARED void Form::strided(bool is_put, void* dest, const void* source, ptrdiff_t dest_stride,
+                                 ptrdiff_t source_stride, size_t count, size_t unit,
+                                 int target) const {
+  if (must_record()) {
+    const auto what = [=] {
+      return message_call(ISOMEM_PURPOSE_TRANSFER, is_put ? ISOMEM_TRAFFIC_PUT : ISOMEM_TRAFFIC_GET,
+                          target, byte_count(count, unit));
+    };
+    return recorded(what, &Form::strided, is_put, dest, source, dest_stride, source_stride, count,
+                    unit, target);
+  }
+  const core::StridedTransfer strided{
+      {dest, source, unit, target, is_put, true}, dest_stride, source_stride, count};
+  or_end_job(call_, [&] {
+    Pe& pe = this_pe();
+    require_possible_span(count, unit, dest_stride, source_stride);
+    if (goes_to_stream(pe)) return Queue{pe, call_, stream_}.strided(strided);
+    host_strided(pe, call_, strided);
+  });
+}
+
+void Form::send_signal(uint64_t* address, uint64_t value, int operation, int target) const {
+  if (must_record()) {
+    const auto what = [=] {
+      return message_call(ISOMEM_PURPOSE_UPDATE, ISOMEM_TRAFFIC_SIGNAL, target, sizeof value);
+    };
+    return recorded(what, &Form::send_signal, address, value, operation, target);
+  }
+  const core::Signal signal{address, value, operation};
+  if (queued_) return transfer({nullptr, nullptr, 0, target, true, true}, &signal);
+  or_end_job(call_, [&] { host_signal(this_pe(), call_, signal, target, false); });
+}
+
+void Form::fence() const {
+  if (must_record()) {
+    const auto what = [] { return plain_call(ISOMEM_PURPOSE_ORDER); };
+    return recorded(what, &Form::fence);
+  }
+  or_end_job(call_, [&] {
+    if (Pe* pe = find_pe(IfDeferred::kGiveNull)) host_fence(*pe, call_);
+  });
+}
+
+void Form::quiet() const {
+  if (must_record()) {
+    const auto what = [] { return plain_call(ISOMEM_PURPOSE_ORDER); };
+    return recorded(what, &Form::quiet);
+  }
+  or_end_job(call_, [&] {
+    Pe* pe = find_pe(IfDeferred::kGiveNull);
+    if (pe == nullptr) return;
+    if (!goes_to_stream(*pe)) return host_quiet(*pe, call_);
+    Queue{*pe, call_, stream_}.word(core::ordering_request(ISOMEM_REQUEST_QUIET));
+  });
+}
+
+void Form::flush() const {
+  if (must_record()) {
+    const auto what = [] { return plain_call(ISOMEM_PURPOSE_ORDER); };
+    return recorded(what, &Form::flush);
+  }
+  or_end_job(call_, [&] {
+    Pe* pe = find_pe(IfDeferred::kGiveNull);
+    if (pe == nullptr) return;
+    if (!goes_to_stream(*pe)) return host_flush(*pe, call_);
+    // Without a proxy, stream order says all that a flush does.
+    if ((pe->view.device_state->flags & ISOMEM_STATE_PROXY) == 0) return;
+    Queue{*pe, call_, stream_}.word(core::ordering_request(ISOMEM_REQUEST_FLUSH));
+  });
+}
+
+uint64_t Form::fetch_signal(const uint64_t* signal) const {
+  if (must_record()) {
+    const auto what = [] { return plain_call(ISOMEM_PURPOSE_TEST); };
+    return recorded(what, &Form::fetch_signal, signal);
+  }
+  return watch(api::conditions(signal, 1, nullptr, NVSHMEM_CMP_GE, uint64_t{0}),
+               [&](core::Call call, const auto& readable) {
+                 const uint64_t value = wait_for_one(call, readable);
+                 core::show_vain_poll(call, core::address_of(signal), [&] { return value; });
+                 return value;
+               });
+}
+
+uint64_t Form::wait_for_signal(const uint64_t* signal, int comparison, uint64_t target) const {
+  if (must_record()) {
+    const auto what = [] { return plain_call(ISOMEM_PURPOSE_WAIT); };
+    return recorded(what, &Form::wait_for_signal, signal, comparison, target);
+  }
+  return watch(api::conditions(signal, 1, nullptr, comparison, target),
+               [](core::Call call, const auto& readable) { return wait_for_one(call, readable); });
+}
+
+void Form::run_synchronize(int team, bool completes) const {
+  if (must_record()) {
+    const auto what = [=] { return collective_call(team); };
+    return recorded(what, &Form::run_synchronize, team, completes);
+  }
+  Pe& pe = completed_pe();
+  if (!goes_to_stream(pe)) return host_synchronize(pe, call_, team, completes);
+  queue_in_turn(Queue{pe, call_, stream_}, team,
+                [&](const Queue& queue) { queue.synchronize(team, completes); });
+}
+
+int Form::synchronize(int team, bool completes) const {
+  return or_status(call_, [&] { run_synchronize(team, completes); });
+}
+
+void Form::synchronize_all(bool completes) const {
+  or_end_job(call_, [&] { run_synchronize(NVSHMEM_TEAM_WORLD, completes); });
+}
+
+int Form::synchronize_within(double seconds, int team, bool completes) const {
+  if (must_record()) {
+    const auto what = [=] { return timed_barrier_call(team); };
+    return recorded(what, &Form::synchronize_within, seconds, team, completes);
+  }
+  int outcome = ISOMEM_OK;
+  const int status = or_status(call_, [&] {
+    const Pe& pe = team == NVSHMEM_TEAM_WORLD ? completed_pe() : this_pe();
+    const core::Deadline deadline(seconds);
+    if (completes && pe.gpu) pe.gpu->finish_transfers();
+    // Half of the time is left for the barrier itself.
+    const std::chrono::duration<double> half(seconds > 0 ? std::min(seconds, 60.0) / 2 : 0);
+    pe.await_earlier_work(Covers::kDefaultStreams,
+                          std::chrono::duration_cast<std::chrono::nanoseconds>(half));
+    outcome = core::synchronize_until(pe.waiting_call(call_), team, completes, deadline);
+  });
+  return status != ISOMEM_OK ? status : outcome;
+}
+
+int Form::collective(int team, const core::Collective& c, const Reduction* reduction) const {
+  if (must_record()) {
+    const auto what = [&] { return collective_call(team, &c); };
+    return recorded(what, &Form::collective, team, c, reduction);
+  }
+  int outcome = ISOMEM_OK;
+  const int status = or_status(call_, [&] {
+    Pe& pe = this_pe();
+    const core::Team found = core::find_team(pe.state, team);
+    if (c.has_root() && c.root == found.rank) {
+      outcome = or_end_job(call_, int{ISOMEM_ERROR_INVALID_VALUE}, [&] {
+        require_roots_buffers(pe.call(call_), found, c);
+        return ISOMEM_OK;
+      });
+      if (outcome != ISOMEM_OK) return;
+    }
+    require_buffers(found, c);
+    if (goes_to_stream(pe)) {
+      return queue_in_turn(Queue{pe, call_, stream_}, team,
+                           [&](const Queue& queue) { queue.collective(team, c, reduction); });
+    }
+    if (pe.gpu) pe.gpu->wait_for_team(team);
+    host_collective(pe, call_, team, c, reduction);
+  });
+  return status != ISOMEM_OK ? status : outcome;
+}
+
+ISOMEM_SHARED int Form::move(core::Kind kind, int team, void* dest, const void* source,
+                             size_t count, size_t unit, int root) const {
+  return collective(team, core::collective(kind, dest, source, byte_count(count, unit), root),
+                    nullptr);
+}
+
+ISOMEM_SHARED int Form::strided_alltoall(int team, void* dest, const void* source,
+                                         ptrdiff_t dest_stride, ptrdiff_t source_stride,
+                                         size_t count, size_t unit) const {
+  return collective(team,
+                    core::strided_alltoall(dest, source, dest_stride, source_stride,
+                                           byte_count(count, unit), static_cast<ptrdiff_t>(unit)),
+                    nullptr);
+}
+
+int Form::reduce_with(const Reduction& reduction, core::Kind kind, int team, void* dest,
+                      const void* source, size_t count) const {
+  const size_t bytes = byte_count(count, reduction.host.bytes_each);
+  return collective(team, core::collective(kind, dest, source, bytes), &reduction);
+}
+
+ISOMEM_SHARED int Form::reduce_built_in(BuiltIn which, core::Kind kind, int team, void* dest,
+                                        const void* source, size_t count) const {
+  return reduce_with(built_in_reduction(which), kind, team, dest, source, count);
+}
+
+}  // namespace isomem::sdk

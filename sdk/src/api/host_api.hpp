@@ -1,0 +1,174 @@
+// What the catalogue's calls do on the host, at once or on a stream. These turn types into bytes
+// and errors into statuses; the work is in host_*.cpp and queue*.cpp.
+#pragma once
+
+#include <isomem/api/elements.hpp>
+#include <isomem/core/collective/arguments.hpp>
+#include <type_traits>
+
+#include "../kernels/reductions.hpp"
+#include "api/boundary.hpp"
+#include "host/rma.hpp"
+#include "recording.hpp"
+#include "reduction.hpp"
+
+// Thousands of API functions share each of these.
+#define ISOMEM_SHARED [[gnu::noinline]]
+
+namespace isomem::sdk {
+
+// One call's name and, if it is queued, its stream. With no GPU a queued call is done at once.
+class Form : public api::LibraryFacts {
+ public:
+  explicit Form(const char* call) : call_(call) {}
+  Form(const char* call, Stream stream) : call_(call), stream_(stream), queued_(true) {}
+
+  // Queries.
+
+  int my_pe() const;
+  int n_pes() const;
+  int team_rank(int team) const;
+  int team_size(int team) const;
+  int translate(int from, int member, int to) const;
+  void* peer_pointer(const void* address, int pe) const;
+  void* multicast_pointer(int team, const void* address) const;
+  void global_exit(int status) const;
+
+  // Remote access.
+
+  template <class T>
+  void put_value(T* dest, T value, int pe) const {
+    put_word(dest, core::bit_cast<core::WordOf<T>>(value), pe);
+  }
+  template <class T>
+  T get_value(const T* source, int pe) const {
+    return core::bit_cast<T>(get_word<core::WordOf<T>>(source, pe));
+  }
+  void put(void* dest, const void* source, size_t count, size_t unit, int pe, bool blocking) const;
+  void get(void* dest, const void* source, size_t count, size_t unit, int pe, bool blocking) const;
+  void strided(bool is_put, void* dest, const void* source, ptrdiff_t dest_stride,
+               ptrdiff_t source_stride, size_t count, size_t unit, int pe) const;
+  void put_signal(void* dest, const void* source, size_t count, size_t unit, uint64_t* signal,
+                  uint64_t value, int operation, int pe, bool blocking) const;
+  void send_signal(uint64_t* signal, uint64_t value, int operation, int pe) const;
+  void fence() const;
+  void quiet() const;
+  void flush() const;
+
+  // Atomics.
+
+  template <int kOperation, class T>
+  void update(T* dest, T value, int pe) const {
+    const auto word = core::bit_cast<core::WordOf<T>>(value);
+    atomic<kOperation, false>(dest, word, word, pe);
+  }
+  template <int kOperation, class T>
+  T fetch(const T* dest, T value, T compare, int pe) const {
+    using Word = core::WordOf<T>;
+    return core::bit_cast<T>(atomic<kOperation, true>(dest, core::bit_cast<Word>(value),
+                                                      core::bit_cast<Word>(compare), pe));
+  }
+
+  // Waits and tests. The arguments after the first few are those of api::conditions.
+
+  template <class... Arguments>
+  void wait_for_all(Arguments... arguments) const {
+    wait_for_all_of(api::conditions(arguments...));
+  }
+  template <class... Arguments>
+  int test_all(Arguments... arguments) const {
+    return test_all_of(api::conditions(arguments...));
+  }
+  template <class... Arguments>
+  size_t find_any(bool waits, Arguments... arguments) const {
+    return find_any_of(api::conditions(arguments...), waits);
+  }
+  template <class... Arguments>
+  size_t find_some(bool waits, size_t* indices, Arguments... arguments) const {
+    return find_some_of(api::conditions(arguments...), indices, waits);
+  }
+  uint64_t fetch_signal(const uint64_t* signal) const;
+  uint64_t wait_for_signal(const uint64_t* signal, int comparison, uint64_t target) const;
+
+  // With a time limit. Running out of it is a status like any result, and no error.
+
+  template <class T>
+  ISOMEM_SHARED int wait_within(double seconds, T* variable, int comparison, T target) const;
+  int synchronize_within(double seconds, int team, bool completes) const;
+
+  // Collectives.
+
+  int synchronize(int team, bool completes) const;
+  void synchronize_all(bool completes) const;
+  int move(core::Kind kind, int team, void* dest, const void* source, size_t count, size_t unit,
+           int root) const;
+  int strided_alltoall(int team, void* dest, const void* source, ptrdiff_t dest_stride,
+                       ptrdiff_t source_stride, size_t count, size_t unit) const;
+  template <class Operator, class T>
+  int reduce(core::Kind kind, int team, T* dest, const T* source, size_t count) const {
+    return reduce_built_in(BuiltInFor<Operator, api::ReducedAs<T, Operator>>::kValue, kind, team,
+                           dest, source, count);
+  }
+  int reduce_with(const Reduction& reduction, core::Kind kind, int team, void* dest,
+                  const void* source, size_t count) const;
+
+ private:
+  // A call that must be recorded has `recorded` make it again inside a Span. So with no profile it
+  // has one branch more, and keeps nothing in registers for a second.
+  bool must_record() const { return __builtin_expect(is_recording() && !is_in_span_, 0); }
+  template <class Describe, class Member, class... Arguments>
+  [[gnu::cold, gnu::noinline]] auto recorded(Describe describe, Member member,
+                                             Arguments... arguments) const {
+    isomem_call what = describe();
+    what.name = call_;
+    what.stream = stream_;
+    what.flags |= queued_ ? ISOMEM_CALL_QUEUED : 0;
+    Form inner = *this;
+    inner.is_in_span_ = true;
+    const Span span(what);
+    return (inner.*member)(arguments...);
+  }
+
+  // Whether the work goes to the stream. If not, what is on that stream has been waited for.
+  bool goes_to_stream(const Pe& pe) const {
+    if (queued_ && !pe.gpu) wait_for_stream_if_any(stream_);
+    return queued_ && pe.gpu;
+  }
+
+  template <class Word>
+  ISOMEM_SHARED void put_word(void* dest, Word value, int pe) const;
+  template <class Word>
+  ISOMEM_SHARED Word get_word(const void* source, int pe) const;
+  template <int kOperation, bool kFetch, class Word>
+  ISOMEM_SHARED Word atomic(const void* dest, Word operand, Word compare, int pe) const;
+  void transfer(const core::Transfer& transfer, const core::Signal* signal) const;
+
+  template <class T>
+  core::Conditions<T, HostReader> readable(const Pe& pe, const core::Conditions<T>& given) const;
+  template <class T, class Work>
+  auto watch(const core::Conditions<T>& conditions, Work work) const;
+  template <class T>
+  ISOMEM_SHARED void wait_for_all_of(const core::Conditions<T>& conditions) const;
+  template <class T>
+  ISOMEM_SHARED int test_all_of(const core::Conditions<T>& conditions) const;
+  template <class T>
+  ISOMEM_SHARED size_t find_any_of(const core::Conditions<T>& conditions, bool waits) const;
+  template <class T>
+  ISOMEM_SHARED size_t find_some_of(const core::Conditions<T>& conditions, size_t* indices,
+                                    bool waits) const;
+
+  void run_synchronize(int team, bool completes) const;
+  int collective(int team, const core::Collective& c, const Reduction* reduction) const;
+  int reduce_built_in(BuiltIn which, core::Kind kind, int team, void* dest, const void* source,
+                      size_t count) const;
+
+  const char* call_;
+  Stream stream_ = nullptr;
+  bool queued_ = false;
+  bool is_in_span_ = false;
+};
+
+}  // namespace isomem::sdk
+
+#include "api/host_api_waits.hpp"
+#include "api/host_api_words.hpp"

@@ -1,0 +1,123 @@
+// Form's waits and tests. See form.hpp, which is the file to include.
+#pragma once
+
+#include <isomem/core/rma/timed.hpp>
+
+#include "stream/stream_ops.hpp"
+
+namespace isomem::sdk {
+
+template <class T>
+core::Conditions<T, HostReader> Form::readable(const Pe& pe,
+                                               const core::Conditions<T>& given) const {
+  if (given.count != 0) required(given.variables, "ivars");
+  if (given.count != 0 && given.needs_values) required(given.values, "cmp_values");
+  const auto address = static_cast<int64_t>(core::address_of(given.variables));
+  if (address % sizeof(T) != 0) {
+    core::fail(pe.call(call_), {ISOMEM_CAUSE_MISALIGNED, address, sizeof(T)});
+  }
+  const core::Symmetric all{given.variables, byte_count(given.count, sizeof(T)),
+                            ISOMEM_ARGUMENT_VARIABLES};
+  if (all.bytes != 0 && address - core::address_of(pe.state.heap_base) < pe.state.heap_span) {
+    if (!core::is_in_heap(pe.state, all.address, all.bytes)) {
+      core::fail(pe.call(call_), core::not_symmetric(all));
+    }
+    if (pe.state.blocks != nullptr) core::require_one_block(pe.call(call_), all);
+  }
+  const bool on_gpu = pe.gpu && !pe.gpu->cpu_can_reach(given.variables);
+  return {given.variables,
+          given.count,
+          given.mask,
+          given.comparison,
+          given.value,
+          given.values,
+          {on_gpu ? pe.gpu.get() : nullptr}};
+}
+
+// Calls work(call, conditions) with conditions that the host can read.
+template <class T, class Work>
+auto Form::watch(const core::Conditions<T>& given, Work work) const {
+  return or_end_job(call_, [&] {
+    const Pe& pe = this_pe();
+    return work(pe.waiting_call(call_), readable(pe, given));
+  });
+}
+
+template <class T>
+int Form::wait_within(double seconds, T* variable, int comparison, T target) const {
+  if (must_record()) {
+    const auto what = [] { return plain_call(ISOMEM_PURPOSE_WAIT); };
+    return recorded(what, &Form::wait_within<T>, seconds, variable, comparison, target);
+  }
+  int outcome = ISOMEM_OK;
+  const int status = or_status(call_, [&] {
+    const Pe& pe = this_pe();
+    const auto given = api::conditions(variable, 1, nullptr, comparison, target);
+    outcome =
+        core::wait_for_one(pe.waiting_call(call_), readable(pe, given), core::Deadline(seconds));
+  });
+  return status != ISOMEM_OK ? status : outcome;
+}
+
+template <class T>
+void Form::wait_for_all_of(const core::Conditions<T>& conditions) const {
+  if (must_record()) {
+    const auto what = [] { return plain_call(ISOMEM_PURPOSE_WAIT); };
+    return recorded(what, &Form::wait_for_all_of<T>, conditions);
+  }
+  watch(conditions, [&](core::Call call, const auto& readable) {
+    Pe& pe = this_pe();
+    if (!goes_to_stream(pe)) return core::wait_for_all(call, readable);
+    Queue{pe, call_, stream_}.wait({conditions.variables, conditions.count, conditions.mask,
+                                    conditions.comparison, sizeof(T), std::is_signed_v<T>,
+                                    static_cast<uint64_t>(conditions.value), conditions.values});
+  });
+}
+
+// A program may spin on a test, so one that finds nothing lends a turn to the network.
+template <class Result>
+Result after_test(core::Call call, Result result, Result nothing) {
+  const isomem_host_hooks& hooks = *call.state.host;
+  if (result == nothing && hooks.progress != nullptr) hooks.progress(hooks.context);
+  if (result == nothing && hooks.spins_before_yield <= 1) sched_yield();
+  return result;
+}
+
+template <class T>
+int Form::test_all_of(const core::Conditions<T>& conditions) const {
+  if (must_record()) {
+    const auto what = [] { return plain_call(ISOMEM_PURPOSE_TEST); };
+    return recorded(what, &Form::test_all_of<T>, conditions);
+  }
+  return watch(conditions, [](core::Call call, const auto& readable) {
+    return after_test(call, core::test_all(call, readable), false);
+  });
+}
+
+template <class T>
+size_t Form::find_any_of(const core::Conditions<T>& conditions, bool waits) const {
+  if (must_record()) {
+    const auto what = [=] { return plain_call(waits ? ISOMEM_PURPOSE_WAIT : ISOMEM_PURPOSE_TEST); };
+    return recorded(what, &Form::find_any_of<T>, conditions, waits);
+  }
+  size_t found = core::kNoIndex;  // What a call that fails gives.
+  watch(conditions, [&](core::Call call, const auto& readable) {
+    found = after_test(call, core::find_any(call, readable, waits), core::kNoIndex);
+  });
+  return found;
+}
+
+template <class T>
+size_t Form::find_some_of(const core::Conditions<T>& conditions, size_t* indices,
+                          bool waits) const {
+  if (must_record()) {
+    const auto what = [=] { return plain_call(waits ? ISOMEM_PURPOSE_WAIT : ISOMEM_PURPOSE_TEST); };
+    return recorded(what, &Form::find_some_of<T>, conditions, indices, waits);
+  }
+  return watch(conditions, [=](core::Call call, const auto& readable) {
+    if (conditions.count != 0) required(indices, "indices");
+    return after_test(call, core::find_some(call, readable, indices, waits), size_t{0});
+  });
+}
+
+}  // namespace isomem::sdk

@@ -1,0 +1,67 @@
+// Form's calls on single words. See form.hpp, which is the file to include.
+#pragma once
+
+#include "stream/stream_ops.hpp"
+
+namespace isomem::sdk {
+
+template <class Word>
+void Form::put_word(void* dest, Word value, int target) const {
+  if (must_record()) {
+    const auto what = [=] {
+      return message_call(ISOMEM_PURPOSE_TRANSFER, ISOMEM_TRAFFIC_PUT, target, sizeof(Word));
+    };
+    return recorded(what, &Form::put_word<Word>, dest, value, target);
+  }
+  or_end_job(call_, [&] {
+    Pe& pe = this_pe();
+    const bool queues = goes_to_stream(pe);
+    if (!queues && !pe.heap_is_on_gpu) return core::put_value(pe.call(call_), dest, value, target);
+    const isomem_request request =
+        core::word_request(ISOMEM_REQUEST_PUT_VALUE, 0, target, {dest, sizeof value}, value);
+    if (queues) return Queue{pe, call_, stream_}.word(request);
+    host_word_on_gpu(pe, call_, request);
+  });
+}
+
+template <class Word>
+Word Form::get_word(const void* source, int target) const {
+  if (must_record()) {
+    const auto what = [=] {
+      return message_call(ISOMEM_PURPOSE_TRANSFER, ISOMEM_TRAFFIC_GET, target, sizeof(Word));
+    };
+    return recorded(what, &Form::get_word<Word>, source, target);
+  }
+  return or_end_job(call_, [&] {
+    Pe& pe = this_pe();
+    if (goes_to_stream(pe)) pe.gpu->wait_for(stream_);
+    if (!pe.heap_is_on_gpu) return core::get_value<Word>(pe.call(call_), source, target);
+    return static_cast<Word>(
+        host_word_on_gpu(pe, call_,
+                         core::word_request(ISOMEM_REQUEST_GET_VALUE, ISOMEM_REQUEST_BLOCKING,
+                                            target, {source, sizeof(Word)}, 0)));
+  });
+}
+
+template <int kOperation, bool kFetch, class Word>
+Word Form::atomic(const void* dest, Word operand, Word compare, int target) const {
+  if (must_record()) {
+    const auto what = [=] {
+      return message_call(kFetch ? ISOMEM_PURPOSE_FETCH : ISOMEM_PURPOSE_UPDATE,
+                          ISOMEM_TRAFFIC_ATOMIC, target, sizeof(Word));
+    };
+    return recorded(what, &Form::atomic<kOperation, kFetch, Word>, dest, operand, compare, target);
+  }
+  return or_end_job(call_, [&] {
+    Pe& pe = this_pe();
+    if (!pe.heap_is_on_gpu) {
+      return core::atomic<kOperation, kFetch>(pe.call(call_), dest, operand, compare, target);
+    }
+    return static_cast<Word>(host_word_on_gpu(
+        pe, call_,
+        core::word_request(ISOMEM_REQUEST_ATOMIC, kFetch ? ISOMEM_REQUEST_BLOCKING : 0, target,
+                           {dest, sizeof(Word)}, operand, kOperation, compare)));
+  });
+}
+
+}  // namespace isomem::sdk

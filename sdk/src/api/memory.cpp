@@ -1,0 +1,103 @@
+// The symmetric heap, and private buffers.
+#include <nvshmem_host.h>
+
+#include <isomem/core/collective/call_tracking.hpp>
+
+#include "api/boundary.hpp"
+#include "process.hpp"
+#include "recording.hpp"
+
+namespace isomem::sdk {
+namespace {
+
+// Calls of size zero meet nobody, so they are counted, and the world's next call compares the
+// counts. They wait here while init is unfinished.
+std::atomic<uint32_t> uncounted_calls{0};
+std::atomic<uint64_t> job_of_uncounted_calls{0};
+
+void count_skipped_calls(const Pe& pe) {
+  if (uncounted_calls == 0 || job_of_uncounted_calls != finished_jobs()) return;
+  core::skip_call(core::find_team(pe.state, NVSHMEM_TEAM_WORLD), uncounted_calls.exchange(0));
+}
+
+void skip_call() {
+  if (is_forked_child() || runtime_or_null() == nullptr) return;
+  if (job_of_uncounted_calls.exchange(finished_jobs()) != finished_jobs()) uncounted_calls = 0;
+  ++uncounted_calls;
+  if (init_status() > NVSHMEM_STATUS_IS_BOOTSTRAPPED) count_skipped_calls(this_pe());
+}
+
+void* reallocate(const char* call, void* block, size_t bytes, size_t alignment, bool zeroed) {
+  const bool meets_all = block != nullptr || bytes != 0;
+  const Span span(call, ISOMEM_PURPOSE_RESOURCES, bytes, meets_all);
+  if (!meets_all) {
+    skip_call();
+    return nullptr;
+  }
+  Pe& pe = completed_pe();
+  count_skipped_calls(pe);
+  pe.waiting_call(call);
+  if (pe.gpu) pe.gpu->finish_transfers();
+  pe.await_earlier_work(bytes != 0 ? Covers::kAllStreams : Covers::kDefaultStreams);
+  void* result = nullptr;
+  support::check(isomem_runtime_reallocate, pe.runtime, block, bytes, alignment,
+                 static_cast<int>(zeroed), &result);
+  return result;
+}
+
+void* block_or_null(const char* call, void* block, size_t bytes, size_t alignment = 0,
+                    bool zeroed = false) {
+  void* result = nullptr;
+  or_status(call, [&] { result = reallocate(call, block, bytes, alignment, zeroed); });
+  return result;
+}
+
+}  // namespace
+}  // namespace isomem::sdk
+
+using namespace isomem::sdk;
+using isomem::support::check;
+
+void* nvshmem_malloc(size_t bytes) { return block_or_null(__func__, nullptr, bytes); }
+
+void* nvshmem_calloc(size_t count, size_t bytes) {
+  size_t total = 0;
+  if (__builtin_mul_overflow(count, bytes, &total)) total = SIZE_MAX;
+  return block_or_null(__func__, nullptr, total, 0, true);
+}
+
+void* nvshmem_align(size_t alignment, size_t bytes) {
+  return block_or_null(__func__, nullptr, bytes, alignment);
+}
+
+void* nvshmem_realloc(void* block, size_t bytes) { return block_or_null(__func__, block, bytes); }
+
+void nvshmem_free(void* block) {
+  if (is_forked_child()) return;
+  const char* const call = __func__;
+  or_end_job(call, [&] { reallocate(call, block, 0, 0, false); });
+}
+
+int nvshmemx_buffer_register(void* address, size_t bytes) {
+  const Span span(__func__, ISOMEM_PURPOSE_RESOURCES, bytes);
+  return or_status(
+      __func__, [&] { check(isomem_runtime_register_buffer, this_pe().runtime, address, bytes); });
+}
+
+int nvshmemx_buffer_unregister(void* address) {
+  const Span span(__func__, ISOMEM_PURPOSE_RESOURCES);
+  return or_status(__func__, [&] {
+    required(static_cast<char*>(address), "addr");
+    check(isomem_runtime_unregister_buffer, this_pe().runtime, address);
+  });
+}
+
+void nvshmemx_buffer_unregister_all() {
+  if (is_forked_child()) return;
+  const Span span(__func__, ISOMEM_PURPOSE_RESOURCES);
+  or_end_job(__func__, [] {
+    if (const Pe* pe = find_pe(IfDeferred::kGiveNull)) {
+      check(isomem_runtime_unregister_buffer, pe->runtime, nullptr);
+    }
+  });
+}

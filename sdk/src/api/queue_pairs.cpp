@@ -1,0 +1,54 @@
+// The creation of queue pairs.
+#include <nvshmem_host.h>
+
+#include <cstdlib>
+#include <memory>
+#include <span>
+
+#include "api/boundary.hpp"
+#include "process.hpp"
+#include "recording.hpp"
+
+namespace isomem::sdk {
+namespace {
+
+using Handles = std::unique_ptr<nvshmemx_qp_handle_t[], void (*)(void*)>;
+
+// Collective, so that one PE's bad argument leaves no other waiting.
+Handles allocate_handles(isomem_runtime* runtime, int count, nvshmemx_qp_handle_t** out) {
+  Handles handles(nullptr, std::free);
+  agree(runtime, [&] {
+    required(out, "the pointer for the handles");
+    if (count < 0) {
+      throw support::Error(ISOMEM_ERROR_INVALID_VALUE,
+                           "count is " + std::to_string(count) + "; pass zero or more");
+    }
+    // One spare, so that null always means a failure.
+    handles.reset(static_cast<int*>(std::calloc(count + size_t{1}, sizeof(int))));
+    if (!handles) throw std::bad_alloc();
+  });
+  return handles;
+}
+
+}  // namespace
+}  // namespace isomem::sdk
+
+using namespace isomem::sdk;
+
+int nvshmemx_qp_create(int count, nvshmemx_qp_handle_t** handles) {
+  const Span span(__func__, ISOMEM_PURPOSE_RESOURCES, 0, true);
+  const char* const call = __func__;
+  return or_status(call, [&] {
+    Pe& pe = completed_pe();
+    pe.waiting_call(call);
+    Handles made = allocate_handles(pe.runtime, count, handles);
+    isomem::support::check(isomem_runtime_create_queues, pe.runtime, made.get(), count);
+    const int32_t pes = isomem_runtime_get_view(pe.runtime)->n_pes;
+    for (int& handle : std::span(made.get(), count)) {
+      const int32_t queue = handle;
+      handle =
+          queue == ISOMEM_DEFAULT_QUEUE ? NVSHMEMX_QP_DEFAULT : ISOMEM_FIRST_QP + (queue - 1) * pes;
+    }
+    *handles = made.release();
+  });
+}

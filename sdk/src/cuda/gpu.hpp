@@ -1,0 +1,101 @@
+// The GPU, through the CUDA driver.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <isomem/support/cuda_context.hpp>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "cuda/barrier.hpp"
+#include "cuda/team_order.hpp"
+#include "cuda/work_probe.hpp"
+#include "gpu.hpp"
+
+namespace isomem::sdk {
+
+inline int function_attribute(void* function, CUfunction_attribute attribute) {
+  int value = 0;
+  ISOMEM_CU(cuFuncGetAttribute, &value, attribute, static_cast<CUfunction>(function));
+  return value;
+}
+
+class CudaGpu final : public Gpu {
+ public:
+  explicit CudaGpu(isomem_runtime* runtime);
+  ~CudaGpu() override;
+  void open();
+
+  bool is_device(int ordinal) override;
+  bool kernels_can_reach(const void* address) override;
+  bool cpu_can_reach(const void* address) override;
+  void write_root(void* root, const isomem_state& state) override;
+
+  void copy(void* to, const void* from, size_t bytes, Stream stream) override;
+  void copy_strided(char* to, const char* from, core::Strides strides, size_t count,
+                    Stream stream) override;
+  void* function_of(Kernel kernel) override { return kernels_.at(static_cast<size_t>(kernel)); }
+  void launch(void* function, LaunchShape shape, const void* first, const void* second,
+              Stream stream) override;
+  void queue_barrier_without_kernel(int team, Stream stream) override {
+    barriers_->queue(team, stream);
+  }
+  void queue_in_turn(int team, Stream stream, const std::function<void()>& queue) override {
+    order_.queue_in_turn(team, stream, queue);
+  }
+  void wait_for_team(int team) override { order_.wait_for(team); }
+  void forget_team(int team) override;
+  uint32_t multiprocessors() override { return multiprocessors_; }
+
+  isomem_dim3 cluster_of(const UserKernel& kernel) override;
+  int resident_blocks(const UserKernel& kernel) override;
+  void launch_cooperatively(const UserKernel& kernel, isomem_dim3 grid, Stream stream) override;
+
+  Stream transfer_stream() override { return transfers_; }
+  void note_transfer() override { ++transfers_queued_; }
+  void finish_transfers() override;
+  uint64_t run_and_wait(const std::function<void(Stream, uint64_t*)>& queue) override;
+
+  void wait_for(Stream stream) override;
+  void wait_for_all_streams() override;
+  void await_earlier_work(Covers covers, Nanoseconds limit) override;
+  void beside_captures(const std::function<void()>& work) override;
+
+ private:
+  // One host call's stream, so that a thread's wait holds up no other thread.
+  struct Lane {
+    CUstream stream;
+    uint64_t* word;
+  };
+
+  Lane make_lane();
+  bool can_overlap_launch(void* function) const;
+
+  isomem_runtime* runtime_;
+  const isomem_runtime_view& view_;
+  support::KeptContext context_;
+  CUdevice device_ = 0;
+  CUmodule module_ = nullptr;
+  std::array<CUfunction, std::size(kKernelNames)> kernels_{};
+  uint32_t multiprocessors_ = 0;
+  bool overlaps_launches_ = false;
+
+  CUstream transfers_ = nullptr;
+  std::atomic<uint64_t> transfers_queued_{0};
+  std::atomic<uint64_t> transfers_finished_{0};
+
+  CUstream markers_ = nullptr;
+  std::optional<CudaWorkProbe> probe_;
+  std::optional<EarlierWork> earlier_work_;
+
+  TeamOrder order_;
+  std::optional<StreamBarriers> barriers_;  // Only where PEs take turns on a GPU.
+
+  std::mutex mutex_;
+  uint64_t* lane_words_ = nullptr;
+  std::vector<Lane> lanes_;
+  std::vector<Lane> idle_lanes_;
+};
+
+}  // namespace isomem::sdk

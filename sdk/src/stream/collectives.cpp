@@ -1,0 +1,112 @@
+// Collectives on a stream.
+#include <algorithm>
+#include <isomem/core/collective/direct.hpp>
+#include <isomem/core/collective/instrumentation.hpp>
+
+#include "modules.hpp"
+#include "stream/stream_ops.hpp"
+
+namespace isomem::sdk {
+namespace {
+
+// What a block stores in about the time of a second launch.
+constexpr size_t kMostBlockBytesWithoutGate = 256 << 10;
+// For each multiprocessor. More are slower, since a block takes microseconds to start and end.
+constexpr uint32_t kBlocksPastGate = 4;
+
+core::Team device_team(const Pe& pe, int handle) {
+  const isomem_team_state* state = isomem_teams_device_view(pe.view.teams, handle);
+  return {state != nullptr ? *state : isomem_team_state{}, handle};
+}
+
+// The lanes that would each make one pass in the direct algorithm.
+size_t direct_lanes(const core::Team& team, const core::Collective& c) {
+  const size_t vectors = (c.bytes + sizeof(core::Vector) - 1) / sizeof(core::Vector);
+  switch (c.kind) {
+    case core::Kind::kReduce: return vectors / team.size;
+    case core::Kind::kAlltoall: return vectors * team.size / 2;
+    case core::Kind::kStridedAlltoall: return c.bytes / c.strides.element_bytes * team.size;
+    case core::Kind::kReduceScatter:
+    case core::Kind::kFcollect: return vectors;
+    default: return vectors / 2;
+  }
+}
+
+void queue_local_copy(const Queue& queue, core::LocalCopy copy, bool to_heap) {
+  if (copy.to == copy.from) return;
+  queue.transfer({copy.to, copy.from, copy.bytes, queue.pe.view.my_pe, to_heap, true}, {});
+}
+
+}  // namespace
+
+void Queue::synchronize(int handle, bool completes) const {
+  const core::Team team = device_team(pe, handle);
+  if (!team.is_valid()) core::fail(pe.call(call), {ISOMEM_CAUSE_BAD_TEAM, handle});
+  pe.waiting_call(call);
+  const bool has_proxy = (pe.view.device_state->flags & ISOMEM_STATE_PROXY) != 0;
+  if (pe.view.gpu_sharing == ISOMEM_GPU_TIME_SLICED && !team.is_scheduled() &&
+      !core::is_watched(pe.state)) {
+    if (completes && has_proxy) word(core::ordering_request(ISOMEM_REQUEST_QUIET));
+    return pe.gpu->queue_barrier_without_kernel(handle, stream);
+  }
+  launch(Kernel::kSync, shape_for(team.size, 1), SyncLaunch{handle, completes});
+}
+
+void Queue::collective(int handle, const core::Collective& given,
+                       const Reduction* reduction) const {
+  const core::Team team = device_team(pe, handle);
+  const core::Finding fault = core::find_fault(pe.state, team, given);
+  if (fault.cause != 0) core::fail(pe.call(call), fault);
+  core::check_buffers({pe.call(call), handle, given});
+  if (given.bytes == 0) return launch(Kernel::kSkip, {1, 1}, SkipLaunch{handle});
+  if (given.sends(team.rank)) require_reach(given.source, "source");
+  if (given.receives(team.rank)) require_reach(given.dest, "dest");
+  pe.waiting_call(call);
+
+  Gpu& gpu = *pe.gpu;
+  const size_t element_bytes = reduction != nullptr ? reduction->host.bytes_each : 1;
+  void* const function =
+      reduction != nullptr ? reduction->kernel(gpu) : gpu.function_of(Kernel::kMove);
+  const auto run = [&](const core::Collective& c, uint32_t shape, LaunchShape grid) {
+    isomem_collective_launch arguments{shape,
+                                       handle,
+                                       static_cast<uint32_t>(c.kind),
+                                       c.root,
+                                       c.dest,
+                                       c.source,
+                                       c.bytes,
+                                       c.strides.dest,
+                                       c.strides.source,
+                                       c.reduces() ? element_bytes : c.strides.element_bytes};
+    name(arguments.call);
+    arguments.reduction = reduction != nullptr ? reduction->host.number() : 0;
+    gpu.launch(function, grid, &arguments, reduction != nullptr ? reduction->argument() : nullptr,
+               stream);
+  };
+
+  if (team.is_scheduled() || core::is_packed(team, given, core::kBlockPackedBytes, element_bytes)) {
+    return run(given, ISOMEM_LAUNCH_ONE_BLOCK, shape_for((given.bytes + 7) / 8 * team.size, 1));
+  }
+
+  const core::LocalCopy before = core::copy_before(pe.state, team, given);
+  const core::LocalCopy after = core::copy_after(team, given);
+  const core::Collective c = core::between(before, given, after);
+  queue_local_copy(*this, before, true);
+  // A grid that waits for peers holds its multiprocessors, so it takes at most half of them, and
+  // leaves the others whole. If several teams' grids waited, each PE could fill up with a different
+  // one and none would finish; so only the world team's may.
+  const size_t lanes = direct_lanes(team, c);
+  const LaunchShape resident = shape_for(lanes, std::max(gpu.multiprocessors() / 2, 1U));
+  const size_t busiest_bytes =
+      c.bytes * (c.has_root() || c.kind == core::Kind::kReduce ? 1 : team.size);
+  if (busiest_bytes <= resident.blocks * kMostBlockBytesWithoutGate &&
+      (resident.blocks == 1 || handle == ISOMEM_TEAM_WORLD)) {
+    run(c, ISOMEM_LAUNCH_GRID, resident);
+  } else {
+    run(c, ISOMEM_LAUNCH_GATE, shape_for(team.size, 1));
+    run(c, ISOMEM_LAUNCH_PAST_GATE, shape_for(lanes, kBlocksPastGate * gpu.multiprocessors()));
+  }
+  queue_local_copy(*this, after, false);
+}
+
+}  // namespace isomem::sdk

@@ -1,0 +1,99 @@
+// Point-to-point work on a stream.
+#include "stream/stream_ops.hpp"
+
+#include <algorithm>
+
+#include "host/rma.hpp"
+
+namespace isomem::sdk {
+namespace {
+
+// What one lane of a copy moves in one pass.
+constexpr size_t kLaneBytes = 4 * sizeof(core::Vector);
+// Up to here one block is done sooner than a second launch, for the signal, would be.
+constexpr size_t kMostBytesWithSignal = 128 << 10;
+// From here a copy engine is as quick as a kernel, and leaves the multiprocessors to the program.
+// Within one GPU the driver would use a kernel anyway, and a slower one.
+constexpr size_t kLeastEngineBytes = 256 << 10;
+constexpr uint32_t kBlocksPerMultiprocessor = 32;
+
+const void* local_operand(const core::Transfer& transfer) {
+  return transfer.is_put ? transfer.source : transfer.dest;
+}
+
+}  // namespace
+
+LaunchShape shape_for(size_t units, uint32_t most_blocks) {
+  const size_t warps = std::max<size_t>(1, (units + core::kWarpLanes - 1) / core::kWarpLanes);
+  const size_t threads = std::min<size_t>(warps * core::kWarpLanes, ISOMEM_LAUNCH_THREADS);
+  const size_t blocks = std::clamp<size_t>((units + threads - 1) / threads, 1, most_blocks);
+  return {static_cast<uint32_t>(blocks), static_cast<uint32_t>(threads)};
+}
+
+void Queue::require_reach(const void* address, const char* argument) const {
+  if (pe.gpu->kernels_can_reach(address)) return;
+  throw support::Error(ISOMEM_ERROR_INVALID_VALUE,
+                       std::string(argument) + " (" + core::hexadecimal(core::address_of(address)) +
+                           ") is not memory that the GPU can reach; pass symmetric, device or "
+                           "pinned memory");
+}
+
+void Queue::transfer(const core::Transfer& transfer, const core::Signal& signal) const {
+  Gpu& gpu = *pe.gpu;
+  char* remote = core::locate(pe.call(call), transfer.remote(), transfer.pe);
+  const bool signals = signal.address != nullptr;
+  if (signals) core::check_signal(pe.call(call), signal, transfer.pe);
+
+  const size_t lanes = remote != nullptr ? transfer.bytes / kLaneBytes : 1;
+  const bool reachable = transfer.bytes == 0 || gpu.kernels_can_reach(local_operand(transfer));
+  if (reachable && signals && (remote == nullptr || transfer.bytes <= kMostBytesWithSignal)) {
+    return launch(Kernel::kTransfer, shape_for(lanes, 1), TransferLaunch{transfer, signal});
+  }
+
+  const bool suits_engine = remote != nullptr && transfer.bytes >= kLeastEngineBytes &&
+                            pe.view.gpu_sharing == ISOMEM_GPU_EXCLUSIVE;
+  if (transfer.bytes == 0) return;
+  if (reachable && !suits_engine) {
+    launch(Kernel::kTransfer, shape_for(lanes, kBlocksPerMultiprocessor * gpu.multiprocessors()),
+           TransferLaunch{transfer, {}});
+  } else if (remote != nullptr) {
+    gpu.copy(transfer.to(remote), transfer.from(remote), transfer.bytes, stream);
+  } else {
+    gpu.wait_for(stream);
+    host_transfer(pe, call, transfer);
+    host_quiet(pe, call);
+  }
+  if (signals) this->transfer({nullptr, nullptr, 0, transfer.pe, true, true}, signal);
+}
+
+void Queue::strided(const core::StridedTransfer& strided) const {
+  if (strided.count == 0) return;
+  const bool mapped = core::locate_strided(pe.call(call), strided) != nullptr;
+  if (pe.gpu->kernels_can_reach(local_operand(strided.first))) {
+    const uint32_t most_blocks = mapped ? kBlocksPerMultiprocessor * pe.gpu->multiprocessors() : 1;
+    return launch(Kernel::kStrided, shape_for(strided.count, most_blocks), StridedLaunch{strided});
+  }
+  pe.gpu->wait_for(stream);
+  host_strided(pe, call, strided);
+  host_quiet(pe, call);
+}
+
+void Queue::word(const isomem_request& request, uint64_t* fetched) const {
+  if (request.width != 0) {
+    const auto* address = reinterpret_cast<const void*>(request.symmetric);
+    core::locate(pe.call(call), {address, request.width, ISOMEM_ARGUMENT_DEST}, request.pe,
+                 request.width);
+  }
+  launch(Kernel::kWord, {1, 1}, WordLaunch{request, fetched});
+}
+
+void Queue::wait(WaitLaunch arguments) const {
+  core::check_comparison(pe.waiting_call(call), arguments.comparison);
+  if (arguments.count == 0) return;
+  require_reach(arguments.variables, "ivars");
+  if (arguments.mask != nullptr) require_reach(arguments.mask, "status");
+  if (arguments.values != nullptr) require_reach(arguments.values, "cmp_values");
+  launch(Kernel::kWait, {1, 1}, arguments);
+}
+
+}  // namespace isomem::sdk
