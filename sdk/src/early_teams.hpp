@@ -2,7 +2,7 @@
 // one PE may ask alone, so a query must not finish init.
 #pragma once
 
-#include <isomem/abi/runtime.h>
+#include <isomem/component/runtime.h>
 
 #include <algorithm>
 #include <map>

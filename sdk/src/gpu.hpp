@@ -1,8 +1,8 @@
 // All that the API needs of CUDA, so that the rest of it builds and reads without the toolkit.
 #pragma once
 
-#include <isomem/abi/runtime.h>
 #include <isomem/api/types.h>
+#include <isomem/component/runtime.h>
 
 #include <chrono>
 #include <functional>

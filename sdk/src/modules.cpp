@@ -2,8 +2,8 @@
 
 #include <dlfcn.h>
 #include <isomem/abi/ibgda.h>
-#include <isomem/abi/inventory.h>
 #include <isomem/api/extensions.h>
+#include <isomem/component/inventory.h>
 
 #include <algorithm>
 #include <isomem/support/services.hpp>

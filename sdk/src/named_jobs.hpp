@@ -1,7 +1,7 @@
 // Holds every init that names a job, by a unique id or a communicator, to the process's one job.
 #pragma once
 
-#include <isomem/abi/runtime.h>
+#include <isomem/component/runtime.h>
 
 #include <isomem/support/error.hpp>
 #include <memory>

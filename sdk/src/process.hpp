@@ -1,7 +1,7 @@
 // The process's one PE, from init to finalize.
 #pragma once
 
-#include <isomem/abi/runtime.h>
+#include <isomem/component/runtime.h>
 
 #include <atomic>
 #include <isomem/core/call/call.hpp>

@@ -1,7 +1,7 @@
 // The process's profile and NVTX ranges, and how its calls are described to them.
 #pragma once
 
-#include <isomem/abi/profile.h>
+#include <isomem/component/profile.h>
 
 #include <atomic>
 #include <isomem/core/collective/arguments.hpp>

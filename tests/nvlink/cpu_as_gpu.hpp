@@ -1,7 +1,7 @@
 // The model runs no kernels, so the CPU runs their algorithms, on the state that they would get.
 #pragma once
 
-#include <isomem/abi/runtime.h>
+#include <isomem/component/runtime.h>
 
 namespace isomem::nvlink {
 

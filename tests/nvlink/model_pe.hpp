@@ -2,7 +2,7 @@
 #pragma once
 
 #include <gtest/gtest.h>
-#include <isomem/abi/runtime.h>
+#include <isomem/component/runtime.h>
 
 #include <isomem/core/call/call.hpp>
 #include <isomem/support/group.hpp>

@@ -1,7 +1,7 @@
 // All that one PE records. It lies in a mapped file, so that it outlasts a PE that is killed.
 #pragma once
 
-#include <isomem/abi/profile.h>
+#include <isomem/component/profile.h>
 
 #include <span>
 #include <string>

@@ -1,7 +1,7 @@
 // NVTX ranges, for the groups of calls that NVSHMEM_NVTX names.
 #pragma once
 
-#include <isomem/abi/profile.h>
+#include <isomem/component/profile.h>
 
 namespace isomem::profile {
 

@@ -1,7 +1,7 @@
 // One PE's proxy: the engine, the ring and the thread, behind one lock.
 #pragma once
 
-#include <isomem/abi/proxy.h>
+#include <isomem/component/proxy.h>
 
 #include <atomic>
 #include <mutex>

@@ -1,7 +1,7 @@
 // A PE's use of its bootstrap plugin. With no plugin the job is one PE.
 #pragma once
 
-#include <isomem/abi/runtime.h>
+#include <isomem/component/runtime.h>
 
 #include <atomic>
 #include <vector>

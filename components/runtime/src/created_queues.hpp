@@ -1,7 +1,7 @@
 // The queues that a program creates, and which of them each of its handles stands for.
 #pragma once
 
-#include <isomem/abi/proxy.h>
+#include <isomem/component/proxy.h>
 
 #include "ibgda/ibgda.hpp"
 

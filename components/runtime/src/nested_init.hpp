@@ -2,7 +2,7 @@
 // Both calls are collective among the processes that `args` name, so that all get the verdict.
 #pragma once
 
-#include <isomem/abi/runtime.h>
+#include <isomem/component/runtime.h>
 
 namespace isomem::runtime {
 

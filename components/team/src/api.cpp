@@ -1,5 +1,5 @@
 // The C boundary.
-#include <isomem/abi/team.h>
+#include <isomem/component/team.h>
 
 #include <isomem/support/error.hpp>
 #include <tuple>

@@ -1,7 +1,7 @@
 // Where a team's scratch lies in a side's pool, and what a mapped team keeps in it.
 #pragma once
 
-#include <isomem/abi/team.h>
+#include <isomem/component/team.h>
 
 #include <algorithm>
 

@@ -1,7 +1,7 @@
 // The CPU's or the GPU's share of every team: scratch, and the tables that the algorithms read.
 #pragma once
 
-#include <isomem/abi/team.h>
+#include <isomem/component/team.h>
 
 #include <map>
 #include <mutex>

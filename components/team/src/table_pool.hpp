@@ -1,7 +1,7 @@
 // Memory for teams' tables. A side never takes memory back, so it is kept here for the next team.
 #pragma once
 
-#include <isomem/abi/team.h>
+#include <isomem/component/team.h>
 
 #include <algorithm>
 #include <bit>

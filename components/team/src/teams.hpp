@@ -1,7 +1,7 @@
 // One PE's teams: how they are made, found and released.
 #pragma once
 
-#include <isomem/abi/team.h>
+#include <isomem/component/team.h>
 
 #include <atomic>
 #include <memory>

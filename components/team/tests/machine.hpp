@@ -1,7 +1,7 @@
 // A described machine whose PEs are threads, with all that the runtime would give the component.
 #pragma once
 
-#include <isomem/abi/team.h>
+#include <isomem/component/team.h>
 
 #include <atomic>
 #include <functional>

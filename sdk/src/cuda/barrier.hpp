@@ -9,7 +9,7 @@
 // in cudaMemcpy or cudaFree. So such a PE queues its kernel beforehand, behind the waits.
 #pragma once
 
-#include <isomem/abi/runtime.h>
+#include <isomem/component/runtime.h>
 
 #include <isomem/support/cuda_context.hpp>
 #include <map>

@@ -1,6 +1,6 @@
 #include "job.hpp"
 
-#include <isomem/abi/inventory.h>
+#include <isomem/component/inventory.h>
 #include <nvshmem.h>
 
 #include <cstdlib>

@@ -2,7 +2,7 @@
 
 #include <isomem/support/configuration.hpp>
 
-#include <isomem/abi/inventory.h>
+#include <isomem/component/inventory.h>
 #include <unistd.h>
 
 #include <algorithm>

@@ -1,6 +1,6 @@
 #include "job.hpp"
 
-#include <isomem/abi/runtime.h>
+#include <isomem/component/runtime.h>
 
 #include <filesystem>
 #include <fstream>

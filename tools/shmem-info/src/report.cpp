@@ -1,10 +1,10 @@
 #include "report.hpp"
 
 #include <isomem/abi/heap.h>
-#include <isomem/abi/inventory.h>
-#include <isomem/abi/profile.h>
-#include <isomem/abi/proxy.h>
-#include <isomem/abi/runtime.h>
+#include <isomem/component/inventory.h>
+#include <isomem/component/profile.h>
+#include <isomem/component/proxy.h>
+#include <isomem/component/runtime.h>
 
 #include <isomem/support/error.hpp>
 

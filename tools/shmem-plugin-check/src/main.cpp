@@ -1,6 +1,6 @@
 // shmem-plugin-check: the conformance suite for a transport or bootstrap plugin.
 #include <dlfcn.h>
-#include <isomem/abi/inventory.h>
+#include <isomem/component/inventory.h>
 
 #include <charconv>
 #include <cstdlib>

@@ -4,7 +4,7 @@
 #include "job.hpp"
 #include "mps.hpp"
 
-#include <isomem/abi/profile.h>
+#include <isomem/component/profile.h>
 
 #include <fcntl.h>
 #include <sys/prctl.h>

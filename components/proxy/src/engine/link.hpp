@@ -1,7 +1,7 @@
 // The transport that the job agreed on.
 #pragma once
 
-#include <isomem/abi/proxy.h>
+#include <isomem/component/proxy.h>
 
 #include <array>
 #include <functional>

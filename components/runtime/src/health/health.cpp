@@ -1,6 +1,6 @@
 #include "health/health.hpp"
 
-#include <isomem/abi/proxy.h>
+#include <isomem/component/proxy.h>
 
 #include <isomem/core/call/describe.hpp>
 #include <isomem/support/pe_names.hpp>

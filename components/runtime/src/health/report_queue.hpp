@@ -1,7 +1,7 @@
 // The host's side of the watch, in which kernels leave reports and all waits look for an abort.
 #pragma once
 
-#include <isomem/abi/runtime.h>
+#include <isomem/component/runtime.h>
 
 #include <map>
 #include <memory>

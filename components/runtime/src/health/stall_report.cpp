@@ -1,6 +1,6 @@
 #include "health/stall_report.hpp"
 
-#include <isomem/abi/team.h>
+#include <isomem/component/team.h>
 
 #include <algorithm>
 #include <isomem/core/call/describe.hpp>

@@ -1,4 +1,4 @@
-#include <isomem/abi/inventory.h>
+#include <isomem/component/inventory.h>
 
 #include <isomem/support/error.hpp>
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <isomem/abi/heap.h>
-#include <isomem/abi/team.h>
+#include <isomem/component/team.h>
 
 #include "topology/topology.hpp"
 

@@ -1,7 +1,7 @@
 // A heap whose regions are made known to the network, if there is one.
 #pragma once
 
-#include <isomem/abi/proxy.h>
+#include <isomem/component/proxy.h>
 
 #include <isomem/support/error.hpp>
 #include <memory>

@@ -1,7 +1,7 @@
 // What the teams need on one processor: a scratch pool, and memory for tables.
 #pragma once
 
-#include <isomem/abi/team.h>
+#include <isomem/component/team.h>
 
 #include "memory/memory.hpp"
 #include "memory/shared_heap.hpp"

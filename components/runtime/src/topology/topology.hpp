@@ -1,7 +1,7 @@
 // Who can map whom, and what follows from that. Pure, so every PE reaches the same answer.
 #pragma once
 
-#include <isomem/abi/runtime.h>
+#include <isomem/component/runtime.h>
 
 #include <array>
 #include <bitset>

@@ -1,6 +1,6 @@
 #include "loader/services.hpp"
 
-#include <isomem/abi/inventory.h>
+#include <isomem/component/inventory.h>
 
 #include <isomem/support/services.hpp>
 

@@ -2,7 +2,7 @@
 #ifndef ISOMEM_ABI_PROFILE_H
 #define ISOMEM_ABI_PROFILE_H
 
-#include <isomem/abi/runtime.h>
+#include <isomem/component/runtime.h>
 
 ISOMEM_BEGIN_C
 

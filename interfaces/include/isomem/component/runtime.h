@@ -3,7 +3,7 @@
 #define ISOMEM_ABI_RUNTIME_H
 
 #include <isomem/abi/bootstrap.h>
-#include <isomem/abi/team.h>
+#include <isomem/component/team.h>
 
 ISOMEM_BEGIN_C
 
