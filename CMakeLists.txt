@@ -7,10 +7,10 @@ if(ISOMEM_WITH_CUDA)
   isomem_enable_cuda()
 endif()
 
-isomem_require(interfaces components/core)
+isomem_require(interfaces components/support components/core)
 
 # Each folder below is a project of its own, and brings in those that it needs.
-foreach(layer components/* plugins/bootstrap/* plugins/transport/* sdk tools/*)
+foreach(layer components/* plugins/bootstrap/* plugins/transport/* plugins/nic/* sdk tools/*)
   file(GLOB lists RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS ${layer}/CMakeLists.txt)
   list(TRANSFORM lists REPLACE /CMakeLists.txt "")
   isomem_require(${lists})

@@ -22,7 +22,8 @@ function(isomem_add_fuzzer name source runs)
     COMMAND ${ISOMEM_CLANG} -std=c++20 -gline-tables-only -no-pie -MD -MF ${name}.d -Wall -Wextra
       -Wno-missing-field-initializers -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
       -DISOMEM_PROJECT_VERSION=nullptr -I${PROJECT_SOURCE_DIR}/src
-      -I${ISOMEM_SOURCE_DIR}/interfaces/include ${ARGN} ${source}.cpp -o ${program})
+      -I${ISOMEM_SOURCE_DIR}/interfaces/include -I${ISOMEM_SOURCE_DIR}/components/support/include
+      ${ARGN} ${source}.cpp -lfmt -o ${program})
   add_custom_target(${name}_fuzzer ALL DEPENDS ${program})
   isomem_add_test(fuzz.${name}
     COMMAND ${program} -seed=1 -runs=${runs} -max_len=512 -len_control=0 -dict=${source}.dict

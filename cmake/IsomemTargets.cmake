@@ -112,9 +112,9 @@ function(isomem_add_plugin kind name)
   set(target isomem_${kind}_${name})
   add_library(${target}_objects OBJECT ${arg_SOURCES})
   isomem_configure(${target}_objects)
-  target_include_directories(${target}_objects PUBLIC
-    ${CMAKE_CURRENT_SOURCE_DIR}/src ${ISOMEM_SOURCE_DIR}/plugins/common/include)
-  target_link_libraries(${target}_objects PUBLIC isomem::interfaces ${arg_LIBRARIES})
+  isomem_require(plugins/common)
+  target_include_directories(${target}_objects PUBLIC ${CMAKE_CURRENT_SOURCE_DIR}/src)
+  target_link_libraries(${target}_objects PUBLIC isomem::plugin_common ${arg_LIBRARIES})
 
   add_library(${target} MODULE)
   isomem_configure(${target})

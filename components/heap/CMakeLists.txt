@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.24)
 project(isomem_heap VERSION 2.0.0 LANGUAGES C CXX)
 include(../../cmake/Isomem.cmake)
-isomem_require(interfaces components/core)
+isomem_require(interfaces components/support)
 
 if(ISOMEM_WITH_CUDA)
   set(gpu_backings src/ipc_backing.cpp src/registered_backing.cpp src/vmm_backing.cpp)

@@ -30,7 +30,7 @@ isomem_add_component(profile
     src/summary.cpp
     src/trace.cpp
     src/wording.cpp
-  LIBRARIES isomem::support Boost::headers)
+  LIBRARIES isomem::core isomem::support Boost::headers)
 
 # Reading the clock is most of a call's cost, and full optimisation would double the time to build.
 target_compile_options(isomem_profile_objects PRIVATE $<$<CONFIG:Release>:-O1>)

@@ -9,7 +9,7 @@ isomem_add_component(proxy
           src/engine/engine.cpp src/engine/link.cpp src/memory/memory.cpp src/engine/ordering.cpp src/engine/outbox.cpp src/engine/peer.cpp
           src/progress_thread.cpp src/proxy.cpp src/memory/regions.cpp src/engine/remote_atomics.cpp
           src/engine/request.cpp src/engine/requester.cpp src/engine/responder.cpp src/ring/reader.cpp src/engine/transfers.cpp
-  LIBRARIES isomem::support)
+  LIBRARIES isomem::core isomem::support)
 
 if(ISOMEM_WITH_CUDA)
   isomem_enable_cuda()

@@ -62,7 +62,7 @@ isomem_add_component(runtime
     src/health/stalls.cpp
     src/health/waits.cpp
     src/health/report_queue.cpp
-  LIBRARIES isomem::support isomem::heap isomem::proxy isomem::team Boost::headers)
+  LIBRARIES isomem::core isomem::support isomem::heap isomem::proxy isomem::team Boost::headers)
 
 # Nothing here is on the path of data, and full optimisation would double the time to build it.
 target_compile_options(isomem_runtime_objects PRIVATE $<$<CONFIG:Release>:-O1>)

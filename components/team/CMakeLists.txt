@@ -19,7 +19,7 @@ isomem_add_component(team
     src/staged_algorithms.cpp
     src/step_list.cpp
     src/teams.cpp
-  LIBRARIES isomem::support)
+  LIBRARIES isomem::core isomem::support)
 
 if(ISOMEM_BUILD_TESTS)
   add_subdirectory(tests)

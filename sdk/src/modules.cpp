@@ -111,8 +111,7 @@ void detach_modules(Gpu& gpu) noexcept {
   for (LinkedModule& linked : modules().linked) {
     if (!std::exchange(linked.attached, false)) continue;
     // At exit the CUDA runtime may be gone already, and the module with it.
-    isomem_error ignored;
-    support::to_status(&ignored, [&] {
+    support::ignore_errors([&] {
       gpu.beside_captures([&] {
         void* root = nullptr;
         if (linked.module->find_root(&root) == nullptr) gpu.write_root(root, {});

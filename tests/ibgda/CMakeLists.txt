@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.24)
 project(isomem_ibgda_tests VERSION 2.0.0 LANGUAGES C CXX)
 include(../../cmake/Isomem.cmake)
-isomem_require(components/runtime plugins/transport/ibgda)
+isomem_require(components/runtime plugins/nic/mlx5)
 if(ISOMEM_WITH_CUDA)
   isomem_enable_cuda()
   isomem_add_program(ibgda_rate tests SOURCES rate.cu LIBRARIES isomem::core)
@@ -23,7 +23,7 @@ endif()
 isomem_configure(soft_nic)
 target_include_directories(soft_nic PRIVATE ${proxy_sources})
 target_compile_options(soft_nic PRIVATE -O1)
-target_link_libraries(soft_nic PUBLIC isomem::support isomem_nic_ibgda_objects)
+target_link_libraries(soft_nic PUBLIC isomem::core isomem::support isomem_nic_ibgda_objects)
 
 # The real plugin's objects on the software NIC. In NVSHMEM_PLUGIN_PATH it hides the real one.
 set(soft_folder ${ISOMEM_OUTPUT_DIR}/tests/plugins/soft_nic)

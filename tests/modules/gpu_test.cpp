@@ -4,7 +4,7 @@
 #include <nvshmem.h>
 
 #include <array>
-#include <isomem/support/cuda_driver.hpp>
+#include <isomem/support/cuda/driver.hpp>
 
 #include "files.hpp"
 #include "nvrtc.hpp"

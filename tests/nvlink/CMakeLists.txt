@@ -17,7 +17,7 @@ function(add_stand_in target file)
   add_library(${target} SHARED ${ARGN})
   isomem_configure(${target})
   target_compile_options(${target} PRIVATE -O0)
-  target_link_libraries(${target} PRIVATE isomem::support)
+  target_link_libraries(${target} PRIVATE isomem::core isomem::support)
   set_target_properties(${target} PROPERTIES
     OUTPUT_NAME ${file} SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${model_folder} INSTALL_RPATH $ORIGIN)
 endfunction()
@@ -29,7 +29,7 @@ target_link_libraries(nvml_model PRIVATE cuda_model)
 
 isomem_add_test_program(nvlink_test
   SOURCES buffer_test.cpp fabric_test.cpp model_pe.cpp multicast_test.cpp multimem_test.cpp
-  LIBRARIES cuda_model isomem::runtime isomem::team isomem::support)
+  LIBRARIES cuda_model isomem::runtime isomem::team isomem::core isomem::support)
 target_compile_definitions(nvlink_test PRIVATE
   ISOMEM_MULTIMEM_MODEL="${CMAKE_CURRENT_SOURCE_DIR}/model/multimem.hpp")
 add_dependencies(nvlink_test nvml_model)

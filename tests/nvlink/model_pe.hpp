@@ -5,7 +5,7 @@
 #include <isomem/component/runtime.h>
 
 #include <isomem/core/call/call.hpp>
-#include <isomem/support/group.hpp>
+#include <isomem/support/agreement.hpp>
 #include <map>
 #include <string>
 

@@ -1,7 +1,7 @@
 // Memory as a program makes it for nvshmemx_buffer_register_symmetric.
 #pragma once
 
-#include <isomem/support/cuda_driver.hpp>
+#include <isomem/support/cuda/driver.hpp>
 #include <numeric>
 #include <vector>
 

@@ -9,7 +9,7 @@ endif()
 if(ISOMEM_WITH_CUDA)
   isomem_enable_cuda()
 endif()
-isomem_require(components/core components/runtime sdk)
+isomem_require(components/support components/runtime sdk)
 set(Boost_USE_STATIC_LIBS ON)
 find_package(Boost 1.74 CONFIG REQUIRED COMPONENTS program_options)
 

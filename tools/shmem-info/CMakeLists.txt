@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.24)
 project(isomem_shmem_info VERSION 2.0.0 LANGUAGES C CXX)
 include(../../cmake/Isomem.cmake)
-isomem_require(components/core components/heap components/team components/proxy components/runtime
+isomem_require(components/support components/heap components/team components/proxy components/runtime
   components/profile sdk)
 set(Boost_USE_STATIC_LIBS ON)
 find_package(Boost 1.74 CONFIG REQUIRED COMPONENTS program_options)

@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.24)
 project(isomem_shmem_run VERSION 2.0.0 LANGUAGES C CXX)
 include(../../cmake/Isomem.cmake)
-isomem_require(interfaces components/core components/profile plugins/bootstrap/run)
+isomem_require(components/support components/profile plugins/bootstrap/run)
 
 set(Boost_USE_STATIC_LIBS ON)
 find_package(Boost 1.71 CONFIG REQUIRED COMPONENTS program_options)

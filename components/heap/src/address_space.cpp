@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "agreement.hpp"
+#include <isomem/support/agreement.hpp>
 #include "units.hpp"
 
 namespace isomem::heap {
@@ -47,7 +47,7 @@ std::vector<uint64_t> SlottedAddressSpace::settle(const isomem_group& world,
       latest = std::max(latest, candidate_index(base));
     }
     if (earliest == latest || latest == kCandidateBases.size()) return bases;
-    bases = agree(world, [&] {
+    bases = support::gather_or_fail(world, [&] {
       if (candidate_index(bases[world.rank]) != latest) reserve_from(latest);
       return address_bits(address(domain_.me(), 0));
     });

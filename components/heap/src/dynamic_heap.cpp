@@ -1,7 +1,7 @@
 #include "dynamic_heap.hpp"
 
 #include <algorithm>
-#include <isomem/support/group.hpp>
+#include <isomem/support/agreement.hpp>
 
 #include "units.hpp"
 

@@ -3,7 +3,7 @@
 
 #include <isomem/abi/heap.h>
 
-#include <isomem/support/cuda_context.hpp>
+#include <isomem/support/cuda/context.hpp>
 
 #include "units.hpp"
 
@@ -44,8 +44,7 @@ class Gpu {
   // For destructors. VMM memory outlasts its context, so it is released in any case.
   template <class Body>
   void release(Body&& body) const noexcept {
-    isomem_error ignored;
-    support::to_status(&ignored, [&] {
+    support::ignore_errors([&] {
       const auto scope = enter();
       body();
     });

@@ -6,7 +6,7 @@
 #include <isomem/support/services.hpp>
 #include <optional>
 
-#include "agreement.hpp"
+#include <isomem/support/agreement.hpp>
 
 namespace isomem::heap {
 namespace {
@@ -46,7 +46,7 @@ char* Multicasts::open(const isomem_group& group) {
   Entry entry = share_new_object(group, std::move(pes));
   char* address = nullptr;
   try {
-    agree(group, [&] {
+    support::gather_or_fail(group, [&] {
       entry.object->map();
       const std::lock_guard lock(mutex_);
       // Here, so that it unbinds under the lock if it is not kept.
@@ -85,7 +85,7 @@ Multicasts::Entry Multicasts::share_new_object(const isomem_group& group,
   const MulticastShape shape{group.count, span_};
   std::unique_ptr<MulticastObject> object;
   std::optional<DescriptorExchange> exchange;
-  const std::vector<MulticastOffer> offers = agree(group, [&] {
+  const std::vector<MulticastOffer> offers = support::gather_or_fail(group, [&] {
     MulticastOffer offer{static_cast<uint64_t>(heap_.domain->me()) << 32 | ++objects_made_};
     if (heap_.backing->shares_by_descriptor()) {
       offer.mailbox = exchange.emplace(*heap_.config.job).name();
@@ -96,7 +96,7 @@ Multicasts::Entry Multicasts::share_new_object(const isomem_group& group,
     }
     return offer;
   });
-  agree(group, [&] {
+  support::gather_or_fail(group, [&] {
     const auto receive = [&](int32_t, const Descriptor& theirs) {
       object = import_multicast(heap_.config, shape, theirs, offers[0].ticket);
     };
@@ -122,7 +122,7 @@ void Multicasts::close(const void* address) {
 void Multicasts::add(const isomem_group& world, const isomem_region& region, bool topmost) {
   if (region.offset >= limit_) return;
   try {
-    agree(world, [&] {
+    support::gather_or_fail(world, [&] {
       const std::lock_guard lock(mutex_);
       regions_.emplace(region.offset, region);
       for (const Entry& entry : entries_) entry.object->bind(region);

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <optional>
 
-#include "agreement.hpp"
+#include <isomem/support/agreement.hpp>
 #include "units.hpp"
 
 namespace isomem::heap {
@@ -27,7 +27,7 @@ Step::~Step() {
 template <class MakeOffer>
 std::vector<Step::Offer> Step::swap_offers(const isomem_group& group,
                                            MakeOffer&& make_offer) const {
-  std::vector<Offer> offers = agree(group, make_offer);
+  std::vector<Offer> offers = support::gather_or_fail(group, make_offer);
   const auto text = [&](int32_t rank) {
     return "PE " + std::to_string(group.pes[rank]) + " wants " + bytes_text(offers[rank].bytes) +
            " at offset " + std::to_string(offers[rank].offset);
@@ -67,7 +67,7 @@ std::vector<uint64_t> Step::share(const isomem_group& group) {
     return addresses;
   }
 
-  agree(group, [&] {
+  support::gather_or_fail(group, [&] {
     // A failure here closes the mailbox before the round, which frees the peers that wait on it.
     std::optional<DescriptorExchange> open = std::exchange(exchange, std::nullopt);
     if (!open) {

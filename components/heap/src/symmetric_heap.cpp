@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <isomem/support/services.hpp>
 
-#include "agreement.hpp"
+#include <isomem/support/agreement.hpp>
 #include "units.hpp"
 
 namespace isomem::heap {
@@ -59,7 +59,8 @@ SymmetricHeap::SymmetricHeap(const isomem_heap_config& config, const char* kind,
                              BackingFactory make_backing)
     : parts_{config} {
   const isomem_group& world = *config.job->world;
-  const std::vector<Hello> hellos = agree(world, [&] { return prepare(make_backing); });
+  const std::vector<Hello> hellos =
+      support::gather_or_fail(world, [&] { return prepare(make_backing); });
 
   std::vector<MemoryLimits::Ids> limits;
   for (size_t pe = 0; pe < hellos.size(); ++pe) {

@@ -1,8 +1,8 @@
 // How a program's own allocations join a heap and leave it. Each becomes a step, at the top, in
 // a gap or where the program asks, and the allocator skips those addresses.
-#include <isomem/support/group.hpp>
+#include <isomem/support/agreement.hpp>
 
-#include "agreement.hpp"
+#include <isomem/support/agreement.hpp>
 #include "allocating_heap.hpp"
 #include "units.hpp"
 
@@ -45,7 +45,8 @@ void require_equal_outlines(const std::vector<BufferOutline>& outlines) {
 char* AllocatingHeap::adopt(const isomem_group& world, char* buffer, uint64_t bytes,
                             const void* wanted) {
   std::vector<uint64_t> pieces;
-  require_equal_outlines(agree(world, [&] { return outline_of(pieces = measure(buffer, bytes)); }));
+  require_equal_outlines(
+      support::gather_or_fail(world, [&] { return outline_of(pieces = measure(buffer, bytes)); }));
 
   const uint64_t wish = wanted != nullptr ? offset_of(wanted) : span();
   const bool all_agree = std::ranges::count(support::allgather(world, wish), wish) == world.count;

@@ -4,7 +4,7 @@
 #include <gtest/gtest.h>
 #include <isomem/abi/heap.h>
 
-#include <isomem/support/group.hpp>
+#include <isomem/support/agreement.hpp>
 #include <string>
 #include <vector>
 

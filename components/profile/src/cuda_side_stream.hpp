@@ -1,7 +1,7 @@
 // A stream for the profile's own work. All of it needs the context to be current.
 #pragma once
 
-#include <isomem/support/cuda_context.hpp>
+#include <isomem/support/cuda/context.hpp>
 
 #include "clocks.hpp"
 

@@ -1,7 +1,7 @@
 #include "gather.hpp"
 
 #include <algorithm>
-#include <isomem/support/group.hpp>
+#include <isomem/support/agreement.hpp>
 
 namespace isomem::profile {
 namespace {

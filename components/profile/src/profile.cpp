@@ -7,7 +7,7 @@
 #include <csignal>
 #include <fstream>
 #include <future>
-#include <isomem/support/group.hpp>
+#include <isomem/support/agreement.hpp>
 #include <isomem/support/services.hpp>
 
 #include "gather.hpp"

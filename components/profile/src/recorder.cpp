@@ -35,8 +35,7 @@ uint32_t thread_id() {
 // A failure of the GPU is the program's to hear of, from its own calls.
 template <class Work>
 void try_gpu(Work work) {
-  isomem_error ignored;
-  support::to_status(&ignored, work);
+  support::ignore_errors(work);
 }
 
 // Kernels leave no name in the log, only a shape.

@@ -14,8 +14,7 @@ namespace {
 // For calls with no status, which can fail only for want of memory.
 template <class Body>
 void without_status(Body body) {
-  isomem_error ignored;
-  to_status(&ignored, body);
+  ignore_errors(body);
 }
 
 }  // namespace

@@ -1,7 +1,7 @@
 #include "proxy.hpp"
 
 #include <isomem/core/call/call.hpp>
-#include <isomem/support/group.hpp>
+#include <isomem/support/agreement.hpp>
 #include <isomem/support/services.hpp>
 
 namespace isomem::proxy {

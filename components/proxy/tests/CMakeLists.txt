@@ -11,8 +11,7 @@ isomem_add_test(proxy COMMAND proxy_test LABELS asan tsan)
 set_tests_properties(proxy PROPERTIES RUN_SERIAL ON)
 
 include(${ISOMEM_SOURCE_DIR}/cmake/IsomemFuzz.cmake)
-isomem_add_fuzzer(records records_fuzz 3000
-  -I${ISOMEM_SOURCE_DIR}/components/core/include -I${ISOMEM_SOURCE_DIR}/components/core/support)
+isomem_add_fuzzer(records records_fuzz 3000 -I${ISOMEM_SOURCE_DIR}/components/core/include)
 
 if(ISOMEM_WITH_CUDA)
   isomem_enable_cuda()

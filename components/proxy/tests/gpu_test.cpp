@@ -3,7 +3,7 @@
 
 #include <condition_variable>
 #include <isomem/core/rma/route.hpp>
-#include <isomem/support/cuda_driver.hpp>
+#include <isomem/support/cuda/driver.hpp>
 
 #include "discard_transport.hpp"
 #include "gpu_kernels.hpp"

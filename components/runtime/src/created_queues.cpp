@@ -1,7 +1,7 @@
 #include "created_queues.hpp"
 
 #include <algorithm>
-#include <isomem/support/group.hpp>
+#include <isomem/support/agreement.hpp>
 #include <isomem/support/pe_names.hpp>
 #include <isomem/support/services.hpp>
 

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <isomem/support/group.hpp>
+#include <isomem/support/agreement.hpp>
 #include <isomem/support/pe_names.hpp>
 #include <map>
 

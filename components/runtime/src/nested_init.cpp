@@ -1,7 +1,7 @@
 #include "nested_init.hpp"
 
 #include <algorithm>
-#include <isomem/support/group.hpp>
+#include <isomem/support/agreement.hpp>
 #include <isomem/support/pe_names.hpp>
 
 #include "bootstrap.hpp"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <isomem/core/rma/route.hpp>
-#include <isomem/support/group.hpp>
+#include <isomem/support/agreement.hpp>
 #include <isomem/support/pe_names.hpp>
 #include <isomem/support/services.hpp>
 

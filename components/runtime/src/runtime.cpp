@@ -1,7 +1,7 @@
 #include "runtime.hpp"
 
 #include <isomem/core/call/describe.hpp>
-#include <isomem/support/group.hpp>
+#include <isomem/support/agreement.hpp>
 #include <isomem/support/services.hpp>
 
 #include "loader/plugin_loader.hpp"
@@ -74,8 +74,7 @@ Pe& Runtime::pe() {
 // For when all PEs know that they are done. None goes before all have stopped watching it.
 void Runtime::part_in_peace() {
   monitor_.with_health([](Health& health) { health.stand_down(); });
-  isomem_error ignored;
-  support::to_status(&ignored, [&] { support::allgather(bootstrap_.world(), '\0'); });
+  support::ignore_errors([&] { support::allgather(bootstrap_.world(), '\0'); });
 }
 
 void Runtime::finalize() {

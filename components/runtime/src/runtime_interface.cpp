@@ -1,5 +1,5 @@
 // The C interface.
-#include <isomem/support/group.hpp>
+#include <isomem/support/agreement.hpp>
 
 #include "loader/plugin_loader.hpp"
 #include "nested_init.hpp"

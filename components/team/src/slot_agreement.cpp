@@ -1,6 +1,6 @@
 // Each member of a new team proposes its lowest free slot and holds it. If the proposals differ,
 // all try again from the highest, so they end on the lowest slot that is free on every one.
-#include <isomem/support/group.hpp>
+#include <isomem/support/agreement.hpp>
 #include <random>
 #include <string>
 

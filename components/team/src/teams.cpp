@@ -1,6 +1,6 @@
 #include "teams.hpp"
 
-#include <isomem/support/group.hpp>
+#include <isomem/support/agreement.hpp>
 #include <string>
 
 #include "host_collectives.hpp"

@@ -4,7 +4,7 @@
 #include <barrier>
 #include <isomem/core/collective/array_reducer.hpp>
 #include <isomem/core/collective/collective.hpp>
-#include <isomem/support/group.hpp>
+#include <isomem/support/agreement.hpp>
 
 #include "machine.hpp"
 

@@ -3,7 +3,7 @@
 #include <gtest/gtest.h>
 #include <sys/mman.h>
 
-#include <isomem/support/group.hpp>
+#include <isomem/support/agreement.hpp>
 
 namespace isomem::team::test {
 namespace {

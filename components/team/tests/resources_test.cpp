@@ -1,6 +1,6 @@
 #include <gtest/gtest.h>
 
-#include <isomem/support/group.hpp>
+#include <isomem/support/agreement.hpp>
 
 #include "machine.hpp"
 #include "scratch_layout.hpp"

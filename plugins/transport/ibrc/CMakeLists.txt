@@ -13,9 +13,8 @@ if(NOT VERBS_FOUND)
 endif()
 
 isomem_add_plugin(transport ibrc PACKAGE ibrc
-  SOURCES src/connection.cpp src/ibrc_transport.cpp src/offers.cpp src/port.cpp
-    src/port_choice.cpp
-  LIBRARIES PkgConfig::VERBS)
+  SOURCES src/connection.cpp src/ibrc_transport.cpp src/offers.cpp
+  LIBRARIES isomem::verbs PkgConfig::VERBS)
 
 # What needs a NIC is checked by shmem-plugin-check on Soft-RoCE, from tests/transport.
 if(ISOMEM_BUILD_TESTS)

@@ -14,7 +14,6 @@ target_compile_definitions(isomem_transport_tcp_objects PRIVATE
 
 # What every transport must do is checked by shmem-plugin-check, from tests/transport.
 if(ISOMEM_BUILD_TESTS)
-  isomem_require(components/core)
   isomem_add_test_program(tcp_tests SOURCES tests/channel_test.cpp tests/connection_test.cpp
     LIBRARIES isomem_transport_tcp_objects isomem::testing)
   isomem_add_test(transport.tcp.unit COMMAND tcp_tests LABELS asan)

@@ -2,7 +2,7 @@
 #include <nvshmem_host.h>
 
 #include <cmath>
-#include <isomem/support/group.hpp>
+#include <isomem/support/agreement.hpp>
 #include <isomem/support/services.hpp>
 #include <mutex>
 

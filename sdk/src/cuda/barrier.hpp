@@ -11,7 +11,7 @@
 
 #include <isomem/component/runtime.h>
 
-#include <isomem/support/cuda_context.hpp>
+#include <isomem/support/cuda/context.hpp>
 #include <map>
 #include <mutex>
 

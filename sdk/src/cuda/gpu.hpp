@@ -3,7 +3,7 @@
 
 #include <array>
 #include <atomic>
-#include <isomem/support/cuda_context.hpp>
+#include <isomem/support/cuda/context.hpp>
 #include <mutex>
 #include <optional>
 #include <vector>

@@ -5,7 +5,7 @@
 #pragma once
 
 #include <functional>
-#include <isomem/support/cuda_context.hpp>
+#include <isomem/support/cuda/context.hpp>
 #include <list>
 #include <map>
 #include <mutex>

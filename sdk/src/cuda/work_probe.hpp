@@ -3,7 +3,7 @@
 #pragma once
 
 #include <atomic>
-#include <isomem/support/cuda_driver.hpp>
+#include <isomem/support/cuda/driver.hpp>
 
 #include "host/earlier_work.hpp"
 

@@ -7,7 +7,8 @@
 #include <array>
 #include <string>
 
-#include "isomem/plugin/boundary.hpp"
+#include <isomem/support/error.hpp>
+#include <isomem/support/services.hpp>
 
 namespace isomem::chaos {
 
@@ -22,7 +23,7 @@ struct Carrier {
   static void call(Entry entry, Arguments... arguments) {
     isomem_error error;
     const isomem_status status = entry(arguments..., &error);
-    if (status != ISOMEM_OK) throw plugin::Failure(status, error.message);
+    if (status != ISOMEM_OK) throw support::Error(status, error.message);
   }
 
   static const isomem_transport_plugin& load() {
@@ -31,7 +32,7 @@ struct Carrier {
     std::string path = own.dli_fname;
     path.erase(path.rfind('/') + 1).append("../../lib/isomem/isomem_transport_tcp.so");
     void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-    if (library == nullptr) throw plugin::Failure(ISOMEM_ERROR_NOT_SUPPORTED, dlerror());
+    if (library == nullptr) throw support::Error(ISOMEM_ERROR_NOT_SUPPORTED, dlerror());
     using Entry = decltype(&isomem_transport_entry);
     return *reinterpret_cast<Entry>(dlsym(library, "isomem_transport_entry"))();
   }

@@ -10,13 +10,11 @@
 #include <map>
 #include <random>
 
+#include <isomem/plugin/transport/table.hpp>
 #include "carrier.hpp"
-#include "isomem/plugin/transport_table.hpp"
 
 namespace isomem::chaos {
 namespace {
-
-using plugin::Failure;
 
 struct Range {
   uint64_t start;
@@ -34,9 +32,10 @@ class ChaosTransport {
   };
 
   explicit ChaosTransport(const isomem_transport_args& args)
-      : mode_(plugin::setting(*args.job->services, "ISOMEM_CHAOS_MODE", "rma")),
-        fault_(plugin::setting(*args.job->services, "ISOMEM_CHAOS_FAULT")),
-        random_(std::stoul(plugin::setting(*args.job->services, "ISOMEM_CHAOS_SEED", "1")) * 7919 +
+      : mode_(support::text_setting(*args.job->services, "ISOMEM_CHAOS_MODE", "rma")),
+        fault_(support::text_setting(*args.job->services, "ISOMEM_CHAOS_FAULT")),
+        random_(std::stoul(support::text_setting(*args.job->services, "ISOMEM_CHAOS_SEED", "1")) *
+                    7919 +
                 args.job->world->rank),
         carrier_(args) {}
 
@@ -47,7 +46,8 @@ class ChaosTransport {
         {"ordered", ISOMEM_TRANSPORT_RMA | ISOMEM_TRANSPORT_ORDERED},
         {"offload", ISOMEM_TRANSPORT_RMA | ISOMEM_TRANSPORT_OFFLOAD}};
     if (!flags.contains(mode_)) {
-      throw Failure(ISOMEM_ERROR_INVALID_VALUE, "ISOMEM_CHAOS_MODE=" + mode_ + " is not a mode");
+      throw support::Error(ISOMEM_ERROR_INVALID_VALUE,
+                           "ISOMEM_CHAOS_MODE=" + mode_ + " is not a mode");
     }
     return {.flags = flags.at(mode_), .max_transfer_bytes = 20000, .max_message_bytes = 8192};
   }
@@ -119,9 +119,10 @@ class ChaosTransport {
     const bool local_ok =
         local != nullptr && local->range.holds(uint64_t(operation.local), operation.bytes);
     if (local_ok && remote.holds(operation.remote_address, operation.bytes)) return;
-    throw Failure(ISOMEM_ERROR_INVALID_VALUE,
-                  "chaos: " + plugin::describe(operation.kind, operation.bytes, operation.pe) +
-                      " is outside its " + (local_ok ? "remote key" : "local registration"));
+    throw support::Error(
+        ISOMEM_ERROR_INVALID_VALUE,
+        "chaos: " + plugin::describe(operation.kind, operation.bytes, operation.pe) +
+            " is outside its " + (local_ok ? "remote key" : "local registration"));
   }
 
   // A source is either read at once and completed before it travels, or read at the last moment.

@@ -4,7 +4,7 @@
 #include <sched.h>
 #include <sys/socket.h>
 
-#include <isomem/plugin/interfaces.hpp>
+#include <isomem/support/ip_interfaces.hpp>
 
 #include "job.hpp"
 
@@ -32,7 +32,7 @@ Address interface_address() {
       .context = &value, .setting = [](void* kept, const char* name) {
         return (*static_cast<std::string*>(kept) = library_setting(name)).c_str();
       }};
-  return {plugin::chosen_interface(settings).address};
+  return {support::chosen_interface(settings).address};
 }
 
 Address loopback_address() {

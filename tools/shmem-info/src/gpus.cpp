@@ -1,7 +1,7 @@
 #include "report.hpp"
 
 #ifdef ISOMEM_WITH_CUDA
-#include <isomem/support/cuda_driver.hpp>
+#include <isomem/support/cuda/driver.hpp>
 #endif
 
 namespace isomem::info {

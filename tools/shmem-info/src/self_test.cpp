@@ -8,7 +8,7 @@
 #include <vector>
 
 #ifdef ISOMEM_WITH_CUDA
-#include <isomem/support/cuda_driver.hpp>
+#include <isomem/support/cuda/driver.hpp>
 #endif
 
 namespace isomem::info {

@@ -146,7 +146,7 @@ std::vector<pid_t> list_children() {
   if (::waitid(P_ALL, 0, &ignored, WEXITED | WNOHANG | WNOWAIT) != 0) return children;
   const std::unique_ptr<DIR, int (*)(DIR*)> processes(::opendir("/proc"), ::closedir);
   while (const dirent* entry = processes ? ::readdir(processes.get()) : nullptr) {
-    const std::optional<pid_t> process = bootstrap::parse_number<pid_t>(entry->d_name);
+    const std::optional<pid_t> process = support::parse_number<pid_t>(entry->d_name);
     if (process && read_stat(*process, StatField::kParent) == ::getpid())
       children.push_back(*process);
   }

@@ -54,8 +54,7 @@ void CudaCopier::create_context(CUdevice device) {
 
 CudaCopier::~CudaCopier() {
   kernel_.reset();
-  isomem_error ignored;
-  support::to_status(&ignored, [this] {
+  support::ignore_errors([this] {
     if (owns_context_) return ISOMEM_CU(cuCtxDestroy, context_.get());
     const DriverScope scope(context_);
     if (stream_ != nullptr) ISOMEM_CU_TRY(cuStreamDestroy, stream_);

@@ -10,7 +10,7 @@
 
 #include <isomem/abi/services.h>
 
-#include <isomem/support/cuda_context.hpp>
+#include <isomem/support/cuda/context.hpp>
 #include <memory>
 #include <vector>
 

@@ -7,7 +7,7 @@
 
 #include <atomic>
 #include <chrono>
-#include <isomem/support/cuda_context.hpp>
+#include <isomem/support/cuda/context.hpp>
 #include <span>
 #include <thread>
 

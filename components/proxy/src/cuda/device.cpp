@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <isomem/support/cuda_context.hpp>
+#include <isomem/support/cuda/context.hpp>
 #include <vector>
 
 #include "cuda/copier.hpp"

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <isomem/support/group.hpp>
+#include <isomem/support/agreement.hpp>
 #include <isomem/support/services.hpp>
 #include <sstream>
 

@@ -1,6 +1,6 @@
 // How memory becomes known to a proxy and to its peers.
 #include <algorithm>
-#include <isomem/support/group.hpp>
+#include <isomem/support/agreement.hpp>
 #include <isomem/support/services.hpp>
 
 #include "proxy.hpp"

@@ -1,7 +1,7 @@
 #include "health/control_plane.hpp"
 
 #include <algorithm>
-#include <isomem/support/group.hpp>
+#include <isomem/support/agreement.hpp>
 #include <isomem/support/services.hpp>
 
 namespace isomem::runtime {

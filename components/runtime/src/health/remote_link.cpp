@@ -1,6 +1,6 @@
 #include "health/remote_link.hpp"
 
-#include <isomem/support/group.hpp>
+#include <isomem/support/agreement.hpp>
 
 #include "loader/plugin_loader.hpp"
 

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <isomem/support/error.hpp>
 #ifdef ISOMEM_WITH_CUDA
-#include <isomem/support/cuda_context.hpp>
+#include <isomem/support/cuda/context.hpp>
 #endif
 
 namespace isomem::runtime {

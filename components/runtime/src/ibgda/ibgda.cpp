@@ -4,7 +4,7 @@
 #include <bit>
 #include <isomem/core/ibgda/ibgda.hpp>
 #include <isomem/core/rma/route.hpp>
-#include <isomem/support/group.hpp>
+#include <isomem/support/agreement.hpp>
 #include <isomem/support/services.hpp>
 #include <isomem/support/stopwatch.hpp>
 #include <utility>

@@ -1,6 +1,6 @@
 #include "nic_regions.hpp"
 
-#include <isomem/support/group.hpp>
+#include <isomem/support/agreement.hpp>
 
 namespace isomem::runtime {
 

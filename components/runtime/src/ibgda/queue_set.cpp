@@ -1,7 +1,7 @@
 #include "queue_set.hpp"
 
 #include <algorithm>
-#include <isomem/support/group.hpp>
+#include <isomem/support/agreement.hpp>
 
 namespace isomem::runtime {
 

@@ -1,7 +1,7 @@
 #include "memory/allocations.hpp"
 
 #include <algorithm>
-#include <isomem/support/group.hpp>
+#include <isomem/support/agreement.hpp>
 #include <isomem/support/pe_names.hpp>
 
 namespace isomem::runtime {

@@ -1,5 +1,5 @@
 #include <algorithm>
-#include <isomem/support/cuda_context.hpp>
+#include <isomem/support/cuda/context.hpp>
 #include <isomem/support/services.hpp>
 
 #include "topology/gpu.hpp"
@@ -184,8 +184,7 @@ class CudaGpu final : public Gpu {
   template <class Resource, class Release>
   std::shared_ptr<Resource> owned(Resource* resource, Release release) const {
     return {resource, [context = kept_, release](Resource* done) {
-              isomem_error ignored;
-              support::to_status(&ignored, [&] {
+              support::ignore_errors([&] {
                 const support::ContextScope scope(context);
                 release(done);
               });

@@ -16,7 +16,7 @@ void check_mpi(int code, const char* call) {
   std::array<char, MPI_MAX_ERROR_STRING> text{};
   int length = 0;
   MPI_Error_string(code, text.data(), &length);
-  throw Failure(ISOMEM_ERROR_NETWORK, std::string(call) + ": " + text.data());
+  throw support::Error(ISOMEM_ERROR_NETWORK, std::string(call) + ": " + text.data());
 }
 
 bool ask_mpi(int (*question)(int*)) {
@@ -27,8 +27,8 @@ bool ask_mpi(int (*question)(int*)) {
 
 void require_mpi_alive() {
   if (!ask_mpi(MPI_Finalized)) return;
-  throw Failure(ISOMEM_ERROR_INVALID_VALUE,
-                "MPI has been finalized: call nvshmem_finalize before MPI_Finalize");
+  throw support::Error(ISOMEM_ERROR_INVALID_VALUE,
+                       "MPI has been finalized: call nvshmem_finalize before MPI_Finalize");
 }
 
 // The program's MPI answers our calls, and the two families' handles mean nothing to each other.
@@ -45,11 +45,11 @@ void require_same_mpi() {
   const bool is_open_mpi = ::dlsym(handle, "ompi_mpi_comm_world") != nullptr;
   ::dlclose(handle);
   if (is_open_mpi == kBuiltForOpenMpi) return;
-  throw Failure(ISOMEM_ERROR_VERSION,
-                std::string("the program uses ") + library.dli_fname +
-                    ", but the mpi bootstrap was built for " +
-                    (kBuiltForOpenMpi ? "Open MPI" : "another MPI") +
-                    "; build it with -DMPI_C_COMPILER set to the program's mpicc");
+  throw support::Error(ISOMEM_ERROR_VERSION,
+                       std::string("the program uses ") + library.dli_fname +
+                           ", but the mpi bootstrap was built for " +
+                           (kBuiltForOpenMpi ? "Open MPI" : "another MPI") +
+                           "; build it with -DMPI_C_COMPILER set to the program's mpicc");
 }
 
 void finalize_mpi() {
@@ -82,8 +82,10 @@ class MpiJob final : public isomem_bootstrap {
 
   void allgather(const void* mine, void* all, size_t bytes) override {
     require_mpi_alive();
-    if (!lent_) throw Failure(ISOMEM_ERROR_PEER_FAILED, "an earlier bootstrap exchange failed");
-    if (bytes > INT_MAX) throw Failure(ISOMEM_ERROR_INVALID_VALUE, "a record is too large for MPI");
+    if (!lent_)
+      throw support::Error(ISOMEM_ERROR_PEER_FAILED, "an earlier bootstrap exchange failed");
+    if (bytes > INT_MAX)
+      throw support::Error(ISOMEM_ERROR_INVALID_VALUE, "a record is too large for MPI");
     std::vector<char>& records = lent_->records;
     records.resize(bytes * count);
     std::memcpy(&records[bytes * rank], mine, bytes);
@@ -128,16 +130,17 @@ class MpiJob final : public isomem_bootstrap {
 
 MPI_Comm given_communicator(const void* address) {
   if (!ask_mpi(MPI_Initialized)) {
-    throw Failure(ISOMEM_ERROR_INVALID_VALUE,
-                  "a communicator was given, but MPI is not initialized: call MPI_Init first, and "
-                  "use the MPI that the mpi bootstrap was built for");
+    throw support::Error(
+        ISOMEM_ERROR_INVALID_VALUE,
+        "a communicator was given, but MPI is not initialized: call MPI_Init first, and "
+        "use the MPI that the mpi bootstrap was built for");
   }
   MPI_Comm communicator = *static_cast<const MPI_Comm*>(address);
   int spans_two_groups = 0;
   if (communicator != MPI_COMM_NULL) MPI_Comm_test_inter(communicator, &spans_two_groups);
   if (communicator == MPI_COMM_NULL || spans_two_groups != 0) {
-    throw Failure(ISOMEM_ERROR_INVALID_VALUE,
-                  "the communicator is MPI_COMM_NULL or an inter-communicator");
+    throw support::Error(ISOMEM_ERROR_INVALID_VALUE,
+                         "the communicator is MPI_COMM_NULL or an inter-communicator");
   }
   return communicator;
 }
@@ -158,7 +161,7 @@ int detect_mpirun(const isomem_services* services) {
 #else
   const char* sign_of_launcher = "PMI_RANK";
 #endif
-  return plugin::setting(*services, sign_of_launcher).empty() ? kAbsent : kMpiLauncher;
+  return support::text_setting(*services, sign_of_launcher).empty() ? kAbsent : kMpiLauncher;
 }
 
 }  // namespace

@@ -30,7 +30,7 @@ Session& process_session(int socket = -1) {
 
 void finalize_pmi() {
   isomem_error ignored;  // The program's MPI may have done it.
-  plugin::guarded(&ignored, [] {
+  support::to_status(&ignored, [] {
     process_session().wire.send("finalize");
     process_session().wire.receive(Clock::now() + 5s);
   });
@@ -52,7 +52,7 @@ class PmiJob final : public isomem_bootstrap {
     begin_round(kOpening);
     if (session_.store.empty()) {
       greet_launcher();
-      const bool is_hydra = !plugin::setting(services, "MPI_LOCALRANKID").empty();
+      const bool is_hydra = !support::text_setting(services, "MPI_LOCALRANKID").empty();
       if (is_hydra && count > 1) {
         start_stand_in(socket);
         ::on_exit(tell_of_early_exit, reinterpret_cast<void*>(static_cast<size_t>(rank)));
@@ -93,7 +93,8 @@ class PmiJob final : public isomem_bootstrap {
  private:
   void begin_round(const char* activity) {
     if (!std::exchange(session_.in_step, false)) {
-      throw Failure(ISOMEM_ERROR_PEER_FAILED, "an earlier exchange with the launcher failed");
+      throw support::Error(ISOMEM_ERROR_PEER_FAILED,
+                           "an earlier exchange with the launcher failed");
     }
     patience_.begin(activity);
     ++session_.rounds;
@@ -104,7 +105,8 @@ class PmiJob final : public isomem_bootstrap {
     demand("init pmi_version=1 pmi_subversion=1", "response_to_init");
     at_clean_exit<finalize_pmi>();
     const size_t longest = demand("get_maxes", "maxes").number("vallen_max");
-    if (longest < 4) throw Failure(ISOMEM_ERROR_NETWORK, "the launcher's PMI values are too short");
+    if (longest < 4)
+      throw support::Error(ISOMEM_ERROR_NETWORK, "the launcher's PMI values are too short");
     session_.piece_bytes = (std::min(longest, kLongestValue) - 2) / 2;
     session_.store = demand("get_my_kvsname", "my_kvsname").word("kvsname");
   }
@@ -121,7 +123,7 @@ class PmiJob final : public isomem_bootstrap {
     const Reply reply = demand("get" + entry(pe, at), "get_result");
     const std::string_view value = reply.word("value");
     if (!value.starts_with('x') || !from_hex(value.substr(1), data, bytes)) {
-      throw Failure(ISOMEM_ERROR_SYMMETRY, different_calls(pe));
+      throw support::Error(ISOMEM_ERROR_SYMMETRY, different_calls(pe));
     }
   }
 
@@ -157,7 +159,7 @@ class PmiJob final : public isomem_bootstrap {
         return std::move(*reply);
       }
     }
-    throw Failure(ISOMEM_ERROR_TIMED_OUT, "the launcher does not answer on PMI_FD");
+    throw support::Error(ISOMEM_ERROR_TIMED_OUT, "the launcher does not answer on PMI_FD");
   }
 
   Reply demand(const std::string& request, const char* expected) {
@@ -168,9 +170,9 @@ class PmiJob final : public isomem_bootstrap {
 
   static void require(bool holds, const std::string& request, const Reply& reply) {
     if (holds) return;
-    throw Failure(ISOMEM_ERROR_NETWORK, "the launcher answered the PMI request '" +
-                                            request.substr(0, request.find(' ')) +
-                                            "' with: " + reply.shown());
+    throw support::Error(ISOMEM_ERROR_NETWORK, "the launcher answered the PMI request '" +
+                                                   request.substr(0, request.find(' ')) +
+                                                   "' with: " + reply.shown());
   }
 
   Patience patience_;
@@ -179,18 +181,19 @@ class PmiJob final : public isomem_bootstrap {
 };
 
 int detect_pmi(const isomem_services* services) {
-  return plugin::setting(*services, "PMI_FD").empty() ? kAbsent : kPmi;
+  return support::text_setting(*services, "PMI_FD").empty() ? kAbsent : kPmi;
 }
 
 std::unique_ptr<isomem_bootstrap> open_pmi(const isomem_bootstrap_args& args) {
   const auto number = [&](const char* name) {
-    return parse_number<int32_t>(plugin::setting(*args.services, name)).value_or(-1);
+    return support::parse_number<int32_t>(support::text_setting(*args.services, name)).value_or(-1);
   };
   const int32_t rank = number("PMI_RANK");
   if (number("PMI_FD") < 0 || rank < 0 || rank >= number("PMI_SIZE")) {
-    throw Failure(ISOMEM_ERROR_INVALID_VALUE,
-                  "no PMI launcher started this process (PMI_FD, PMI_RANK or PMI_SIZE is unset or "
-                  "wrong): use MPICH's mpiexec or srun --mpi=pmi2");
+    throw support::Error(
+        ISOMEM_ERROR_INVALID_VALUE,
+        "no PMI launcher started this process (PMI_FD, PMI_RANK or PMI_SIZE is unset or "
+        "wrong): use MPICH's mpiexec or srun --mpi=pmi2");
   }
   return std::make_unique<PmiJob>(*args.services, number("PMI_FD"), rank, number("PMI_SIZE"));
 }

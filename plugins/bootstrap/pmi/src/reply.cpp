@@ -1,7 +1,8 @@
 #include "reply.hpp"
 
 #include <isomem/plugin/bootstrap/words.hpp>
-#include <isomem/plugin/boundary.hpp>
+#include <isomem/support/error.hpp>
+#include <isomem/support/services.hpp>
 
 #include <algorithm>
 
@@ -11,7 +12,7 @@ namespace {
 constexpr size_t kLongestReply = 1 << 16;
 constexpr std::string_view kHexDigits = "0123456789abcdef";
 
-plugin::Failure malformed_reply(const Reply& reply, const std::string& fault) {
+support::Error malformed_reply(const Reply& reply, const std::string& fault) {
   return {ISOMEM_ERROR_NETWORK, "the launcher's PMI reply " + fault + ": " + reply.shown()};
 }
 
@@ -52,7 +53,7 @@ std::string_view Reply::word(std::string_view key) const {
 }
 
 size_t Reply::number(std::string_view key) const {
-  if (const std::optional<size_t> value = parse_number<size_t>(word(key))) return *value;
+  if (const std::optional<size_t> value = support::parse_number<size_t>(word(key))) return *value;
   throw malformed_reply(*this, "has no number for " + std::string(key));
 }
 

@@ -7,7 +7,7 @@
 namespace isomem::bootstrap {
 namespace {
 
-Failure launcher_gone() {
+support::Error launcher_gone() {
   return {ISOMEM_ERROR_PEER_FAILED, "lost the PMI connection to the launcher"};
 }
 
@@ -17,10 +17,11 @@ Wire::Wire(int socket) : socket_(socket), identity_(identify_socket(socket)) { r
 
 void Wire::require_open() const {
   if (!identity_.empty() && identify_socket(socket_) == identity_) return;
-  throw Failure(ISOMEM_ERROR_INVALID_VALUE,
-                "the launcher's socket (PMI_FD=" + std::to_string(socket_) +
-                    ") is not open: a wrapper must pass it on, and MPI_Finalize must come after "
-                    "nvshmem_finalize");
+  throw support::Error(
+      ISOMEM_ERROR_INVALID_VALUE,
+      "the launcher's socket (PMI_FD=" + std::to_string(socket_) +
+          ") is not open: a wrapper must pass it on, and MPI_Finalize must come after "
+          "nvshmem_finalize");
 }
 
 void Wire::send(const std::string& fields) {

@@ -32,7 +32,7 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   try {
     while (const std::optional<Reply> reply = Reply::take(received)) read_fields(*reply);
     require(received.find('\n') == std::string::npos);
-  } catch (const isomem::plugin::Failure& failure) {
+  } catch (const isomem::support::Error& failure) {
     for (const char letter : std::string_view(failure.what()))
       require(letter >= ' ' && letter <= '~');
   }

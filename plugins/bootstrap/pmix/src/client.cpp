@@ -25,7 +25,7 @@ Value get_value(const pmix_proc_t& process, const char* key) {
 
 void check_pmix(pmix_status_t status, const char* call) {
   if (status == PMIX_SUCCESS) return;
-  throw Failure(ISOMEM_ERROR_NETWORK, std::string(call) + ": " + PMIx_Error_string(status));
+  throw support::Error(ISOMEM_ERROR_NETWORK, std::string(call) + ": " + PMIx_Error_string(status));
 }
 
 void Completion::complete(pmix_status_t status, void* lent) {
@@ -96,7 +96,7 @@ Completion PmixClient::begin_fence() {
 void PmixClient::get(int32_t pe, const std::string& key, void* data, size_t bytes) const {
   const Value value = get_value(process(pe), key.c_str());
   if (value->type != PMIX_BYTE_OBJECT || value->data.bo.size != bytes) {
-    throw Failure(ISOMEM_ERROR_SYMMETRY, different_calls(pe));
+    throw support::Error(ISOMEM_ERROR_SYMMETRY, different_calls(pe));
   }
   std::memcpy(data, value->data.bo.bytes, bytes);
 }

@@ -57,7 +57,7 @@ class PmixJob final : public isomem_bootstrap {
 
   void throw_if_any_is_lost() {
     const std::optional<int32_t> pe = client_.lost_pe(0);
-    if (pe) throw Failure(ISOMEM_ERROR_PEER_FAILED, went_away(*pe));
+    if (pe) throw support::Error(ISOMEM_ERROR_PEER_FAILED, went_away(*pe));
   }
 
   // The server holds a question about an absent PE unanswered, so all are asked at once.
@@ -77,14 +77,15 @@ class PmixJob final : public isomem_bootstrap {
 };
 
 int detect_pmix(const isomem_services* services) {
-  return plugin::setting(*services, "PMIX_RANK").empty() ? kAbsent : kPmix;
+  return support::text_setting(*services, "PMIX_RANK").empty() ? kAbsent : kPmix;
 }
 
 std::unique_ptr<isomem_bootstrap> open_pmix(const isomem_bootstrap_args& args) {
   if (detect_pmix(args.services) == kAbsent) {
-    throw Failure(ISOMEM_ERROR_INVALID_VALUE,
-                  "no PMIx launcher started this process (PMIX_RANK is unset): use Open MPI's "
-                  "mpirun or srun --mpi=pmix");
+    throw support::Error(
+        ISOMEM_ERROR_INVALID_VALUE,
+        "no PMIx launcher started this process (PMIX_RANK is unset): use Open MPI's "
+        "mpirun or srun --mpi=pmix");
   }
   return std::make_unique<PmixJob>(*args.services);
 }

@@ -12,13 +12,15 @@ int detect_shmem_run(const isomem_services* services) {
 }
 
 int find_door(const isomem_services& services) {
-  const std::string description = plugin::setting(services, kDoorVariable);
-  const int door = parse_number<int>(description.substr(0, description.find(':'))).value_or(-1);
+  const std::string description = support::text_setting(services, kDoorVariable);
+  const int door =
+      support::parse_number<int>(description.substr(0, description.find(':'))).value_or(-1);
   if (door < 0 || identify_socket(door) != description) {
-    throw Failure(ISOMEM_ERROR_INVALID_VALUE,
-                  "the socket from shmem-run (" + std::string(kDoorVariable) + "=" + description +
-                      ") is not open in this process: a wrapper must pass it on, and a PE's child "
-                      "that is a job of its own must not inherit the variable");
+    throw support::Error(
+        ISOMEM_ERROR_INVALID_VALUE,
+        "the socket from shmem-run (" + std::string(kDoorVariable) + "=" + description +
+            ") is not open in this process: a wrapper must pass it on, and a PE's child "
+            "that is a job of its own must not inherit the variable");
   }
   ::fcntl(door, F_SETFD, FD_CLOEXEC);  // Programs that this PE starts are not PEs.
   return door;
@@ -26,10 +28,11 @@ int find_door(const isomem_services& services) {
 
 std::unique_ptr<isomem_bootstrap> open_run(const isomem_bootstrap_args& args) {
   const isomem_services& services = *args.services;
-  const auto rank = parse_number<int32_t>(plugin::setting(services, kRankVariable));
-  const auto count = parse_number<int32_t>(plugin::setting(services, kCountVariable));
+  const auto rank = support::parse_number<int32_t>(support::text_setting(services, kRankVariable));
+  const auto count =
+      support::parse_number<int32_t>(support::text_setting(services, kCountVariable));
   if (!rank || !count || *rank < 0 || *rank >= *count) {
-    throw Failure(ISOMEM_ERROR_INVALID_VALUE, "shmem-run did not start this process");
+    throw support::Error(ISOMEM_ERROR_INVALID_VALUE, "shmem-run did not start this process");
   }
   Patience patience(services);
   patience.begin(kOpening);

@@ -14,9 +14,10 @@ namespace {
 // and Open MPI's crashes in an executable that was not linked with it.
 void require_openshmem() {
   if (::dlsym(::dlopen(nullptr, RTLD_LAZY), "shmem_init") == nullptr) {
-    throw Failure(ISOMEM_ERROR_INVALID_VALUE,
-                  "the shmem bootstrap is for programs that link an OpenSHMEM library and have "
-                  "called shmem_init; this one links none");
+    throw support::Error(
+        ISOMEM_ERROR_INVALID_VALUE,
+        "the shmem bootstrap is for programs that link an OpenSHMEM library and have "
+        "called shmem_init; this one links none");
   }
 #ifdef OSHMEM_MAJOR_VERSION
   shmem_init();  // In case it forgot. Only Open MPI's is known to ignore a second call.
@@ -38,8 +39,9 @@ class ShmemJob final : public isomem_bootstrap {
     const Watchdog watchdog(services_, kGathering, kWhom);
     void* record = shmem_malloc(bytes);
     if (record == nullptr) {
-      throw Failure(ISOMEM_ERROR_OUT_OF_MEMORY, "shmem_malloc of " + std::to_string(bytes) +
-                                                    " bytes failed; raise SHMEM_SYMMETRIC_SIZE");
+      throw support::Error(
+          ISOMEM_ERROR_OUT_OF_MEMORY,
+          "shmem_malloc of " + std::to_string(bytes) + " bytes failed; raise SHMEM_SYMMETRIC_SIZE");
     }
     std::memcpy(record, mine, bytes);
     shmem_barrier_all();

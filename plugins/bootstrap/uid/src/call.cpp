@@ -39,7 +39,8 @@ class Call {
     }
     if (!prover_.accepts(welcome, hello)) return turned_away("does not hold the id's secret");
     if (welcome.answer == Answer::kAdmitted) return true;
-    throw Failure(ISOMEM_ERROR_INVALID_VALUE, describe_clash(welcome.answer, hello, welcome.count));
+    throw support::Error(ISOMEM_ERROR_INVALID_VALUE,
+                         describe_clash(welcome.answer, hello, welcome.count));
   }
 
   bool connect() {
@@ -79,7 +80,7 @@ class Call {
   // At a fixed address PE 0 may be still to come. An id's maker was there before the id.
   bool turned_away(const std::string& why) {
     if (venue_.is_fixed == 0) {
-      throw Failure(ISOMEM_ERROR_NETWORK, describe_host(venue_) + " " + why);
+      throw support::Error(ISOMEM_ERROR_NETWORK, describe_host(venue_) + " " + why);
     }
     trouble_ = why;
     return false;

@@ -1,7 +1,7 @@
 #include "network.hpp"
 
 #include <isomem/plugin/bootstrap/words.hpp>
-#include <isomem/plugin/interfaces.hpp>
+#include <isomem/support/ip_interfaces.hpp>
 
 #include <boost/asio/io_context.hpp>
 
@@ -29,7 +29,7 @@ Address to_address(const sockaddr_storage& storage) {
 
 // The uid bootstrap's own setting, or else the one for all of Isomem's sockets.
 std::string socket_setting(const isomem_services& services, const char* own, const char* common) {
-  return plugin::setting(services, own, plugin::setting(services, common).c_str());
+  return support::text_setting(services, own, support::text_setting(services, common).c_str());
 }
 
 bool family_allows(const isomem_services& services, const Address& address) {
@@ -66,36 +66,36 @@ Address local_address(int socket) {
 
 Address choose_address(const isomem_services& services) {
   const std::string filter = socket_setting(services, kInterfaceSetting, "NVSHMEM_SOCKET_IFNAME");
-  std::vector<plugin::IpInterface> interfaces = plugin::ip_interfaces();
+  std::vector<support::IpInterface> interfaces = support::ip_interfaces();
   std::string listing;
-  for (const plugin::IpInterface& each : interfaces) {
+  for (const support::IpInterface& each : interfaces) {
     listing += " " + each.name + (each.address.ss_family == AF_INET ? "/AF_INET" : "/AF_INET6");
   }
-  std::erase_if(interfaces, [&](const plugin::IpInterface& each) {
-    return !plugin::interface_matches(each.name, filter) ||
+  std::erase_if(interfaces, [&](const support::IpInterface& each) {
+    return !support::interface_matches(each.name, filter) ||
            !family_allows(services, to_address(each.address));
   });
   if (interfaces.empty()) {
-    throw Failure(ISOMEM_ERROR_NETWORK, "no network interface fits " +
-                                            (kInterfaceSetting + ("=" + filter)) + " and " +
-                                            kFamilySetting + "; this host has:" + listing);
+    throw support::Error(ISOMEM_ERROR_NETWORK, "no network interface fits " +
+                                                   (kInterfaceSetting + ("=" + filter)) + " and " +
+                                                   kFamilySetting + "; this host has:" + listing);
   }
   return to_address(
-      std::ranges::max_element(interfaces, {}, &plugin::IpInterface::remoteness)->address);
+      std::ranges::max_element(interfaces, {}, &support::IpInterface::remoteness)->address);
 }
 
 std::optional<Venue> fixed_venue(const isomem_services& services) {
-  const std::string text = plugin::setting(services, kSessionSetting);
+  const std::string text = support::text_setting(services, kSessionSetting);
   if (text.empty()) return std::nullopt;
   const auto unusable = [&](const std::string& why) {
-    return Failure(ISOMEM_ERROR_INVALID_VALUE, kSessionSetting + ("=" + text) + ": " + why);
+    return support::Error(ISOMEM_ERROR_INVALID_VALUE, kSessionSetting + ("=" + text) + ": " + why);
   };
 
   const size_t colon = text.rfind(':');
   std::string host = text.substr(0, colon);
   const bool bracketed = host.starts_with('[') && host.ends_with(']');
   if (bracketed) host = host.substr(1, host.size() - 2);
-  const uint16_t port = parse_number<uint16_t>(text.substr(colon + 1)).value_or(0);
+  const uint16_t port = support::parse_number<uint16_t>(text.substr(colon + 1)).value_or(0);
   if (colon == std::string::npos || host.empty() || port == 0 ||
       (!bracketed && host.find(':') != std::string::npos)) {
     throw unusable("write HOST:PORT or [IPV6]:PORT, with a port from 1 to 65535");

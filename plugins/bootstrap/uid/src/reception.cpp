@@ -109,7 +109,7 @@ void Reception::start_thread() {
   std::thread([this] {
     ::pthread_setname_np(::pthread_self(), "isomem-uid");
     // A step that throws drops its connections, which their PEs report.
-    for (isomem_error ignored;;) plugin::guarded(&ignored, [this] { context_.run(); });
+    for (isomem_error ignored;;) support::to_status(&ignored, [this] { context_.run(); });
   }).detach();
   has_thread_ = true;
 }

@@ -26,9 +26,10 @@ UniqueId parse_unique_id(const void* bytes) {
   std::memcpy(&id, bytes, sizeof id);
   const Address& address = id.venue.address;
   if (id.protocol != kProtocol || (address.version != 4 && address.version != 6)) {
-    throw Failure(ISOMEM_ERROR_INVALID_VALUE,
-                  "the unique id is not one that nvshmemx_get_uniqueid made: make it on one PE, "
-                  "and send all of its bytes to the others before init");
+    throw support::Error(
+        ISOMEM_ERROR_INVALID_VALUE,
+        "the unique id is not one that nvshmemx_get_uniqueid made: make it on one PE, "
+        "and send all of its bytes to the others before init");
   }
   return id;
 }

@@ -17,7 +17,8 @@ Secret secret_from_file(const isomem_services& services, const std::string& path
   std::array<char, 4096> text;
   const size_t bytes = checked(::read(file.get(), text.data(), text.size()), subject);
   if (bytes < 16) {
-    throw Failure(ISOMEM_ERROR_INVALID_VALUE, subject + " must hold at least 16 random bytes");
+    throw support::Error(ISOMEM_ERROR_INVALID_VALUE,
+                         subject + " must hold at least 16 random bytes");
   }
   Secret secret{};
   services.sign(services.context, text.data(), bytes, &kProtocol, sizeof kProtocol, secret.data());
@@ -29,7 +30,7 @@ UniqueId make_id(const isomem_services& services) {
   if (const std::optional<Venue> fixed = fixed_venue(services)) {
     id.venue = *fixed;
     id.venue.serial = random_value<uint64_t>();
-    const std::string path = plugin::setting(services, kSecretFileSetting);
+    const std::string path = support::text_setting(services, kSecretFileSetting);
     if (!path.empty()) {  // Every process then makes the same id.
       id.venue.serial = fixed->address.port;
       id.secret = secret_from_file(services, path);
@@ -42,7 +43,7 @@ UniqueId make_id(const isomem_services& services) {
 }
 
 isomem_status make_unique_id(const isomem_services* services, uint8_t* bytes, isomem_error* error) {
-  return plugin::guarded(error, [&] {
+  return support::to_status(error, [&] {
     const UniqueId id = make_id(*services);
     std::memset(bytes, 0, ISOMEM_UNIQUE_ID_BYTES);
     std::memcpy(bytes, &id, sizeof id);
@@ -52,10 +53,11 @@ isomem_status make_unique_id(const isomem_services* services, uint8_t* bytes, is
 std::unique_ptr<isomem_bootstrap> join(const isomem_services& services, UniqueId id, int32_t rank,
                                        int32_t count) {
   if (rank < 0 || rank >= count || count > kMostPes) {
-    throw Failure(ISOMEM_ERROR_INVALID_VALUE,
-                  "rank " + std::to_string(rank) + " of " + std::to_string(count) +
-                      " PEs: a rank is from 0 to below the number of PEs, which is at most " +
-                      std::to_string(kMostPes));
+    throw support::Error(
+        ISOMEM_ERROR_INVALID_VALUE,
+        "rank " + std::to_string(rank) + " of " + std::to_string(count) +
+            " PEs: a rank is from 0 to below the number of PEs, which is at most " +
+            std::to_string(kMostPes));
   }
   Patience patience(services);
   patience.begin(kOpening);
@@ -91,14 +93,14 @@ std::unique_ptr<isomem_bootstrap> open_uid(const isomem_bootstrap_args& args) {
   if (args.unique_id != nullptr) {
     return join(services, parse_unique_id(args.unique_id), args.rank, args.count);
   }
-  const auto rank = parse_number<int32_t>(plugin::setting(services, "RANK"));
-  const auto count = parse_number<int32_t>(plugin::setting(services, "WORLD_SIZE"));
+  const auto rank = support::parse_number<int32_t>(support::text_setting(services, "RANK"));
+  const auto count = support::parse_number<int32_t>(support::text_setting(services, "WORLD_SIZE"));
   if (!rank || !count || !fixed_venue(services) ||
-      plugin::setting(services, kSecretFileSetting).empty()) {
-    throw Failure(ISOMEM_ERROR_INVALID_VALUE,
-                  "the uid bootstrap needs an id: pass one to nvshmemx_init_attr with "
-                  "NVSHMEMX_INIT_WITH_UNIQUEID, or set RANK, WORLD_SIZE, "
-                  "NVSHMEM_BOOTSTRAP_UID_SESSION_ID and NVSHMEM_BOOTSTRAP_UID_SECRET_FILE");
+      support::text_setting(services, kSecretFileSetting).empty()) {
+    throw support::Error(ISOMEM_ERROR_INVALID_VALUE,
+                         "the uid bootstrap needs an id: pass one to nvshmemx_init_attr with "
+                         "NVSHMEMX_INIT_WITH_UNIQUEID, or set RANK, WORLD_SIZE, "
+                         "NVSHMEM_BOOTSTRAP_UID_SESSION_ID and NVSHMEM_BOOTSTRAP_UID_SECRET_FILE");
   }
   return join(services, make_id(services), *rank, *count);
 }

@@ -33,8 +33,8 @@ void fuzz_id(std::string_view input) {
   try {
     const uint16_t version = parse_unique_id(bytes.data()).venue.address.version;
     require(version == 4 || version == 6);
-  } catch (const Failure& failure) {
-    require(failure.status == ISOMEM_ERROR_INVALID_VALUE);
+  } catch (const support::Error& failure) {
+    require(failure.status() == ISOMEM_ERROR_INVALID_VALUE);
   }
 }
 
@@ -78,8 +78,8 @@ void fuzz_spoke(std::string_view input) {
   std::vector<char> all(2);
   try {
     spoke.allgather("a", all.data(), 1);
-  } catch (const Failure& failure) {
-    require(failure.status != ISOMEM_OK);
+  } catch (const support::Error& failure) {
+    require(failure.status() != ISOMEM_OK);
   }
   for (isomem_job_event event; (event = spoke.poll()).kind != ISOMEM_JOB_EVENT_NONE;) {
     require(event.pe == 1);

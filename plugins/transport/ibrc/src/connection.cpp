@@ -2,8 +2,8 @@
 
 #include <unistd.h>
 
-#include "isomem/plugin/poller.hpp"
-#include "isomem/plugin/transport_table.hpp"
+#include <isomem/plugin/transport/poller.hpp>
+#include <isomem/plugin/transport/table.hpp>
 
 namespace isomem::ibrc {
 

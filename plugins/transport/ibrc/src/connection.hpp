@@ -5,8 +5,8 @@
 #include <optional>
 #include <vector>
 
+#include <isomem/plugin/transport/outcomes.hpp>
 #include "buffers.hpp"
-#include "isomem/plugin/outcomes.hpp"
 
 namespace isomem::ibrc {
 

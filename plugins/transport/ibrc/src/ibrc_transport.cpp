@@ -2,9 +2,9 @@
 #include <unordered_map>
 #include <utility>
 
+#include <isomem/plugin/transport/poller.hpp>
+#include <isomem/plugin/transport/table.hpp>
 #include "connection.hpp"
-#include "isomem/plugin/poller.hpp"
-#include "isomem/plugin/transport_table.hpp"
 
 namespace isomem::ibrc {
 namespace {
@@ -17,7 +17,8 @@ class IbrcTransport {
 
   explicit IbrcTransport(const isomem_transport_args& args)
       : args_(args), port_(args), peers_(args.job->world->count) {
-    const int depth = std::stoi(plugin::setting(*args.job->services, "NVSHMEM_QP_DEPTH", "1024"));
+    const int depth =
+        std::stoi(support::text_setting(*args.job->services, "NVSHMEM_QP_DEPTH", "1024"));
     // A quarter of the completion queue at most, so that a silent peer cannot take it all.
     const int most = std::min(port_.device().max_qp_wr, buffers_.requests_left() / 4);
     tuning_ = {uint32_t(std::max(std::min(depth, most), 2)),

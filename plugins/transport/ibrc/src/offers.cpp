@@ -4,7 +4,7 @@
 
 #include <bit>
 
-#include "isomem/plugin/poller.hpp"
+#include <isomem/plugin/transport/poller.hpp>
 
 namespace isomem::ibrc {
 namespace {

@@ -4,8 +4,8 @@
 #include <map>
 #include <optional>
 
-#include "isomem/plugin/signature.hpp"
-#include "port.hpp"
+#include <isomem/plugin/transport/signature.hpp>
+#include <isomem/plugin/verbs/port.hpp>
 
 namespace isomem::ibrc {
 

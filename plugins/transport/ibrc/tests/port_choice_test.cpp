@@ -1,4 +1,4 @@
-#include "port_choice.hpp"
+#include <isomem/plugin/verbs/port_choice.hpp>
 
 #include <gtest/gtest.h>
 
@@ -22,7 +22,7 @@ std::string choices(PortWishes wishes) {
     for (wishes.node_rank = 0; wishes.node_rank < 4; ++wishes.node_rank) {
       text.append(text.empty() ? "" : " ").append(choose_port(active, wishes).text());
     }
-  } catch (const plugin::Failure& failure) {
+  } catch (const support::Error& failure) {
     return failure.what();
   }
   return text;

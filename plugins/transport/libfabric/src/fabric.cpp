@@ -3,15 +3,16 @@
 #include <dlfcn.h>
 #include <rdma/fi_cm.h>
 
-#include "isomem/plugin/boundary.hpp"
+#include <isomem/support/error.hpp>
+#include <isomem/support/services.hpp>
 
 namespace isomem::libfabric {
 namespace {
 
 void check(int result, const char* call) {
   if (result >= 0) return;
-  throw plugin::Failure(ISOMEM_ERROR_NETWORK,
-                        std::string(call) + ": " + library().strerror(-result));
+  throw support::Error(ISOMEM_ERROR_NETWORK,
+                       std::string(call) + ": " + library().strerror(-result));
 }
 
 // For the calls that end in (Object** out, void* context).

@@ -9,7 +9,7 @@
 #include <optional>
 #include <string>
 
-#include "isomem/plugin/pool.hpp"
+#include <isomem/plugin/transport/pool.hpp>
 #include "library.hpp"
 
 namespace isomem::libfabric {

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <deque>
 
-#include "isomem/plugin/outcomes.hpp"
+#include <isomem/plugin/transport/outcomes.hpp>
 
 namespace isomem::libfabric {
 

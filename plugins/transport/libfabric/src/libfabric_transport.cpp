@@ -2,9 +2,9 @@
 // copies messages through registered slots, since some providers take no other memory.
 #include <rdma/fi_rma.h>
 
+#include <isomem/plugin/transport/message_sequencer.hpp>
 #include "fabric.hpp"
 #include "flushes.hpp"
-#include "isomem/plugin/correspondence.hpp"
 
 namespace isomem::libfabric {
 namespace {
@@ -199,8 +199,8 @@ class LibfabricTransport {
                                      slot_memory_.descriptor, FI_ADDR_UNSPEC, request);
       if (result == -FI_EAGAIN) return;
       if (result == 0) continue;
-      throw plugin::Failure(ISOMEM_ERROR_NETWORK,
-                            std::string("fi_recv: ") + library().strerror(-result));
+      throw support::Error(ISOMEM_ERROR_NETWORK,
+                           std::string("fi_recv: ") + library().strerror(-result));
     }
   }
 
@@ -234,8 +234,8 @@ class LibfabricTransport {
   void read_error(ssize_t result) {
     fi_cq_err_entry error{};
     if (result != -FI_EAVAIL || fi_cq_readerr(fabric_.queue(), &error, 0) != 1) {
-      throw plugin::Failure(ISOMEM_ERROR_NETWORK,
-                            std::string("fi_cq_read: ") + library().strerror(-result));
+      throw support::Error(ISOMEM_ERROR_NETWORK,
+                           std::string("fi_cq_read: ") + library().strerror(-result));
     }
     if (error.op_context == nullptr) return;  // The initiator of a bad access hears of it too.
     Request& request = *static_cast<Request*>(error.op_context);

@@ -1,6 +1,6 @@
 #include "library.hpp"
 
-#include "isomem/plugin/network_library.hpp"
+#include <isomem/plugin/transport/network_library.hpp>
 
 namespace isomem::libfabric {
 namespace {

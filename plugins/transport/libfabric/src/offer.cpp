@@ -1,7 +1,7 @@
+#include <isomem/plugin/transport/network_library.hpp>
+#include <isomem/plugin/transport/pci.hpp>
+#include <isomem/plugin/transport/table.hpp>
 #include "fabric.hpp"
-#include "isomem/plugin/network_library.hpp"
-#include "isomem/plugin/pci.hpp"
-#include "isomem/plugin/transport_table.hpp"
 
 namespace isomem::libfabric {
 namespace {
@@ -43,8 +43,8 @@ Info offers_of(const std::string& provider, uint64_t extra_capabilities) {
 
 // The interface that tcp would take, or another allowed one if FI_TCP_IFACE has ruled that out.
 const fi_info* on_interface(const fi_info* offers, const isomem_services& services) {
-  const plugin::IpInterface best = plugin::chosen_interface(services);
-  const std::string filter = plugin::setting(services, "NVSHMEM_SOCKET_IFNAME");
+  const support::IpInterface best = support::chosen_interface(services);
+  const std::string filter = support::text_setting(services, "NVSHMEM_SOCKET_IFNAME");
   const fi_info* allowed = nullptr;
   for (const fi_info* offer = offers; offer != nullptr; offer = offer->next) {
     const auto* source = static_cast<const sockaddr_in6*>(offer->src_addr);
@@ -52,7 +52,7 @@ const fi_info* on_interface(const fi_info* offers, const isomem_services& servic
     if (source->sin6_family == AF_INET6 && IN6_IS_ADDR_LINKLOCAL(&source->sin6_addr)) continue;
     const std::string name = offer->domain_attr->name;
     if (name == best.name) return offer;
-    if (allowed == nullptr && plugin::interface_matches(name, filter)) allowed = offer;
+    if (allowed == nullptr && support::interface_matches(name, filter)) allowed = offer;
   }
   return allowed;
 }
@@ -100,21 +100,21 @@ Info offer_of(const std::string& provider, const isomem_transport_args& args) {
 
 Info choose_offer(const isomem_transport_args& args) {
   const isomem_services& services = *args.job->services;
-  const std::string wanted = plugin::setting(services, "NVSHMEM_LIBFABRIC_PROVIDER");
+  const std::string wanted = support::text_setting(services, "NVSHMEM_LIBFABRIC_PROVIDER");
   std::string tried;
   for (const std::string& provider :
        wanted.empty() ? Names{"cxi", "efa", "psm2", "verbs", "tcp"} : Names{wanted}) {
     if (!plugin::is_transport_named(services) && (runs_on_sockets(provider) || !has_fast_nic())) {
-      throw plugin::Failure(
+      throw support::Error(
           ISOMEM_ERROR_NOT_SUPPORTED,
           "libfabric has only TCP here; NVSHMEM_REMOTE_TRANSPORT=libfabric uses it anyway");
     }
     if (Info offer = offer_of(provider, args)) return offer;
     tried += (tried.empty() ? "" : ", ") + provider;
   }
-  throw plugin::Failure(ISOMEM_ERROR_NOT_SUPPORTED,
-                        "fi_getinfo finds no reliable endpoint with RMA from: " + tried +
-                            " (NVSHMEM_LIBFABRIC_PROVIDER chooses; FI_LOG_LEVEL=info says why)");
+  throw support::Error(ISOMEM_ERROR_NOT_SUPPORTED,
+                       "fi_getinfo finds no reliable endpoint with RMA from: " + tried +
+                           " (NVSHMEM_LIBFABRIC_PROVIDER chooses; FI_LOG_LEVEL=info says why)");
 }
 
 }  // namespace isomem::libfabric

@@ -6,8 +6,8 @@
 
 #include <sys/random.h>
 
-#include "isomem/plugin/poller.hpp"
-#include "isomem/plugin/signature.hpp"
+#include <isomem/plugin/transport/poller.hpp>
+#include <isomem/plugin/transport/signature.hpp>
 
 namespace isomem::tcp {
 

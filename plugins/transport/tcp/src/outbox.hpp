@@ -7,8 +7,8 @@
 #include <span>
 #include <vector>
 
+#include <isomem/plugin/transport/outcomes.hpp>
 #include "frame.hpp"
-#include "isomem/plugin/outcomes.hpp"
 #include "regions.hpp"
 
 namespace isomem::tcp {

@@ -6,7 +6,8 @@
 #include <boost/asio/ip/tcp.hpp>
 #include <optional>
 
-#include "isomem/plugin/boundary.hpp"
+#include <isomem/support/error.hpp>
+#include <isomem/support/services.hpp>
 #include "unshared.hpp"
 
 namespace isomem::tcp {
@@ -145,8 +146,8 @@ Network::Network(const sockaddr_storage& interface, int link_timeout)
     state_->acceptor.listen();
     state_->endpoint = state_->acceptor.local_endpoint();
   } catch (const std::runtime_error& failure) {
-    throw plugin::Failure(ISOMEM_ERROR_NETWORK,
-                          "cannot listen on " + endpoint_text(interface) + ": " + failure.what());
+    throw support::Error(ISOMEM_ERROR_NETWORK,
+                         "cannot listen on " + endpoint_text(interface) + ": " + failure.what());
   }
 }
 

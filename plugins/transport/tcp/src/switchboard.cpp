@@ -1,6 +1,6 @@
 #include "switchboard.hpp"
 
-#include "isomem/plugin/transport_table.hpp"
+#include <isomem/plugin/transport/table.hpp>
 
 namespace isomem::tcp {
 namespace {
@@ -63,8 +63,8 @@ void Switchboard::take_calls() {
     std::unique_ptr<Socket> socket = network_.accept(error);
     // The kernel looks for a free descriptor first, so only the first turn proves a caller.
     if (error != 0 && turn == 0 && !drop_oldest_stranger()) {
-      throw plugin::Failure(ISOMEM_ERROR_NETWORK,
-                            "accept: " + error_text(error) + "; raise `ulimit -n`");
+      throw support::Error(ISOMEM_ERROR_NETWORK,
+                           "accept: " + error_text(error) + "; raise `ulimit -n`");
     }
     if (!socket) return;
     if (calls_.size() >= 2 * standings_.size() + kSpareCalls) drop_oldest_stranger();

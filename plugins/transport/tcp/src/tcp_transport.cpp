@@ -1,6 +1,6 @@
 #include "tcp_transport.hpp"
 
-#include "isomem/plugin/transport_table.hpp"
+#include <isomem/plugin/transport/table.hpp>
 
 namespace isomem::tcp {
 namespace {
@@ -15,7 +15,7 @@ TcpTransport::TcpTransport(const isomem_transport_args& args)
     : args_(args),
       rank_(args.job->world->rank),
       longest_silence_(plugin::link_timeout(*args.job->services) * 1000 / 2),
-      interface_(plugin::chosen_interface(*args.job->services)),
+      interface_(support::chosen_interface(*args.job->services)),
       switchboard_(args_, interface_.address, poller_,
                    {[this](int32_t pe, auto socket) { connected(pe, std::move(socket)); },
                     [this](int32_t pe, const std::string& cause) { fail(link_to(pe), cause); }}),

@@ -1,8 +1,8 @@
 // Joins each peer's channel to its socket.
 #pragma once
 
+#include <isomem/support/ip_interfaces.hpp>
 #include "channel.hpp"
-#include "isomem/plugin/interfaces.hpp"
 #include "switchboard.hpp"
 
 namespace isomem::tcp {
@@ -52,7 +52,7 @@ class TcpTransport {
   isomem_transport_args args_;
   int32_t rank_;
   std::chrono::milliseconds longest_silence_;
-  plugin::IpInterface interface_;
+  support::IpInterface interface_;
   plugin::Outcomes outcomes_;
   Regions regions_;
   plugin::Poller poller_;

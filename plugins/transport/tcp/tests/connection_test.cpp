@@ -5,7 +5,7 @@
 
 #include <optional>
 
-#include "isomem/testing/thread_job.hpp"
+#include <isomem/testing/thread_job.hpp>
 #include "tcp_transport.hpp"
 
 namespace isomem::tcp {
@@ -154,7 +154,7 @@ TEST(Connection, CallsThatCrossLeaveOneConnection) {
 }
 
 TEST(Connection, WorksOverIpv6) {
-  const bool has_ipv6 = std::ranges::any_of(plugin::ip_interfaces(), [](const auto& interface) {
+  const bool has_ipv6 = std::ranges::any_of(support::ip_interfaces(), [](const auto& interface) {
     return interface.loopback && interface.address.ss_family == AF_INET6;
   });
   if (!has_ipv6) GTEST_SKIP() << "loopback has no IPv6 address";
@@ -167,7 +167,7 @@ TEST(Connection, AnUnknownInterfaceIsNamedBesideTheKnown) {
   try {
     const Pair pair(Settings{{"NVSHMEM_SOCKET_IFNAME", "=l"}});
     FAIL();
-  } catch (const plugin::Failure& failure) {
+  } catch (const support::Error& failure) {
     const std::string text = failure.what();
     EXPECT_TRUE(text.starts_with("no interface fits NVSHMEM_SOCKET_IFNAME==l ")) << text;
     EXPECT_NE(text.find("lo (AF_INET)"), std::string::npos) << text;

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "isomem/plugin/network_library.hpp"
+#include <isomem/plugin/transport/network_library.hpp>
 
 // Stands for the function, in a call or as a template argument. Throws if UCX cannot be loaded.
 #define ISOMEM_UCX(function) ::isomem::ucx::Entry<decltype(function), #function>::call

@@ -2,7 +2,7 @@
 // put is carried by the NIC or by the target's CPU is UCP's choice, peer by peer.
 #include <map>
 
-#include "isomem/plugin/correspondence.hpp"
+#include <isomem/plugin/transport/message_sequencer.hpp>
 #include "worker.hpp"
 
 namespace isomem::ucx {

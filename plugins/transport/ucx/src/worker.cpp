@@ -4,8 +4,8 @@
 
 #include <map>
 
-#include "isomem/plugin/interfaces.hpp"
-#include "isomem/plugin/transport_table.hpp"
+#include <isomem/plugin/transport/table.hpp>
+#include <isomem/support/ip_interfaces.hpp>
 
 namespace isomem::ucx {
 namespace {
@@ -54,31 +54,31 @@ Devices network_devices() {
 bool is_listed(const std::string& device, const std::string& list) {
   if (list.empty() || list == "all") return true;
   const bool inverted = list.starts_with('^');
-  return inverted != (std::ranges::count(plugin::split(list.substr(inverted), ','), device) != 0);
+  return inverted != (std::ranges::count(support::split(list.substr(inverted), ','), device) != 0);
 }
 
 }  // namespace
 
 Worker::Worker(const isomem_transport_args& args) {
   const isomem_services& services = *args.job->services;
-  const std::string wanted = plugin::setting(services, "UCX_NET_DEVICES");
-  const std::string interfaces = plugin::setting(services, "NVSHMEM_SOCKET_IFNAME");
+  const std::string wanted = support::text_setting(services, "UCX_NET_DEVICES");
+  const std::string interfaces = support::text_setting(services, "NVSHMEM_SOCKET_IFNAME");
   const bool is_named = plugin::is_transport_named(services);
-  const bool only_tcp = plugin::setting(services, "UCX_TLS") == "tcp";
+  const bool only_tcp = support::text_setting(services, "UCX_TLS") == "tcp";
   const bool is_worth_loading = is_named || (!only_tcp && plugin::has_active_rdma_port());
   for (const auto& [name, is_rdma] : is_worth_loading ? network_devices() : Devices()) {
     if (!is_listed(name, wanted)) continue;
-    if (!is_rdma && !plugin::interface_matches(name, interfaces)) continue;
+    if (!is_rdma && !support::interface_matches(name, interfaces)) continue;
     devices += (devices.empty() ? "" : ",") + name;
     has_rdma |= is_rdma && !only_tcp;
   }
   if (!has_rdma && !is_named) {
-    throw plugin::Failure(ISOMEM_ERROR_NOT_SUPPORTED,
-                          "UCX has only TCP here; NVSHMEM_REMOTE_TRANSPORT=ucx uses it anyway");
+    throw support::Error(ISOMEM_ERROR_NOT_SUPPORTED,
+                         "UCX has only TCP here; NVSHMEM_REMOTE_TRANSPORT=ucx uses it anyway");
   }
   if (devices.empty()) {
-    throw plugin::Failure(ISOMEM_ERROR_NETWORK, "no device of UCX fits UCX_NET_DEVICES=" + wanted +
-                                                    " NVSHMEM_SOCKET_IFNAME=" + interfaces);
+    throw support::Error(ISOMEM_ERROR_NETWORK, "no device of UCX fits UCX_NET_DEVICES=" + wanted +
+                                                   " NVSHMEM_SOCKET_IFNAME=" + interfaces);
   }
 
   ucp_config_t* config = nullptr;
@@ -111,10 +111,10 @@ Address Worker::address() const {
   std::memcpy(&address, about.address, std::min(about.address_length, sizeof address));
   ISOMEM_UCX(ucp_worker_release_address)(handle.get(), about.address);
   if (about.address_length <= sizeof address) return address;
-  throw plugin::Failure(ISOMEM_ERROR_NOT_SUPPORTED,
-                        "UCX's address on " + devices + " takes " +
-                            std::to_string(about.address_length) +
-                            " bytes, which is too many; name fewer in UCX_NET_DEVICES");
+  throw support::Error(ISOMEM_ERROR_NOT_SUPPORTED,
+                       "UCX's address on " + devices + " takes " +
+                           std::to_string(about.address_length) +
+                           " bytes, which is too many; name fewer in UCX_NET_DEVICES");
 }
 
 // Over TCP, UCX would copy with CUDA calls, which can queue behind a kernel that waits for them.

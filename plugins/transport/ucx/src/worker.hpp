@@ -6,16 +6,17 @@
 
 #include <string>
 
-#include "isomem/plugin/boundary.hpp"
-#include "isomem/plugin/pool.hpp"
+#include <isomem/plugin/transport/pool.hpp>
+#include <isomem/support/error.hpp>
+#include <isomem/support/services.hpp>
 #include "library.hpp"
 
 namespace isomem::ucx {
 
 inline void check(ucs_status_t status, const char* call) {
   if (status == UCS_OK) return;
-  throw plugin::Failure(ISOMEM_ERROR_NETWORK,
-                        std::string(call) + ": " + ISOMEM_UCX(ucs_status_string)(status));
+  throw support::Error(ISOMEM_ERROR_NETWORK,
+                       std::string(call) + ": " + ISOMEM_UCX(ucs_status_string)(status));
 }
 
 struct Address {

@@ -1,7 +1,8 @@
 // An owned file descriptor, and waiting on one.
 #pragma once
 
-#include <isomem/plugin/boundary.hpp>
+#include <isomem/support/error.hpp>
+#include <isomem/support/services.hpp>
 
 #include <poll.h>
 #include <sys/stat.h>
@@ -15,7 +16,6 @@
 
 namespace isomem::bootstrap {
 
-using plugin::Failure;
 using Clock = std::chrono::steady_clock;
 inline constexpr Clock::time_point kNever = Clock::time_point::max();
 
@@ -23,7 +23,7 @@ inline constexpr Clock::time_point kNever = Clock::time_point::max();
 template <class Result>
 Result checked(Result result, const std::string& what) {
   if (result >= 0) return result;
-  throw Failure(ISOMEM_ERROR_INTERNAL, what + ": " + std::generic_category().message(errno));
+  throw support::Error(ISOMEM_ERROR_INTERNAL, what + ": " + std::generic_category().message(errno));
 }
 
 class Descriptor {

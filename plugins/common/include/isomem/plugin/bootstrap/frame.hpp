@@ -1,7 +1,8 @@
 // What a PE and its job's hub say to each other.
 #pragma once
 
-#include <isomem/plugin/boundary.hpp>
+#include <isomem/support/error.hpp>
+#include <isomem/support/services.hpp>
 
 #include <cstdint>
 #include <cstring>
@@ -70,7 +71,7 @@ class Decoder {
     std::memcpy(&header, rest.data(), sizeof header);
     if (header.kind < Kind::kRecord || header.kind > Kind::kClosing ||
         header.bytes > max_body_bytes_) {
-      throw plugin::Failure(ISOMEM_ERROR_NETWORK, "a malformed bootstrap message arrived");
+      throw support::Error(ISOMEM_ERROR_NETWORK, "a malformed bootstrap message arrived");
     }
     if (rest.size() - sizeof header < header.bytes) return std::nullopt;
     taken_ += sizeof header + header.bytes;

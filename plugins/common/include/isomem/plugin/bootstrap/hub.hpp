@@ -82,8 +82,8 @@ class Hub {
     bool connected = false;
     try {
       connected = member.channel->receive([&](const Frame& frame) { handle(pe, frame); });
-    } catch (const Failure& failure) {
-      fail(failure.status, std::string(failure.what()) + " from " + name_pe(pe));
+    } catch (const support::Error& failure) {
+      fail(failure.status(), std::string(failure.what()) + " from " + name_pe(pe));
     }
     if (!connected && !member.gone) lose(pe);
     if (!connected || (member.gone && pe != host_)) disconnect(pe);
@@ -105,14 +105,15 @@ class Hub {
         mark_gone(pe);
         if (pe == host_) announce(encode({Kind::kClosing}));
         return fail(ISOMEM_ERROR_PEER_FAILED, name_pe(pe) + " has finalized or failed to init");
-      default: throw Failure(ISOMEM_ERROR_NETWORK, "an unexpected bootstrap message arrived");
+      default:
+        throw support::Error(ISOMEM_ERROR_NETWORK, "an unexpected bootstrap message arrived");
     }
   }
 
   void gather(int32_t pe, std::string_view record) {
     if (failed_) return;
     if (members_[pe].arrived || record.size() * members_.size() > kMaxGatheredBytes) {
-      throw Failure(ISOMEM_ERROR_NETWORK, "an extra or oversized bootstrap record arrived");
+      throw support::Error(ISOMEM_ERROR_NETWORK, "an extra or oversized bootstrap record arrived");
     }
     if (arrived_ == 0) {
       first_ = pe;

@@ -52,7 +52,7 @@ class Patience {
   template <class Whom>
   void check(Whom&& whom) {
     if (has_stalled()) warn(whom());
-    if (has_run_out()) throw Failure(ISOMEM_ERROR_TIMED_OUT, timeout_text() + whom());
+    if (has_run_out()) throw support::Error(ISOMEM_ERROR_TIMED_OUT, timeout_text() + whom());
   }
 
  private:
@@ -68,11 +68,11 @@ class Patience {
   }
 
   double read(const char* name, const char* if_unset) const {
-    const std::string text = plugin::setting(services_, name, if_unset);
-    const std::optional<double> seconds = parse_number<double>(text);
+    const std::string text = support::text_setting(services_, name, if_unset);
+    const std::optional<double> seconds = support::parse_number<double>(text);
     if (seconds && *seconds >= 0) return *seconds;
-    throw Failure(ISOMEM_ERROR_INVALID_VALUE,
-                  std::string(name) + "=" + text + " is not a number of seconds");
+    throw support::Error(ISOMEM_ERROR_INVALID_VALUE,
+                         std::string(name) + "=" + text + " is not a number of seconds");
   }
 
   bool passed(Clock::time_point& moment) {

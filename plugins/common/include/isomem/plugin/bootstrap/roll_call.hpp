@@ -19,7 +19,7 @@ void check_attendance(Patience& patience, int32_t rank, int32_t count, Predicate
     if (lowest == rank) patience.warn(whom());
   }
   if (patience.has_run_out()) {
-    throw Failure(ISOMEM_ERROR_TIMED_OUT, patience.timeout_text() + whom());
+    throw support::Error(ISOMEM_ERROR_TIMED_OUT, patience.timeout_text() + whom());
   }
 }
 

@@ -23,8 +23,7 @@ class Spoke final : public isomem_bootstrap {
   }
 
   ~Spoke() override {
-    isomem_error ignored;
-    plugin::guarded(&ignored, [&] {
+    support::ignore_errors([&] {
       send(encode({Kind::kGoodbye}));
       if (host_ == rank) linger([] { return false; });
     });
@@ -39,11 +38,12 @@ class Spoke final : public isomem_bootstrap {
   // An allgather that is part of open, and so goes on with the wait that `patience` was timing.
   void meet(const void* mine, void* all, size_t bytes) {
     if (bytes > kMaxRecordBytes || bytes * count > kMaxGatheredBytes) {
-      throw Failure(ISOMEM_ERROR_INVALID_VALUE,
-                    "a bootstrap record of " + std::to_string(bytes) + " bytes is too large");
+      throw support::Error(
+          ISOMEM_ERROR_INVALID_VALUE,
+          "a bootstrap record of " + std::to_string(bytes) + " bytes is too large");
     }
     const std::lock_guard lock(receiving_);
-    if (failure_) throw Failure(*failure_);
+    if (failure_) throw support::Error(*failure_);
     result_ = {static_cast<char*>(all), bytes * count};
     answer_due_ = kNever;
     giving_up_ = false;
@@ -53,7 +53,7 @@ class Spoke final : public isomem_bootstrap {
       receive();
       if (result_) mind_the_time();
     }
-    if (std::exchange(result_, std::nullopt) && failure_) throw Failure(*failure_);
+    if (std::exchange(result_, std::nullopt) && failure_) throw support::Error(*failure_);
   }
 
   void allgather(const void* mine, void* all, size_t bytes) override {
@@ -127,8 +127,8 @@ class Spoke final : public isomem_bootstrap {
     if (!connected_) return;
     try {
       if (channel_.receive([&](const Frame& frame) { handle(frame); })) return;
-    } catch (const Failure& failure) {
-      fail(failure.status, std::string(failure.what()) + " from " + hub_name_);
+    } catch (const support::Error& failure) {
+      fail(failure.status(), std::string(failure.what()) + " from " + hub_name_);
     }
     fail(ISOMEM_ERROR_PEER_FAILED,
          host_ >= 0 ? went_away(host_) : "lost the connection to " + hub_name_);
@@ -160,7 +160,7 @@ class Spoke final : public isomem_bootstrap {
     }
   }
 
-  static Failure unexpected() {
+  static support::Error unexpected() {
     return {ISOMEM_ERROR_NETWORK, "an unexpected bootstrap message arrived"};
   }
 
@@ -187,7 +187,7 @@ class Spoke final : public isomem_bootstrap {
 
   std::mutex receiving_;          // Guards the channel's input, and this group.
   std::optional<Result> result_;  // Where the awaited result goes.
-  std::optional<Failure> failure_;
+  std::optional<support::Error> failure_;
   Clock::time_point answer_due_ = kNever;
   bool giving_up_ = false;
   bool closing_ = false;

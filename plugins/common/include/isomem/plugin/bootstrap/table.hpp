@@ -2,7 +2,8 @@
 #pragma once
 
 #include <isomem/abi/bootstrap.h>
-#include <isomem/plugin/boundary.hpp>
+#include <isomem/support/error.hpp>
+#include <isomem/support/services.hpp>
 
 #include <memory>
 
@@ -43,7 +44,7 @@ constexpr isomem_bootstrap_plugin make_table(
       .open =
           [](const isomem_bootstrap_args* args, isomem_bootstrap** out, int32_t* rank,
              int32_t* count, isomem_error* error) {
-            return plugin::guarded(error, [&] {
+            return support::to_status(error, [&] {
               *out = open(*args).release();
               *rank = (*out)->rank;
               *count = (*out)->count;
@@ -53,18 +54,18 @@ constexpr isomem_bootstrap_plugin make_table(
       .allgather =
           [](isomem_bootstrap* self, const void* mine, void* all, size_t bytes,
              isomem_error* error) {
-            return plugin::guarded(error, [&] { self->allgather(mine, all, bytes); });
+            return support::to_status(error, [&] { self->allgather(mine, all, bytes); });
           },
       .end_job =
           [](isomem_bootstrap* self, int status) {
             isomem_error ignored;  // The caller exits next, which the other PEs notice.
-            plugin::guarded(&ignored, [&] { self->end_job(status); });
+            support::to_status(&ignored, [&] { self->end_job(status); });
           },
       .poll =
           [](isomem_bootstrap* self, isomem_job_event* event) {
             isomem_error ignored;
             *event = {};
-            plugin::guarded(&ignored, [&] { *event = self->poll(); });
+            support::to_status(&ignored, [&] { *event = self->poll(); });
           },
       .make_unique_id = make_unique_id,
   };

@@ -34,7 +34,7 @@ class Watchdog {
     isomem_error error;
     while (!changed_.wait_until(lock, patience_.next_look(), [&] { return done_; })) {
       const auto check = [&] { patience_.check([&] { return whom_; }); };
-      if (plugin::guarded(&error, check) == ISOMEM_OK) continue;
+      if (support::to_status(&error, check) == ISOMEM_OK) continue;
       services_.log(services_.context, ISOMEM_LOG_WARN, "bootstrap", error.message);
       std::_Exit(EXIT_FAILURE);
     }

@@ -3,20 +3,12 @@
 
 #include <charconv>
 #include <cstdint>
-#include <optional>
+#include <isomem/support/text.hpp>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace isomem::bootstrap {
-
-template <class Number>
-std::optional<Number> parse_number(std::string_view text) {
-  Number number{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
-  return number;
-}
 
 inline std::string name_pe(int64_t pe) { return "PE " + std::to_string(pe); }
 

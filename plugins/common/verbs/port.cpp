@@ -1,11 +1,11 @@
-#include "port.hpp"
+#include <isomem/plugin/verbs/port.hpp>
 
 #include <fcntl.h>
 
 #include <bit>
 
-#include "isomem/plugin/poller.hpp"
-#include "port_choice.hpp"
+#include <isomem/plugin/transport/poller.hpp>
+#include <isomem/plugin/verbs/port_choice.hpp>
 
 namespace isomem::ibrc {
 namespace {
@@ -50,8 +50,8 @@ std::vector<PortName> active_ports(std::span<ibv_device*> devices) {
     }
   }
   if (!active.empty()) return active;
-  throw plugin::Failure(ISOMEM_ERROR_NOT_SUPPORTED,
-                        "no InfiniBand or RoCE port is active" + unusable);
+  throw support::Error(ISOMEM_ERROR_NOT_SUPPORTED,
+                       "no InfiniBand or RoCE port is active" + unusable);
 }
 
 // RoCE v2 crosses routers, and IPv4 is what most sites configure.
@@ -65,14 +65,14 @@ int merit(const ibv_gid_entry& entry) {
 
 void check(int error, const char* call) {
   if (error == 0) return;
-  throw plugin::Failure(ISOMEM_ERROR_NETWORK,
-                        std::string(call) + ": " + std::strerror(error) +
-                            (error == ENOMEM ? " (is `ulimit -l` high enough?)" : ""));
+  throw support::Error(ISOMEM_ERROR_NETWORK,
+                       std::string(call) + ": " + std::strerror(error) +
+                           (error == ENOMEM ? " (is `ulimit -l` high enough?)" : ""));
 }
 
 Port::Port(const isomem_transport_args& args) {
   const auto setting = [&](const char* name, const char* if_unset = "") {
-    return plugin::setting(*args.job->services, name, if_unset);
+    return support::text_setting(*args.job->services, name, if_unset);
   };
   service_level_ = std::stoi(setting("NVSHMEM_IB_SL", "0"));
   traffic_class_ = std::stoi(setting("NVSHMEM_IB_TRAFFIC_CLASS", "0"));
@@ -99,7 +99,7 @@ Port::Port(const isomem_transport_args& args) {
   check(ibv_query_device(context_.get(), &device_), "ibv_query_device");
   check(ibv_query_port(context_.get(), number_, &port_), "ibv_query_port");
   if (partition_ != 0 && partition_ >= port_.pkey_tbl_len) {
-    throw plugin::Failure(
+    throw support::Error(
         ISOMEM_ERROR_INVALID_VALUE,
         name_ + " has no partition key for NVSHMEM_IB_PKEY_INDEX=" + std::to_string(partition_));
   }
@@ -123,8 +123,8 @@ void Port::choose_gid(int wanted) {
     best = std::max(best, merit(entry));
   }
   if (best < 0) {
-    throw plugin::Failure(ISOMEM_ERROR_INVALID_VALUE,
-                          name_ + " has no GID for NVSHMEM_IB_GID_INDEX=" + std::to_string(wanted));
+    throw support::Error(ISOMEM_ERROR_INVALID_VALUE,
+                         name_ + " has no GID for NVSHMEM_IB_GID_INDEX=" + std::to_string(wanted));
   }
   name_ += " GID " + std::to_string(gid_.gid_index);
 }

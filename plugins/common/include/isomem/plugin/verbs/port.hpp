@@ -7,8 +7,9 @@
 #include <optional>
 #include <string>
 
-#include "isomem/plugin/boundary.hpp"
-#include "isomem/plugin/pool.hpp"
+#include <isomem/plugin/transport/pool.hpp>
+#include <isomem/support/error.hpp>
+#include <isomem/support/services.hpp>
 
 namespace isomem::ibrc {
 

@@ -12,19 +12,11 @@
 #include <string>
 #include <vector>
 
-#include "isomem/plugin/boundary.hpp"
+#include <isomem/support/error.hpp>
+#include <isomem/support/services.hpp>
+#include <isomem/support/text.hpp>
 
-namespace isomem::plugin {
-
-inline std::vector<std::string> split(const std::string& text, char separator) {
-  std::vector<std::string> parts;
-  for (size_t start = 0; start < text.size();) {
-    const size_t end = std::min(text.find(separator, start), text.size());
-    parts.push_back(text.substr(start, end - start));
-    start = end + 1;
-  }
-  return parts;
-}
+namespace isomem::support {
 
 struct IpInterface {
   std::string name;
@@ -73,8 +65,8 @@ inline std::vector<IpInterface> ip_interfaces() {
 
 // The best interface that NVSHMEM_SOCKET_IFNAME and NVSHMEM_SOCKET_FAMILY allow.
 inline IpInterface chosen_interface(const isomem_services& services) {
-  const std::string filter = setting(services, "NVSHMEM_SOCKET_IFNAME");
-  const std::string family = setting(services, "NVSHMEM_SOCKET_FAMILY");
+  const std::string filter = text_setting(services, "NVSHMEM_SOCKET_IFNAME");
+  const std::string family = text_setting(services, "NVSHMEM_SOCKET_FAMILY");
   const int wanted = strcasecmp(family.c_str(), "AF_INET") == 0    ? AF_INET
                      : strcasecmp(family.c_str(), "AF_INET6") == 0 ? AF_INET6
                                                                    : AF_UNSPEC;
@@ -94,4 +86,4 @@ inline IpInterface chosen_interface(const isomem_services& services) {
                                           (listing.empty() ? "none" : listing));
 }
 
-}  // namespace isomem::plugin
+}  // namespace isomem::support

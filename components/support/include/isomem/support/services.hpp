@@ -18,6 +18,11 @@ inline std::optional<std::string> setting(const isomem_services& services, const
   return value != nullptr ? std::optional<std::string>(value) : std::nullopt;
 }
 
+inline std::string text_setting(const isomem_services& services, const char* name,
+                                const char* if_unset = "") {
+  return setting(services, name).value_or(if_unset);
+}
+
 inline bool flag_setting(const isomem_services& services, const char* name) {
   return setting(services, name) == "1";
 }

@@ -3,7 +3,7 @@
 
 #include <isomem/abi/nic.h>
 
-#include "port.hpp"
+#include <isomem/plugin/verbs/port.hpp>
 
 namespace isomem::ibgda {
 

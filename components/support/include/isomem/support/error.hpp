@@ -48,6 +48,13 @@ isomem_status to_status(isomem_error* error, Body&& body) noexcept {
   }
 }
 
+// For a destructor or another clean-up, which has nobody to report a failure to.
+template <class Body>
+void ignore_errors(Body&& body) noexcept {
+  isomem_error ignored;
+  to_status(&ignored, body);
+}
+
 // Calls across a C boundary: check(isomem_heap_free, heap, block).
 template <class Function, class... Arguments>
 void check(Function function, Arguments... arguments) {

@@ -11,7 +11,8 @@
 #include <fstream>
 #include <string>
 
-#include "isomem/plugin/boundary.hpp"
+#include <isomem/support/error.hpp>
+#include <isomem/support/services.hpp>
 
 namespace isomem::plugin {
 
@@ -20,7 +21,7 @@ inline void* open_keeping_signals(const char* name) {
   std::array<struct sigaction, NSIG> before{};
   for (int number = 1; number < NSIG; ++number) sigaction(number, nullptr, &before[number]);
   void* handle = dlopen(name, RTLD_NOW | RTLD_LOCAL);
-  if (handle == nullptr) throw Failure(ISOMEM_ERROR_NOT_SUPPORTED, dlerror());
+  if (handle == nullptr) throw support::Error(ISOMEM_ERROR_NOT_SUPPORTED, dlerror());
   for (int number = 1; number < NSIG; ++number) {
     struct sigaction after {};
     // Setting even the same action again may discard a pending signal.
@@ -34,7 +35,7 @@ inline void* open_keeping_signals(const char* name) {
 template <class Function>
 Function* find_function(void* library, const char* name) {
   void* found = dlsym(library, name);
-  if (found == nullptr) throw Failure(ISOMEM_ERROR_NOT_SUPPORTED, dlerror());
+  if (found == nullptr) throw support::Error(ISOMEM_ERROR_NOT_SUPPORTED, dlerror());
   return reinterpret_cast<Function*>(found);
 }
 

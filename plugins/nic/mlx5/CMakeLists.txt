@@ -14,7 +14,6 @@ endif()
 
 # Its tests, in tests/ibgda, link these same objects to a software NIC in place of the libraries.
 isomem_add_plugin(nic ibgda PACKAGE ibrc
-  SOURCES src/ibgda_plugin.cpp src/queue.cpp ../ibrc/src/port.cpp ../ibrc/src/port_choice.cpp)
-target_include_directories(isomem_nic_ibgda_objects PUBLIC ../ibrc/src)
+  SOURCES src/mlx5_plugin.cpp src/queue.cpp LIBRARIES isomem::verbs)
 target_include_directories(isomem_nic_ibgda_objects SYSTEM PUBLIC ${MLX5_INCLUDE_DIRS})
 target_link_libraries(isomem_nic_ibgda PRIVATE PkgConfig::MLX5)

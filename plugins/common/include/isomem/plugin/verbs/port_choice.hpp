@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "isomem/plugin/pci.hpp"
+#include <isomem/plugin/transport/pci.hpp>
 
 namespace isomem::ibrc {
 

@@ -4,7 +4,7 @@
 #include <cstring>
 #include <map>
 
-#include "isomem/plugin/transport_table.hpp"
+#include <isomem/plugin/transport/table.hpp>
 #include "queue.hpp"
 
 using namespace isomem;
@@ -36,7 +36,7 @@ struct isomem_nic {
   }
 
   [[noreturn]] void refuse(const char* why) const {
-    throw plugin::Failure(ISOMEM_ERROR_NOT_SUPPORTED, port.name() + " " + why);
+    throw support::Error(ISOMEM_ERROR_NOT_SUPPORTED, port.name() + " " + why);
   }
 
   isomem_nic_args args;
@@ -50,7 +50,7 @@ namespace {
 
 isomem_status open_nic(const isomem_nic_args* args, isomem_nic** out, isomem_nic_facts* facts,
                        isomem_error* error) {
-  return plugin::guarded(error, [&] {
+  return support::to_status(error, [&] {
     auto nic = std::make_unique<isomem_nic>(*args);
     facts->max_transfer_bytes = nic->port.max_transfer_bytes();
     std::snprintf(facts->device, sizeof facts->device, "%s", nic->port.name().c_str());
@@ -63,7 +63,7 @@ isomem_status open_nic(const isomem_nic_args* args, isomem_nic** out, isomem_nic
 
 isomem_status make_queue(isomem_nic* nic, uint32_t entries, isomem_nic_queue* parts,
                          isomem_error* error) {
-  return plugin::guarded(error, [&] {
+  return support::to_status(error, [&] {
     ibgda::Queue queue(nic->port, *nic->domain, entries);
     *parts = queue.parts();
     nic->queues.emplace(parts->number, std::move(queue));
@@ -72,7 +72,7 @@ isomem_status make_queue(isomem_nic* nic, uint32_t entries, isomem_nic_queue* pa
 
 isomem_status connect_queue(isomem_nic* nic, uint32_t number, const isomem_nic_address* peer,
                             uint64_t token, isomem_error* error) {
-  return plugin::guarded(error, [&] {
+  return support::to_status(error, [&] {
     ibrc::Route route{};
     std::memcpy(&route, peer, sizeof route);
     nic->queues.at(number).connect(route, token, plugin::link_timeout(*nic->args.job->services));
@@ -81,7 +81,7 @@ isomem_status connect_queue(isomem_nic* nic, uint32_t number, const isomem_nic_a
 
 isomem_status register_range(isomem_nic* nic, const isomem_memory_range* range,
                              isomem_nic_keys* keys, isomem_error* error) {
-  return plugin::guarded(error, [&] {
+  return support::to_status(error, [&] {
     ibrc::MemoryRegion region = nic->port.register_memory(*range);
     *keys = {region->lkey, region->rkey};
     nic->regions.emplace(keys->local, std::move(region));

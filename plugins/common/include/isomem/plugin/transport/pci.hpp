@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "isomem/plugin/interfaces.hpp"
+#include <isomem/support/ip_interfaces.hpp>
 
 namespace isomem::plugin {
 
@@ -44,8 +44,8 @@ struct PciPlace {
 
   // Bridges in common count most, since traffic below one need not pass through the CPU.
   int closeness(const PciPlace& other) const {
-    const std::vector<std::string> mine = split(folder, '/');
-    const std::vector<std::string> theirs = split(other.folder, '/');
+    const std::vector<std::string> mine = support::fields(folder, '/');
+    const std::vector<std::string> theirs = support::fields(other.folder, '/');
     int shared = 0;
     for (size_t i = 0; i < std::min(mine.size(), theirs.size()) && mine[i] == theirs[i]; ++i) {
       shared += mine[i].find(':') != std::string::npos ? 1 : 0;

@@ -8,6 +8,7 @@
 #include <cstdio>
 #include <cstring>
 #include <functional>
+#include <isomem/support/text.hpp>
 #include <map>
 #include <memory>
 #include <stdexcept>
@@ -40,23 +41,6 @@ struct Configuration {
     return found != variables.end() ? found->second : "";
   }
 };
-
-inline std::string_view trimmed(std::string_view text) {
-  constexpr std::string_view kBlanks = " \t\r\n";
-  text.remove_prefix(std::min(text.find_first_not_of(kBlanks), text.size()));
-  return text.substr(0, text.find_last_not_of(kBlanks) + 1);
-}
-
-// The trimmed pieces between separators, without the empty ones.
-inline std::vector<std::string> split(std::string_view text, char separator) {
-  std::vector<std::string> pieces;
-  for (size_t start = 0, end = 0; start < text.size(); start = end + 1) {
-    end = std::min(text.find(separator, start), text.size());
-    const std::string_view piece = trimmed(text.substr(start, end - start));
-    if (!piece.empty()) pieces.emplace_back(piece);
-  }
-  return pieces;
-}
 
 // A copy, so that other threads can look things up while the program calls setenv.
 inline Variables process_environment() {

@@ -9,14 +9,16 @@
 #include <string>
 #include <type_traits>
 
-#include "isomem/plugin/boundary.hpp"
-#include "isomem/plugin/outcomes.hpp"
+#include <isomem/plugin/transport/outcomes.hpp>
+#include <isomem/support/error.hpp>
+#include <isomem/support/services.hpp>
 
 namespace isomem::plugin {
 
 // Seconds within which a cut link is reported.
 inline int link_timeout(const isomem_services& services) {
-  const long long seconds = std::stoll(setting(services, "NVSHMEM_LINK_TIMEOUT", "30"));
+  const long long seconds =
+      std::stoll(support::text_setting(services, "NVSHMEM_LINK_TIMEOUT", "30"));
   return std::clamp<long long>(seconds, 4, 86400);
 }
 
@@ -26,7 +28,7 @@ inline bool is_stopped(const isomem_job& job, int32_t pe) {
 
 // False while the library is trying each transport in turn.
 inline bool is_transport_named(const isomem_services& services) {
-  return !setting(services, "NVSHMEM_REMOTE_TRANSPORT").empty();
+  return !support::text_setting(services, "NVSHMEM_REMOTE_TRANSPORT").empty();
 }
 
 // A peer's address, which the plugin wrote as plain data.
@@ -106,7 +108,7 @@ class TransportTable {
   static isomem_status open(const isomem_transport_args* args, isomem_transport** out,
                             isomem_transport_capabilities* capabilities, uint8_t* address,
                             isomem_error* error) {
-    return guarded(error, [&] {
+    return support::to_status(error, [&] {
       auto instance = std::make_unique<Instance>(*args);
       *capabilities = instance->limits;
       capabilities->size = sizeof *capabilities;
@@ -124,10 +126,11 @@ class TransportTable {
   static isomem_status register_memory(isomem_transport* self, const isomem_memory_range* range,
                                        isomem_registration** out, isomem_remote_key* key,
                                        isomem_error* error) {
-    return guarded(error, [&] {
+    return support::to_status(error, [&] {
       if (range->memory != ISOMEM_MEMORY_HOST &&
           (from(self).limits.flags & ISOMEM_TRANSPORT_DEVICE_MEMORY) == 0) {
-        throw Failure(ISOMEM_ERROR_NOT_SUPPORTED, "this transport cannot register GPU memory");
+        throw support::Error(ISOMEM_ERROR_NOT_SUPPORTED,
+                             "this transport cannot register GPU memory");
       }
       isomem_remote_key made{};
       *out = reinterpret_cast<isomem_registration*>(
@@ -138,20 +141,19 @@ class TransportTable {
 
   static void unregister_memory(isomem_transport* self, isomem_registration* registration) {
     const std::unique_ptr<Registration> owned(reinterpret_cast<Registration*>(registration));
-    isomem_error unheard;
-    guarded(&unheard, [&] { from(self).transport.unregister_memory(*owned); });
+    support::ignore_errors([&] { from(self).transport.unregister_memory(*owned); });
   }
 
   static isomem_status submit(isomem_transport* self, const isomem_operation* operations,
                               size_t count, size_t* accepted, isomem_error* error) {
     *accepted = 0;
-    return guarded(error, [&] {
+    return support::to_status(error, [&] {
       const std::span batch(operations, count);
       for (const isomem_operation& operation : batch) {
         if (from(self).allows(operation)) continue;
-        throw Failure(ISOMEM_ERROR_INVALID_VALUE,
-                      describe(operation.kind, operation.bytes, operation.pe) +
-                          " is outside the job or the transport's capabilities");
+        throw support::Error(ISOMEM_ERROR_INVALID_VALUE,
+                             describe(operation.kind, operation.bytes, operation.pe) +
+                                 " is outside the job or the transport's capabilities");
       }
       *accepted = from(self).transport.submit(batch);
     });
@@ -164,7 +166,7 @@ class TransportTable {
     *count = 0;
     *busy = 1;
     *failed_pe = -1;
-    const isomem_status status = guarded(error, [&] { *busy = transport.progress(); });
+    const isomem_status status = support::to_status(error, [&] { *busy = transport.progress(); });
     if (status != ISOMEM_OK || transport.outcomes().empty()) return status;
     *busy = 1;
     return transport.outcomes().take(completions, capacity, count, failed_pe, error);
@@ -174,7 +176,7 @@ class TransportTable {
     Transport& transport = from(self).transport;
     int descriptor = -1;
     isomem_error unheard;  // The progress that follows meets the same fault.
-    guarded(&unheard, [&] { descriptor = transport.prepare_to_sleep(); });
+    support::to_status(&unheard, [&] { descriptor = transport.prepare_to_sleep(); });
     return transport.outcomes().empty() ? descriptor : -1;
   }
 };

@@ -4,7 +4,7 @@
 
 #include <sys/mman.h>
 
-#include <isomem/support/cuda_driver.hpp>
+#include <isomem/support/cuda/driver.hpp>
 #include <memory>
 
 namespace isomem::support {
@@ -51,8 +51,7 @@ inline std::shared_ptr<void> allocate_lasting_pinned(const KeptContext& context,
   const std::shared_ptr<void> mapping(pages, [bytes](void* done) { munmap(done, bytes); });
   ISOMEM_CU(cuMemHostRegister, pages, bytes, CU_MEMHOSTREGISTER_DEVICEMAP);
   std::shared_ptr<void> pinned(pages, [context, mapping](void* done) {
-    isomem_error ignored;
-    to_status(&ignored, [&] {
+    ignore_errors([&] {
       const DriverScope again(context);
       ISOMEM_CU_TRY(cuMemHostUnregister, done);
     });

@@ -5,7 +5,7 @@
 
 #include <bit>
 
-#include "isomem/plugin/poller.hpp"
+#include <isomem/plugin/transport/poller.hpp>
 
 namespace isomem::ibgda {
 
@@ -66,8 +66,8 @@ void Queue::expose() {
               "mlx5dv_init_obj");
   if (pair.sq.stride != MLX5_SEND_WQE_BB || completions.cqe_size != sizeof(mlx5_cqe64) ||
       !std::has_single_bit(pair.sq.wqe_cnt) || !std::has_single_bit(completions.cqe_cnt)) {
-    throw plugin::Failure(ISOMEM_ERROR_NOT_SUPPORTED,
-                          "the queues of " + port_.name() + " are not rings of 64-byte entries");
+    throw support::Error(ISOMEM_ERROR_NOT_SUPPORTED,
+                         "the queues of " + port_.name() + " are not rings of 64-byte entries");
   }
   parts_ = {.size = sizeof parts_,
             .requests = pair.sq.buf,

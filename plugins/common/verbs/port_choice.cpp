@@ -1,4 +1,4 @@
-#include "port_choice.hpp"
+#include <isomem/plugin/verbs/port_choice.hpp>
 
 #include <charconv>
 
@@ -25,30 +25,30 @@ std::vector<Entry> parse_entries(const std::string& text, const std::string& com
     const char* last = digits.data() + digits.size();
     const auto [end, error] = std::from_chars(digits.data(), last, value);
     if (error == std::errc() && end == last && value >= 1 && value <= 1 << 20) return value;
-    throw plugin::Failure(ISOMEM_ERROR_INVALID_VALUE, complaint);
+    throw support::Error(ISOMEM_ERROR_INVALID_VALUE, complaint);
   };
   std::vector<Entry> entries;
-  for (std::string item : plugin::split(text, ',')) {
+  for (std::string item : support::split(text, ',')) {
     std::erase(item, ' ');
     if (item.starts_with('=')) item.erase(0, 1);  // Scripts copy the list from NCCL_IB_HCA.
     if (item.empty()) continue;
-    const std::vector<std::string> fields = plugin::split(item, ':');
+    const std::vector<std::string> fields = support::fields(item, ':');
     if (fields.empty() || fields[0].empty() || fields.size() > 3) {
-      throw plugin::Failure(ISOMEM_ERROR_INVALID_VALUE, complaint);
+      throw support::Error(ISOMEM_ERROR_INVALID_VALUE, complaint);
     }
     Entry& entry = entries.emplace_back(Entry{fields[0]});
     if (fields.size() > 1 && !fields[1].empty()) entry.port = number(fields[1]);
     if (fields.size() > 2) entry.count = number(fields[2]);
   }
-  if (entries.empty()) throw plugin::Failure(ISOMEM_ERROR_INVALID_VALUE, complaint);
+  if (entries.empty()) throw support::Error(ISOMEM_ERROR_INVALID_VALUE, complaint);
   return entries;
 }
 
 [[noreturn]] void none_fits(const std::string& setting, const std::vector<PortName>& active) {
   std::string names;
   for (const PortName& name : active) names += (names.empty() ? "" : ", ") + name.text();
-  throw plugin::Failure(ISOMEM_ERROR_INVALID_VALUE,
-                        setting + " leaves this PE no active port; those active are " + names);
+  throw support::Error(ISOMEM_ERROR_INVALID_VALUE,
+                       setting + " leaves this PE no active port; those active are " + names);
 }
 
 PortName by_mapping(const std::vector<PortName>& active, const PortWishes& wishes) {

@@ -12,14 +12,15 @@
 #include <span>
 #include <string>
 
-#include "isomem/plugin/boundary.hpp"
+#include <isomem/support/error.hpp>
+#include <isomem/support/services.hpp>
 
 namespace isomem::plugin {
 
 // Passes on a system call's result, or throws its errno.
 inline int must(int result, const char* call) {
   if (result >= 0) return result;
-  throw Failure(ISOMEM_ERROR_NETWORK, std::string(call) + ": " + std::strerror(errno));
+  throw support::Error(ISOMEM_ERROR_NETWORK, std::string(call) + ": " + std::strerror(errno));
 }
 
 class Poller {

@@ -8,9 +8,9 @@
 #include <utility>
 #include <vector>
 
-#include "isomem/plugin/poller.hpp"
-#include "isomem/plugin/signature.hpp"
-#include "isomem/plugin/transport_table.hpp"
+#include <isomem/plugin/transport/poller.hpp>
+#include <isomem/plugin/transport/signature.hpp>
+#include <isomem/plugin/transport/table.hpp>
 
 namespace isomem::plugin {
 
