@@ -16,7 +16,7 @@
 namespace {
 
 constexpr int kVertices = 1 << 20;
-constexpr int kMostNeighbours = 50;
+constexpr int kMaxNeighbours = 50;
 constexpr int kFeatures = 128;
 constexpr int kBatch = 8192;  // Vertices a step, on each PE.
 constexpr int kFanOut = 15;   // Neighbours sampled for each.
@@ -101,7 +101,7 @@ int main() {
   std::vector<int> first_edge{0};
   std::vector<int> neighbours;
   for (int vertex = job.me; vertex < kVertices; vertex += job.pes) {
-    const int degree = 1 + random_below(kMostNeighbours, vertex, 0);
+    const int degree = 1 + random_below(kMaxNeighbours, vertex, 0);
     for (int edge = 1; edge <= degree; ++edge) {
       neighbours.push_back(random_below(kVertices, vertex, edge));
     }

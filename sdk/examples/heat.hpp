@@ -20,7 +20,7 @@
 namespace heat {
 
 constexpr int kStepsPerCheck = 50;  // Even, so that a check finds the answer in the first grid.
-constexpr int kMostSteps = 5000;
+constexpr int kMaxSteps = 5000;
 constexpr double kTolerance = 0.02;  // For the residual: the most that any cell changed in a step.
 
 // One PE's rows of a plate of side * side cells. Its grid has a border of one cell all round.
@@ -83,7 +83,7 @@ struct Progress {
   int steps = 0;
   double residual = INFINITY;
 
-  bool done() const { return residual < kTolerance || steps >= kMostSteps; }
+  bool done() const { return residual < kTolerance || steps >= kMaxSteps; }
 };
 
 // Solves the whole plate with no communication, and counts the cells of `strip` that differ. The

@@ -188,7 +188,7 @@ void start(const char* call, const isomem_runtime_args& args, std::optional<int>
       agree(runtime, [&] {
         if (device) select_device(*device);
       });
-      if (all_have_a_context(runtime)) find_pe_slowly(IfDeferred::kComplete);
+      if (all_have_a_context(runtime)) find_pe_slow_path(IfDeferred::kComplete);
     } catch (const Error& error) {
       self.failure = error;
       tear_down(self);
@@ -259,7 +259,7 @@ const isomem_runtime_view& bootstrapped_view() {
   return *view;
 }
 
-Pe* find_pe_slowly(IfDeferred choice) {
+Pe* find_pe_slow_path(IfDeferred choice) {
   refuse_in_forked_child();
   Process& self = process();
   const std::lock_guard lock(self.mutex);

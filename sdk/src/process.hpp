@@ -72,11 +72,11 @@ enum class IfDeferred { kRefuse, kComplete, kGiveNull };
 
 // Null whenever a call must take the slow way: no complete PE, or device code still to attach.
 extern std::atomic<Pe*> ready_pe;
-Pe* find_pe_slowly(IfDeferred choice);
+Pe* find_pe_slow_path(IfDeferred choice);
 
 inline Pe* find_pe(IfDeferred choice) {
   Pe* pe = ready_pe.load(std::memory_order_acquire);
-  return pe != nullptr ? pe : find_pe_slowly(choice);
+  return pe != nullptr ? pe : find_pe_slow_path(choice);
 }
 
 inline Pe& this_pe() { return *find_pe(IfDeferred::kRefuse); }

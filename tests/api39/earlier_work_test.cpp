@@ -83,9 +83,9 @@ TEST(EarlierWork, PatienceStartsWhenThePeHasHadItsTurn) {
 TEST(EarlierWork, ASpinningKernelCostsTheWholePatienceOnce) {
   SimulatedGpu gpu;
   gpu.busy_until = kNever;
-  EXPECT_EQ(gpu.await(), gpu.marker_delay + EarlierWork::kMostPatience);
+  EXPECT_EQ(gpu.await(), gpu.marker_delay + EarlierWork::kMaxPatience);
   for (int round = 0; round < 100; ++round) {
-    EXPECT_EQ(gpu.await(), gpu.marker_delay + EarlierWork::kLeastPatience);
+    EXPECT_EQ(gpu.await(), gpu.marker_delay + EarlierWork::kMinPatience);
   }
   gpu.time += 16ms;
   EXPECT_LE(gpu.await(), gpu.marker_delay + 1ms + kTurn);

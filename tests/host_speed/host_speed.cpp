@@ -8,8 +8,8 @@
 
 namespace {
 
-constexpr double kLeastEach = 1.2;
-constexpr double kLeastCollectiveMean = 2;
+constexpr double kMinEach = 1.2;
+constexpr double kMinCollectiveMean = 2;
 constexpr int kTurns = 21;
 
 int failures = 0;
@@ -52,7 +52,7 @@ double compare(const char* name, int calls, Ours ours, Theirs theirs) {
   const double ratio = median(ratios);
   if (nvshmem_my_pe() == 0) {
     printf("%-28s %12.1f %12.1f %7.2fx\n", name, median(our_times), median(their_times), ratio);
-    require(ratio >= kLeastEach, "that row is under 1.2x");
+    require(ratio >= kMinEach, "that row is under 1.2x");
   }
   return ratio;
 }
@@ -85,7 +85,7 @@ void compare_collectives() {
   if (nvshmem_my_pe() != 0) return;
   const double mean = std::pow(product, 0.25);
   printf("%-54s %7.2fx\n", "geometric mean of those", mean);
-  require(mean >= kLeastCollectiveMean, "the mean is under 2x");
+  require(mean >= kMinCollectiveMean, "the mean is under 2x");
 }
 
 // It has no bar, and shows that the program's own operator is vectorised too.

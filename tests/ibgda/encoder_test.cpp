@@ -65,7 +65,7 @@ TEST(Encoder, AgreesWithTheStructsThatHaveNoSetter) {
         bytes_of(atomic_segment(first, second)),
         bytes_of(mlx5_wqe_atomic_seg{.swap_add = htobe64(first), .compare = htobe64(second)}));
   }
-  for (uint32_t bytes = 1; bytes <= kMostInlineBytes; ++bytes) {
+  for (uint32_t bytes = 1; bytes <= kMaxInlineBytes; ++bytes) {
     EXPECT_EQ(bytes_of(inline_header(bytes)),
               bytes_of(mlx5_wqe_inl_data_seg{htobe32(bytes | MLX5_INLINE_SEG)}));
     EXPECT_EQ(inline_request_segments(bytes), bytes <= 12 ? 3U : 4U);

@@ -30,9 +30,9 @@ TEST_P(Queue, MovesAnyBytesAcrossRegionsFromAndToAnyMemory) {
       std::generate_n(memory, kHeapBytes, std::ref(random));
     }
     for (int round = 0; round < 400; ++round) {
-      constexpr size_t kMost[] = {30, 80, 300, 30000};
+      constexpr size_t kMax[] = {30, 80, 300, 30000};
       constexpr size_t kBoundaries[] = {4096, 4104, 20000, kUnregistered};
-      const size_t bytes = random() % kMost[random() % 4];
+      const size_t bytes = random() % kMax[random() % 4];
       const auto near_a_boundary = [&] {
         const size_t boundary = kBoundaries[random() % 4];
         return std::min(boundary - std::min(boundary, random() % (bytes + 9)), kHeapBytes - bytes);

@@ -6,7 +6,7 @@
 namespace isomem::faults {
 namespace {
 
-constexpr size_t kMostBytes = 300000;
+constexpr size_t kMaxBytes = 300000;
 
 // Puts `from` into the next PE's `inbox`, and gets that back. The pause lets the host block first.
 __global__ void there_and_back(char* back, char* inbox, const char* from, size_t bytes, int pe) {
@@ -50,11 +50,11 @@ char* device_bytes(size_t count) {
 }
 
 void puts_and_gets() {
-  constexpr size_t kRoom = kMostBytes + 32;
+  constexpr size_t kRoom = kMaxBytes + 32;
   auto* const inbox = static_cast<char*>(nvshmem_malloc(kRoom));
   char* const back = device_bytes(kRoom);
   unsigned turn = 0;
-  for (const size_t bytes : {size_t{513}, size_t{4096}, size_t{70001}, kMostBytes}) {
+  for (const size_t bytes : {size_t{513}, size_t{4096}, size_t{70001}, kMaxBytes}) {
     for (const size_t shift : {0, 1, 4, 8}) {
       std::vector<char> sent(kRoom);
       for (char& byte : sent) byte = static_cast<char>(++turn % 251 + 1);

@@ -9,7 +9,7 @@ namespace {
 
 // Linux counts all of a user's descriptors in flight against RLIMIT_NOFILE, so a PE asks only a
 // few peers at a time.
-constexpr int kMostUnanswered = 8;
+constexpr int kMaxUnanswered = 8;
 constexpr int kLettersATurn = 256;
 constexpr int kRetryMilliseconds = 1;
 constexpr std::chrono::milliseconds kProbeInterval{100};
@@ -99,7 +99,7 @@ void DescriptorExchange::accept(const Message& message, Descriptor attached) {
 bool DescriptorExchange::write_mail(const Descriptor& mine) {
   bool all_posted = true;
   for (Partner& partner : partners_) {
-    if (!partner.asked && unanswered_ < kMostUnanswered) {
+    if (!partner.asked && unanswered_ < kMaxUnanswered) {
       partner.asked = post(partner, Kind::kRequest, {});
       unanswered_ += partner.asked ? 1 : 0;
       all_posted &= partner.asked;

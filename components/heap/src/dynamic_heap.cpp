@@ -29,9 +29,9 @@ void DynamicHeap::grow(const isomem_group& world, uint64_t bytes) {
 
 // Growing by half keeps the steps few, and the cap bounds what may never be used.
 uint64_t DynamicHeap::generous_step() const {
-  constexpr uint64_t kMostSpareBytes = 512 * kMiB;
+  constexpr uint64_t kMaxSpareBytes = 512 * kMiB;
   const uint64_t wanted =
-      std::max(parts().config.growth_bytes, std::min(capacity() / 2, kMostSpareBytes));
+      std::max(parts().config.growth_bytes, std::min(capacity() / 2, kMaxSpareBytes));
   return round_up(std::min(wanted, span() - capacity()), kPageBytes);
 }
 

@@ -10,7 +10,7 @@ namespace isomem::heap {
 namespace {
 
 // More than any processor can address, and little enough that no sum of offsets overflows.
-constexpr uint64_t kMostAddressBytes = uint64_t{1} << 57;
+constexpr uint64_t kMaxAddressBytes = uint64_t{1} << 57;
 
 // What must be equal on all PEs.
 constexpr std::array kTermNames{"the kind of memory (NVSHMEM_HEAP_KIND)",
@@ -82,7 +82,7 @@ SymmetricHeap::Hello SymmetricHeap::prepare(BackingFactory make_backing) {
   const isomem_group& world = *config.job->world;
   parts_.domain = std::make_unique<Domain>(config.domains, world.count, world.rank);
 
-  const uint64_t most = kMostAddressBytes / parts_.domain->size();
+  const uint64_t most = kMaxAddressBytes / parts_.domain->size();
   require_config(config.max_bytes != 0 && config.max_bytes <= most,
                  "a heap of " + bytes_text(config.max_bytes) +
                      " a PE is not possible: the size must be from 1 to " + bytes_text(most));

@@ -86,8 +86,8 @@ class Grid : public Svg {
   }
 
   void write_in(int row, int column, const char* style, const std::string& text) {
-    constexpr int kLeastCellForText = 96;
-    if (cell_ < kLeastCellForText) return;
+    constexpr int kMinCellForText = 96;
+    if (cell_ < kMinCellForText) return;
     label(style, kLeft + column * cell_ + cell_ / 2, kTop + row * cell_ + cell_ / 2, text);
   }
 

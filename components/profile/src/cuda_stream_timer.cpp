@@ -88,7 +88,7 @@ class CudaStreamTimer final : public StreamTimer {
 
  private:
   // More than the driver lets a program queue on a few streams.
-  static constexpr size_t kMostQueued = 4096;
+  static constexpr size_t kMaxQueued = 4096;
 
   std::vector<CUevent*> all_events() {
     std::vector<CUevent*> events{&anchor_, &probe_};
@@ -133,7 +133,7 @@ class CudaStreamTimer final : public StreamTimer {
   CUevent anchor_ = nullptr;
   int64_t anchor_ns_ = 0;
   CUevent probe_ = nullptr;
-  std::vector<Timing> timings_{kMostQueued};
+  std::vector<Timing> timings_{kMaxQueued};
   std::vector<Timing*> idle_;
   std::deque<Timing*> queued_;
 };

@@ -9,7 +9,7 @@
 namespace isomem::profile {
 namespace {
 
-using Finding = std::optional<Remark>;
+using Diagnostic = std::optional<Remark>;
 
 // The network's messages of one kind that are tiny, if they are many, and most of that kind.
 std::optional<std::string> tiny_network_messages(const Summary& summary, int kind,
@@ -27,7 +27,7 @@ std::optional<std::string> tiny_network_messages(const Summary& summary, int kin
          " crossed the network, " + percent_text(tiny, all) + " of those that did. ";
 }
 
-Finding tiny_puts(const Run&, const Summary& summary) {
+Diagnostic tiny_puts(const Run&, const Summary& summary) {
   const auto found = tiny_network_messages(summary, ISOMEM_TRAFFIC_PUT, "put");
   if (!found) return std::nullopt;
   return Remark{"Many tiny puts over the network",
@@ -36,7 +36,7 @@ Finding tiny_puts(const Run&, const Summary& summary) {
                     "in a buffer, and send that with one put."};
 }
 
-Finding tiny_gets(const Run&, const Summary& summary) {
+Diagnostic tiny_gets(const Run&, const Summary& summary) {
   const auto found = tiny_network_messages(summary, ISOMEM_TRAFFIC_GET, "get");
   if (!found) return std::nullopt;
   return Remark{"Many tiny gets over the network",
@@ -45,7 +45,7 @@ Finding tiny_gets(const Run&, const Summary& summary) {
                     "forms with one quiet, or have the owner put the data."};
 }
 
-Finding misaligned_copies(const Run&, const Summary& summary) {
+Diagnostic misaligned_copies(const Run&, const Summary& summary) {
   std::string counts;
   uint64_t bytes = 0;
   for (int form = 0; form < kForms; ++form) {
@@ -63,7 +63,7 @@ Finding misaligned_copies(const Run&, const Summary& summary) {
                     "loses less. Make both addresses and the size multiples of 16 bytes."};
 }
 
-Finding no_mps(const Run& run, const Summary&) {
+Diagnostic no_mps(const Run& run, const Summary&) {
   if (run.records[0].header.gpu_sharing != ISOMEM_GPU_TIME_SLICED) return std::nullopt;
   return Remark{"PEs share a GPU with no MPS",
                 "Their kernels take turns, so each wait for a peer can cost a time slice of "
@@ -71,13 +71,13 @@ Finding no_mps(const Run& run, const Summary&) {
                 "or give each PE its own GPU."};
 }
 
-Finding late_pe(const Run& run, const Summary& summary) {
-  constexpr double kLeastShareOfRun = 0.1;
+Diagnostic late_pe(const Run& run, const Summary& summary) {
+  constexpr double kMinShareOfRun = 0.1;
   const PeSummary& pe = *std::ranges::max_element(summary.pes, {}, &PeSummary::waited_for_ns);
   const auto comes_close = [&](const PeSummary& other) {
     return &other != &pe && 3 * other.waited_for_ns > pe.waited_for_ns;
   };
-  if (pe.waited_for_ns <= kLeastShareOfRun * run.traced_duration ||
+  if (pe.waited_for_ns <= kMinShareOfRun * run.traced_duration ||
       std::ranges::any_of(summary.pes, comes_close)) {
     return std::nullopt;
   }
@@ -90,13 +90,13 @@ Finding late_pe(const Run& run, const Summary& summary) {
           " of the traced time. See in the trace what it does before them, and spread that work."};
 }
 
-Finding busy_receiver(const Run& run, const Summary& summary) {
-  constexpr uint64_t kLeastBytes = 16 << 20;
+Diagnostic busy_receiver(const Run& run, const Summary& summary) {
+  constexpr uint64_t kMinBytes = 16 << 20;
   constexpr uint64_t kTimesTheMean = 4;
   const PeSummary& pe = *std::ranges::max_element(summary.pes, {}, &PeSummary::received_bytes);
   uint64_t all = 0;
   for (const PeSummary& any : summary.pes) all += any.received_bytes;
-  if (pe.received_bytes < std::max(kLeastBytes, kTimesTheMean * (all / run.pes) + 1)) {
+  if (pe.received_bytes < std::max(kMinBytes, kTimesTheMean * (all / run.pes) + 1)) {
     return std::nullopt;
   }
   return Remark{"PE " + std::to_string(&pe - summary.pes.data()) + " receives much of the data",
@@ -143,7 +143,7 @@ std::vector<Remark> find_hints(const Run& run, const Summary& summary) {
   std::vector<Remark> hints;
   for (const auto find :
        {no_mps, late_pe, tiny_puts, tiny_gets, misaligned_copies, busy_receiver}) {
-    if (Finding hint = find(run, summary)) hints.push_back(std::move(*hint));
+    if (Diagnostic hint = find(run, summary)) hints.push_back(std::move(*hint));
   }
   return hints;
 }

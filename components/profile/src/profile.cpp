@@ -98,7 +98,7 @@ void Profile::open_journal() {
   Header header{.magic = Header::kMagic,
                 .pe = view_.my_pe,
                 .pes = view_.n_pes,
-                .name_capacity = Recorder::kMostNames,
+                .name_capacity = Recorder::kMaxNames,
                 .event_capacity = events / view_.n_pes,
                 .machine_id = std::hash<std::string>()(machine_name()),
                 .started = now_ns(),

@@ -95,9 +95,9 @@ Name& Recorder::find_name(const char* literal, uint32_t purpose, Form form) {
   const std::lock_guard lock(names_mutex_);
   NameSlot& slot = slot_for_literal();
   if (slot.literal == literal) return *slot.name;
-  if (header_.name_count == kMostNames) return journal_.names.back();
+  if (header_.name_count == kMaxNames) return journal_.names.back();
   Name& name = journal_.names[header_.name_count];
-  set_text(name.text, header_.name_count + 1 < kMostNames ? literal : "other calls");
+  set_text(name.text, header_.name_count + 1 < kMaxNames ? literal : "other calls");
   name.purpose = purpose;
   name.form = form;
   core::store_release(&header_.name_count, header_.name_count + 1);

@@ -13,7 +13,7 @@ namespace isomem::profile {
 class Recorder {
  public:
   // More than the API has host and stream calls.
-  static constexpr uint64_t kMostNames = 2048;
+  static constexpr uint64_t kMaxNames = 2048;
 
   // What is kept while a call lasts.
   struct Visit {
@@ -62,7 +62,7 @@ class Recorder {
   std::atomic<const isomem_state*> state_ = nullptr;
 
   std::mutex names_mutex_;
-  std::array<NameSlot, 2 * kMostNames> name_slots_{};
+  std::array<NameSlot, 2 * kMaxNames> name_slots_{};
 
   std::mutex gpu_mutex_;
   std::unique_ptr<StreamTimer> timer_;

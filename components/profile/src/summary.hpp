@@ -9,9 +9,9 @@ namespace isomem::profile {
 
 // A chart has room for only so many PEs, so in a large job neighbours share a place.
 struct Bins {
-  static constexpr int kMost = 64;
+  static constexpr int kMax = 64;
 
-  explicit Bins(int all) : pes(all), width((all + kMost - 1) / kMost) {}
+  explicit Bins(int all) : pes(all), width((all + kMax - 1) / kMax) {}
   int count() const { return (pes + width - 1) / width; }
   int of(int pe) const { return pe / width; }
   int first(int bin) const { return bin * width; }

@@ -14,7 +14,7 @@ namespace {
 // For calls with no status, which can fail only for want of memory.
 template <class Body>
 void without_status(Body body) {
-  ignore_errors(body);
+  isomem::support::ignore_errors(body);
 }
 
 }  // namespace

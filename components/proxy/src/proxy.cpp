@@ -107,7 +107,7 @@ Proxy::Lock Proxy::try_lock() {
 template <class Ready>
 void Proxy::wait_until(const isomem_state& state, const isomem_request& request, Ready ready) {
   core::spin_until({state, ""}, ready, [&] {
-    return core::Finding{ISOMEM_CAUSE_WAITING_PROXY, request.kind, request.pe};
+    return core::Diagnostic{ISOMEM_CAUSE_WAITING_PROXY, request.kind, request.pe};
   });
 }
 

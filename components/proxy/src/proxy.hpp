@@ -20,7 +20,7 @@ class Proxy final : ProgressThread::Work {
 
   // Collective. `open_device` gives null for a PE with no GPU.
   Proxy(const isomem_proxy_config& config, const OpenDevice& open_device,
-        uint64_t most_queued_tasks = kMostQueuedTasks);
+        uint64_t most_queued_tasks = kMaxQueuedTasks);
 
   const std::string& description() const { return description_; }
   const isomem_ring* ring() const { return ring_ ? ring_->device_half() : nullptr; }

@@ -27,7 +27,7 @@ uint64_t Pe::request(const isomem_request& what) {
   if (!cluster->shape.from_kernels) return proxy->execute(what);
   // A thread cannot read the fake device's addresses, as it would those of a small operand.
   isomem_request reachable = what;
-  if (has_local_operand(what) && what.extent <= core::kMostCarriedPutBytes) {
+  if (has_local_operand(what) && what.extent <= core::kMaxCarriedPutBytes) {
     reachable.operand = address_of(cluster->device_memory.view(pointer_to(what.operand)));
   }
   return from_kernel(reachable);

@@ -77,7 +77,7 @@ class Cluster {
   Fabric fabric;
   testing::ThreadJob job;
   const isomem_transport_plugin* plugin = Fabric::plugin();
-  uint64_t most_queued_tasks = kMostQueuedTasks;
+  uint64_t most_queued_tasks = kMaxQueuedTasks;
   // A real GPU, if these are set, and not the fake one.
   void* cuda_context = nullptr;
   std::function<char*()> allocate_device_heap = [this] {

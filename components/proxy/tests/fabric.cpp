@@ -23,8 +23,8 @@ namespace {
 
 Fabric* current_fabric = nullptr;
 
-constexpr size_t kMostInInbox = 4;
-constexpr size_t kMostBytesCopiedByWords = 64 << 10;  // Beyond this, sanitizers take too long.
+constexpr size_t kMaxInInbox = 4;
+constexpr size_t kMaxBytesCopiedByWords = 64 << 10;  // Beyond this, sanitizers take too long.
 
 void require(bool condition, const char* rule) {
   if (!condition) throw Error(ISOMEM_ERROR_INTERNAL, rule);
@@ -95,7 +95,7 @@ struct Endpoint {
     char* local = view(address_of(operation.local));
     switch (operation.kind) {
       case ISOMEM_OPERATION_PUT:
-        if (operation.bytes > kMostBytesCopiedByWords) {
+        if (operation.bytes > kMaxBytesCopiedByWords) {
           std::memcpy(remote, flight.payload.data(), operation.bytes);
         } else {
           copy_like_hardware(remote, flight.payload.data(), operation.bytes);
@@ -125,7 +125,7 @@ struct Endpoint {
       case ISOMEM_OPERATION_FLUSH: return !behind_put;
       case ISOMEM_OPERATION_SEND:
         if ((behind & 1U << ISOMEM_OPERATION_SEND) != 0) return false;
-        if (target->inbox.size() >= kMostInInbox) return false;
+        if (target->inbox.size() >= kMaxInInbox) return false;
         [[fallthrough]];
       case ISOMEM_OPERATION_PUT: return !behind_put || !has(ISOMEM_TRANSPORT_ORDERED);
       default: return true;

@@ -26,7 +26,7 @@ __device__ void await_value(const isomem_state* state, const uint64_t* word, uin
   state_of_block = state;
   core::spin_until(
       {*state, "test kernel"}, [&] { return core::load_acquire(word) >= least; },
-      [] { return core::Finding{ISOMEM_CAUSE_WAITING_VALUE}; });
+      [] { return core::Diagnostic{ISOMEM_CAUSE_WAITING_VALUE}; });
 }
 
 __device__ void add(uint64_t* total, uint64_t amount) {
@@ -37,8 +37,8 @@ __device__ char pattern(uint32_t at, uint32_t bytes) { return static_cast<char>(
 
 __global__ void round_trip(const isomem_state* state, Operand kind, char* given, uint32_t bytes,
                            uint64_t* faults) {
-  __shared__ char in_shared[kMostOperandBytes + 8];
-  char in_local[kMostOperandBytes + 8];
+  __shared__ char in_shared[kMaxOperandBytes + 8];
+  char in_local[kMaxOperandBytes + 8];
   char* operand = kind == Operand::kGiven ? given : kind == Operand::kShared ? in_shared : in_local;
   operand += bytes % 8;
   const uint64_t remote = address_of(state->heap_base) + bytes % 3;

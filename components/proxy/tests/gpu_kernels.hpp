@@ -6,7 +6,7 @@
 
 namespace isomem::proxy::test {
 
-inline constexpr uint32_t kMostOperandBytes = 5000;
+inline constexpr uint32_t kMaxOperandBytes = 5000;
 
 enum class Operand { kGiven, kShared, kLocal };
 

@@ -123,17 +123,17 @@ class Gpu : public ::testing::Test {
 TEST_F(Gpu, EveryKindOfLocalOperandMakesARoundTrip) {
   start();
   void* managed = nullptr;
-  check(cudaMallocManaged(&managed, kMostOperandBytes + 8));
+  check(cudaMallocManaged(&managed, kMaxOperandBytes + 8));
   const std::tuple<const char*, Operand, void*> operands[] = {
       {"shared", Operand::kShared, nullptr},
       {"local", Operand::kLocal, nullptr},
       {"heap", Operand::kGiven, pe(0).heap + kRegionBytes - 16},
-      {"cudaMalloc", Operand::kGiven, on_gpu(kMostOperandBytes + 8)},
-      {"pinned", Operand::kGiven, pinned(kMostOperandBytes + 8)},
+      {"cudaMalloc", Operand::kGiven, on_gpu(kMaxOperandBytes + 8)},
+      {"pinned", Operand::kGiven, pinned(kMaxOperandBytes + 8)},
       {"managed", Operand::kGiven, managed}};
   auto* faults = on_gpu<uint64_t>(1);
   for (const auto& [name, kind, given] : operands) {
-    for (const uint32_t bytes : {1U, 8U, 63U, 65U, 512U, 513U, 2048U, kMostOperandBytes - 1}) {
+    for (const uint32_t bytes : {1U, 8U, 63U, 65U, 512U, 513U, 2048U, kMaxOperandBytes - 1}) {
       launch_round_trip(states_[0], kind, static_cast<char*>(given), bytes, faults);
       ASSERT_EQ(read(faults), 0) << bytes << " bytes of " << name << " memory";
     }

@@ -41,17 +41,17 @@ class Routes : public ::testing::TestWithParam<Shape> {
 };
 
 TEST_P(Routes, TransfersOfAnySizeAndAlignmentMatchAModel) {
-  constexpr uint64_t kMostBytes = kRegionBytes + 3000;
-  std::vector<char> unregistered(kMostBytes + 8);
-  std::vector<char> registered(kMostBytes + 8);
+  constexpr uint64_t kMaxBytes = kRegionBytes + 3000;
+  std::vector<char> unregistered(kMaxBytes + 8);
+  std::vector<char> registered(kMaxBytes + 8);
   std::vector<char*> locals{unregistered.data(), registered.data(),
                             cluster[0].heap + kRegionBytes / 2};
-  if (cluster.shape.device_heap) locals.push_back(cluster.device_memory.allocate(kMostBytes + 8));
+  if (cluster.shape.device_heap) locals.push_back(cluster.device_memory.allocate(kMaxBytes + 8));
   cluster[0].proxy->register_buffer(registered.data(), registered.size());
 
   std::string model(kHeapBytes, '\0');
   for (int step = 0; step < 60; ++step) {
-    const uint64_t bytes = step < 2 ? kMostBytes : 1 + random() % (1U << random() % 17);
+    const uint64_t bytes = step < 2 ? kMaxBytes : 1 + random() % (1U << random() % 17);
     // Half of them straddle the first boundary between regions.
     const uint64_t offset = step % 4 < 2 ? kRegionBytes - random() % std::min(bytes, kRegionBytes)
                                          : random() % (kHeapBytes - bytes);

@@ -24,7 +24,7 @@ uint64_t tag_of(uint64_t id) { return id * 0x9e3779b97f4a7c15 >> 46; }
 template <class Ready>
 void await(const Mailboxes& mail, int32_t pe, Ready ready) {
   core::spin_until({mail.state(), "nvshmemx_team_init"}, ready, [pe] {
-    return core::Finding{ISOMEM_CAUSE_WAITING_MEMBER, ISOMEM_TEAM_INVALID, pe};
+    return core::Diagnostic{ISOMEM_CAUSE_WAITING_MEMBER, ISOMEM_TEAM_INVALID, pe};
   });
 }
 

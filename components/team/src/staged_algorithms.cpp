@@ -150,9 +150,9 @@ Schedule staged_reduce(const Shape& shape) {
 // One message to each other domain, in one hop. Domains of very unequal size leave few lanes, whose
 // boxes would grow with the square of the team; then each member is its own lane.
 Schedule staged_alltoall(const Shape& shape) {
-  constexpr int32_t kMostSlicesAMember = 4;
+  constexpr int32_t kMaxSlicesAMember = 4;
   const bool lopsided = shape.largest_domain() > 2 * shape.lanes() ||
-                        alltoall_slices(shape) > kMostSlicesAMember * shape.size();
+                        alltoall_slices(shape) > kMaxSlicesAMember * shape.size();
   return alltoall_by_lanes(lopsided ? shape.flattened() : shape);
 }
 

@@ -28,8 +28,8 @@ class TablePool {
   explicit TablePool(const isomem_team_side& side) : side_(side) {}
 
   Table take(uint64_t wanted) {
-    constexpr uint64_t kLeastBytes = 256;
-    const uint64_t bytes = std::bit_ceil(std::max(wanted, kLeastBytes));
+    constexpr uint64_t kMinBytes = 256;
+    const uint64_t bytes = std::bit_ceil(std::max(wanted, kMinBytes));
     const std::lock_guard lock(mutex_);
     void* table = nullptr;
     if (const auto spare = spare_.extract(bytes)) {

@@ -93,10 +93,10 @@ void Teams::open(const isomem_teams_config& config) {
   const int32_t pes = config.job->world->count;
   const uint64_t slot_bytes = ScratchLayout::slot_bytes_for(pes, has_schedules(config));
   // A new team needs a slot that is free on all its members, and each may have used different ones.
-  constexpr int32_t kMostSlotsATeam = 16;
+  constexpr int32_t kMaxSlotsATeam = 16;
   constexpr uint64_t kSlotsForContention = 256;
   uint64_t capacity = ISOMEM_FIRST_USER_TEAM + kSlotsForContention +
-                      uint64_t{config.max_user_teams} * std::min(pes, kMostSlotsATeam);
+                      uint64_t{config.max_user_teams} * std::min(pes, kMaxSlotsATeam);
   for (const isomem_team_side* side : {config.host, config.device}) {
     if (side == nullptr) continue;
     sides_.push_back(std::make_unique<Side>(config, *side, slot_bytes));

@@ -21,11 +21,11 @@ Gpu& gpu_for_kernels(const Pe& pe) {
 
 UserKernel user_kernel(const Pe& pe, const void* stub, const isomem_launch_config& config,
                        void** arguments) {
-  constexpr unsigned kMostAttributes = 16;
-  if (config.numAttrs > kMostAttributes) {
+  constexpr unsigned kMaxAttributes = 16;
+  if (config.numAttrs > kMaxAttributes) {
     throw support::Error(ISOMEM_ERROR_INVALID_VALUE,
                          "numAttrs is " + std::to_string(config.numAttrs) +
-                             "; it must be at most " + std::to_string(kMostAttributes));
+                             "; it must be at most " + std::to_string(kMaxAttributes));
   }
   if (config.numAttrs != 0) required(static_cast<char*>(config.attrs), "attrs");
   UserKernel kernel{nullptr,      config.blockDim, arguments, config.dynamicSmemBytes,

@@ -55,7 +55,7 @@ void require_buffers(const core::Team& team, const core::Collective& c) {
 void require_roots_buffers(const core::Call& call, const core::Team& team,
                            const core::Collective& c) {
   require_buffers(team, c);
-  const core::Finding fault = core::find_fault(call.state, team, c);
+  const core::Diagnostic fault = core::find_fault(call.state, team, c);
   if (core::only_root_sees(fault, c)) core::fail(call, fault);
 }
 

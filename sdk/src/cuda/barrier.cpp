@@ -39,9 +39,9 @@ CUstreamBatchMemOpParams await_flag(isomem_team_flag* flag, bool or_freed) {
 }
 
 void queue_and_clear(std::vector<CUstreamBatchMemOpParams>& operations, CUstream stream) {
-  constexpr size_t kMostInBatch = 255;
-  for (size_t first = 0; first < operations.size(); first += kMostInBatch) {
-    ISOMEM_CU(cuStreamBatchMemOp, stream, std::min(kMostInBatch, operations.size() - first),
+  constexpr size_t kMaxInBatch = 255;
+  for (size_t first = 0; first < operations.size(); first += kMaxInBatch) {
+    ISOMEM_CU(cuStreamBatchMemOp, stream, std::min(kMaxInBatch, operations.size() - first),
               &operations[first], 0);
   }
   operations.clear();

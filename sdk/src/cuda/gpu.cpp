@@ -15,7 +15,7 @@ using support::DriverScope;
 
 namespace {
 
-constexpr size_t kMostLanes = 4096;
+constexpr size_t kMaxLanes = 4096;
 
 CUstream make_stream() {
   CUstream stream = nullptr;
@@ -41,7 +41,7 @@ void CudaGpu::open() {
   const DriverScope scope(context_);
   transfers_ = make_stream();
   // Pinning memory later could wait for a kernel that is spinning.
-  ISOMEM_CU(cuMemAllocHost, reinterpret_cast<void**>(&lane_words_), kMostLanes * sizeof(uint64_t));
+  ISOMEM_CU(cuMemAllocHost, reinterpret_cast<void**>(&lane_words_), kMaxLanes * sizeof(uint64_t));
   idle_lanes_.push_back(make_lane());
 
   // Loading a kernel later, on its first launch, could wait behind one that is spinning.
@@ -82,9 +82,9 @@ CudaGpu::~CudaGpu() {
 }
 
 CudaGpu::Lane CudaGpu::make_lane() {
-  if (lanes_.size() == kMostLanes) {
+  if (lanes_.size() == kMaxLanes) {
     throw support::Error(ISOMEM_ERROR_NOT_SUPPORTED,
-                         "more than " + std::to_string(kMostLanes) +
+                         "more than " + std::to_string(kMaxLanes) +
                              " host threads are waiting for the GPU in collectives and atomics");
   }
   return lanes_.emplace_back(Lane{make_stream(), lane_words_ + lanes_.size()});

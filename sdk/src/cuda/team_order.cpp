@@ -6,7 +6,7 @@ namespace isomem::sdk {
 namespace {
 
 // Nothing says when a capture has ended, so the one that was used longest ago is taken to have.
-constexpr size_t kMostCaptures = 64;
+constexpr size_t kMaxCaptures = 64;
 
 std::optional<uint64_t> capture_of(CUstream stream) {
   // The plain cuStreamGetCaptureInfo takes other arguments from CUDA 13 on.
@@ -69,7 +69,7 @@ TeamOrder::Last& TeamOrder::last_in(Turns& turns, uint64_t capture) const {
   if (found != lasts.end()) {
     lasts.splice(lasts.begin(), lasts, found);
   } else {
-    if (lasts.size() == kMostCaptures) lasts.pop_back();
+    if (lasts.size() == kMaxCaptures) lasts.pop_back();
     lasts.emplace_front(context_, capture);
   }
   return lasts.front();

@@ -19,7 +19,7 @@ void require_cpu_reach(const Pe& pe, const void* address, const char* argument) 
 // which only its CPU takes part in, and a kernel that finds a difference can only trap.
 void agree_before_kernel(core::Call call, const core::Team& team, const core::Collective& c,
                          const Reduction* reduction) {
-  const core::Finding fault = core::find_fault(call.state, team, c);
+  const core::Diagnostic fault = core::find_fault(call.state, team, c);
   if (fault.cause != 0) core::fail(call, fault);
   if (c.bytes == 0) return core::skip_call(team);
   core::meet_members(call, core::Thread(), team,

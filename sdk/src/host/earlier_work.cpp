@@ -47,8 +47,7 @@ bool EarlierWork::is_past_marker(uint64_t marker) {
 void EarlierWork::await_default_streams(Nanoseconds limit) {
   const Nanoseconds began = probe_.now();
   const Nanoseconds recovered = (began - patience_ran_out_.load()) / kRecoveryRatio;
-  const Nanoseconds patience =
-      std::min(std::clamp(recovered, kLeastPatience, kMostPatience), limit);
+  const Nanoseconds patience = std::min(std::clamp(recovered, kMinPatience, kMaxPatience), limit);
   while (probe_.default_streams() == WorkProbe::Streams::kBusy) {
     const Nanoseconds now = probe_.now();
     if (now - began >= patience) {

@@ -37,8 +37,8 @@ class EarlierWork {
   // A marker that takes longer is behind a kernel that fills the GPU.
   static constexpr Nanoseconds kMarkerLimit = std::chrono::seconds(1);
   // For busy default streams, after the marker. The most is enough to clear tens of gigabytes.
-  static constexpr Nanoseconds kMostPatience = std::chrono::milliseconds(20);
-  static constexpr Nanoseconds kLeastPatience = std::chrono::microseconds(20);
+  static constexpr Nanoseconds kMaxPatience = std::chrono::milliseconds(20);
+  static constexpr Nanoseconds kMinPatience = std::chrono::microseconds(20);
   // Patience that has run out comes back this much slower than time passes, so that barriers beside
   // a running kernel lose little to it.
   static constexpr int kRecoveryRatio = 16;
@@ -56,7 +56,7 @@ class EarlierWork {
   void await_default_streams(Nanoseconds limit);
 
   WorkProbe& probe_;
-  std::atomic<Nanoseconds> patience_ran_out_{-kRecoveryRatio * kMostPatience};
+  std::atomic<Nanoseconds> patience_ran_out_{-kRecoveryRatio * kMaxPatience};
 
   std::mutex mutex_;
   uint64_t markers_launched_ = 0;  // At most one has not run.

@@ -10,7 +10,7 @@ namespace isomem::sdk {
 namespace {
 
 // What a block stores in about the time of a second launch.
-constexpr size_t kMostBlockBytesWithoutGate = 256 << 10;
+constexpr size_t kMaxBlockBytesWithoutGate = 256 << 10;
 // For each multiprocessor. More are slower, since a block takes microseconds to start and end.
 constexpr uint32_t kBlocksPastGate = 4;
 
@@ -55,7 +55,7 @@ void Queue::synchronize(int handle, bool completes) const {
 void Queue::collective(int handle, const core::Collective& given,
                        const Reduction* reduction) const {
   const core::Team team = device_team(pe, handle);
-  const core::Finding fault = core::find_fault(pe.state, team, given);
+  const core::Diagnostic fault = core::find_fault(pe.state, team, given);
   if (fault.cause != 0) core::fail(pe.call(call), fault);
   core::check_buffers({pe.call(call), handle, given});
   if (given.bytes == 0) return launch(Kernel::kSkip, {1, 1}, SkipLaunch{handle});
@@ -99,7 +99,7 @@ void Queue::collective(int handle, const core::Collective& given,
   const LaunchShape resident = shape_for(lanes, std::max(gpu.multiprocessors() / 2, 1U));
   const size_t busiest_bytes =
       c.bytes * (c.has_root() || c.kind == core::Kind::kReduce ? 1 : team.size);
-  if (busiest_bytes <= resident.blocks * kMostBlockBytesWithoutGate &&
+  if (busiest_bytes <= resident.blocks * kMaxBlockBytesWithoutGate &&
       (resident.blocks == 1 || handle == ISOMEM_TEAM_WORLD)) {
     run(c, ISOMEM_LAUNCH_GRID, resident);
   } else {

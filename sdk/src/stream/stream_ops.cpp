@@ -11,10 +11,10 @@ namespace {
 // What one lane of a copy moves in one pass.
 constexpr size_t kLaneBytes = 4 * sizeof(core::Vector);
 // Up to here one block is done sooner than a second launch, for the signal, would be.
-constexpr size_t kMostBytesWithSignal = 128 << 10;
+constexpr size_t kMaxBytesWithSignal = 128 << 10;
 // From here a copy engine is as quick as a kernel, and leaves the multiprocessors to the program.
 // Within one GPU the driver would use a kernel anyway, and a slower one.
-constexpr size_t kLeastEngineBytes = 256 << 10;
+constexpr size_t kMinEngineBytes = 256 << 10;
 constexpr uint32_t kBlocksPerMultiprocessor = 32;
 
 const void* local_operand(const core::Transfer& transfer) {
@@ -46,11 +46,11 @@ void Queue::transfer(const core::Transfer& transfer, const core::Signal& signal)
 
   const size_t lanes = remote != nullptr ? transfer.bytes / kLaneBytes : 1;
   const bool reachable = transfer.bytes == 0 || gpu.kernels_can_reach(local_operand(transfer));
-  if (reachable && signals && (remote == nullptr || transfer.bytes <= kMostBytesWithSignal)) {
+  if (reachable && signals && (remote == nullptr || transfer.bytes <= kMaxBytesWithSignal)) {
     return launch(Kernel::kTransfer, shape_for(lanes, 1), TransferLaunch{transfer, signal});
   }
 
-  const bool suits_engine = remote != nullptr && transfer.bytes >= kLeastEngineBytes &&
+  const bool suits_engine = remote != nullptr && transfer.bytes >= kMinEngineBytes &&
                             pe.view.gpu_sharing == ISOMEM_GPU_EXCLUSIVE;
   if (transfer.bytes == 0) return;
   if (reachable && !suits_engine) {

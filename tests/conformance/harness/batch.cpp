@@ -10,7 +10,7 @@ namespace {
 constexpr size_t kGuardBytes = 64;
 constexpr size_t kBufferAlignment = 128;
 constexpr size_t kFullBatchBytes = size_t{512} << 10;
-constexpr int kMostReports = 8;
+constexpr int kMaxReports = 8;
 
 std::string hex(uint64_t value) {
   char text[24];
@@ -203,7 +203,7 @@ void Batch::compare(Space space) {
 }
 
 void Batch::report(size_t owner, const std::string& what) {
-  if (++failures_ > kMostReports) return;
+  if (++failures_ > kMaxReports) return;
   const Case& failed = cases_[owner];
   std::string where = describe(*failed.subject) + ", " + failed.detail;
   if (on_device(failed.subject->form)) {

@@ -70,7 +70,7 @@ Job::Job(Gpu* given_gpu, const std::string& heap, const std::string& transport, 
   if (gpu != nullptr) {
     or_end_job([&] { gpu_name = gpu->select(nvshmem_team_my_pe(NVSHMEMX_TEAM_NODE)); });
   }
-  exchange_ = static_cast<char*>(nvshmem_malloc(2 * kMostShared));
+  exchange_ = static_cast<char*>(nvshmem_malloc(2 * kMaxShared));
   if (exchange_ == nullptr) throw InitFailure();
 
   peer_is_mapped = greatest(me == kOrigin && nvshmem_ptr(exchange_, peer) != nullptr) != 0;
@@ -103,8 +103,8 @@ void Job::barrier() const { nvshmem_barrier_all(); }
 
 void Job::share(void* data, size_t bytes, int root) const {
   copy(exchange_, data, bytes);
-  nvshmem_broadcastmem(NVSHMEM_TEAM_WORLD, exchange_ + kMostShared, exchange_, bytes, root);
-  copy(data, exchange_ + kMostShared, bytes);
+  nvshmem_broadcastmem(NVSHMEM_TEAM_WORLD, exchange_ + kMaxShared, exchange_, bytes, root);
+  copy(data, exchange_ + kMaxShared, bytes);
 }
 
 void Job::copy(void* to, const void* from, size_t bytes) const {

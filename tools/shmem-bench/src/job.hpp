@@ -45,9 +45,9 @@ class Job {
   char* allocate(size_t bytes);
   double greatest(double own) const;
   void barrier() const;
-  // Gives every PE the `bytes` at PE `root`, which are at most kMostShared.
+  // Gives every PE the `bytes` at PE `root`, which are at most kMaxShared.
   void share(void* data, size_t bytes, int root) const;
-  static constexpr size_t kMostShared = 256;
+  static constexpr size_t kMaxShared = 256;
 
   // This PE's own heap, by means that owe nothing to the library.
   void copy(void* to, const void* from, size_t bytes) const;

@@ -143,8 +143,8 @@ std::optional<Options> parse_options(const std::vector<std::string>& words) {
 
   choose_work(given, options);
   require(given.count("peer") == 0 || options.peer >= 1, "--peer takes a PE other than 0");
-  require(blocks >= 1 && blocks <= int{kMostBlocks},
-          "--blocks takes 1 to " + std::to_string(kMostBlocks));
+  require(blocks >= 1 && blocks <= int{kMaxBlocks},
+          "--blocks takes 1 to " + std::to_string(kMaxBlocks));
   require(options.min_seconds >= 1e-6 && options.min_seconds <= 60,
           "--min-time takes 0.000001 to 60 seconds");
   require(options.repetitions >= 1 && options.repetitions <= 1000, "--repetitions takes 1 to 1000");

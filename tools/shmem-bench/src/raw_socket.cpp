@@ -66,7 +66,7 @@ Descriptor open_socket(const Address& address) {
 template <class Step>
 void RawSocket::on_pe(int pe, Step step) {
   if (!problem_.empty()) return;
-  char text[Job::kMostShared] = {};
+  char text[Job::kMaxShared] = {};
   try {
     if (job_.me == pe) step();
   } catch (const std::exception& error) {

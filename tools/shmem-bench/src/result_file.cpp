@@ -15,10 +15,10 @@ namespace fs = std::filesystem;
 
 // weakly_canonical alone stops at a link to a file that is yet to be made.
 fs::path target_of(const std::string& name) {
-  constexpr int kMostLinks = 40;
+  constexpr int kMaxLinks = 40;
   std::error_code failure;
   fs::path path = fs::absolute(name, failure);
-  for (int links = 0; links < kMostLinks && fs::is_symlink(path, failure); ++links)
+  for (int links = 0; links < kMaxLinks && fs::is_symlink(path, failure); ++links)
     path = path.parent_path() / fs::read_symlink(path, failure);
   const fs::path target = fs::weakly_canonical(path, failure);
   return failure ? path : target;

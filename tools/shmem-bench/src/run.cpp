@@ -92,7 +92,7 @@ class Files {
 
   // Collective. Finds out before the measuring.
   void require_writable(const Job& job) const {
-    char problem[Job::kMostShared] = {};
+    char problem[Job::kMaxShared] = {};
     for (const ResultFile* file : {&json_, &plot_}) {
       if (job.me == kOrigin && problem[0] == '\0')
         file->problem().copy(problem, sizeof problem - 1);

@@ -9,8 +9,8 @@ namespace isomem::bench {
 namespace {
 
 constexpr std::string_view kUnitLetters = "KMG";
-constexpr size_t kMostBytes = size_t{64} << 30;
-constexpr size_t kMostUsualSpan = 64 << 20;
+constexpr size_t kMaxBytes = size_t{64} << 30;
+constexpr size_t kMaxUsualSpan = 64 << 20;
 
 size_t parse_size(std::string_view text) {
   const auto refuse = [text](const char* why) {
@@ -27,7 +27,7 @@ size_t parse_size(std::string_view text) {
   if (error == std::errc::invalid_argument || !is_known_unit) {
     throw refuse("is not a size; give a whole number of bytes, or of K, M or G");
   }
-  if (number == 0 || number > kMostBytes >> 10 * power) throw refuse("is not from 1 to 64G");
+  if (number == 0 || number > kMaxBytes >> 10 * power) throw refuse("is not from 1 to 64G");
   return number << 10 * power;
 }
 
@@ -69,7 +69,7 @@ Sizes sizes_for(const Operation& operation, Form form, const Sizes& chosen, unsi
   if (!operation.is_swept()) return {element};
   std::set<size_t> sizes;
   for (const size_t size : chosen.empty() ? sizes_between(4, most_usual_bytes(form)) : chosen) {
-    if (chosen.empty() && Point{operation, form, size, blocks}.span(pes) > kMostUsualSpan) break;
+    if (chosen.empty() && Point{operation, form, size, blocks}.span(pes) > kMaxUsualSpan) break;
     sizes.insert(std::max(size / element * element, element));
   }
   return {sizes.begin(), sizes.end()};

@@ -105,7 +105,7 @@ class Sweep {
   std::string first_wrong(const std::optional<std::string>& own) const {
     const int finder = job_.pes - static_cast<int>(job_.greatest(own ? job_.pes - job_.me : 0));
     if (finder == job_.pes) return "";
-    char text[Job::kMostShared] = {};
+    char text[Job::kMaxShared] = {};
     own.value_or("").copy(text, sizeof text - 1);
     job_.share(text, sizeof text, finder);
     return text[0] != '\0' ? text : "on PE " + std::to_string(finder);

@@ -38,7 +38,7 @@ enum class Plain { kCopy, kStore, kAtomic, kPingPong };
 // The PE that issues point-to-point calls, and the root of collectives.
 inline constexpr int kOrigin = 0;
 inline constexpr unsigned kBlockThreads = 512;
-inline constexpr unsigned kMostBlocks = 1024;
+inline constexpr unsigned kMaxBlocks = 1024;
 // Of alltoalls, and between the words of a rate, so that no layer can merge neighbours.
 inline constexpr size_t kStride = 2;
 inline constexpr size_t kRateWords = 4096;

@@ -18,7 +18,7 @@ using Words = std::vector<uint64_t>;
 
 // One size for each way that a message can travel: inline, batched, and in bulk.
 constexpr std::array<size_t, 3> kTestCounts = {1, 500, 300000};
-constexpr size_t kMostWords = kTestCounts.back();
+constexpr size_t kMaxWords = kTestCounts.back();
 
 enum Route { kOwn, kMapped, kNetwork, kRoutes };
 enum Check { kHostPut, kHostGet, kStreamPut, kStreamGet, kAtomic, kBroadcast, kSum, kChecks };
@@ -192,9 +192,9 @@ class SelfTest {
   std::ostream& errors_;
   int me_ = nvshmem_my_pe();
   int pes_ = nvshmem_n_pes();
-  uint64_t* source_ = static_cast<uint64_t*>(nvshmem_calloc(2 * kMostWords + 2, sizeof(uint64_t)));
-  uint64_t* dest_ = source_ != nullptr ? source_ + kMostWords : nullptr;
-  uint64_t* signal_ = source_ != nullptr ? dest_ + kMostWords : nullptr;
+  uint64_t* source_ = static_cast<uint64_t*>(nvshmem_calloc(2 * kMaxWords + 2, sizeof(uint64_t)));
+  uint64_t* dest_ = source_ != nullptr ? source_ + kMaxWords : nullptr;
+  uint64_t* signal_ = source_ != nullptr ? dest_ + kMaxWords : nullptr;
   uint64_t* counter_ = source_ != nullptr ? signal_ + 1 : nullptr;
   uint64_t round_ = 0;
   uint64_t adds_ = 0;

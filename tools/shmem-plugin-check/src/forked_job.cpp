@@ -13,14 +13,14 @@
 namespace isomem::check {
 namespace {
 
-struct FirstFinding {
+struct FirstDiagnostic {
   std::atomic_flag claimed;
   std::atomic<Result> result;  // Stored last.
   char text[2400];
 };
 
 // A PE with a finding stays alive, or the others would report its end instead.
-[[noreturn]] void be_pe(int rank, FirstFinding& first, const std::function<void(int)>& body) {
+[[noreturn]] void be_pe(int rank, FirstDiagnostic& first, const std::function<void(int)>& body) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   try {
     body(rank);
@@ -52,7 +52,7 @@ void relax(unsigned turn) {
 }
 
 Outcome run_forked(std::chrono::seconds limit, const std::function<void(int rank)>& body) {
-  const Shared<FirstFinding> first;
+  const Shared<FirstDiagnostic> first;
   std::fflush(nullptr);
   std::optional<Outcome> outcome;
   std::vector<pid_t> running;  // By rank; zero once it has ended.

@@ -16,7 +16,7 @@ namespace {
 
 constexpr const char* kControlProgram = "nvidia-cuda-mps-control";
 constexpr const char* kPipeFolder = "CUDA_MPS_PIPE_DIRECTORY";
-constexpr int kMostClientsPerGpu = 48;
+constexpr int kMaxClientsPerGpu = 48;
 
 bool has_daemon(const Environment& environment) {
   const auto folder = environment.find(kPipeFolder);
@@ -39,8 +39,7 @@ std::string choose_folder(const Environment& environment) {
 // A context has 8 hardware queues without MPS, but 2 with it, so two waiting streams would hold up
 // all others. The clients share enough for 2 each, and a PE that uses a network is two clients.
 unsigned queues_for_each(int pes_per_gpu) {
-  return std::clamp(std::bit_floor(static_cast<unsigned>(kMostClientsPerGpu / pes_per_gpu)), 2U,
-                    8U);
+  return std::clamp(std::bit_floor(static_cast<unsigned>(kMaxClientsPerGpu / pes_per_gpu)), 2U, 8U);
 }
 
 void warn_of_mps(const std::string& text) { std::fprintf(stderr, "shmem-run: %s\n", text.c_str()); }
@@ -81,8 +80,8 @@ void Mps::start(Environment& environment) {
 }
 
 void Mps::launch_daemon() {
-  if (pes_per_gpu_ > kMostClientsPerGpu) {
-    throw std::runtime_error("MPS serves at most " + std::to_string(kMostClientsPerGpu) +
+  if (pes_per_gpu_ > kMaxClientsPerGpu) {
+    throw std::runtime_error("MPS serves at most " + std::to_string(kMaxClientsPerGpu) +
                              " processes a GPU");
   }
   checked(::mkdir(folder_.c_str(), S_IRWXU), "cannot make " + folder_);

@@ -12,7 +12,7 @@ namespace {
 
 namespace po = boost::program_options;
 
-constexpr int kMostPes = 4096;
+constexpr int kMaxPes = 4096;
 
 // Cuts off the first word that is neither an option nor its value, and all that follow.
 std::vector<std::string> take_command(std::vector<std::string>& words,
@@ -41,15 +41,15 @@ void check_options(const Options& options, const po::variables_map& given) {
                    "--finish-profile takes no program and no other option");
   }
   require(given.count("virtual-gpus") == 0 ||
-              (options.virtual_gpus >= 1 && options.virtual_gpus <= kMostPes),
+              (options.virtual_gpus >= 1 && options.virtual_gpus <= kMaxPes),
           "--virtual-gpus " + std::to_string(options.virtual_gpus) +
-              ": the number of GPUs must be from 1 to " + std::to_string(kMostPes));
+              ": the number of GPUs must be from 1 to " + std::to_string(kMaxPes));
   require(!options.is_launcher || given.count("nodes") == 0, "--nodes needs -n N");
   require(given.count("pes") != 0 || options.is_launcher,
           "say how many PEs to start, with -n N before the program");
-  require(options.pes >= 1 && options.pes <= kMostPes,
-          "-n " + std::to_string(options.pes) + ": the number of PEs must be from 1 to " +
-              std::to_string(kMostPes));
+  require(options.pes >= 1 && options.pes <= kMaxPes, "-n " + std::to_string(options.pes) +
+                                                          ": the number of PEs must be from 1 to " +
+                                                          std::to_string(kMaxPes));
   require(given.count("nodes") == 0 || (options.nodes >= 1 && options.nodes <= options.pes),
           "--nodes " + std::to_string(options.nodes) +
               ": the number of nodes must be from 1 to the number of PEs, " +

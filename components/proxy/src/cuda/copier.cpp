@@ -11,7 +11,7 @@ namespace {
 // The driver gives a smaller upload to the compute engine, where a second context has to wait
 // milliseconds for its time slice. It gives a copy of several rows to the copy engine, and a stream
 // write to whichever engine the stream last used.
-constexpr uint64_t kLeastBytesForCopyEngine = 32 << 10;
+constexpr uint64_t kMinBytesForCopyEngine = 32 << 10;
 
 }  // namespace
 
@@ -90,7 +90,7 @@ CudaCopier::Owner CudaCopier::owner_of(CUdeviceptr address, uint64_t bytes) cons
 }
 
 void CudaCopier::add_to_list(const ListedCopy& copy) {
-  if (kernel_->listed().size() == CopyList::kMost) run_list();
+  if (kernel_->listed().size() == CopyList::kMax) run_list();
   kernel_->add(copy);
 }
 
@@ -140,7 +140,7 @@ void CudaCopier::finish() {
 }
 
 void CudaCopier::upload_by_driver(CUdeviceptr to, const char* from, uint64_t bytes) {
-  const bool is_small = owns_context_ && bytes < kLeastBytesForCopyEngine;
+  const bool is_small = owns_context_ && bytes < kMinBytesForCopyEngine;
   if (is_small && bytes > element_bytes(to, bytes)) {
     for (const Rows& rows : split_into_rows(to, bytes)) {
       if (rows.count != 0) upload_rows(to, from, rows);
@@ -156,7 +156,7 @@ void CudaCopier::upload_by_driver(CUdeviceptr to, const char* from, uint64_t byt
 
 void CudaCopier::upload_plainly(CUdeviceptr to, const char* from, uint64_t bytes) {
   ISOMEM_CU(cuMemcpyHtoDAsync, to, from, bytes, stream_);
-  on_copy_engine_ = bytes >= kLeastBytesForCopyEngine;
+  on_copy_engine_ = bytes >= kMinBytesForCopyEngine;
 }
 
 void CudaCopier::upload_rows(CUdeviceptr to, const char* from, const Rows& rows) {

@@ -1,5 +1,5 @@
 // Carries out a list of copies in order, with one block.
-#include "cuda/copy_list.hpp"
+#include "copy_list.hpp"
 
 namespace isomem::proxy {
 namespace {

@@ -15,9 +15,9 @@ struct ListedCopy {
 };
 
 struct CopyList {
-  static constexpr uint64_t kMost = 1024;
+  static constexpr uint64_t kMax = 1024;
   uint64_t count;
-  ListedCopy copies[kMost];
+  ListedCopy copies[kMax];
 };
 
 // Lets the host call off a launch that has not started. Each side stores its word, fences, and then

@@ -10,7 +10,7 @@
 namespace isomem::proxy {
 namespace {
 
-constexpr uint64_t kLeastMessageBytes = 8192;
+constexpr uint64_t kMinMessageBytes = 8192;
 
 using Names = std::vector<std::string>;
 
@@ -106,10 +106,10 @@ void Link::open() {
   support::check(plugin_.open, &args_, &transport_, &capabilities_, card_.address.data());
   opened_ = true;
   capabilities_.device[sizeof capabilities_.device - 1] = '\0';
-  if (capabilities_.max_message_bytes < kLeastMessageBytes) {
+  if (capabilities_.max_message_bytes < kMinMessageBytes) {
     throw Error(ISOMEM_ERROR_NOT_SUPPORTED,
                 "its messages hold " + std::to_string(capabilities_.max_message_bytes) +
-                    " bytes, and " + std::to_string(kLeastMessageBytes) + " are needed");
+                    " bytes, and " + std::to_string(kMinMessageBytes) + " are needed");
   }
   if (capabilities_.max_transfer_bytes < sizeof(uint64_t)) {
     capabilities_.flags &= ~uint64_t{ISOMEM_TRANSPORT_RMA};

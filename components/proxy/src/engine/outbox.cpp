@@ -51,8 +51,8 @@ size_t Outbox::add_writes(Values values, WordRange words, uint64_t place) {
   if (room == nullptr) return 0;
   std::memcpy(room, &values[0].bits, sizeof(uint64_t));
 
-  constexpr uint64_t kMostBytesEach = sizeof(Record) + 2 * sizeof(uint64_t);
-  const size_t most = std::min(values.size(), 1 + (capacity_ - message_->used) / kMostBytesEach);
+  constexpr uint64_t kMaxBytesEach = sizeof(Record) + 2 * sizeof(uint64_t);
+  const size_t most = std::min(values.size(), 1 + (capacity_ - message_->used) / kMaxBytesEach);
   char* const data = message_->data;
   uint64_t used = message_->used;
   uint64_t end = write_end_;

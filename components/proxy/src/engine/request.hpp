@@ -25,7 +25,7 @@ struct Waiter {
 
 // Plain PUT_VALUE requests of one width, PE and queue, which are far cheaper to handle together.
 struct ValueRun {
-  static constexpr size_t kMost = 256;
+  static constexpr size_t kMax = 256;
   struct Value {
     uint64_t symmetric;
     uint64_t bits;
@@ -40,7 +40,7 @@ struct ValueRun {
   uint32_t queue;
   uint8_t width;
   size_t count;
-  Value values[kMost];
+  Value values[kMax];
 };
 
 constexpr bool is_ordering(const isomem_request& request) {

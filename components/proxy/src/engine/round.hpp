@@ -78,7 +78,7 @@ class Rounds {
 
   Round& of(Scope scope) {
     if (scope == full_quiet_.scope()) return full_quiet_;
-    if (others_.size() >= kMostKept) {
+    if (others_.size() >= kMaxKept) {
       std::erase_if(others_, [](const auto& entry) { return entry.second.is_idle(); });
     }
     return others_.try_emplace(scope, scope, due_).first->second;
@@ -92,7 +92,7 @@ class Rounds {
   }
 
  private:
-  static constexpr size_t kMostKept = size_t{4} * ISOMEM_RING_MAILBOXES;
+  static constexpr size_t kMaxKept = size_t{4} * ISOMEM_RING_MAILBOXES;
 
   std::vector<Round*> due_;
   Round full_quiet_{{ISOMEM_REQUEST_QUIET}, due_};

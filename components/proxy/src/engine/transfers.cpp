@@ -7,13 +7,13 @@ namespace isomem::proxy {
 namespace {
 
 // Where the target's CPU does the work anyway, a transfer up to this size is best sent with others.
-constexpr uint64_t kMostBytesByMessage = 8192;
+constexpr uint64_t kMaxBytesByMessage = 8192;
 // Up to this size a copy costs less than waiting for the NIC to read the caller's memory.
-constexpr uint64_t kMostBytesWorthStaging = 1024;
+constexpr uint64_t kMaxBytesWorthStaging = 1024;
 // A program's queues share one connection to a peer, which carries operations in order. So once
 // there are several, each has only so much under way, in pieces between which the others can go.
-constexpr uint64_t kMostBytesOfSharedPiece = 256 << 10;
-constexpr uint64_t kMostBytesUnderWay = 2 << 20;
+constexpr uint64_t kMaxBytesOfSharedPiece = 256 << 10;
+constexpr uint64_t kMaxBytesUnderWay = 2 << 20;
 
 constexpr bool is_get(const isomem_request& request) {
   return request.kind == ISOMEM_REQUEST_GET || request.kind == ISOMEM_REQUEST_GET_VALUE;
@@ -45,9 +45,9 @@ Requester::Piece Requester::next_piece(Task& task) {
   }
   Piece piece{region, offset, std::min(bytes_of(request) - task.bytes_done, region.bytes - offset),
               local + task.bytes_done};
-  if (offloaded_ || bytes_of(request) > kMostBytesByMessage) choose_rma(piece, task);
+  if (offloaded_ || bytes_of(request) > kMaxBytesByMessage) choose_rma(piece, task);
   if (!piece.direct) piece.bytes = std::min(piece.bytes, outbox_.max_payload());
-  if (resources_.created_queues != 0) piece.bytes = std::min(piece.bytes, kMostBytesOfSharedPiece);
+  if (resources_.created_queues != 0) piece.bytes = std::min(piece.bytes, kMaxBytesOfSharedPiece);
   return piece;
 }
 
@@ -56,7 +56,7 @@ void Requester::choose_rma(Piece& piece, const Task& task) {
   const RemoteRegion* remote = rma_target(piece.region);
   if (remote == nullptr) return;
 
-  if (piece.local.on_device() || bytes_of(task.request) > kMostBytesWorthStaging) {
+  if (piece.local.on_device() || bytes_of(task.request) > kMaxBytesWorthStaging) {
     const uint64_t address = address_of(piece.local.address);
     const Region* own = resources_.regions.local(address);
     if (own != nullptr && own->registration.valid) {
@@ -76,7 +76,7 @@ void Requester::choose_rma(Piece& piece, const Task& task) {
 // A queue that is waiting for the peer also leaves some of the outbox to those that are not.
 bool Requester::is_within_share() const {
   return resources_.created_queues == 0 || bytes_under_way_ == 0 ||
-         (bytes_under_way_ < kMostBytesUnderWay && outbox_.has_room_to_spare());
+         (bytes_under_way_ < kMaxBytesUnderWay && outbox_.has_room_to_spare());
 }
 
 uint64_t Requester::put(const Piece& piece, const Task& task) {
@@ -130,7 +130,7 @@ uint64_t Requester::post_direct(uint32_t kind, const Piece& piece, Waiter* waite
   if (!outbox_.can_post()) return 0;
   // A piece from before there were queues may be too long for the count, and fills the share
   // anyway.
-  const auto counted = static_cast<uint32_t>(std::min(piece.bytes, kMostBytesUnderWay));
+  const auto counted = static_cast<uint32_t>(std::min(piece.bytes, kMaxBytesUnderWay));
   bytes_under_way_ += counted;
   outbox_.post({.kind = kind,
                 .local = piece.local.address,

@@ -12,7 +12,7 @@
 namespace isomem::proxy {
 
 inline constexpr uint64_t kUsualQueuedTasks = 16384;
-inline constexpr uint64_t kMostQueuedTasks = 1 << 20;
+inline constexpr uint64_t kMaxQueuedTasks = 1 << 20;
 
 class RingLimit {
  public:

@@ -64,7 +64,7 @@ bool RingReader::take_run(ValueRun& run) {
 
   // A run ends with the lap, so that one tag serves it all.
   const uint64_t first = taken_ % ISOMEM_RING_SLOTS;
-  const uint64_t end = std::min<uint64_t>(first + ValueRun::kMost, ISOMEM_RING_SLOTS);
+  const uint64_t end = std::min<uint64_t>(first + ValueRun::kMax, ISOMEM_RING_SLOTS);
   const uint64_t tag = tag_of(taken_);
   const uint64_t wanted = leader.header ^ tag;
   const isomem_ring_host& host = *host_;

@@ -33,9 +33,9 @@ Links::Links(const Membership& members) : members_(members) {
 
 // A few watchers a process are enough, since they tell everyone.
 void Links::watch_processes() {
-  constexpr size_t kMostWatched = 8;
+  constexpr size_t kMaxWatched = 8;
   const HostIdentity& host = members_.places[me()].host;
-  for (int32_t step = 1; step < count() && processes_.size() < kMostWatched; ++step) {
+  for (int32_t step = 1; step < count() && processes_.size() < kMaxWatched; ++step) {
     const int32_t pe = (me() + step) % count();
     const Place& place = members_.places[pe];
     if (!members_.is_local(pe) || place.host.pid_namespace != host.pid_namespace) continue;

@@ -88,8 +88,8 @@ void LocalLink::flush(News& news) {
 
 void LocalLink::exchange(News& news) {
   flush(news);
-  constexpr int kMostAtOnce = 4096;  // A stranger's flood must not hold up the other duties.
-  for (int taken = 0; taken < kMostAtOnce; ++taken) {
+  constexpr int kMaxAtOnce = 4096;  // A stranger's flood must not hold up the other duties.
+  for (int taken = 0; taken < kMaxAtOnce; ++taken) {
     Datagram datagram{};
     const ssize_t bytes = recv(socket_.get(), &datagram, sizeof datagram, MSG_TRUNC);
     if (bytes < 0) return;

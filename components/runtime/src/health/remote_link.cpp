@@ -56,8 +56,8 @@ void RemoteLink::submit() {
 
 void RemoteLink::exchange(News& news) {
   submit();
-  constexpr int kMostTurns = 64;
-  for (int turn = 0, busy = 1; busy != 0 && turn < kMostTurns; ++turn) {
+  constexpr int kMaxTurns = 64;
+  for (int turn = 0, busy = 1; busy != 0 && turn < kMaxTurns; ++turn) {
     std::array<isomem_completion, 64> completions;
     size_t count = 0;
     int32_t failed_pe = -1;

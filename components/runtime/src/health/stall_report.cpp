@@ -100,11 +100,11 @@ std::string describe_stall(const Wait& wait, bool ends_job, const std::vector<St
   }
   text += ends_job ? ". NVSHMEM_TIMEOUT ends the job" : ". It goes on waiting";
 
-  constexpr size_t kMostLines = 32;
+  constexpr size_t kMaxLines = 32;
   const auto count = static_cast<int32_t>(standings.size());
   std::erase_if(order, [&](int32_t pe) { return pe < 0 || pe >= count; });
-  order.resize(std::min(order.size(), kMostLines));
-  for (int32_t pe = 0; pe < count && order.size() < kMostLines; ++pe) {
+  order.resize(std::min(order.size(), kMaxLines));
+  for (int32_t pe = 0; pe < count && order.size() < kMaxLines; ++pe) {
     if (std::ranges::count(order, pe) == 0) order.push_back(pe);
   }
   for (const int32_t pe : order) text += standing_line(pe, standings[pe]);

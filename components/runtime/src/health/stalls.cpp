@@ -52,8 +52,8 @@ void Stalls::record(const Wait& wait) {
 
 bool Stalls::report_alone(const Wait& wait) const {
   const bool fatal = wait.waited() >= timeout_;
-  const std::chrono::nanoseconds between_reports(uint64_t{core::Patience::kTicksPerReport}
-                                                 << core::Patience::kTickShift);
+  const std::chrono::nanoseconds between_reports(uint64_t{core::StallTimer::kTicksPerReport}
+                                                 << core::StallTimer::kTickShift);
   const auto overdue = wait.waited() - stall_after_;
   if (!fatal && (overdue < 0s || overdue >= between_reports)) return false;
   support::log(services_, fatal ? kLogError : ISOMEM_LOG_WARN, "health",

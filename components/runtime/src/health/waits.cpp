@@ -38,11 +38,11 @@ std::string Wait::awaited() const {
 }
 
 void Waits::record(const Wait& wait) {
-  constexpr size_t kMostWaits = 1024;  // Each thread of a kernel may wait on a word of its own.
+  constexpr size_t kMaxWaits = 1024;  // Each thread of a kernel may wait on a word of its own.
   const auto known = std::ranges::find(waits_, wait.key, &Wait::key);
   if (known != waits_.end()) {
     *known = wait;
-  } else if (waits_.size() < kMostWaits) {
+  } else if (waits_.size() < kMaxWaits) {
     waits_.push_back(wait);
   }
 }

@@ -13,10 +13,10 @@ namespace isomem::runtime {
 
 void* Bridge::allocate(size_t bytes, size_t alignment) {
   constexpr size_t kLineBytes = 128;
-  constexpr size_t kLeastArenaBytes = 2 << 20;
+  constexpr size_t kMinArenaBytes = 2 << 20;
   alignment = std::max(alignment, kLineBytes);
   if (std::align(alignment, bytes, free_, free_bytes_) == nullptr) {
-    const size_t arena_bytes = std::max(bytes + alignment, kLeastArenaBytes);
+    const size_t arena_bytes = std::max(bytes + alignment, kMinArenaBytes);
     arenas_.push_back({allocate_pages(arena_bytes), arena_bytes});
     free_ = arenas_.back().pages.get();
     free_bytes_ = arena_bytes;

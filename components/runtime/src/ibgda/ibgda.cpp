@@ -18,12 +18,12 @@ constexpr const char* kIbgdaSubsystem = "transport";
 enum OwnWord : uint64_t { kProbedWord = 0, kTrialWord = 64, kDiscardedWord = 128 };
 
 QueueBank::Shape shape_from_settings(const isomem_services& services, bool across_bridge) {
-  constexpr uint64_t kMostDepth = 8192;
+  constexpr uint64_t kMaxDepth = 8192;
   const auto handler = support::setting(services, "NVSHMEM_IBGDA_NIC_HANDLER");
   const uint64_t depth = support::number_setting(services, "NVSHMEM_QP_DEPTH", 1024);
   return {
       static_cast<uint32_t>(support::number_setting(services, "NVSHMEM_IBGDA_NUM_RC_PER_PE", 2)),
-      static_cast<uint32_t>(std::bit_ceil(std::clamp<uint64_t>(depth, 2, kMostDepth))),
+      static_cast<uint32_t>(std::bit_ceil(std::clamp<uint64_t>(depth, 2, kMaxDepth))),
       handler == "gpu"   ? QueueBank::Ringer::kUsers
       : handler == "cpu" ? QueueBank::Ringer::kDoorman
                          : QueueBank::Ringer::kUsersIfPossible,
@@ -218,7 +218,7 @@ void Ibgda::follow_kernels() {
           return queue.has_completed(published) || queue.has_completed(queue.published());
         },
         [&] {
-          return core::Finding{ISOMEM_CAUSE_WAITING_PROXY, ISOMEM_REQUEST_QUIET, pe};
+          return core::Diagnostic{ISOMEM_CAUSE_WAITING_PROXY, ISOMEM_REQUEST_QUIET, pe};
         });
     const uint64_t stamp = queue.stamp();
     if (std::exchange(followed.stamp, stamp) == stamp) continue;

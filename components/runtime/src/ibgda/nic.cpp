@@ -37,14 +37,14 @@ void Nic::DestroyQueue::operator()(const isomem_nic_queue* queue) const {
 
 Nic::Queue Nic::make_queue(uint32_t entries) {
   // The NIC counts in 16 bits, which must tell one lap from the next.
-  constexpr uint32_t kMostEntries = 1 << 15;
+  constexpr uint32_t kMaxEntries = 1 << 15;
   isomem_nic_queue queue{.size = sizeof queue};
   Queue made(nullptr, {this});  // If it is unfit, it goes after the lock has.
   const std::lock_guard lock(mutex_);
   support::check(plugin_.make_queue, nic_.get(), entries, &queue);
   made.reset(new isomem_nic_queue(queue));
   const auto [fewer, more] = std::minmax(queue.request_count, queue.completion_count);
-  if (fewer < entries || more > kMostEntries) {
+  if (fewer < entries || more > kMaxEntries) {
     throw support::Error(ISOMEM_ERROR_NOT_SUPPORTED,
                          "asked for queues of " + std::to_string(entries) + " entries, " +
                              facts_.device + " made them of " + std::to_string(fewer) + " and " +

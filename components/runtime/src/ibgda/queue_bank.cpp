@@ -6,10 +6,10 @@
 namespace isomem::runtime {
 
 QueueBank::QueueBank(Nic& nic, Shape shape, int32_t pes) : nic_(nic), shape_(shape) {
-  constexpr uint32_t kLeastEntries = 32;
+  constexpr uint32_t kMinEntries = 32;
   for (size_t index = 0; index < size_t{shape.per_pe} * pes; ++index) {
     uint64_t* doorbell =
-        queues_.emplace_back(nic.make_queue(std::max(shape.depth, kLeastEntries)))->doorbell;
+        queues_.emplace_back(nic.make_queue(std::max(shape.depth, kMinEntries)))->doorbell;
     if (shape.ringer == Ringer::kDoorman) continue;
     doorbells_.push_back(shape.across_bridge ? nic.map_doorbell(doorbell) : doorbell);
   }

@@ -1,4 +1,4 @@
-// Finding plugins, loading them, and refusing those that this library cannot use.
+// Diagnostic plugins, loading them, and refusing those that this library cannot use.
 #pragma once
 
 #include <isomem/abi/bootstrap.h>

@@ -24,13 +24,13 @@ std::string describe_request(const AllocationRequest& request) {
 }  // namespace
 
 std::string describe_asymmetry(const std::vector<AllocationRequest>& requests) {
-  constexpr size_t kMostShown = 6;
+  constexpr size_t kMaxShown = 6;
   std::vector<AllocationRequest> shown;
   std::string text = "the PEs' arguments differ: ";
   for (const AllocationRequest& request : requests) {
     if (std::ranges::find(shown, request) != shown.end()) continue;
     if (!shown.empty()) text += "; ";
-    if (shown.size() == kMostShown) {
+    if (shown.size() == kMaxShown) {
       text += "others differ too";
       break;
     }

@@ -8,10 +8,10 @@ namespace {
 isomem_heap_config sized_pool(isomem_heap_config pool, uint64_t max_teams) {
   constexpr uint64_t kStepBytes = 2 << 20;
   constexpr uint64_t kBytesPerTeam = 8 << 20;
-  constexpr uint64_t kLeastTeams = 256;
+  constexpr uint64_t kMinTeams = 256;
   pool.pool = 1;
   pool.growth_bytes = kStepBytes;
-  pool.max_bytes = kBytesPerTeam * std::max(max_teams, kLeastTeams);
+  pool.max_bytes = kBytesPerTeam * std::max(max_teams, kMinTeams);
   return pool;
 }
 

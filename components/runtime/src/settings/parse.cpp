@@ -10,7 +10,7 @@ namespace isomem::runtime {
 namespace {
 
 // Any wait longer than this would overflow a count of nanoseconds.
-constexpr int64_t kMostSeconds = 1'000'000'000;
+constexpr int64_t kMaxSeconds = 1'000'000'000;
 
 // Kept as digits, because a double would round a size of more than 2^53 bytes.
 struct TypedNumber {
@@ -137,8 +137,8 @@ std::string parse_seconds(std::string_view typed) {
   const TypedNumber number = read_number(typed);
   if (number.negative) refuse_value("is negative");
   if (!number.unit.empty() && number.unit != "s") refuse_value("is not a number of seconds");
-  if (scaled(number, 1).value_or(INT64_MAX) > kMostSeconds) {
-    refuse_value("is too large: the most is " + std::to_string(kMostSeconds) + " seconds");
+  if (scaled(number, 1).value_or(INT64_MAX) > kMaxSeconds) {
+    refuse_value("is too large: the most is " + std::to_string(kMaxSeconds) + " seconds");
   }
   const std::string whole = number.whole.empty() ? "0" : number.whole;
   return number.fraction.empty() ? whole : whole + "." + number.fraction;

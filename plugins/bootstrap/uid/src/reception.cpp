@@ -19,7 +19,7 @@ using Stream = asio::posix::stream_descriptor;
 using ErrorCode = boost::system::error_code;
 
 // Strays get this much and no more. A PE that is cut off with them calls again.
-constexpr size_t kMostUnproven = 128;
+constexpr size_t kMaxUnproven = 128;
 constexpr std::chrono::seconds kTimeToProve{10};
 
 std::atomic<Reception*> current_reception;
@@ -154,7 +154,7 @@ void Reception::challenge(Descriptor socket) {
     if (const std::shared_ptr<Caller> caller = weak.lock()) caller->socket.close(ignored);
   };
   unproven_.remove_if([](const std::weak_ptr<Caller>& weak) { return weak.expired(); });
-  if (unproven_.size() == kMostUnproven) {
+  if (unproven_.size() == kMaxUnproven) {
     hang_up(unproven_.front());
     unproven_.pop_front();
   }

@@ -63,7 +63,7 @@ Welcome Prover::prove(Welcome welcome, const Hello& hello) const {
 
 bool Prover::accepts(const Hello& hello, const Challenge& challenge) const {
   return same_proof(hello.proof, proof_of(hello, challenge.nonce)) && hello.rank >= 0 &&
-         hello.rank < hello.count && hello.count <= kMostPes;
+         hello.rank < hello.count && hello.count <= kMaxPes;
 }
 
 bool Prover::accepts(const Welcome& welcome, const Hello& hello) const {

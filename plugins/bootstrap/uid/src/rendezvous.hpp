@@ -12,7 +12,7 @@
 namespace isomem::bootstrap {
 
 inline constexpr uint64_t kProtocol = 0x31'6469'756f'7369;  // "isouid1", in memory.
-inline constexpr int32_t kMostPes = 1 << 20;
+inline constexpr int32_t kMaxPes = 1 << 20;
 
 using Nonce = std::array<uint8_t, 16>;
 using Proof = std::array<uint8_t, ISOMEM_SIGNATURE_BYTES>;

@@ -52,12 +52,12 @@ isomem_status make_unique_id(const isomem_services* services, uint8_t* bytes, is
 
 std::unique_ptr<isomem_bootstrap> join(const isomem_services& services, UniqueId id, int32_t rank,
                                        int32_t count) {
-  if (rank < 0 || rank >= count || count > kMostPes) {
+  if (rank < 0 || rank >= count || count > kMaxPes) {
     throw support::Error(
         ISOMEM_ERROR_INVALID_VALUE,
         "rank " + std::to_string(rank) + " of " + std::to_string(count) +
             " PEs: a rank is from 0 to below the number of PEs, which is at most " +
-            std::to_string(kMostPes));
+            std::to_string(kMaxPes));
   }
   Patience patience(services);
   patience.begin(kOpening);

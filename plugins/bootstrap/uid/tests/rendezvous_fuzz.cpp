@@ -42,7 +42,7 @@ void fuzz_handshake(std::string_view input) {
   const Prover prover(sum_as_signature, {1});
   const Challenge challenge{kProtocol, {2}};
   Hello hello = prover.prove(read_as<Hello>(input), challenge);
-  const bool possible = hello.rank >= 0 && hello.rank < hello.count && hello.count <= kMostPes;
+  const bool possible = hello.rank >= 0 && hello.rank < hello.count && hello.count <= kMaxPes;
   require(prover.accepts(hello, challenge) == possible);
   require(!prover.accepts(hello, Challenge{kProtocol, {3}}));
   require(!Prover(sum_as_signature, {4}).accepts(hello, challenge));

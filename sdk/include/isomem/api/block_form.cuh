@@ -69,7 +69,7 @@ struct BlockForm {
   }
   ISOMEM_FN int put_counted(void* dest, const void* source, size_t bytes, uint64_t* counter,
                             int pe) const {
-    const core::Finding fault =
+    const core::Diagnostic fault =
         core::find_fault(form().state(), core::CountedPut{dest, source, bytes, counter, pe});
     if (fault.cause != 0) return core::refuse(form().call(), Group{}.rank() == 0, fault);
     form().put_signal(dest, source, bytes, 1, counter, bytes, NVSHMEM_SIGNAL_ADD, pe, false);

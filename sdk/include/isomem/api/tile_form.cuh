@@ -38,12 +38,12 @@ template <int kIndex, class Tuple>
 ISOMEM_FN int64_t tile_number([[maybe_unused]] const Tuple& tuple,
                               [[maybe_unused]] int64_t absent) {
   if constexpr (kIndex < kDimensionsOf<Tuple>) {
-    constexpr int64_t kMost = core::kNoLimit / 4;
+    constexpr int64_t kMax = core::kNoLimit / 4;
     const auto value = +cuda::std::get<kIndex>(tuple);
     static_assert(cuda::std::is_integral<decltype(value)>::value,
                   "extents, strides and coordinates must be integers or ConstInt");
-    if (value > 0) return static_cast<int64_t>(core::smaller<uint64_t>(value, kMost));
-    return static_cast<int64_t>(value) < -kMost ? -kMost : static_cast<int64_t>(value);
+    if (value > 0) return static_cast<int64_t>(core::smaller<uint64_t>(value, kMax));
+    return static_cast<int64_t>(value) < -kMax ? -kMax : static_cast<int64_t>(value);
   } else {
     return absent;
   }

@@ -97,15 +97,15 @@ inline std::pair<std::string, std::string> read_assignment(std::string_view line
 
 // False, with errno set, if it cannot be read.
 inline bool read_text(const std::string& path, std::string& text) {
-  constexpr size_t kMostBytes = 1 << 20;
+  constexpr size_t kMaxBytes = 1 << 20;
   const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "re"), std::fclose);
   if (!file) return false;
   char piece[4096];
-  while (std::feof(file.get()) == 0 && std::ferror(file.get()) == 0 && text.size() <= kMostBytes) {
+  while (std::feof(file.get()) == 0 && std::ferror(file.get()) == 0 && text.size() <= kMaxBytes) {
     text.append(piece, std::fread(piece, 1, sizeof piece, file.get()));
   }
-  if (text.size() > kMostBytes) errno = EFBIG;
-  return std::ferror(file.get()) == 0 && text.size() <= kMostBytes;
+  if (text.size() > kMaxBytes) errno = EFBIG;
+  return std::ferror(file.get()) == 0 && text.size() <= kMaxBytes;
 }
 
 inline void apply_file(const std::string& path, bool must_exist, Configuration& configuration) {

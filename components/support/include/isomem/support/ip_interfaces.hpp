@@ -46,7 +46,7 @@ inline bool interface_matches(const std::string& name, std::string filter) {
 inline std::vector<IpInterface> ip_interfaces() {
   ifaddrs* first = nullptr;
   if (getifaddrs(&first) != 0) {
-    throw Failure(ISOMEM_ERROR_NETWORK, std::string("getifaddrs: ") + std::strerror(errno));
+    throw Error(ISOMEM_ERROR_NETWORK, std::string("getifaddrs: ") + std::strerror(errno));
   }
   const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(first, freeifaddrs);
   std::vector<IpInterface> found;
@@ -81,9 +81,9 @@ inline IpInterface chosen_interface(const isomem_services& services) {
     if (best == nullptr || candidate.remoteness() > best->remoteness()) best = &candidate;
   }
   if (best != nullptr) return *best;
-  throw Failure(ISOMEM_ERROR_NETWORK, "no interface fits NVSHMEM_SOCKET_IFNAME=" + filter +
-                                          " NVSHMEM_SOCKET_FAMILY=" + family + "; this host has " +
-                                          (listing.empty() ? "none" : listing));
+  throw Error(ISOMEM_ERROR_NETWORK, "no interface fits NVSHMEM_SOCKET_IFNAME=" + filter +
+                                        " NVSHMEM_SOCKET_FAMILY=" + family + "; this host has " +
+                                        (listing.empty() ? "none" : listing));
 }
 
 }  // namespace isomem::support

@@ -37,8 +37,8 @@ struct ColdCall {
 #endif
 
 // An ISOMEM_CAUSE_* and its values.
-struct Finding {
-  ISOMEM_FN Finding(uint32_t why, int64_t a = 0, int64_t b = 0, int64_t c = 0, int64_t d = 0)
+struct Diagnostic {
+  ISOMEM_FN Diagnostic(uint32_t why, int64_t a = 0, int64_t b = 0, int64_t c = 0, int64_t d = 0)
       : cause(why), values{a, b, c, d} {}
   uint32_t cause;
   int64_t values[4];
@@ -52,7 +52,7 @@ union Scratchpad {
 };
 
 // How long one wait has lasted, in ticks of 2^20 ns.
-struct Patience {
+struct StallTimer {
   static constexpr int kTickShift = 20;
   static constexpr uint32_t kTicksPerReport = 1024;
   uint32_t started = 0;
@@ -71,22 +71,22 @@ struct Patience {
   }
 };
 
-ISOMEM_FN void fill_report(isomem_report& report, const Call& call, const Finding& finding,
+ISOMEM_FN void fill_report(isomem_report& report, const Call& call, const Diagnostic& diagnostic,
                            bool fatal, uint32_t ticks) {
-  report.cause = finding.cause;
+  report.cause = diagnostic.cause;
   report.fatal = fatal;
-  report.waited_ns = uint64_t{ticks} << Patience::kTickShift;
+  report.waited_ns = uint64_t{ticks} << StallTimer::kTickShift;
   ISOMEM_UNROLL
-  for (uint32_t at = 0; at < 4; ++at) report.values[at] = finding.values[at];
+  for (uint32_t at = 0; at < 4; ++at) report.values[at] = diagnostic.values[at];
   uint32_t length = 0;
   ISOMEM_NO_UNROLL
   for (; length + 1 < sizeof report.call && call.name[length] != '\0'; ++length) {
     report.call[length] = call.name[length];
   }
   report.call[length] = '\0';
-  if (fatal && finding.cause - ISOMEM_CAUSE_DIFFERENT < ISOMEM_TERMS) {
-    const auto* const counters =
-        reinterpret_cast<const isomem_team_counters*>(call.state.teams[finding.values[0]].scratch);
+  if (fatal && diagnostic.cause - ISOMEM_CAUSE_DIFFERENT < ISOMEM_TERMS) {
+    const auto* const counters = reinterpret_cast<const isomem_team_counters*>(
+        call.state.teams[diagnostic.values[0]].scratch);
     ISOMEM_NO_UNROLL
     for (uint32_t at = 0; at < sizeof report.other_call; ++at) {
       report.other_call[at] = reinterpret_cast<const char*>(counters->other_name)[at];
@@ -97,8 +97,8 @@ ISOMEM_FN void fill_report(isomem_report& report, const Call& call, const Findin
 ISOMEM_END_CORE
 
 // Each platform gives:
-//   fail(call, finding)            does not return: the GPU traps, the CPU throws
-//   refuse(call, speaks, finding)  for a call with a status: the GPU returns one, the CPU throws
+//   fail(call, diagnostic)            does not return: the GPU traps, the CPU throws
+//   refuse(call, speaks, diagnostic)  for a call with a status: the GPU returns one, the CPU throws
 //   spin_until(call, ready, awaited)
 #if ISOMEM_ON_GPU
 #include <isomem/core/call/gpu.hpp>

@@ -11,19 +11,19 @@ ISOMEM_BEGIN_CORE
 inline void require_init(Call) {}
 
 // The message leaves out the call's name, which the API's boundary adds to every error.
-[[noreturn]] ISOMEM_COLD void fail(Call call, Finding finding) {
+[[noreturn]] ISOMEM_COLD void fail(Call call, Diagnostic diagnostic) {
   isomem_report report{};
-  fill_report(report, call, finding, true, 0);
-  const bool ended = finding.cause == ISOMEM_CAUSE_JOB_ENDED;
-  const bool differs = finding.cause == ISOMEM_CAUSE_OUT_OF_STEP ||
-                       finding.cause - ISOMEM_CAUSE_DIFFERENT < ISOMEM_TERMS;
+  fill_report(report, call, diagnostic, true, 0);
+  const bool ended = diagnostic.cause == ISOMEM_CAUSE_JOB_ENDED;
+  const bool differs = diagnostic.cause == ISOMEM_CAUSE_OUT_OF_STEP ||
+                       diagnostic.cause - ISOMEM_CAUSE_DIFFERENT < ISOMEM_TERMS;
   throw support::Error(ended     ? ISOMEM_ERROR_PEER_FAILED
                        : differs ? ISOMEM_ERROR_SYMMETRY
                                  : ISOMEM_ERROR_INVALID_VALUE,
                        describe_cause(report));
 }
 
-inline int refuse(Call call, bool, Finding finding) { fail(call, finding); }
+inline int refuse(Call call, bool, Diagnostic diagnostic) { fail(call, diagnostic); }
 
 // Between two looks. True when it is time to look around.
 inline bool rest(Call call, uint32_t turns) {
@@ -37,10 +37,10 @@ inline bool rest(Call call, uint32_t turns) {
   return turns % 64 == 0;
 }
 
-ISOMEM_COLD Patience look_around(Call call, Patience patience, Finding awaited) {
+ISOMEM_COLD StallTimer look_around(Call call, StallTimer timer, Diagnostic awaited) {
   if (load_relaxed(&call.state.watch->abort) != 0) fail(call, {ISOMEM_CAUSE_JOB_ENDED});
-  const uint32_t ticks = patience.ticks_waited();
-  if (patience.report_is_due(ticks)) {
+  const uint32_t ticks = timer.ticks_waited();
+  if (timer.report_is_due(ticks)) {
     isomem_report report{};
     fill_report(report, call, awaited, false, ticks);
     call.state.host->waiting(call.state.host->context, &report);
@@ -49,15 +49,15 @@ ISOMEM_COLD Patience look_around(Call call, Patience patience, Finding awaited) 
   constexpr uint32_t kLongWaitTicks = 16;
   const timespec nap{0, 100000};
   if (ticks > kLongWaitTicks) nanosleep(&nap, nullptr);
-  return patience;
+  return timer;
 }
 
-// Every spin goes through here. `awaited` gives the Finding that describes a long wait.
+// Every spin goes through here. `awaited` gives the Diagnostic that describes a long wait.
 template <class Ready, class Awaited>
 void spin_until(const Call& call, Ready ready, Awaited awaited) {
-  Patience patience;
+  StallTimer timer;
   for (uint32_t turns = 1; !ready(); ++turns) {
-    if (rest(call, turns)) patience = look_around(call, patience, awaited());
+    if (rest(call, turns)) timer = look_around(call, timer, awaited());
   }
 }
 

@@ -28,7 +28,7 @@ ISOMEM_FN bool job_has_ended(const isomem_state& state) {
 enum class Urgency : uint32_t { kWaiting, kRefused, kFatal };
 
 // Writes a report to the watch. When that is full, a wait's report is dropped, as it comes again.
-ISOMEM_FN void post_report(const Call& call, const Finding& finding, Urgency urgency,
+ISOMEM_FN void post_report(const Call& call, const Diagnostic& diagnostic, Urgency urgency,
                            uint32_t ticks) {
   const isomem_state& state = call.state;
   uint64_t ticket = 0;
@@ -45,12 +45,12 @@ ISOMEM_FN void post_report(const Call& call, const Finding& finding, Urgency urg
     }
   }
   isomem_report& report = state.watch->reports[ticket % ISOMEM_WATCH_REPORTS];
-  fill_report(report, call, finding, urgency == Urgency::kFatal, ticks);
+  fill_report(report, call, diagnostic, urgency == Urgency::kFatal, ticks);
   store_release(&report.sequence, ticket + 1);
   fence_total();
 }
 
-// A Finding is passed as its five parts, since a struct would go through the caller's stack.
+// A Diagnostic is passed as its five parts, since a struct would go through the caller's stack.
 [[noreturn]] ISOMEM_COLD void report_and_trap(ColdCall given, uint32_t cause, int64_t a, int64_t b,
                                               int64_t c, int64_t d) {
   limit_registers();
@@ -71,18 +71,18 @@ ISOMEM_FN void post_report(const Call& call, const Finding& finding, Urgency urg
 
 // Traps if the job has ended. Gives the ticks that the wait has lasted if it is time to report it,
 // and otherwise zero.
-ISOMEM_FN uint32_t ticks_to_report(const Call& call, Patience& patience) {
+ISOMEM_FN uint32_t ticks_to_report(const Call& call, StallTimer& timer) {
   if (job_has_ended(call.state)) __trap();
-  const uint32_t ticks = patience.ticks_waited();
-  return patience.report_is_due(ticks) ? ticks : 0;
+  const uint32_t ticks = timer.ticks_waited();
+  return timer.report_is_due(ticks) ? ticks : 0;
 }
 
-ISOMEM_COLD void report_long_wait(ColdCall given, OnStack<Patience> patience, uint32_t cause,
+ISOMEM_COLD void report_long_wait(ColdCall given, OnStack<StallTimer> timer, uint32_t cause,
                                   int64_t a, int64_t b, int64_t c, int64_t d) {
   limit_registers();
   const Call call = given;
   require_init(call);
-  const uint32_t ticks = ticks_to_report(call, patience);
+  const uint32_t ticks = ticks_to_report(call, timer);
   if (ticks != 0) post_report(call, {cause, a, b, c, d}, Urgency::kWaiting, ticks);
 }
 
@@ -94,24 +94,24 @@ ISOMEM_COLD void report_refusal(ColdCall given, uint32_t cause, int64_t a, int64
   post_report(call, {cause, a, b, c, d}, Urgency::kRefused, 0);
 }
 
-[[noreturn]] ISOMEM_FN void fail(const Call& call, const Finding& finding) {
-  const int64_t* const values = finding.values;
-  report_and_trap(call, finding.cause, values[0], values[1], values[2], values[3]);
+[[noreturn]] ISOMEM_FN void fail(const Call& call, const Diagnostic& diagnostic) {
+  const int64_t* const values = diagnostic.values;
+  report_and_trap(call, diagnostic.cause, values[0], values[1], values[2], values[3]);
 }
 
-ISOMEM_FN int refuse(const Call& call, bool speaks, const Finding& finding) {
-  const int64_t* const values = finding.values;
-  if (speaks) report_refusal(call, finding.cause, values[0], values[1], values[2], values[3]);
+ISOMEM_FN int refuse(const Call& call, bool speaks, const Diagnostic& diagnostic) {
+  const int64_t* const values = diagnostic.values;
+  if (speaks) report_refusal(call, diagnostic.cause, values[0], values[1], values[2], values[3]);
   return ISOMEM_ERROR_INVALID_VALUE;
 }
 
 // About every two milliseconds, since the abort word is across the bus.
 inline constexpr uint32_t kTurnsPerLook = 8192;
 
-// Every spin goes through here. `awaited` gives the Finding that describes a long wait.
+// Every spin goes through here. `awaited` gives the Diagnostic that describes a long wait.
 template <class Ready, class Awaited>
 ISOMEM_FN void spin_until(const Call& call, Ready ready, Awaited awaited) {
-  Scratchpad<Patience> patience;
+  Scratchpad<StallTimer> timer;
   ISOMEM_NO_UNROLL
   for (bool has_looked = false;; has_looked = true) {
     // Half of this loop's time adds to every message's latency, so it has one branch and no more.
@@ -119,10 +119,10 @@ ISOMEM_FN void spin_until(const Call& call, Ready ready, Awaited awaited) {
     ISOMEM_NO_UNROLL
     for (uint32_t turns = kTurnsPerLook; !((is_ready = ready()) | (--turns == 0));) continue;
     if (__builtin_expect(is_ready, 1)) return;
-    if (!has_looked) patience.value = {};
-    const Finding finding = awaited();
-    const int64_t* const values = finding.values;
-    report_long_wait(call, patience.value, finding.cause, values[0], values[1], values[2],
+    if (!has_looked) timer.value = {};
+    const Diagnostic diagnostic = awaited();
+    const int64_t* const values = diagnostic.values;
+    report_long_wait(call, timer.value, diagnostic.cause, values[0], values[1], values[2],
                      values[3]);
   }
 }

@@ -17,7 +17,7 @@ ISOMEM_FN bool is_misaligned_bulk(uint64_t bytes, uint32_t addresses) {
 }
 
 ISOMEM_FN void add_call(isomem_tally& tally, uint64_t bytes) {
-  const uint64_t calls = lanes_spoken_for(address_of(&tally), bytes);
+  const uint64_t calls = coalesced_count(address_of(&tally), bytes);
   if (calls == 0) return;
   modify<ISOMEM_ATOMIC_ADD, false>(&tally.calls, calls, uint64_t{0});
   modify<ISOMEM_ATOMIC_ADD, false>(&tally.bytes, calls * bytes, uint64_t{0});

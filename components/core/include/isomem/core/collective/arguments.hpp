@@ -96,7 +96,7 @@ ISOMEM_FN bool is_in_place(const Team& team, const Collective& c) {
 }
 
 // A cause of zero means that nothing is wrong.
-ISOMEM_FN Finding find_fault(const isomem_state& state, const Team& team, const Collective& c) {
+ISOMEM_FN Diagnostic find_fault(const isomem_state& state, const Team& team, const Collective& c) {
   if (!team.is_valid()) return {ISOMEM_CAUSE_BAD_TEAM, team.handle};
   if (c.has_root() && static_cast<uint32_t>(c.root) >= static_cast<uint32_t>(team.size)) {
     return {ISOMEM_CAUSE_BAD_ROOT, c.root, team.size};
@@ -132,7 +132,7 @@ ISOMEM_FN Finding find_fault(const isomem_state& state, const Team& team, const 
 }
 
 // The other members go on with such a call, so a refusal would leave the team out of step.
-ISOMEM_FN bool only_root_sees(const Finding& fault, const Collective& c) {
+ISOMEM_FN bool only_root_sees(const Diagnostic& fault, const Collective& c) {
   return (c.kind == Kind::kGather || c.kind == Kind::kScatter) &&
          (fault.cause == ISOMEM_CAUSE_OVERLAP || fault.cause == ISOMEM_CAUSE_NOT_SYMMETRIC);
 }

@@ -61,8 +61,8 @@ ISOMEM_FN int examine(const CollectiveCall& made, bool speaks) {
   if (speaks && is_watched(made.call.state) && find_team(made.call.state, made.team).is_valid()) {
     watch_collective<kReduces>(made);
   }
-  const Finding fault = find_fault(made.call.state, find_team(made.call.state, made.team),
-                                   narrowed<kReduces>(made.c));
+  const Diagnostic fault = find_fault(made.call.state, find_team(made.call.state, made.team),
+                                      narrowed<kReduces>(made.c));
   if (!kReduces && speaks && only_root_sees(fault, made.c)) fail(made.call, fault);
   if (fault.cause != 0) return refuse(made.call, speaks, fault);
   if (speaks && made.c.bytes == 0) skip_call(find_team(made.call.state, made.team));

@@ -96,7 +96,7 @@ ISOMEM_COLD int show_and_compare(ColdCall call, int handle, int member, bool pac
 }
 
 // For a long wait in a mapped team.
-ISOMEM_FN Finding look_into_wait(Call call, const Team& team, int member, bool packs) {
+ISOMEM_FN Diagnostic look_into_wait(Call call, const Team& team, int member, bool packs) {
   const int pe = show_and_compare(call, opaque(team.handle), member, packs);
   return {ISOMEM_CAUSE_WAITING_MEMBER, opaque(team.handle), pe};
 }

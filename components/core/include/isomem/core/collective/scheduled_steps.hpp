@@ -108,14 +108,14 @@ ISOMEM_COLD void send_words(OnStack<const Pass> own_pass) {
 // A read across the network waits for that member. So unless its flag shows another tag, the read
 // is made seldom, and only after this wait has been reported.
 ISOMEM_COLD bool is_time_to_compare(OnStack<const Pass> own_pass, int member,
-                                    OnStack<Patience> own_patience) {
+                                    OnStack<StallTimer> own_timer) {
   limit_registers();
   const Pass& pass = own_pass;
-  Patience& patience = own_patience;
+  StallTimer& timer = own_timer;
   const uint64_t unlike = load_relaxed(pass.flag_from(member)) ^ pass.flag();
   return (static_cast<uint32_t>(unlike) < ISOMEM_STAGES && unlike >> 32 != 0) ||
          pass.team->members[member].scratch_offset != ISOMEM_UNMAPPED ||
-         patience.report_is_due(patience.ticks_waited() / 4 * 3);
+         timer.report_is_due(timer.ticks_waited() / 4 * 3);
 }
 
 ISOMEM_COLD void await_signals(OnStack<const Pass> own_pass) {
@@ -131,14 +131,14 @@ ISOMEM_COLD void await_signals(OnStack<const Pass> own_pass) {
       const uint64_t seen = load_polled(flag);
       return (seen ^ awaited) < ISOMEM_STAGES && seen >= awaited;
     };
-    Patience patience;
+    StallTimer timer;
     spin_until(pass.call(), has_come, [&] {
       show_call(pass.call(), pass.handle, false);
-      if (is_time_to_compare(pass, peer, patience))
+      if (is_time_to_compare(pass, peer, timer))
         compare_calls<true>(pass.call(), pass.handle, peer);
       flag = pass.flag_from(opaque(peer));  // So that no register keeps them across a request.
       awaited = pass.flag();
-      return Finding{ISOMEM_CAUSE_WAITING_MEMBER, pass.handle, pass.team->members[peer].pe};
+      return Diagnostic{ISOMEM_CAUSE_WAITING_MEMBER, pass.handle, pass.team->members[peer].pe};
     });
   }
   acquire_polled();

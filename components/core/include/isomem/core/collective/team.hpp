@@ -49,7 +49,7 @@ struct Team : isomem_team_state {
   }
 
   // It reads the team's record again, so that no register holds a part of it for this alone.
-  ISOMEM_FN Finding waiting_for(const Call& call, int member) const {
+  ISOMEM_FN Diagnostic waiting_for(const Call& call, int member) const {
     const uint32_t late = opaque(handle);
     return {ISOMEM_CAUSE_WAITING_MEMBER, late, call.state.teams[late].members[member].pe};
   }

@@ -12,7 +12,7 @@
 ISOMEM_BEGIN_CORE
 
 // A put of this many bytes from memory that the NIC lacks still goes inline, in pieces.
-inline constexpr uint32_t kMostUnregisteredPutBytes = 256;
+inline constexpr uint32_t kMaxUnregisteredPutBytes = 256;
 
 // One request on its way through a NIC. What the NIC cannot do goes on as a RingOp, and so does the
 // quiet of the proxy that some requests need first; the NIC's stages wait while that is not done.
@@ -200,8 +200,8 @@ class NicErrand : public RingOp {
     stage_ = kTakePlace;
     next_ = kAdvance;
     waits_ = false;
-    if (is_put && left <= (own != nullptr ? kMostInlineBytes : kMostUnregisteredPutBytes)) {
-      piece_.bytes = smaller(piece_.bytes, kMostInlineBytes);
+    if (is_put && left <= (own != nullptr ? kMaxInlineBytes : kMaxUnregisteredPutBytes)) {
+      piece_.bytes = smaller(piece_.bytes, kMaxInlineBytes);
       local_ = kInline;
     } else if (!is_put && blocks && left <= ISOMEM_IBGDA_MAILBOX_BYTES) {
       waits_ = true;
@@ -260,7 +260,7 @@ class NicErrand : public RingOp {
     const uint32_t word = static_cast<uint32_t>(request_.symmetric) / 8 + 61 * request_.pe;
     local_ = (loops_ ? word : rotation() + thread_number()) % ISOMEM_IBGDA_MAILBOXES;
     if (!try_to_lock(&nic().mailbox_locks[local_])) {
-      stand_in_line(1000);
+      backoff(1000);
       return false;
     }
     if (!is_atomic()) stage_ = kTakePlace;

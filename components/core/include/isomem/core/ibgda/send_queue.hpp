@@ -41,7 +41,7 @@ struct Posting {
       take_completions();
       unlock(&queue->polling);
     } else {
-      stand_in_line(8 * under_way);
+      backoff(8 * under_way);
     }
     return false;
   }

@@ -14,7 +14,7 @@ enum : uint8_t {
 };
 
 // Inline data follows a 4-byte header in the third segment. Whole words, so that none is torn.
-inline constexpr uint32_t kMostInlineBytes = 24;
+inline constexpr uint32_t kMaxInlineBytes = 24;
 
 ISOMEM_FN uint64_t two_fields(uint32_t first, uint32_t second) {
   return uint64_t{big_endian(second)} << 32 | big_endian(first);

@@ -127,7 +127,7 @@ inline Word modify(Word* word, Word operand, Word compare) {
   }
 }
 
-inline uint32_t lanes_spoken_for(uint64_t, uint64_t) { return 1; }
+inline uint32_t coalesced_count(uint64_t, uint64_t) { return 1; }
 
 inline void limit_registers() {}
 

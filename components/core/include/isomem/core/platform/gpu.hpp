@@ -219,7 +219,7 @@ ISOMEM_FN Word modify(Word* word, Word operand, Word compare) {
 
 // Of a warp's lanes that are here with the same two values, the first gets their number and the
 // others zero.
-ISOMEM_FN uint32_t lanes_spoken_for(unsigned long long a, unsigned long long b) {
+ISOMEM_FN uint32_t coalesced_count(unsigned long long a, unsigned long long b) {
   const uint32_t here = __activemask();
   const uint32_t alike = __match_any_sync(here, a) & __match_any_sync(here, b);
   uint32_t earlier;

@@ -10,8 +10,8 @@
 ISOMEM_BEGIN_CORE
 
 // Up to these sizes, the thread moves the bytes sooner than the proxy could start a copy.
-inline constexpr uint64_t kMostCarriedPutBytes = 512;
-inline constexpr uint64_t kMostCarriedGetBytes = 64;
+inline constexpr uint64_t kMaxCarriedPutBytes = 512;
+inline constexpr uint64_t kMaxCarriedGetBytes = 64;
 
 // One request on its way through the ring.
 class RingOp : public Submission {
@@ -57,7 +57,7 @@ class RingOp : public Submission {
   // After a step that got nowhere. It does what spin_until would, with less stack.
   ISOMEM_FN void note_idle_turn(int32_t awaited_pe) {
     if (++idle_turns_ % kTurnsPerLook != 0) return;
-    const uint32_t ticks = ticks_to_report(call(), patience_);
+    const uint32_t ticks = ticks_to_report(call(), timer_);
     if (ticks == 0) return;
     post_report(call(), {ISOMEM_CAUSE_WAITING_PROXY, request_.kind, awaited_pe}, Urgency::kWaiting,
                 ticks);
@@ -119,7 +119,7 @@ class RingOp : public Submission {
       const bool is_put = kind_ == ISOMEM_REQUEST_PUT;
       if (request_.extent == 0) return;
       carried = !addressable_ || !proxy_can_address(request_.operand) ||
-                request_.extent <= (is_put ? kMostCarriedPutBytes : waits * kMostCarriedGetBytes);
+                request_.extent <= (is_put ? kMaxCarriedPutBytes : waits * kMaxCarriedGetBytes);
       // The proxy's copy must follow this thread's accesses, and those of any it has heard from.
       releases |= !carried;
       if (carried) waits = !is_put;
@@ -164,7 +164,7 @@ class RingOp : public Submission {
     if (seen % 2 != 0 || modify<ISOMEM_ATOMIC_COMPARE_SWAP, true>(turns, seen + 1, seen) != seen) {
       mail_ = (mail_ + 1 + 2 * rotation()) % ISOMEM_RING_MAILBOXES;
       if (count_ < 9) ++count_;
-      stand_in_line(64U << count_);
+      backoff(64U << count_);
       return false;
     }
     mail_ += seen / 2 % 2 * ISOMEM_RING_MAILBOXES;
@@ -192,7 +192,7 @@ class RingOp : public Submission {
     } else if (ahead == ISOMEM_RING_SLOTS) {
       raise_relaxed(&ring().consumed, load_relaxed(&ring().host->consumed));
     } else {
-      stand_in_line(static_cast<uint32_t>(ahead) - ISOMEM_RING_SLOTS);
+      backoff(static_cast<uint32_t>(ahead) - ISOMEM_RING_SLOTS);
     }
     return ahead < ISOMEM_RING_SLOTS;
   }
@@ -280,7 +280,7 @@ class RingOp : public Submission {
 
   uint64_t ticket_ = 0;
 #if ISOMEM_ON_GPU
-  Patience patience_;
+  StallTimer timer_;
   uint16_t idle_turns_ = 0;
 #endif
   uint16_t mail_ = 0;  // As in the slot.
@@ -333,7 +333,7 @@ uint64_t run_to_end(Op& op, Step step) {
         return is_done(op);
       },
       [&] {
-        return Finding{ISOMEM_CAUSE_WAITING_PROXY, op.request().kind, awaited_pe(op)};
+        return Diagnostic{ISOMEM_CAUSE_WAITING_PROXY, op.request().kind, awaited_pe(op)};
       });
   return op.value();
 }

@@ -29,7 +29,7 @@ ISOMEM_FN void raise_release(uint64_t* counter, uint64_t value) {
 ISOMEM_FN void acquire_flagged() { ISOMEM_HAS_ONE_WAY_FENCES ? acquire_polled() : fence_release(); }
 
 // For a thread that waits behind others, and must not slow them.
-ISOMEM_FN void stand_in_line(uint32_t nanoseconds) {
+ISOMEM_FN void backoff(uint32_t nanoseconds) {
   asm volatile("nanosleep.u32 %0;" ::"r"(smaller(nanoseconds, 30000U)));
 }
 
@@ -60,7 +60,7 @@ inline void raise_release(uint64_t* counter, uint64_t value) {
 
 inline void raise_relaxed(uint64_t* counter, uint64_t value) { raise_release(counter, value); }
 inline void acquire_flagged() {}
-inline void stand_in_line(uint32_t) {}
+inline void backoff(uint32_t) {}
 inline bool proxy_can_address(uint64_t) { return true; }
 
 #endif

@@ -7,12 +7,13 @@
 ISOMEM_BEGIN_CORE
 
 template <int kOperation, bool kFetch, class Word>
-ISOMEM_COLD Word atomic_slowly(ColdCall given, Word* remote, Word operand, Word compare, int pe) {
+ISOMEM_COLD Word atomic_slow_path(ColdCall given, Word* remote, Word operand, Word compare,
+                                  int pe) {
   limit_registers();
   const Call call = given;
   const Symmetric word{own_copy(call.state, remote, pe), sizeof(Word), ISOMEM_ARGUMENT_DEST};
   if (char* target =
-          locate_slowly(call, word.address, word.bytes, word.argument, pe, sizeof(Word), true)) {
+          locate_slow_path(call, word.address, word.bytes, word.argument, pe, sizeof(Word), true)) {
     return modify<kOperation, kFetch>(reinterpret_cast<Word*>(target), operand, compare);
   }
   constexpr bool kAddsDoubles = kOperation == ISOMEM_ATOMIC_FLOAT_ADD && sizeof(Word) == 8;
@@ -30,7 +31,7 @@ ISOMEM_FN Word atomic(Call call, const void* dest, Word operand, Word compare, i
   if (is_in_window(call.state, {dest, sizeof(Word)}, pe, sizeof(Word), true)) {
     return modify<kOperation, kFetch>(remote, operand, compare);
   }
-  return atomic_slowly<kOperation, kFetch>(call, remote, operand, compare, pe);
+  return atomic_slow_path<kOperation, kFetch>(call, remote, operand, compare, pe);
 }
 
 ISOMEM_END_CORE

@@ -86,12 +86,12 @@ ISOMEM_FN void copy_skewed(Lanes lanes, char* to, const char* from, size_t bytes
 }
 
 // The fastest loops count bytes in one register.
-inline constexpr size_t kMostBytesCounted = size_t{1} << 30;
+inline constexpr size_t kMaxBytesCounted = size_t{1} << 30;
 
 // Operands that are an even number of words apart go by pairs instead.
 ISOMEM_FN bool suits_copy_words(const char* to, const char* from, size_t bytes) {
   return (address_of(to) | address_of(from) | bytes) % 4 == 0 &&
-         (address_of(to) ^ address_of(from)) % 8 != 0 && bytes <= kMostBytesCounted;
+         (address_of(to) ^ address_of(from)) % 8 != 0 && bytes <= kMaxBytesCounted;
 }
 
 // For whole warps, and operands that are aligned to 4 and no more, such as rows of floats. A warp's

@@ -60,7 +60,7 @@ ISOMEM_FN void choose_copy(Group group, char* to, const char* from, size_t bytes
     if ((rest != 0) & (rank_from_last(lanes) == 0)) copy_rest(to + bytes, from + bytes, rest);
     ISOMEM_NO_UNROLL
     for (size_t part = 0; bytes != 0; bytes -= part, to += part, from += part) {
-      part = smaller(bytes, kMostBytesCounted);
+      part = smaller(bytes, kMaxBytesCounted);
       copy_vectors(group, to, from, static_cast<uint32_t>(part));
     }
     return;
@@ -82,7 +82,7 @@ ISOMEM_COLD void copy_any(Group group, char* to, const char* from, size_t bytes)
 template <class Group>
 ISOMEM_FN void copy_by_call(Group group, char* to, const char* from, size_t bytes) {
   const bool aligned = (address_of(to) | address_of(from) | bytes) % sizeof(Vector) == 0;
-  if (ISOMEM_ON_GPU & aligned & has_whole_warps(group) & (bytes <= kMostBytesCounted)) {
+  if (ISOMEM_ON_GPU & aligned & has_whole_warps(group) & (bytes <= kMaxBytesCounted)) {
     return copy_vectors(group, to, from, static_cast<uint32_t>(bytes));
   }
   copy_any(group, to, from, bytes);

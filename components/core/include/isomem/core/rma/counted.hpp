@@ -23,11 +23,11 @@ ISOMEM_FN bool is_in_span(const isomem_state& state, const Symmetric& operand) {
   return offset <= state.heap_span && operand.bytes <= state.heap_span - offset;
 }
 
-ISOMEM_FN Finding misaligned(uint64_t address, uint32_t alignment) {
+ISOMEM_FN Diagnostic misaligned(uint64_t address, uint32_t alignment) {
   return {ISOMEM_CAUSE_MISALIGNED, static_cast<int64_t>(address), alignment};
 }
 
-ISOMEM_FN Finding find_fault(const isomem_state& state, const CountedPut& put) {
+ISOMEM_FN Diagnostic find_fault(const isomem_state& state, const CountedPut& put) {
   const Symmetric dest{put.dest, put.bytes, ISOMEM_ARGUMENT_DEST};
   const Symmetric counter{put.counter, sizeof *put.counter, ISOMEM_ARGUMENT_SIGNAL};
   const uint64_t to = address_of(put.dest);
@@ -51,9 +51,9 @@ ISOMEM_FN void wait_for_count(Call call, const uint64_t* counter, uint64_t expec
   spin_until(
       call, [&] { return static_cast<int64_t>(load_polled(counter) - expected) >= 0; },
       [&] {
-        return Finding{ISOMEM_CAUSE_WAITING_VALUE, static_cast<int64_t>(address_of(counter)),
-                       kGreaterOrEqual, static_cast<int64_t>(expected),
-                       static_cast<int64_t>(load_polled(counter))};
+        return Diagnostic{ISOMEM_CAUSE_WAITING_VALUE, static_cast<int64_t>(address_of(counter)),
+                          kGreaterOrEqual, static_cast<int64_t>(expected),
+                          static_cast<int64_t>(load_polled(counter))};
       });
   acquire_polled();
 }

@@ -9,7 +9,7 @@ ISOMEM_BEGIN_CORE
 // AMD's Zen 3 that is up to 25 times slower if the dest is 1 to 31 bytes further into its page than
 // the source, as a large block from malloc is beside one from the heap. Shorter pieces use vectors.
 inline constexpr size_t kCpuPieceBytes = 2048;
-inline constexpr size_t kMostCpuBytesInPieces = 2 << 20;
+inline constexpr size_t kMaxCpuBytesInPieces = 2 << 20;
 
 [[gnu::noinline]] inline void copy_in_pieces(char* to, const char* from, size_t bytes) {
   for (size_t at = 0; at < bytes; at += kCpuPieceBytes) {
@@ -21,7 +21,7 @@ inline constexpr size_t kMostCpuBytesInPieces = 2 << 20;
 // As memmove, which picks its vector width at run time.
 inline void move_on_cpu(void* to, const void* from, size_t bytes) {
   const uint64_t distance = address_of(to) - address_of(from);
-  if (bytes > kCpuPieceBytes && (distance - 1) % 4096 < 31 && bytes <= kMostCpuBytesInPieces &&
+  if (bytes > kCpuPieceBytes && (distance - 1) % 4096 < 31 && bytes <= kMaxCpuBytesInPieces &&
       distance >= bytes) {
     return copy_in_pieces(static_cast<char*>(to), static_cast<const char*>(from), bytes);
   }

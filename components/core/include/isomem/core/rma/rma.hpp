@@ -21,8 +21,8 @@ ISOMEM_FN uint64_t access_typed(const PackedRequest& request, char* word) {
 
 // A PUT_VALUE, a GET_VALUE or a signal's add. `remote` is the word's window_copy, whether or not
 // the PE is in the window, so that the caller keeps only that one address.
-ISOMEM_COLD uint64_t access_word_slowly(ColdCall call, const void* remote, uint64_t value, int pe,
-                                        int qp, uint32_t constants) {
+ISOMEM_COLD uint64_t access_word_slow_path(ColdCall call, const void* remote, uint64_t value,
+                                           int pe, int qp, uint32_t constants) {
   limit_registers();
   NetworkOp op(Submission(call, header_of(constants), address_of(remote), value, 0));
   char* const word = locate_request(op, Thread(), pe, qp);
@@ -43,7 +43,7 @@ ISOMEM_FN void put_value(Call call, void* dest, Word value, int pe, int qp = kDe
   if (is_in_window(call.state, {dest, sizeof(Word)}, pe, sizeof(Word))) {
     store_fenced(remote, value);
   } else {
-    access_word_slowly(
+    access_word_slow_path(
         call, remote, value, pe, qp,
         request_constants(ISOMEM_REQUEST_PUT_VALUE, 0, sizeof(Word), ISOMEM_ARGUMENT_DEST));
   }
@@ -55,9 +55,9 @@ ISOMEM_FN Word get_value(Call call, const void* source, int pe, int qp = kDefaul
   if (is_in_window(call.state, {source, sizeof(Word)}, pe, sizeof(Word)))
     return load_relaxed(remote);
   return static_cast<Word>(
-      access_word_slowly(call, remote, 0, pe, qp,
-                         request_constants(ISOMEM_REQUEST_GET_VALUE, ISOMEM_REQUEST_BLOCKING,
-                                           sizeof(Word), ISOMEM_ARGUMENT_SOURCE)));
+      access_word_slow_path(call, remote, 0, pe, qp,
+                            request_constants(ISOMEM_REQUEST_GET_VALUE, ISOMEM_REQUEST_BLOCKING,
+                                              sizeof(Word), ISOMEM_ARGUMENT_SOURCE)));
 }
 
 // One put or get. To a mapped peer even a non-blocking one is done when the call returns.
@@ -86,8 +86,8 @@ struct Transfer {
 
 // A transfer outside the window. `remote` is as for a word.
 template <class Group>
-ISOMEM_COLD void move_slowly(ColdCall call, Group group, char* remote, const void* local,
-                             size_t bytes, int pe, int qp, uint32_t constants) {
+ISOMEM_COLD void move_slow_path(ColdCall call, Group group, char* remote, const void* local,
+                                size_t bytes, int pe, int qp, uint32_t constants) {
   limit_registers();
   NetworkOp op(
       Submission(call, header_of(constants), address_of(remote), address_of(local), bytes));
@@ -115,8 +115,8 @@ ISOMEM_FN void move(Call call, Group group, Transfer transfer) {
   if (copy_if_short(mapped, lanes_for_short_copy(group), to, from, transfer.bytes)) return;
   if (mapped) return copy_by_call(group, to, from, transfer.bytes);
   const isomem_request request = transfer.request();
-  move_slowly(call, group, remote, transfer.is_put ? from : to, transfer.bytes, transfer.pe,
-              transfer.qp, request_constants(request.kind, request.flags, 1, operand.argument));
+  move_slow_path(call, group, remote, transfer.is_put ? from : to, transfer.bytes, transfer.pe,
+                 transfer.qp, request_constants(request.kind, request.flags, 1, operand.argument));
 }
 
 template <class Group>
@@ -218,10 +218,10 @@ ISOMEM_FN void send_signal(Call call, Signal signal, int pe, bool ordered, int q
   const bool adds = signal.operation == kSignalAdd;
   auto* const target = window_copy<uint64_t>(call.state, signal.address, pe);
   if (!is_in_window(call.state, {signal.address, sizeof(uint64_t)}, pe, sizeof(uint64_t), adds)) {
-    access_word_slowly(call, target, signal.value, pe, qp,
-                       request_constants(adds ? ISOMEM_REQUEST_ATOMIC : ISOMEM_REQUEST_PUT_VALUE,
-                                         ordered ? ISOMEM_REQUEST_ORDERED : 0, sizeof(uint64_t),
-                                         ISOMEM_ARGUMENT_SIGNAL));
+    access_word_slow_path(call, target, signal.value, pe, qp,
+                          request_constants(adds ? ISOMEM_REQUEST_ATOMIC : ISOMEM_REQUEST_PUT_VALUE,
+                                            ordered ? ISOMEM_REQUEST_ORDERED : 0, sizeof(uint64_t),
+                                            ISOMEM_ARGUMENT_SIGNAL));
     return;
   }
   if (ordered) fence_release();

@@ -26,7 +26,7 @@ ISOMEM_FN bool checks_operands(const isomem_state& state) {
   return !ISOMEM_ON_GPU || (state.flags & ISOMEM_STATE_CHECK) != 0;
 }
 
-ISOMEM_FN Finding not_symmetric(Symmetric operand) {
+ISOMEM_FN Diagnostic not_symmetric(Symmetric operand) {
   return {ISOMEM_CAUSE_NOT_SYMMETRIC, static_cast<int64_t>(address_of(operand.address)),
           static_cast<int64_t>(operand.bytes), operand.argument};
 }
@@ -46,8 +46,8 @@ ISOMEM_FN char* copy_at(const void* address, int64_t offset) {
   return displaced(static_cast<char*>(const_cast<void*>(address)), offset);
 }
 
-ISOMEM_FN Finding find_fault(const isomem_state& state, const Symmetric& operand, int pe,
-                             uint32_t alignment) {
+ISOMEM_FN Diagnostic find_fault(const isomem_state& state, const Symmetric& operand, int pe,
+                                uint32_t alignment) {
   if (static_cast<uint32_t>(pe) >= static_cast<uint32_t>(state.n_pes)) {
     return {ISOMEM_CAUSE_BAD_PE, pe, state.n_pes};
   }
@@ -70,14 +70,14 @@ ISOMEM_FN char* mapped_copy(const isomem_state& state, const void* address, int 
 ISOMEM_FN char* locate_outside_window(const Call& call, const Symmetric& operand, int pe,
                                       uint32_t alignment, bool is_atomic) {
   const isomem_state& state = call.state;
-  const Finding fault = find_fault(state, operand, pe, alignment);
+  const Diagnostic fault = find_fault(state, operand, pe, alignment);
   if (fault.cause != 0) fail(call, fault);
   if (operand.bytes != 0 && state.blocks != nullptr) require_one_block(call, operand);
   return mapped_copy(state, operand.address, pe, is_atomic);
 }
 
-ISOMEM_COLD char* locate_slowly(ColdCall given, const void* address, size_t bytes, int argument,
-                                int pe, uint32_t alignment, bool is_atomic) {
+ISOMEM_COLD char* locate_slow_path(ColdCall given, const void* address, size_t bytes, int argument,
+                                   int pe, uint32_t alignment, bool is_atomic) {
   limit_registers();
   const Call call = given;
   char* const remote =
@@ -119,8 +119,8 @@ ISOMEM_FN char* locate(Call call, Symmetric operand, int pe, uint32_t alignment 
                        bool is_atomic = false) {
   return is_in_window(call.state, operand, pe, alignment, is_atomic)
              ? window_copy(call.state, operand.address, pe)
-             : locate_slowly(call, operand.address, operand.bytes, operand.argument, pe, alignment,
-                             is_atomic);
+             : locate_slow_path(call, operand.address, operand.bytes, operand.argument, pe,
+                                alignment, is_atomic);
 }
 
 // What nvshmem_ptr gives: null for any address or PE that cannot be reached by load and store.
@@ -182,7 +182,7 @@ ISOMEM_COLD void check_request(OnStack<Submission> own_op, int pe, int qp) {
   request.pe = static_cast<int16_t>(pe);
   request.queue = queue_of(call, qp);
   forget_registers();
-  const Finding fault = find_fault(call.state, remote_operand(request), pe, request.width);
+  const Diagnostic fault = find_fault(call.state, remote_operand(request), pe, request.width);
   if (fault.cause != 0) fail(op.call(), fault);
 }
 

@@ -70,7 +70,7 @@ struct Conditions {
     show_vain_poll(call, address_of(variables), [&] { return read(variables + at); });
   }
 
-  ISOMEM_FN Finding awaited(size_t at) const {
+  ISOMEM_FN Diagnostic awaited(size_t at) const {
     return {ISOMEM_CAUSE_WAITING_VALUE, static_cast<int64_t>(address_of(variables + at)),
             comparison, static_cast<int64_t>(value_at(at)),
             static_cast<int64_t>(read(variables + at))};

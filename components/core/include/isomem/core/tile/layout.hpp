@@ -112,17 +112,17 @@ ISOMEM_FN bool is_addressable(const Tile& tile, uint32_t element_bytes) {
          (reach(0) + reach(1)) * static_cast<float>(element_bytes) < most;
 }
 
-ISOMEM_FN Finding unfit_shapes(uint32_t cause, const TileArguments& given) {
+ISOMEM_FN Diagnostic unfit_shapes(uint32_t cause, const TileArguments& given) {
   return {cause, given.source.extents[0], given.source.extents[1], given.dest.extents[0],
           given.dest.extents[1]};
 }
 
-ISOMEM_FN Finding unfit_strides(const TileArguments& given) {
+ISOMEM_FN Diagnostic unfit_strides(const TileArguments& given) {
   return {ISOMEM_CAUSE_TILE_STRIDES, given.source.strides[0], given.source.strides[1],
           given.dest.strides[0], given.dest.strides[1]};
 }
 
-ISOMEM_FN Finding overlapping(const TileArguments& given) {
+ISOMEM_FN Diagnostic overlapping(const TileArguments& given) {
   return {ISOMEM_CAUSE_TILE_OVERLAP, static_cast<int64_t>(address_of(given.source.data)),
           static_cast<int64_t>(address_of(given.dest.data))};
 }
@@ -159,11 +159,11 @@ ISOMEM_FN bool find_corner(const TileArguments& given, int inner, TileSlot slot,
 // Gives the move, which has no rows if there is no work, and a fault or a cause of zero.
 // A negative extent counts as zero: callers that deal rows out to blocks give the last ones such.
 ISOMEM_COLD void lay_out(OnStack<const TileArguments> own_given, TileSlot slot,
-                         OnStack<TileMove> own_move, OnStack<Finding> own_fault) {
+                         OnStack<TileMove> own_move, OnStack<Diagnostic> own_fault) {
   limit_registers();
   const TileArguments& given = own_given;
   TileMove& move = own_move;
-  Finding& fault = own_fault;
+  Diagnostic& fault = own_fault;
   const Tile& source = given.source;
   const Tile& dest = given.dest;
   move = {dest.data, source.data, 0, 0, 0, 0};

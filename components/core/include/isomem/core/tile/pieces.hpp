@@ -31,16 +31,16 @@ struct TileCall {
   ColdCall made;
   int handle;
   Lanes lanes;
-  Scratchpad<Finding> finding;
+  Scratchpad<Diagnostic> diagnostic;
   TileMove whole;
 
   ISOMEM_FN Call call() const { return made; }
-  ISOMEM_FN Finding& fault() { return finding.value; }
-  ISOMEM_FN bool has_fault() const { return finding.value.cause != 0; }
+  ISOMEM_FN Diagnostic& fault() { return diagnostic.value; }
+  ISOMEM_FN bool has_fault() const { return diagnostic.value.cause != 0; }
   ISOMEM_FN const isomem_team_state& team() const { return call().state.teams[handle]; }
   ISOMEM_FN bool is_scheduled() const { return team().algorithm == ISOMEM_ALGORITHM_SCHEDULED; }
   ISOMEM_FN int status() const {
-    return has_fault() ? refuse(call(), lanes.rank == 0, finding.value) : ISOMEM_OK;
+    return has_fault() ? refuse(call(), lanes.rank == 0, diagnostic.value) : ISOMEM_OK;
   }
 
   // The first thing that every call does.
@@ -61,7 +61,7 @@ struct TileCall {
 // A call that moves data, and how far it has come.
 struct TileWork : TileCall {
   // Indices within a piece have 32 bits.
-  static constexpr uint32_t kMostPieceBytes = 1 << 30;
+  static constexpr uint32_t kMaxPieceBytes = 1 << 30;
 
   ISOMEM_FN TileWork(Call call, int team_handle, const TileArguments& arguments)
       : TileCall(call, team_handle), given(arguments) {}
@@ -113,7 +113,7 @@ ISOMEM_FN void store_to_members(TileWork& work, bool skips_own) {
 }
 
 // `most_bytes` is a multiple of a vector.
-ISOMEM_FN void start_pieces(TileWork& work, uint32_t most_bytes = TileWork::kMostPieceBytes) {
+ISOMEM_FN void start_pieces(TileWork& work, uint32_t most_bytes = TileWork::kMaxPieceBytes) {
   work.most_bytes = most_bytes;
   work.next_row = work.next_byte = work.wide_begin = work.wide_end = 0;
   const TileMove& whole = work.whole;

@@ -15,13 +15,13 @@ inline std::string name_pe(int64_t pe) { return "PE " + std::to_string(pe); }
 // "PE 2, PE 5", for those of `count` PEs that `chosen` is true of.
 template <class Predicate>
 std::string name_pes(int32_t count, Predicate&& chosen) {
-  constexpr int32_t kMostNamed = 64;
+  constexpr int32_t kMaxNamed = 64;
   std::string names;
   int32_t found = 0;
   for (int32_t pe = 0; pe < count; ++pe) {
-    if (chosen(pe) && ++found <= kMostNamed) names += (found > 1 ? ", " : "") + name_pe(pe);
+    if (chosen(pe) && ++found <= kMaxNamed) names += (found > 1 ? ", " : "") + name_pe(pe);
   }
-  if (found > kMostNamed) names += " and " + std::to_string(found - kMostNamed) + " more";
+  if (found > kMaxNamed) names += " and " + std::to_string(found - kMaxNamed) + " more";
   return names;
 }
 
