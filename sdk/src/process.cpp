@@ -3,8 +3,10 @@
 #include <isomem/api/extensions.h>
 #include <pthread.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <isomem/core/collective/collective.hpp>
+#include <isomem/support/agreement.hpp>
 #include <mutex>
 #include <optional>
 #include <utility>
@@ -82,8 +84,10 @@ void complete(Process& self) {
     const isomem_runtime_view& view = *isomem_runtime_get_view(runtime);
     auto pe = std::make_unique<Pe>(
         Pe{runtime, view, *view.host_state, nullptr, view.heap_memory == ISOMEM_MEMORY_DEVICE});
-    if (view.cuda_context != nullptr) agree(runtime, [&] { pe->gpu = open_gpu(runtime); });
-    pe->traffic = attach_recording(view);
+    if (view.cuda_context != nullptr) {
+      support::all_or_none(*view.world, [&] { pe->gpu = open_gpu(runtime); });
+    }
+    pe->traffic = attach_recording();
     pe->is_plain = !pe->gpu && !is_recording();
     self.pe = std::move(pe);
   } catch (const Error& error) {
@@ -93,14 +97,8 @@ void complete(Process& self) {
 }
 
 // All PEs must complete in the same call, so one without a context defers it for all.
-bool all_have_a_context(isomem_runtime* runtime) {
-  isomem_error error{};
-  const isomem_status own = has_current_context() ? ISOMEM_OK : ISOMEM_ERROR_GPU_NOT_SELECTED;
-  const isomem_status status = isomem_runtime_agree(runtime, own, &error);
-  if (status != ISOMEM_OK && status != ISOMEM_ERROR_GPU_NOT_SELECTED) {
-    throw Error(status, error.message);
-  }
-  return status == ISOMEM_OK;
+bool all_have_a_context(const isomem_group& world) {
+  return std::ranges::min(support::allgather(world, has_current_context() ? 1 : 0)) == 1;
 }
 
 // For an init inside another.
@@ -135,7 +133,7 @@ const isomem_group* meet_for_the_last_time(const Pe& pe, const char* call) {
   if (!all_remain) return nullptr;
   core::synchronize(barrier, core::Thread(), core::find_team(pe.state, ISOMEM_TEAM_WORLD), true,
                     ISOMEM_KIND_FINALIZE);
-  return isomem_teams_group(pe.view.teams, ISOMEM_TEAM_WORLD);
+  return pe.view.world;
 }
 
 // `world` is null unless all PEs are known to be here.
@@ -185,10 +183,11 @@ void start(const char* call, const isomem_runtime_args& args, std::optional<int>
       start_recording(runtime);
       const Span span(init);
       self.device = device;
-      agree(runtime, [&] {
+      const isomem_group& world = *isomem_runtime_get_view(runtime)->world;
+      support::all_or_none(world, [&] {
         if (device) select_device(*device);
       });
-      if (all_have_a_context(runtime)) find_pe_slow_path(IfDeferred::kComplete);
+      if (all_have_a_context(world)) find_pe_slow_path(IfDeferred::kComplete);
     } catch (const Error& error) {
       self.failure = error;
       tear_down(self);

@@ -43,15 +43,6 @@ struct Pe {
   }
 };
 
-// Collective: runs a local step and throws, on every PE, the first failure of any.
-template <class Step>
-void agree(isomem_runtime* runtime, Step&& step) {
-  isomem_error error{};
-  const isomem_status own = support::to_status(&error, step);
-  const isomem_status status = isomem_runtime_agree(runtime, own, &error);
-  if (status != ISOMEM_OK) throw support::Error(status, error.message);
-}
-
 // Counted. With no `device` and no current CUDA context, start only joins the job.
 void start(const char* call, const isomem_runtime_args& args, std::optional<int> device = {});
 void stop(const char* call);

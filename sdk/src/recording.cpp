@@ -24,21 +24,15 @@ void or_warn(Step step, Arguments... arguments) {
 }  // namespace
 
 void start_recording(isomem_runtime* runtime) {
-  const isomem_profile_config config{sizeof config, isomem_runtime_get_view(runtime), runtime,
-                                     [](void* context, isomem_status status, isomem_error* error) {
-                                       return isomem_runtime_agree(
-                                           static_cast<isomem_runtime*>(context), status, error);
-                                     }};
   isomem_profile* profile = nullptr;
-  support::check(isomem_profile_create, &config, &profile);
+  support::check(isomem_profile_create, isomem_runtime_get_view(runtime), &profile);
   active_profile = profile;
 }
 
-isomem_traffic* attach_recording(const isomem_runtime_view& view) {
+isomem_traffic* attach_recording() {
   isomem_traffic* traffic = nullptr;
   if (isomem_profile* profile = active_profile) {
-    support::check(isomem_profile_attach, profile,
-                   isomem_teams_group(view.teams, ISOMEM_TEAM_WORLD), &traffic);
+    support::check(isomem_profile_attach, profile, &traffic);
   }
   return traffic;
 }

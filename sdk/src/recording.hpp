@@ -16,7 +16,7 @@ inline bool is_recording() { return active_profile.load(std::memory_order_relaxe
 
 // These two are collective. The second gives where kernels are to count, or null.
 void start_recording(isomem_runtime* runtime);
-isomem_traffic* attach_recording(const isomem_runtime_view& view);
+isomem_traffic* attach_recording();
 void before_team_is_released();
 // As isomem_profile_stop and isomem_profile_write. They only warn if they fail.
 void stop_recording(int ending, const isomem_group* world = nullptr);

@@ -24,22 +24,22 @@ static_assert(sizeof(OpenSpan) <= sizeof(isomem_span));
 
 const char* isomem_profile_version() { return ISOMEM_PROJECT_VERSION; }
 
-isomem_status isomem_profile_create(const isomem_profile_config* config, isomem_profile** out,
+isomem_status isomem_profile_create(const isomem_runtime_view* view, isomem_profile** out,
                                     isomem_error* error) {
   return to_status(error, [&] {
-    const isomem_services& services = *config->view->services;
-    isomem_profile made{{services, config->view->my_pe == 0}};
+    const isomem_services& services = *view->services;
+    isomem_profile made{{services, view->my_pe == 0}};
     if (const auto folder = isomem::support::setting(services, "NVSHMEM_PROFILE")) {
-      made.recording = std::make_unique<isomem::profile::Profile>(*config, *folder);
+      made.recording = std::make_unique<isomem::profile::Profile>(*view, *folder);
     }
     *out = made.recording || made.ranges.is_on() ? new isomem_profile(std::move(made)) : nullptr;
   });
 }
 
-isomem_status isomem_profile_attach(isomem_profile* profile, const isomem_group* world,
-                                    isomem_traffic** traffic, isomem_error* error) {
-  return to_status(
-      error, [&] { *traffic = profile->recording ? profile->recording->attach(*world) : nullptr; });
+isomem_status isomem_profile_attach(isomem_profile* profile, isomem_traffic** traffic,
+                                    isomem_error* error) {
+  return to_status(error,
+                   [&] { *traffic = profile->recording ? profile->recording->attach() : nullptr; });
 }
 
 void isomem_profile_begin(isomem_profile* profile, const isomem_call* call, isomem_span* span) {

@@ -68,27 +68,22 @@ void pulse(const std::stop_token& stop, int64_t* ended) {
   }
 }
 
-template <class Step>
-void on_all_or_none(const isomem_profile_config& config, Step step) {
-  isomem_error error{};
-  const isomem_status own = support::to_status(&error, step);
-  const isomem_status status = config.agree(config.context, own, &error);
-  if (status == ISOMEM_OK) return;
-  throw support::Error(status, std::string("NVSHMEM_PROFILE: ") + error.message);
-}
-
 }  // namespace
 
-Profile::Profile(const isomem_profile_config& config, const std::string& folder)
-    : view_(*config.view), folder_(folder) {
-  on_all_or_none(config, [&] {
-    if (view_.my_pe == 0) folder_.claim();
-  });
+Profile::Profile(const isomem_runtime_view& view, const std::string& folder)
+    : view_(view), folder_(folder) {
   try {
-    on_all_or_none(config, [&] { open_journal(); });
-  } catch (const support::Error&) {
-    if (view_.my_pe == 0) folder_.discard();
-    throw;
+    support::all_or_none(*view.world, [&] {
+      if (view.my_pe == 0) folder_.claim();
+    });
+    try {
+      support::all_or_none(*view.world, [&] { open_journal(); });
+    } catch (const support::Error&) {
+      if (view.my_pe == 0) folder_.discard();
+      throw;
+    }
+  } catch (const support::Error& error) {
+    throw support::Error(error.status(), fmt::format("NVSHMEM_PROFILE: {}", error.what()));
   }
 }
 
@@ -110,7 +105,8 @@ void Profile::open_journal() {
   pulse_ = std::jthread(pulse, &memory_->journal().header->ended);
 }
 
-isomem_traffic* Profile::attach(const isomem_group& world) {
+isomem_traffic* Profile::attach() {
+  const isomem_group& world = *view_.world;
   isomem_traffic* traffic = nullptr;
   support::all_or_none(world, [&] {
     traffic =

@@ -12,9 +12,9 @@ namespace isomem::profile {
 // Each function is as in profile.h.
 class Profile {
  public:
-  Profile(const isomem_profile_config& config, const std::string& folder);
+  Profile(const isomem_runtime_view& view, const std::string& folder);
 
-  isomem_traffic* attach(const isomem_group& world);
+  isomem_traffic* attach();
   Recorder& recorder() { return *recorder_; }
   void stop(int ending, const isomem_group* world);
   void write();

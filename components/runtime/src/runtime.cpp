@@ -42,7 +42,8 @@ Runtime::Runtime(const isomem_runtime_args& args, Settings settings)
             .n_pes = members_.count(),
             .node_rank = members_.node_rank,
             .node_size = members_.node_size,
-            .nodes = members_.nodes.data()} {
+            .nodes = members_.nodes.data(),
+            .world = &bootstrap_.world()} {
   support::log(services_.table(), ISOMEM_LOG_INFO, "init",
                "bootstrap " + std::string(bootstrap_.name()) + ": " + std::to_string(view_.n_pes) +
                    " PEs, " + std::to_string(view_.node_size) + " of them on this node");
@@ -60,6 +61,7 @@ void Runtime::complete(int device_code) {
     throw support::Error(*init_failure_);
   }
   pe_->describe(view_);
+  view_.world = &pe_->world();
   monitor_.with_health([&](Health& health) {
     health.attach(view_.host_state, pe_->proxy());
     if (view_.cuda_context != nullptr) health.note_gpu(view_.mps_sharers > 1);
@@ -87,7 +89,7 @@ void Runtime::finalize() {
     const isomem_status status =
         has_lost_pes ? ISOMEM_ERROR_PEER_FAILED : support::to_status(&error, [&] {
           if (pe_) pe_->quiet();
-          support::allgather(world(), '\0');
+          support::allgather(*view_.world, '\0');
           if (pe_) pe_->quiet();
         });
     if (status == ISOMEM_OK) {

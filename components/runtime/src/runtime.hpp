@@ -21,8 +21,6 @@ class Runtime {
   Monitor& monitor() { return monitor_; }
   // Throws before completion.
   Pe& pe();
-  // Over the fastest way that there is by now.
-  const isomem_group& world() const { return pe_ ? pe_->world() : bootstrap_.world(); }
 
   void register_buffer(void* address, uint64_t bytes);
   // Null means all.

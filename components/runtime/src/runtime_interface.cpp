@@ -1,5 +1,5 @@
 // The C interface.
-#include <isomem/support/agreement.hpp>
+#include <isomem/support/error.hpp>
 
 #include "loader/plugin_loader.hpp"
 #include "nested_init.hpp"
@@ -54,15 +54,6 @@ void isomem_runtime_destroy(isomem_runtime* runtime) {
 
 const isomem_runtime_view* isomem_runtime_get_view(const isomem_runtime* runtime) {
   return &runtime->view();
-}
-
-isomem_status isomem_runtime_agree(isomem_runtime* runtime, isomem_status status,
-                                   isomem_error* error) {
-  return to_status(error, [&] {
-    isomem::support::all_or_none(runtime->world(), [&] {
-      if (status != ISOMEM_OK) throw isomem::support::Error(status, error->message);
-    });
-  });
 }
 
 isomem_status isomem_runtime_reallocate(isomem_runtime* runtime, void* block, uint64_t bytes,

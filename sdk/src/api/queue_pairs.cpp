@@ -2,6 +2,7 @@
 #include <nvshmem_host.h>
 
 #include <cstdlib>
+#include <isomem/support/agreement.hpp>
 #include <memory>
 #include <span>
 
@@ -15,9 +16,9 @@ namespace {
 using Handles = std::unique_ptr<nvshmemx_qp_handle_t[], void (*)(void*)>;
 
 // Collective, so that one PE's bad argument leaves no other waiting.
-Handles allocate_handles(isomem_runtime* runtime, int count, nvshmemx_qp_handle_t** out) {
+Handles allocate_handles(const isomem_group& world, int count, nvshmemx_qp_handle_t** out) {
   Handles handles(nullptr, std::free);
-  agree(runtime, [&] {
+  support::all_or_none(world, [&] {
     required(out, "the pointer for the handles");
     if (count < 0) {
       throw support::Error(ISOMEM_ERROR_INVALID_VALUE,
@@ -41,7 +42,7 @@ int nvshmemx_qp_create(int count, nvshmemx_qp_handle_t** handles) {
   return or_status(call, [&] {
     Pe& pe = completed_pe();
     pe.waiting_call(call);
-    Handles made = allocate_handles(pe.runtime, count, handles);
+    Handles made = allocate_handles(*pe.view.world, count, handles);
     isomem::support::check(isomem_runtime_create_queues, pe.runtime, made.get(), count);
     const int32_t pes = isomem_runtime_get_view(pe.runtime)->n_pes;
     for (int& handle : std::span(made.get(), count)) {

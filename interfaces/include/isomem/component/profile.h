@@ -8,14 +8,6 @@ ISOMEM_BEGIN_C
 
 typedef struct isomem_profile isomem_profile;
 
-typedef struct isomem_profile_config {
-  size_t size;
-  const isomem_runtime_view* view; /* Used until isomem_profile_stop. */
-  void* context;
-  /* As isomem_runtime_agree. */
-  isomem_status (*agree)(void* context, isomem_status status, isomem_error* error);
-} isomem_profile_config;
-
 enum {
   ISOMEM_PURPOSE_INIT = 0,
   ISOMEM_PURPOSE_RESOURCES = 1, /* Memory and teams. */
@@ -69,12 +61,11 @@ enum {
 ISOMEM_EXPORT const char* isomem_profile_version(void);
 
 /* Collective, once the job is joined. It gives null unless a setting asks for a profile or NVTX. */
-ISOMEM_EXPORT isomem_status isomem_profile_create(const isomem_profile_config* config,
+ISOMEM_EXPORT isomem_status isomem_profile_create(const isomem_runtime_view* view,
                                                   isomem_profile** out, isomem_error* error);
 /* Collective, once the runtime is complete. Gives where kernels are to count, or null. */
-ISOMEM_EXPORT isomem_status isomem_profile_attach(isomem_profile* profile,
-                                                  const isomem_group* world,
-                                                  isomem_traffic** traffic, isomem_error* error);
+ISOMEM_EXPORT isomem_status isomem_profile_attach(isomem_profile* profile, isomem_traffic** traffic,
+                                                  isomem_error* error);
 
 /* Around each call, on its own thread. Any number of threads may be in calls. A call's traffic
  * counts at its end, unless it `failed`. */

@@ -33,6 +33,8 @@ typedef struct isomem_runtime_view {
   int32_t node_rank;
   int32_t node_size;
   const int32_t* nodes; /* By world rank: equal for PEs of one host. */
+  /* All PEs: over the bootstrap at first, and over the world team after completion. */
+  const isomem_group* world;
 
   int32_t heap_memory; /* ISOMEM_MEMORY_* */
   int32_t gpu_sharing; /* ISOMEM_GPU_*: the highest in the job. */
@@ -73,10 +75,6 @@ ISOMEM_EXPORT isomem_status isomem_runtime_complete(isomem_runtime* runtime, int
 ISOMEM_EXPORT void isomem_runtime_destroy(isomem_runtime* runtime);
 
 ISOMEM_EXPORT const isomem_runtime_view* isomem_runtime_get_view(const isomem_runtime* runtime);
-
-/* Collective: gives every PE the first failure among the PEs' `status` and `error`. */
-ISOMEM_EXPORT isomem_status isomem_runtime_agree(isomem_runtime* runtime, isomem_status status,
-                                                 isomem_error* error);
 
 /* Collective, with a barrier: realloc, of which malloc (null `block`) and free (zero `bytes`) are
  * cases. PEs whose arguments differ all fail. `zeroed` is for a new block. */
