@@ -54,7 +54,7 @@ void note_failure() { ++noted_failures; }
 Span::Span(const char* name, uint32_t purpose, uint64_t bytes, bool meets_all)
     : Span({.size = sizeof(isomem_call),
             .purpose = purpose,
-            .flags = meets_all ? uint32_t{ISOMEM_CALL_MEETS} : 0,
+            .flags = meets_all ? uint32_t{ISOMEM_CALL_COLLECTIVE} : 0,
             .bytes = bytes,
             .team = ISOMEM_TEAM_WORLD,
             .name = name}) {}
@@ -87,7 +87,7 @@ isomem_call transfer_call(const core::Transfer& transfer, bool signals) {
 }
 
 isomem_call collective_call(int team, const core::Collective* c) {
-  isomem_call call{sizeof call, ISOMEM_PURPOSE_COLLECTIVE, ISOMEM_CALL_MEETS};
+  isomem_call call{sizeof call, ISOMEM_PURPOSE_COLLECTIVE, ISOMEM_CALL_COLLECTIVE};
   call.team = team;
   if (c == nullptr) return call;
   call.bytes = c->bytes;

@@ -56,7 +56,7 @@ std::optional<uint32_t> groups_named(std::string word) {
 }
 
 [[maybe_unused]] uint32_t group_of(const isomem_call& call) {
-  if ((call.flags & ISOMEM_CALL_QUEUED) == 0) return call.purpose;
+  if ((call.flags & ISOMEM_CALL_ON_STREAM) == 0) return call.purpose;
   if (call.purpose == ISOMEM_PURPOSE_WAIT) return kWaitOnStream;
   return call.purpose == ISOMEM_PURPOSE_ORDER ? kQuietOnStream : call.purpose;
 }

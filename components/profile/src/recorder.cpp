@@ -24,7 +24,7 @@ void raise_to(uint64_t& most, uint64_t value) {
 }
 
 Form form_of(const isomem_call& call) {
-  return (call.flags & ISOMEM_CALL_QUEUED) != 0 ? kStream : kHost;
+  return (call.flags & ISOMEM_CALL_ON_STREAM) != 0 ? kStream : kHost;
 }
 
 uint32_t thread_id() {
@@ -155,7 +155,8 @@ void Recorder::count_traffic(const isomem_call& call, Name& name) {
   } else if ((call.flags & ISOMEM_CALL_SIGNALS) != 0) {
     count_message(call, form, ISOMEM_TRAFFIC_SIGNAL, sizeof(uint64_t));
   }
-  if ((call.flags & ISOMEM_CALL_MEETS) != 0) count_collective(call.team, call.shape, call.bytes);
+  if ((call.flags & ISOMEM_CALL_COLLECTIVE) != 0)
+    count_collective(call.team, call.shape, call.bytes);
 }
 
 void Recorder::note_team(Event& event, int handle, bool is_timed) {
@@ -194,7 +195,7 @@ Recorder::Visit Recorder::begin(const isomem_call& call) {
     event.flags |= Event::kHasPeer;
     event.peer_or_team = call.pe;
   }
-  if ((call.flags & ISOMEM_CALL_MEETS) != 0) {
+  if ((call.flags & ISOMEM_CALL_COLLECTIVE) != 0) {
     note_team(event, call.team, (call.flags & ISOMEM_CALL_TIMED) != 0);
   }
   StreamTimer* timer = nullptr;

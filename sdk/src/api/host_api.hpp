@@ -122,7 +122,7 @@ class Form : public api::LibraryFacts {
     isomem_call what = describe();
     what.name = call_;
     what.stream = stream_;
-    what.flags |= queued_ ? ISOMEM_CALL_QUEUED : 0;
+    what.flags |= queued_ ? ISOMEM_CALL_ON_STREAM : 0;
     Form inner = *this;
     inner.is_in_span_ = true;
     const Span span(what);

@@ -23,11 +23,11 @@ enum {
 };
 
 enum {
-  ISOMEM_CALL_QUEUED = 1 << 0,  /* On `stream`. */
-  ISOMEM_CALL_SENDS = 1 << 1,   /* A message of `traffic` and `bytes`, with `pe`. */
-  ISOMEM_CALL_SIGNALS = 1 << 2, /* A signal to `pe`. */
-  ISOMEM_CALL_MEETS = 1 << 3,   /* A collective of `team`, `shape` and `bytes`. */
-  ISOMEM_CALL_TIMED = 1 << 4    /* With MEETS: a barrier or sync that has a time limit. */
+  ISOMEM_CALL_ON_STREAM = 1 << 0,  /* On `stream`. */
+  ISOMEM_CALL_SENDS = 1 << 1,      /* A message of `traffic` and `bytes`, with `pe`. */
+  ISOMEM_CALL_SIGNALS = 1 << 2,    /* A signal to `pe`. */
+  ISOMEM_CALL_COLLECTIVE = 1 << 3, /* A collective of `team`, `shape` and `bytes`. */
+  ISOMEM_CALL_TIMED = 1 << 4       /* With MEETS: a barrier or sync that has a time limit. */
 };
 
 /* One host or stream call. Its arguments have not been checked. */
