@@ -1,16 +1,24 @@
-// File descriptors and local sockets.
+// An owned file descriptor, and names for local sockets.
 #pragma once
 
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
 
+#include <cstddef>
 #include <isomem/support/error.hpp>
 #include <span>
 #include <string>
 #include <utility>
 
 namespace isomem::support {
+
+// Returns the result of the system call `what`, or throws its errno if the result is negative.
+template <class Result>
+Result checked(Result result, const std::string& what) {
+  if (result < 0) throw system_error(what);
+  return result;
+}
 
 class Descriptor {
  public:
@@ -25,7 +33,7 @@ class Descriptor {
     if (is_open()) close(number_);
   }
 
-  // For the result of the system call `what`.
+  // Owns the result of the system call `what`, or throws its errno.
   static Descriptor checked(int number, const char* what) {
     if (number < 0) throw system_error(what);
     return Descriptor(number);
@@ -33,12 +41,13 @@ class Descriptor {
 
   int get() const { return number_; }
   bool is_open() const { return number_ >= 0; }
+  int release() { return std::exchange(number_, -1); }
 
  private:
   int number_ = -1;
 };
 
-// A socket name that is no file, and so cannot be left behind.
+// A Unix socket address in Linux's abstract namespace, which leaves no file behind.
 class AbstractName {
  public:
   explicit AbstractName(const std::string& name)
@@ -46,13 +55,13 @@ class AbstractName {
               name.copy(address_.sun_path + 1, sizeof address_.sun_path - 1)) {}
   // `prefix`, and then `bytes` in hexadecimal.
   AbstractName(const char* prefix, std::span<const uint8_t> bytes)
-      : AbstractName(prefix + spelled(bytes)) {}
+      : AbstractName(prefix + to_hex(bytes)) {}
 
   const sockaddr* address() const { return reinterpret_cast<const sockaddr*>(&address_); }
   socklen_t size() const { return size_; }
 
  private:
-  static std::string spelled(std::span<const uint8_t> bytes) {
+  static std::string to_hex(std::span<const uint8_t> bytes) {
     std::string text;
     for (const uint8_t byte : bytes) {
       for (const int digit : {byte >> 4, byte & 15}) text += "0123456789abcdef"[digit];

@@ -1,4 +1,4 @@
-// Times a wait that looks often, without the time for which its process is stopped.
+// Measures a wait, leaving out the time for which the process was stopped (SIGSTOP, a debugger).
 #pragma once
 
 #include <algorithm>
@@ -11,13 +11,16 @@ class Stopwatch {
  public:
   using Clock = std::chrono::steady_clock;
 
+  // A longer gap between two readings is taken for a stop of the process, and counts as only this
+  // much. A waiter must therefore read the stopwatch more often.
+  static constexpr Clock::duration kLongestGap = std::chrono::seconds(1);
+
   Clock::duration elapsed(Clock::time_point now = Clock::now()) {
-    constexpr Clock::duration kLongestGap = std::chrono::seconds(1);
-    return elapsed_ += std::min(now - std::exchange(looked_at_, now), kLongestGap);
+    return elapsed_ += std::min(now - std::exchange(read_at_, now), kLongestGap);
   }
 
  private:
-  Clock::time_point looked_at_ = Clock::now();
+  Clock::time_point read_at_ = Clock::now();
   Clock::duration elapsed_{};
 };
 
