@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <isomem/support/agreement.hpp>
 #include <isomem/support/pe_names.hpp>
+#include <isomem/support/signature.hpp>
 
 #include "bootstrap.hpp"
-#include "loader/hmac.hpp"
 #include "loader/plugin_loader.hpp"
 #include "loader/services.hpp"
 
@@ -29,8 +29,7 @@ void require_same_job(const isomem_job& job, const isomem_runtime_args& args) {
                              ", but an earlier one has made it " + place_in(*job.world) +
                              "; finalize that first");
   });
-  const Signature tag =
-      hmac_sha1({reinterpret_cast<const char*>(job.secret), sizeof job.secret}, "nested init");
+  const support::Signature tag = support::sign_text(job, "nested init");
   if (std::ranges::count(support::allgather(world, tag), tag) == world.count) return;
   throw support::Error(ISOMEM_ERROR_INVALID_VALUE,
                        "this init names processes that earlier ones have put in different jobs; "

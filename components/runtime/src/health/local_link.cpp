@@ -39,29 +39,18 @@ LocalLink::~LocalLink() {
 // Without the secret, one PE's name does not give away another's, so none can be taken first.
 support::AbstractName LocalLink::name_of(int32_t pe) const {
   const std::string label = "monitor of " + std::to_string(pe);
-  return {"isomem-monitor-", sign(label.data(), label.size())};
-}
-
-LocalLink::Signature LocalLink::sign(const void* message, size_t bytes) const {
-  Signature signature;
-  job_.services->sign(job_.services->context, job_.secret, sizeof job_.secret, message, bytes,
-                      signature.data());
-  return signature;
+  return {"isomem-monitor-", support::sign_text(job_, label)};
 }
 
 bool LocalLink::is_genuine(const Datagram& datagram) const {
-  const Signature expected = sign(&datagram.note, sizeof datagram.note);
-  unsigned difference = 0;
-  for (size_t at = 0; at < expected.size(); ++at) {
-    difference |= expected[at] ^ datagram.signature[at];
-  }
-  return difference == 0 && datagram.note.to == job_.world->rank;
+  return support::is_signed(job_, datagram.note, datagram.signature) &&
+         datagram.note.to == job_.world->rank;
 }
 
 // A PE that is stopped takes no more than a few notes, and the rest must not pile up.
 // Those that want a receipt are few, and are not sent again.
 void LocalLink::send(const Note& note) {
-  outbox_.push_back({{note, sign(&note, sizeof note)},
+  outbox_.push_back({{note, support::sign_record(job_, note)},
                      note.has(Note::kWantsReceipt) ? Clock::time_point::max()
                                                    : Clock::now() + std::chrono::seconds(10)});
 }

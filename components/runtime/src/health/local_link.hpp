@@ -3,8 +3,8 @@
 
 #include <isomem/abi/services.h>
 
-#include <array>
 #include <isomem/support/descriptor.hpp>
+#include <isomem/support/signature.hpp>
 #include <list>
 
 #include "clock.hpp"
@@ -26,19 +26,15 @@ class LocalLink {
   support::AbstractName name_of(int32_t pe) const;
 
  private:
-  using Signature = std::array<uint8_t, ISOMEM_SIGNATURE_BYTES>;
-
   struct Datagram {
     Note note;
-    Signature signature;
-    uint32_t padding = 0;
+    support::Signature signature;
   };
   struct Unsent {
     Datagram datagram;
     Clock::time_point expires;
   };
 
-  Signature sign(const void* message, size_t bytes) const;
   bool is_genuine(const Datagram& datagram) const;
   void flush(News& news);
 

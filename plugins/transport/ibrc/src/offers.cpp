@@ -51,7 +51,7 @@ void Offers::send(int32_t pe, const Address& address, const Offer& offer) {
   Datagram& datagram = buffers_->sends[next_send_ % kSends];
   std::memset(&datagram, 0, sizeof datagram);
   datagram.offer = offer;
-  datagram.signature = plugin::sign_record(job_, offer);
+  datagram.signature = support::sign_record(job_, offer);
   ibv_sge piece = buffers_.piece(&datagram, sizeof datagram);
   ibv_send_wr request{.wr_id = std::bit_cast<uint64_t>(WorkId{WorkId::kOfferSent}),
                       .sg_list = &piece,
@@ -73,7 +73,7 @@ std::optional<Offer> Offers::received(const ibv_wc& completion) {
   const bool genuine = completion.status == IBV_WC_SUCCESS &&
                        completion.byte_len == sizeof buffers_->receives[index] &&
                        offer.instance == instance_ && offer.from >= 0 &&
-                       offer.from < job_.world->count && plugin::is_signed(job_, offer, signature);
+                       offer.from < job_.world->count && support::is_signed(job_, offer, signature);
   return genuine ? std::optional(offer) : std::nullopt;
 }
 

@@ -4,8 +4,8 @@
 #include <map>
 #include <optional>
 
-#include <isomem/plugin/transport/signature.hpp>
 #include <isomem/plugin/verbs/port.hpp>
+#include <isomem/support/signature.hpp>
 
 namespace isomem::ibrc {
 
@@ -45,7 +45,7 @@ class Offers {
  private:
   struct Datagram {
     Offer offer;
-    plugin::Signature signature;
+    support::Signature signature;
   };
   struct Datagrams {
     Datagram sends[kSends];

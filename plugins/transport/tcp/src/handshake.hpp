@@ -7,7 +7,7 @@
 #include <sys/random.h>
 
 #include <isomem/plugin/transport/poller.hpp>
-#include <isomem/plugin/transport/signature.hpp>
+#include <isomem/support/signature.hpp>
 
 namespace isomem::tcp {
 
@@ -27,12 +27,12 @@ struct Challenge {
 struct Introduction {
   int32_t caller;
   Nonce nonce;
-  plugin::Signature signature;
+  support::Signature signature;
 };
 
 struct Verdict {
   Claim claim;
-  plugin::Signature signature;
+  support::Signature signature;
 };
 
 // What is signed. It ties a signature to one connection, one direction and one purpose.

@@ -175,7 +175,7 @@ void Switchboard::heard(Calls::iterator call, const Challenge& challenge) {
   transcript.callee_nonce = challenge.nonce;
   call->second.awaiting = Awaiting::kVerdict;
   const Introduction introduction{transcript.caller, transcript.caller_nonce,
-                                  plugin::sign_record(job_, transcript)};
+                                  support::sign_record(job_, transcript)};
   if (!say(*call->second.socket, introduction)) lose(call, ECONNRESET);
 }
 
@@ -184,7 +184,7 @@ void Switchboard::heard(Calls::iterator call, const Introduction& introduction) 
   const int32_t pe = transcript.caller = introduction.caller;
   transcript.caller_nonce = introduction.nonce;
   if (size_t(pe) >= standings_.size() || pe == transcript.callee ||
-      !plugin::is_signed(job_, transcript, introduction.signature)) {
+      !support::is_signed(job_, transcript, introduction.signature)) {
     job_.services->log(job_.services->context, ISOMEM_LOG_INFO, "transport",
                        "tcp: dropped a connection that did not prove the job's secret");
     hang_up(call);
@@ -194,7 +194,7 @@ void Switchboard::heard(Calls::iterator call, const Introduction& introduction) 
   const bool welcome = standings_[pe] == Standing::kUnknown ||
                        (standings_[pe] == Standing::kCalling && pe < transcript.callee);
   transcript.claim = welcome ? Claim::kWelcome : Claim::kCrossed;
-  const Verdict verdict{transcript.claim, plugin::sign_record(job_, transcript)};
+  const Verdict verdict{transcript.claim, support::sign_record(job_, transcript)};
   if (say(*call->second.socket, verdict) && welcome) return hand_over(call, pe);
   hang_up(call);
 }
@@ -203,7 +203,8 @@ void Switchboard::heard(Calls::iterator call, const Verdict& verdict) {
   Transcript& transcript = call->second.transcript;
   const int32_t pe = transcript.callee;
   transcript.claim = verdict.claim;
-  if (verdict.claim == Claim::kCalling || !plugin::is_signed(job_, transcript, verdict.signature)) {
+  if (verdict.claim == Claim::kCalling ||
+      !support::is_signed(job_, transcript, verdict.signature)) {
     return fail(pe, "what answers there does not hold the job's secret");
   }
   if (verdict.claim == Claim::kWelcome) return hand_over(call, pe);

@@ -9,8 +9,8 @@
 #include <vector>
 
 #include <isomem/plugin/transport/poller.hpp>
-#include <isomem/plugin/transport/signature.hpp>
 #include <isomem/plugin/transport/table.hpp>
+#include <isomem/support/signature.hpp>
 
 namespace isomem::plugin {
 
@@ -31,7 +31,7 @@ class Correspondence {
         poller_(poller),
         timeout_seconds_(link_timeout(*args.job->services)),
         peers_(args.job->world->count) {
-    std::memcpy(&job_, sign_record(*args.job, "envelope").data(), sizeof job_);
+    std::memcpy(&job_, support::sign_record(*args.job, "envelope").data(), sizeof job_);
   }
 
   // For the next message to `pe`; call sent once the library has taken it.
