@@ -1,6 +1,4 @@
-// isomem.hpp in kernels and on streams. It also times a lambda beside the built-in sum.
-#include <algorithm>
-
+// isomem.hpp in kernels and on streams.
 #include "../../sdk/examples/gpu.hpp"
 #include "elements.hpp"
 
@@ -64,12 +62,6 @@ __global__ void reduce_in_kernel(On on, SymmetricView<T> dest, const T* source) 
   if (reduce(on, kWorld, dest.data(), source, dest.size(), merge) != 0) ++failures;
 }
 
-template <class Operator>
-__global__ void sum_repeatedly(float* dest, const float* source, size_t count, int times,
-                               Operator op) {
-  for (int time = 0; time < times; ++time) reduce(on_block, kWorld, dest, source, count, op);
-}
-
 template <class On>
 void check_transfers(On on, int threads) {
   const int pes = nvshmem_n_pes();
@@ -111,52 +103,6 @@ void check_from_host(On on, Operator op) {
   });
 }
 
-// The least of several tries of each, in turn.
-template <class BuiltIn, class Own>
-void compare(const char* form, size_t bytes, int times, BuiltIn built_in, Own own) {
-  cudaEvent_t start, stop;
-  CUDA_CHECK(cudaEventCreate(&start));
-  CUDA_CHECK(cudaEventCreate(&stop));
-  float best[2] = {1e9, 1e9};
-  for (int turn = 0; turn < 10; ++turn) {
-    nvshmemx_barrier_all_on_stream(nullptr);
-    CUDA_CHECK(cudaEventRecord(start));
-    turn % 2 == 0 ? built_in() : own();
-    CUDA_CHECK(cudaEventRecord(stop));
-    CUDA_CHECK(cudaDeviceSynchronize());
-    float milliseconds = 0;
-    CUDA_CHECK(cudaEventElapsedTime(&milliseconds, start, stop));
-    best[turn % 2] = std::min(best[turn % 2], 1000 * milliseconds / times);
-  }
-  CUDA_CHECK(cudaEventDestroy(start));
-  CUDA_CHECK(cudaEventDestroy(stop));
-  if (nvshmem_my_pe() != 0) return;
-  printf("%-6s %9zu B   built-in %8.2f us   lambda %8.2f us   %.2fx\n", form, bytes, best[0],
-         best[1], best[1] / best[0]);
-}
-
-void time_sums() {
-  constexpr int kTimes = 20;
-  const auto add = [] __device__(float a, float b) { return a + b; };
-  auto source = SymmetricArray<float>::zeroed(4 << 20);
-  SymmetricArray<float> dest(source.size());
-  for (const size_t count : {2, 1 << 10, 64 << 10, 4 << 20}) {
-    const auto in_block = [&](auto op) {
-      sum_repeatedly<<<1, 512>>>(dest.data(), source.data(), count, kTimes, op);
-    };
-    const auto queued = [&](auto op) {
-      for (int time = 0; time < kTimes; ++time) {
-        reduce(on_stream(nullptr), kWorld, dest.data(), source.data(), count, op);
-      }
-    };
-    const size_t bytes = count * sizeof(float);
-    compare(
-        "block", bytes, kTimes, [&] { in_block(sum); }, [&] { in_block(add); });
-    compare(
-        "stream", bytes, kTimes, [&] { queued(sum); }, [&] { queued(add); });
-  }
-}
-
 void check_all() {
   check_transfers(on_thread, 1);
   check_transfers(on_warp, 32);
@@ -180,7 +126,6 @@ int main() try {
   nvshmem_init();
   CUDA_CHECK(cudaSetDevice(nvshmem_team_my_pe(NVSHMEMX_TEAM_NODE) % gpus));
   isomem::tests::check_all();
-  isomem::tests::time_sums();
   int failures = 0;
   CUDA_CHECK(cudaMemcpyFromSymbol(&failures, isomem::tests::failures, sizeof failures));
   printf("PE %d: %d failures\n", nvshmem_my_pe(), failures);

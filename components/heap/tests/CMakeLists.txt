@@ -10,5 +10,3 @@ if(ISOMEM_WITH_CUDA)
     SOURCES gpu_test.cpp LIBRARIES isomem::heap isomem::testing)
   isomem_add_test(heap.gpu COMMAND heap_gpu_test LABELS gpu)
 endif()
-
-isomem_add_program(heap_bench tests SOURCES bench.cpp LIBRARIES isomem::heap isomem::testing)

@@ -15,11 +15,12 @@ isomem_add_fuzzer(records records_fuzz 3000 -I${ISOMEM_SOURCE_DIR}/components/co
 
 if(ISOMEM_WITH_CUDA)
   isomem_enable_cuda()
+  # tests/benchmarks/proxy_rate.cpp uses these kernels and gpu_fixture.hpp too.
+  add_library(proxy_test_kernels OBJECT gpu_kernels.cu)
+  isomem_configure(proxy_test_kernels)
+  target_include_directories(proxy_test_kernels INTERFACE .)
+  target_link_libraries(proxy_test_kernels PUBLIC isomem_proxy_objects CUDA::cudart_static)
   isomem_add_test_program(proxy_gpu_test OWN_MAIN
-    SOURCES gpu_kernels.cu gpu_test.cpp
-    LIBRARIES proxy_test_cluster isomem_proxy_objects CUDA::cudart_static)
-  # It holds the transport that is timed.
-  target_compile_options(proxy_gpu_test PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O1>)
-  isomem_add_test(proxy.gpu COMMAND proxy_gpu_test --gtest_filter=Gpu.* LABELS gpu)
-  isomem_add_test(proxy.gpu_speed COMMAND proxy_gpu_test --gtest_filter=GpuSpeed.* LABELS gpu full)
+    SOURCES gpu_test.cpp LIBRARIES proxy_test_kernels proxy_test_cluster isomem_proxy_objects)
+  isomem_add_test(proxy.gpu COMMAND proxy_gpu_test LABELS gpu)
 endif()

@@ -1,11 +1,12 @@
-"""Checks how `applications` builds, launches and judges, with stand-ins for what needs a GPU."""
+"""Tests the benchmarks' scripts, with stand-ins for the programs that they build and time."""
 import os
 import subprocess
 import tempfile
 import unittest
 from pathlib import Path
 
-SCRIPT = Path(__file__).resolve().parent / "applications"
+HERE = Path(__file__).resolve().parent
+SCRIPT = HERE / "yardstick/applications"
 
 # Each launcher answers with the next line of its file: a time, a verdict and an exit status.
 LAUNCHER = """
@@ -79,7 +80,7 @@ class Applications(unittest.TestCase):
 
     def test_a_signal_ends_the_job_and_then_the_daemon(self) -> None:
         (self.folder / "bin/nvidia-cuda-mps-control").write_text('#!/bin/sh\n[ "$1" = -d ] || cat\n')
-        job = "trap 'kill $!; echo ended; exit' TERM; sleep 20 & echo started; wait"
+        job = "trap 'kill $!; echo ended; exit' TERM; sleep 20 >/dev/null 2>&1 & echo started; wait"
         with subprocess.Popen([SCRIPT.with_name("with-mps"), "2", "sh", "-c", job], text=True,
                               env={"PATH": f"{self.folder}/bin:{os.environ['PATH']}"},
                               stdout=subprocess.PIPE) as wrapper:
@@ -92,6 +93,32 @@ class Applications(unittest.TestCase):
         done = self.compare([], [], "--rounds", "0")
         self.assertEqual(done.returncode, 2)
         self.assertIn("'0' is not a positive whole number", done.stderr)
+
+
+class Run(unittest.TestCase):
+    def run_with(self, heap_status: int, *names: str) -> "subprocess.CompletedProcess[str]":
+        """Runs `run` on a build that has only the heap's benchmark."""
+        with tempfile.TemporaryDirectory() as build:
+            Path(build, "CMakeCache.txt").touch()
+            program = Path(build, "benchmarks/heap-speed")
+            program.parent.mkdir()
+            program.write_text(f"#!/bin/sh\necho 12 ns\nexit {heap_status}\n")
+            program.chmod(0o755)
+            return subprocess.run([HERE / "run", build, *names], capture_output=True, text=True, check=False)
+
+    def test_figures_are_printed_and_what_cannot_run_is_skipped(self) -> None:
+        done = self.run_with(0, "heap", "host")
+        self.assertEqual((done.returncode, done.stdout), (0, "== heap\n12 ns\n== host\nSkipped: it needs MPI.\n"))
+
+    def test_a_missed_bar_fails_after_the_others_have_run(self) -> None:
+        done = self.run_with(1, "heap", "host")
+        self.assertEqual((done.returncode, done.stderr), (1, "These failed or missed a bar: heap\n"))
+        self.assertIn("== host", done.stdout)
+
+    def test_a_wrong_name_runs_nothing(self) -> None:
+        done = self.run_with(0, "heap", "hea.")
+        self.assertEqual((done.returncode, done.stdout), (2, ""))
+        self.assertIn("There is no benchmark called hea.", done.stderr)
 
 
 unittest.main()

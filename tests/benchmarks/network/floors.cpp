@@ -1,6 +1,8 @@
+// The raw socket and ucx_perftest, whose times are the floors of the network benchmark.
 #include "floors.hpp"
 
 #include <arpa/inet.h>
+#include <fmt/core.h>
 #include <netinet/tcp.h>
 #include <nvshmem.h>
 #include <sched.h>
@@ -43,10 +45,11 @@ int listen_on_pe_1(sockaddr_in& address) {
   return listener;
 }
 
-// Without connecting, since the server would take that for its client.
+// Watches the kernel's socket table, because the server would take a trial connection for its
+// client.
 void await_listener(const sockaddr_in& address) {
-  char entry[32];
-  std::snprintf(entry, sizeof entry, "00000000:%04X 00000000:0000 0A", ntohs(address.sin_port));
+  const std::string entry =
+      fmt::format("00000000:{:04X} 00000000:0000 0A", ntohs(address.sin_port));
   for (int look = 0; look < 1000; ++look, usleep(10000)) {
     std::ifstream sockets("/proc/net/tcp");
     for (std::string line; std::getline(sockets, line);) {
@@ -62,7 +65,7 @@ std::string run(const std::string& command) {
   if (output == nullptr) checked(-1, "popen");
   std::string last;
   for (char line[512]; std::fgets(line, sizeof line, output) != nullptr;) last = line;
-  if (pclose(output) != 0) throw std::runtime_error(command + " failed: " + last);
+  if (pclose(output) != 0) throw std::runtime_error(fmt::format("{} failed: {}", command, last));
   return last;
 }
 
@@ -138,20 +141,18 @@ double RawSocket::stream(char* buffer, size_t bytes, int count) const {
 double ucx_perftest(const std::string& test, size_t bytes, int count) {
   sockaddr_in address{};
   const int listener = listen_on_pe_1(address);  // Only to find a free port.
-  const std::string program =
-      "timeout 60 ucx_perftest -p " + std::to_string(ntohs(address.sin_port));
+  const std::string program = fmt::format("timeout 60 ucx_perftest -p {}", ntohs(address.sin_port));
   if (listener >= 0) {
     close(listener);
     run(program);
     return 0;
   }
   await_listener(address);  // The client does not wait for its server.
-  const std::string figures =
-      run(program + " 127.0.0.1 -f -v -t " + test + " -s " + std::to_string(bytes) + " -n " +
-          std::to_string(count) + " -w " + std::to_string(count / 4));
+  const std::string figures = run(fmt::format("{} 127.0.0.1 -f -v -t {} -s {} -n {} -w {}", program,
+                                              test, bytes, count, count / 4));
   double overall_microseconds = 0;
   if (std::sscanf(figures.c_str(), "%*f,%*f,%*f,%lf", &overall_microseconds) != 1) {
-    throw std::runtime_error("ucx_perftest printed " + figures);
+    throw std::runtime_error(fmt::format("ucx_perftest printed {}", figures));
   }
   return overall_microseconds * 1e-6;
 }

@@ -1,4 +1,4 @@
-// Puts over the network, each beside its floor, in interleaved trials. It fails if a bar is missed.
+// Times puts over the network in turns with their floor: the same traffic without Isomem.
 //
 //   NVSHMEM_DISABLE_P2P=1 NVSHMEM_REMOTE_TRANSPORT=tcp shmem-run -n 2 network-speed socket
 //   NVSHMEM_DISABLE_P2P=1 NVSHMEM_REMOTE_TRANSPORT=ucx shmem-run -n 2 network-speed ucx_perftest
@@ -75,8 +75,8 @@ struct Row {
   const char* work;
   std::function<double()> ours;
   std::function<double()> floor;
-  double most_ratio;          // Of our time to the floor's...
-  double enough_seconds = 0;  // ...unless ours is within this.
+  double max_ratio;           // The bar for our time over the floor's.
+  double enough_seconds = 0;  // A time under this passes whatever its ratio.
 };
 
 double median(std::vector<double> values) {
@@ -85,24 +85,24 @@ double median(std::vector<double> values) {
 }
 
 bool meets_bars(const std::vector<Row>& rows, int trials) {
-  const bool speaks = nvshmem_my_pe() == 0;
-  if (speaks)
+  const bool prints = nvshmem_my_pe() == 0;
+  if (prints)
     std::printf("%-22s %12s %12s %7s %7s\n", "work", "Isomem us", "floor us", "ratio", "bar");
   bool all_met = true;
   for (const Row& row : rows) {
     std::vector<double> ours;
     std::vector<double> floor;
-    std::vector<double> ratios;  // Of neighbours in time, which have met the same disturbances.
+    std::vector<double> ratios;  // Each is of two adjacent trials, which saw the same load.
     for (int trial = 0; trial < trials; ++trial) {
       ours.push_back(row.ours());
       floor.push_back(row.floor());
-      if (speaks) ratios.push_back(ours.back() / floor.back());
+      if (prints) ratios.push_back(ours.back() / floor.back());
     }
-    if (!speaks) continue;
+    if (!prints) continue;
     const double ratio = median(ratios);
-    const bool met = ratio <= row.most_ratio || median(ours) <= row.enough_seconds;
+    const bool met = ratio <= row.max_ratio || median(ours) <= row.enough_seconds;
     std::printf("%-22s %12.3f %12.3f %7.3f %7.3f%s\n", row.work, median(ours) * 1e6,
-                median(floor) * 1e6, ratio, row.most_ratio, met ? "" : "  MISSED");
+                median(floor) * 1e6, ratio, row.max_ratio, met ? "" : "  MISSED");
     all_met &= met;
   }
   return all_met;
@@ -120,8 +120,8 @@ bool compare_with(const std::string& floor) {
   const auto large = [&] { return puts.large(); };
   const auto small = [&] { return puts.small(); };
   if (floor == "ucx_perftest") {
-    // UCX at its best. Over TCP it emulates puts: small ones are slower than its own messages, and
-    // large ones choke on their acknowledgements unless each piece is awaited.
+    // These are UCX's fastest modes. Over TCP it emulates puts, so its active messages beat its
+    // small puts, and large puts are slow unless only one piece is outstanding at a time.
     constexpr int kPieces = 64;
     const auto in_pieces = [] {
       return kPieces * ucx_perftest("ucp_put_bw -O 1", kLargeBytes / kPieces, kPieces * kLargePuts);
