@@ -103,12 +103,16 @@ Proxy::Lock Proxy::try_lock() {
   return {mutex_, std::try_to_lock};
 }
 
-// The wait lends its time to progress(), through the state's hooks.
+// The waiting thread drives progress itself. Only the stall reports go up to the runtime.
 template <class Ready>
 void Proxy::wait_until(const isomem_state& state, const isomem_request& request, Ready ready) {
-  core::spin_until({state, ""}, ready, [&] {
-    return core::Diagnostic{ISOMEM_CAUSE_WAITING_PROXY, request.kind, request.pe};
-  });
+  const core::Call call{state, ""};
+  core::StallTimer timer;
+  for (uint32_t turns = 1; !ready(); ++turns) {
+    progress();
+    if (!core::back_off(call, turns)) continue;
+    timer = core::look_around(call, timer, {ISOMEM_CAUSE_WAITING_PROXY, request.kind, request.pe});
+  }
 }
 
 // The holder may be waiting for a copy, so this is a wait like any other.

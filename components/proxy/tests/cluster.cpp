@@ -24,7 +24,10 @@ void note_failure(void* context, isomem_status status, int32_t pe, const char* m
 }  // namespace
 
 uint64_t Pe::request(const isomem_request& what) {
-  if (!cluster->shape.from_kernels) return proxy->execute(what);
+  if (!cluster->shape.from_kernels) {
+    const Fabric::CountPolls counting(turns_of_waits);
+    return proxy->execute(what);
+  }
   // A thread cannot read the fake device's addresses, as it would those of a small operand.
   isomem_request reachable = what;
   if (has_local_operand(what) && what.extent <= core::kMaxCarriedPutBytes) {
@@ -83,10 +86,6 @@ void Cluster::start(Pe& pe, const isomem_job& own_job) {
   }
   pe.kernel_hooks = {.size = sizeof pe.kernel_hooks, .context = &pe, .waiting = note_wait};
   pe.host_hooks = pe.kernel_hooks;
-  pe.host_hooks.progress = [](void* context) {
-    pe_at(context).proxy->progress();
-    pe_at(context).turns_of_waits.fetch_add(1, std::memory_order_relaxed);
-  };
   pe.kernel_hooks.progress = [](void* context) {
     pe_at(context).turns_of_waits.fetch_add(1, std::memory_order_relaxed);
   };

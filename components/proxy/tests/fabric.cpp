@@ -202,6 +202,8 @@ struct Endpoint {
     Endpoint& self = of(transport);
     std::unique_lock lock(self.fabric.mutex_);
     ++self.fabric.polls_;
+    if (auto* counter = Fabric::CountPolls::current)
+      counter->fetch_add(1, std::memory_order_relaxed);
     if (!self.lost_peers.empty()) {
       *failed_pe = self.lost_peers.extract(self.lost_peers.begin()).value();
       std::erase_if(self.flights, [&](Flight& one) { return one.operation.pe == *failed_pe; });

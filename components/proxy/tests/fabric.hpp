@@ -5,6 +5,7 @@
 #include <isomem/abi/transport.h>
 
 #include <array>
+#include <atomic>
 #include <mutex>
 #include <optional>
 #include <set>
@@ -24,6 +25,13 @@ class Fabric {
   ~Fabric();
 
   static const isomem_transport_plugin* plugin();
+
+  // While one exists, this thread's calls of the transport's progress are added to `counter`.
+  struct CountPolls {
+    explicit CountPolls(std::atomic<uint64_t>& counter) { current = &counter; }
+    ~CountPolls() { current = nullptr; }
+    static inline thread_local std::atomic<uint64_t>* current = nullptr;
+  };
 
   // How many operations of a kind, or how many bytes of SENDs, it has taken.
   uint64_t count(uint32_t kind);

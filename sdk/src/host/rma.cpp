@@ -1,5 +1,7 @@
 #include "host/rma.hpp"
 
+#include <isomem/core/rma/cpu_copy.hpp>
+
 #include "stream/stream_ops.hpp"
 
 namespace isomem::sdk {
@@ -27,12 +29,17 @@ void after_copy(Pe& pe, bool blocking) {
 
 void host_transfer(Pe& pe, const char* call, const core::Transfer& transfer) {
   require_local_operand(transfer);
-  if (!needs_gpu(pe, transfer)) return core::move(pe.call(call), core::Thread(), transfer);
-  char* remote = core::locate(pe.call(call), transfer.remote(), transfer.pe);
+  const core::Call checked = pe.call(call);
+  // The one check of the PE and the remote operand, whichever route the transfer takes.
+  char* const remote =
+      core::locate_outside_window(checked, transfer.remote(), transfer.pe, 1, false);
   if (transfer.bytes == 0) return;
   if (remote == nullptr) {
-    core::submit(pe.call(call), transfer.request());
+    core::submit(checked, transfer.request());
     return;
+  }
+  if (!needs_gpu(pe, transfer)) {
+    return core::move_on_cpu(transfer.to(remote), transfer.from(remote), transfer.bytes);
   }
   pe.gpu->copy(transfer.to(remote), transfer.from(remote), transfer.bytes,
                pe.gpu->transfer_stream());

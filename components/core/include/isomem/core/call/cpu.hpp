@@ -25,11 +25,9 @@ inline void require_init(Call) {}
 
 inline int refuse(Call call, bool, Diagnostic diagnostic) { fail(call, diagnostic); }
 
-// Between two looks. True when it is time to look around.
-inline bool rest(Call call, uint32_t turns) {
-  const isomem_host_hooks& hooks = *call.state.host;
-  if (hooks.progress != nullptr) hooks.progress(hooks.context);
-  if (turns < hooks.spins_before_yield) {
+// Pauses or yields between two polls. True when it is time to check for a stall or an abort.
+inline bool back_off(Call call, uint32_t turns) {
+  if (turns < call.state.host->spins_before_yield) {
     pause();
     return false;
   }
@@ -57,7 +55,9 @@ template <class Ready, class Awaited>
 void spin_until(const Call& call, Ready ready, Awaited awaited) {
   StallTimer timer;
   for (uint32_t turns = 1; !ready(); ++turns) {
-    if (rest(call, turns)) timer = look_around(call, timer, awaited());
+    const isomem_host_hooks& hooks = *call.state.host;
+    if (hooks.progress != nullptr) hooks.progress(hooks.context);
+    if (back_off(call, turns)) timer = look_around(call, timer, awaited());
   }
 }
 

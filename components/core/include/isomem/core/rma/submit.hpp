@@ -27,16 +27,23 @@ using NetworkOp = RingOp;
 
 using NetworkOp = Submission;
 
+// For a request whose PE has been checked. It returns what the request fetches.
 template <Doubles = Doubles::kNo>
-uint64_t run_request(NetworkOp& op) {
-  const isomem_request request = op.request().unpacked();
-  const isomem_host_hooks& hooks = *op.call().state.host;
+uint64_t submit(const Call& call, const isomem_request& request) {
+  const isomem_host_hooks& hooks = *call.state.host;
   uint64_t result = 0;
   support::check(hooks.execute, hooks.context, &request, &result);
   return result;
 }
 
+template <Doubles = Doubles::kNo>
+uint64_t run_request(NetworkOp& op) {
+  return submit(op.call(), op.request().unpacked());
+}
+
 #endif
+
+#if ISOMEM_ON_GPU
 
 // The request is passed as its four words, since a struct would go through the caller's stack.
 template <Doubles kDoubles>
@@ -53,5 +60,7 @@ ISOMEM_FN uint64_t submit(const Call& call, const isomem_request& request) {
   return submit_words<kDoubles>(call, header_word(request), request.symmetric, request.operand,
                                 request.extent);
 }
+
+#endif
 
 ISOMEM_END_CORE
