@@ -18,7 +18,7 @@ endif()
 isomem_add_component(sdk
   SOURCES
     src/api/catalogue.cpp
-    src/api/device_code.cpp
+    src/api/launch_and_modules.cpp
     src/api/failures.cpp
     src/api/hints.cpp
     src/api/memory.cpp

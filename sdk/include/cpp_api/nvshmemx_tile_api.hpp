@@ -14,11 +14,11 @@ extern "C++" {
 #endif
 
 #ifdef __CUDA_ARCH__
-#include <isomem/api/tile_form.cuh>
-#define ISOMEM_TILE_BODY(Group, name, ...)                             \
-  {                                                                    \
-    using namespace ::isomem;                                          \
-    return api::TileForm<core::Group>{"nvshmemx::" #name}.__VA_ARGS__; \
+#include <isomem/api/tile_api.cuh>
+#define ISOMEM_TILE_BODY(Group, name, ...)                            \
+  {                                                                   \
+    using namespace ::isomem;                                         \
+    return api::TileApi<core::Group>{"nvshmemx::" #name}.__VA_ARGS__; \
   }
 #else  // The host's pass over a file needs only the names.
 #define ISOMEM_TILE_BODY(Group, name, ...) \

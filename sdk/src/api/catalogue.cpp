@@ -6,10 +6,10 @@
 namespace core = isomem::core;
 
 #define ISOMEM_FOR_ANYWHERE(Result, name, parameters, body) \
-  Result name parameters { return isomem::sdk::Form(#name).body; }
+  Result name parameters { return isomem::sdk::HostApi(#name).body; }
 #define ISOMEM_FOR_COSTLY ISOMEM_FOR_ANYWHERE
 #define ISOMEM_FOR_STREAM(Result, name, parameters, body) \
-  Result name parameters { return isomem::sdk::Form(#name, stream).body; }
+  Result name parameters { return isomem::sdk::HostApi(#name, stream).body; }
 #define ISOMEM_FOR_GROUP(Group, Result, name, parameters, body)
 
 ISOMEM_CATALOGUE
@@ -19,6 +19,6 @@ int isomem_reduce(const char* call, nvshmem_team_t team, void* dest, const void*
   using namespace isomem::sdk;
   const Reduction reduction{{own->combine, own->op, own->element_bytes}, false, {}, own->kernel};
   const core::Kind kind = own->scatters != 0 ? core::Kind::kReduceScatter : core::Kind::kReduce;
-  const Form form = own->queued != 0 ? Form(call, own->stream) : Form(call);
+  const HostApi form = own->queued != 0 ? HostApi(call, own->stream) : HostApi(call);
   return form.reduce_with(reduction, kind, team, dest, source, count);
 }

@@ -74,7 +74,7 @@ int nvshmemx_region_is_active(uint32_t hints, int* active) {
 }
 
 void nvshmemx_signal_counted_reset(uint64_t* counter) {
-  const Form form(__func__);
+  const HostApi form(__func__);
   constexpr uint64_t kZero = 0;
   form.put(counter, &kZero, 1, sizeof kZero, form.my_pe(), true);
 }

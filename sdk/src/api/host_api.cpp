@@ -61,15 +61,15 @@ void require_roots_buffers(const core::Call& call, const core::Team& team,
 
 }  // namespace
 
-int Form::my_pe() const {
+int HostApi::my_pe() const {
   return or_end_job(call_, -1, [] { return bootstrapped_view().my_pe; });
 }
 
-int Form::n_pes() const {
+int HostApi::n_pes() const {
   return or_end_job(call_, -1, [] { return bootstrapped_view().n_pes; });
 }
 
-int Form::team_rank(int team) const {
+int HostApi::team_rank(int team) const {
   return or_end_job(call_, -1, [&] {
     if (team == NVSHMEM_TEAM_INVALID) return -1;
     if (answers_early(team)) return early_team(team).rank_of(bootstrapped_view().my_pe);
@@ -78,7 +78,7 @@ int Form::team_rank(int team) const {
   });
 }
 
-int Form::team_size(int team) const {
+int HostApi::team_size(int team) const {
   return or_end_job(call_, -1, [&] {
     if (team == NVSHMEM_TEAM_INVALID) return -1;
     if (answers_early(team)) return early_team(team).size();
@@ -87,7 +87,7 @@ int Form::team_size(int team) const {
   });
 }
 
-int Form::translate(int from, int member, int to) const {
+int HostApi::translate(int from, int member, int to) const {
   return or_end_job(call_, -1, [&] {
     if (answers_early(from) && answers_early(to)) {
       return early_team(to).rank_of(early_team(from).pe_of(member));
@@ -96,14 +96,14 @@ int Form::translate(int from, int member, int to) const {
   });
 }
 
-void* Form::peer_pointer(const void* address, int target) const {
+void* HostApi::peer_pointer(const void* address, int target) const {
   return or_end_job(call_, [&] {
     const Pe* pe = find_pe(IfDeferred::kGiveNull);
     return pe != nullptr ? core::peer_pointer(pe->call(call_), address, target) : nullptr;
   });
 }
 
-void* Form::multicast_pointer(int team, const void* address) const {
+void* HostApi::multicast_pointer(int team, const void* address) const {
   return or_end_job(call_, [&]() -> void* {
     const Pe* pe = find_pe(IfDeferred::kGiveNull);
     if (pe == nullptr) return nullptr;
@@ -111,32 +111,32 @@ void* Form::multicast_pointer(int team, const void* address) const {
   });
 }
 
-void Form::global_exit(int status) const {
+void HostApi::global_exit(int status) const {
   { const Span span(call_, ISOMEM_PURPOSE_INIT); }
   end_job(status);
 }
 
-ISOMEM_SHARED void Form::transfer(const core::Transfer& transfer,
-                                  const core::Signal* signal) const {
+ISOMEM_SHARED void HostApi::transfer(const core::Transfer& transfer,
+                                     const core::Signal* signal) const {
   if (must_record()) {
     const auto what = [&] { return transfer_call(transfer, signal != nullptr); };
-    return recorded(what, &Form::transfer, transfer, signal);
+    return recorded(what, &HostApi::transfer, transfer, signal);
   }
   or_end_job(call_, [&] {
     Pe& pe = this_pe();
     // A bad signal is refused before any data moves.
     if (signal != nullptr) core::check_signal(pe.call(call_), *signal, transfer.pe);
     if (goes_to_stream(pe)) {
-      return Queue{pe, call_, stream_}.transfer(transfer,
-                                                signal != nullptr ? *signal : core::Signal{});
+      return StreamOps{pe, call_, stream_}.transfer(transfer,
+                                                    signal != nullptr ? *signal : core::Signal{});
     }
     host_transfer(pe, call_, transfer);
     if (signal != nullptr) host_signal(pe, call_, *signal, transfer.pe, true);
   });
 }
 
-ISOMEM_SHARED void Form::put(void* dest, const void* source, size_t count, size_t unit, int pe,
-                             bool blocking) const {
+ISOMEM_SHARED void HostApi::put(void* dest, const void* source, size_t count, size_t unit, int pe,
+                                bool blocking) const {
   const size_t bytes = byte_count(count, unit);
   if (char* remote = queued_ ? nullptr : plainly_mapped(dest, source, bytes, pe)) {
     core::move_on_cpu(remote, source, bytes);
@@ -145,8 +145,8 @@ ISOMEM_SHARED void Form::put(void* dest, const void* source, size_t count, size_
   }
 }
 
-ISOMEM_SHARED void Form::get(void* dest, const void* source, size_t count, size_t unit, int pe,
-                             bool blocking) const {
+ISOMEM_SHARED void HostApi::get(void* dest, const void* source, size_t count, size_t unit, int pe,
+                                bool blocking) const {
   const size_t bytes = byte_count(count, unit);
   if (char* remote = queued_ ? nullptr : plainly_mapped(source, dest, bytes, pe)) {
     core::move_on_cpu(dest, remote, bytes);
@@ -155,73 +155,73 @@ ISOMEM_SHARED void Form::get(void* dest, const void* source, size_t count, size_
   }
 }
 
-ISOMEM_SHARED void Form::put_signal(void* dest, const void* source, size_t count, size_t unit,
-                                    uint64_t* address, uint64_t value, int operation, int pe,
-                                    bool blocking) const {
+ISOMEM_SHARED void HostApi::put_signal(void* dest, const void* source, size_t count, size_t unit,
+                                       uint64_t* address, uint64_t value, int operation, int pe,
+                                       bool blocking) const {
   const core::Signal signal{address, value, operation};
   transfer({dest, source, byte_count(count, unit), pe, true, blocking}, &signal);
 }
 
-ISOMEM_SHARED void Form::strided(bool is_put, void* dest, const void* source, ptrdiff_t dest_stride,
-                                 ptrdiff_t source_stride, size_t count, size_t unit,
-                                 int target) const {
+ISOMEM_SHARED void HostApi::strided(bool is_put, void* dest, const void* source,
+                                    ptrdiff_t dest_stride, ptrdiff_t source_stride, size_t count,
+                                    size_t unit, int target) const {
   if (must_record()) {
     const auto what = [=] {
       return message_call(ISOMEM_PURPOSE_TRANSFER, is_put ? ISOMEM_TRAFFIC_PUT : ISOMEM_TRAFFIC_GET,
                           target, byte_count(count, unit));
     };
-    return recorded(what, &Form::strided, is_put, dest, source, dest_stride, source_stride, count,
-                    unit, target);
+    return recorded(what, &HostApi::strided, is_put, dest, source, dest_stride, source_stride,
+                    count, unit, target);
   }
   const core::StridedTransfer strided{
       {dest, source, unit, target, is_put, true}, dest_stride, source_stride, count};
   or_end_job(call_, [&] {
     Pe& pe = this_pe();
     require_possible_span(count, unit, dest_stride, source_stride);
-    if (goes_to_stream(pe)) return Queue{pe, call_, stream_}.strided(strided);
+    if (goes_to_stream(pe)) return StreamOps{pe, call_, stream_}.strided(strided);
     host_strided(pe, call_, strided);
   });
 }
 
-void Form::send_signal(uint64_t* address, uint64_t value, int operation, int target) const {
+void HostApi::send_signal(uint64_t* address, uint64_t value, int operation, int target) const {
   if (must_record()) {
     const auto what = [=] {
       return message_call(ISOMEM_PURPOSE_UPDATE, ISOMEM_TRAFFIC_SIGNAL, target, sizeof value);
     };
-    return recorded(what, &Form::send_signal, address, value, operation, target);
+    return recorded(what, &HostApi::send_signal, address, value, operation, target);
   }
   const core::Signal signal{address, value, operation};
   if (queued_) return transfer({nullptr, nullptr, 0, target, true, true}, &signal);
   or_end_job(call_, [&] { host_signal(this_pe(), call_, signal, target, false); });
 }
 
-void Form::fence() const {
+void HostApi::fence() const {
   if (must_record()) {
     const auto what = [] { return plain_call(ISOMEM_PURPOSE_ORDER); };
-    return recorded(what, &Form::fence);
+    return recorded(what, &HostApi::fence);
   }
   or_end_job(call_, [&] {
     if (Pe* pe = find_pe(IfDeferred::kGiveNull)) host_fence(*pe, call_);
   });
 }
 
-void Form::quiet() const {
+void HostApi::quiet() const {
   if (must_record()) {
     const auto what = [] { return plain_call(ISOMEM_PURPOSE_ORDER); };
-    return recorded(what, &Form::quiet);
+    return recorded(what, &HostApi::quiet);
   }
   or_end_job(call_, [&] {
     Pe* pe = find_pe(IfDeferred::kGiveNull);
     if (pe == nullptr) return;
     if (!goes_to_stream(*pe)) return host_quiet(*pe, call_);
-    Queue{*pe, call_, stream_}.word(core::ordering_request(ISOMEM_REQUEST_QUIET));
+    StreamOps{*pe, call_, stream_}.word(core::ordering_request(ISOMEM_REQUEST_QUIET));
   });
 }
 
-void Form::flush() const {
+void HostApi::flush() const {
   if (must_record()) {
     const auto what = [] { return plain_call(ISOMEM_PURPOSE_ORDER); };
-    return recorded(what, &Form::flush);
+    return recorded(what, &HostApi::flush);
   }
   or_end_job(call_, [&] {
     Pe* pe = find_pe(IfDeferred::kGiveNull);
@@ -229,14 +229,14 @@ void Form::flush() const {
     if (!goes_to_stream(*pe)) return host_flush(*pe, call_);
     // Without a proxy, stream order says all that a flush does.
     if ((pe->view.device_state->flags & ISOMEM_STATE_PROXY) == 0) return;
-    Queue{*pe, call_, stream_}.word(core::ordering_request(ISOMEM_REQUEST_FLUSH));
+    StreamOps{*pe, call_, stream_}.word(core::ordering_request(ISOMEM_REQUEST_FLUSH));
   });
 }
 
-uint64_t Form::fetch_signal(const uint64_t* signal) const {
+uint64_t HostApi::fetch_signal(const uint64_t* signal) const {
   if (must_record()) {
     const auto what = [] { return plain_call(ISOMEM_PURPOSE_TEST); };
-    return recorded(what, &Form::fetch_signal, signal);
+    return recorded(what, &HostApi::fetch_signal, signal);
   }
   return watch(api::conditions(signal, 1, nullptr, NVSHMEM_CMP_GE, uint64_t{0}),
                [&](core::Call call, const auto& readable) {
@@ -246,38 +246,38 @@ uint64_t Form::fetch_signal(const uint64_t* signal) const {
                });
 }
 
-uint64_t Form::wait_for_signal(const uint64_t* signal, int comparison, uint64_t target) const {
+uint64_t HostApi::wait_for_signal(const uint64_t* signal, int comparison, uint64_t target) const {
   if (must_record()) {
     const auto what = [] { return plain_call(ISOMEM_PURPOSE_WAIT); };
-    return recorded(what, &Form::wait_for_signal, signal, comparison, target);
+    return recorded(what, &HostApi::wait_for_signal, signal, comparison, target);
   }
   return watch(api::conditions(signal, 1, nullptr, comparison, target),
                [](core::Call call, const auto& readable) { return wait_for_one(call, readable); });
 }
 
-void Form::run_synchronize(int team, bool completes) const {
+void HostApi::run_synchronize(int team, bool completes) const {
   if (must_record()) {
     const auto what = [=] { return collective_call(team); };
-    return recorded(what, &Form::run_synchronize, team, completes);
+    return recorded(what, &HostApi::run_synchronize, team, completes);
   }
   Pe& pe = completed_pe();
   if (!goes_to_stream(pe)) return host_synchronize(pe, call_, team, completes);
-  queue_in_turn(Queue{pe, call_, stream_}, team,
-                [&](const Queue& queue) { queue.synchronize(team, completes); });
+  queue_in_turn(StreamOps{pe, call_, stream_}, team,
+                [&](const StreamOps& queue) { queue.synchronize(team, completes); });
 }
 
-int Form::synchronize(int team, bool completes) const {
+int HostApi::synchronize(int team, bool completes) const {
   return or_status(call_, [&] { run_synchronize(team, completes); });
 }
 
-void Form::synchronize_all(bool completes) const {
+void HostApi::synchronize_all(bool completes) const {
   or_end_job(call_, [&] { run_synchronize(NVSHMEM_TEAM_WORLD, completes); });
 }
 
-int Form::synchronize_within(double seconds, int team, bool completes) const {
+int HostApi::synchronize_within(double seconds, int team, bool completes) const {
   if (must_record()) {
     const auto what = [=] { return timed_barrier_call(team); };
-    return recorded(what, &Form::synchronize_within, seconds, team, completes);
+    return recorded(what, &HostApi::synchronize_within, seconds, team, completes);
   }
   int outcome = ISOMEM_OK;
   const int status = or_status(call_, [&] {
@@ -293,10 +293,10 @@ int Form::synchronize_within(double seconds, int team, bool completes) const {
   return status != ISOMEM_OK ? status : outcome;
 }
 
-int Form::collective(int team, const core::Collective& c, const Reduction* reduction) const {
+int HostApi::collective(int team, const core::Collective& c, const Reduction* reduction) const {
   if (must_record()) {
     const auto what = [&] { return collective_call(team, &c); };
-    return recorded(what, &Form::collective, team, c, reduction);
+    return recorded(what, &HostApi::collective, team, c, reduction);
   }
   int outcome = ISOMEM_OK;
   const int status = or_status(call_, [&] {
@@ -311,8 +311,8 @@ int Form::collective(int team, const core::Collective& c, const Reduction* reduc
     }
     require_buffers(found, c);
     if (goes_to_stream(pe)) {
-      return queue_in_turn(Queue{pe, call_, stream_}, team,
-                           [&](const Queue& queue) { queue.collective(team, c, reduction); });
+      return queue_in_turn(StreamOps{pe, call_, stream_}, team,
+                           [&](const StreamOps& queue) { queue.collective(team, c, reduction); });
     }
     if (pe.gpu) pe.gpu->wait_for_team(team);
     host_collective(pe, call_, team, c, reduction);
@@ -320,29 +320,29 @@ int Form::collective(int team, const core::Collective& c, const Reduction* reduc
   return status != ISOMEM_OK ? status : outcome;
 }
 
-ISOMEM_SHARED int Form::move(core::Kind kind, int team, void* dest, const void* source,
-                             size_t count, size_t unit, int root) const {
+ISOMEM_SHARED int HostApi::move(core::Kind kind, int team, void* dest, const void* source,
+                                size_t count, size_t unit, int root) const {
   return collective(team, core::collective(kind, dest, source, byte_count(count, unit), root),
                     nullptr);
 }
 
-ISOMEM_SHARED int Form::strided_alltoall(int team, void* dest, const void* source,
-                                         ptrdiff_t dest_stride, ptrdiff_t source_stride,
-                                         size_t count, size_t unit) const {
+ISOMEM_SHARED int HostApi::strided_alltoall(int team, void* dest, const void* source,
+                                            ptrdiff_t dest_stride, ptrdiff_t source_stride,
+                                            size_t count, size_t unit) const {
   return collective(team,
                     core::strided_alltoall(dest, source, dest_stride, source_stride,
                                            byte_count(count, unit), static_cast<ptrdiff_t>(unit)),
                     nullptr);
 }
 
-int Form::reduce_with(const Reduction& reduction, core::Kind kind, int team, void* dest,
-                      const void* source, size_t count) const {
+int HostApi::reduce_with(const Reduction& reduction, core::Kind kind, int team, void* dest,
+                         const void* source, size_t count) const {
   const size_t bytes = byte_count(count, reduction.host.bytes_each);
   return collective(team, core::collective(kind, dest, source, bytes), &reduction);
 }
 
-ISOMEM_SHARED int Form::reduce_built_in(BuiltIn which, core::Kind kind, int team, void* dest,
-                                        const void* source, size_t count) const {
+ISOMEM_SHARED int HostApi::reduce_built_in(BuiltIn which, core::Kind kind, int team, void* dest,
+                                           const void* source, size_t count) const {
   return reduce_with(built_in_reduction(which), kind, team, dest, source, count);
 }
 

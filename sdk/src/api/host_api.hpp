@@ -18,10 +18,10 @@
 namespace isomem::sdk {
 
 // One call's name and, if it is queued, its stream. With no GPU a queued call is done at once.
-class Form : public api::LibraryFacts {
+class HostApi : public api::LibraryFacts {
  public:
-  explicit Form(const char* call) : call_(call) {}
-  Form(const char* call, Stream stream) : call_(call), stream_(stream), queued_(true) {}
+  explicit HostApi(const char* call) : call_(call) {}
+  HostApi(const char* call, Stream stream) : call_(call), stream_(stream), queued_(true) {}
 
   // Queries.
 
@@ -123,7 +123,7 @@ class Form : public api::LibraryFacts {
     what.name = call_;
     what.stream = stream_;
     what.flags |= queued_ ? ISOMEM_CALL_ON_STREAM : 0;
-    Form inner = *this;
+    HostApi inner = *this;
     inner.is_in_span_ = true;
     const Span span(what);
     return (inner.*member)(arguments...);

@@ -1,4 +1,4 @@
-// Form's waits and tests. See form.hpp, which is the file to include.
+// HostApi's waits and tests. See form.hpp, which is the file to include.
 #pragma once
 
 #include <isomem/core/rma/timed.hpp>
@@ -8,8 +8,8 @@
 namespace isomem::sdk {
 
 template <class T>
-core::Conditions<T, HostReader> Form::readable(const Pe& pe,
-                                               const core::Conditions<T>& given) const {
+core::Conditions<T, HostReader> HostApi::readable(const Pe& pe,
+                                                  const core::Conditions<T>& given) const {
   if (given.count != 0) required(given.variables, "ivars");
   if (given.count != 0 && given.needs_values) required(given.values, "cmp_values");
   const auto address = static_cast<int64_t>(core::address_of(given.variables));
@@ -36,7 +36,7 @@ core::Conditions<T, HostReader> Form::readable(const Pe& pe,
 
 // Calls work(call, conditions) with conditions that the host can read.
 template <class T, class Work>
-auto Form::watch(const core::Conditions<T>& given, Work work) const {
+auto HostApi::watch(const core::Conditions<T>& given, Work work) const {
   return or_end_job(call_, [&] {
     const Pe& pe = this_pe();
     return work(pe.waiting_call(call_), readable(pe, given));
@@ -44,10 +44,10 @@ auto Form::watch(const core::Conditions<T>& given, Work work) const {
 }
 
 template <class T>
-int Form::wait_within(double seconds, T* variable, int comparison, T target) const {
+int HostApi::wait_within(double seconds, T* variable, int comparison, T target) const {
   if (must_record()) {
     const auto what = [] { return plain_call(ISOMEM_PURPOSE_WAIT); };
-    return recorded(what, &Form::wait_within<T>, seconds, variable, comparison, target);
+    return recorded(what, &HostApi::wait_within<T>, seconds, variable, comparison, target);
   }
   int outcome = ISOMEM_OK;
   const int status = or_status(call_, [&] {
@@ -60,17 +60,17 @@ int Form::wait_within(double seconds, T* variable, int comparison, T target) con
 }
 
 template <class T>
-void Form::wait_for_all_of(const core::Conditions<T>& conditions) const {
+void HostApi::wait_for_all_of(const core::Conditions<T>& conditions) const {
   if (must_record()) {
     const auto what = [] { return plain_call(ISOMEM_PURPOSE_WAIT); };
-    return recorded(what, &Form::wait_for_all_of<T>, conditions);
+    return recorded(what, &HostApi::wait_for_all_of<T>, conditions);
   }
   watch(conditions, [&](core::Call call, const auto& readable) {
     Pe& pe = this_pe();
     if (!goes_to_stream(pe)) return core::wait_for_all(call, readable);
-    Queue{pe, call_, stream_}.wait({conditions.variables, conditions.count, conditions.mask,
-                                    conditions.comparison, sizeof(T), std::is_signed_v<T>,
-                                    static_cast<uint64_t>(conditions.value), conditions.values});
+    StreamOps{pe, call_, stream_}.wait(
+        {conditions.variables, conditions.count, conditions.mask, conditions.comparison, sizeof(T),
+         std::is_signed_v<T>, static_cast<uint64_t>(conditions.value), conditions.values});
   });
 }
 
@@ -84,10 +84,10 @@ Result after_test(core::Call call, Result result, Result nothing) {
 }
 
 template <class T>
-int Form::test_all_of(const core::Conditions<T>& conditions) const {
+int HostApi::test_all_of(const core::Conditions<T>& conditions) const {
   if (must_record()) {
     const auto what = [] { return plain_call(ISOMEM_PURPOSE_TEST); };
-    return recorded(what, &Form::test_all_of<T>, conditions);
+    return recorded(what, &HostApi::test_all_of<T>, conditions);
   }
   return watch(conditions, [](core::Call call, const auto& readable) {
     return after_test(call, core::test_all(call, readable), false);
@@ -95,10 +95,10 @@ int Form::test_all_of(const core::Conditions<T>& conditions) const {
 }
 
 template <class T>
-size_t Form::find_any_of(const core::Conditions<T>& conditions, bool waits) const {
+size_t HostApi::find_any_of(const core::Conditions<T>& conditions, bool waits) const {
   if (must_record()) {
     const auto what = [=] { return plain_call(waits ? ISOMEM_PURPOSE_WAIT : ISOMEM_PURPOSE_TEST); };
-    return recorded(what, &Form::find_any_of<T>, conditions, waits);
+    return recorded(what, &HostApi::find_any_of<T>, conditions, waits);
   }
   size_t found = core::kNoIndex;  // What a call that fails gives.
   watch(conditions, [&](core::Call call, const auto& readable) {
@@ -108,11 +108,11 @@ size_t Form::find_any_of(const core::Conditions<T>& conditions, bool waits) cons
 }
 
 template <class T>
-size_t Form::find_some_of(const core::Conditions<T>& conditions, size_t* indices,
-                          bool waits) const {
+size_t HostApi::find_some_of(const core::Conditions<T>& conditions, size_t* indices,
+                             bool waits) const {
   if (must_record()) {
     const auto what = [=] { return plain_call(waits ? ISOMEM_PURPOSE_WAIT : ISOMEM_PURPOSE_TEST); };
-    return recorded(what, &Form::find_some_of<T>, conditions, indices, waits);
+    return recorded(what, &HostApi::find_some_of<T>, conditions, indices, waits);
   }
   return watch(conditions, [=](core::Call call, const auto& readable) {
     if (conditions.count != 0) required(indices, "indices");

@@ -1,4 +1,4 @@
-// Form's calls on single words. See form.hpp, which is the file to include.
+// HostApi's calls on single words. See form.hpp, which is the file to include.
 #pragma once
 
 #include "stream/stream_ops.hpp"
@@ -6,12 +6,12 @@
 namespace isomem::sdk {
 
 template <class Word>
-void Form::put_word(void* dest, Word value, int target) const {
+void HostApi::put_word(void* dest, Word value, int target) const {
   if (must_record()) {
     const auto what = [=] {
       return message_call(ISOMEM_PURPOSE_TRANSFER, ISOMEM_TRAFFIC_PUT, target, sizeof(Word));
     };
-    return recorded(what, &Form::put_word<Word>, dest, value, target);
+    return recorded(what, &HostApi::put_word<Word>, dest, value, target);
   }
   or_end_job(call_, [&] {
     Pe& pe = this_pe();
@@ -19,18 +19,18 @@ void Form::put_word(void* dest, Word value, int target) const {
     if (!queues && !pe.heap_is_on_gpu) return core::put_value(pe.call(call_), dest, value, target);
     const isomem_request request =
         core::word_request(ISOMEM_REQUEST_PUT_VALUE, 0, target, {dest, sizeof value}, value);
-    if (queues) return Queue{pe, call_, stream_}.word(request);
+    if (queues) return StreamOps{pe, call_, stream_}.word(request);
     host_word_on_gpu(pe, call_, request);
   });
 }
 
 template <class Word>
-Word Form::get_word(const void* source, int target) const {
+Word HostApi::get_word(const void* source, int target) const {
   if (must_record()) {
     const auto what = [=] {
       return message_call(ISOMEM_PURPOSE_TRANSFER, ISOMEM_TRAFFIC_GET, target, sizeof(Word));
     };
-    return recorded(what, &Form::get_word<Word>, source, target);
+    return recorded(what, &HostApi::get_word<Word>, source, target);
   }
   return or_end_job(call_, [&] {
     Pe& pe = this_pe();
@@ -44,13 +44,14 @@ Word Form::get_word(const void* source, int target) const {
 }
 
 template <int kOperation, bool kFetch, class Word>
-Word Form::atomic(const void* dest, Word operand, Word compare, int target) const {
+Word HostApi::atomic(const void* dest, Word operand, Word compare, int target) const {
   if (must_record()) {
     const auto what = [=] {
       return message_call(kFetch ? ISOMEM_PURPOSE_FETCH : ISOMEM_PURPOSE_UPDATE,
                           ISOMEM_TRAFFIC_ATOMIC, target, sizeof(Word));
     };
-    return recorded(what, &Form::atomic<kOperation, kFetch, Word>, dest, operand, compare, target);
+    return recorded(what, &HostApi::atomic<kOperation, kFetch, Word>, dest, operand, compare,
+                    target);
   }
   return or_end_job(call_, [&] {
     Pe& pe = this_pe();

@@ -44,7 +44,7 @@ void host_collective(Pe& pe, const char* call, int handle, const core::Collectiv
     agree_before_kernel(pe.waiting_call(call), team, c, reduction);
     pe.gpu->finish_transfers();
     pe.gpu->run_and_wait([&](Stream stream, uint64_t*) {
-      Queue{pe, call, stream}.collective(handle, c, reduction);
+      StreamOps{pe, call, stream}.collective(handle, c, reduction);
     });
     return;
   }

@@ -80,13 +80,13 @@ uint64_t host_word_on_gpu(Pe& pe, const char* call, const isomem_request& reques
   if (is_atomic && fetches) {
     gpu.finish_transfers();
     return gpu.run_and_wait([&](Stream stream, uint64_t* fetched) {
-      Queue{pe, call, stream}.word(request, fetched);
+      StreamOps{pe, call, stream}.word(request, fetched);
     });
   }
   // A copy from pageable memory has taken its bytes when it returns.
   uint64_t value = reads ? 0 : request.operand;
   if (is_atomic) {
-    Queue{pe, call, gpu.transfer_stream()}.word(request);
+    StreamOps{pe, call, gpu.transfer_stream()}.word(request);
   } else if (reads) {
     gpu.copy(&value, remote, request.width, gpu.transfer_stream());
   } else {

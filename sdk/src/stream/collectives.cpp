@@ -32,14 +32,14 @@ size_t direct_lanes(const core::Team& team, const core::Collective& c) {
   }
 }
 
-void queue_local_copy(const Queue& queue, core::LocalCopy copy, bool to_heap) {
+void queue_local_copy(const StreamOps& queue, core::LocalCopy copy, bool to_heap) {
   if (copy.to == copy.from) return;
   queue.transfer({copy.to, copy.from, copy.bytes, queue.pe.view.my_pe, to_heap, true}, {});
 }
 
 }  // namespace
 
-void Queue::synchronize(int handle, bool completes) const {
+void StreamOps::synchronize(int handle, bool completes) const {
   const core::Team team = device_team(pe, handle);
   if (!team.is_valid()) core::fail(pe.call(call), {ISOMEM_CAUSE_BAD_TEAM, handle});
   pe.waiting_call(call);
@@ -52,8 +52,8 @@ void Queue::synchronize(int handle, bool completes) const {
   launch(Kernel::kSync, shape_for(team.size, 1), SyncLaunch{handle, completes});
 }
 
-void Queue::collective(int handle, const core::Collective& given,
-                       const Reduction* reduction) const {
+void StreamOps::collective(int handle, const core::Collective& given,
+                           const Reduction* reduction) const {
   const core::Team team = device_team(pe, handle);
   const core::Diagnostic fault = core::find_fault(pe.state, team, given);
   if (fault.cause != 0) core::fail(pe.call(call), fault);

@@ -30,7 +30,7 @@ LaunchShape shape_for(size_t units, uint32_t most_blocks) {
   return {static_cast<uint32_t>(blocks), static_cast<uint32_t>(threads)};
 }
 
-void Queue::require_reach(const void* address, const char* argument) const {
+void StreamOps::require_reach(const void* address, const char* argument) const {
   if (pe.gpu->kernels_can_reach(address)) return;
   throw support::Error(ISOMEM_ERROR_INVALID_VALUE,
                        std::string(argument) + " (" + core::hexadecimal(core::address_of(address)) +
@@ -38,7 +38,7 @@ void Queue::require_reach(const void* address, const char* argument) const {
                            "pinned memory");
 }
 
-void Queue::transfer(const core::Transfer& transfer, const core::Signal& signal) const {
+void StreamOps::transfer(const core::Transfer& transfer, const core::Signal& signal) const {
   Gpu& gpu = *pe.gpu;
   char* remote = core::locate(pe.call(call), transfer.remote(), transfer.pe);
   const bool signals = signal.address != nullptr;
@@ -66,7 +66,7 @@ void Queue::transfer(const core::Transfer& transfer, const core::Signal& signal)
   if (signals) this->transfer({nullptr, nullptr, 0, transfer.pe, true, true}, signal);
 }
 
-void Queue::strided(const core::StridedTransfer& strided) const {
+void StreamOps::strided(const core::StridedTransfer& strided) const {
   if (strided.count == 0) return;
   const bool mapped = core::locate_strided(pe.call(call), strided) != nullptr;
   if (pe.gpu->kernels_can_reach(local_operand(strided.first))) {
@@ -78,7 +78,7 @@ void Queue::strided(const core::StridedTransfer& strided) const {
   host_quiet(pe, call);
 }
 
-void Queue::word(const isomem_request& request, uint64_t* fetched) const {
+void StreamOps::word(const isomem_request& request, uint64_t* fetched) const {
   if (request.width != 0) {
     const auto* address = reinterpret_cast<const void*>(request.symmetric);
     core::locate(pe.call(call), {address, request.width, ISOMEM_ARGUMENT_DEST}, request.pe,
@@ -87,7 +87,7 @@ void Queue::word(const isomem_request& request, uint64_t* fetched) const {
   launch(Kernel::kWord, {1, 1}, WordLaunch{request, fetched});
 }
 
-void Queue::wait(WaitLaunch arguments) const {
+void StreamOps::wait(WaitLaunch arguments) const {
   core::check_comparison(pe.waiting_call(call), arguments.comparison);
   if (arguments.count == 0) return;
   require_reach(arguments.variables, "ivars");

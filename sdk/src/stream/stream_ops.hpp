@@ -8,7 +8,7 @@
 
 namespace isomem::sdk {
 
-struct Queue {
+struct StreamOps {
   Pe& pe;
   const char* call;
   Stream stream;
@@ -34,7 +34,7 @@ struct Queue {
 
 // Has `add(queue)` queue a collective, which then runs after the team's earlier ones.
 template <class Add>
-void queue_in_turn(const Queue& queue, int team, Add add) {
+void queue_in_turn(const StreamOps& queue, int team, Add add) {
   const auto add_to_queue = [&] { add(queue); };
   if (isomem_teams_device_view(queue.pe.view.teams, team) == nullptr) return add_to_queue();
   queue.pe.gpu->queue_in_turn(team, queue.stream, add_to_queue);

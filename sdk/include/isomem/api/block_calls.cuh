@@ -3,10 +3,10 @@
 
 #ifdef __CUDA_ARCH__
 
-#include <isomem/api/block_form.cuh>
+#include <isomem/api/block_api.cuh>
 
 #define ISOMEM_BODY(Group, name, body) \
-  { return ::isomem::api::BlockForm<::isomem::core::Group>{#name}.body; }
+  { return ::isomem::api::BlockApi<::isomem::core::Group>{#name}.body; }
 // As in device.cuh, a template costs nothing to compile until it is called.
 #define ISOMEM_IN_KERNELS(Group, Result, name, parameters, body) \
   template <int = 0>                                             \

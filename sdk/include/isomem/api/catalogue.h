@@ -5,7 +5,7 @@
  *   ISOMEM_FOR_COSTLY(Result, name, parameters, body)        the same, but costly to compile
  *   ISOMEM_FOR_GROUP(Group, Result, name, parameters, body)  a thread, warp, warpgroup or block
  *   ISOMEM_FOR_STREAM(Result, name, parameters, body)        the host, queued on `stream`
- * `body` is a call on that form's object: a HostForm, StreamForm or DeviceForm.
+ * `body` is a call on that form's object: a HostApi or DeviceApi.
  *
  * A type's name is only ever pasted, so that a program's own macro of that name cannot change it.
  */

@@ -16,12 +16,12 @@
 
 #ifdef __CUDA_ARCH__
 
-#include <isomem/api/device_form.cuh>
+#include <isomem/api/device_api.cuh>
 
-#define ISOMEM_DEVICE_BODY(Group, name, body)            \
-  {                                                      \
-    using namespace ::isomem;                            \
-    return api::DeviceForm<core::Group>{{}, #name}.body; \
+#define ISOMEM_DEVICE_BODY(Group, name, body)           \
+  {                                                     \
+    using namespace ::isomem;                           \
+    return api::DeviceApi<core::Group>{{}, #name}.body; \
   }
 // Functions are templates only so that the compiler leaves them alone until they are called.
 #define ISOMEM_FOR_GROUP(Group, Result, name, parameters, body) \

@@ -1,7 +1,7 @@
 // Symmetric memory that has an owner. See isomem.hpp, which is the file to include.
 #pragma once
 
-#include <isomem/cpp/vocabulary.hpp>
+#include <isomem/cpp/types.hpp>
 
 namespace isomem {
 

@@ -1,7 +1,7 @@
 // A program's operator as the loop that the CPU runs. See isomem.hpp, which is the file to include.
 #pragma once
 
-#include <isomem/cpp/vocabulary.hpp>
+#include <isomem/cpp/types.hpp>
 
 #ifdef __clang__
 #pragma clang diagnostic push

@@ -1,7 +1,7 @@
 // A program's operator on the GPU. See isomem.hpp, which is the file to include.
 #pragma once
 
-#include <isomem/cpp/vocabulary.hpp>
+#include <isomem/cpp/types.hpp>
 
 #ifdef __CUDA_ARCH__
 #include <isomem/api/stream_collective.cuh>

@@ -14,7 +14,7 @@ using InKernel = std::enable_if_t<kIsOneOf<On, OnThread, OnWarp, OnBlock>, Resul
 // The host's pass over a file needs only the names.
 #ifdef __CUDA_ARCH__
 #define ISOMEM_FORWARD(name, ...) \
-  return api::DeviceForm<decltype(detail::core_type(On{}))>{{}, "isomem::" #name}.__VA_ARGS__
+  return api::DeviceApi<decltype(detail::core_type(On{}))>{{}, "isomem::" #name}.__VA_ARGS__
 #define ISOMEM_FORWARD_REDUCTION(name, kind)                                                  \
   return detail::reduce_in_kernel<On>("isomem::" #name, core::Kind::kind, team, dest, source, \
                                       count, op)
@@ -35,7 +35,7 @@ __device__ __forceinline__ int reduce_in_kernel(const char* name, core::Kind kin
                                                 nvshmem_team_t team, T* dest, const T* source,
                                                 size_t count, const Operator& op) {
   static_assert(element_bytes<T>() != 0);
-  const api::DeviceForm<decltype(core_type(On{}))> form{{}, name};
+  const api::DeviceApi<decltype(core_type(On{}))> form{{}, name};
   if constexpr (kIsBuiltIn<Operator>) {
     require_built_in<T, Operator>();
     return form.template reduce<decltype(core_type(op))>(kind, team, dest, source, count);

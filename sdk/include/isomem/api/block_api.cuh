@@ -1,7 +1,7 @@
 // What the calls of block_calls.cuh do in a kernel.
 #pragma once
 
-#include <isomem/api/device_form.cuh>
+#include <isomem/api/device_api.cuh>
 #include <isomem/api/hints.hpp>
 #include <isomem/core/rma/counted.hpp>
 
@@ -20,10 +20,10 @@ ISOMEM_FN Region region_of_block(const isomem_state& state) {
 }
 
 template <class Group>
-struct BlockForm {
+struct BlockApi {
   const char* name;
 
-  ISOMEM_FN DeviceForm<Group> form() const { return {{}, name}; }
+  ISOMEM_FN DeviceApi<Group> form() const { return {{}, name}; }
 
   // Lent shared memory.
 

@@ -22,7 +22,7 @@ static_assert(core::kDefaultQp == NVSHMEMX_QP_DEFAULT && core::kFirstCreatedQp =
               core::kEveryQp == NVSHMEMX_QP_ALL && core::kEveryPe == NVSHMEMX_PE_ALL);
 
 template <class Group>
-struct DeviceForm : LibraryFacts {
+struct DeviceApi : LibraryFacts {
   const char* name;
 
   ISOMEM_FN static const isomem_state& state() { return isomem_device_root.state; }

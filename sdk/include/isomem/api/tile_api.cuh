@@ -3,7 +3,7 @@
 #pragma once
 
 #include <cpp_api/nvshmem_tensor.hpp>
-#include <isomem/api/device_form.cuh>
+#include <isomem/api/device_api.cuh>
 #include <isomem/core/tile/reduce.hpp>
 #include <isomem/core/tile/transfer.hpp>
 
@@ -80,7 +80,7 @@ ISOMEM_FN core::TileArguments tile_arguments(const Source& source, const Dest& d
 }
 
 template <class Group>
-struct TileForm {
+struct TileApi {
   using Algorithm = nvshmemx::tile_coll_algo_t;
   const char* name;
 
