@@ -1,7 +1,8 @@
 cmake_minimum_required(VERSION 3.24)
 project(isomem_runtime VERSION 2.0.0 LANGUAGES C CXX)
 include(../../cmake/Isomem.cmake)
-isomem_require(interfaces components/core components/heap components/proxy components/team)
+isomem_require(interfaces components/core components/heap components/ibgda components/proxy
+  components/team)
 find_package(Boost REQUIRED)
 
 set(gpu_source src/topology/gpu_absent.cpp)
@@ -39,15 +40,6 @@ isomem_add_component(runtime
     src/runtime_interface.cpp
     src/memory/team_memory.cpp
     src/topology/topology.cpp
-    # IBGDA.
-    src/ibgda/bridge.cpp
-    src/ibgda/doorman.cpp
-    src/ibgda/ibgda.cpp
-    src/ibgda/nic.cpp
-    src/ibgda/nic_regions.cpp
-    src/ibgda/queue_bank.cpp
-    src/ibgda/queue_set.cpp
-    src/ibgda/queue_view.cpp
     # Stalls and dead peers.
     src/health/health.cpp
     src/health/inspection.cpp
@@ -62,14 +54,16 @@ isomem_add_component(runtime
     src/health/stalls.cpp
     src/health/waits.cpp
     src/health/report_queue.cpp
-  LIBRARIES isomem::core isomem::support isomem::heap isomem::proxy isomem::team Boost::headers)
+  LIBRARIES isomem::core isomem::support isomem::heap isomem::ibgda isomem::proxy isomem::team
+    Boost::headers)
 
 # Nothing here is on the path of data, and full optimisation would double the time to build it.
 target_compile_options(isomem_runtime_objects PRIVATE $<$<CONFIG:Release>:-O1>)
 
 if(ISOMEM_BUILD_TESTS)
   isomem_add_test_program(runtime_test
-    SOURCES tests/health_test.cpp tests/machines_test.cpp tests/topology_test.cpp
+    SOURCES tests/created_queues_test.cpp tests/health_test.cpp tests/machines_test.cpp
+      tests/topology_test.cpp
     LIBRARIES isomem_runtime_objects isomem::testing)
   isomem_add_test(runtime COMMAND runtime_test LABELS asan tsan)
   isomem_add_test(runtime.machines COMMAND runtime_test --gtest_filter=Machines.* LABELS fabric)

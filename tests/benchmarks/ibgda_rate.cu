@@ -87,7 +87,7 @@ void set_up(Arena& gpu, HostSide* host, uint32_t count, bool gpu_rings) {
   std::vector<isomem_ibgda_region> regions(2);
   regions[0].start = 1;  // The table's head, which holds the count.
   regions[1] = {kHeap, kHeap + kHeapBytes, gpu.upload<isomem_ibgda_place>({{kHeap, 1, 0}}), 1, 0};
-  std::vector<isomem_ibgda> nic(1);
+  std::vector<isomem_ibgda_state> nic(1);
   nic[0].regions = reinterpret_cast<isomem_ibgda_regions*>(gpu.upload(regions));
   nic[0].queues = gpu.upload(queues);
   nic[0].queues_per_pe = nic[0].queue_count = count;

@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.24)
 project(isomem_ibgda_tests VERSION 2.0.0 LANGUAGES C CXX)
 include(../../cmake/Isomem.cmake)
-isomem_require(components/runtime plugins/nic/mlx5)
+isomem_require(components/ibgda plugins/nic/mlx5)
 if(ISOMEM_WITH_CUDA)
   isomem_enable_cuda()
 endif()
@@ -33,8 +33,8 @@ set_target_properties(ibgda_on_soft_nic PROPERTIES
   PREFIX "" OUTPUT_NAME isomem_nic_ibgda LIBRARY_OUTPUT_DIRECTORY ${soft_folder})
 
 isomem_add_test_program(ibgda_test
-  SOURCES atomic_test.cpp created_test.cpp encoder_test.cpp job.cpp queue_test.cpp start_test.cpp
-  LIBRARIES soft_nic isomem_nic_ibgda_objects isomem_runtime_objects isomem::testing)
+  SOURCES atomic_test.cpp created_test.cpp job.cpp queue_test.cpp start_test.cpp
+  LIBRARIES soft_nic isomem_nic_ibgda_objects isomem_ibgda_objects isomem::testing)
 isomem_add_test(ibgda COMMAND ibgda_test LABELS ibgda asan tsan)
 
 if(NOT COMMAND conformance_run)

@@ -7,15 +7,9 @@
 namespace ibgda_test {
 namespace {
 
-using Numbers = std::vector<int32_t>;
-
 void put_on(Pe& pe, uint32_t queue, size_t offset, uint64_t value, int target, uint8_t flags = 0) {
   pe.submit({ISOMEM_REQUEST_PUT_VALUE, flags, 8, 0, target, core::address_of(pe.at(offset)), value,
              0, queue});
-}
-
-void expect_in_log(Job& job, const std::string& text) {
-  EXPECT_NE(job.log().find(text), std::string::npos) << job.log();
 }
 
 class Created : public ::testing::TestWithParam<const char*> {
@@ -24,7 +18,7 @@ class Created : public ::testing::TestWithParam<const char*> {
   void run(const std::function<void(Pe&)>& body) {
     job.run_any([&](Pe& pe) {
       pe.attach_heap();
-      ASSERT_EQ(pe.create_queues(2), (Numbers{1, 2}));
+      for (int queue = 0; queue < 2; ++queue) ASSERT_FALSE(pe.ibgda->add_queue(pe.world));
       if (pe.rank == 0) body(pe);
     });
   }
@@ -37,7 +31,7 @@ INSTANTIATE_TEST_SUITE_P(RungBy, Created, ::testing::Values("gpu", "cpu"),
 
 TEST_P(Created, EachHasItsOwnQueuePairToEveryPe) {
   run([&](Pe& pe) {
-    const isomem_ibgda& table = *pe.kernel_state.ibgda;
+    const isomem_ibgda_state& table = *pe.kernel_state.ibgda;
     ASSERT_EQ(table.created_count, 2U);
     for (const uint32_t queue : {1, 2}) {
       for (const int target : {0, 1, 2}) {
@@ -60,7 +54,7 @@ TEST_P(Created, EachHasItsOwnQueuePairToEveryPe) {
 // A quiet that waited for the paused queue pair would fail after a minute.
 TEST_P(Created, AQuietWaitsOnlyForItsOwnPeAndQueue) {
   run([&](Pe& pe) {
-    const isomem_ibgda& table = *pe.kernel_state.ibgda;
+    const isomem_ibgda_state& table = *pe.kernel_state.ibgda;
     uint64_t value = 0;
     for (const uint32_t paused : {0, 1}) {
       controls.paused_queue = (paused == 0 ? table.queues : table.created[0])[1].number;
@@ -121,7 +115,7 @@ TEST_P(Created, MoreCanBeMadeWhileKernelsUseTheOthers) {
       }
     });
     for (int32_t queue = 1; queue <= 4; ++queue) {
-      EXPECT_EQ(pe.create_queues(1), Numbers{queue});
+      EXPECT_FALSE(pe.ibgda->add_queue(pe.world));
       newest = queue;
       await([&] { return last_used == newest; });
     }
@@ -135,47 +129,27 @@ TEST(Creation, UnwindsOnEveryPeWhicheverCallFailsOnOne) {
     Job job({.queues = "1"});
     job.run_any([&](Pe& pe) {
       pe.attach_heap();
-      EXPECT_EQ(pe.create_queues(1), Numbers{1});
+      EXPECT_FALSE(pe.ibgda->add_queue(pe.world));
       const int objects = controls.live_objects;
+      job.barrier();
       soft_nic::calls_until_failure = pe.rank == 1 ? nth : 0;
-      const Numbers second = pe.create_queues(1);
+      const std::string refusal = pe.ibgda->add_queue(pe.world).value_or("");
       soft_nic::calls_until_failure = 0;
       if (pe.rank == 1) failed = std::exchange(soft_nic::failed_call, nullptr);
       job.barrier();
       const int32_t count = failed == nullptr ? 2 : 1;
-      EXPECT_EQ(second, Numbers{count}) << nth;
+      EXPECT_EQ(refusal.substr(0, 9), failed == nullptr ? "" : "on PE 1: ") << nth;
       EXPECT_EQ(pe.kernel_state.ibgda->created_count, static_cast<uint32_t>(count));
       EXPECT_EQ(controls.live_objects == objects, failed != nullptr) << nth;
-      put_on(pe, second[0], 0, 5, pe.next);
+      put_on(pe, count, 0, 5, pe.next);
       pe.quiet();
       EXPECT_EQ(*job.pe(pe.next).at(0), 5);
     });
     if (failed == nullptr) break;
     calls.insert(failed);
-    expect_in_log(job, "share earlier queues, as the NIC has no more on PE 1: ");
   }
   EXPECT_EQ(calls, (std::set<std::string>{"ibv_modify_qp", "mlx5dv_create_cq", "mlx5dv_create_qp",
                                           "mlx5dv_init_obj"}));
-}
-
-TEST(Creation, GivesTheDefaultQueueIfTheNicHasNoOther) {
-  Job job;
-  job.run_any([](Pe& pe) {
-    soft_nic::calls_until_failure = pe.rank;
-    EXPECT_EQ(pe.create_queues(2), Numbers(2, ISOMEM_DEFAULT_QUEUE));
-  });
-  expect_in_log(job, "2 of 2 new queue pair handles share the default queue");
-}
-
-// With no IBGDA, so that the proxy's queues alone are made.
-TEST(Creation, SharesTheQueuesInTurnBeyondTheLimit) {
-  Job job({.pe_without_code = 1});
-  job.run_any([](Pe& pe) {
-    EXPECT_EQ(pe.create_queues(253).back(), 253);
-    EXPECT_EQ(pe.create_queues(3), (Numbers{254, 1, 2}));
-    EXPECT_EQ(pe.create_queues(1), Numbers{3});
-  });
-  expect_in_log(job, "2 of 3 new queue pair handles share earlier queues, as a job can create 254");
 }
 
 }  // namespace

@@ -3,47 +3,54 @@
 namespace ibgda_test {
 namespace {
 
-class UnmappableDoorbell final : public runtime::Bridge {
+class UnmappableDoorbell final : public ibgda::Bridge {
   std::shared_ptr<char> map_page(char*) override { return nullptr; }
 };
 
 }  // namespace
 
-void GpuMemory::write(void* to, const void* from, uint64_t bytes) {
-  if (from == nullptr || bytes != sizeof(uint32_t)) return host_.write(to, from, bytes);
-  core::store_release(static_cast<uint32_t*>(to), *static_cast<const uint32_t*>(from));
-}
-
 Pe::Pe(Job& owner, const isomem_job& place, const Options& options)
-    : rank(place.world->rank),
-      next((rank + 1) % options.pes),
-      world(*place.world),
-      job_(owner),
-      place_(place) {
+    : rank(place.world->rank), next((rank + 1) % options.pes), world(*place.world), job_(owner) {
   hooks_.waiting = [](void*, const isomem_report* report) {
     if (report->waited_ns > 60'000'000'000) throw std::runtime_error(core::describe(*report));
   };
   host_state_ = {.my_pe = rank, .n_pes = options.pes, .watch = &watch_, .host = &hooks_};
   options.before_start(rank);
-  ibgda = runtime::Ibgda::start(
-      {.job = place,
-       .load_plugin = isomem_nic_entry,
-       .open_bridge =
-           [&] {
-             return options.doorbell_maps ? std::make_unique<runtime::Bridge>()
-                                          : std::make_unique<UnmappableDoorbell>();
-           },
-       .gpu = &gpu_memory_,
-       .kernels_lack_it = rank == options.pe_without_code,
-       .heap_memory = ISOMEM_MEMORY_HOST,
-       .host_state = host_state_,
-       .proxy = [this](const isomem_request& request) { return proxy(request); },
-       .failed =
-           [this](int32_t, const std::string& message) {
-             const std::lock_guard lock(job_.mutex);
-             job_.failures.push_back(message);
-             core::store_release(&watch_.abort, uint64_t{1});
-           }});
+  isomem_ibgda_config config{
+      .size = sizeof config,
+      .job = &place,
+      .heap_memory = ISOMEM_MEMORY_HOST,
+      .kernel_revision = rank == options.pe_without_code ? 0U : ISOMEM_IBGDA_REVISION,
+      .host_state = &host_state_,
+      .context = this};
+  config.load_plugin = [](void*, const isomem_nic_plugin** out, isomem_error* error) {
+    return support::to_status(error, [&] { *out = isomem_nic_entry(); });
+  };
+  config.allocate_on_gpu = [](void* self, uint64_t bytes, void** out, isomem_error* error) {
+    return support::to_status(error,
+                              [&] { *out = static_cast<Pe*>(self)->gpu_memory_.allocate(bytes); });
+  };
+  // As on a GPU, running threads see a single word whole, and after all earlier writes.
+  config.write_to_gpu = [](void*, void* to, const void* from, uint64_t bytes, isomem_error* error) {
+    return support::to_status(error, [&] {
+      if (bytes != sizeof(uint32_t)) return void(std::memcpy(to, from, bytes));
+      core::store_release(static_cast<uint32_t*>(to), *static_cast<const uint32_t*>(from));
+    });
+  };
+  config.execute_by_proxy = [](void* self, const isomem_request* request, uint64_t* result,
+                               isomem_error* error) {
+    return support::to_status(error, [&] { *result = static_cast<Pe*>(self)->proxy(*request); });
+  };
+  config.failed = [](void* context, int32_t, const char* message) {
+    Pe& self = *static_cast<Pe*>(context);
+    const std::lock_guard lock(self.job_.mutex);
+    self.job_.failures.emplace_back(message);
+    core::store_release(&self.watch_.abort, uint64_t{1});
+  };
+  ibgda = ibgda::Ibgda::start(config, [&] {
+    return options.doorbell_maps ? std::make_unique<ibgda::Bridge>()
+                                 : std::make_unique<UnmappableDoorbell>();
+  });
   EXPECT_EQ(ibgda == nullptr, host_state_.ibgda == nullptr);
   kernel_state = host_state_;
   kernel_state.ibgda = ibgda ? ibgda->kernels_table() : nullptr;
@@ -57,20 +64,6 @@ std::vector<isomem_region> Pe::regions() {
     start = end;
   }
   return all;
-}
-
-std::vector<int32_t> Pe::create_queues(size_t count) {
-  if (!created_queues_) {
-    const isomem_proxy_config config{
-        .size = sizeof config, .job = &place_, .host_state = &host_state_};
-    isomem_proxy* made = nullptr;
-    support::check(isomem_proxy_create, &config, &made);
-    idle_proxy_.reset(made);
-    created_queues_.emplace(*place_.services, made, ibgda.get());
-  }
-  std::vector<int32_t> queues(count, -1);
-  created_queues_->create(world, queues);
-  return queues;
 }
 
 void Pe::attach_heap() {

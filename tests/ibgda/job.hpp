@@ -8,7 +8,7 @@
 #include <isomem/core/rma/route.hpp>
 #include <isomem/testing/thread_job.hpp>
 
-#include "created_queues.hpp"
+#include "ibgda.hpp"
 #include "soft_nic/controls.hpp"
 
 namespace ibgda_test {
@@ -26,17 +26,6 @@ struct Options {
   bool doorbell_maps = true;
   int pe_without_code = -1;
   std::function<void(int pe)> before_start = [](int) {};
-};
-
-// As on a GPU, running threads see a lone word whole, and after all earlier writes.
-class GpuMemory final : public runtime::Memory {
- public:
-  void* allocate(uint64_t bytes) override { return host_.allocate(bytes); }
-  void write(void* to, const void* from, uint64_t bytes) override;
-  void copy(void* to, const void* from, uint64_t bytes) override { host_.copy(to, from, bytes); }
-
- private:
-  runtime::HostMemory host_;
 };
 
 class Job;
@@ -66,9 +55,6 @@ class Pe {
     submit(core::ordering_request(ISOMEM_REQUEST_QUIET, pe, queue));
   }
 
-  // Collective, as nvshmemx_qp_create.
-  std::vector<int32_t> create_queues(size_t count);
-
   const int rank;
   const int next;
   const isomem_group& world;
@@ -79,20 +65,16 @@ class Pe {
   uint64_t proxy(const isomem_request& request);
 
   Job& job_;
-  const isomem_job& place_;
   std::vector<uint64_t> heap_ = std::vector<uint64_t>(kHeapBytes / 8);
   std::mutex mutex_;
   std::vector<isomem_request> put_off_;
-  GpuMemory gpu_memory_;
+  ibgda::StateMemory gpu_memory_;
   isomem_watch watch_{};
   isomem_host_hooks hooks_{};
   isomem_state host_state_{};
-  // It has no transport, and is only told of the queues.
-  std::unique_ptr<isomem_proxy, void (*)(isomem_proxy*)> idle_proxy_{nullptr, isomem_proxy_destroy};
-  std::optional<runtime::CreatedQueues> created_queues_;
 
  public:
-  std::unique_ptr<runtime::Ibgda> ibgda;
+  std::unique_ptr<ibgda::Ibgda> ibgda;
 };
 
 class Job {

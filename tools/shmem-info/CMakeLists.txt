@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.24)
 project(isomem_shmem_info VERSION 2.0.0 LANGUAGES C CXX)
 include(../../cmake/Isomem.cmake)
 isomem_require(components/support components/heap components/team components/proxy components/runtime
-  components/profile sdk)
+  components/ibgda components/profile sdk)
 set(Boost_USE_STATIC_LIBS ON)
 find_package(Boost 1.74 CONFIG REQUIRED COMPONENTS program_options)
 
@@ -26,7 +26,7 @@ isomem_add_tool(shmem-info
   SOURCES src/gpus.cpp src/job.cpp src/main.cpp src/print_json.cpp
     src/print_markdown.cpp src/print_text.cpp src/report.cpp src/self_test.cpp
   LIBRARIES isomem::sdk isomem::runtime isomem::heap isomem::team isomem::proxy isomem::support
-    isomem::profile Boost::program_options)
+    isomem::ibgda isomem::profile Boost::program_options)
 target_include_directories(shmem-info PRIVATE src ${CMAKE_CURRENT_BINARY_DIR})
 target_compile_definitions(shmem-info PRIVATE ISOMEM_BUILD_TYPE="$<CONFIG>" ISOMEM_NO_CUDA_HEADERS)
 # Nothing here is worth the optimiser's time.

@@ -38,9 +38,9 @@ bool CreatedQueues::add_queue(const isomem_group& world) {
   if (count_ == ISOMEM_ALL_QUEUES - 1) {
     exhausted_ = "a job can create " + std::to_string(count_) + " queues";
   }
-  if (exhausted_.empty() && ibgda_ != nullptr) {
-    if (const auto refusal = ibgda_->add_queue(world))
-      exhausted_ = "the NIC has no more " + *refusal;
+  if (exhausted_.empty()) {
+    const std::string refusal = add_nic_queue_(world);
+    if (!refusal.empty()) exhausted_ = fmt::format("the NIC has no more {}", refusal);
   }
   if (exhausted_.empty()) ++count_;
   return exhausted_.empty();

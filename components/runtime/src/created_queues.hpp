@@ -3,15 +3,21 @@
 
 #include <isomem/component/proxy.h>
 
-#include "ibgda/ibgda.hpp"
+#include <functional>
+#include <span>
+#include <string>
+#include <utility>
 
 namespace isomem::runtime {
 
 class CreatedQueues {
  public:
-  // `proxy` is null if loads and stores reach every heap, and `ibgda` if it is not in use.
-  CreatedQueues(const isomem_services& services, isomem_proxy* proxy, Ibgda* ibgda)
-      : services_(services), proxy_(proxy), ibgda_(ibgda) {}
+  // Collective: makes IBGDA's QPs for one more queue. Returns why a NIC refused, or else "".
+  using AddNicQueue = std::function<std::string(const isomem_group& world)>;
+
+  // `proxy` is null if loads and stores reach every heap.
+  CreatedQueues(const isomem_services& services, isomem_proxy* proxy, AddNicQueue add_nic_queue)
+      : services_(services), proxy_(proxy), add_nic_queue_(std::move(add_nic_queue)) {}
 
   // Collective: see isomem_runtime_create_queues.
   void create(const isomem_group& world, std::span<int32_t> queues);
@@ -21,7 +27,7 @@ class CreatedQueues {
 
   const isomem_services& services_;
   isomem_proxy* proxy_;
-  Ibgda* ibgda_;
+  AddNicQueue add_nic_queue_;
   uint32_t count_ = 0;
   uint32_t shared_ = 0;    // Handles that got no queue of their own.
   std::string exhausted_;  // Why there will be no more.

@@ -1,5 +1,7 @@
 #include "pe.hpp"
 
+#include <isomem/abi/ibgda.h>
+
 #include <algorithm>
 #include <isomem/core/rma/route.hpp>
 #include <isomem/support/agreement.hpp>
@@ -60,8 +62,9 @@ Pe::Pe(const Membership& members, Monitor& monitor, int device_code)
   start_host_state(cores_are_oversubscribed(pes, members.me()));
   if (has_transport() || heap_needs_proxy()) start_proxy();
   start_ibgda((device_code & ISOMEM_CODE_WITHOUT_IBGDA) != 0);
-  created_queues_.emplace(
-      services_, topology_.atomics == AtomicRoute::kTransport ? proxy() : nullptr, ibgda_.get());
+  created_queues_.emplace(services_,
+                          topology_.atomics == AtomicRoute::kTransport ? proxy() : nullptr,
+                          [this](const isomem_group& world) { return add_nic_queue(world); });
   make_heap(has_vmm);
   if (gpu() != nullptr) support::all_or_none(*members.job.world, [&] { fill_device_state(); });
   make_teams(has_vmm);
@@ -123,11 +126,7 @@ void Pe::start_host_state(bool oversubscribed) {
   hooks_.progress = [](void* self) { isomem_proxy_progress(static_cast<Pe*>(self)->proxy()); };
   hooks_.execute = [](void* context, const isomem_request* request, uint64_t* result,
                       isomem_error* error) {
-    auto& self = *static_cast<Pe*>(context);
-    const isomem_status status =
-        self.ibgda_ ? support::to_status(error, [&] { *result = self.execute(*request); })
-                    : isomem_proxy_execute(self.proxy(), request, result, error);
-    return self.note_outcome(status, *error);
+    return static_cast<Pe*>(context)->execute(request, result, error);
   };
 }
 
@@ -178,26 +177,46 @@ void Pe::start_proxy() {
 void Pe::start_ibgda(bool kernels_lack_it) {
   if (topology_.atomics != AtomicRoute::kTransport) return;
   if (!support::flag_setting(services_, "NVSHMEM_IB_ENABLE_IBGDA")) return;
-  ibgda_ =
-      Ibgda::start({.job = members_.job,
-                    .load_plugin = [this] { return load_nic(services_, "ibgda"); },
-                    .open_bridge =
-                        [this] {
-                          return gpu() != nullptr
-                                     ? open_cuda_bridge(context(), processor_.heap_memory)
-                                     : std::make_unique<Bridge>();
-                        },
-                    .gpu = gpu(),
-                    .kernels_lack_it = kernels_lack_it,
-                    .gpu_pci_address = gpu() != nullptr ? gpu()->pci_address().c_str() : nullptr,
-                    .node_rank = members_.node_rank,
-                    .heap_memory = processor_.heap_memory,
-                    .host_state = host_state_,
-                    .proxy = [this](const isomem_request& request) { return ask_proxy(request); },
-                    .failed =
-                        [this](int32_t pe, const std::string& message) {
-                          monitor_.post_lost_requests(pe, message.c_str());
-                        }});
+  isomem_ibgda_config config{.size = sizeof config,
+                             .job = &members_.job,
+                             .cuda_context = context(),
+                             .node_rank = members_.node_rank,
+                             .heap_memory = processor_.heap_memory,
+                             .kernel_revision = kernels_lack_it ? 0U : ISOMEM_IBGDA_REVISION,
+                             .host_state = &host_state_,
+                             .context = this};
+  config.load_plugin = [](void* self, const isomem_nic_plugin** out, isomem_error* error) {
+    return support::to_status(error,
+                              [&] { *out = load_nic(static_cast<Pe*>(self)->services_, "ibgda"); });
+  };
+  config.execute_by_proxy = [](void* self, const isomem_request* request, uint64_t* result,
+                               isomem_error* error) {
+    return isomem_proxy_execute(static_cast<Pe*>(self)->proxy(), request, result, error);
+  };
+  config.failed = [](void* self, int32_t pe, const char* message) {
+    static_cast<Pe*>(self)->monitor_.post_lost_requests(pe, message);
+  };
+  if (gpu() != nullptr) {
+    config.gpu_pci_address = gpu()->pci_address().c_str();
+    config.allocate_on_gpu = [](void* self, uint64_t bytes, void** out, isomem_error* error) {
+      return support::to_status(error,
+                                [&] { *out = static_cast<Pe*>(self)->gpu()->allocate(bytes); });
+    };
+    config.write_to_gpu = [](void* self, void* to, const void* from, uint64_t bytes,
+                             isomem_error* error) {
+      return support::to_status(error,
+                                [&] { static_cast<Pe*>(self)->gpu()->write(to, from, bytes); });
+    };
+  }
+  isomem_ibgda* created = nullptr;
+  support::check(isomem_ibgda_create, &config, &created);
+  ibgda_.reset(created);
+}
+
+std::string Pe::add_nic_queue(const isomem_group& world) {
+  isomem_error refusal{};
+  if (ibgda_) support::check(isomem_ibgda_add_queue, ibgda_.get(), &world, &refusal);
+  return refusal.message;
 }
 
 void Pe::make_heap(bool has_vmm) {
@@ -247,7 +266,7 @@ void Pe::fill_device_state() {
   device_state_.blocks = blocks_ ? blocks_->for_gpu() : nullptr;
   device_state_.report_tickets = static_cast<uint64_t*>(gpu()->allocate(sizeof(uint64_t)));
   device_state_.host = nullptr;
-  device_state_.ibgda = ibgda_ ? ibgda_->kernels_table() : nullptr;
+  device_state_.ibgda = ibgda_ ? isomem_ibgda_device_state(ibgda_.get()) : nullptr;
   device_state_.flags &= ~uint32_t{ISOMEM_STATE_PROXY};
   if (heap_needs_proxy()) {
     device_state_.flags |= ISOMEM_STATE_PROXY | ISOMEM_STATE_PROXY_ATOMICS;
@@ -300,7 +319,7 @@ void Pe::log_routes(const std::vector<PeRecord>& pes, const TopologyOptions& opt
     log(std::string("proxy: ") + isomem_proxy_description(proxy()) + "; needed because " +
         (has_transport() ? topology_.transport_reason : "a GPU has no host-native atomics"));
   }
-  if (ibgda_) log("IBGDA: " + ibgda_->description());
+  if (ibgda_) log(fmt::format("IBGDA: {}", isomem_ibgda_description(ibgda_.get())));
   for (int32_t pe = 0; pe < members_.count(); ++pe) {
     if (pe == members_.me()) continue;
     log("route to " + support::pe_name(pe) + ": " +
@@ -320,29 +339,20 @@ void Pe::describe(isomem_runtime_view& view) const {
   view.stream_barriers = gpu() != nullptr ? watch_for_gpu_->stream_barriers : nullptr;
 }
 
-uint64_t Pe::ask_proxy(const isomem_request& request) {
-  uint64_t result = 0;
-  support::check(isomem_proxy_execute, proxy(), &request, &result);
-  return result;
-}
-
-uint64_t Pe::execute(const isomem_request& request) {
-  return ibgda_ ? ibgda_->execute(request) : ask_proxy(request);
-}
-
-// A peer that the network has lost is a failed one, whatever the transport calls it.
-isomem_status Pe::note_outcome(isomem_status status, const isomem_error& error) {
+isomem_status Pe::execute(const isomem_request* request, uint64_t* result, isomem_error* error) {
+  const isomem_status status = ibgda_ ? isomem_ibgda_execute(ibgda_.get(), request, result, error)
+                                      : isomem_proxy_execute(proxy(), request, result, error);
+  // A peer that the network has lost is a failed one, whatever the transport calls it.
   if (status != ISOMEM_ERROR_PEER_FAILED && status != ISOMEM_ERROR_NETWORK) return status;
-  monitor_.post_network_error(error.message);
+  monitor_.post_network_error(error->message);
   return ISOMEM_ERROR_PEER_FAILED;
 }
 
 void Pe::quiet() {
   if (!proxy_) return;
-  support::check([&](isomem_error* error) {
-    const isomem_request request = core::ordering_request(ISOMEM_REQUEST_QUIET);
-    return note_outcome(support::to_status(error, [&] { execute(request); }), *error);
-  });
+  const isomem_request request = core::ordering_request(ISOMEM_REQUEST_QUIET);
+  uint64_t unused = 0;
+  support::check([&](isomem_error* error) { return execute(&request, &unused, error); });
 }
 
 void* Pe::reallocate(void* block, uint64_t bytes, uint64_t alignment, bool zeroed) {

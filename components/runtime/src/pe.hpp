@@ -43,11 +43,10 @@ class Pe {
   void log_routes(const std::vector<PeRecord>& pes, const TopologyOptions& options) const;
   void start_host_state(bool oversubscribed);
   void start_proxy();
-  isomem_status note_outcome(isomem_status status, const isomem_error& error);
   void start_ibgda(bool kernels_lack_it);
   Network network() const { return {heap_proxy(), ibgda_.get()}; }
-  uint64_t execute(const isomem_request& request);
-  uint64_t ask_proxy(const isomem_request& request);
+  std::string add_nic_queue(const isomem_group& world);
+  isomem_status execute(const isomem_request* request, uint64_t* result, isomem_error* error);
   void make_heap(bool has_vmm);
   void fill_device_state();
   void make_teams(bool has_vmm);
@@ -66,7 +65,7 @@ class Pe {
   std::vector<int64_t> heap_offsets_;
   uint64_t* committed_on_gpu_ = nullptr;
   std::unique_ptr<isomem_proxy, std::function<void(isomem_proxy*)>> proxy_;
-  std::unique_ptr<Ibgda> ibgda_;
+  std::unique_ptr<isomem_ibgda, void (*)(isomem_ibgda*)> ibgda_{nullptr, isomem_ibgda_destroy};
   std::optional<CreatedQueues> created_queues_;
   std::unique_ptr<SharedHeap> heap_;
   std::unique_ptr<Side> host_side_;

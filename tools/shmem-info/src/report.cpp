@@ -1,6 +1,7 @@
 #include "report.hpp"
 
 #include <isomem/abi/heap.h>
+#include <isomem/component/ibgda.h>
 #include <isomem/component/inventory.h>
 #include <isomem/component/profile.h>
 #include <isomem/component/proxy.h>
@@ -73,6 +74,7 @@ Report gather_report() {
                                {"heap", isomem_heap_version()},
                                {"team", isomem_team_version()},
                                {"proxy", isomem_proxy_version()},
+                               {"ibgda", isomem_ibgda_version()},
                                {"profile", isomem_profile_version()}},
                 .build = build_options(),
                 .has_run_on = has_run_on(),

@@ -44,7 +44,7 @@ def named(entries: Any, name: str) -> Any:
 class ShmemInfo(unittest.TestCase):
     def test_versions_and_build(self) -> None:
         found, text = report(), run().stdout
-        components = {"runtime", "heap", "team", "proxy", "profile"}
+        components = {"runtime", "heap", "team", "proxy", "ibgda", "profile"}
         self.assertEqual(set(found["components"]), components)
         for version in found["components"].values():
             self.assertRegex(version, r"^\d+\.\d+\.\d+$")

@@ -1,19 +1,18 @@
 // A heap whose regions are made known to the network, if there is one.
 #pragma once
 
+#include <isomem/component/ibgda.h>
 #include <isomem/component/proxy.h>
 
 #include <isomem/support/error.hpp>
 #include <memory>
-
-#include "ibgda/ibgda.hpp"
 
 namespace isomem::runtime {
 
 // Either may be null; IBGDA comes only with a proxy.
 struct Network {
   isomem_proxy* proxy;
-  Ibgda* ibgda;
+  isomem_ibgda* ibgda;
 };
 
 class SharedHeap {
@@ -47,13 +46,15 @@ class SharedHeap {
     const auto& self = *static_cast<SharedHeap*>(observer);
     return support::to_status(error, [&] {
       support::check(isomem_proxy_attach, self.network_.proxy, self.space_, group, region);
-      if (self.network_.ibgda != nullptr) self.network_.ibgda->attach(*group, *region);
+      if (self.network_.ibgda != nullptr) {
+        support::check(isomem_ibgda_attach, self.network_.ibgda, group, region);
+      }
     });
   }
 
   static void detach(void* observer, const isomem_region* region) {
     const auto& self = *static_cast<SharedHeap*>(observer);
-    if (self.network_.ibgda != nullptr) self.network_.ibgda->detach(*region);
+    if (self.network_.ibgda != nullptr) isomem_ibgda_detach(self.network_.ibgda, region);
     isomem_proxy_detach(self.network_.proxy, self.space_, region);
   }
 

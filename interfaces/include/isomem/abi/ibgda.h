@@ -68,7 +68,7 @@ typedef struct isomem_ibgda_queue {
   uint32_t reserved_1[25];
 } isomem_ibgda_queue;
 
-typedef struct isomem_ibgda {
+typedef struct isomem_ibgda_state {
   const isomem_ibgda_regions* regions; /* The host replaces it, with release. */
   isomem_ibgda_queue* queues;          /* Those to PE 0, then those to PE 1, and so on. */
   /* Pinned host memory for what is fetched. After the last one comes one that nobody reads. */
@@ -88,6 +88,6 @@ typedef struct isomem_ibgda {
   /* Entry q - 1 is the program's queue q: a queue pair to each PE, in order of rank. The host fills
    * an entry, and then raises `created_count` with release. */
   isomem_ibgda_queue* created[ISOMEM_ALL_QUEUES - 1];
-} isomem_ibgda;
+} isomem_ibgda_state;
 
 #endif

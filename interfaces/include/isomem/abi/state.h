@@ -153,7 +153,7 @@ typedef struct isomem_state {
   uint64_t* report_tickets;         /* GPU only, in its own memory. */
   const struct isomem_ring* ring;   /* GPU only; null with no proxy. */
   const isomem_host_hooks* host;    /* CPU only. */
-  struct isomem_ibgda* ibgda;       /* Null unless requests go straight to a NIC. */
+  struct isomem_ibgda_state* ibgda; /* Null unless requests go straight to a NIC. */
   const isomem_block_table* blocks; /* With ISOMEM_STATE_CHECK. */
   const uint64_t* multicast_limit;  /* Multicast addresses work below this offset of the heap. */
   isomem_traffic* traffic;          /* With ISOMEM_STATE_PROFILE. */

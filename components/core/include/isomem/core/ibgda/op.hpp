@@ -117,7 +117,7 @@ class NicErrand : public RingOp {
   // Where a WQE's local data is, if not in a mailbox. What nobody reads goes to the last mailbox.
   enum : uint16_t { kDiscarded = ISOMEM_IBGDA_MAILBOXES, kInline, kCallersBuffer };
 
-  ISOMEM_FN isomem_ibgda& nic() const { return *state().ibgda; }
+  ISOMEM_FN isomem_ibgda_state& nic() const { return *state().ibgda; }
   ISOMEM_FN bool stay(Stage stage) {
     stage_ = stage;
     return false;

@@ -9,7 +9,7 @@
 ISOMEM_BEGIN_CORE
 
 // The region that holds `address`, or null.
-ISOMEM_FN const isomem_ibgda_region* find_region(const isomem_ibgda& nic, uint64_t address) {
+ISOMEM_FN const isomem_ibgda_region* find_region(const isomem_ibgda_state& nic, uint64_t address) {
   const auto* table = reinterpret_cast<const isomem_ibgda_regions*>(
       load_polled(reinterpret_cast<const uint64_t*>(&nic.regions)));
   const auto* region = reinterpret_cast<const isomem_ibgda_region*>(table + 1);

@@ -7,7 +7,7 @@
 
 #include "queue_set.hpp"
 
-namespace isomem::runtime {
+namespace isomem::ibgda {
 
 class NicRegions {
  public:
@@ -38,4 +38,4 @@ class NicRegions {
   std::map<uint64_t, Entry> entries_;  // By address.
 };
 
-}  // namespace isomem::runtime
+}  // namespace isomem::ibgda

@@ -6,7 +6,7 @@
 #include <isomem/support/descriptor.hpp>
 #include <isomem/support/error.hpp>
 
-namespace isomem::runtime {
+namespace isomem::ibgda {
 
 Nic::Nic(const isomem_nic_plugin& plugin, isomem_nic_args args, std::unique_ptr<Bridge> bridge)
     : plugin_(plugin), bridge_(std::move(bridge)) {
@@ -88,4 +88,4 @@ void Nic::unregister_memory(uint32_t local_key) {
   plugin_.unregister_memory(nic_.get(), local_key);
 }
 
-}  // namespace isomem::runtime
+}  // namespace isomem::ibgda

@@ -3,7 +3,7 @@
 #include <isomem/core/call/describe.hpp>
 #include <isomem/core/ibgda/send_queue.hpp>
 
-namespace isomem::runtime {
+namespace isomem::ibgda {
 namespace mlx5 {
 
 // Offsets in a completion.
@@ -95,4 +95,4 @@ void QueueView::ring(uint16_t count) const {
                                                            slot * ISOMEM_IBGDA_ENTRY_BYTES)));
 }
 
-}  // namespace isomem::runtime
+}  // namespace isomem::ibgda

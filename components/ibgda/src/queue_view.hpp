@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-namespace isomem::runtime {
+namespace isomem::ibgda {
 
 class QueueView {
  public:
@@ -31,4 +31,4 @@ class QueueView {
   isomem_nic_queue queue_;
 };
 
-}  // namespace isomem::runtime
+}  // namespace isomem::ibgda

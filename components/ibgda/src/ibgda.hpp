@@ -4,35 +4,23 @@
 // must all take one route. Without one, the host's threads do all that kernels would.
 #pragma once
 
-#include <isomem/abi/state.h>
+#include <isomem/component/ibgda.h>
 
 #include "doorman.hpp"
 #include "nic_regions.hpp"
 
-namespace isomem::runtime {
+namespace isomem::ibgda {
 
-struct IbgdaConfig {
-  const isomem_job& job;
-  // Either may throw.
-  std::function<const isomem_nic_plugin*()> load_plugin;
-  std::function<std::unique_ptr<Bridge>()> open_bridge;
-  Memory* gpu;           // Or null.
-  bool kernels_lack_it;  // Some were compiled without it.
-  const char* gpu_pci_address;
-  int32_t node_rank;
-  int32_t heap_memory;
-  isomem_state& host_state;  // Gets the host's table.
-  std::function<uint64_t(const isomem_request&)> proxy;
-  Doorman::Report failed;
-};
+using OpenBridge = std::function<std::unique_ptr<Bridge>()>;
 
 class Ibgda {
  public:
   // Collective. If any PE cannot use it, all get null, and one warns.
-  static std::unique_ptr<Ibgda> start(const IbgdaConfig& config);
+  static std::unique_ptr<Ibgda> start(const isomem_ibgda_config& config,
+                                      const OpenBridge& open_bridge);
 
-  isomem_ibgda* kernels_table() const { return kernels_ ? kernels_->table() : nullptr; }
-  std::string description() const;
+  isomem_ibgda_state* kernels_table() const { return kernels_ ? kernels_->table() : nullptr; }
+  const std::string& description() const { return description_; }
 
   // A heap's observer: see isomem_heap_config.
   void attach(const isomem_group& group, const isomem_region& region);
@@ -53,9 +41,10 @@ class Ibgda {
     uint64_t stamp;  // At the last host quiet.
   };
 
-  explicit Ibgda(const IbgdaConfig& config);
+  Ibgda(const isomem_ibgda_config& config, const OpenBridge& open_bridge);
 
-  void open();
+  void open(const OpenBridge& open_bridge);
+  std::string describe() const;
   std::vector<QueueSet*> sets();
   QueueSet& users() const { return kernels_ ? *kernels_ : *hosts_; }
   void try_out();
@@ -64,8 +53,10 @@ class Ibgda {
   void follow(const QueueBank& bank);
   void follow_kernels();
 
-  IbgdaConfig config_;
-  HostMemory host_memory_;
+  isomem_ibgda_config config_;
+  std::string description_;
+  StateMemory host_memory_;
+  StateMemory gpu_memory_{config_};
   std::unique_ptr<Nic> nic_;
   std::unique_ptr<QueueSet> hosts_;
   std::unique_ptr<QueueSet> kernels_;
@@ -78,4 +69,4 @@ class Ibgda {
   std::unique_ptr<Doorman> doorman_;
 };
 
-}  // namespace isomem::runtime
+}  // namespace isomem::ibgda

@@ -1,19 +1,19 @@
 // The queues from one of this PE's processors to every PE, and the tables that its threads use.
 #pragma once
 
-#include "memory/memory.hpp"
 #include "queue_bank.hpp"
+#include "state_memory.hpp"
 
-namespace isomem::runtime {
+namespace isomem::ibgda {
 
 class QueueSet {
  public:
   // Local. Throws if the users must ring and cannot.
-  QueueSet(Nic& nic, Memory& memory, QueueBank::Shape shape, int32_t pes);
+  QueueSet(Nic& nic, StateMemory& memory, QueueBank::Shape shape, int32_t pes);
   // Collective.
   void connect(const isomem_group& world, std::span<const NicCard> cards);
 
-  isomem_ibgda* table() const { return table_; }
+  isomem_ibgda_state* table() const { return table_; }
   const QueueBank& default_bank() const { return default_bank_; }
 
   // Collective: makes the program's next queue on all PEs, or throws on all and leaves none of it.
@@ -26,24 +26,19 @@ class QueueSet {
 
   template <class Record>
   Record* upload(const Record* records, size_t count) {
-    void* copy = memory_.allocate(count * sizeof *records);
-    memory_.write(copy, records, count * sizeof *records);
-    return static_cast<Record*>(copy);
+    return memory_.upload(records, count);
   }
 
  private:
   void build_table(std::span<const NicCard> cards);
   isomem_ibgda_queue* upload_bank(const QueueBank& bank, std::span<const NicCard> cards);
-  // For a word of the table that running threads read.
-  template <class Word>
-  void store_release(Word* word, Word value);
 
   Nic& nic_;
-  Memory& memory_;
+  StateMemory& memory_;
   QueueBank::Shape shape_;
   QueueBank default_bank_;
   std::vector<std::unique_ptr<QueueBank>> added_banks_;
-  isomem_ibgda* table_ = nullptr;
+  isomem_ibgda_state* table_ = nullptr;
 };
 
-}  // namespace isomem::runtime
+}  // namespace isomem::ibgda

@@ -9,7 +9,7 @@
 #include <isomem/support/stopwatch.hpp>
 #include <utility>
 
-namespace isomem::runtime {
+namespace isomem::ibgda {
 namespace {
 
 constexpr const char* kIbgdaSubsystem = "transport";
@@ -32,14 +32,15 @@ QueueBank::Shape shape_from_settings(const isomem_services& services, bool acros
 
 }  // namespace
 
-std::unique_ptr<Ibgda> Ibgda::start(const IbgdaConfig& config) {
+std::unique_ptr<Ibgda> Ibgda::start(const isomem_ibgda_config& config,
+                                    const OpenBridge& open_bridge) {
   try {
-    return std::unique_ptr<Ibgda>(new Ibgda(config));
+    return std::unique_ptr<Ibgda>(new Ibgda(config, open_bridge));
   } catch (const support::Error& failure) {
-    config.host_state.ibgda = nullptr;
-    support::allgather(*config.job.world, '\0');  // Throws if it was the bootstrap that failed.
-    if (config.job.world->rank == 0) {
-      support::log(*config.job.services, ISOMEM_LOG_WARN, kIbgdaSubsystem,
+    config.host_state->ibgda = nullptr;
+    support::allgather(*config.job->world, '\0');  // Throws if it was the bootstrap that failed.
+    if (config.job->world->rank == 0) {
+      support::log(*config.job->services, ISOMEM_LOG_WARN, kIbgdaSubsystem,
                    std::string("NVSHMEM_IB_ENABLE_IBGDA is set, but all PEs use the proxy, as "
                                "IBGDA does not work ") +
                        failure.what());
@@ -48,45 +49,50 @@ std::unique_ptr<Ibgda> Ibgda::start(const IbgdaConfig& config) {
   }
 }
 
-Ibgda::Ibgda(const IbgdaConfig& config) : config_(config) {
-  const isomem_group& world = *config.job.world;
+Ibgda::Ibgda(const isomem_ibgda_config& config, const OpenBridge& open_bridge) : config_(config) {
+  const isomem_group& world = *config.job->world;
   NicCard card{};
   support::all_or_none(world, [&] {
-    open();
+    open(open_bridge);
     card = {nic_->facts().address, regions_->own_place(own_words_),
             nic_->facts().max_transfer_bytes};
   });
   cards_ = support::allgather(world, card);
   for (QueueSet* set : sets()) set->connect(world, cards_);
   regions_->attach(world, own_words_);
-  config.host_state.ibgda = hosts_->table();
+  config.host_state->ibgda = hosts_->table();
   support::all_or_none(world, [&] {
     doorman_ = std::make_unique<Doorman>();
     for (const QueueSet* set : sets()) doorman_->add(set->default_bank());
     try_out();
     doorman_->start([this](int32_t pe, const std::string& failure) {
-      config_.failed(pe, "ibgda: on " + std::string(nic_->facts().device) + ", to PE " +
-                             std::to_string(pe) + ", " + failure);
+      config_.failed(config_.context, pe,
+                     ("ibgda: on " + std::string(nic_->facts().device) + ", to PE " +
+                      std::to_string(pe) + ", " + failure)
+                         .c_str());
     });
+    description_ = describe();
   });
 }
 
-void Ibgda::open() {
-  if (config_.kernels_lack_it) {
+void Ibgda::open(const OpenBridge& open_bridge) {
+  if (config_.kernel_revision != ISOMEM_IBGDA_REVISION) {
     throw support::Error(
         ISOMEM_ERROR_NOT_SUPPORTED,
         "a file of the program was compiled without it; pass nvcc -rdc=true or -DISOMEM_IBGDA=1");
   }
-  const isomem_nic_plugin& plugin = *config_.load_plugin();
-  nic_ = std::make_unique<Nic>(plugin,
-                               isomem_nic_args{.job = &config_.job,
+  const isomem_nic_plugin* plugin = nullptr;
+  support::check(config_.load_plugin, config_.context, &plugin);
+  nic_ = std::make_unique<Nic>(*plugin,
+                               isomem_nic_args{.job = config_.job,
                                                .gpu_pci_address = config_.gpu_pci_address,
                                                .node_rank = config_.node_rank},
-                               config_.open_bridge());
-  const int32_t pes = config_.job.world->count;
-  QueueBank::Shape shape = shape_from_settings(*config_.job.services, config_.gpu != nullptr);
-  if (config_.gpu != nullptr) {
-    kernels_ = std::make_unique<QueueSet>(*nic_, *config_.gpu, shape, pes);
+                               open_bridge());
+  const int32_t pes = config_.job->world->count;
+  QueueBank::Shape shape =
+      shape_from_settings(*config_.job->services, config_.allocate_on_gpu != nullptr);
+  if (config_.allocate_on_gpu != nullptr) {
+    kernels_ = std::make_unique<QueueSet>(*nic_, gpu_memory_, shape, pes);
     follow(kernels_->default_bank());
     shape = {.per_pe = 1, .depth = 64, .ringer = QueueBank::Ringer::kUsers};
   }
@@ -96,7 +102,7 @@ void Ibgda::open() {
   // A GPU lends its memory to other devices in pages of this size.
   constexpr size_t kPageBytes = 64 << 10;
   size_t room = 2 * kPageBytes;
-  void* block = config_.heap_memory == ISOMEM_MEMORY_DEVICE ? config_.gpu->allocate(room)
+  void* block = config_.heap_memory == ISOMEM_MEMORY_DEVICE ? gpu_memory_.allocate(room)
                                                             : nic_->bridge().allocate(room);
   own_words_ = {0, kPageBytes, std::align(kPageBytes, kPageBytes, block, room),
                 config_.heap_memory};
@@ -116,7 +122,7 @@ void Ibgda::try_out() {
                          .flags = ISOMEM_REQUEST_BLOCKING,
                          .width = 8,
                          .atomic = ISOMEM_ATOMIC_ADD,
-                         .pe = (config_.job.world->rank + 1) % config_.job.world->count,
+                         .pe = (config_.job->world->rank + 1) % config_.job->world->count,
                          .symmetric = core::address_of(own_words_.address) + kTrialWord,
                          .operand = kFirst};
   run_trial_request(request);
@@ -134,13 +140,13 @@ void Ibgda::try_out() {
 
 uint64_t Ibgda::run_trial_request(const isomem_request& request) {
   const std::chrono::seconds patience(
-      support::number_setting(*config_.job.services, "NVSHMEM_LINK_TIMEOUT", 30));
+      support::number_setting(*config_.job->services, "NVSHMEM_LINK_TIMEOUT", 30));
   const auto give_up = [](int32_t pe, const std::string& cause) {
     throw support::Error(ISOMEM_ERROR_NETWORK,
                          "in a trial with PE " + std::to_string(pe) + ", " + cause);
   };
   support::Stopwatch trial;
-  core::NicErrand errand({config_.host_state, ""}, request, true);
+  core::NicErrand errand({*config_.host_state, ""}, request, true);
   while (!core::run_nic_errand(errand)) {
     doorman_->ring();
     doorman_->look_for_failures(give_up);
@@ -150,7 +156,7 @@ uint64_t Ibgda::run_trial_request(const isomem_request& request) {
   return errand.value();
 }
 
-std::string Ibgda::description() const {
+std::string Ibgda::describe() const {
   const QueueBank& bank = users().default_bank();
   return std::string(kernels_ ? "kernels" : "calling threads") + " drive " + nic_->facts().device +
          ", with " + std::to_string(bank.size()) + " queue pairs; " +
@@ -161,7 +167,7 @@ void Ibgda::attach(const isomem_group& group, const isomem_region& region) {
   const std::optional<std::string> refusal = regions_->attach(group, region);
   if (!refusal || group.rank != 0) return;
   std::call_once(warned_, [&] {
-    support::log(*config_.job.services, ISOMEM_LOG_WARN, kIbgdaSubsystem,
+    support::log(*config_.job->services, ISOMEM_LOG_WARN, kIbgdaSubsystem,
                  "the proxy serves symmetric memory that IBGDA cannot register " + *refusal);
   });
 }
@@ -191,9 +197,13 @@ uint64_t Ibgda::execute(const isomem_request& request) {
 }
 
 uint64_t Ibgda::submit(const isomem_request& request, bool may_post) {
-  return core::submit_by_either(
-      {config_.host_state, ""}, request, may_post,
-      [this](const core::Call&, const isomem_request& rest) { return config_.proxy(rest); });
+  return core::submit_by_either({*config_.host_state, ""}, request, may_post,
+                                [this](const core::Call&, const isomem_request& rest) {
+                                  uint64_t result = 0;
+                                  support::check(config_.execute_by_proxy, config_.context, &rest,
+                                                 &result);
+                                  return result;
+                                });
 }
 
 void Ibgda::follow(const QueueBank& bank) {
@@ -213,7 +223,7 @@ void Ibgda::follow_kernels() {
     const QueueView& queue = followed.queue;
     const int32_t pe = followed.pe;
     core::spin_until(
-        {config_.host_state, ""},
+        {*config_.host_state, ""},
         [&, published = queue.published()] {
           return queue.has_completed(published) || queue.has_completed(queue.published());
         },
@@ -226,4 +236,4 @@ void Ibgda::follow_kernels() {
   }
 }
 
-}  // namespace isomem::runtime
+}  // namespace isomem::ibgda

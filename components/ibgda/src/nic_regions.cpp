@@ -2,7 +2,7 @@
 
 #include <isomem/support/agreement.hpp>
 
-namespace isomem::runtime {
+namespace isomem::ibgda {
 
 isomem_ibgda_place NicRegions::own_place(const isomem_region& region) {
   const auto address = reinterpret_cast<uint64_t>(region.address);
@@ -51,8 +51,7 @@ void NicRegions::detach(const isomem_region& region) {
   const auto entry = entries_.extract(reinterpret_cast<uint64_t>(region.address));
   if (entry.empty()) return;
   nic_.unregister_memory(entry.mapped().keys.local);
-  isomem_error ignored;  // Only a GPU that has failed refuses, and its kernels are gone.
-  support::to_status(&ignored, [&] { publish(); });
+  publish();
 }
 
 void NicRegions::publish() {
@@ -66,4 +65,4 @@ void NicRegions::publish() {
   }
 }
 
-}  // namespace isomem::runtime
+}  // namespace isomem::ibgda

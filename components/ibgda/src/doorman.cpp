@@ -7,7 +7,7 @@
 #include <csignal>
 #include <utility>
 
-namespace isomem::runtime {
+namespace isomem::ibgda {
 
 void Doorman::add(const QueueBank& bank) {
   const std::lock_guard lock(mutex_);
@@ -90,4 +90,4 @@ void Doorman::run(const std::stop_token& stop, const Report& report) {
   }
 }
 
-}  // namespace isomem::runtime
+}  // namespace isomem::ibgda

@@ -6,7 +6,7 @@
 #include <memory>
 #include <vector>
 
-namespace isomem::runtime {
+namespace isomem::ibgda {
 
 class Bridge {
  public:
@@ -41,4 +41,4 @@ class Bridge {
 // For the kernels of a context. Throws if they cannot use a NIC on a heap in that memory.
 std::unique_ptr<Bridge> open_cuda_bridge(void* context, int32_t heap_memory);
 
-}  // namespace isomem::runtime
+}  // namespace isomem::ibgda

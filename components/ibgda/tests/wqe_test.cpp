@@ -27,7 +27,7 @@ static_assert(int{ISOMEM_IBGDA_ENTRY_BYTES} == MLX5_SEND_WQE_BB &&
 static_assert(CompletionEnd::kOffset == offsetof(mlx5_cqe64, wqe_counter));
 
 static_assert(sizeof(isomem_ibgda_queue) == 256 && offsetof(isomem_ibgda_queue, tickets) == 128);
-static_assert(sizeof(isomem_ibgda) == 6384 && offsetof(isomem_ibgda, posted) == 128);
+static_assert(sizeof(isomem_ibgda_state) == 6384 && offsetof(isomem_ibgda_state, posted) == 128);
 static_assert(sizeof(isomem_ibgda_region) == 32 && sizeof(isomem_ibgda_regions) == 32);
 
 TEST(Encoder, AgreesWithTheSetters) {
@@ -96,7 +96,7 @@ TEST(Regions, AreFoundAtEveryTableSize) {
     std::vector<isomem_ibgda_region> table(1);
     for (uint64_t at = 0; at < count; ++at) table.push_back({10 * at + 5, 10 * at + 13 + at % 3});
     std::memcpy(table.data(), &count, sizeof count);
-    const isomem_ibgda nic{reinterpret_cast<isomem_ibgda_regions*>(table.data())};
+    const isomem_ibgda_state nic{reinterpret_cast<isomem_ibgda_regions*>(table.data())};
     for (uint64_t address = 0; address < 220; ++address) {
       const isomem_ibgda_region* holder = nullptr;
       for (const isomem_ibgda_region& region : std::span(table).subspan(1)) {

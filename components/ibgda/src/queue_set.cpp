@@ -3,19 +3,10 @@
 #include <algorithm>
 #include <isomem/support/agreement.hpp>
 
-namespace isomem::runtime {
+namespace isomem::ibgda {
 
-QueueSet::QueueSet(Nic& nic, Memory& memory, QueueBank::Shape shape, int32_t pes)
+QueueSet::QueueSet(Nic& nic, StateMemory& memory, QueueBank::Shape shape, int32_t pes)
     : nic_(nic), memory_(memory), shape_(shape), default_bank_(nic, shape, pes) {}
-
-template <class Word>
-void QueueSet::store_release(Word* word, Word value) {
-  if (shape_.across_bridge) {
-    memory_.write(static_cast<void*>(word), static_cast<void*>(&value), sizeof(Word));
-  } else {
-    __atomic_store_n(word, value, __ATOMIC_RELEASE);
-  }
-}
 
 void QueueSet::connect(const isomem_group& world, std::span<const NicCard> cards) {
   default_bank_.connect(world, cards);
@@ -30,13 +21,13 @@ const QueueBank& QueueSet::add_bank(const isomem_group& world, std::span<const N
                        [&] { bank = std::make_unique<QueueBank>(nic_, shape, world.count); });
   bank->connect(world, cards);
   support::all_or_none(world, [&] {
-    store_release(&table_->created[added_banks_.size()], upload_bank(*bank, cards));
+    memory_.store_release(&table_->created[added_banks_.size()], upload_bank(*bank, cards));
   });
   return *added_banks_.emplace_back(std::move(bank));
 }
 
 void QueueSet::publish_banks() {
-  store_release(&table_->created_count, static_cast<uint32_t>(added_banks_.size()));
+  memory_.store_release(&table_->created_count, static_cast<uint32_t>(added_banks_.size()));
 }
 
 isomem_ibgda_queue* QueueSet::upload_bank(const QueueBank& bank, std::span<const NicCard> cards) {
@@ -49,7 +40,7 @@ void QueueSet::build_table(std::span<const NicCard> cards) {
   void* mailboxes = nic_.bridge().allocate(kMailBytes);
   uint64_t most_bytes = 1 << 30;
   for (const NicCard& card : cards) most_bytes = std::min(most_bytes, card.max_transfer_bytes);
-  const isomem_ibgda table{
+  const isomem_ibgda_state table{
       .queues = upload_bank(default_bank_, cards),
       .mailboxes = static_cast<unsigned char*>(mailboxes),
       .mailbox_key =
@@ -66,7 +57,7 @@ void QueueSet::publish(std::span<const isomem_ibgda_region> regions) {
       static_cast<isomem_ibgda_regions*>(memory_.allocate(sizeof head + regions.size_bytes()));
   memory_.write(fresh, &head, sizeof head);
   memory_.write(fresh + 1, regions.data(), regions.size_bytes());
-  store_release<const isomem_ibgda_regions*>(&table_->regions, fresh);
+  memory_.store_release<const isomem_ibgda_regions*>(&table_->regions, fresh);
 }
 
-}  // namespace isomem::runtime
+}  // namespace isomem::ibgda

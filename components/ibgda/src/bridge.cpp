@@ -9,7 +9,7 @@
 #include <isomem/support/cuda/context.hpp>
 #endif
 
-namespace isomem::runtime {
+namespace isomem::ibgda {
 
 void* Bridge::allocate(size_t bytes, size_t alignment) {
   constexpr size_t kLineBytes = 128;
@@ -122,4 +122,4 @@ std::unique_ptr<Bridge> open_cuda_bridge(void*, int32_t) {
 
 #endif
 
-}  // namespace isomem::runtime
+}  // namespace isomem::ibgda

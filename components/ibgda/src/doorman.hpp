@@ -10,7 +10,7 @@
 #include "queue_bank.hpp"
 #include "queue_view.hpp"
 
-namespace isomem::runtime {
+namespace isomem::ibgda {
 
 class Doorman {
  public:
@@ -43,4 +43,4 @@ class Doorman {
   std::jthread thread_;
 };
 
-}  // namespace isomem::runtime
+}  // namespace isomem::ibgda

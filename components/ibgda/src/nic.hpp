@@ -8,7 +8,7 @@
 
 #include "bridge.hpp"
 
-namespace isomem::runtime {
+namespace isomem::ibgda {
 
 class Nic {
  public:
@@ -43,4 +43,4 @@ class Nic {
   std::map<char*, std::shared_ptr<char>> pages_;
 };
 
-}  // namespace isomem::runtime
+}  // namespace isomem::ibgda

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <isomem/support/agreement.hpp>
 
-namespace isomem::runtime {
+namespace isomem::ibgda {
 
 QueueBank::QueueBank(Nic& nic, Shape shape, int32_t pes) : nic_(nic), shape_(shape) {
   constexpr uint32_t kMinEntries = 32;
@@ -68,4 +68,4 @@ std::vector<isomem_ibgda_queue> QueueBank::records(uint32_t* written,
   return all;
 }
 
-}  // namespace isomem::runtime
+}  // namespace isomem::ibgda

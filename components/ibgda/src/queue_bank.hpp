@@ -7,7 +7,7 @@
 
 #include "nic.hpp"
 
-namespace isomem::runtime {
+namespace isomem::ibgda {
 
 // What a PE tells all others of its NIC.
 struct NicCard {
@@ -48,4 +48,4 @@ class QueueBank {
   std::vector<uint64_t*> doorbells_;  // As the users see them.
 };
 
-}  // namespace isomem::runtime
+}  // namespace isomem::ibgda

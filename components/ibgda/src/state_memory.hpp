@@ -1,0 +1,59 @@
+// The memory that holds an isomem_ibgda_state and its tables: the GPU's for kernels, and the host's
+// for host threads. Any thread may call it. Nothing is freed before the component is.
+#pragma once
+
+#include <isomem/component/ibgda.h>
+
+#include <cstring>
+#include <isomem/support/error.hpp>
+#include <memory_resource>
+#include <mutex>
+#include <span>
+
+namespace isomem::ibgda {
+
+class StateMemory {
+ public:
+  StateMemory() = default;  // The host's.
+  explicit StateMemory(const isomem_ibgda_config& gpu) : gpu_(&gpu) {}
+
+  bool is_on_gpu() const { return gpu_ != nullptr; }
+
+  // The block is zeroed.
+  void* allocate(size_t bytes) {
+    if (is_on_gpu()) {
+      void* block = nullptr;
+      support::check(gpu_->allocate_on_gpu, gpu_->context, bytes, &block);
+      return block;
+    }
+    constexpr size_t kAlignment = 256;
+    const std::lock_guard lock(mutex_);
+    return std::memset(host_.allocate(bytes, kAlignment), 0, bytes);
+  }
+
+  void write(void* to, const void* from, size_t bytes) {
+    if (is_on_gpu()) return support::check(gpu_->write_to_gpu, gpu_->context, to, from, bytes);
+    std::memcpy(to, from, bytes);
+  }
+
+  template <class Record>
+  Record* upload(const Record* records, size_t count) {
+    void* copy = allocate(count * sizeof *records);
+    write(copy, records, count * sizeof *records);
+    return static_cast<Record*>(copy);
+  }
+
+  // For a word that running threads read. They see it whole, and after all earlier writes.
+  template <class Word>
+  void store_release(Word* word, Word value) {
+    if (!is_on_gpu()) return __atomic_store_n(word, value, __ATOMIC_RELEASE);
+    write(static_cast<void*>(word), static_cast<void*>(&value), sizeof(Word));
+  }
+
+ private:
+  const isomem_ibgda_config* gpu_ = nullptr;
+  std::mutex mutex_;
+  std::pmr::monotonic_buffer_resource host_;
+};
+
+}  // namespace isomem::ibgda
