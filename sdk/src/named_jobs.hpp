@@ -25,7 +25,7 @@ class NamedJobs {
     if (*current == request) return current;
     current.reset();
     lock.unlock();
-    support::check(isomem_runtime_confirm, nullptr, &args);
+    support::check(isomem_runtime_check_nested_init, nullptr, &args);
     return nullptr;
   }
 
@@ -35,7 +35,7 @@ class NamedJobs {
   void check_nested(const isomem_runtime* runtime, const isomem_runtime_args& args) {
     if (args.bootstrap == nullptr) return;
     if (args.unique_id == nullptr || !used_ids_.contains(id_in(args))) {
-      support::check(isomem_runtime_confirm, runtime, &args);
+      support::check(isomem_runtime_check_nested_init, runtime, &args);
       used_ids_.insert(id_in(args));
       return;
     }

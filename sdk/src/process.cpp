@@ -174,7 +174,7 @@ void start(const char* call, const isomem_runtime_args& args, std::optional<int>
       isomem_runtime* runtime = nullptr;
       check(isomem_runtime_create, &args, &runtime);
       self.runtime = runtime;
-      isomem_runtime_outlive_failures(runtime,
+      isomem_runtime_survive_failures(runtime,
                                       static_cast<int>(error_handler().function != nullptr));
       if (!std::exchange(self.has_handlers, true)) {
         on_exit(leave_job, nullptr);

@@ -42,12 +42,13 @@ char* ModelPe::allocate(size_t bytes) const {
 
 char* ModelPe::adopt(void* buffer, size_t bytes, int flags, const void* wanted) const {
   void* address = nullptr;
-  support::check(isomem_runtime_adopt_buffer, runtime, buffer, bytes, wanted, flags, &address);
+  support::check(isomem_runtime_register_symmetric, runtime, buffer, bytes, wanted, flags,
+                 &address);
   return static_cast<char*>(address);
 }
 
 void ModelPe::disown(void* address, size_t bytes) const {
-  support::check(isomem_runtime_disown_buffer, runtime, address, bytes);
+  support::check(isomem_runtime_unregister_symmetric, runtime, address, bytes);
 }
 
 int ModelPe::split(int start, int stride, int count) const {

@@ -57,7 +57,7 @@ void Runtime::complete(int device_code) {
       &error, [&] { pe_ = std::make_unique<Pe>(members_, monitor_, device_code); });
   if (status != ISOMEM_OK) {
     init_failure_.emplace(status, error.message);
-    if (!bootstrap_.is_broken()) part_in_peace();
+    if (!bootstrap_.is_broken()) shutdown_barrier();
     throw support::Error(*init_failure_);
   }
   pe_->describe(view_);
@@ -74,7 +74,7 @@ Pe& Runtime::pe() {
 }
 
 // For when all PEs know that they are done. None goes before all have stopped watching it.
-void Runtime::part_in_peace() {
+void Runtime::shutdown_barrier() {
   monitor_.with_health([](Health& health) { health.stand_down(); });
   support::ignore_errors([&] { support::allgather(bootstrap_.world(), '\0'); });
 }
@@ -93,7 +93,7 @@ void Runtime::finalize() {
           if (pe_) pe_->quiet();
         });
     if (status == ISOMEM_OK) {
-      part_in_peace();
+      shutdown_barrier();
     } else if (pe_ || !monitor_.has_left()) {
       // Otherwise no data was under way, and the bootstrap's own exit handler has closed it.
       monitor_.fail_to_finalize(error.message);

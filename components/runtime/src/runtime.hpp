@@ -27,7 +27,7 @@ class Runtime {
   void unregister_buffer(void* address);
 
  private:
-  void part_in_peace();
+  void shutdown_barrier();
 
   Services services_;
   Bootstrap bootstrap_;

@@ -34,8 +34,9 @@ isomem_status isomem_runtime_create(const isomem_runtime_args* args, isomem_runt
   return to_status(error, [&] { *out = new isomem_runtime(*args); });
 }
 
-isomem_status isomem_runtime_confirm(const isomem_runtime* runtime, const isomem_runtime_args* args,
-                                     isomem_error* error) {
+isomem_status isomem_runtime_check_nested_init(const isomem_runtime* runtime,
+                                               const isomem_runtime_args* args,
+                                               isomem_error* error) {
   return to_status(error, [&] {
     if (runtime != nullptr) return isomem::runtime::require_same_job(runtime->job(), *args);
     isomem::runtime::refuse_second_pe(*args);
@@ -73,17 +74,17 @@ isomem_status isomem_runtime_unregister_buffer(isomem_runtime* runtime, void* ad
   return to_status(error, [&] { runtime->unregister_buffer(address); });
 }
 
-isomem_status isomem_runtime_adopt_buffer(isomem_runtime* runtime, void* buffer, uint64_t bytes,
-                                          const void* wanted, int flags, void** out,
-                                          isomem_error* error) {
+isomem_status isomem_runtime_register_symmetric(isomem_runtime* runtime, void* buffer,
+                                                uint64_t bytes, const void* wanted, int flags,
+                                                void** out, isomem_error* error) {
   return to_status(error, [&] {
     runtime->pe().quiet();
     *out = runtime->pe().allocations().adopt(buffer, bytes, wanted, flags);
   });
 }
 
-isomem_status isomem_runtime_disown_buffer(isomem_runtime* runtime, void* address, uint64_t bytes,
-                                           isomem_error* error) {
+isomem_status isomem_runtime_unregister_symmetric(isomem_runtime* runtime, void* address,
+                                                  uint64_t bytes, isomem_error* error) {
   return to_status(error, [&] {
     runtime->pe().quiet();
     runtime->pe().allocations().disown(address, bytes);
@@ -109,7 +110,7 @@ void isomem_runtime_on_abort(isomem_runtime* runtime, void (*release)(void*, int
   });
 }
 
-void isomem_runtime_outlive_failures(isomem_runtime* runtime, int outlive) {
+void isomem_runtime_survive_failures(isomem_runtime* runtime, int outlive) {
   runtime->monitor().with_health([&](Health& health) { health.outlive_failures(outlive != 0); });
 }
 

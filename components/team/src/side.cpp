@@ -18,7 +18,8 @@ constexpr uint64_t kDeviceInboxBudget = 256 << 10;
 constexpr uint32_t kHostInboxBytes = 2048;
 constexpr uint64_t kHostInboxBudget = 64 << 10;
 
-std::vector<int32_t> side_domains(const isomem_teams_config& config, const isomem_team_side& side) {
+std::vector<int32_t> side_domains(const isomem_teams_config& config,
+                                  const isomem_team_memory& side) {
   // The CPU never moves the data of a device heap, so there only its scratch matters.
   const bool touches_heap = &side == config.device || config.heap_memory == ISOMEM_MEMORY_HOST;
   std::map<std::pair<int32_t, int32_t>, int32_t> first_pes;
@@ -32,7 +33,7 @@ std::vector<int32_t> side_domains(const isomem_teams_config& config, const isome
 
 }  // namespace
 
-Side::Side(const isomem_teams_config& config, const isomem_team_side& side, uint64_t slot_bytes)
+Side::Side(const isomem_teams_config& config, const isomem_team_memory& side, uint64_t slot_bytes)
     : side_(side),
       layout_{side.pool_step_bytes, slot_bytes},
       my_pe_(config.job->world->rank),

@@ -21,7 +21,7 @@ struct Seat {
 
 class Side {
  public:
-  Side(const isomem_teams_config& config, const isomem_team_side& side, uint64_t slot_bytes);
+  Side(const isomem_teams_config& config, const isomem_team_memory& side, uint64_t slot_bytes);
 
   uint64_t slots_in_pool() const {
     return side_.pool_bytes / layout_.step_bytes * layout_.slots_a_step();
@@ -52,7 +52,7 @@ class Side {
  private:
   std::vector<isomem_member> locate(int32_t slot, const std::vector<int32_t>& pes) const;
 
-  isomem_team_side side_;
+  isomem_team_memory side_;
   ScratchLayout layout_;
   int32_t my_pe_;
   uint32_t algorithm_;

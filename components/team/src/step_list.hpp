@@ -32,7 +32,7 @@ class StepList {
   void next_stage() { ++stage_; }
 
   void signal(int32_t peer) { add(ISOMEM_STEP_SIGNAL, peer); }
-  void note(int32_t peer, Slice roots) { add(ISOMEM_STEP_NOTE, peer, roots); }
+  void note(int32_t peer, Slice roots) { add(ISOMEM_STEP_ROOT_OFFSET, peer, roots); }
   void wait(int32_t peer) { add(ISOMEM_STEP_WAIT, peer); }
   void flush() { add(ISOMEM_STEP_FLUSH, shape_.rank()); }
   void quiet() { add(ISOMEM_STEP_QUIET, shape_.rank()); }

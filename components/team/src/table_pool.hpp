@@ -25,7 +25,7 @@ class TablePool {
  public:
   using Table = std::unique_ptr<char, GiveBack>;
 
-  explicit TablePool(const isomem_team_side& side) : side_(side) {}
+  explicit TablePool(const isomem_team_memory& side) : side_(side) {}
 
   Table take(uint64_t wanted) {
     constexpr uint64_t kMinBytes = 256;
@@ -41,7 +41,7 @@ class TablePool {
   }
 
  private:
-  const isomem_team_side& side_;
+  const isomem_team_memory& side_;
   std::mutex mutex_;
   std::multimap<uint64_t, char*> spare_;
 };

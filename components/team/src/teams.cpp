@@ -97,7 +97,7 @@ void Teams::open(const isomem_teams_config& config) {
   constexpr uint64_t kSlotsForContention = 256;
   uint64_t capacity = ISOMEM_FIRST_USER_TEAM + kSlotsForContention +
                       uint64_t{config.max_user_teams} * std::min(pes, kMaxSlotsATeam);
-  for (const isomem_team_side* side : {config.host, config.device}) {
+  for (const isomem_team_memory* side : {config.host, config.device}) {
     if (side == nullptr) continue;
     sides_.push_back(std::make_unique<Side>(config, *side, slot_bytes));
     capacity = std::min(capacity, sides_.back()->slots_in_pool());

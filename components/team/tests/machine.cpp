@@ -91,7 +91,7 @@ void Pe::add_side(char* pool, const std::vector<int32_t>& domains) {
                  .heap_offsets = heap_offsets_.data(),
                  .watch = &watch,
                  .host = &hooks_};
-  isomem_team_side& table = added.table;
+  isomem_team_memory& table = added.table;
   table = {sizeof table, &added, &added.state, domains.data(), kPoolBytes, kStepBytes};
   table.commit_scratch = [](void* context, const isomem_group* group, uint64_t offset,
                             uint64_t bytes, isomem_error* out) {

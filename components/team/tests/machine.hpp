@@ -36,7 +36,7 @@ class Pe {
     Pe* owner;
     char* pool;
     isomem_state state;
-    isomem_team_side table;
+    isomem_team_memory table;
     std::list<std::vector<char>> allocations;
     std::map<uint64_t, std::set<int32_t>> sharers;  // By committed step.
     int writes = 0;

@@ -48,7 +48,7 @@ void isomem_set_error_handler(isomem_error_handler handler, void* context) {
   const std::lock_guard lock(handler_mutex);
   handler_in_use = {handler, context};
   if (isomem_runtime* runtime = runtime_or_null()) {
-    isomem_runtime_outlive_failures(runtime, static_cast<int>(handler != nullptr));
+    isomem_runtime_survive_failures(runtime, static_cast<int>(handler != nullptr));
   }
 }
 

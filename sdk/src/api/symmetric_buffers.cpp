@@ -20,7 +20,7 @@ void* adopt(const char* call, void* buffer, size_t bytes, void* wanted, int flag
   const Span span(call, ISOMEM_PURPOSE_RESOURCES, bytes);
   void* mapped = nullptr;
   or_status(call, [&] {
-    support::check(isomem_runtime_adopt_buffer, runtime_after_transfers(call), buffer, bytes,
+    support::check(isomem_runtime_register_symmetric, runtime_after_transfers(call), buffer, bytes,
                    wanted, flags, &mapped);
   });
   return mapped;
@@ -45,6 +45,6 @@ int nvshmemx_buffer_unregister_symmetric(void* mapped, size_t bytes) {
   const Span span(__func__, ISOMEM_PURPOSE_RESOURCES, bytes);
   const char* const call = __func__;
   return or_status(call, [&] {
-    check(isomem_runtime_disown_buffer, runtime_after_transfers(call), mapped, bytes);
+    check(isomem_runtime_unregister_symmetric, runtime_after_transfers(call), mapped, bytes);
   });
 }

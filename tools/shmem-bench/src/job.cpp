@@ -33,7 +33,7 @@ std::string library_setting(const char* name) {
     value = support::setting(*services, wanted).value_or("");
   };
   isomem_error left_to_init;
-  isomem_runtime_lend_services(read, &asked, &left_to_init);
+  isomem_runtime_with_services(read, &asked, &left_to_init);
   return asked.second;
 }
 

@@ -103,7 +103,7 @@ int main(int argc, char** argv) {
     }
   };
   isomem_error error;
-  if (isomem_runtime_lend_services(visit, &run, &error) != ISOMEM_OK) {
+  if (isomem_runtime_with_services(visit, &run, &error) != ISOMEM_OK) {
     std::fprintf(stderr, "shmem-plugin-check: %s\n", error.message);
   }
   return run.code;

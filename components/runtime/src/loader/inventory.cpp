@@ -147,7 +147,7 @@ isomem_status isomem_runtime_list_plugins(void (*visit)(void*, const isomem_plug
   });
 }
 
-isomem_status isomem_runtime_lend_services(void (*visit)(void*, const isomem_services*),
+isomem_status isomem_runtime_with_services(void (*visit)(void*, const isomem_services*),
                                            void* context, isomem_error* error) {
   return isomem::support::to_status(error,
                                     [&] { visit(context, &isomem::runtime::Services().table()); });

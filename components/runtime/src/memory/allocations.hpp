@@ -38,7 +38,7 @@ class Allocations {
 
   // See isomem_runtime_reallocate.
   void* reallocate(void* block, uint64_t bytes, uint64_t alignment, bool zeroed);
-  // See isomem_runtime_adopt_buffer and isomem_runtime_disown_buffer.
+  // See isomem_runtime_register_symmetric and isomem_runtime_unregister_symmetric.
   void* adopt(void* buffer, uint64_t bytes, const void* wanted, int flags);
   void disown(void* address, uint64_t bytes);
 

@@ -14,7 +14,7 @@ class Side {
   Side(isomem_heap_config pool, uint64_t max_teams, Network network, int32_t space, Memory& memory,
        isomem_state& state);
 
-  const isomem_team_side* table() const { return &table_; }
+  const isomem_team_memory* table() const { return &table_; }
 
  private:
   void write(void* to, const void* from, uint64_t bytes);
@@ -23,7 +23,7 @@ class Side {
   isomem_proxy* proxy_;
   isomem_heap_config config_;
   SharedHeap pool_;
-  isomem_team_side table_;
+  isomem_team_memory table_;
 };
 
 }  // namespace isomem::runtime

@@ -47,7 +47,7 @@ TEST(Services, AreLentToTools) {
     *static_cast<std::optional<std::string>*>(out) = support::setting(*services, "NVSHMEM_CHECK");
   };
   setenv("NVSHMEM_CHECK", "yes", 1);
-  support::check(isomem_runtime_lend_services, +look, &seen);
+  support::check(isomem_runtime_with_services, +look, &seen);
   unsetenv("NVSHMEM_CHECK");
   EXPECT_EQ(seen, "1");
 }

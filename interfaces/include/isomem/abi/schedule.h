@@ -16,7 +16,7 @@ enum {
   ISOMEM_STEP_SIGNAL = 1, /* Tells the peer of `stage`, after all that was sent to it. */
   /* Passes on the note: where in the heap the root's `from_buffer` is, which only the root knows.
    * A PUT or GET whose peer is ISOMEM_PEER_ROOT goes by it. */
-  ISOMEM_STEP_NOTE = 2,
+  ISOMEM_STEP_ROOT_OFFSET = 2,
   ISOMEM_STEP_WAIT = 3,  /* Until the peer has signalled `stage`. */
   ISOMEM_STEP_FLUSH = 4, /* These two are the requests of their names. */
   ISOMEM_STEP_QUIET = 5,

@@ -75,7 +75,7 @@ isomem_runtime_list_plugins(void (*visit)(void* context, const isomem_plugin_rec
 
 /* For a tool that drives a plugin by itself. Fails if a setting is wrong. */
 ISOMEM_EXPORT isomem_status
-isomem_runtime_lend_services(void (*visit)(void* context, const isomem_services* services),
+isomem_runtime_with_services(void (*visit)(void* context, const isomem_services* services),
                              void* context, isomem_error* error);
 
 ISOMEM_END_C

@@ -62,9 +62,9 @@ ISOMEM_EXPORT isomem_status isomem_runtime_create(const isomem_runtime_args* arg
 /* For a later init that names a bootstrap; collective among the processes that `args` name. It
  * fails on all unless they are this job's PEs, each with its rank. With a null runtime, for a
  * process in which another thread is joining a job, it always does. */
-ISOMEM_EXPORT isomem_status isomem_runtime_confirm(const isomem_runtime* runtime,
-                                                   const isomem_runtime_args* args,
-                                                   isomem_error* error);
+ISOMEM_EXPORT isomem_status isomem_runtime_check_nested_init(const isomem_runtime* runtime,
+                                                             const isomem_runtime_args* args,
+                                                             isomem_error* error);
 /* What device code the process contains. */
 enum { ISOMEM_CODE_FOR_GPU = 1 << 0, ISOMEM_CODE_WITHOUT_IBGDA = 1 << 1 };
 
@@ -89,11 +89,13 @@ ISOMEM_EXPORT isomem_status isomem_runtime_unregister_buffer(isomem_runtime* run
                                                              isomem_error* error);
 
 /* Collective, each with a barrier: see isomem_heap_adopt and isomem_heap_disown. No flags exist. */
-ISOMEM_EXPORT isomem_status isomem_runtime_adopt_buffer(isomem_runtime* runtime, void* buffer,
-                                                        uint64_t bytes, const void* wanted,
-                                                        int flags, void** out, isomem_error* error);
-ISOMEM_EXPORT isomem_status isomem_runtime_disown_buffer(isomem_runtime* runtime, void* address,
-                                                         uint64_t bytes, isomem_error* error);
+ISOMEM_EXPORT isomem_status isomem_runtime_register_symmetric(isomem_runtime* runtime, void* buffer,
+                                                              uint64_t bytes, const void* wanted,
+                                                              int flags, void** out,
+                                                              isomem_error* error);
+ISOMEM_EXPORT isomem_status isomem_runtime_unregister_symmetric(isomem_runtime* runtime,
+                                                                void* address, uint64_t bytes,
+                                                                isomem_error* error);
 
 /* Collective: writes the numbers of `count` queues, for isomem_request. They are new ones as far as
  * the route has any, and otherwise earlier ones or the default. PEs whose counts differ all fail.
@@ -117,7 +119,7 @@ ISOMEM_EXPORT void isomem_runtime_on_abort(isomem_runtime* runtime,
 
 /* Whether this PE goes on when another has failed. If so, the abort word is set and waits give up,
  * until isomem_runtime_resume; a later wait for a failed PE sets it again. */
-ISOMEM_EXPORT void isomem_runtime_outlive_failures(isomem_runtime* runtime, int outlive);
+ISOMEM_EXPORT void isomem_runtime_survive_failures(isomem_runtime* runtime, int outlive);
 ISOMEM_EXPORT void isomem_runtime_resume(isomem_runtime* runtime);
 /* Writes up to `capacity` ranks, in order, and returns how many PEs are known to have failed.
  * Like isomem_runtime_resume, it first waits for the verdict on any PE that is suspected. */

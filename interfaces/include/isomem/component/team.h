@@ -23,7 +23,7 @@ enum {
 };
 
 /* Where one side's algorithms run: the CPU, or the GPU. Each side has scratch of its own. */
-typedef struct isomem_team_side {
+typedef struct isomem_team_memory {
   size_t size;
   void* context;
   /* Filled in but for `teams`, `team_capacity` and `world`, which isomem_teams_create sets. */
@@ -43,7 +43,7 @@ typedef struct isomem_team_side {
   /* Writes to tables or own scratch, zeros if `from` is null, and returns when that is done. */
   isomem_status (*write)(void* context, void* to, const void* from, uint64_t bytes,
                          isomem_error* error);
-} isomem_team_side;
+} isomem_team_memory;
 
 typedef struct isomem_teams_config {
   size_t size;
@@ -52,8 +52,8 @@ typedef struct isomem_teams_config {
   const int32_t* heap_domains; /* By world rank: equal for PEs that map each other's heap. */
   uint32_t max_user_teams;
   uint32_t algorithm; /* ISOMEM_ALGORITHM_* */
-  const isomem_team_side* host;
-  const isomem_team_side* device; /* Null with no GPU. */
+  const isomem_team_memory* host;
+  const isomem_team_memory* device; /* Null with no GPU. */
   /* ISOMEM_MEMORY_*. Both sides take peers' distances from `heap_offsets` in the host's state. */
   int32_t heap_memory;
 

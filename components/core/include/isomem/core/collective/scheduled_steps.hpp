@@ -80,7 +80,7 @@ struct Pass {
 ISOMEM_FN void send_word(const Pass& pass, int member) {
   uint64_t* word = pass.flag_from(pass.team->rank);
   uint64_t value = pass.flag();
-  if (pass.step->kind == ISOMEM_STEP_NOTE) {
+  if (pass.step->kind == ISOMEM_STEP_ROOT_OFFSET) {
     word = pass.note();
     value = pass.team->rank == pass.root
                 ? pass.starts[pass.step->from_buffer] - pass.call().state.heap_base
