@@ -1,31 +1,34 @@
+// Parses NVSHMEM_HCA_LIST and NVSHMEM_HCA_PE_MAPPING, and applies them to the active ports.
 #include <isomem/plugin/verbs/port_choice.hpp>
 
-#include <charconv>
+#include <fmt/ranges.h>
 
-namespace isomem::ibrc {
+#include <isomem/support/error.hpp>
+#include <isomem/support/text.hpp>
+
+namespace isomem::verbs {
 namespace {
 
 // NAME[:PORT[:COUNT]]
 struct Entry {
   std::string device;
-  int port = 0;  // Any.
+  int port = 0;  // Zero matches any port.
   int count = 1;
 
-  // A family, such as mlx5, names all its devices, as it does for NCCL; mlx5_1 is not mlx5_10.
-  bool names(const PortName& name) const {
+  // A prefix such as mlx5 matches all devices of that family, as in NCCL. mlx5_1 does not match
+  // mlx5_10.
+  bool matches(const PortName& name) const {
     const std::string family = device.ends_with('_') ? device : device + "_";
     return (device == name.device || name.device.starts_with(family)) &&
            (port == 0 || port == name.number);
   }
 };
 
-std::vector<Entry> parse_entries(const std::string& text, const std::string& complaint) {
+std::vector<Entry> parse_entries(const std::string& text, const std::string& syntax_error) {
   const auto number = [&](const std::string& digits) {
-    int value = 0;
-    const char* last = digits.data() + digits.size();
-    const auto [end, error] = std::from_chars(digits.data(), last, value);
-    if (error == std::errc() && end == last && value >= 1 && value <= 1 << 20) return value;
-    throw support::Error(ISOMEM_ERROR_INVALID_VALUE, complaint);
+    const int value = support::parse_number<int>(digits).value_or(0);
+    if (value >= 1 && value <= 1 << 20) return value;
+    throw support::Error(ISOMEM_ERROR_INVALID_VALUE, syntax_error);
   };
   std::vector<Entry> entries;
   for (std::string item : support::split(text, ',')) {
@@ -34,66 +37,69 @@ std::vector<Entry> parse_entries(const std::string& text, const std::string& com
     if (item.empty()) continue;
     const std::vector<std::string> fields = support::fields(item, ':');
     if (fields.empty() || fields[0].empty() || fields.size() > 3) {
-      throw support::Error(ISOMEM_ERROR_INVALID_VALUE, complaint);
+      throw support::Error(ISOMEM_ERROR_INVALID_VALUE, syntax_error);
     }
     Entry& entry = entries.emplace_back(Entry{fields[0]});
     if (fields.size() > 1 && !fields[1].empty()) entry.port = number(fields[1]);
     if (fields.size() > 2) entry.count = number(fields[2]);
   }
-  if (entries.empty()) throw support::Error(ISOMEM_ERROR_INVALID_VALUE, complaint);
+  if (entries.empty()) throw support::Error(ISOMEM_ERROR_INVALID_VALUE, syntax_error);
   return entries;
 }
 
-[[noreturn]] void none_fits(const std::string& setting, const std::vector<PortName>& active) {
-  std::string names;
-  for (const PortName& name : active) names += (names.empty() ? "" : ", ") + name.text();
+[[noreturn]] void throw_no_port(const std::string& setting, const std::vector<PortName>& active) {
+  std::vector<std::string> names(active.size());
+  std::ranges::transform(active, names.begin(), &PortName::text);
   throw support::Error(ISOMEM_ERROR_INVALID_VALUE,
-                       setting + " leaves this PE no active port; those active are " + names);
+                       fmt::format("{} leaves this PE no active port; those active are {}", setting,
+                                   fmt::join(names, ", ")));
 }
 
-PortName by_mapping(const std::vector<PortName>& active, const PortWishes& wishes) {
-  const std::string setting = "NVSHMEM_HCA_PE_MAPPING=" + wishes.mapping;
-  const std::vector<Entry> entries =
-      parse_entries(wishes.mapping, setting + " is not of the form NAME:PORT:COUNT,...");
-  int rest = wishes.node_rank;
+PortName by_mapping(const std::vector<PortName>& active, const PortSelection& selection) {
+  const std::string setting = fmt::format("NVSHMEM_HCA_PE_MAPPING={}", selection.mapping);
+  const std::vector<Entry> entries = parse_entries(
+      selection.mapping, fmt::format("{} is not of the form NAME:PORT:COUNT,...", setting));
+  int rest = selection.node_rank;
   size_t index = 0;
   for (; rest >= entries[index].count; index = (index + 1) % entries.size()) {
     rest -= entries[index].count;
   }
   for (const PortName& name : active) {
-    if (entries[index].names(name)) return name;
+    if (entries[index].matches(name)) return name;
   }
-  none_fits(setting, active);
+  throw_no_port(setting, active);
 }
 
-// In the list's order, unless it lists those to leave out.
+// Returns the ports that the list allows: in the list's order, or after a ^ in their own.
 std::vector<PortName> listed(std::vector<PortName> active, const std::string& list) {
   if (list.empty()) return active;
-  const std::string setting = "NVSHMEM_HCA_LIST=" + list;
+  const std::string setting = fmt::format("NVSHMEM_HCA_LIST={}", list);
   const bool inverted = list.starts_with('^');
   std::vector<PortName> kept = inverted ? active : std::vector<PortName>();
   for (const Entry& entry :
-       parse_entries(list.substr(inverted), setting + " is not of the form [^]NAME[:PORT],...")) {
-    const auto named = [&](const PortName& name) { return entry.names(name); };
+       parse_entries(list.substr(inverted),
+                     fmt::format("{} is not of the form [^]NAME[:PORT],...", setting))) {
+    const auto named = [&](const PortName& name) { return entry.matches(name); };
     if (inverted) {
       std::erase_if(kept, named);
     } else {
       std::ranges::copy_if(active, std::back_inserter(kept), named);
     }
   }
-  if (kept.empty()) none_fits(setting, active);
+  if (kept.empty()) throw_no_port(setting, active);
   return kept;
 }
 
 }  // namespace
 
-PortName choose_port(const std::vector<PortName>& active, const PortWishes& wishes) {
-  if (!wishes.mapping.empty()) return by_mapping(active, wishes);
-  const std::vector<PortName> allowed = listed(active, wishes.list);
-  std::vector<plugin::PciPlace> places(allowed.size());
-  std::ranges::transform(allowed, places.begin(), &PortName::place);
-  return allowed[plugin::nearest(places, wishes.in_turn ? plugin::PciPlace{} : wishes.gpu,
-                                 wishes.node_rank)];
+PortName choose_port(const std::vector<PortName>& active, const PortSelection& selection) {
+  if (!selection.mapping.empty()) return by_mapping(active, selection);
+  const std::vector<PortName> allowed = listed(active, selection.list);
+  std::vector<plugin::PciLocation> locations(allowed.size());
+  std::ranges::transform(allowed, locations.begin(), &PortName::location);
+  return allowed[plugin::nearest(locations,
+                                 selection.round_robin ? plugin::PciLocation{} : selection.gpu,
+                                 selection.node_rank)];
 }
 
-}  // namespace isomem::ibrc
+}  // namespace isomem::verbs

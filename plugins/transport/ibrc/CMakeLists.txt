@@ -13,7 +13,7 @@ if(NOT VERBS_FOUND)
 endif()
 
 isomem_add_plugin(transport ibrc PACKAGE ibrc
-  SOURCES src/connection.cpp src/ibrc_transport.cpp src/offers.cpp
+  SOURCES src/connection.cpp src/connection_manager.cpp src/ibrc_transport.cpp
   LIBRARIES isomem::verbs PkgConfig::VERBS)
 
 # What needs a NIC is checked by shmem-plugin-check on Soft-RoCE, from tests/transport.

@@ -13,7 +13,7 @@ if(NOT LIBFABRIC_FOUND)
 endif()
 
 isomem_add_plugin(transport libfabric PACKAGE libfabric
-  SOURCES src/fabric.cpp src/libfabric_transport.cpp src/library.cpp src/offer.cpp
+  SOURCES src/fabric.cpp src/libfabric_transport.cpp src/library.cpp src/provider_choice.cpp
   LIBRARIES ${CMAKE_DL_LIBS})
 # It loads libfabric itself (see library.hpp), first from where this build found it.
 target_include_directories(isomem_transport_libfabric_objects SYSTEM PRIVATE ${LIBFABRIC_INCLUDE_DIRS})

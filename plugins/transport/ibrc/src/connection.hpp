@@ -1,4 +1,4 @@
-// The reliable queue pair to one peer, and the operations that are on it.
+// The RC QP to one peer, and the work requests (WRs) that are posted on it.
 #pragma once
 
 #include <deque>
@@ -6,86 +6,89 @@
 #include <vector>
 
 #include <isomem/plugin/transport/outcomes.hpp>
-#include "buffers.hpp"
+#include "shared_resources.hpp"
 
 namespace isomem::ibrc {
 
 struct Registration {
-  MemoryRegion region;
+  MemoryRegion mr;
   int32_t memory;
 };
 
 struct RemoteKey {
-  uint32_t key;
+  uint32_t rkey;
   int32_t memory;
 };
 
-struct Tuning {
+struct QpConfig {
   uint32_t depth;
   int link_timeout;
 };
 
 class Connection {
  public:
-  Connection(int32_t pe, const Address& peer, const Port& port, Buffers& buffers,
-             const Tuning& tuning, plugin::Outcomes& outcomes);
+  Connection(int32_t pe, const EndpointInfo& peer, const Port& port, SharedResources& shared,
+             const QpConfig& config, plugin::Outcomes& outcomes);
 
-  uint32_t queue_number() const { return queue_->qp_num; }
-  uint32_t first_packet() const { return first_packet_; }
-  bool joined() const { return joined_; }
-  // Ties the queue pair to the peer's. It may send once that one is tied to it too.
-  void join(const Offer& offer);
+  uint32_t qpn() const { return qp_->qp_num; }
+  uint32_t psn() const { return psn_; }
+  bool is_connected() const { return connected_; }
+  // Connects the QP to the peer's. It may send only once the peer has done the same.
+  void connect(const ConnectMessage& message);
 
-  // Posts as many as there is room for, with one doorbell and one completion.
+  // Posts as many operations as fit, as one chain of WRs of which only the last is signaled.
+  // Returns their number.
   size_t post(std::span<const isomem_operation> operations);
-  void completed(const ibv_wc& completion);
+  void completed(const ibv_wc& wc);
 
  private:
-  static constexpr size_t kBatch = 32;
+  static constexpr size_t kMaxChain = 32;
 
-  struct Request {
+  struct PostedWr {
     uint32_t kind;
     uint32_t bytes;
     std::optional<uint64_t> cookie;
-    Slot* slot = nullptr;
-    uint64_t* word = nullptr;
+    MessageBuffer* send_buffer = nullptr;
+    uint64_t* atomic_result = nullptr;
   };
 
-  // A byte of the memory, host or GPU, that PUTs have gone to since the last flush.
-  struct Written {
+  // What a flush must read: a byte in the kind of memory, host or GPU, that was last written.
+  struct FlushTarget {
     uint64_t address;
     RemoteKey key;
   };
 
-  struct Batch {
-    std::array<ibv_send_wr, kBatch> requests;
-    std::array<ibv_sge, kBatch> pieces;
+  struct WrChain {
+    std::array<ibv_send_wr, kMaxChain> wrs;
+    std::array<ibv_sge, kMaxChain> sges;
     size_t count = 0;
   };
 
-  bool has_room(const isomem_operation& operation, const Batch& batch) const;
-  void add(const isomem_operation& operation, Batch& batch);
-  void add_send(const isomem_operation& operation, Batch& batch);
-  void add_atomic(const isomem_operation& operation, Batch& batch);
-  void add_flush(const Request& request, Batch& batch);
-  ibv_send_wr& append(const Request& request, ibv_wr_opcode opcode, ibv_sge piece, Batch& batch);
-  Written host_byte() const { return {peer_.flush_address, {peer_.flush_key, ISOMEM_MEMORY_HOST}}; }
+  bool has_room(const isomem_operation& operation, const WrChain& chain) const;
+  void add(const isomem_operation& operation, WrChain& chain);
+  void add_send(const isomem_operation& operation, WrChain& chain);
+  void add_atomic(const isomem_operation& operation, WrChain& chain);
+  void add_flush(const PostedWr& posted, WrChain& chain);
+  ibv_send_wr& append(const PostedWr& posted, ibv_wr_opcode opcode, ibv_sge sge, WrChain& chain);
+  FlushTarget host_flush_target() const {
+    return {peer_.flush_address, {peer_.flush_rkey, ISOMEM_MEMORY_HOST}};
+  }
   void retire();
 
   int32_t pe_;
-  Address peer_;
+  EndpointInfo peer_;
   const Port& port_;
-  Buffers& buffers_;
-  Tuning tuning_;
+  SharedResources& shared_;
+  QpConfig config_;
   plugin::Outcomes& outcomes_;
-  QueuePair queue_;
+  QueuePair qp_;
   uint32_t inline_bytes_ = 0;
-  uint32_t first_packet_ = 0;
-  bool joined_ = false;
-  std::deque<Request> posted_;
-  uint32_t retired_ = 0;  // The number of the first in `posted_`.
-  size_t slots_held_ = 0;
-  std::optional<Written> unflushed_;
+  uint32_t psn_ = 0;
+  bool connected_ = false;
+  std::deque<PostedWr> posted_;
+  uint32_t retired_ = 0;  // The sequence number of the first WR in `posted_`.
+  size_t send_buffers_held_ = 0;
+  std::optional<FlushTarget> unflushed_;
 };
 
 }  // namespace isomem::ibrc

@@ -1,4 +1,6 @@
-// The transport over verbs, with one reliable queue pair for each peer that is used.
+// The transport over verbs: one reliably connected (RC) queue pair (QP) for each peer in use.
+#include <fmt/core.h>
+
 #include <unordered_map>
 #include <utility>
 
@@ -9,7 +11,7 @@
 namespace isomem::ibrc {
 namespace {
 
-constexpr std::chrono::milliseconds kOfferPeriod{100};
+constexpr std::chrono::milliseconds kConnectRetryPeriod{100};
 
 class IbrcTransport {
  public:
@@ -18,14 +20,15 @@ class IbrcTransport {
   explicit IbrcTransport(const isomem_transport_args& args)
       : args_(args), port_(args), peers_(args.job->world->count) {
     const int depth =
-        std::stoi(support::text_setting(*args.job->services, "NVSHMEM_QP_DEPTH", "1024"));
-    // A quarter of the completion queue at most, so that a silent peer cannot take it all.
-    const int most = std::min(port_.device().max_qp_wr, buffers_.requests_left() / 4);
-    tuning_ = {uint32_t(std::max(std::min(depth, most), 2)),
+        static_cast<int>(support::number_setting(*args.job->services, "NVSHMEM_QP_DEPTH"));
+    // One QP may use at most a quarter of the CQ, so that a stalled peer cannot block the others.
+    const int most = std::min(port_.device().max_qp_wr, shared_.free_cqes() / 4);
+    config_ = {uint32_t(std::max(std::min(depth, most), 2)),
                plugin::link_timeout(*args.job->services)};
-    // Shows now, while another transport can still be chosen, that the NIC makes such queue pairs.
-    const Connection trial(0, address(), port_, buffers_, tuning_, outcomes_);
-    poller_.add(port_.events()->fd, 0);
+    // Creating a trial QP now makes an unsuitable NIC fail while another transport can still be
+    // chosen.
+    const Connection trial(0, address(), port_, shared_, config_, outcomes_);
+    poller_.add(port_.comp_channel()->fd, 0);
   }
 
   isomem_transport_capabilities capabilities() const {
@@ -35,12 +38,12 @@ class IbrcTransport {
                               ISOMEM_TRANSPORT_DMABUF) |
                      (atomics ? ISOMEM_TRANSPORT_ATOMICS : 0),
             .max_transfer_bytes = std::min(port_.max_transfer_bytes(), 1U << 30),
-            .max_message_bytes = sizeof(Slot)};
+            .max_message_bytes = sizeof(MessageBuffer)};
   }
   std::string device() const { return port_.name(); }
-  Address address() const {
-    return {port_.route(), offers_.queue_number(), offers_.instance(),
-            reinterpret_cast<uint64_t>(buffers_.flush_target().addr), buffers_.flush_target().rkey};
+  EndpointInfo address() const {
+    return {port_.address(), cm_.qpn(), cm_.instance(),
+            reinterpret_cast<uint64_t>(shared_.flush_target().addr), shared_.flush_target().rkey};
   }
   plugin::Outcomes& outcomes() { return outcomes_; }
 
@@ -48,7 +51,7 @@ class IbrcTransport {
                                                 isomem_remote_key& key) {
     auto made =
         std::make_unique<Registration>(Registration{port_.register_memory(range), range.memory});
-    plugin::write_key(key, RemoteKey{made->region->rkey, range.memory});
+    plugin::write_key(key, RemoteKey{made->mr->rkey, range.memory});
     return made;
   }
   void unregister_memory(Registration&) {}
@@ -70,18 +73,18 @@ class IbrcTransport {
 
   bool progress() {
     if (polled_ == 0) poll();
-    const std::span completions(completions_.data(), std::exchange(polled_, 0));
-    for (const ibv_wc& completion : completions) handle(completion);
-    if (poller_.take_tick_cheaply()) repeat_offers();
+    const std::span completions(wcs_.data(), std::exchange(polled_, 0));
+    for (const ibv_wc& wc : completions) handle(wc);
+    if (poller_.take_tick_cheaply()) retry_connects();
     return !completions.empty();
   }
 
-  // What completed before the queue was armed raises no event, so it looks once more.
+  // A CQE that arrived before the CQ was armed raises no event, so the CQ is polled once more.
   int prepare_to_sleep() {
-    ibv_cq* queue = nullptr;
+    ibv_cq* cq = nullptr;
     void* context = nullptr;
-    if (ibv_get_cq_event(port_.events(), &queue, &context) == 0) ibv_ack_cq_events(queue, 1);
-    check(ibv_req_notify_cq(port_.completions(), 0), "ibv_req_notify_cq");
+    if (ibv_get_cq_event(port_.comp_channel(), &cq, &context) == 0) ibv_ack_cq_events(cq, 1);
+    check(ibv_req_notify_cq(port_.cq(), 0), "ibv_req_notify_cq");
     if (polled_ == 0) poll();
     return polled_ == 0 ? poller_.descriptor_for_sleep() : -1;
   }
@@ -89,25 +92,26 @@ class IbrcTransport {
  private:
   struct Peer {
     std::unique_ptr<Connection> connection;
-    bool ready = false;  // Its queue pair is tied to ours.
+    bool ready = false;  // The peer's QP is connected to ours, so we may post sends.
   };
 
-  // A peer that has not answered yet, and the operation that waits for it.
-  struct Call {
+  // A connection request with no reply yet. `operation` describes what waits for it, for errors.
+  struct PendingConnect {
     std::string operation;
-    int offers = 0;
+    int attempts = 0;
   };
 
-  // What goes wrong in `body` is this peer's failure alone.
+  // An exception from `body` fails only this peer.
   template <class Body>
   void with_peer(int32_t pe, Body body) {
     try {
       body();
     } catch (const std::exception& failure) {
-      const auto call = calls_.find(pe);
-      const std::string what = call != calls_.end() ? call->second.operation
-                                                    : "the connection to PE " + std::to_string(pe);
-      outcomes_.fail(pe, what + " failed on " + port_.name() + ": " + failure.what());
+      const auto pending = connecting_.find(pe);
+      const std::string what = pending != connecting_.end()
+                                   ? pending->second.operation
+                                   : fmt::format("the connection to PE {}", pe);
+      outcomes_.fail(pe, fmt::format("{} failed on {}: {}", what, port_.name(), failure.what()));
     }
   }
 
@@ -118,10 +122,10 @@ class IbrcTransport {
       outcomes_.complete(first.cookie);
       return 1;
     }
-    if (!calls_.contains(first.pe)) {
-      calls_[first.pe] = {plugin::describe(first.kind, first.bytes, first.pe)};
-      poller_.tick_every(kOfferPeriod);
-      offer(first.pe, false);
+    if (!connecting_.contains(first.pe)) {
+      connecting_[first.pe] = {plugin::describe(first.kind, first.bytes, first.pe)};
+      poller_.tick_every(kConnectRetryPeriod);
+      send_connect(first.pe, ConnectMessage::kRequest);
     }
     return 0;
   }
@@ -129,69 +133,71 @@ class IbrcTransport {
   Connection& connection_to(int32_t pe) {
     std::unique_ptr<Connection>& connection = peers_[pe].connection;
     if (!connection) {
-      connection = std::make_unique<Connection>(pe, plugin::address_of<Address>(args_, pe), port_,
-                                                buffers_, tuning_, outcomes_);
-      senders_[connection->queue_number()] = pe;
+      connection = std::make_unique<Connection>(pe, plugin::address_of<EndpointInfo>(args_, pe),
+                                                port_, shared_, config_, outcomes_);
+      pe_by_qpn_[connection->qpn()] = pe;
     }
     return *connection;
   }
 
-  void offer(int32_t pe, bool is_answer) {
+  void send_connect(int32_t pe, ConnectMessage::Kind kind) {
     const Connection& connection = connection_to(pe);
-    const auto address = plugin::address_of<Address>(args_, pe);
-    offers_.send(pe, address,
-                 {address.instance, args_.job->world->rank, connection.queue_number(),
-                  connection.first_packet(), is_answer});
+    const auto address = plugin::address_of<EndpointInfo>(args_, pe);
+    cm_.send(pe, address,
+             {address.instance, args_.job->world->rank, connection.qpn(), connection.psn(), kind});
   }
 
-  // Offers may cross, repeat or get lost: each PE has one queue pair for the other all the same.
-  void heard(const Offer& heard) {
-    Connection& connection = connection_to(heard.from);
-    const bool is_news = !connection.joined();
-    if (is_news) connection.join(heard);
-    if (is_news || heard.is_answer == 0) offer(heard.from, true);
-    if (heard.is_answer == 0) return;
-    peers_[heard.from].ready = true;
-    calls_.erase(heard.from);
+  // Connect messages may cross, repeat or be lost. Each PE still creates only one QP for the other.
+  void on_connect_message(const ConnectMessage& message) {
+    Connection& connection = connection_to(message.from);
+    const bool is_first = !connection.is_connected();
+    const bool is_request = message.kind == ConnectMessage::kRequest;
+    if (is_first) connection.connect(message);
+    if (is_first || is_request) send_connect(message.from, ConnectMessage::kReply);
+    if (is_request) return;
+    peers_[message.from].ready = true;
+    connecting_.erase(message.from);
   }
 
-  void repeat_offers() {
-    for (auto& [pe, call] : calls_) {
-      if (plugin::is_stopped(*args_.job, pe)) call.offers = 0;
-      with_peer(pe, [&, pe = pe, offers = ++call.offers] {
-        if (offers * kOfferPeriod < std::chrono::milliseconds(tuning_.link_timeout * 750)) {
-          return offer(pe, false);
+  void retry_connects() {
+    for (auto& [pe, pending] : connecting_) {
+      if (plugin::is_stopped(*args_.job, pe)) pending.attempts = 0;
+      with_peer(pe, [&, pe = pe, attempts = ++pending.attempts] {
+        if (attempts * kConnectRetryPeriod <
+            std::chrono::milliseconds(config_.link_timeout * 750)) {
+          return send_connect(pe, ConnectMessage::kRequest);
         }
         throw std::runtime_error(
-            "no answer to our offer of a connection within NVSHMEM_LINK_TIMEOUT=" +
-            std::to_string(tuning_.link_timeout) + " s");
+            fmt::format("no answer to the connection request within NVSHMEM_LINK_TIMEOUT={} s",
+                        config_.link_timeout));
       });
     }
-    std::erase_if(calls_, [this](const auto& call) { return outcomes_.has_failed(call.first); });
-    if (calls_.empty()) poller_.tick_every({});
+    std::erase_if(connecting_,
+                  [this](const auto& pending) { return outcomes_.has_failed(pending.first); });
+    if (connecting_.empty()) poller_.tick_every({});
   }
 
   void poll() {
-    const int count = ibv_poll_cq(port_.completions(), completions_.size(), completions_.data());
+    const int count = ibv_poll_cq(port_.cq(), wcs_.size(), wcs_.data());
     if (count < 0) check(EIO, "ibv_poll_cq");
     polled_ = count;
   }
 
-  void handle(const ibv_wc& completion) {
-    const auto id = std::bit_cast<WorkId>(completion.wr_id);
+  void handle(const ibv_wc& wc) {
+    const auto id = std::bit_cast<WrId>(wc.wr_id);
     switch (id.owner) {
-      case WorkId::kRequest: return peers_[id.pe].connection->completed(completion);
-      case WorkId::kReceive:
-        // A receive that failed is its sender's to report.
-        if (completion.status == IBV_WC_SUCCESS) {
-          args_.receive(args_.context, senders_.at(completion.qp_num), buffers_.received(id.number),
-                        completion.byte_len);
+      case WrId::kSend: return peers_[id.pe].connection->completed(wc);
+      case WrId::kReceive:
+        // A failed receive is reported by the sender, whose send fails too.
+        if (wc.status == IBV_WC_SUCCESS) {
+          args_.receive(args_.context, pe_by_qpn_.at(wc.qp_num), shared_.received(id.number),
+                        wc.byte_len);
         }
-        return buffers_.post_receive(id.number);
-      case WorkId::kOfferSent: return offers_.sent();
-      case WorkId::kOfferReceived:
-        if (const std::optional<Offer> offer = offers_.received(completion)) {
-          with_peer(offer->from, [&] { heard(*offer); });
+        return shared_.post_receive(id.number);
+      case WrId::kConnectSend: return cm_.sent();
+      case WrId::kConnectReceive:
+        if (const std::optional<ConnectMessage> message = cm_.received(wc)) {
+          with_peer(message->from, [&] { on_connect_message(*message); });
         }
     }
   }
@@ -200,13 +206,14 @@ class IbrcTransport {
   plugin::Outcomes outcomes_;
   plugin::Poller poller_;
   Port port_;
-  Buffers buffers_{port_};
-  Offers offers_{port_, *args_.job};
-  Tuning tuning_{};
+  SharedResources shared_{port_};
+  ConnectionManager cm_{port_, *args_.job};
+  QpConfig config_{};
   std::vector<Peer> peers_;
-  std::unordered_map<uint32_t, int32_t> senders_;  // By the number of our queue pair.
-  std::map<int32_t, Call> calls_;
-  std::array<ibv_wc, 32> completions_{};
+  // Says which PE a receive completion comes from.
+  std::unordered_map<uint32_t, int32_t> pe_by_qpn_;
+  std::map<int32_t, PendingConnect> connecting_;
+  std::array<ibv_wc, 32> wcs_{};
   size_t polled_ = 0;
 };
 

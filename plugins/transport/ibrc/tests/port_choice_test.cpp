@@ -1,26 +1,28 @@
+// How the settings and the GPU's PCI location choose a PE's port.
 #include <isomem/plugin/verbs/port_choice.hpp>
+#include <isomem/support/error.hpp>
 
 #include <gtest/gtest.h>
 
-namespace isomem::ibrc {
+namespace isomem::verbs {
 namespace {
 
-plugin::PciPlace place(const std::string& path, int numa_node) {
+plugin::PciLocation location(const std::string& path, int numa_node) {
   return {"/sys/devices/" + path, numa_node};
 }
 
-// The ports of the first four PEs of a host, or why there are none.
-std::string choices(PortWishes wishes) {
-  const plugin::PciPlace dual = place("pci0000:80/0000:80:01.0/0000:81:00.0", 1);
+// Returns the ports that the first four PEs of a node get, or the error message.
+std::string choices(PortSelection selection) {
+  const plugin::PciLocation dual = location("pci0000:80/0000:80:01.0/0000:81:00.0", 1);
   const std::vector<PortName> active{
-      {"mlx5_0", 1, place("pci0000:10/0000:10:01.0/0000:11:00.0/0000:12:00.0/0000:13:00.0", 0)},
-      {"mlx5_1", 1, place("pci0000:10/0000:10:02.0/0000:21:00.0", 0)},
+      {"mlx5_0", 1, location("pci0000:10/0000:10:01.0/0000:11:00.0/0000:12:00.0/0000:13:00.0", 0)},
+      {"mlx5_1", 1, location("pci0000:10/0000:10:02.0/0000:21:00.0", 0)},
       {"mlx5_10", 1, dual},
       {"mlx5_10", 2, dual}};
   std::string text;
   try {
-    for (wishes.node_rank = 0; wishes.node_rank < 4; ++wishes.node_rank) {
-      text.append(text.empty() ? "" : " ").append(choose_port(active, wishes).text());
+    for (selection.node_rank = 0; selection.node_rank < 4; ++selection.node_rank) {
+      text.append(text.empty() ? "" : " ").append(choose_port(active, selection).text());
     }
   } catch (const support::Error& failure) {
     return failure.what();
@@ -30,13 +32,13 @@ std::string choices(PortWishes wishes) {
 
 TEST(PortChoice, TakesTheNicNearestTheGpu) {
   const auto same_switch =
-      place("pci0000:10/0000:10:01.0/0000:11:00.0/0000:12:08.0/0000:14:00.0", 0);
+      location("pci0000:10/0000:10:01.0/0000:11:00.0/0000:12:08.0/0000:14:00.0", 0);
   EXPECT_EQ(choices({.gpu = same_switch}), "mlx5_0:1 mlx5_0:1 mlx5_0:1 mlx5_0:1");
   EXPECT_EQ(choices({.list = "^mlx5_0", .gpu = same_switch}),
             "mlx5_1:1 mlx5_1:1 mlx5_1:1 mlx5_1:1");
-  const auto same_socket = place("pci0000:c0/0000:c0:01.0/0000:c1:00.0", 1);
+  const auto same_socket = location("pci0000:c0/0000:c0:01.0/0000:c1:00.0", 1);
   EXPECT_EQ(choices({.gpu = same_socket}), "mlx5_10:1 mlx5_10:2 mlx5_10:1 mlx5_10:2");
-  EXPECT_EQ(choices({.in_turn = true, .gpu = same_socket}),
+  EXPECT_EQ(choices({.round_robin = true, .gpu = same_socket}),
             "mlx5_0:1 mlx5_1:1 mlx5_10:1 mlx5_10:2");
   EXPECT_EQ(choices({}), "mlx5_0:1 mlx5_1:1 mlx5_10:1 mlx5_10:2");
 }
@@ -70,4 +72,4 @@ TEST(PortChoice, NamesTheSettingThatIsWrong) {
 }
 
 }  // namespace
-}  // namespace isomem::ibrc
+}  // namespace isomem::verbs

@@ -1,6 +1,8 @@
+// Opens libfabric's objects (fabric, domain, AV, CQ and endpoint), and registers memory.
 #include "fabric.hpp"
 
 #include <dlfcn.h>
+#include <fmt/core.h>
 #include <rdma/fi_cm.h>
 
 #include <isomem/support/error.hpp>
@@ -12,7 +14,7 @@ namespace {
 void check(int result, const char* call) {
   if (result >= 0) return;
   throw support::Error(ISOMEM_ERROR_NETWORK,
-                       std::string(call) + ": " + library().strerror(-result));
+                       fmt::format("{}: {}", call, library().strerror(-result)));
 }
 
 // For the calls that end in (Object** out, void* context).
@@ -34,7 +36,7 @@ std::optional<int> cuda_ordinal(const char* pci_address) {
                                                              : std::nullopt;
 }
 
-// A provider's CUDA calls could queue behind a kernel that waits for them.
+// A provider's CUDA calls could queue behind a kernel that is waiting for them, and deadlock.
 bool forbid_cuda_calls([[maybe_unused]] fid_ep* endpoint) {
 #if FI_MAJOR_VERSION > 1 || FI_MINOR_VERSION >= 18
   const bool permitted = false;
@@ -47,33 +49,33 @@ bool forbid_cuda_calls([[maybe_unused]] fid_ep* endpoint) {
 
 }  // namespace
 
-Fabric::Fabric(const isomem_transport_args& args, size_t queue_entries)
-    : info_(choose_offer(args)) {
-  info_->tx_attr->op_flags = 0;  // Only PUTs ask for delivery.
+Fabric::Fabric(const isomem_transport_args& args, size_t cq_entries)
+    : info_(choose_provider(args)) {
+  info_->tx_attr->op_flags = 0;  // Only PUTs ask for FI_DELIVERY_COMPLETE.
   open_into(fabric_, "fi_fabric", library().fabric, info_->fabric_attr);
   open_into(domain_, "fi_domain", fi_domain, fabric_.get(), info_.get());
   fi_av_attr table{.type = FI_AV_TABLE, .count = size_t(args.job->world->count)};
-  open_into(addresses_, "fi_av_open", fi_av_open, domain_.get(), &table);
-  open_queue(queue_entries);
+  open_into(av_, "fi_av_open", fi_av_open, domain_.get(), &table);
+  open_cq(cq_entries);
   open_into(endpoint_, "fi_endpoint", fi_endpoint, domain_.get(), info_.get());
   if ((info_->caps & FI_HMEM) != 0 && forbid_cuda_calls(endpoint())) {
     gpu_ = cuda_ordinal(args.gpu_pci_address);
   }
-  check(fi_ep_bind(endpoint(), &addresses_->fid, 0), "fi_ep_bind");
-  check(fi_ep_bind(endpoint(), &queue_->fid, FI_TRANSMIT | FI_RECV), "fi_ep_bind");
+  check(fi_ep_bind(endpoint(), &av_->fid, 0), "fi_ep_bind");
+  check(fi_ep_bind(endpoint(), &cq_->fid, FI_TRANSMIT | FI_RECV), "fi_ep_bind");
   check(fi_enable(endpoint()), "fi_enable");
 }
 
-void Fabric::open_queue(size_t entries) {
+void Fabric::open_cq(size_t entries) {
   fi_cq_attr wanted{.size = entries, .format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_FD};
-  fid_cq* queue = nullptr;
-  if (fi_cq_open(domain_.get(), &wanted, &queue, nullptr) == 0) {
-    queue_.reset(queue);
-    if (fi_control(&queue->fid, FI_GETWAIT, &wait_descriptor_) != 0) wait_descriptor_ = -1;
+  fid_cq* cq = nullptr;
+  if (fi_cq_open(domain_.get(), &wanted, &cq, nullptr) == 0) {
+    cq_.reset(cq);
+    if (fi_control(&cq->fid, FI_GETWAIT, &wait_descriptor_) != 0) wait_descriptor_ = -1;
     return;
   }
   wanted.wait_obj = FI_WAIT_NONE;
-  open_into(queue_, "fi_cq_open", fi_cq_open, domain_.get(), &wanted);
+  open_into(cq_, "fi_cq_open", fi_cq_open, domain_.get(), &wanted);
 }
 
 Address Fabric::address() const {
@@ -83,7 +85,7 @@ Address Fabric::address() const {
   return address;
 }
 
-Memory Fabric::register_memory(const isomem_memory_range& range, uint64_t access) {
+MemoryRegion Fabric::register_memory(const isomem_memory_range& range, uint64_t access) {
   const iovec extent{range.address, range.bytes};
   fi_mr_attr wanted{};
   wanted.mr_iov = &extent;
@@ -96,7 +98,7 @@ Memory Fabric::register_memory(const isomem_memory_range& range, uint64_t access
   }
   fid_mr* region = nullptr;
   check(fi_mr_regattr(domain_.get(), &wanted, 0, &region), "fi_mr_regattr");
-  Memory memory{Owned<fid_mr>(region)};
+  MemoryRegion memory{Owned<fid_mr>(region)};
   if (binds_memory_to_endpoint()) {
     check(fi_mr_bind(region, &endpoint_->fid, 0), "fi_mr_bind");
     check(fi_mr_enable(region), "fi_mr_enable");
@@ -109,12 +111,12 @@ Memory Fabric::register_memory(const isomem_memory_range& range, uint64_t access
 
 fi_addr_t Fabric::insert(const void* address) {
   fi_addr_t inserted = FI_ADDR_NOTAVAIL;
-  const int count = fi_av_insert(addresses_.get(), address, 1, &inserted, 0, nullptr);
+  const int count = fi_av_insert(av_.get(), address, 1, &inserted, 0, nullptr);
   return count == 1 ? inserted : FI_ADDR_NOTAVAIL;
 }
 
 bool Fabric::may_sleep() const {
-  fid* waited = &queue_->fid;
+  fid* waited = &cq_->fid;
   return wait_descriptor_ >= 0 && fi_trywait(fabric_.get(), &waited, 1) == FI_SUCCESS;
 }
 

@@ -30,47 +30,47 @@ struct Address {
   uint8_t bytes[256];
 };
 
-struct Memory {
+struct MemoryRegion {
   Owned<fid_mr> handle;
   void* descriptor = nullptr;
   uint64_t key = 0;
-  uint64_t origin = 0;  // What a peer subtracts from an address: some providers take offsets.
+  uint64_t origin = 0;  // Peers subtract this from addresses, since some providers take offsets.
 };
 
-// The provider's offer for this PE.
-Info choose_offer(const isomem_transport_args& args);
+// Returns the fi_info of the provider and NIC that this PE is to use.
+Info choose_provider(const isomem_transport_args& args);
 
 class Fabric {
  public:
-  Fabric(const isomem_transport_args& args, size_t queue_entries);
+  Fabric(const isomem_transport_args& args, size_t cq_entries);
 
   const fi_info& info() const { return *info_; }
   fid_ep* endpoint() const { return endpoint_.get(); }
-  fid_cq* queue() const { return queue_.get(); }
+  fid_cq* cq() const { return cq_.get(); }
   Address address() const;
   bool needs_local_registration() const { return has_mode(FI_MR_LOCAL); }
   bool reaches_gpu_memory() const { return gpu_.has_value(); }
 
-  Memory register_memory(const isomem_memory_range& range, uint64_t access);
+  MemoryRegion register_memory(const isomem_memory_range& range, uint64_t access);
   fi_addr_t insert(const void* address);
 
-  // -1 for a provider that cannot wake a sleeper, as efa cannot.
+  // The CQ's wait descriptor, or -1 if the provider has none, as with efa.
   int wait_descriptor() const { return wait_descriptor_; }
   bool may_sleep() const;
 
-  // Ends the receives that are posted, after which their memory may go.
+  // Cancels the posted receives, after which their buffers may be freed.
   void close_endpoint() { endpoint_.reset(); }
   bool binds_memory_to_endpoint() const { return has_mode(FI_MR_ENDPOINT); }
 
  private:
   bool has_mode(int bit) const { return (info_->domain_attr->mr_mode & bit) != 0; }
-  void open_queue(size_t entries);
+  void open_cq(size_t entries);
 
   Info info_;
   Owned<fid_fabric> fabric_;
   Owned<fid_domain> domain_;
-  Owned<fid_av> addresses_;
-  Owned<fid_cq> queue_;
+  Owned<fid_av> av_;
+  Owned<fid_cq> cq_;
   Owned<fid_ep> endpoint_;
   int wait_descriptor_ = -1;
   std::optional<int> gpu_;  // CUDA's ordinal.

@@ -1,4 +1,4 @@
-// FLUSH for one peer, where a PUT completes on delivery and in any order.
+// Implements FLUSH to one peer by counting PUTs, which complete on delivery but in any order.
 #pragma once
 
 #include <cstdint>
@@ -10,38 +10,39 @@ namespace isomem::libfabric {
 
 class Flushes {
  public:
-  // Gives the number to pass to put_ended.
+  // Returns the epoch to pass to put_ended.
   uint64_t put_started() {
-    ++rounds_.back().puts;
-    return first_ + rounds_.size() - 1;
+    ++epochs_.back().puts;
+    return first_ + epochs_.size() - 1;
   }
 
-  void put_ended(uint64_t round, plugin::Outcomes& outcomes) {
-    --rounds_[round - first_].puts;
+  void put_ended(uint64_t epoch, plugin::Outcomes& outcomes) {
+    --epochs_[epoch - first_].puts;
     release(outcomes);
   }
 
   void add(uint64_t cookie, plugin::Outcomes& outcomes) {
-    rounds_.back().cookie = cookie;
-    rounds_.emplace_back();
+    epochs_.back().cookie = cookie;
+    epochs_.emplace_back();
     release(outcomes);
   }
 
  private:
-  // The PUTs between two flushes. The last round has no flush yet.
-  struct Round {
+  // The PUTs between two flushes, and the cookie of the flush that ends them. The last epoch is
+  // still open.
+  struct Epoch {
     uint64_t puts = 0;
     uint64_t cookie = 0;
   };
 
   void release(plugin::Outcomes& outcomes) {
-    for (; rounds_.size() > 1 && rounds_.front().puts == 0; ++first_) {
-      outcomes.complete(rounds_.front().cookie);
-      rounds_.pop_front();
+    for (; epochs_.size() > 1 && epochs_.front().puts == 0; ++first_) {
+      outcomes.complete(epochs_.front().cookie);
+      epochs_.pop_front();
     }
   }
 
-  std::deque<Round> rounds_{1};
+  std::deque<Epoch> epochs_{1};
   uint64_t first_ = 0;
 };
 

@@ -1,5 +1,6 @@
-// The transport over libfabric. It asks for no order, since cxi and efa are fastest with none, and
-// copies messages through registered slots, since some providers take no other memory.
+// The transport over libfabric. It requests no ordering, since cxi and efa are fastest without. It
+// copies messages through registered buffers, since some providers accept no other memory.
+#include <fmt/core.h>
 #include <rdma/fi_rma.h>
 
 #include <isomem/plugin/transport/message_sequencer.hpp>
@@ -9,18 +10,19 @@
 namespace isomem::libfabric {
 namespace {
 
-using plugin::Envelope;
+using plugin::MessageHeader;
 
-constexpr size_t kSlotBytes = 16 << 10;  // The most that ofi_rxm sends in one piece.
-constexpr size_t kSendSlots = 128;
-constexpr size_t kReceiveSlots = 128;
+constexpr size_t kBufferBytes = 16 << 10;  // The most that ofi_rxm sends in one piece.
+constexpr size_t kSendBuffers = 128;
+constexpr size_t kReceiveBuffers = 128;
 constexpr size_t kMaxRequests = 512;
-constexpr size_t kMaxRequestsPerPeer = kSendSlots / 2;  // A silent peer must not take them all.
-constexpr uint32_t kReceive = 0;                        // Beside the kinds of operation.
+constexpr size_t kMaxRequestsPerPeer = kSendBuffers / 2;  // So that a stalled peer blocks no other.
+// A Request::kind that is no ISOMEM_OPERATION_*.
+constexpr uint32_t kReceive = 0;
 
-struct Slot {
-  Envelope envelope;
-  char message[kSlotBytes - sizeof(Envelope)];
+struct MessageBuffer {
+  MessageHeader header;
+  char message[kBufferBytes - sizeof(MessageHeader)];
 };
 
 struct RemoteKey {
@@ -30,24 +32,26 @@ struct RemoteKey {
 
 class LibfabricTransport {
  public:
-  using Registration = Memory;
+  using Registration = MemoryRegion;
 
   explicit LibfabricTransport(const isomem_transport_args& args)
       : args_(args),
         peers_(args.job->world->count),
-        fabric_(args, 2 * (kMaxRequests + kReceiveSlots)),
-        slot_memory_(fabric_.register_memory(
-            {.address = slots_.get(), .bytes = (kSendSlots + kReceiveSlots) * sizeof(Slot)},
+        fabric_(args, 2 * (kMaxRequests + kReceiveBuffers)),
+        buffers_mr_(fabric_.register_memory(
+            {.address = buffers_.get(),
+             .bytes = (kSendBuffers + kReceiveBuffers) * sizeof(MessageBuffer)},
             FI_SEND | FI_RECV)) {
-    for (size_t i = 0; i < std::min(kReceiveSlots, fabric_.info().rx_attr->size); ++i) {
-      receives_[i].slot = &slots_[kSendSlots + i];
+    for (size_t i = 0; i < std::min(kReceiveBuffers, fabric_.info().rx_attr->size); ++i) {
+      receives_[i].buffer = &buffers_[kSendBuffers + i];
       unposted_.push_back(&receives_[i]);
     }
     post_receives();
     if (fabric_.wait_descriptor() >= 0) poller_.add(fabric_.wait_descriptor(), 0);
   }
 
-  // Memory that is bound to the endpoint must go before it; otherwise the receives must end first.
+  // An MR that is bound to the endpoint must be closed before the endpoint. Any other must be
+  // closed after it, since posted receives use it.
   ~LibfabricTransport() {
     if (!fabric_.binds_memory_to_endpoint()) fabric_.close_endpoint();
   }
@@ -58,24 +62,24 @@ class LibfabricTransport {
                  (fabric_.needs_local_registration() ? 0 : ISOMEM_TRANSPORT_ANY_LOCAL_MEMORY) |
                  (fabric_.reaches_gpu_memory() ? ISOMEM_TRANSPORT_DEVICE_MEMORY : 0),
         .max_transfer_bytes = std::min<uint64_t>(fabric_.info().ep_attr->max_msg_size, 64 << 20),
-        .max_message_bytes = sizeof(Slot::message)};
+        .max_message_bytes = sizeof(MessageBuffer::message)};
   }
   std::string device() const {
-    return std::string(fabric_.info().fabric_attr->prov_name) + " " +
-           fabric_.info().domain_attr->name;
+    return fmt::format("{} {}", fabric_.info().fabric_attr->prov_name,
+                       fabric_.info().domain_attr->name);
   }
   Address address() const { return fabric_.address(); }
   plugin::Outcomes& outcomes() { return outcomes_; }
 
-  std::unique_ptr<Memory> register_memory(const isomem_memory_range& range,
-                                          isomem_remote_key& key) {
+  std::unique_ptr<MemoryRegion> register_memory(const isomem_memory_range& range,
+                                                isomem_remote_key& key) {
     const uint64_t remote = range.remote_access != 0 ? FI_REMOTE_READ | FI_REMOTE_WRITE : 0;
     auto memory =
-        std::make_unique<Memory>(fabric_.register_memory(range, FI_READ | FI_WRITE | remote));
+        std::make_unique<MemoryRegion>(fabric_.register_memory(range, FI_READ | FI_WRITE | remote));
     plugin::write_key(key, RemoteKey{memory->key, memory->origin});
     return memory;
   }
-  void unregister_memory(Memory&) {}
+  void unregister_memory(MemoryRegion&) {}
 
   size_t submit(std::span<const isomem_operation> operations) {
     const auto refused = std::ranges::find_if_not(
@@ -85,21 +89,22 @@ class LibfabricTransport {
 
   bool progress() {
     std::array<fi_cq_msg_entry, 32> entries;
-    const ssize_t count = fi_cq_read(fabric_.queue(), entries.data(), entries.size());
+    const ssize_t count = fi_cq_read(fabric_.cq(), entries.data(), entries.size());
     for (ssize_t i = 0; i < count; ++i) {
       finish(*static_cast<Request*>(entries[i].op_context), entries[i].len);
     }
     if (count < 0 && count != -FI_EAGAIN) read_error(count);
     post_receives();
-    correspondence_.keep_up([this](int32_t pe, const Envelope& envelope) {
-      return start({.kind = ISOMEM_OPERATION_SEND, .pe = pe}, envelope);
+    sequencer_.send_heartbeats([this](int32_t pe, const MessageHeader& header) {
+      return start({.kind = ISOMEM_OPERATION_SEND, .pe = pe}, header);
     });
     return count != -FI_EAGAIN;
   }
 
-  // No event marks the end of a refusal, as when ofi_rxm has connected.
+  // No event signals that an FI_EAGAIN has cleared, as when ofi_rxm has connected. So after one,
+  // the caller must keep polling.
   int prepare_to_sleep() {
-    const bool must_retry = std::exchange(refused_, false) || !unposted_.empty();
+    const bool must_retry = std::exchange(got_eagain_, false) || !unposted_.empty();
     return !must_retry && fabric_.may_sleep() ? poller_.descriptor_for_sleep() : -1;
   }
 
@@ -111,13 +116,13 @@ class LibfabricTransport {
   };
 
   struct Request {
-    fi_context2 context;  // The provider's, and first, so that a completion points at us.
+    fi_context2 context;  // For the provider. It is first, so op_context points to the Request.
     uint32_t kind = kReceive;
     int32_t pe;
     uint64_t bytes;
     uint64_t cookie;
-    uint64_t round;
-    Slot* slot;
+    uint64_t epoch;
+    MessageBuffer* buffer;
   };
 
   Peer& peer_of(int32_t pe) {
@@ -133,20 +138,20 @@ class LibfabricTransport {
       peer_of(operation.pe).flushes.add(operation.cookie, outcomes_);
       return true;
     }
-    correspondence_.offered(operation);
-    if (!start(operation, correspondence_.envelope_for(operation.pe))) return false;
+    sequencer_.note_operation(operation);
+    if (!start(operation, sequencer_.header_for(operation.pe))) return false;
     if (operation.kind == ISOMEM_OPERATION_SEND && !outcomes_.has_failed(operation.pe)) {
-      correspondence_.sent(operation.pe);
+      sequencer_.sent(operation.pe);
       outcomes_.complete(operation.cookie);
     }
     return true;
   }
 
-  bool start(const isomem_operation& operation, const Envelope& envelope) {
+  bool start(const isomem_operation& operation, const MessageHeader& header) {
     Peer& peer = peer_of(operation.pe);
     const bool is_send = operation.kind == ISOMEM_OPERATION_SEND;
     if (free_requests_.empty() || peer.requests == kMaxRequestsPerPeer ||
-        (is_send && free_slots_.empty())) {
+        (is_send && free_buffers_.empty())) {
       return false;
     }
     Request& request = *free_requests_.take();
@@ -154,35 +159,36 @@ class LibfabricTransport {
                .pe = operation.pe,
                .bytes = operation.bytes,
                .cookie = operation.cookie,
-               .slot = is_send ? free_slots_.take() : nullptr};
+               .buffer = is_send ? free_buffers_.take() : nullptr};
     ++peer.requests;
     const ssize_t result = peer.address == FI_ADDR_NOTAVAIL ? -FI_EADDRNOTAVAIL
-                           : is_send ? send(operation, envelope, peer, request)
-                                     : transfer(operation, peer, request);
+                           : is_send                        ? send(operation, header, peer, request)
+                                                            : transfer(operation, peer, request);
     if (result == 0) {
-      if (operation.kind == ISOMEM_OPERATION_PUT) request.round = peer.flushes.put_started();
+      if (operation.kind == ISOMEM_OPERATION_PUT) request.epoch = peer.flushes.put_started();
       return true;
     }
     release(request);
     if (result == -FI_EAGAIN) {
-      refused_ = true;
+      got_eagain_ = true;
       return false;
     }
     fail(request, library().strerror(-result));
     return true;
   }
 
-  ssize_t send(const isomem_operation& operation, const Envelope& envelope, const Peer& peer,
+  ssize_t send(const isomem_operation& operation, const MessageHeader& header, const Peer& peer,
                Request& request) {
-    request.slot->envelope = envelope;
-    std::copy_n(static_cast<const char*>(operation.local), operation.bytes, request.slot->message);
-    return fi_send(fabric_.endpoint(), request.slot, sizeof envelope + operation.bytes,
-                   slot_memory_.descriptor, peer.address, &request);
+    request.buffer->header = header;
+    std::copy_n(static_cast<const char*>(operation.local), operation.bytes,
+                request.buffer->message);
+    return fi_send(fabric_.endpoint(), request.buffer, sizeof header + operation.bytes,
+                   buffers_mr_.descriptor, peer.address, &request);
   }
 
   ssize_t transfer(const isomem_operation& operation, const Peer& peer, Request& request) {
     const auto key = plugin::read_key<RemoteKey>(operation);
-    const auto* memory = reinterpret_cast<const Memory*>(operation.local_registration);
+    const auto* memory = reinterpret_cast<const MemoryRegion*>(operation.local_registration);
     void* descriptor = memory != nullptr ? memory->descriptor : nullptr;
     const iovec local{operation.local, operation.bytes};
     const fi_rma_iov remote{operation.remote_address - key.origin, operation.bytes, key.key};
@@ -195,73 +201,74 @@ class LibfabricTransport {
   void post_receives() {
     for (; !unposted_.empty(); unposted_.pop_back()) {
       Request* request = unposted_.back();
-      const ssize_t result = fi_recv(fabric_.endpoint(), request->slot, sizeof(Slot),
-                                     slot_memory_.descriptor, FI_ADDR_UNSPEC, request);
+      const ssize_t result = fi_recv(fabric_.endpoint(), request->buffer, sizeof(MessageBuffer),
+                                     buffers_mr_.descriptor, FI_ADDR_UNSPEC, request);
       if (result == -FI_EAGAIN) return;
       if (result == 0) continue;
       throw support::Error(ISOMEM_ERROR_NETWORK,
-                           std::string("fi_recv: ") + library().strerror(-result));
+                           fmt::format("fi_recv: {}", library().strerror(-result)));
     }
   }
 
   void release(Request& request) {
     if (request.kind == kReceive) return unposted_.push_back(&request);
     --peers_[request.pe]->requests;
-    if (request.slot != nullptr) free_slots_.give_back(request.slot);
+    if (request.buffer != nullptr) free_buffers_.give_back(request.buffer);
     free_requests_.give_back(&request);
   }
 
   void finish(Request& request, size_t received_bytes) {
     release(request);
     if (request.kind == kReceive) {
-      if (received_bytes < sizeof(Envelope) || received_bytes > sizeof(Slot)) return;
-      correspondence_.arrived(request.slot->envelope,
-                              {request.slot->message, received_bytes - sizeof(Envelope)});
+      if (received_bytes < sizeof(MessageHeader) || received_bytes > sizeof(MessageBuffer)) return;
+      sequencer_.arrived(request.buffer->header,
+                         {request.buffer->message, received_bytes - sizeof(MessageHeader)});
     } else if (request.kind != ISOMEM_OPERATION_SEND && !outcomes_.has_failed(request.pe)) {
-      correspondence_.completed(request.pe, request.bytes);
+      sequencer_.completed(request.pe, request.bytes);
       outcomes_.complete(request.cookie);
       if (request.kind != ISOMEM_OPERATION_PUT) return;
-      peers_[request.pe]->flushes.put_ended(request.round, outcomes_);
+      peers_[request.pe]->flushes.put_ended(request.epoch, outcomes_);
     }
   }
 
-  // A ping that fails is left to its timer, and a receive that fails is its sender's to report.
+  // A failed ping is left to the heartbeat's timeout, and a failed receive is reported by the
+  // sender.
   void fail(const Request& request, const std::string& cause) {
     if (request.kind == kReceive || request.bytes == 0) return;
-    correspondence_.fail(request.pe, request.kind, request.bytes, cause);
+    sequencer_.fail(request.pe, request.kind, request.bytes, cause);
   }
 
   void read_error(ssize_t result) {
     fi_cq_err_entry error{};
-    if (result != -FI_EAVAIL || fi_cq_readerr(fabric_.queue(), &error, 0) != 1) {
+    if (result != -FI_EAVAIL || fi_cq_readerr(fabric_.cq(), &error, 0) != 1) {
       throw support::Error(ISOMEM_ERROR_NETWORK,
-                           std::string("fi_cq_read: ") + library().strerror(-result));
+                           fmt::format("fi_cq_read: {}", library().strerror(-result)));
     }
-    if (error.op_context == nullptr) return;  // The initiator of a bad access hears of it too.
+    if (error.op_context == nullptr) return;  // A peer's bad access, which that peer reports.
     Request& request = *static_cast<Request*>(error.op_context);
     release(request);
     char text[256] = "";
     const char* detail =
-        fi_cq_strerror(fabric_.queue(), error.prov_errno, error.err_data, text, sizeof text);
-    fail(request, std::string(library().strerror(error.err)) + " (" +
-                      (detail != nullptr ? detail : "") + ")");
+        fi_cq_strerror(fabric_.cq(), error.prov_errno, error.err_data, text, sizeof text);
+    fail(request,
+         fmt::format("{} ({})", library().strerror(error.err), detail != nullptr ? detail : ""));
   }
 
   isomem_transport_args args_;
   plugin::Outcomes outcomes_;
   plugin::Poller poller_;
-  plugin::Correspondence correspondence_{args_, outcomes_, poller_};
-  std::unique_ptr<Slot[]> slots_ =
-      std::make_unique_for_overwrite<Slot[]>(kSendSlots + kReceiveSlots);
-  plugin::Pool<Slot> free_slots_{slots_.get(), kSendSlots};
+  plugin::MessageSequencer sequencer_{args_, outcomes_, poller_};
+  std::unique_ptr<MessageBuffer[]> buffers_ =
+      std::make_unique_for_overwrite<MessageBuffer[]>(kSendBuffers + kReceiveBuffers);
+  plugin::Pool<MessageBuffer> free_buffers_{buffers_.get(), kSendBuffers};
   std::vector<Request> requests_{kMaxRequests};
   plugin::Pool<Request> free_requests_{requests_.data(), requests_.size()};
-  std::vector<Request> receives_{kReceiveSlots};
+  std::vector<Request> receives_{kReceiveBuffers};
   std::vector<Request*> unposted_;
   std::vector<std::unique_ptr<Peer>> peers_;
-  bool refused_ = false;
+  bool got_eagain_ = false;
   Fabric fabric_;
-  Memory slot_memory_;
+  MemoryRegion buffers_mr_;
 };
 
 }  // namespace

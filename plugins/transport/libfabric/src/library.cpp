@@ -1,3 +1,4 @@
+// Looks up libfabric's exported functions.
 #include "library.hpp"
 
 #include <isomem/plugin/transport/network_library.hpp>

@@ -1,11 +1,12 @@
-// UCX's functions, found on first use: merely loading UCX hooks mmap and its kin for good.
+// UCX's functions, looked up on first use. The plugin does not link to UCX, because loading UCX has
+// side effects: see network_library.hpp.
 #pragma once
 
 #include <algorithm>
 
 #include <isomem/plugin/transport/network_library.hpp>
 
-// Stands for the function, in a call or as a template argument. Throws if UCX cannot be loaded.
+// Use it in place of the function's name, in a call or as a template argument.
 #define ISOMEM_UCX(function) ::isomem::ucx::Entry<decltype(function), #function>::call
 
 namespace isomem::ucx {

@@ -1,5 +1,5 @@
-// The transport over UCP. UCP orders nothing, so it states neither ORDERED nor OFFLOAD: whether a
-// put is carried by the NIC or by the target's CPU is UCP's choice, peer by peer.
+// The transport over UCX's UCP layer. It does not claim ORDERED, since UCP keeps no order, nor
+// OFFLOAD, since UCP decides for each peer whether the NIC or the target's CPU performs a put.
 #include <map>
 
 #include <isomem/plugin/transport/message_sequencer.hpp>
@@ -8,11 +8,11 @@
 namespace isomem::ucx {
 namespace {
 
-using plugin::Envelope;
+using plugin::MessageHeader;
 
 constexpr unsigned kMessageId = 0;
 constexpr size_t kMaxRequests = 1024;
-constexpr size_t kMaxRequestsPerPeer = kMaxRequests / 4;  // A silent peer must not take them all.
+constexpr size_t kMaxRequestsPerPeer = kMaxRequests / 4;  // So that a stalled peer blocks no other.
 
 class UcxTransport {
  public:
@@ -37,12 +37,12 @@ class UcxTransport {
     poller_.add(events, 0);
   }
 
-  // A forced close needs nothing from the peer, only a few turns of progress.
+  // A forced close needs nothing from the peer, only a few calls of progress.
   ~UcxTransport() {  // NOLINT(bugprone-exception-escape): UCX has been loaded by now.
     closing_ = true;
     for (const std::unique_ptr<Peer>& peer : peers_) {
       if (!peer || peer->endpoint == nullptr) continue;
-      for (const auto& [serial, key] : peer->keys) ISOMEM_UCX(ucp_rkey_destroy)(key);
+      for (const auto& [serial, key] : peer->rkeys) ISOMEM_UCX(ucp_rkey_destroy)(key);
       const ucp_request_param_t force{.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
                                       .flags = UCP_EP_CLOSE_FLAG_FORCE};
       void* request = ISOMEM_UCX(ucp_ep_close_nbx)(peer->endpoint, &force);
@@ -63,7 +63,8 @@ class UcxTransport {
   Address address() const { return worker_.address(); }
   plugin::Outcomes& outcomes() { return outcomes_; }
 
-  // A key is a serial number, by which peers find what they unpacked, and then UCP's own.
+  // Our key is a serial number followed by UCP's packed rkey. Peers cache the unpacked rkey under
+  // that number.
   std::unique_ptr<Registration> register_memory(const isomem_memory_range& range,
                                                 isomem_remote_key& key) {
     auto made = std::make_unique<Registration>();
@@ -100,9 +101,9 @@ class UcxTransport {
     size_t accepted = 0;
     for (const isomem_operation& operation : operations) {
       if (!outcomes_.has_failed(operation.pe)) {
-        correspondence_.offered(operation);
-        if (!start(operation, correspondence_.envelope_for(operation.pe))) break;
-        if (operation.kind == ISOMEM_OPERATION_SEND) correspondence_.sent(operation.pe);
+        sequencer_.note_operation(operation);
+        if (!start(operation, sequencer_.header_for(operation.pe))) break;
+        if (operation.kind == ISOMEM_OPERATION_SEND) sequencer_.sent(operation.pe);
       }
       ++accepted;
     }
@@ -111,8 +112,8 @@ class UcxTransport {
 
   bool progress() {
     const bool busy = ISOMEM_UCX(ucp_worker_progress)(worker()) != 0;
-    correspondence_.keep_up([this](int32_t pe, const Envelope& envelope) {
-      return start({.kind = ISOMEM_OPERATION_SEND, .pe = pe}, envelope);
+    sequencer_.send_heartbeats([this](int32_t pe, const MessageHeader& header) {
+      return start({.kind = ISOMEM_OPERATION_SEND, .pe = pe}, header);
     });
     return busy;
   }
@@ -128,7 +129,7 @@ class UcxTransport {
     ucp_ep_h endpoint = nullptr;
     ucs_status_t status = UCS_OK;  // Why the endpoint ended.
     size_t requests = 0;
-    std::map<uint64_t, ucp_rkey_h> keys;
+    std::map<uint64_t, ucp_rkey_h> rkeys;
   };
 
   struct Request {
@@ -136,9 +137,9 @@ class UcxTransport {
     uint32_t kind;
     uint64_t bytes;
     uint64_t cookie;
-    Envelope envelope;
+    MessageHeader header;
 
-    bool is_ours() const { return kind == ISOMEM_OPERATION_SEND && bytes == 0; }  // A ping or pong.
+    bool is_heartbeat() const { return kind == ISOMEM_OPERATION_SEND && bytes == 0; }
   };
 
   ucp_worker_h worker() const { return worker_.handle.get(); }
@@ -158,11 +159,11 @@ class UcxTransport {
     return *peer;
   }
 
-  bool start(const isomem_operation& operation, const Envelope& envelope) {
+  bool start(const isomem_operation& operation, const MessageHeader& header) {
     Peer& peer = peer_of(operation.pe);
     if (free_requests_.empty() || peer.requests == kMaxRequestsPerPeer) return false;
     Request* request = free_requests_.take();
-    *request = {&peer, operation.kind, operation.bytes, operation.cookie, envelope};
+    *request = {&peer, operation.kind, operation.bytes, operation.cookie, header};
     ++peer.requests;
     void* handle =
         peer.status == UCS_OK ? call_ucp(operation, *request) : UCS_STATUS_PTR(peer.status);
@@ -184,8 +185,8 @@ class UcxTransport {
     if (operation.kind == ISOMEM_OPERATION_SEND) {
       param.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
       param.flags = UCP_AM_SEND_FLAG_EAGER;
-      return ISOMEM_UCX(ucp_am_send_nbx)(peer.endpoint, kMessageId, &request.envelope,
-                                         sizeof(Envelope), operation.local, operation.bytes,
+      return ISOMEM_UCX(ucp_am_send_nbx)(peer.endpoint, kMessageId, &request.header,
+                                         sizeof(MessageHeader), operation.local, operation.bytes,
                                          &param);
     }
     if (local != nullptr) {
@@ -194,13 +195,13 @@ class UcxTransport {
       param.memh = local->memory;
     }
     const auto serial = plugin::read_key<uint64_t>(operation);
-    auto key = peer.keys.find(serial);
-    if (key == peer.keys.end()) {
+    auto key = peer.rkeys.find(serial);
+    if (key == peer.rkeys.end()) {
       ucp_rkey_h unpacked = nullptr;
       const ucs_status_t status = ISOMEM_UCX(ucp_ep_rkey_unpack)(
           peer.endpoint, operation.remote_key->bytes + sizeof serial, &unpacked);
       if (status != UCS_OK) return UCS_STATUS_PTR(status);
-      key = peer.keys.emplace(serial, unpacked).first;
+      key = peer.rkeys.emplace(serial, unpacked).first;
     }
     return operation.kind == ISOMEM_OPERATION_PUT
                ? ISOMEM_UCX(ucp_put_nbx)(peer.endpoint, operation.local, operation.bytes,
@@ -213,12 +214,12 @@ class UcxTransport {
     const int32_t pe = request->peer->pe;
     --request->peer->requests;
     free_requests_.give_back(request);
-    if (request->is_ours() || outcomes_.has_failed(pe)) return;
+    if (request->is_heartbeat() || outcomes_.has_failed(pe)) return;
     if (status != UCS_OK) {
-      return correspondence_.fail(pe, request->kind, request->bytes,
-                                  ISOMEM_UCX(ucs_status_string)(status));
+      return sequencer_.fail(pe, request->kind, request->bytes,
+                             ISOMEM_UCX(ucs_status_string)(status));
     }
-    correspondence_.completed(pe, request->bytes);
+    sequencer_.completed(pe, request->bytes);
     outcomes_.complete(request->cookie);
   }
 
@@ -228,34 +229,35 @@ class UcxTransport {
     ISOMEM_UCX(ucp_request_free)(handle);
   }
 
-  // A peer that closes in good order looks like one that died, so only its operations fail.
+  // UCX reports an orderly close as it does a crash, so this fails only operations to that peer,
+  // not the transport.
   static void on_endpoint_error(void* context, ucp_ep_h, ucs_status_t status) {
     Peer& peer = *static_cast<Peer*>(context);
     peer.status = status;
-    if (status == UCS_ERR_CONNECTION_RESET) peer.owner->correspondence_.forget(peer.pe);
+    if (status == UCS_ERR_CONNECTION_RESET) peer.owner->sequencer_.forget(peer.pe);
   }
 
-  static ucs_status_t on_message(void* context, const void* header, size_t header_bytes, void* data,
-                                 size_t bytes, const ucp_am_recv_param_t* about) {
+  static ucs_status_t on_message(void* context, const void* raw_header, size_t header_bytes,
+                                 void* data, size_t bytes, const ucp_am_recv_param_t* attributes) {
     auto& self = *static_cast<UcxTransport*>(context);
-    const bool eager = (about->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) == 0;
-    if (self.closing_ || !eager || header_bytes != sizeof(Envelope)) return UCS_OK;
-    Envelope envelope;
-    std::memcpy(&envelope, header, sizeof envelope);
-    self.correspondence_.arrived(envelope, {static_cast<const char*>(data), bytes});
+    const bool eager = (attributes->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) == 0;
+    if (self.closing_ || !eager || header_bytes != sizeof(MessageHeader)) return UCS_OK;
+    MessageHeader header;
+    std::memcpy(&header, raw_header, sizeof header);
+    self.sequencer_.arrived(header, {static_cast<const char*>(data), bytes});
     return UCS_OK;
   }
 
   isomem_transport_args args_;
   plugin::Outcomes outcomes_;
   plugin::Poller poller_;
-  plugin::Correspondence correspondence_{args_, outcomes_, poller_};
+  plugin::MessageSequencer sequencer_{args_, outcomes_, poller_};
   std::vector<Request> requests_{kMaxRequests};
   plugin::Pool<Request> free_requests_{requests_.data(), requests_.size()};
   std::vector<std::unique_ptr<Peer>> peers_;
   uint64_t serial_ = 0;
   bool closing_ = false;
-  Worker worker_;  // Goes first, since its last callbacks use the rest.
+  Worker worker_;  // Destroyed first, since its last callbacks use the other members.
 };
 
 }  // namespace

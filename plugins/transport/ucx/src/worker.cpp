@@ -1,3 +1,4 @@
+// Finds the network devices that UCX may use, and opens a UCP context and worker on them.
 #include "worker.hpp"
 
 #include <uct/api/uct.h>
@@ -31,7 +32,7 @@ void add_devices(uct_component_h component, const char* domain_name, Devices& de
   ISOMEM_UCX(uct_release_tl_resource_list)(resources);
 }
 
-// UCP cannot say what it would use, so this asks the layer below it.
+// UCP has no query for its devices, so this asks UCT, the layer below it.
 Devices network_devices() {
   uct_component_h* components = nullptr;
   unsigned count = 0;
@@ -39,18 +40,19 @@ Devices network_devices() {
   const plugin::Handle<uct_component_h, ISOMEM_UCX(uct_release_component_list)> owner(components);
   Devices devices;
   for (uct_component_h component : std::span(components, count)) {
-    uct_component_attr_t about{.field_mask = UCT_COMPONENT_ATTR_FIELD_MD_RESOURCE_COUNT};
-    if (ISOMEM_UCX(uct_component_query)(component, &about) != UCS_OK) continue;
-    std::vector<uct_md_resource_desc_t> domains(about.md_resource_count);
-    about.field_mask = UCT_COMPONENT_ATTR_FIELD_MD_RESOURCES;
-    about.md_resources = domains.data();
-    if (domains.empty() || ISOMEM_UCX(uct_component_query)(component, &about) != UCS_OK) continue;
+    uct_component_attr_t attributes{.field_mask = UCT_COMPONENT_ATTR_FIELD_MD_RESOURCE_COUNT};
+    if (ISOMEM_UCX(uct_component_query)(component, &attributes) != UCS_OK) continue;
+    std::vector<uct_md_resource_desc_t> domains(attributes.md_resource_count);
+    attributes.field_mask = UCT_COMPONENT_ATTR_FIELD_MD_RESOURCES;
+    attributes.md_resources = domains.data();
+    if (domains.empty() || ISOMEM_UCX(uct_component_query)(component, &attributes) != UCS_OK)
+      continue;
     for (const auto& domain : domains) add_devices(component, domain.md_name, devices);
   }
   return devices;
 }
 
-// A list as UCX takes it: "all", names, or ^ and the names to leave out.
+// `list` has UCX's syntax: "all", names, or ^ and the names to leave out.
 bool is_listed(const std::string& device, const std::string& list) {
   if (list.empty() || list == "all") return true;
   const bool inverted = list.starts_with('^');
@@ -77,8 +79,10 @@ Worker::Worker(const isomem_transport_args& args) {
                          "UCX has only TCP here; NVSHMEM_REMOTE_TRANSPORT=ucx uses it anyway");
   }
   if (devices.empty()) {
-    throw support::Error(ISOMEM_ERROR_NETWORK, "no device of UCX fits UCX_NET_DEVICES=" + wanted +
-                                                   " NVSHMEM_SOCKET_IFNAME=" + interfaces);
+    throw support::Error(
+        ISOMEM_ERROR_NETWORK,
+        fmt::format("no device of UCX fits UCX_NET_DEVICES={} NVSHMEM_SOCKET_IFNAME={}", wanted,
+                    interfaces));
   }
 
   ucp_config_t* config = nullptr;
@@ -101,27 +105,30 @@ Worker::Worker(const isomem_transport_args& args) {
   handle.reset(worker);
 }
 
-// Network lanes only: UCX's lane to itself would deliver messages inside submit.
+// The address names only network devices, since UCX's loopback would deliver messages inside
+// submit, which transport.h forbids.
 Address Worker::address() const {
-  ucp_worker_attr_t about{
+  ucp_worker_attr_t attributes{
       .field_mask = UCP_WORKER_ATTR_FIELD_ADDRESS | UCP_WORKER_ATTR_FIELD_ADDRESS_FLAGS,
       .address_flags = UCP_WORKER_ADDRESS_FLAG_NET_ONLY};
-  check(ISOMEM_UCX(ucp_worker_query)(handle.get(), &about), "ucp_worker_query");
+  check(ISOMEM_UCX(ucp_worker_query)(handle.get(), &attributes), "ucp_worker_query");
   Address address{};
-  std::memcpy(&address, about.address, std::min(about.address_length, sizeof address));
-  ISOMEM_UCX(ucp_worker_release_address)(handle.get(), about.address);
-  if (about.address_length <= sizeof address) return address;
-  throw support::Error(ISOMEM_ERROR_NOT_SUPPORTED,
-                       "UCX's address on " + devices + " takes " +
-                           std::to_string(about.address_length) +
-                           " bytes, which is too many; name fewer in UCX_NET_DEVICES");
+  std::memcpy(&address, attributes.address, std::min(attributes.address_length, sizeof address));
+  ISOMEM_UCX(ucp_worker_release_address)(handle.get(), attributes.address);
+  if (attributes.address_length <= sizeof address) return address;
+  throw support::Error(
+      ISOMEM_ERROR_NOT_SUPPORTED,
+      fmt::format(
+          "UCX's address on {} takes {} bytes, which is too many; name fewer in UCX_NET_DEVICES",
+          devices, attributes.address_length));
 }
 
-// Over TCP, UCX would copy with CUDA calls, which can queue behind a kernel that waits for them.
+// Over TCP, UCX would copy GPU memory with CUDA calls. Those can queue behind a kernel that is
+// waiting for the copy, and deadlock.
 bool Worker::reaches_gpu_memory() const {
-  ucp_context_attr_t about{.field_mask = UCP_ATTR_FIELD_MEMORY_TYPES};
-  return has_rdma && ISOMEM_UCX(ucp_context_query)(context.get(), &about) == UCS_OK &&
-         (about.memory_types & UCS_BIT(UCS_MEMORY_TYPE_CUDA)) != 0;
+  ucp_context_attr_t attributes{.field_mask = UCP_ATTR_FIELD_MEMORY_TYPES};
+  return has_rdma && ISOMEM_UCX(ucp_context_query)(context.get(), &attributes) == UCS_OK &&
+         (attributes.memory_types & UCS_BIT(UCS_MEMORY_TYPE_CUDA)) != 0;
 }
 
 }  // namespace isomem::ucx

@@ -1,6 +1,7 @@
 // A UCP context and worker on the network devices that the settings allow.
 #pragma once
 
+#include <fmt/core.h>
 #include <isomem/abi/transport.h>
 #include <ucp/api/ucp.h>
 
@@ -16,7 +17,7 @@ namespace isomem::ucx {
 inline void check(ucs_status_t status, const char* call) {
   if (status == UCS_OK) return;
   throw support::Error(ISOMEM_ERROR_NETWORK,
-                       std::string(call) + ": " + ISOMEM_UCX(ucs_status_string)(status));
+                       fmt::format("{}: {}", call, ISOMEM_UCX(ucs_status_string)(status)));
 }
 
 struct Address {

@@ -68,6 +68,7 @@ class ThreadJob {
  public:
   explicit ThreadJob(int pes, std::map<std::string, std::string> settings = {})
       : settings_(std::move(settings)), world_(ranks(pes)) {
+    settings_.try_emplace("NVSHMEM_LINK_TIMEOUT", "30");  // Code under test has no defaults.
     for (int pe = 0; pe < pes; ++pe) {
       jobs_.push_back({sizeof(isomem_job), &services_, world_.member(pe), {7, 1, 9, 4}});
     }

@@ -1,6 +1,8 @@
-// What a transport adds to a library whose messages may overtake each other, do not name their
-// sender, and vanish without a word on a cut link.
+// Adds what UCX and libfabric lack: in-order delivery of messages, the sender's rank, and a
+// heartbeat (ping and pong) that detects a cut link.
 #pragma once
+
+#include <fmt/core.h>
 
 #include <map>
 #include <set>
@@ -14,49 +16,51 @@
 
 namespace isomem::plugin {
 
-// Goes before each message. A ping and a pong are an envelope alone.
-struct Envelope {
+// Precedes each message. A ping or a pong is a header with no payload.
+struct MessageHeader {
   enum Kind : uint32_t { kMessage, kPing, kPong };
-  uint32_t job;  // Keeps out other jobs' strays. It is no defence against a listener on the wire.
+  uint32_t job_tag;  // Filters out other jobs' messages. It does not stop an eavesdropper.
   Kind kind;
   int32_t from;
-  uint32_t number;
+  uint32_t sequence;
 };
 
-class Correspondence {
+class MessageSequencer {
  public:
-  Correspondence(const isomem_transport_args& args, Outcomes& outcomes, Poller& poller)
+  MessageSequencer(const isomem_transport_args& args, Outcomes& outcomes, Poller& poller)
       : args_(args),
         outcomes_(outcomes),
         poller_(poller),
         timeout_seconds_(link_timeout(*args.job->services)),
         peers_(args.job->world->count) {
-    std::memcpy(&job_, support::sign_record(*args.job, "envelope").data(), sizeof job_);
+    std::memcpy(&job_tag_, support::sign_record(*args.job, "envelope").data(), sizeof job_tag_);
   }
 
-  // For the next message to `pe`; call sent once the library has taken it.
-  Envelope envelope_for(int32_t pe) const { return envelope(Envelope::kMessage, peers_[pe].sent); }
+  // The header of the next message to `pe`. Call sent() once the library has accepted it.
+  MessageHeader header_for(int32_t pe) const {
+    return make_header(MessageHeader::kMessage, peers_[pe].sent);
+  }
   void sent(int32_t pe) { ++peers_[pe].sent; }
 
-  void arrived(const Envelope& envelope, std::span<const char> message) {
-    if (envelope.job != job_ || size_t(envelope.from) >= peers_.size()) return;
-    Peer& peer = peers_[envelope.from];
+  void arrived(const MessageHeader& header, std::span<const char> message) {
+    if (header.job_tag != job_tag_ || size_t(header.from) >= peers_.size()) return;
+    Peer& peer = peers_[header.from];
     if (peer.silent_ticks > 0) peer.silent_ticks = 0;
-    if (envelope.kind == Envelope::kPing) owed_pongs_.insert(envelope.from);
-    if (envelope.kind == Envelope::kPong) peer.silent_ticks = kNoPing;
-    if (envelope.kind != Envelope::kMessage) return;
-    if (envelope.number != peer.delivered) {
-      early_[{envelope.from, envelope.number}].assign(message.begin(), message.end());
+    if (header.kind == MessageHeader::kPing) owed_pongs_.insert(header.from);
+    if (header.kind == MessageHeader::kPong) peer.silent_ticks = kNoPing;
+    if (header.kind != MessageHeader::kMessage) return;
+    if (header.sequence != peer.delivered) {
+      out_of_order_[{header.from, header.sequence}].assign(message.begin(), message.end());
       return;
     }
-    deliver(envelope.from, message);
-    while (const auto next = early_.extract({envelope.from, peer.delivered})) {
-      deliver(envelope.from, next.mapped());
+    deliver(header.from, message);
+    while (const auto next = out_of_order_.extract({header.from, peer.delivered})) {
+      deliver(header.from, next.mapped());
     }
   }
 
-  // A peer that has been offered work is pinged at the next tick, and must answer.
-  void offered(const isomem_operation& operation) {
+  // A peer that has been sent work is pinged at the next tick, and must answer.
+  void note_operation(const isomem_operation& operation) {
     Peer& peer = peers_[operation.pe];
     peer.latest_kind = operation.kind;
     peer.latest_bytes = operation.bytes;
@@ -65,7 +69,8 @@ class Correspondence {
     poller_.tick_every(std::chrono::milliseconds(timeout_seconds_ * 1000 / kTicksPerTimeout));
   }
 
-  // A ping may queue behind large transfers. Small ones complete into a buffer, and prove nothing.
+  // A ping can queue behind large transfers, so their completion also shows that the peer is alive.
+  // A small one may complete into a local buffer, which shows nothing.
   void completed(int32_t pe, uint64_t bytes) {
     if (bytes > (64 << 10) && peers_[pe].silent_ticks > 0) peers_[pe].silent_ticks = 0;
   }
@@ -77,23 +82,24 @@ class Correspondence {
   }
 
   void fail(int32_t pe, uint32_t kind, uint64_t bytes, const std::string& cause) {
-    outcomes_.fail(pe, describe(kind, bytes, pe) + " failed: " + cause);
+    outcomes_.fail(pe, fmt::format("{} failed: {}", describe(kind, bytes, pe), cause));
   }
 
-  // `send(pe, envelope)` gives false to be asked again later.
+  // Sends the pings and pongs that are due. `send(pe, header)` returns false if it has no room, and
+  // is then called again later.
   template <class Send>
-  void keep_up(Send send) {
+  void send_heartbeats(Send send) {
     std::erase_if(owed_pongs_, [&](int32_t pe) {
-      return outcomes_.has_failed(pe) || send(pe, envelope(Envelope::kPong));
+      return outcomes_.has_failed(pe) || send(pe, make_header(MessageHeader::kPong));
     });
     if (!poller_.take_tick_cheaply()) return;
-    std::erase_if(watched_, [&](int32_t pe) { return !keep_watching(pe, send); });
+    std::erase_if(watched_, [&](int32_t pe) { return !check_heartbeat(pe, send); });
     if (watched_.empty()) poller_.tick_every({});
   }
-  bool owes_pongs() const { return !owed_pongs_.empty(); }
 
  private:
-  // Time is counted in ticks that were seen, so a job that was suspended does not blame its peers.
+  // Timeouts count the ticks that this process has seen, so time for which it was suspended does
+  // not count against its peers.
   static constexpr int kTicksPerTimeout = 16;
   static constexpr int kSilentTicks = 13;
   static constexpr int kNoPing = -1;
@@ -102,14 +108,14 @@ class Correspondence {
     uint32_t sent = 0;
     uint32_t delivered = 0;
     int silent_ticks = kNoPing;
-    bool used = false;  // Since the last ping.
+    bool used = false;  // Whether it has been sent work since the last ping.
     bool ping_unsent = false;
     uint32_t latest_kind = 0;
     uint64_t latest_bytes = 0;
   };
 
-  Envelope envelope(Envelope::Kind kind, uint32_t number = 0) const {
-    return {job_, kind, args_.job->world->rank, number};
+  MessageHeader make_header(MessageHeader::Kind kind, uint32_t sequence = 0) const {
+    return {job_tag_, kind, args_.job->world->rank, sequence};
   }
 
   void deliver(int32_t from, std::span<const char> message) {
@@ -118,7 +124,7 @@ class Correspondence {
   }
 
   template <class Send>
-  bool keep_watching(int32_t pe, Send& send) {
+  bool check_heartbeat(int32_t pe, Send& send) {
     Peer& peer = peers_[pe];
     if (outcomes_.has_failed(pe)) return false;
     if (peer.silent_ticks == kNoPing) {
@@ -129,10 +135,10 @@ class Correspondence {
       peer.silent_ticks = 0;
     } else if (++peer.silent_ticks == kSilentTicks) {
       fail(pe, peer.latest_kind, peer.latest_bytes,
-           "no answer within NVSHMEM_LINK_TIMEOUT=" + std::to_string(timeout_seconds_) + " s");
+           fmt::format("no answer within NVSHMEM_LINK_TIMEOUT={} s", timeout_seconds_));
       return false;
     }
-    if (peer.ping_unsent) peer.ping_unsent = !send(pe, envelope(Envelope::kPing));
+    if (peer.ping_unsent) peer.ping_unsent = !send(pe, make_header(MessageHeader::kPing));
     return true;
   }
 
@@ -140,9 +146,9 @@ class Correspondence {
   Outcomes& outcomes_;
   Poller& poller_;
   int timeout_seconds_;
-  uint32_t job_ = 0;
+  uint32_t job_tag_ = 0;
   std::vector<Peer> peers_;
-  std::map<std::pair<int32_t, uint32_t>, std::vector<char>> early_;
+  std::map<std::pair<int32_t, uint32_t>, std::vector<char>> out_of_order_;
   std::set<int32_t> watched_;
   std::set<int32_t> owed_pongs_;
 };

@@ -39,7 +39,7 @@ Function* find_function(void* library, const char* name) {
   return reinterpret_cast<Function*>(found);
 }
 
-// A container may see its host's devices in /sys, and have none in /dev.
+// A container may see its host's devices in /sys and yet have none in /dev, so both are checked.
 inline bool has_active_rdma_port() {
   using Listing = std::filesystem::directory_iterator;
   if (access("/dev/infiniband", X_OK) != 0) return false;

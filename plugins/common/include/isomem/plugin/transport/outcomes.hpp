@@ -1,6 +1,7 @@
-// What a transport has to tell its caller: completions and failures, in the order they happened.
+// The completions and failures that a transport's progress has yet to report, in order.
 #pragma once
 
+#include <fmt/core.h>
 #include <isomem/abi/transport.h>
 
 #include <algorithm>
@@ -26,35 +27,36 @@ inline const char* operation_name(uint32_t kind) {
 // "PUT of 8 bytes to PE 3"
 inline std::string describe(uint32_t kind, uint64_t bytes, int32_t pe) {
   const bool sized = kind >= ISOMEM_OPERATION_PUT && kind <= ISOMEM_OPERATION_SEND;
-  return operation_name(kind) + (sized ? " of " + std::to_string(bytes) + " bytes" : "") +
-         (kind == ISOMEM_OPERATION_GET ? " from PE " : " to PE ") + std::to_string(pe);
+  return fmt::format("{}{} {} PE {}", operation_name(kind),
+                     sized ? fmt::format(" of {} bytes", bytes) : "",
+                     kind == ISOMEM_OPERATION_GET ? "from" : "to", pe);
 }
 
 class Outcomes {
  public:
   void complete(uint64_t cookie, uint64_t value = 0) { completions_.push_back({cookie, value}); }
 
-  // Only a peer's first failure is told. `pe` is -1 if no one peer is to blame.
+  // Only a peer's first failure is reported. `pe` is -1 for a failure of the whole transport.
   void fail(int32_t pe, std::string message, isomem_status status = ISOMEM_ERROR_NETWORK) {
     if (has_failed(pe)) return;
     if (pe >= 0) {
       failed_.resize(std::max<size_t>(failed_.size(), pe + 1));
       failed_[pe] = true;
     }
-    failures_.push_back({given_ + waiting(), pe, status, std::move(message)});
+    failures_.push_back({reported_ + waiting(), pe, status, std::move(message)});
   }
 
   bool has_failed(int32_t pe) const { return size_t(pe) < failed_.size() && failed_[pe]; }
   bool empty() const { return waiting() == 0 && failures_.empty(); }
 
-  // Gives either completions or one failure.
+  // Reports either a batch of completions or one failure, as transport.h's progress does.
   isomem_status take(isomem_completion* out, size_t capacity, size_t* count, int32_t* failed_pe,
                      isomem_error* error) {
-    const size_t ready = failures_.empty() ? waiting() : failures_.front().after - given_;
+    const size_t ready = failures_.empty() ? waiting() : failures_.front().after - reported_;
     if (ready == 0 && !failures_.empty()) return take_failure(failed_pe, error);
     *count = std::min(ready, capacity);
     std::copy_n(completions_.data() + first_, *count, out);
-    given_ += *count;
+    reported_ += *count;
     first_ += *count;
     if (first_ >= waiting()) {
       completions_.erase(completions_.begin(), completions_.begin() + first_);
@@ -65,7 +67,7 @@ class Outcomes {
 
  private:
   struct PeerFailure {
-    uint64_t after;  // This many completions come first.
+    uint64_t after;  // The number of completions that are reported before it.
     int32_t pe;
     isomem_status status;
     std::string message;
@@ -83,7 +85,7 @@ class Outcomes {
 
   std::vector<isomem_completion> completions_;
   size_t first_ = 0;
-  uint64_t given_ = 0;
+  uint64_t reported_ = 0;
   std::deque<PeerFailure> failures_;
   std::vector<bool> failed_;
 };

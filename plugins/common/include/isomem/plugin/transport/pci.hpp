@@ -1,40 +1,31 @@
-// Which NIC is nearest to a GPU, by their places in the PCI tree.
+// Finds the NIC that is nearest to a GPU in the PCI tree.
 #pragma once
 
 #include <algorithm>
 #include <cctype>
-#include <climits>
-#include <cstdlib>
+#include <filesystem>
+#include <fstream>
 #include <string>
 #include <vector>
 
-#include <isomem/support/ip_interfaces.hpp>
+#include <isomem/support/text.hpp>
 
 namespace isomem::plugin {
 
-// Empty if there is no such file.
-inline std::string real_path(const std::string& path) {
-  char resolved[PATH_MAX];
-  return realpath(path.c_str(), resolved) != nullptr ? resolved : "";
-}
-
 // A device's folder under /sys/devices, whose path lists the bridges above it.
-struct PciPlace {
+struct PciLocation {
   std::string folder;
   int numa_node = -1;
 
-  static PciPlace at(const std::string& link) {
-    PciPlace place{real_path(link)};
-    if (std::FILE* file = std::fopen((link + "/numa_node").c_str(), "re")) {
-      char text[16] = "-1";
-      if (std::fgets(text, sizeof text, file) != nullptr) place.numa_node = std::atoi(text);
-      std::fclose(file);
-    }
-    return place;
+  static PciLocation at(const std::string& link) {
+    std::error_code absent;
+    PciLocation location{std::filesystem::canonical(link, absent)};
+    std::ifstream(link + "/numa_node") >> location.numa_node;
+    return location;
   }
 
   // CUDA writes addresses in capitals, and sometimes with a domain of eight digits.
-  static PciPlace of(const char* address) {
+  static PciLocation of(const char* address) {
     if (address == nullptr) return {};
     std::string name = address;
     if (name.find(':') == 8) name.erase(0, 4);
@@ -42,8 +33,9 @@ struct PciPlace {
     return at("/sys/bus/pci/devices/" + name);
   }
 
-  // Bridges in common count most, since traffic below one need not pass through the CPU.
-  int closeness(const PciPlace& other) const {
+  // Higher is nearer. Shared bridges count most, since traffic below a bridge need not pass through
+  // the CPU. A shared NUMA node breaks ties.
+  int closeness(const PciLocation& other) const {
     const std::vector<std::string> mine = support::fields(folder, '/');
     const std::vector<std::string> theirs = support::fields(other.folder, '/');
     int shared = 0;
@@ -54,8 +46,9 @@ struct PciPlace {
   }
 };
 
-// The index of the nearest of `nics`. A host's PEs take equally near ones in turn.
-inline size_t nearest(const std::vector<PciPlace>& nics, const PciPlace& gpu, int node_rank) {
+// Returns the index of the nearest of `nics`. The PEs of a node share equally near NICs
+// round-robin.
+inline size_t nearest(const std::vector<PciLocation>& nics, const PciLocation& gpu, int node_rank) {
   int best = -1;
   std::vector<size_t> ties;
   for (size_t i = 0; i < nics.size(); ++i) {

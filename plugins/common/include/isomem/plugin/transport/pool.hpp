@@ -1,4 +1,4 @@
-// Building blocks for transports over C libraries.
+// An owner for a C library's handle, and a free list over a fixed array.
 #pragma once
 
 #include <cstddef>
@@ -7,7 +7,7 @@
 
 namespace isomem::plugin {
 
-// A library's handle, which the function Release frees.
+// A unique_ptr deleter that calls the C function Release.
 template <auto Release>
 struct Releaser {
   template <class T>
@@ -18,7 +18,7 @@ struct Releaser {
 template <class T, auto Release>
 using Handle = std::unique_ptr<T, Releaser<Release>>;
 
-// Lends out the elements of an array that lives elsewhere, the latest given back first.
+// A LIFO free list of the elements of an array that it does not own.
 template <class T>
 class Pool {
  public:

@@ -1,6 +1,7 @@
 // Makes a transport plugin's C table from a C++ class.
 #pragma once
 
+#include <fmt/core.h>
 #include <isomem/abi/transport.h>
 
 #include <cstring>
@@ -17,21 +18,19 @@ namespace isomem::plugin {
 
 // Seconds within which a cut link is reported.
 inline int link_timeout(const isomem_services& services) {
-  const long long seconds =
-      std::stoll(support::text_setting(services, "NVSHMEM_LINK_TIMEOUT", "30"));
-  return std::clamp<long long>(seconds, 4, 86400);
+  return static_cast<int>(support::number_setting(services, "NVSHMEM_LINK_TIMEOUT"));
 }
 
 inline bool is_stopped(const isomem_job& job, int32_t pe) {
   return job.is_stopped != nullptr && job.is_stopped(job.context, pe) != 0;
 }
 
-// False while the library is trying each transport in turn.
+// Whether the user chose the transport. If not, Isomem is trying each transport in turn.
 inline bool is_transport_named(const isomem_services& services) {
   return !support::text_setting(services, "NVSHMEM_REMOTE_TRANSPORT").empty();
 }
 
-// A peer's address, which the plugin wrote as plain data.
+// Reads the address that the same plugin published on PE `pe`.
 template <class Address>
 Address address_of(const isomem_transport_args& args, int32_t pe) {
   static_assert(std::is_trivially_copyable_v<Address>);
@@ -152,8 +151,8 @@ class TransportTable {
       for (const isomem_operation& operation : batch) {
         if (from(self).allows(operation)) continue;
         throw support::Error(ISOMEM_ERROR_INVALID_VALUE,
-                             describe(operation.kind, operation.bytes, operation.pe) +
-                                 " is outside the job or the transport's capabilities");
+                             fmt::format("{} is outside the job or the transport's capabilities",
+                                         describe(operation.kind, operation.bytes, operation.pe)));
       }
       *accepted = from(self).transport.submit(batch);
     });
@@ -175,8 +174,8 @@ class TransportTable {
   static int prepare_to_sleep(isomem_transport* self) {
     Transport& transport = from(self).transport;
     int descriptor = -1;
-    isomem_error unheard;  // The progress that follows meets the same fault.
-    support::to_status(&unheard, [&] { descriptor = transport.prepare_to_sleep(); });
+    // After an error this returns -1, and the next progress call reports the same error.
+    support::ignore_errors([&] { descriptor = transport.prepare_to_sleep(); });
     return transport.outcomes().empty() ? descriptor : -1;
   }
 };

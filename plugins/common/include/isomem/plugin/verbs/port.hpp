@@ -1,4 +1,5 @@
-// One open port of a NIC, with what all its queue pairs share.
+// An open InfiniBand or RoCE port, with the protection domain (PD) and completion queue (CQ) that
+// all its queue pairs (QPs) share.
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -11,12 +12,12 @@
 #include <isomem/support/error.hpp>
 #include <isomem/support/services.hpp>
 
-namespace isomem::ibrc {
+namespace isomem::verbs {
 
 using QueuePair = plugin::Handle<ibv_qp, ibv_destroy_qp>;
 using MemoryRegion = plugin::Handle<ibv_mr, ibv_dereg_mr>;
 
-// Verbs give an errno value, or null and set errno.
+// A verb returns an errno value, or returns null and sets errno. These throw in either case.
 void check(int error, const char* call);
 template <class T>
 T* checked(T* made, const char* call) {
@@ -24,27 +25,20 @@ T* checked(T* made, const char* call) {
   return made;
 }
 
-// How to reach a port.
-struct Route {
+// What a peer must know about a port to connect a QP to it.
+struct PortAddress {
   ibv_gid gid;
   uint16_t lid;
   uint8_t mtu;            // An ibv_mtu.
-  uint8_t reads_at_once;  // RDMA reads and atomics, as initiator or as target.
+  uint8_t max_rd_atomic;  // How many RDMA reads and atomics may be outstanding on a QP.
 };
 
-// The other end of a reliable queue pair.
-struct FarEnd {
-  Route route;
-  uint32_t queue_pair;
-  uint32_t first_packet;
-};
-
-// All work shares one completion queue, so a request's id says whose it is.
-struct WorkId {
-  enum Owner : uint32_t { kRequest, kReceive, kOfferSent, kOfferReceived };
-  Owner owner : 2;
-  uint32_t pe : 30;
-  uint32_t number;
+// The other end of a reliable connection (RC): its QP number and first packet sequence number
+// (PSN).
+struct RemoteQp {
+  PortAddress address;
+  uint32_t qpn;
+  uint32_t psn;
 };
 
 class Port {
@@ -53,21 +47,21 @@ class Port {
 
   const std::string& name() const { return name_; }
   uint8_t number() const { return number_; }
-  uint16_t partition() const { return partition_; }
+  uint16_t pkey_index() const { return pkey_index_; }
   const ibv_device_attr& device() const { return device_; }
   uint32_t max_transfer_bytes() const { return port_.max_msg_sz; }
-  ibv_pd* domain() const { return domain_.get(); }
-  ibv_cq* completions() const { return completions_.get(); }
-  ibv_comp_channel* events() const { return events_.get(); }
+  ibv_pd* pd() const { return pd_.get(); }
+  ibv_cq* cq() const { return cq_.get(); }
+  ibv_comp_channel* comp_channel() const { return comp_channel_.get(); }
 
-  Route route() const;
-  ibv_ah_attr path_to(const Route& peer) const;
-  // Takes a new queue pair through its states, until it is ready to send.
-  void tie(ibv_qp& queue, uint32_t first_packet, const FarEnd& peer, int link_timeout) const;
+  PortAddress address() const;
+  ibv_ah_attr ah_attr_for(const PortAddress& peer) const;
+  // Moves a new RC QP through the states INIT and RTR to RTS. `psn` is its own first PSN.
+  void connect_qp(ibv_qp& qp, uint32_t psn, const RemoteQp& peer, int link_timeout) const;
   MemoryRegion register_memory(const isomem_memory_range& range) const;
 
  private:
-  void choose_gid(int wanted);
+  void choose_gid(std::optional<int> wanted);  // Unless it is an index, the best GID is taken.
 
   std::string name_;
   uint8_t number_ = 0;
@@ -76,35 +70,37 @@ class Port {
   ibv_gid_entry gid_{};
   uint8_t service_level_;
   uint8_t traffic_class_;
-  uint16_t partition_;  // An index in the port's table of keys.
-  uint8_t retries_;
+  uint16_t pkey_index_;  // An index into the port's table of partition keys.
+  uint8_t retry_count_;
   std::optional<uint8_t> timeout_exponent_;
-  bool always_global_;
+  bool force_grh_;
   plugin::Handle<ibv_context, ibv_close_device> context_;
-  plugin::Handle<ibv_pd, ibv_dealloc_pd> domain_;
-  plugin::Handle<ibv_comp_channel, ibv_destroy_comp_channel> events_;
-  plugin::Handle<ibv_cq, ibv_destroy_cq> completions_;
+  plugin::Handle<ibv_pd, ibv_dealloc_pd> pd_;
+  plugin::Handle<ibv_comp_channel, ibv_destroy_comp_channel> comp_channel_;
+  plugin::Handle<ibv_cq, ibv_destroy_cq> cq_;
 };
 
-// A T in memory that the NIC may read and write.
+enum class Access { kLocal, kRemote };
+
+// A T in host memory that is registered with the NIC as a memory region (MR).
 template <class T>
-class Pinned {
+class Registered {
  public:
-  Pinned(const Port& port, bool remote_access)
-      : region_(port.register_memory({.address = value_.get(),
-                                      .bytes = sizeof(T),
-                                      .dmabuf = -1,
-                                      .remote_access = remote_access})) {}
+  Registered(const Port& port, Access access)
+      : mr_(port.register_memory({.address = value_.get(),
+                                  .bytes = sizeof(T),
+                                  .dmabuf = -1,
+                                  .remote_access = access == Access::kRemote})) {}
 
   T* operator->() const { return value_.get(); }
-  const ibv_mr& region() const { return *region_; }
-  ibv_sge piece(const void* address, size_t bytes) const {
-    return {reinterpret_cast<uint64_t>(address), uint32_t(bytes), region_->lkey};
+  const ibv_mr& mr() const { return *mr_; }
+  ibv_sge sge(const void* address, size_t bytes) const {
+    return {reinterpret_cast<uint64_t>(address), uint32_t(bytes), mr_->lkey};
   }
 
  private:
   std::unique_ptr<T> value_ = std::make_unique_for_overwrite<T>();
-  MemoryRegion region_;
+  MemoryRegion mr_;
 };
 
-}  // namespace isomem::ibrc
+}  // namespace isomem::verbs

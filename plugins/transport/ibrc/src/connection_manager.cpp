@@ -1,0 +1,81 @@
+// Sends and verifies the signed connect messages on the UD QP.
+#include "connection_manager.hpp"
+
+#include <unistd.h>
+
+#include <bit>
+
+#include <isomem/support/descriptor.hpp>
+
+namespace isomem::ibrc {
+namespace {
+
+// Any Q_Key will do whose top bit, which is privileged, is clear.
+constexpr uint32_t kQkey = 0x150e3e31;
+
+}  // namespace
+
+ConnectionManager::ConnectionManager(const Port& port, const isomem_job& job)
+    : port_(port), job_(job), buffers_(port, Access::kLocal) {
+  support::checked(getentropy(&instance_, sizeof instance_), "getentropy");
+  ibv_qp_init_attr attributes{.send_cq = port.cq(),
+                              .recv_cq = port.cq(),
+                              .cap = {kSends, kReceives, 1, 1},
+                              .qp_type = IBV_QPT_UD,
+                              .sq_sig_all = 1};
+  qp_.reset(checked(ibv_create_qp(port.pd(), &attributes), "ibv_create_qp"));
+  ibv_qp_attr wanted{.qkey = kQkey, .pkey_index = port.pkey_index(), .port_num = port.number()};
+  for (const auto& [state, fields] :
+       {std::pair<ibv_qp_state, int>{IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY},
+        {IBV_QPS_RTR, 0},
+        {IBV_QPS_RTS, IBV_QP_SQ_PSN}}) {
+    wanted.qp_state = state;
+    check(ibv_modify_qp(qp_.get(), &wanted, IBV_QP_STATE | fields), "ibv_modify_qp");
+  }
+  for (uint32_t index = 0; index < kReceives; ++index) post_receive(index);
+}
+
+void ConnectionManager::post_receive(uint32_t index) {
+  ibv_sge sge = buffers_.sge(&buffers_->receives[index], sizeof buffers_->receives[index]);
+  ibv_recv_wr wr{std::bit_cast<uint64_t>(WrId{WrId::kConnectReceive, 0, index}), nullptr, &sge, 1};
+  ibv_recv_wr* bad_wr = nullptr;
+  check(ibv_post_recv(qp_.get(), &wr, &bad_wr), "ibv_post_recv");
+}
+
+void ConnectionManager::send(int32_t pe, const EndpointInfo& peer, const ConnectMessage& message) {
+  if (sending_ == kSends) return;
+  auto& ah = address_handles_[pe];
+  if (!ah) {
+    ibv_ah_attr wanted = port_.ah_attr_for(peer.port_address);
+    ah.reset(checked(ibv_create_ah(port_.pd(), &wanted), "ibv_create_ah"));
+  }
+  Datagram& datagram = buffers_->sends[next_send_ % kSends];
+  std::memset(&datagram, 0, sizeof datagram);
+  datagram.message = message;
+  datagram.signature = support::sign_record(job_, message);
+  ibv_sge sge = buffers_.sge(&datagram, sizeof datagram);
+  ibv_send_wr wr{.wr_id = std::bit_cast<uint64_t>(WrId{WrId::kConnectSend}),
+                 .sg_list = &sge,
+                 .num_sge = 1,
+                 .opcode = IBV_WR_SEND,
+                 .wr = {.ud = {ah.get(), peer.cm_qpn, kQkey}}};
+  ibv_send_wr* bad_wr = nullptr;
+  check(ibv_post_send(qp_.get(), &wr, &bad_wr), "ibv_post_send");
+  ++sending_;
+  ++next_send_;
+}
+
+std::optional<ConnectMessage> ConnectionManager::received(const ibv_wc& wc) {
+  // The QP is in the error state, where a reposted receive would be flushed again at once.
+  if (wc.status == IBV_WC_WR_FLUSH_ERR) return std::nullopt;
+  const uint32_t index = std::bit_cast<WrId>(wc.wr_id).number;
+  const auto [message, signature] = buffers_->receives[index].datagram;
+  post_receive(index);
+  const bool genuine =
+      wc.status == IBV_WC_SUCCESS && wc.byte_len == sizeof buffers_->receives[index] &&
+      message.instance == instance_ && message.from >= 0 && message.from < job_.world->count &&
+      support::is_signed(job_, message, signature);
+  return genuine ? std::optional(message) : std::nullopt;
+}
+
+}  // namespace isomem::ibrc
