@@ -15,13 +15,13 @@ struct isomem_nic {
         port({.job = args.job,
               .gpu_pci_address = args.gpu_pci_address,
               .node_rank = args.node_rank}) {
-    ibv_context* context = port.domain()->context;
+    ibv_context* context = port.pd()->context;
     if (!mlx5dv_is_supported(context->device)) refuse("is not an mlx5 device");
     // The driver offers atomics only if it has set the NIC to do them in the host's byte order.
     if (port.device().atomic_cap == IBV_ATOMIC_NONE) refuse("has no atomics");
 
     ibv_parent_domain_init_attr allocator{
-        .pd = port.domain(),
+        .pd = port.pd(),
         .comp_mask =
             IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS | IBV_PARENT_DOMAIN_INIT_ATTR_PD_CONTEXT,
         .alloc =
@@ -32,7 +32,7 @@ struct isomem_nic {
         .free = [](ibv_pd*, void*, void*, uint64_t) {},
         .pd_context = this};
     domain.reset(
-        ibrc::checked(ibv_alloc_parent_domain(context, &allocator), "ibv_alloc_parent_domain"));
+        verbs::checked(ibv_alloc_parent_domain(context, &allocator), "ibv_alloc_parent_domain"));
   }
 
   [[noreturn]] void refuse(const char* why) const {
@@ -40,10 +40,10 @@ struct isomem_nic {
   }
 
   isomem_nic_args args;
-  ibrc::Port port;
+  verbs::Port port;
   plugin::Handle<ibv_pd, ibv_dealloc_pd> domain;
-  std::map<uint32_t, ibrc::MemoryRegion> regions;  // By local key.
-  std::map<uint32_t, ibgda::Queue> queues;         // By number.
+  std::map<uint32_t, verbs::MemoryRegion> regions;  // By local key.
+  std::map<uint32_t, ibgda::Queue> queues;          // By number.
 };
 
 namespace {
@@ -54,7 +54,7 @@ isomem_status open_nic(const isomem_nic_args* args, isomem_nic** out, isomem_nic
     auto nic = std::make_unique<isomem_nic>(*args);
     facts->max_transfer_bytes = nic->port.max_transfer_bytes();
     std::snprintf(facts->device, sizeof facts->device, "%s", nic->port.name().c_str());
-    const ibrc::Route route = nic->port.route();
+    const verbs::PortAddress route = nic->port.address();
     static_assert(sizeof route <= sizeof facts->address);
     std::memcpy(&facts->address, &route, sizeof route);
     *out = nic.release();
@@ -73,7 +73,7 @@ isomem_status make_queue(isomem_nic* nic, uint32_t entries, isomem_nic_queue* pa
 isomem_status connect_queue(isomem_nic* nic, uint32_t number, const isomem_nic_address* peer,
                             uint64_t token, isomem_error* error) {
   return support::to_status(error, [&] {
-    ibrc::Route route{};
+    verbs::PortAddress route{};
     std::memcpy(&route, peer, sizeof route);
     nic->queues.at(number).connect(route, token, plugin::link_timeout(*nic->args.job->services));
   });
@@ -82,7 +82,7 @@ isomem_status connect_queue(isomem_nic* nic, uint32_t number, const isomem_nic_a
 isomem_status register_range(isomem_nic* nic, const isomem_memory_range* range,
                              isomem_nic_keys* keys, isomem_error* error) {
   return support::to_status(error, [&] {
-    ibrc::MemoryRegion region = nic->port.register_memory(*range);
+    verbs::MemoryRegion region = nic->port.register_memory(*range);
     *keys = {region->lkey, region->rkey};
     nic->regions.emplace(keys->local, std::move(region));
   });

@@ -18,7 +18,7 @@ struct Token {
   uint32_t first_packet;
 };
 
-Queue::Queue(const ibrc::Port& port, ibv_pd& domain, uint32_t entries) : port_(port) {
+Queue::Queue(const verbs::Port& port, ibv_pd& domain, uint32_t entries) : port_(port) {
   make_completions(domain, entries);
   // The library allows several entries for each request, and ours take one.
   for (const uint32_t requests : {(entries + 3) / 4, entries}) {
@@ -27,7 +27,7 @@ Queue::Queue(const ibrc::Port& port, ibv_pd& domain, uint32_t entries) : port_(p
     if (parts_.request_count >= entries) break;
   }
   uint32_t first_packet = 0;
-  plugin::must(getentropy(&first_packet, sizeof first_packet), "getentropy");
+  support::checked(getentropy(&first_packet, sizeof first_packet), "getentropy");
   parts_.token = std::bit_cast<uint64_t>(Token{pair_->qp_num, first_packet & 0xffffff});
 }
 
@@ -40,7 +40,7 @@ void Queue::make_completions(ibv_pd& domain, uint32_t entries) {
   mlx5dv_cq_init_attr format{.comp_mask = MLX5DV_CQ_INIT_ATTR_MASK_CQE_SIZE,
                              .cqe_size = sizeof(mlx5_cqe64)};
   completions_.reset(ibv_cq_ex_to_cq(
-      ibrc::checked(mlx5dv_create_cq(domain.context, &shape, &format), "mlx5dv_create_cq")));
+      verbs::checked(mlx5dv_create_cq(domain.context, &shape, &format), "mlx5dv_create_cq")));
 }
 
 // By default the NIC may leave a small result in the completion, for the library to copy out.
@@ -55,15 +55,15 @@ void Queue::make_pair(ibv_pd& domain, uint32_t requests) {
   mlx5dv_qp_init_attr options{.comp_mask = MLX5DV_QP_INIT_ATTR_MASK_QP_CREATE_FLAGS,
                               .create_flags = MLX5DV_QP_CREATE_DISABLE_SCATTER_TO_CQE};
   pair_.reset(
-      ibrc::checked(mlx5dv_create_qp(domain.context, &shape, &options), "mlx5dv_create_qp"));
+      verbs::checked(mlx5dv_create_qp(domain.context, &shape, &options), "mlx5dv_create_qp"));
 }
 
 void Queue::expose() {
   mlx5dv_qp pair{};
   mlx5dv_cq completions{};
   mlx5dv_obj objects{.qp = {pair_.get(), &pair}, .cq = {completions_.get(), &completions}};
-  ibrc::check(std::abs(mlx5dv_init_obj(&objects, MLX5DV_OBJ_QP | MLX5DV_OBJ_CQ)),
-              "mlx5dv_init_obj");
+  verbs::check(std::abs(mlx5dv_init_obj(&objects, MLX5DV_OBJ_QP | MLX5DV_OBJ_CQ)),
+               "mlx5dv_init_obj");
   if (pair.sq.stride != MLX5_SEND_WQE_BB || completions.cqe_size != sizeof(mlx5_cqe64) ||
       !std::has_single_bit(pair.sq.wqe_cnt) || !std::has_single_bit(completions.cqe_cnt)) {
     throw support::Error(ISOMEM_ERROR_NOT_SUPPORTED,
@@ -79,10 +79,10 @@ void Queue::expose() {
             .number = pair_->qp_num};
 }
 
-void Queue::connect(const ibrc::Route& peer, uint64_t token, int link_timeout) {
+void Queue::connect(const verbs::PortAddress& peer, uint64_t token, int link_timeout) {
   const auto far = std::bit_cast<Token>(token);
-  port_.tie(*pair_, std::bit_cast<Token>(parts_.token).first_packet,
-            {peer, far.number, far.first_packet}, link_timeout);
+  port_.connect_qp(*pair_, std::bit_cast<Token>(parts_.token).first_packet,
+                   {peer, far.number, far.first_packet}, link_timeout);
 }
 
 }  // namespace isomem::ibgda

@@ -10,19 +10,19 @@ namespace isomem::ibgda {
 class Queue {
  public:
   // `domain` gives the memory.
-  Queue(const ibrc::Port& port, ibv_pd& domain, uint32_t entries);
+  Queue(const verbs::Port& port, ibv_pd& domain, uint32_t entries);
 
   const isomem_nic_queue& parts() const { return parts_; }
-  void connect(const ibrc::Route& peer, uint64_t token, int link_timeout);
+  void connect(const verbs::PortAddress& peer, uint64_t token, int link_timeout);
 
  private:
   void make_completions(ibv_pd& domain, uint32_t entries);
   void make_pair(ibv_pd& domain, uint32_t requests);
   void expose();
 
-  const ibrc::Port& port_;
+  const verbs::Port& port_;
   plugin::Handle<ibv_cq, ibv_destroy_cq> completions_;
-  ibrc::QueuePair pair_;
+  verbs::QueuePair pair_;
   isomem_nic_queue parts_{};
 };
 

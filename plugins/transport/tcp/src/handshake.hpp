@@ -46,7 +46,7 @@ struct Transcript {
 
 inline Nonce fresh_nonce() {
   Nonce nonce;
-  plugin::must(getentropy(nonce.data(), nonce.size()), "getentropy");
+  support::checked(getentropy(nonce.data(), nonce.size()), "getentropy");
   return nonce;
 }
 
