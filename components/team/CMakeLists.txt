@@ -6,18 +6,18 @@ isomem_require(interfaces components/core)
 isomem_add_component(team
   SOURCES
     src/api.cpp
-    src/direct_algorithms.cpp
+    src/schedule/direct_algorithms.cpp
     src/host_collectives.cpp
-    src/mailboxes.cpp
-    src/meeting.cpp
+    src/rendezvous/channels.cpp
+    src/rendezvous/rendezvous.cpp
     src/ranks.cpp
-    src/schedules.cpp
-    src/shape.cpp
-    src/side.cpp
+    src/schedule/schedules.cpp
+    src/schedule/shape.cpp
+    src/team_memory.cpp
     src/slot_agreement.cpp
     src/slots.cpp
-    src/staged_algorithms.cpp
-    src/step_list.cpp
+    src/schedule/staged_algorithms.cpp
+    src/schedule/step_list.cpp
     src/teams.cpp
   LIBRARIES isomem::core isomem::support)
 

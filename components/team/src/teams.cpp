@@ -4,7 +4,7 @@
 #include <string>
 
 #include "host_collectives.hpp"
-#include "meeting.hpp"
+#include "rendezvous/rendezvous.hpp"
 
 namespace isomem::team {
 namespace {

@@ -8,9 +8,9 @@
 #include <optional>
 #include <vector>
 
-#include "mailboxes.hpp"
+#include "rendezvous/channels.hpp"
 #include "ranks.hpp"
-#include "side.hpp"
+#include "team_memory.hpp"
 #include "slots.hpp"
 
 namespace isomem::team {

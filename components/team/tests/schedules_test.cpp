@@ -5,9 +5,9 @@
 #include <cstring>
 #include <random>
 
-#include "algorithms.hpp"
-#include "rehearsal.hpp"
-#include "schedules.hpp"
+#include "schedule/algorithms.hpp"
+#include "simulation.hpp"
+#include "schedule/schedules.hpp"
 #include "scratch_layout.hpp"
 
 namespace isomem::team::test {

@@ -1,10 +1,10 @@
-#include "side.hpp"
+#include "team_memory.hpp"
 
 #include <bit>
 #include <cstring>
 #include <string>
 
-#include "schedules.hpp"
+#include "schedule/schedules.hpp"
 
 namespace isomem::team {
 namespace {

@@ -8,7 +8,7 @@
 #include <map>
 #include <set>
 
-#include "step_list.hpp"
+#include "schedule/step_list.hpp"
 
 namespace isomem::team::test {
 

@@ -1,11 +1,11 @@
-#include "schedules.hpp"
+#include "schedule/schedules.hpp"
 
 #include <isomem/abi/state.h>
 
 #include <algorithm>
 #include <cstring>
 
-#include "algorithms.hpp"
+#include "schedule/algorithms.hpp"
 
 namespace isomem::team {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "step_list.hpp"
+#include "schedule/step_list.hpp"
 
 namespace isomem::team {
 

@@ -1,5 +1,5 @@
-#include "algorithms.hpp"
-#include "patterns.hpp"
+#include "schedule/algorithms.hpp"
+#include "schedule/patterns.hpp"
 
 namespace isomem::team {
 namespace {

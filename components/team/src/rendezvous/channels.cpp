@@ -1,4 +1,4 @@
-#include "mailboxes.hpp"
+#include "rendezvous/channels.hpp"
 
 #include <cstring>
 #include <isomem/core/rma/rma.hpp>

@@ -6,7 +6,7 @@
 
 #include <vector>
 
-#include "mailboxes.hpp"
+#include "rendezvous/channels.hpp"
 
 namespace isomem::team {
 

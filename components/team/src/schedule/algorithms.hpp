@@ -1,7 +1,7 @@
 // One member's steps in each collective.
 #pragma once
 
-#include "step_list.hpp"
+#include "schedule/step_list.hpp"
 
 namespace isomem::team {
 

@@ -5,7 +5,7 @@
 #include <bitset>
 #include <mutex>
 
-#include "side.hpp"
+#include "team_memory.hpp"
 
 namespace isomem::team {
 

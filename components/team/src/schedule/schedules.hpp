@@ -5,7 +5,7 @@
 
 #include <vector>
 
-#include "shape.hpp"
+#include "schedule/shape.hpp"
 
 namespace isomem::team {
 

@@ -1,4 +1,4 @@
-#include "shape.hpp"
+#include "schedule/shape.hpp"
 
 #include <algorithm>
 #include <map>

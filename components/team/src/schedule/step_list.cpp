@@ -1,4 +1,4 @@
-#include "step_list.hpp"
+#include "schedule/step_list.hpp"
 
 namespace isomem::team {
 namespace {

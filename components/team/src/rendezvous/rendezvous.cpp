@@ -1,4 +1,4 @@
-#include "meeting.hpp"
+#include "rendezvous/rendezvous.hpp"
 
 #include <cstring>
 #include <isomem/core/call/call.hpp>

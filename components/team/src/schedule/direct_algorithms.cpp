@@ -1,7 +1,7 @@
 #include <bit>
 
-#include "algorithms.hpp"
-#include "patterns.hpp"
+#include "schedule/algorithms.hpp"
+#include "schedule/patterns.hpp"
 
 namespace isomem::team {
 namespace {
