@@ -1,4 +1,4 @@
-// The C boundary.
+// The team component's C interface, which turns exceptions into statuses.
 #include <isomem/component/team.h>
 
 #include <isomem/support/error.hpp>

@@ -5,7 +5,7 @@
 namespace isomem::team {
 namespace {
 
-// An exchange is a step of the API call that the program is in.
+// Errors and stall reports name the API call on whose behalf the exchange runs.
 const char* name_of_call(const isomem_state& state) {
   const char* const* last = state.host->last_call;
   return last != nullptr ? core::load_relaxed(last) : "a collective call";
@@ -17,7 +17,7 @@ void host_allgather(const isomem_state& state, int32_t handle, const void* mine,
                     size_t bytes) {
   const core::Call call{state, name_of_call(state)};
   const core::Team team = core::find_team(state, handle);
-  // The record's size stands for the function, so that allocations which differ get to say how.
+  // Only the record's size is compared here. Callers compare the contents, and give better errors.
   const core::Signature signature{ISOMEM_KIND_SETUP, bytes};
   if (bytes == 0) return core::meet_members(call, core::Thread{}, team, signature);
 
@@ -34,9 +34,9 @@ void host_allgather(const isomem_state& state, int32_t handle, const void* mine,
   }
 }
 
-// The first barrier may read members' scratch, to compare their calls. The second reads none, and
-// every member waits for all that it writes to its own.
-void drain(const isomem_state& state, int32_t handle) {
+// Two barriers are needed. The first may read peers' scratch to report a mismatch. The second reads
+// none, and each member waits in it for every write to its own scratch.
+void quiesce(const isomem_state& state, int32_t handle) {
   for (const uint32_t kind : {ISOMEM_KIND_DESTROY, ISOMEM_KIND_LEAVE}) {
     core::synchronize({state, "nvshmem_team_destroy"}, core::Thread{},
                       core::find_team(state, handle), true, kind);

@@ -5,11 +5,11 @@
 
 namespace isomem::team {
 
-// Orders memory as a sync does, even for records of no bytes.
+// Also acts as a sync, even if `bytes` is zero.
 void host_allgather(const isomem_state& state, int32_t handle, const void* mine, void* all,
                     size_t bytes);
 
 // Once this returns, no member reads or writes this PE's scratch for the team.
-void drain(const isomem_state& state, int32_t handle);
+void quiesce(const isomem_state& state, int32_t handle);
 
 }  // namespace isomem::team

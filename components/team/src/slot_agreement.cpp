@@ -1,6 +1,8 @@
-// Each member of a new team proposes its lowest free slot and holds it. If the proposals differ,
-// all try again from the highest, so they end on the lowest slot that is free on every one.
+// Chooses a new team's handle. Each member reserves and proposes its lowest free slot. If the
+// proposals differ, all retry from the highest, until one slot is free on every member.
+
 #include <isomem/support/agreement.hpp>
+#include <isomem/support/fail.hpp>
 #include <random>
 #include <string>
 
@@ -14,32 +16,31 @@ struct Proposal {
   bool is_member = false;
   bool over_quota = false;
   bool contended = false;
-  uint8_t unshared_sides = 0;  // A bit for each side on which the slot still has to be committed.
+  uint8_t uncommitted_pools = 0;  // One bit for each TeamMemory that has yet to commit the slot.
 };
 
-// What a round's proposals add up to.
+// The summary of one round's proposals.
 struct Tally {
   int32_t lowest = INT32_MAX;
   int32_t highest = Slots::kNone;
   bool contended = false;
-  unsigned unshared_sides = 0;
+  unsigned uncommitted_pools = 0;
 };
 
-Tally tally(const isomem_group& makers, const std::vector<Proposal>& proposals, uint32_t quota) {
+Tally tally(const isomem_group& creators, const std::vector<Proposal>& proposals, uint32_t quota) {
   Tally sum;
-  for (int32_t rank = 0; rank < makers.count; ++rank) {
+  for (int32_t rank = 0; rank < creators.count; ++rank) {
     const Proposal& proposal = proposals[rank];
     if (!proposal.is_member) continue;
     if (proposal.over_quota) {
-      throw support::Error(ISOMEM_ERROR_OUT_OF_MEMORY,
-                           "PE " + std::to_string(makers.pes[rank]) + " would be in more than " +
-                               std::to_string(quota) +
-                               " teams; destroy one, or raise NVSHMEM_MAX_TEAMS");
+      support::fail(ISOMEM_ERROR_OUT_OF_MEMORY,
+                    "PE {} would be in more than {} teams; destroy one, or raise NVSHMEM_MAX_TEAMS",
+                    creators.pes[rank], quota);
     }
     sum.lowest = std::min(sum.lowest, proposal.slot);
     sum.highest = std::max(sum.highest, proposal.slot);
     sum.contended = sum.contended || proposal.contended;
-    sum.unshared_sides |= proposal.unshared_sides;
+    sum.uncommitted_pools |= proposal.uncommitted_pools;
   }
   if (sum.lowest != Slots::kNone) return sum;
   throw support::Error(ISOMEM_ERROR_OUT_OF_MEMORY,
@@ -49,28 +50,32 @@ Tally tally(const isomem_group& makers, const std::vector<Proposal>& proposals, 
 
 }  // namespace
 
-int32_t Teams::agree_on_slot(const isomem_group& makers, uint64_t salt, Slots::Claim* claim) {
-  // Two threads could each hold, on one PE, what the other wants, round after round. So each skips
-  // ahead by an amount of its own, the same on all its PEs.
-  constexpr uint32_t kLongestSkip = 7;
-  std::minstd_rand skips(salt % std::minstd_rand::modulus + 1);
+int32_t Teams::agree_on_slot(const isomem_group& creators, uint64_t seed,
+                             Slots::Reservation* reservation) {
+  // Two threads could livelock, each holding on one PE the slot that the other wants. Under
+  // contention each skips ahead by a pseudo-random amount, which is the same on all its PEs.
+  constexpr uint32_t kMaxSkip = 7;
+  std::minstd_rand skips(seed % std::minstd_rand::modulus + 1);
   for (int32_t lowest = ISOMEM_FIRST_USER_TEAM;;) {
     Proposal mine;
-    if (claim != nullptr) {
-      const bool contended = claim->propose(lowest);
-      mine = {claim->slot(), true, !claim->within_quota(), contended};
+    if (reservation != nullptr) {
+      const bool contended = reservation->propose(lowest);
+      mine = {.slot = reservation->slot(),
+              .is_member = true,
+              .over_quota = !reservation->within_quota(),
+              .contended = contended};
     }
-    for (size_t side = 0; mine.slot != Slots::kNone && side < sides_.size(); ++side) {
-      if (!sides_[side]->is_shared(mine.slot, makers)) mine.unshared_sides |= 1U << side;
+    for (size_t at = 0; mine.slot != Slots::kNone && at < memories_.size(); ++at) {
+      if (!memories_[at]->is_committed(mine.slot, creators)) mine.uncommitted_pools |= 1U << at;
     }
-    const Tally sum = tally(makers, support::allgather(makers, mine), slots_->quota());
+    const Tally sum = tally(creators, support::allgather(creators, mine), slots_->quota());
     if (sum.lowest == sum.highest) {
-      for (size_t side = 0; side < sides_.size(); ++side) {
-        if ((sum.unshared_sides >> side & 1) != 0) sides_[side]->share(sum.highest, makers);
+      for (size_t at = 0; at < memories_.size(); ++at) {
+        if ((sum.uncommitted_pools >> at & 1) != 0) memories_[at]->commit(sum.highest, creators);
       }
       return sum.highest;
     }
-    lowest = sum.highest + (sum.contended ? static_cast<int32_t>(skips() % kLongestSkip) : 0);
+    lowest = sum.highest + (sum.contended ? static_cast<int32_t>(skips() % kMaxSkip) : 0);
   }
 }
 

@@ -2,19 +2,19 @@
 
 namespace isomem::team {
 
-Slots::Claim::Claim(Slots& slots) : slots_(slots) {
+Slots::Reservation::Reservation(Slots& slots) : slots_(slots) {
   const std::lock_guard lock(slots_.mutex_);
-  within_quota_ = slots_.claims_ < slots_.quota_;
-  if (within_quota_) ++slots_.claims_;
+  within_quota_ = slots_.reservations_ < slots_.quota_;
+  if (within_quota_) ++slots_.reservations_;
 }
 
-Slots::Claim::~Claim() {
+Slots::Reservation::~Reservation() {
   const std::lock_guard lock(slots_.mutex_);
   if (slot_ != kNone) slots_.states_[slot_] = State::kFree;
-  if (within_quota_) --slots_.claims_;
+  if (within_quota_) --slots_.reservations_;
 }
 
-bool Slots::Claim::propose(int32_t lowest) {
+bool Slots::Reservation::propose(int32_t lowest) {
   const std::lock_guard lock(slots_.mutex_);
   std::vector<State>& states = slots_.states_;
   if (slot_ != kNone) states[slot_] = State::kFree;
@@ -31,7 +31,7 @@ bool Slots::Claim::propose(int32_t lowest) {
   return contended;
 }
 
-void Slots::Claim::settle() {
+void Slots::Reservation::commit() {
   const std::lock_guard lock(slots_.mutex_);
   slots_.states_[slot_] = State::kTaken;
 }

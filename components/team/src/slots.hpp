@@ -1,4 +1,4 @@
-// Which scratch slots, and so which handles, this PE's user teams have, and how many it may have.
+// Tracks which scratch slots this PE's user teams occupy. A team's handle is its slot's number.
 #pragma once
 
 #include <cstdint>
@@ -11,21 +11,21 @@ class Slots {
  public:
   static constexpr int32_t kNone = -1;
 
-  // One team's share of the quota, and the slot that it has or proposes. Both go back with it.
-  class Claim {
+  // Holds one unit of the team quota and at most one slot, until it is destroyed.
+  class Reservation {
    public:
-    explicit Claim(Slots& slots);
-    Claim(const Claim&) = delete;
-    Claim& operator=(const Claim&) = delete;
-    ~Claim();
+    explicit Reservation(Slots& slots);
+    Reservation(const Reservation&) = delete;
+    Reservation& operator=(const Reservation&) = delete;
+    ~Reservation();
 
     bool within_quota() const { return within_quota_; }
     int32_t slot() const { return slot_; }
 
-    // Holds the first free slot from `lowest` on, or kNone, in place of the one held. Returns
-    // whether it passed over one that another thread is proposing.
+    // Swaps the held slot for the first free one from `lowest` on, or for kNone. Returns whether it
+    // skipped a slot that another thread is proposing.
     bool propose(int32_t lowest);
-    void settle();
+    void commit();
 
    private:
     Slots& slots_;
@@ -43,7 +43,7 @@ class Slots {
   std::mutex mutex_;
   std::vector<State> states_;
   uint32_t quota_;
-  uint32_t claims_ = 0;
+  uint32_t reservations_ = 0;
 };
 
 }  // namespace isomem::team

@@ -1,4 +1,4 @@
-// Memory for teams' tables. A side never takes memory back, so it is kept here for the next team.
+// A free list for teams' tables, since isomem_team_memory can allocate but cannot free.
 #pragma once
 
 #include <isomem/component/team.h>
@@ -13,7 +13,7 @@
 namespace isomem::team {
 
 class TablePool {
-  struct GiveBack {
+  struct Releaser {
     TablePool* pool;
     uint64_t bytes;
     void operator()(char* table) const {
@@ -23,9 +23,9 @@ class TablePool {
   };
 
  public:
-  using Table = std::unique_ptr<char, GiveBack>;
+  using Table = std::unique_ptr<char, Releaser>;
 
-  explicit TablePool(const isomem_team_memory& side) : side_(side) {}
+  explicit TablePool(const isomem_team_memory& memory) : interface_(memory) {}
 
   Table take(uint64_t wanted) {
     constexpr uint64_t kMinBytes = 256;
@@ -35,13 +35,13 @@ class TablePool {
     if (const auto spare = spare_.extract(bytes)) {
       table = spare.mapped();
     } else {
-      support::check(side_.allocate, side_.context, bytes, &table);
+      support::check(interface_.allocate, interface_.context, bytes, &table);
     }
     return {static_cast<char*>(table), {this, bytes}};
   }
 
  private:
-  const isomem_team_memory& side_;
+  const isomem_team_memory& interface_;
   std::mutex mutex_;
   std::multimap<uint64_t, char*> spare_;
 };

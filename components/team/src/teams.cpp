@@ -1,6 +1,8 @@
 #include "teams.hpp"
 
+#include <atomic>
 #include <isomem/support/agreement.hpp>
+#include <isomem/support/fail.hpp>
 #include <string>
 
 #include "host_collectives.hpp"
@@ -10,27 +12,7 @@ namespace isomem::team {
 namespace {
 
 constexpr int kIdCounterBits = 40;
-
-[[noreturn]] void reject(const std::string& message) {
-  throw support::Error(ISOMEM_ERROR_INVALID_VALUE, message);
-}
-
-void check_same_settings(const isomem_teams_config& config) {
-  struct Settings {
-    uint32_t max_user_teams;
-    uint32_t algorithm;
-  };
-  const auto all =
-      support::allgather(*config.job->world, Settings{config.max_user_teams, config.algorithm});
-  for (size_t pe = 1; pe < all.size(); ++pe) {
-    const char* differing = all[pe].max_user_teams != all[0].max_user_teams ? "NVSHMEM_MAX_TEAMS"
-                            : all[pe].algorithm != all[0].algorithm ? "NVSHMEM_COLLECTIVE_ALGORITHM"
-                                                                    : nullptr;
-    if (differing == nullptr) continue;
-    reject(std::string(differing) + " differs between PE 0 and PE " + std::to_string(pe) +
-           "; give it one value on all PEs");
-  }
-}
+constexpr isomem_status kInvalid = ISOMEM_ERROR_INVALID_VALUE;
 
 bool has_schedules(const isomem_teams_config& config) {
   const int32_t pes = config.job->world->count;
@@ -52,20 +34,20 @@ isomem_status gather_on_team(void* context, const void* mine, void* all, size_t 
 // What a member of a parent passes to either kind of split.
 struct SplitRequest {
   bool is_2d;
-  Progression ranks;
+  StridedRange ranks;
   int32_t x_range;
 };
 
 std::vector<SplitRequest> exchange(const Team& parent, const SplitRequest& mine) {
   std::vector<SplitRequest> all = support::allgather(parent.group, mine);
   for (size_t rank = 1; rank < all.size(); ++rank) {
-    const auto pes = [&] {
-      return "PE " + std::to_string(parent.pes[0]) + " and PE " + std::to_string(parent.pes[rank]);
-    };
-    if (all[rank].is_2d != all[0].is_2d) reject(pes() + " called different kinds of split");
+    if (all[rank].is_2d != all[0].is_2d) {
+      support::fail(kInvalid, "PE {} and PE {} called different kinds of split", parent.pes[0],
+                    parent.pes[rank]);
+    }
     if (all[rank].x_range == all[0].x_range) continue;
-    reject(pes() + " passed xrange " + std::to_string(all[0].x_range) + " and " +
-           std::to_string(all[rank].x_range) + "; all must pass the same");
+    support::fail(kInvalid, "PE {} and PE {} passed xrange {} and {}; all must pass the same",
+                  parent.pes[0], parent.pes[rank], all[0].x_range, all[rank].x_range);
   }
   return all;
 }
@@ -75,11 +57,11 @@ std::vector<SplitRequest> exchange(const Team& parent, const SplitRequest& mine)
 Teams::Teams(const isomem_teams_config& config)
     : host_state_(*config.host->state), multicast_hooks_(config) {
   const isomem_group& world = *config.job->world;
-  check_same_settings(config);
+
   support::all_or_none(world, [&] { open(config); });
-  for (const auto& side : sides_) {
+  for (const auto& memory : memories_) {
     for (int32_t slot = 0; slot < ISOMEM_FIRST_USER_TEAM; ++slot) {
-      if (slot == 0 || !side->in_one_step(slot - 1, slot)) side->share(slot, world);
+      if (slot == 0 || !memory->in_one_step(slot - 1, slot)) memory->commit(slot, world);
     }
   }
   support::all_or_none(world, [&] { make_built_in_teams(config); });
@@ -92,22 +74,24 @@ Teams::Teams(const isomem_teams_config& config)
 void Teams::open(const isomem_teams_config& config) {
   const int32_t pes = config.job->world->count;
   const uint64_t slot_bytes = ScratchLayout::slot_bytes_for(pes, has_schedules(config));
-  // A new team needs a slot that is free on all its members, and each may have used different ones.
-  constexpr int32_t kMaxSlotsATeam = 16;
+  // Members may have used different slots, so finding a common one takes more than the quota.
+  constexpr int32_t kMaxSlotsPerTeam = 16;
   constexpr uint64_t kSlotsForContention = 256;
   uint64_t capacity = ISOMEM_FIRST_USER_TEAM + kSlotsForContention +
-                      uint64_t{config.max_user_teams} * std::min(pes, kMaxSlotsATeam);
-  for (const isomem_team_memory* side : {config.host, config.device}) {
-    if (side == nullptr) continue;
-    sides_.push_back(std::make_unique<Side>(config, *side, slot_bytes));
-    capacity = std::min(capacity, sides_.back()->slots_in_pool());
+                      uint64_t{config.max_user_teams} * std::min(pes, kMaxSlotsPerTeam);
+  for (const isomem_team_memory* memory : {config.host, config.device}) {
+    if (memory == nullptr) continue;
+    memories_.push_back(std::make_unique<TeamMemory>(config, *memory, slot_bytes));
+    capacity = std::min(capacity, memories_.back()->slots_in_pool());
   }
   if (capacity < ISOMEM_FIRST_USER_TEAM + uint64_t{config.max_user_teams}) {
-    reject("NVSHMEM_MAX_TEAMS is " + std::to_string(config.max_user_teams) +
-           ", but the scratch pool has room for only " + std::to_string(capacity) +
-           " teams, the built-in ones included");
+    support::fail(
+        kInvalid,
+        "NVSHMEM_MAX_TEAMS is {}, but the scratch pool has room for only {} teams, the built-in "
+        "ones included",
+        config.max_user_teams, capacity);
   }
-  for (const auto& side : sides_) side->open(capacity);
+  for (const auto& memory : memories_) memory->open(capacity);
   slots_.emplace(capacity, config.max_user_teams);
   teams_.resize(capacity);
 }
@@ -115,25 +99,26 @@ void Teams::open(const isomem_teams_config& config) {
 void Teams::make_built_in_teams(const isomem_teams_config& config) {
   const int32_t count = config.job->world->count;
   const std::vector<int32_t> nodes(config.nodes, config.nodes + count);
-  const auto install_like_me = [&](int32_t handle, const std::vector<int32_t>& keys) -> Team& {
-    return install(handle, pes_like(host_state_.my_pe, keys), {sizeof(isomem_team_options)});
+  const auto install_by_key = [&](int32_t handle, const std::vector<int32_t>& keys) -> Team& {
+    return install(handle, pes_with_same_key(host_state_.my_pe, keys),
+                   {sizeof(isomem_team_options)});
   };
-  const Team& world = install_like_me(ISOMEM_TEAM_WORLD, std::vector<int32_t>(count));
+  const Team& world = install_by_key(ISOMEM_TEAM_WORLD, std::vector<int32_t>(count));
   for (const int32_t handle : {ISOMEM_TEAM_SHARED, ISOMEM_TEAM_MULTICAST, ISOMEM_TEAM_FABRIC,
                                ISOMEM_TEAM_FABRIC_MULTICAST}) {
-    install_like_me(handle, {config.heap_domains, config.heap_domains + count});
+    install_by_key(handle, {config.heap_domains, config.heap_domains + count});
   }
-  install_like_me(ISOMEM_TEAM_NODE, nodes);
-  install_like_me(ISOMEM_TEAM_SAME_NODE_RANK, ranks_among_equals(nodes));
-  for (size_t side = 0; side < sides_.size(); ++side) sides_[side]->set_world(world.seats[side]);
-  mailboxes_.emplace(*sides_[0], kMailboxSlot, host_state_);
+  install_by_key(ISOMEM_TEAM_NODE, nodes);
+  install_by_key(ISOMEM_TEAM_SAME_NODE_RANK, ranks_among_equals(nodes));
+  for (size_t at = 0; at < memories_.size(); ++at) memories_[at]->set_world(world.entries[at]);
+  channels_.emplace(*memories_[0], kRendezvousSlot, host_state_);
 }
 
-int32_t Teams::split_strided(int32_t parent, Progression ranks,
+int32_t Teams::split_strided(int32_t parent, StridedRange ranks,
                              const isomem_team_options& options) {
   const Team& from = at(parent);
-  std::vector<Progression> requests;
-  for (const SplitRequest& one : exchange(from, {false, ranks, 0})) requests.push_back(one.ranks);
+  std::vector<StridedRange> requests;
+  for (const SplitRequest& one : exchange(from, {.ranks = ranks})) requests.push_back(one.ranks);
   check_split(requests, from.pes.data());
   return make(from, ranks, options);
 }
@@ -142,8 +127,8 @@ std::pair<int32_t, int32_t> Teams::split_2d(int32_t parent, int32_t x_range,
                                             const isomem_team_options& x_options,
                                             const isomem_team_options& y_options) {
   const Team& from = at(parent);
-  exchange(from, {true, {}, x_range});
-  if (x_range < 1) reject("xrange is " + std::to_string(x_range) + "; it must be at least 1");
+  exchange(from, {.is_2d = true, .x_range = x_range});
+  if (x_range < 1) support::fail(kInvalid, "xrange is {}; it must be at least 1", x_range);
   const isomem_group& group = from.group;
   const int32_t row = make(from, row_of(group.rank, x_range, group.count), x_options);
   try {
@@ -162,25 +147,24 @@ uint64_t Teams::make_unique_id(int32_t my_pe) {
 int32_t Teams::join(const isomem_team_options& options, int32_t count, int32_t rank) {
   const uint64_t maker = (options.unique_id >> kIdCounterBits) - 1;
   if (maker >= static_cast<uint64_t>(host_state_.n_pes)) {
-    reject("the config's uniqueid did not come from nvshmemx_team_get_uniqueid in this job");
+    support::fail(kInvalid,
+                  "the config's uniqueid did not come from nvshmemx_team_get_uniqueid in this job");
   }
   if (count < 1 || count > host_state_.n_pes) {
-    reject("the team's size is " + std::to_string(count) + "; it must be from 1 to " +
-           std::to_string(host_state_.n_pes));
+    support::fail(kInvalid, "the team's size is {}; it must be from 1 to {}", count,
+                  host_state_.n_pes);
   }
   if (rank < 0 || rank >= count) {
-    reject("this PE's rank is " + std::to_string(rank) + "; it must be from 0 to " +
-           std::to_string(count - 1));
+    support::fail(kInvalid, "this PE's rank is {}; it must be from 0 to {}", rank, count - 1);
   }
-  const Meeting meeting(*mailboxes_, options.unique_id, count, rank);
-  return make(meeting.group(), options.unique_id, meeting.pes(), options);
+  const Rendezvous rendezvous(*channels_, options.unique_id, count, rank);
+  return make(rendezvous.group(), options.unique_id, rendezvous.pes(), options);
 }
 
 void Teams::release(int32_t handle) {
-  if (at(handle).claim == nullptr) {
-    reject("team " + std::to_string(handle) + " is built in and cannot be destroyed");
-  }
-  drain(host_state_, handle);
+  if (at(handle).reservation == nullptr)
+    support::fail(kInvalid, "team {} is built in and cannot be destroyed", handle);
+  quiesce(host_state_, handle);
   remove(handle);
 }
 
@@ -191,32 +175,32 @@ const Team* Teams::find(int32_t handle) const {
 const Team& Teams::at(int32_t handle) const {
   const Team* team = find(handle);
   if (team != nullptr) return *team;
-  reject("team " + std::to_string(handle) +
-         " is invalid; pass a live team that this PE is a member of");
+  support::fail(kInvalid, "team {} is invalid; pass a live team that this PE is a member of",
+                handle);
 }
 
-int32_t Teams::make(const Team& parent, Progression ranks, const isomem_team_options& options) {
+int32_t Teams::make(const Team& parent, StridedRange ranks, const isomem_team_options& options) {
   std::vector<int32_t> pes(ranks.contains(parent.group.rank) ? ranks.count : 0);
   for (int32_t rank = 0; rank < std::ssize(pes); ++rank) pes[rank] = parent.pes[ranks[rank]];
   return make(parent.group, parent.handle, pes, options);
 }
 
-int32_t Teams::make(const isomem_group& makers, uint64_t salt, const std::vector<int32_t>& pes,
+int32_t Teams::make(const isomem_group& creators, uint64_t seed, const std::vector<int32_t>& pes,
                     const isomem_team_options& options) {
-  auto claim = pes.empty() ? nullptr : std::make_unique<Slots::Claim>(*slots_);
-  const int32_t slot = agree_on_slot(makers, salt, claim.get());
+  auto reservation = pes.empty() ? nullptr : std::make_unique<Slots::Reservation>(*slots_);
+  const int32_t slot = agree_on_slot(creators, seed, reservation.get());
   Team* team = nullptr;
   try {
-    // The exchange that ends this also keeps every member out of scratch that is not yet cleared.
-    support::all_or_none(makers, [&] {
+    // This exchange also keeps peers from using the team before its scratch has been zeroed.
+    support::all_or_none(creators, [&] {
       if (options.num_contexts < 0) {
-        reject("num_contexts is " + std::to_string(options.num_contexts) +
-               "; it must not be negative");
+        support::fail(kInvalid, "num_contexts is {}; it must not be negative",
+                      options.num_contexts);
       }
-      if (claim != nullptr) team = &install(slot, pes, options);
+      if (reservation != nullptr) team = &install(slot, pes, options);
     });
     if (multicast_hooks_.open_multicast != nullptr) {
-      support::all_or_none(makers, [&] {
+      support::all_or_none(creators, [&] {
         if (team != nullptr) open_multicast(*team);
       });
     }
@@ -225,8 +209,8 @@ int32_t Teams::make(const isomem_group& makers, uint64_t salt, const std::vector
     throw;
   }
   if (team == nullptr) return ISOMEM_TEAM_INVALID;
-  claim->settle();
-  team->claim = std::move(claim);
+  reservation->commit();
+  team->reservation = std::move(reservation);
   return slot;
 }
 
@@ -235,42 +219,43 @@ Team& Teams::install(int32_t handle, const std::vector<int32_t>& pes,
   auto team = std::make_unique<Team>(Team{&host_state_, handle, pes, options});
   const auto rank = static_cast<int32_t>(std::ranges::find(pes, host_state_.my_pe) - pes.begin());
   try {
-    for (const auto& side : sides_) team->seats.push_back(side->seat(handle, pes, rank));
+    for (const auto& memory : memories_)
+      team->entries.push_back(memory->add_team(handle, pes, rank));
   } catch (...) {
-    for (size_t side = 0; side < team->seats.size(); ++side) sides_[side]->vacate(handle);
+    for (size_t at = 0; at < team->entries.size(); ++at) memories_[at]->remove_team(handle);
     throw;
   }
   team->group = {sizeof(isomem_group), team.get(),    rank, static_cast<int32_t>(pes.size()),
                  team->pes.data(),     gather_on_team};
-  if (sides_.size() > 1) {
-    team->device_view = team->seats.back().state;
-    team->device_view.members = team->seats.back().members.data();
+  if (memories_.size() > 1) {
+    team->device_view = team->entries.back().state;
+    team->device_view.members = team->entries.back().members.data();
   }
   teams_[handle] = std::move(team);
   return *teams_[handle];
 }
 
-// The CPU never uses the address, but its state has it too, for nvshmemx_mc_ptr.
+// The host's entry gets the offset too, because nvshmemx_mc_ptr reads it there.
 void Teams::open_multicast(Team& team) {
   int64_t offset = 0;
   support::check(multicast_hooks_.open_multicast, multicast_hooks_.multicast_context, &team.group,
                  &offset);
   if (offset == 0) return;
   team.device_view.multicast_offset = offset;
-  for (size_t side = 0; side < sides_.size(); ++side) {
-    team.seats[side].state.multicast_offset = offset;
-    sides_[side]->republish(team.handle, team.seats[side]);
-    if (team.handle == ISOMEM_TEAM_WORLD) sides_[side]->set_world(team.seats[side]);
+  for (size_t at = 0; at < memories_.size(); ++at) {
+    team.entries[at].state.multicast_offset = offset;
+    memories_[at]->update_team(team.handle, team.entries[at]);
+    if (team.handle == ISOMEM_TEAM_WORLD) memories_[at]->set_world(team.entries[at]);
   }
 }
 
 void Teams::remove(int32_t handle) {
-  // The slot is given up last, when `team` goes, since another thread may take it at once.
+  // The slot is freed last, when `team` is destroyed, because another thread may take it at once.
   const std::unique_ptr<Team> team = std::move(teams_[handle]);
   if (const int64_t offset = team->device_view.multicast_offset; offset != 0) {
     multicast_hooks_.close_multicast(multicast_hooks_.multicast_context, offset);
   }
-  for (const auto& side : sides_) side->vacate(handle);
+  for (const auto& memory : memories_) memory->remove_team(handle);
 }
 
 }  // namespace isomem::team

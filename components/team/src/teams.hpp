@@ -3,15 +3,14 @@
 
 #include <isomem/component/team.h>
 
-#include <atomic>
 #include <memory>
 #include <optional>
 #include <vector>
 
-#include "rendezvous/channels.hpp"
 #include "ranks.hpp"
-#include "team_memory.hpp"
+#include "rendezvous/channels.hpp"
 #include "slots.hpp"
+#include "team_memory.hpp"
 
 namespace isomem::team {
 
@@ -20,8 +19,8 @@ struct Team {
   int32_t handle;
   std::vector<int32_t> pes;
   isomem_team_options options;
-  std::unique_ptr<Slots::Claim> claim;  // Null for a built-in team.
-  std::vector<Seat> seats;              // By side.
+  std::unique_ptr<Slots::Reservation> reservation;  // Null for a built-in team.
+  std::vector<TeamEntry> entries;                   // One for each TeamMemory.
   isomem_group group;
   isomem_team_state device_view;
 };
@@ -31,7 +30,7 @@ class Teams {
  public:
   explicit Teams(const isomem_teams_config& config);
 
-  int32_t split_strided(int32_t parent, Progression ranks, const isomem_team_options& options);
+  int32_t split_strided(int32_t parent, StridedRange ranks, const isomem_team_options& options);
   std::pair<int32_t, int32_t> split_2d(int32_t parent, int32_t x_range,
                                        const isomem_team_options& x_options,
                                        const isomem_team_options& y_options);
@@ -47,12 +46,13 @@ class Teams {
   void open(const isomem_teams_config& config);
   void make_built_in_teams(const isomem_teams_config& config);
 
-  // Collective over `makers`, who may make several disjoint teams at once. `pes` is this PE's, or
-  // empty if it is in none. `salt` tells the call from others under way on other threads.
-  int32_t make(const isomem_group& makers, uint64_t salt, const std::vector<int32_t>& pes,
+  // Collective over `creators`, who may create several disjoint teams at once. `pes` lists this
+  // PE's new team, or is empty. `seed` must differ from that of concurrent calls on other threads.
+  int32_t make(const isomem_group& creators, uint64_t seed, const std::vector<int32_t>& pes,
                const isomem_team_options& options);
-  int32_t make(const Team& parent, Progression ranks, const isomem_team_options& options);
-  int32_t agree_on_slot(const isomem_group& makers, uint64_t salt, Slots::Claim* claim);
+  int32_t make(const Team& parent, StridedRange ranks, const isomem_team_options& options);
+  int32_t agree_on_slot(const isomem_group& creators, uint64_t seed,
+                        Slots::Reservation* reservation);
 
   Team& install(int32_t handle, const std::vector<int32_t>& pes,
                 const isomem_team_options& options);
@@ -61,10 +61,11 @@ class Teams {
   void remove(int32_t handle);
 
   const isomem_state& host_state_;
-  const isomem_teams_config multicast_hooks_;  // Only those fields of it stay valid.
-  std::vector<std::unique_ptr<Side>> sides_;   // The host's, then the GPU's if there is one.
+  const isomem_teams_config multicast_hooks_;  // Only its multicast fields stay valid.
+  std::vector<std::unique_ptr<TeamMemory>>
+      memories_;  // The host's, then the GPU's if there is one.
   std::optional<Slots> slots_;
-  std::optional<Mailboxes> mailboxes_;
+  std::optional<Channels> channels_;
   std::vector<std::unique_ptr<Team>> teams_;  // By handle.
 };
 

@@ -17,7 +17,7 @@ constexpr size_t kDest = 1 << 20;
 constexpr size_t kLarge = 100000;  // Neither packed nor staged.
 constexpr int32_t kOdd = 1;
 
-// One PE's calls. The odd one's go by another name.
+// Makes one PE's calls. Those of the odd PE, which differs from the others, have another name.
 struct Member {
   Pe& pe;
   bool odd = pe.rank == kOdd;
@@ -45,7 +45,7 @@ struct Member {
 };
 
 struct Difference {
-  const char* message;  // As a usual PE or the odd one tells it.
+  const char* message;  // The error on the other PEs; `odd_message` is the one on PE 1.
   const char* odd_message;
   void (*make)(const Member&);
 };
@@ -98,7 +98,7 @@ void expect_difference(const std::vector<int32_t>& domains, const Difference& di
     const Member member{pe};
     std::fill_n(pe.heap + kSource, kDest, 1);
     pe.barrier();
-    member.reduce(4, 3 * kDest);  // Its flags are left behind.
+    member.reduce(4, 3 * kDest);  // This leaves stale flags in scratch.
     const std::string error = error_of([&] { difference.make(member); });
     const std::string expected = member.odd
                                      ? difference.odd_message + std::string(" in usual_call on PE ")
@@ -123,7 +123,7 @@ TEST(Differences, AreFoundInAMappedTeam) {
   for (const Difference& difference : kDifferences) expect_difference({0, 0, 0}, difference);
 }
 
-// Side by side, since a member may wait a second before it asks across the network.
+// The cases run in parallel, since a member waits a second before it reads a remote peer's call.
 TEST(Differences, AreFoundAcrossANetwork) {
   std::vector<std::jthread> cases;
   for (const Difference& difference : kDifferences) {
@@ -132,14 +132,14 @@ TEST(Differences, AreFoundAcrossANetwork) {
   }
 }
 
-struct EagerPacker : core::Thread {
+struct LargePackedThread : core::Thread {
   static constexpr size_t kPackedBytes = 512;
 };
 
 TEST(Differences, OfFormAreFoundWhereTheyChangeTheAlgorithm) {
   expect_difference({0, 0},
                     {"form: direct here, packed", "form: packed here, direct", [](const Member& m) {
-                       m.odd ? m.reduce<uint32_t, core::Sum, EagerPacker>(64) : m.reduce(64);
+                       m.odd ? m.reduce<uint32_t, core::Sum, LargePackedThread>(64) : m.reduce(64);
                      }});
 }
 
@@ -221,7 +221,7 @@ TEST(CallsAtOnce, AreNotSeenInOneThatGaveUp) {
   });
 }
 
-// A flag that is left from 2^23 rounds before would look as if it had come.
+// Round numbers wrap after 2^23 rounds, so a flag that old would be taken for a new one.
 TEST(ScheduleFlags, AreWipedBeforeTheyRepeat) {
   Machine({{0, 1}}).run([](Pe& pe) {
     const Member member{pe};

@@ -1,4 +1,4 @@
-// The interpreter and the schedules together, over a network that delays all it may.
+// Runs the schedules through core's interpreter, over a network that delays and reorders requests.
 #include <gtest/gtest.h>
 
 #include <barrier>
@@ -14,15 +14,15 @@ namespace {
 using core::Kind;
 
 // Threads that make a call together, as a block's do.
-struct Crew {
+struct ThreadGroup {
   static constexpr uint32_t kWidth = 1;
   static constexpr size_t kPackedBytes = 256;
-  std::barrier<>* gate;
+  std::barrier<>* barrier;
   uint32_t lane;
   uint32_t lanes;
   uint32_t rank() const { return lane; }
   uint32_t size() const { return lanes; }
-  void sync() const { gate->arrive_and_wait(); }
+  void sync() const { barrier->arrive_and_wait(); }
 };
 
 // Elements have three bytes, so that nothing is aligned by luck.
@@ -58,7 +58,7 @@ struct Case {
   size_t round;
 };
 
-// Every block of every source is a different window on this.
+// Every block of every source is a different substring of these random bytes.
 const std::string& noise() {
   static const std::string text = [] {
     std::minstd_rand random;
@@ -98,11 +98,11 @@ void call_collective(Pe& pe, const core::Team& team, const core::Collective& c, 
     EXPECT_EQ(run(core::Thread{}, core::ArrayReducer{add_bytes, nullptr, kElement}), ISOMEM_OK);
     return;
   }
-  std::barrier gate(lanes);
-  std::vector<std::jthread> crew(lanes);
+  std::barrier barrier(lanes);
+  std::vector<std::jthread> threads(lanes);
   for (uint32_t lane = 0; lane < lanes; ++lane) {
-    crew[lane] =
-        std::jthread(run, Crew{&gate, lane, lanes}, core::ElementReducer<Triple, AddTriples>{});
+    threads[lane] = std::jthread(run, ThreadGroup{&barrier, lane, lanes},
+                                 core::ElementReducer<Triple, AddTriples>{});
   }
 }
 

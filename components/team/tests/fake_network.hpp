@@ -1,5 +1,5 @@
-// One PE's way to the others, as late and as far out of order as request.h allows. Requests land
-// on the threads of the PE that made them, so the network adds no ordering of its own between PEs.
+// A network that delays and reorders requests as far as request.h allows. The issuing PE's own
+// threads deliver them, so it adds no synchronisation between PEs that could hide a race.
 #pragma once
 
 #include <isomem/abi/request.h>
@@ -34,12 +34,12 @@ class FakeNetwork {
         pending_.push_back({request, translate_(request.symmetric, request.extent, request.pe)});
         bytes_moved_ += request.extent;
         if ((request.flags & ISOMEM_REQUEST_BLOCKING) == 0) break;
-        if (request.kind == ISOMEM_REQUEST_GET) return land(pending_.size() - 1);
+        if (request.kind == ISOMEM_REQUEST_GET) return deliver(pending_.size() - 1);
         read_source(pending_.back());
         break;
       case ISOMEM_REQUEST_FLUSH: std::ranges::for_each(pending_, read_source); break;
       case ISOMEM_REQUEST_QUIET:
-        while (!pending_.empty()) land_one();
+        while (!pending_.empty()) deliver_one();
         break;
       default: throw std::invalid_argument("teams need no request of this kind");
     }
@@ -55,7 +55,7 @@ class FakeNetwork {
 
   void progress() {
     const std::lock_guard lock(mutex_);
-    for (auto turns = random_() % 4; turns > 0 && !pending_.empty(); --turns) land_one();
+    for (auto turns = random_() % 4; turns > 0 && !pending_.empty(); --turns) deliver_one();
   }
 
   uint64_t bytes_moved() const { return bytes_moved_; }
@@ -64,7 +64,7 @@ class FakeNetwork {
   struct Pending {
     isomem_request request;
     char* remote;
-    std::vector<char> source;  // Once the caller may reuse its own.
+    std::vector<char> source;  // A copy, made when the caller may reuse its buffer.
   };
 
   static void read_source(Pending& put) {
@@ -73,7 +73,7 @@ class FakeNetwork {
     put.source.assign(source, source + put.request.extent);
   }
 
-  void land_one() {
+  void deliver_one() {
     size_t chosen = random_() % pending_.size();
     for (size_t earlier = chosen; earlier-- > 0;) {
       const isomem_request& request = pending_[chosen].request;
@@ -83,10 +83,10 @@ class FakeNetwork {
         chosen = earlier;
       }
     }
-    land(chosen);
+    deliver(chosen);
   }
 
-  void land(size_t index) {
+  void deliver(size_t index) {
     const auto& [request, remote, source] = pending_[index];
     auto* local = reinterpret_cast<char*>(request.operand);
     if (request.kind == ISOMEM_REQUEST_PUT_VALUE) {

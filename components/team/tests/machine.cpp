@@ -9,10 +9,10 @@ namespace isomem::team::test {
 namespace {
 
 constexpr uint64_t kPeBytes = kHeapBytes + 2 * kPoolBytes;
-// Read as a flag it is far in the future, so scratch that was not cleared breaks a wait.
+// As a flag, this looks like a much later round, so tests notice scratch that was not zeroed.
 constexpr char kGarbage = 0x7f;
 
-Pe::Side& side_of(void* context) { return *static_cast<Pe::Side*>(context); }
+Pe::Memory& memory_in(void* context) { return *static_cast<Pe::Memory*>(context); }
 
 }  // namespace
 
@@ -33,10 +33,10 @@ char* Machine::memory_of(int32_t pe) const {
   return memory_ + description.addresses[pe] * kPeBytes;
 }
 
-void Machine::run(const std::function<void(Pe&)>& body, bool creates_teams) {
+void Machine::run(const std::function<void(Pe&)>& body, Start start) {
   job.run([&](const isomem_job& mine) {
     Pe pe(*this, mine);
-    if (creates_teams) {
+    if (start == Start::kWithBuiltInTeams) {
       ASSERT_EQ(pe.create_teams(), ISOMEM_OK) << pe.error.message;
     }
     body(pe);
@@ -75,12 +75,12 @@ Pe::Pe(Machine& machine, const isomem_job& job)
     };
     hooks_.progress = [](void* self) { static_cast<Pe*>(self)->network.progress(); };
   }
-  add_side(heap + kHeapBytes, described.nodes);
-  if (described.has_gpu) add_side(heap + kHeapBytes + kPoolBytes, described.domains);
+  add_memory(heap + kHeapBytes, described.nodes);
+  if (described.has_gpu) add_memory(heap + kHeapBytes + kPoolBytes, described.domains);
 }
 
-void Pe::add_side(char* pool, const std::vector<int32_t>& domains) {
-  Side& added = sides.emplace_back(Side{this, pool});
+void Pe::add_memory(char* pool, const std::vector<int32_t>& domains) {
+  Memory& added = memories.emplace_back(Memory{this, pool});
   added.state = {.abi_version = ISOMEM_ABI_VERSION,
                  .flags = hooks_.execute != nullptr ? uint32_t{ISOMEM_STATE_PROXY} : 0,
                  .my_pe = rank,
@@ -95,36 +95,36 @@ void Pe::add_side(char* pool, const std::vector<int32_t>& domains) {
   table = {sizeof table, &added, &added.state, domains.data(), kPoolBytes, kStepBytes};
   table.commit_scratch = [](void* context, const isomem_group* group, uint64_t offset,
                             uint64_t bytes, isomem_error* out) {
-    Side& side = side_of(context);
+    Memory& memory = memory_in(context);
     const auto commit = [&] {
-      const std::lock_guard lock(side.owner->mutex_);
-      if (side.fails_commits) throw support::Error(ISOMEM_ERROR_OUT_OF_MEMORY, "no scratch left");
+      const std::lock_guard lock(memory.owner->mutex_);
+      if (memory.fails_commits) throw support::Error(ISOMEM_ERROR_OUT_OF_MEMORY, "no scratch left");
       const uint64_t step = offset / kStepBytes;
       EXPECT_EQ((offset + bytes - 1) / kStepBytes, step);
-      if (!side.sharers.contains(step)) {
-        mprotect(side.pool + step * kStepBytes, kStepBytes, PROT_READ | PROT_WRITE);
-        std::memset(side.pool + step * kStepBytes, kGarbage, kStepBytes);
+      if (!memory.committed_with.contains(step)) {
+        mprotect(memory.pool + step * kStepBytes, kStepBytes, PROT_READ | PROT_WRITE);
+        std::memset(memory.pool + step * kStepBytes, kGarbage, kStepBytes);
       }
-      side.sharers[step].insert(group->pes, group->pes + group->count);
+      memory.committed_with[step].insert(group->pes, group->pes + group->count);
     };
     return support::to_status(out, [&] { support::all_or_none(*group, commit); });
   };
   table.scratch_address = [](void* context, uint64_t offset, int32_t pe) -> void* {
-    Side& side = side_of(context);
-    if (side.table.domains[pe] != side.table.domains[side.owner->rank]) return nullptr;
-    return side.owner->translate(reinterpret_cast<uint64_t>(side.pool + offset), 1, pe);
+    Memory& memory = memory_in(context);
+    if (memory.table.domains[pe] != memory.table.domains[memory.owner->rank]) return nullptr;
+    return memory.owner->translate(reinterpret_cast<uint64_t>(memory.pool + offset), 1, pe);
   };
   table.allocate = [](void* context, uint64_t bytes, void** out, isomem_error*) -> isomem_status {
-    const std::lock_guard lock(side_of(context).owner->mutex_);
-    *out = side_of(context).allocations.emplace_back(bytes, kGarbage).data();
+    const std::lock_guard lock(memory_in(context).owner->mutex_);
+    *out = memory_in(context).allocations.emplace_back(bytes, kGarbage).data();
     return ISOMEM_OK;
   };
   table.write = [](void* context, void* to, const void* from, uint64_t bytes, isomem_error* out) {
     return support::to_status(out, [&] {
-      Side& side = side_of(context);
-      const std::lock_guard lock(side.owner->mutex_);
-      if (side.fails_writes) throw support::Error(ISOMEM_ERROR_INTERNAL, "the copy failed");
-      ++side.writes;
+      Memory& memory = memory_in(context);
+      const std::lock_guard lock(memory.owner->mutex_);
+      if (memory.fails_writes) throw support::Error(ISOMEM_ERROR_INTERNAL, "the copy failed");
+      ++memory.writes;
       from != nullptr ? std::memcpy(to, from, bytes) : std::memset(to, 0, bytes);
     });
   };
@@ -134,10 +134,10 @@ char* Pe::translate(uint64_t address, uint64_t bytes, int pe) {
   const uint64_t offset = address - reinterpret_cast<uint64_t>(heap);
   bool reachable = offset < kHeapBytes && bytes <= kHeapBytes - offset;
   const std::lock_guard lock(mutex_);
-  for (const Side& side : sides) {
-    const uint64_t in_pool = address - reinterpret_cast<uint64_t>(side.pool);
-    const auto step = side.sharers.find(in_pool / kStepBytes);
-    reachable = reachable || (step != side.sharers.end() && step->second.contains(pe) &&
+  for (const Memory& memory : memories) {
+    const uint64_t in_pool = address - reinterpret_cast<uint64_t>(memory.pool);
+    const auto step = memory.committed_with.find(in_pool / kStepBytes);
+    reachable = reachable || (step != memory.committed_with.end() && step->second.contains(pe) &&
                               in_pool % kStepBytes + bytes <= kStepBytes);
   }
   if (!reachable)
@@ -153,8 +153,8 @@ isomem_status Pe::create_teams(const std::function<void(isomem_teams_config&)>& 
                              described.domains.data(),
                              described.max_user_teams,
                              described.algorithm,
-                             &sides.front().table,
-                             described.has_gpu ? &sides.back().table : nullptr,
+                             &memories.front().table,
+                             described.has_gpu ? &memories.back().table : nullptr,
                              described.has_gpu ? ISOMEM_MEMORY_DEVICE : ISOMEM_MEMORY_HOST};
   if (adjust) adjust(config);
   return isomem_teams_create(&config, &teams, &error);
@@ -188,8 +188,8 @@ std::vector<int32_t> Pe::members(int32_t team) {
   if (group == nullptr) return {};
   std::vector<int32_t> heard = support::allgather(*group, rank);
   EXPECT_EQ(heard, std::vector(group->pes, group->pes + group->count));
-  for (const Side& side : sides) {
-    const isomem_team_state& entry = side.state.teams[team];
+  for (const Memory& memory : memories) {
+    const isomem_team_state& entry = memory.state.teams[team];
     std::vector<int32_t> listed(entry.size);
     for (int32_t member = 0; member < entry.size; ++member)
       listed[member] = entry.members[member].pe;

@@ -1,4 +1,4 @@
-// A described machine whose PEs are threads, with all that the runtime would give the component.
+// A simulated machine whose PEs are threads. It supplies what the runtime normally would.
 #pragma once
 
 #include <isomem/component/team.h>
@@ -21,7 +21,7 @@ struct Description {
   std::vector<int32_t> domains;         // By PE: who maps whose heap and GPU scratch.
   std::vector<int32_t> nodes = {};      // Who maps whose host scratch. If empty, the domains.
   std::vector<int32_t> addresses = {};  // The order of the PEs' memory. If empty, by rank.
-  bool has_gpu = false;                 // A second side, also run by the CPU, and a device heap.
+  bool has_gpu = false;                 // Adds a device heap and GPU team memory, run by the CPU.
   uint32_t max_user_teams = 256;
   uint32_t algorithm = ISOMEM_ALGORITHM_AUTO;
 };
@@ -32,13 +32,13 @@ class Machine;
 
 class Pe {
  public:
-  struct Side {
+  struct Memory {
     Pe* owner;
     char* pool;
     isomem_state state;
     isomem_team_memory table;
     std::list<std::vector<char>> allocations;
-    std::map<uint64_t, std::set<int32_t>> sharers;  // By committed step.
+    std::map<uint64_t, std::set<int32_t>> committed_with;  // By committed step.
     int writes = 0;
     bool fails_writes = false;
     bool fails_commits = false;
@@ -54,26 +54,26 @@ class Pe {
   int32_t join(uint64_t id, int32_t count, int32_t rank);
   void release(int32_t team);
 
-  // The members' world ranks, as they say themselves. Each side's tables must agree.
+  // Allgathers the members' world ranks, and checks them against the CPU's and GPU's tables.
   std::vector<int32_t> members(int32_t team);
 
-  // Lands what this PE has sent, and waits for every PE.
+  // Completes this PE's network requests, and waits for every PE.
   void barrier();
 
-  // The side that would move the heap's data.
-  const isomem_state& state() const { return sides.back().state; }
+  // The state of the processor that moves the heap's data.
+  const isomem_state& state() const { return memories.back().state; }
 
   const int32_t rank;
   char* const heap;
   isomem_teams* teams = nullptr;
   isomem_error error{};
-  std::list<Side> sides;
+  std::list<Memory> memories;
   FakeNetwork network;
   isomem_watch watch{};
   std::function<void(const isomem_report&)> on_long_wait;
 
  private:
-  void add_side(char* pool, const std::vector<int32_t>& domains);
+  void add_memory(char* pool, const std::vector<int32_t>& domains);
   char* translate(uint64_t address, uint64_t bytes, int pe);
 
   Machine& machine_;
@@ -89,8 +89,9 @@ class Machine {
   Machine(const Machine&) = delete;
   ~Machine();
 
-  // Runs `body` on every PE at once, after making the built-in teams unless told not to.
-  void run(const std::function<void(Pe&)>& body, bool creates_teams = true);
+  enum class Start { kWithBuiltInTeams, kWithoutTeams };
+  // Runs `body` on every PE at once.
+  void run(const std::function<void(Pe&)>& body, Start start = Start::kWithBuiltInTeams);
 
   int32_t size() const { return static_cast<int32_t>(description.domains.size()); }
   char* memory_of(int32_t pe) const;

@@ -1,3 +1,4 @@
+// Tests the built-in teams, the team quota, and the use of scratch and tables.
 #include <gtest/gtest.h>
 
 #include <isomem/support/agreement.hpp>
@@ -28,14 +29,16 @@ TEST(BuiltInTeams, FollowDomainsAndNodes) {
               (pe.rank < 4 ? Pes{pe.rank % 2, pe.rank % 2 + 2} : Pes{4}));
     EXPECT_EQ(pe.members(ISOMEM_TEAM_SAME_NODE_RANK),
               (pe.rank / 2 == 1 ? Pes{2, 3} : Pes{0, 1, 4}));
-    for (const Pe::Side& side : pe.sides) {
-      EXPECT_EQ(side.sharers.size(), 2U);
-      EXPECT_EQ(side.state.world.scratch, side.state.teams[0].scratch);
-      EXPECT_EQ(side.state.world.algorithm, ISOMEM_ALGORITHM_SCHEDULED);
-      EXPECT_EQ(side.state.teams[4].size + side.state.teams[side.state.team_capacity - 1].size, 0);
+    for (const Pe::Memory& memory : pe.memories) {
+      EXPECT_EQ(memory.committed_with.size(), 2U);
+      EXPECT_EQ(memory.state.world.scratch, memory.state.teams[0].scratch);
+      EXPECT_EQ(memory.state.world.algorithm, ISOMEM_ALGORITHM_SCHEDULED);
+      EXPECT_EQ(
+          memory.state.teams[4].size + memory.state.teams[memory.state.team_capacity - 1].size, 0);
     }
     EXPECT_EQ(pe.state().teams[ISOMEM_TEAM_SHARED].algorithm, ISOMEM_ALGORITHM_AUTO);
-    EXPECT_EQ(pe.sides.front().state.teams[ISOMEM_TEAM_SHARED].schedules != nullptr, pe.rank < 4);
+    EXPECT_EQ(pe.memories.front().state.teams[ISOMEM_TEAM_SHARED].schedules != nullptr,
+              pe.rank < 4);
     EXPECT_EQ(isomem_teams_release(pe.teams, ISOMEM_TEAM_NODE, &pe.error),
               ISOMEM_ERROR_INVALID_VALUE);
   });
@@ -43,11 +46,11 @@ TEST(BuiltInTeams, FollowDomainsAndNodes) {
 
 TEST(BuiltInTeams, ShareOneStepOfScratchInAJobWithNoNetwork) {
   Machine({.domains = {0, 0}, .has_gpu = true}).run([](Pe& pe) {
-    for (const Pe::Side& side : pe.sides) {
-      EXPECT_EQ(side.sharers.size(), 1U);
+    for (const Pe::Memory& memory : pe.memories) {
+      EXPECT_EQ(memory.committed_with.size(), 1U);
       std::set<const char*> scratch;
       for (const int32_t team : {0, 1, 2, 3, 6, 7, 8})
-        scratch.insert(side.state.teams[team].scratch);
+        scratch.insert(memory.state.teams[team].scratch);
       EXPECT_EQ(scratch.size(), 7U);
     }
   });
@@ -56,7 +59,7 @@ TEST(BuiltInTeams, ShareOneStepOfScratchInAJobWithNoNetwork) {
 TEST(BuiltInTeams, TheCpuNeedsOnlyScratchMappedWhenTheHeapIsOnTheGpu) {
   for (const bool has_gpu : {false, true}) {
     Machine({.domains = {0, 1}, .nodes = {0, 0}, .has_gpu = has_gpu}).run([&](Pe& pe) {
-      EXPECT_EQ(pe.sides.front().state.world.schedules == nullptr, has_gpu);
+      EXPECT_EQ(pe.memories.front().state.world.schedules == nullptr, has_gpu);
       EXPECT_EQ(pe.state().world.members[1 - pe.rank].scratch_offset, ISOMEM_UNMAPPED);
       EXPECT_EQ(isomem_teams_device_view(pe.teams, 0) != nullptr, has_gpu);
       EXPECT_EQ(pe.members(0), (Pes{0, 1}));
@@ -64,20 +67,12 @@ TEST(BuiltInTeams, TheCpuNeedsOnlyScratchMappedWhenTheHeapIsOnTheGpu) {
   }
 }
 
-TEST(BuiltInTeams, BadSettingsFailEverywhere) {
-  const auto expect_failure = [](auto adjust, const char* words) {
-    Machine(one_node(3))
-        .run(
-            [&](Pe& pe) {
-              EXPECT_NE(pe.create_teams([&](isomem_teams_config& c) { adjust(pe.rank, c); }),
-                        ISOMEM_OK);
-              EXPECT_PRED_FORMAT2(::testing::IsSubstring, words, pe.error.message);
-            },
-            false);
+TEST(BuiltInTeams, AQuotaBeyondThePoolFailsEverywhere) {
+  const auto body = [](Pe& pe) {
+    EXPECT_NE(pe.create_teams([](auto& config) { config.max_user_teams = 600; }), ISOMEM_OK);
+    EXPECT_PRED_FORMAT2(::testing::IsSubstring, "room for only 512", pe.error.message);
   };
-  expect_failure([](int pe, auto& c) { c.max_user_teams = 9 + pe / 2; }, "MAX_TEAMS differs");
-  expect_failure([](int pe, auto& c) { c.algorithm = pe; }, "ALGORITHM differs");
-  expect_failure([](int, auto& c) { c.max_user_teams = 600; }, "room for only 512");
+  Machine(one_node(3)).run(body, Machine::Start::kWithoutTeams);
 }
 
 TEST(Tables, GiveEachMembersDistance) {
@@ -87,7 +82,7 @@ TEST(Tables, GiveEachMembersDistance) {
     for (const int32_t handle : {0, pair, pe.split(0, pe.rank, 0, 1)}) {
       const isomem_team_state& team = *isomem_teams_device_view(pe.teams, handle);
       EXPECT_EQ(team.inbox_bytes, (team.size == 4 ? 16384U : 32768U) + 64);
-      EXPECT_EQ(pe.sides.front().state.teams[handle].inbox_bytes, 2048U);
+      EXPECT_EQ(pe.memories.front().state.teams[handle].inbox_bytes, 2048U);
       for (int32_t rank = 0; rank < team.size; ++rank) {
         const int64_t distance = machine.memory_of(team.members[rank].pe) - pe.heap;
         EXPECT_EQ(team.members[rank].heap_offset, distance);
@@ -143,7 +138,7 @@ TEST(Scratch, GrowsWithLiveTeamsOnly) {
   Machine(one_node(2)).run([](Pe& pe) {
     for (int32_t made = 1; made <= 256; ++made) {
       pe.split(0, 0, 1, 2);
-      ASSERT_EQ(std::ssize(pe.sides.front().sharers), 1 + (made + 7) / 8);
+      ASSERT_EQ(std::ssize(pe.memories.front().committed_with), 1 + (made + 7) / 8);
     }
     EXPECT_EQ(try_split(pe, 0, 2), ISOMEM_ERROR_OUT_OF_MEMORY);
   });
@@ -152,8 +147,8 @@ TEST(Scratch, GrowsWithLiveTeamsOnly) {
 TEST(Scratch, AndTablesAreReusedAtFourGpuWritesATeam) {
   Machine({.domains = {0, 0, 1}, .has_gpu = true}).run([](Pe& pe) {
     pe.release(pe.split(0, 0, 1, 3));
-    const Pe::Side& gpu = pe.sides.back();
-    const auto use = [&] { return std::pair(gpu.allocations.size(), gpu.sharers.size()); };
+    const Pe::Memory& gpu = pe.memories.back();
+    const auto use = [&] { return std::pair(gpu.allocations.size(), gpu.committed_with.size()); };
     const auto before = use();
     const int writes = gpu.writes;
     for (int turn = 0; turn < 20; ++turn) {
@@ -174,13 +169,13 @@ TEST(Scratch, AFailureOnOnePeUndoesTheSplitOnAll) {
     // Two teams fill the step that the built-in ones have begun.
     constexpr int32_t kNext = ISOMEM_FIRST_USER_TEAM + 2;
     for (int team = 0; team < 2; ++team) pe.split(0, 0, 1, 3);
-    Pe::Side& gpu = pe.sides.back();
+    Pe::Memory& gpu = pe.memories.back();
     for (bool* fault : {&gpu.fails_commits, &gpu.fails_writes, &gpu.fails_writes}) {
       *fault = pe.rank == 1;
       EXPECT_NE(try_split(pe, 0, 3), ISOMEM_OK);
       EXPECT_PRED_FORMAT2(::testing::IsSubstring, "on PE 1: ", pe.error.message);
-      for (const Pe::Side& side : pe.sides) {
-        EXPECT_EQ(side.state.teams[kNext].size, 0);
+      for (const Pe::Memory& memory : pe.memories) {
+        EXPECT_EQ(memory.state.teams[kNext].size, 0);
       }
       *fault = false;
     }

@@ -26,8 +26,8 @@ core::ArrayReducer reducer_of_arrays() {
   return {combine, nullptr, sizeof(BFloat16), Floats().number(), accumulate};
 }
 
-// One member, which changes from element to element, gives 512 and the others 1. Beside 512 the
-// last place is 4, so a one that is added to a rounded total is lost.
+// For each element, one member gives 512 and the others give 1. At 512 a bfloat16 has steps of 4,
+// so adding a 1 to an already rounded total would lose it.
 template <class Reducer>
 void expect_sums(Pe& pe, const Reducer& reducer, size_t count, float sum) {
   const core::Team team = core::find_team(pe.state(), ISOMEM_TEAM_WORLD);

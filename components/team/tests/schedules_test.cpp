@@ -6,15 +6,15 @@
 #include <random>
 
 #include "schedule/algorithms.hpp"
-#include "simulation.hpp"
 #include "schedule/schedules.hpp"
 #include "scratch_layout.hpp"
+#include "simulation.hpp"
 
 namespace isomem::team::test {
 namespace {
 
 using Domains = std::vector<int32_t>;
-using Actor = Rehearsal::Member;
+using Simulated = Simulation::Member;
 
 enum class Result { kNone, kRoots, kSums, kOwnSum, kFirsts, kOwnOfEach, kFirstsAtRoot, kOwnOfRoot };
 
@@ -38,24 +38,24 @@ uint64_t weight(uint64_t number) {
   return (number * number + 12345) * 0x9e3779b97f4a7c15 >> 20 | 1;
 }
 
-Rehearsal rehearse(const Domains& domains, const Algorithm& algorithm, int32_t root) {
-  Rehearsal rehearsal(domains, algorithm.build, root);
+Simulation simulate(const Domains& domains, const Algorithm& algorithm, int32_t root) {
+  Simulation simulation(domains, algorithm.build, root);
   const auto size = static_cast<int32_t>(domains.size());
   // Slice s of member m's source is weights[m] * (s + 1), so a sum is known without adding it up.
   std::vector<uint64_t> weights(size);
   uint64_t total = 0;
   for (int32_t rank = 0; rank < size; ++rank) {
     total += weights[rank] = weight(rank);
-    auto& buffers = rehearsal.members[rank].buffers;
+    auto& buffers = simulation.members[rank].buffers;
     buffers[ISOMEM_BUFFER_DEST].resize(size);
     buffers[ISOMEM_BUFFER_SOURCE].resize(size);
     uint64_t* const source = buffers[ISOMEM_BUFFER_SOURCE].data();
     for (int32_t slice = 0; slice < size; ++slice) source[slice] = weights[rank] * (slice + 1);
   }
-  EXPECT_TRUE(rehearsal.play());
+  EXPECT_TRUE(simulation.run());
 
   for (int32_t rank = 0; rank < size; ++rank) {
-    const Actor& member = rehearsal.members[rank];
+    const Simulated& member = simulation.members[rank];
     std::vector<uint64_t> expected(size);
     const auto fill = [&](int32_t count, auto value) {
       for (int32_t slice = 0; slice < count; ++slice) expected[slice] = value(slice);
@@ -73,9 +73,9 @@ Rehearsal rehearse(const Domains& domains, const Algorithm& algorithm, int32_t r
     }
     EXPECT_TRUE(member.buffers[ISOMEM_BUFFER_DEST] == expected)
         << "result " << static_cast<int>(algorithm.result) << " on rank " << rank;
-    EXPECT_EQ(member.schedule.scratch_slices, rehearsal.members[0].schedule.scratch_slices);
+    EXPECT_EQ(member.schedule.scratch_slices, simulation.members[0].schedule.scratch_slices);
   }
-  return rehearsal;
+  return simulation;
 }
 
 TEST(Schedules, AreRightForRandomShapesAndRoots) {
@@ -87,9 +87,9 @@ TEST(Schedules, AreRightForRandomShapesAndRoots) {
       domains[rank] = static_cast<int32_t>((turn % 2 == 0 ? random() : rank) % kinds);
     }
     SCOPED_TRACE(::testing::PrintToString(domains));
-    rehearse(domains, kSync, 0);
-    for (const Algorithm& staged : kStaged) rehearse(domains, staged, random() % domains.size());
-    for (const Algorithm& direct : kDirect) rehearse(domains, direct, random() % domains.size());
+    simulate(domains, kSync, 0);
+    for (const Algorithm& staged : kStaged) simulate(domains, staged, random() % domains.size());
+    for (const Algorithm& direct : kDirect) simulate(domains, direct, random() % domains.size());
   }
 }
 
@@ -100,20 +100,20 @@ void check_costs(int32_t count, int32_t each) {
   const int32_t log2 = std::bit_width(static_cast<uint32_t>(count - 1));
   const int32_t log4 = (log2 + 1) / 2;
 
-  EXPECT_EQ(rehearse(domains, kSync, 0).most(&Actor::hops), log4);
+  EXPECT_EQ(simulate(domains, kSync, 0).most(&Simulated::hops), log4);
   for (const Algorithm& staged : kStaged) {
-    const Rehearsal played = rehearse(domains, staged, root);
-    EXPECT_EQ(played.most(&Actor::hops),
+    const Simulation result = simulate(domains, staged, root);
+    EXPECT_EQ(result.most(&Simulated::hops),
               staged.build == staged_alltoall ? std::min(1, log2) : log4);
   }
 
   // Each member sends only its share of what its domain must, whatever the count of domains.
   const auto expect_direct = [&](int index, int64_t slices, int32_t hops) {
-    const Rehearsal played = rehearse(domains, kDirect[index], root);
-    EXPECT_EQ(played.most(&Actor::slices_sent), slices) << "algorithm " << index;
-    EXPECT_LE(played.most(&Actor::hops), hops) << "algorithm " << index;
+    const Simulation result = simulate(domains, kDirect[index], root);
+    EXPECT_EQ(result.most(&Simulated::slices_sent), slices) << "algorithm " << index;
+    EXPECT_LE(result.most(&Simulated::hops), hops) << "algorithm " << index;
     if (index > 3) return;
-    EXPECT_LE(played.most([](const Actor& a) { return std::ssize(a.network_peers); }),
+    EXPECT_LE(result.most([](const Simulated& a) { return std::ssize(a.network_peers); }),
               2 * log2 + (index == 0 ? 3 * log4 : 0));
   };
   expect_direct(0, count == 2 ? 2 : 2 * (count - 1), log4 + 2 * log2);

@@ -1,5 +1,5 @@
-// Plays every member's schedule on one thread, with a number for each slice, and counts the costs.
-// It shares no code with the interpreter, and is quick enough for a thousand members.
+// Simulates all members' schedules on one thread, with one number for each slice, and counts hops
+// and traffic. It shares no code with the interpreter, and is fast enough for a thousand members.
 #pragma once
 
 #include <algorithm>
@@ -12,7 +12,7 @@
 
 namespace isomem::team::test {
 
-class Rehearsal {
+class Simulation {
  public:
   struct Member {
     Schedule schedule;
@@ -25,7 +25,7 @@ class Rehearsal {
     std::map<std::pair<int32_t, int>, int32_t> signals;  // Sender and stage, to hops.
   };
 
-  Rehearsal(std::vector<int32_t> domains, Schedule (*algorithm)(const Shape&), int32_t root)
+  Simulation(std::vector<int32_t> domains, Schedule (*algorithm)(const Shape&), int32_t root)
       : members(domains.size()), domains_(std::move(domains)), root_(root) {
     for (int32_t rank = 0; rank < std::ssize(members); ++rank) {
       const Shape shape(domains_, rank);
@@ -36,7 +36,7 @@ class Rehearsal {
   }
 
   // Returns whether every member reached its end, with every signal awaited.
-  bool play() {
+  bool run() {
     for (bool moved = true; moved;) {
       moved = false;
       for (int32_t rank = 0; rank < std::ssize(members); ++rank) {

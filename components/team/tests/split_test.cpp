@@ -1,3 +1,4 @@
+// Tests team splits and nvshmemx_team_init against a model, with bad arguments, and from threads.
 #include <gtest/gtest.h>
 
 #include <isomem/support/agreement.hpp>
@@ -77,9 +78,9 @@ class ListModel {
     add(pes, handle);
   }
 
-  // Deals the parent's members out to lists, by a key of their rank.
+  // Partitions the parent's members by a key computed from their rank.
   template <class Key>
-  static std::map<int32_t, List> deal(const List& pes, Key key) {
+  static std::map<int32_t, List> partition(const List& pes, Key key) {
     std::map<int32_t, List> lists;
     for (int32_t rank = 0; rank < std::ssize(pes); ++rank) lists[key(rank)].push_back(pes[rank]);
     return lists;
@@ -87,7 +88,7 @@ class ListModel {
 
   void split_apart(const Entry& parent) {
     const int32_t stride = 1 + below(3);
-    auto lists = deal(parent.pes, [&](int32_t rank) { return rank % stride; });
+    auto lists = partition(parent.pes, [&](int32_t rank) { return rank % stride; });
     int32_t handle = ISOMEM_TEAM_INVALID;
     if (is_in(parent.pes)) {
       const int32_t start = place_in(parent.pes, pe_.rank) % stride;
@@ -105,9 +106,9 @@ class ListModel {
                                       &pe_.error),
                 ISOMEM_OK);
     }
-    for (const auto& row : deal(parent.pes, [&](int32_t r) { return r / range; }))
+    for (const auto& row : partition(parent.pes, [&](int32_t r) { return r / range; }))
       add(row.second, x);
-    for (const auto& column : deal(parent.pes, [&](int32_t r) { return r % range; })) {
+    for (const auto& column : partition(parent.pes, [&](int32_t r) { return r % range; })) {
       add(column.second, y);
     }
   }
@@ -144,8 +145,8 @@ TEST(Splits, MatchAListModel) {
   }
 }
 
-// Checks that every PE of a job of four gets the same refusal.
-void expect_refusal(const std::function<isomem_status(Pe&, int32_t*)>& call, const char* words) {
+// Checks that every PE of a job of four gets the same error.
+void expect_error(const std::function<isomem_status(Pe&, int32_t*)>& call, const char* words) {
   Machine(one_node(4)).run([&](Pe& pe) {
     int32_t team = 0;
     EXPECT_EQ(call(pe, &team), ISOMEM_ERROR_INVALID_VALUE);
@@ -165,14 +166,14 @@ TEST(Splits, OnePesBadArgumentsAreAnErrorOnAll) {
                  : isomem_teams_split_strided(pe.teams, 0, 0, 1, 4, nullptr, team, &pe.error);
     };
   };
-  expect_refusal(on_pe_2(0, 1, 0), "PE 2 passed start 0, stride 1, size 0: size must be");
-  expect_refusal(on_pe_2(1, 0, 2), "stride 0 needs size 1");
-  expect_refusal(on_pe_2(-1, 1, 2), "rank -1 is outside");
-  expect_refusal(on_pe_2(1, 2, 3), "rank 5 is outside");
-  expect_refusal(on_pe_2(1, -1, 3), "rank -1 is outside");
-  expect_refusal(on_pe_2(0, 1 << 30, 5), "rank 4294967296 is outside");
-  expect_refusal(on_pe_2(2, 1, 2), "but that team's member PE 2 passed start 2");
-  expect_refusal(on_pe_2(0, 1, 4, -3), "on PE 2: num_contexts is -3");
+  expect_error(on_pe_2(0, 1, 0), "PE 2 passed start 0, stride 1, size 0: size must be");
+  expect_error(on_pe_2(1, 0, 2), "stride 0 needs size 1");
+  expect_error(on_pe_2(-1, 1, 2), "rank -1 is outside");
+  expect_error(on_pe_2(1, 2, 3), "rank 5 is outside");
+  expect_error(on_pe_2(1, -1, 3), "rank -1 is outside");
+  expect_error(on_pe_2(0, 1 << 30, 5), "rank 4294967296 is outside");
+  expect_error(on_pe_2(2, 1, 2), "but that team's member PE 2 passed start 2");
+  expect_error(on_pe_2(0, 1, 4, -3), "on PE 2: num_contexts is -3");
 }
 
 TEST(Splits, TwoDimensionsNeedOnePositiveRange) {
@@ -186,14 +187,14 @@ TEST(Splits, TwoDimensionsNeedOnePositiveRange) {
                                    &pe.error);
     };
   };
-  expect_refusal(with({0, 0, 0, 0}), "xrange is 0");
-  expect_refusal(with({2, 2, 2, 3}), "PE 0 and PE 3 passed xrange 2 and 3");
-  expect_refusal(with({2, -1, 2, 2}), "different kinds of split");
+  expect_error(with({0, 0, 0, 0}), "xrange is 0");
+  expect_error(with({2, 2, 2, 3}), "PE 0 and PE 3 passed xrange 2 and 3");
+  expect_error(with({2, -1, 2, 2}), "different kinds of split");
 }
 
 TEST(Splits, NeedALiveParent) {
   for (const int32_t parent : {-1, 4, 5, 9, 1 << 30}) {
-    expect_refusal(
+    expect_error(
         [=](Pe& pe, int32_t* team) {
           return isomem_teams_split_strided(pe.teams, parent, 0, 1, 1, nullptr, team, &pe.error);
         },
@@ -211,13 +212,12 @@ TEST(Joins, DisagreementIsAnErrorOnAll) {
                                &pe.error);
     };
   };
-  expect_refusal(with({4, 4, 4, 4}, {0, 1, 2, 3}, false), "did not come from");
-  expect_refusal(with({5, 5, 5, 5}, {0, 1, 2, 3}), "size is 5");
-  expect_refusal(with({4, 4, 4, 4}, {4, 4, -1, -1}), "it must be from 0 to 3");
-  expect_refusal(with({4, 4, 4, 4}, {1, 0, 3, 3}),
-                 "PE 2 passed rank 3 of 4 and PE 3 passed rank 3");
-  expect_refusal(with({4, 3, 4, 4}, {0, 1, 2, 3}), "the same count");
-  expect_refusal(with({4, 4, 4, 4}, {0, 1, 0, 3}), "a different rank");
+  expect_error(with({4, 4, 4, 4}, {0, 1, 2, 3}, false), "did not come from");
+  expect_error(with({5, 5, 5, 5}, {0, 1, 2, 3}), "size is 5");
+  expect_error(with({4, 4, 4, 4}, {4, 4, -1, -1}), "it must be from 0 to 3");
+  expect_error(with({4, 4, 4, 4}, {1, 0, 3, 3}), "PE 2 passed rank 3 of 4 and PE 3 passed rank 3");
+  expect_error(with({4, 3, 4, 4}, {0, 1, 2, 3}), "the same count");
+  expect_error(with({4, 4, 4, 4}, {0, 1, 0, 3}), "a different rank");
 }
 
 TEST(Joins, AnIdCanBeUsedAgainAndOptionsAreKept) {

@@ -1,5 +1,5 @@
-// One-sided messages through host scratch, for PEs that share no team yet. No atomics are needed:
-// each word has one writer.
+// One-sided messages through host scratch, between PEs that share no team yet. Each word has a
+// single writer, so no atomics are needed.
 #pragma once
 
 #include <bitset>
@@ -9,31 +9,31 @@
 
 namespace isomem::team {
 
-class Mailboxes {
+class Channels {
  public:
-  // A PE takes one desk for each meeting that it is in, so this many threads can meet at once.
-  static constexpr int32_t kDesks = 4;
+  // Each rendezvous holds one channel, so this many threads of a PE can be in one at once.
+  static constexpr int32_t kCount = 4;
 
-  // Addresses are of this PE's copy. `notices` and `flags` have a word for each sender.
-  struct Desk {
-    uint64_t* notices;
+  // These point into this PE's scratch. `announcements` and `flags` have one word for each sender.
+  struct Channel {
+    uint64_t* announcements;
     uint64_t* flags;
     char* data;
   };
 
-  // The slot's scratch must be shared by the whole job. Nobody may write to it before this returns.
-  Mailboxes(const Side& host, int32_t slot, const isomem_state& state);
+  // All PEs must have committed the slot. No peer may write to it before this returns.
+  Channels(const TeamMemory& host, int32_t slot, const isomem_state& state);
 
   const isomem_state& state() const { return state_; }
-  Desk desk(int32_t index) const;
-  size_t data_bytes() const { return desk_bytes_ - 2 * words_bytes(); }
+  Channel channel(int32_t index) const;
+  size_t data_bytes() const { return channel_bytes_ - 2 * words_bytes(); }
 
-  // Returns a desk whose flags are zero.
-  int32_t take_desk();
-  void give_back(int32_t index);
+  // Returns the index of a free channel, whose flags it has zeroed.
+  int32_t acquire();
+  void release(int32_t index);
 
   void put(int32_t pe, char* to, const void* from, size_t bytes) const;
-  // Lands after all that was sent to `pe` before it.
+  // The signal is ordered after all earlier puts to `pe`.
   void signal(int32_t pe, uint64_t* word, uint64_t value) const;
   void quiet() const;
 
@@ -41,13 +41,13 @@ class Mailboxes {
   size_t words_bytes() const { return state_.n_pes * sizeof(uint64_t); }
   char* mapped_copy(int32_t pe, void* own) const;
 
-  const Side& host_;
+  const TeamMemory& host_;
   int32_t slot_;
   const isomem_state& state_;
   char* base_;
-  size_t desk_bytes_;
+  size_t channel_bytes_;
   std::mutex mutex_;
-  std::bitset<kDesks> taken_;
+  std::bitset<kCount> taken_;
 };
 
 }  // namespace isomem::team

@@ -2,173 +2,174 @@
 
 #include <cstring>
 #include <isomem/core/call/call.hpp>
+#include <isomem/support/fail.hpp>
 
 namespace isomem::team {
 namespace {
 
-// PEs that disagree cannot be counted, so the chair waits this long for the rest of them.
-constexpr uint64_t kDisputeNanoseconds = 1000000000;
+// After a mismatch the root cannot know how many replies to expect, so it waits this long for them.
+constexpr uint64_t kMismatchTimeoutNs = 1000000000;
 
-// One word, so that it arrives whole. The tag tells it from a late answer to an earlier meeting.
-struct Answer {
+// A reply fits one word, so it is written atomically. The tag rejects replies to an earlier id.
+struct Reply {
   uint64_t rank : 22;
   uint64_t count : 22;
-  uint64_t desk : 2;
+  uint64_t channel : 2;
   uint64_t tag : 18;
 };
-static_assert(Mailboxes::kDesks <= 4);
+static_assert(Channels::kCount <= 4);
 
 uint64_t tag_of(uint64_t id) { return id * 0x9e3779b97f4a7c15 >> 46; }
 
-// `pe` is -1 while the PE that is awaited is not known.
+// `pe` is for the stall report. It is -1 while the awaited PE is not yet known.
 template <class Ready>
-void await(const Mailboxes& mail, int32_t pe, Ready ready) {
-  core::spin_until({mail.state(), "nvshmemx_team_init"}, ready, [pe] {
+void await(const Channels& channels, int32_t pe, Ready ready) {
+  core::spin_until({channels.state(), "nvshmemx_team_init"}, ready, [pe] {
     return core::Diagnostic{ISOMEM_CAUSE_WAITING_MEMBER, ISOMEM_TEAM_INVALID, pe};
   });
 }
 
 }  // namespace
 
-Meeting::Meeting(Mailboxes& mail, uint64_t id, int32_t count, int32_t rank)
-    : mail_(mail), id_(id), desk_(mail) {
-  const Attendee me{mail.state().my_pe, rank, count, desk_.index};
+Rendezvous::Rendezvous(Channels& channels, uint64_t id, int32_t count, int32_t rank)
+    : channels_(channels), id_(id), channel_(channels) {
+  const Participant me{channels.state().my_pe, rank, count, channel_.index};
   if (count == 1) {
-    attendees_ = {me};
+    participants_ = {me};
   } else if (rank == 0) {
-    chair(me);
+    run_as_root(me);
   } else {
-    attend(me);
+    run_as_member(me);
   }
-  check_attendees();
-  for (const Attendee& attendee : attendees_) pes_.push_back(attendee.pe);
+  check_participants();
+  for (const Participant& participant : participants_) pes_.push_back(participant.pe);
   const auto gather = [](void* context, const void* mine, void* all, size_t bytes,
                          isomem_error* error) {
     return support::to_status(error, [&] {
-      static_cast<Meeting*>(context)->allgather(static_cast<const char*>(mine),
-                                                static_cast<char*>(all), bytes);
+      static_cast<Rendezvous*>(context)->allgather(static_cast<const char*>(mine),
+                                                   static_cast<char*>(all), bytes);
     });
   };
   group_ = {sizeof group_, this, rank, count, pes_.data(), gather};
 }
 
-void Meeting::chair(const Attendee& me) {
-  post_everywhere(id_);
-  std::vector<Attendee> rivals;
-  uint64_t disputed_since = 0;
-  await(mail_, -1, [&] {
-    attendees_ = answers(me);
-    if (rivals.empty()) rivals = other_chairs();
-    const auto [least, most] = std::ranges::minmax(attendees_, {}, &Attendee::count);
-    if (rivals.empty() && std::ssize(attendees_) >= most.count) return true;
-    if (rivals.empty() && least.count == most.count) return false;
-    if (disputed_since == 0) disputed_since = core::clock_ns();
-    return core::clock_ns() - disputed_since > kDisputeNanoseconds;
+void Rendezvous::run_as_root(const Participant& me) {
+  announce(id_);
+  std::vector<Participant> rival_roots;
+  uint64_t mismatch_since = 0;
+  await(channels_, -1, [&] {
+    participants_ = replies(me);
+    if (rival_roots.empty()) rival_roots = other_roots();
+    const auto [least, most] = std::ranges::minmax(participants_, {}, &Participant::count);
+    if (rival_roots.empty() && std::ssize(participants_) >= most.count) return true;
+    if (rival_roots.empty() && least.count == most.count) return false;
+    if (mismatch_since == 0) mismatch_since = core::clock_ns();
+    return core::clock_ns() - mismatch_since > kMismatchTimeoutNs;
   });
-  // The id is gone everywhere before anyone leaves, so it may be used again.
-  post_everywhere(0);
-  mail_.quiet();
+  // Withdraw the id from all PEs before any member returns, so that the program can reuse it.
+  announce(0);
+  channels_.quiet();
 
-  const std::vector<Attendee> present = attendees_;
-  if (!rivals.empty()) attendees_.push_back({rivals[0].pe, 0, me.count, rivals[0].desk});
-  std::ranges::stable_sort(attendees_, {}, &Attendee::rank);
-  for (const Attendee& other : present) {
+  const std::vector<Participant> present = participants_;
+  if (!rival_roots.empty())
+    participants_.push_back({rival_roots[0].pe, 0, me.count, rival_roots[0].channel});
+  std::ranges::stable_sort(participants_, {}, &Participant::rank);
+  for (const Participant& other : present) {
     if (other.pe == me.pe) continue;
-    send(other, 0, attendees_.data(), attendees_.size() * sizeof me, attendees_.size());
+    send(other, 0, participants_.data(), participants_.size() * sizeof me, participants_.size());
   }
 }
 
-void Meeting::attend(const Attendee& me) {
-  std::vector<Attendee> chairs;
-  await(mail_, -1, [&] {
-    chairs = other_chairs();
-    return !chairs.empty();
+void Rendezvous::run_as_member(const Participant& me) {
+  std::vector<Participant> roots;
+  await(channels_, -1, [&] {
+    roots = other_roots();
+    return !roots.empty();
   });
-  const Answer answer{static_cast<uint64_t>(me.rank), static_cast<uint64_t>(me.count),
-                      static_cast<uint64_t>(me.desk), tag_of(id_)};
-  send(chairs[0], 0, nullptr, 0, std::bit_cast<uint64_t>(answer));
+  const Reply reply{static_cast<uint64_t>(me.rank), static_cast<uint64_t>(me.count),
+                    static_cast<uint64_t>(me.channel), tag_of(id_)};
+  send(roots[0], 0, nullptr, 0, std::bit_cast<uint64_t>(reply));
 
-  const Mailboxes::Desk desk = mail_.desk(desk_.index);
-  const uint64_t* const flag = desk.flags + chairs[0].pe;
-  await(mail_, chairs[0].pe, [&] { return core::load_acquire(flag) != 0; });
-  attendees_.resize(core::load_acquire(flag));
-  std::memcpy(attendees_.data(), desk.data, attendees_.size() * sizeof me);
+  const Channels::Channel channel = channels_.channel(channel_.index);
+  const uint64_t* const flag = channel.flags + roots[0].pe;
+  await(channels_, roots[0].pe, [&] { return core::load_acquire(flag) != 0; });
+  participants_.resize(core::load_acquire(flag));
+  std::memcpy(participants_.data(), channel.data, participants_.size() * sizeof me);
 }
 
-std::vector<Meeting::Attendee> Meeting::answers(const Attendee& me) const {
-  std::vector<Attendee> found{me};
-  const uint64_t* const flags = mail_.desk(desk_.index).flags;
-  for (int32_t pe = 0; pe < mail_.state().n_pes; ++pe) {
-    const auto answer = std::bit_cast<Answer>(core::load_acquire(flags + pe));
-    if (answer.count == 0 || answer.tag != tag_of(id_)) continue;
-    found.push_back({pe, static_cast<int32_t>(answer.rank), static_cast<int32_t>(answer.count),
-                     static_cast<int32_t>(answer.desk)});
+std::vector<Rendezvous::Participant> Rendezvous::replies(const Participant& me) const {
+  std::vector<Participant> found{me};
+  const uint64_t* const flags = channels_.channel(channel_.index).flags;
+  for (int32_t pe = 0; pe < channels_.state().n_pes; ++pe) {
+    const auto reply = std::bit_cast<Reply>(core::load_acquire(flags + pe));
+    if (reply.count == 0 || reply.tag != tag_of(id_)) continue;
+    found.push_back({pe, static_cast<int32_t>(reply.rank), static_cast<int32_t>(reply.count),
+                     static_cast<int32_t>(reply.channel)});
   }
   return found;
 }
 
-std::vector<Meeting::Attendee> Meeting::other_chairs() const {
-  std::vector<Attendee> found;
-  for (int32_t desk = 0; desk < Mailboxes::kDesks; ++desk) {
-    const uint64_t* const notices = mail_.desk(desk).notices;
-    for (int32_t pe = 0; pe < mail_.state().n_pes; ++pe) {
-      if (core::load_acquire(notices + pe) == id_) found.push_back({pe, 0, 0, desk});
+std::vector<Rendezvous::Participant> Rendezvous::other_roots() const {
+  std::vector<Participant> found;
+  for (int32_t channel = 0; channel < Channels::kCount; ++channel) {
+    const uint64_t* const announcements = channels_.channel(channel).announcements;
+    for (int32_t pe = 0; pe < channels_.state().n_pes; ++pe) {
+      if (core::load_acquire(announcements + pe) == id_) found.push_back({pe, 0, 0, channel});
     }
   }
   return found;
 }
 
-void Meeting::post_everywhere(uint64_t notice) const {
-  const int32_t me = mail_.state().my_pe;
-  for (int32_t pe = 0; pe < mail_.state().n_pes; ++pe) {
-    if (pe != me) mail_.signal(pe, mail_.desk(desk_.index).notices + me, notice);
+void Rendezvous::announce(uint64_t id) const {
+  const int32_t me = channels_.state().my_pe;
+  for (int32_t pe = 0; pe < channels_.state().n_pes; ++pe) {
+    if (pe != me) channels_.signal(pe, channels_.channel(channel_.index).announcements + me, id);
   }
 }
 
-void Meeting::send(const Attendee& to, size_t offset, const void* data, size_t bytes,
-                   uint64_t flag) const {
-  const Mailboxes::Desk desk = mail_.desk(to.desk);
-  mail_.put(to.pe, desk.data + offset, data, bytes);
-  mail_.signal(to.pe, desk.flags + mail_.state().my_pe, flag);
+void Rendezvous::send(const Participant& to, size_t offset, const void* data, size_t bytes,
+                      uint64_t flag) const {
+  const Channels::Channel channel = channels_.channel(to.channel);
+  channels_.put(to.pe, channel.data + offset, data, bytes);
+  channels_.signal(to.pe, channel.flags + channels_.state().my_pe, flag);
 }
 
-void Meeting::check_attendees() const {
-  const auto refuse = [](const Attendee& a, const Attendee& b, const char* rule) {
-    const auto words = [](const Attendee& who) {
-      return "PE " + std::to_string(who.pe) + " passed rank " + std::to_string(who.rank) + " of " +
-             std::to_string(who.count);
-    };
-    throw support::Error(ISOMEM_ERROR_INVALID_VALUE, words(a) + " and " + words(b) + "; " + rule);
+void Rendezvous::check_participants() const {
+  const auto refuse = [](const Participant& a, const Participant& b, const char* rule) {
+    support::fail(ISOMEM_ERROR_INVALID_VALUE,
+                  "PE {} passed rank {} of {} and PE {} passed rank {} of {}; {}", a.pe, a.rank,
+                  a.count, b.pe, b.rank, b.count, rule);
   };
-  for (size_t next = 1; next < attendees_.size(); ++next) {
-    const Attendee& a = attendees_[next - 1];
-    const Attendee& b = attendees_[next];
+  for (size_t next = 1; next < participants_.size(); ++next) {
+    const Participant& a = participants_[next - 1];
+    const Participant& b = participants_[next];
     if (a.count != b.count) refuse(a, b, "all members must pass the same count");
     if (a.rank == b.rank) refuse(a, b, "each member must pass a different rank");
   }
 }
 
-void Meeting::allgather(const char* mine, char* all, size_t bytes) {
-  const Mailboxes::Desk desk = mail_.desk(desk_.index);
-  const auto hear_from = [&](const Attendee& other) {
-    await(mail_, other.pe, [&] { return core::load_acquire(desk.flags + other.pe) == turn_; });
+void Rendezvous::allgather(const char* mine, char* all, size_t bytes) {
+  const Channels::Channel channel = channels_.channel(channel_.index);
+  const auto wait_for = [&](const Participant& other) {
+    await(channels_, other.pe,
+          [&] { return core::load_acquire(channel.flags + other.pe) == round_; });
   };
   size_t done = 0;
   do {
-    const size_t piece = std::min(bytes - done, mail_.data_bytes() / attendees_.size());
-    ++turn_;
+    const size_t piece = std::min(bytes - done, channels_.data_bytes() / participants_.size());
+    ++round_;
     if (group_.rank == 0) {
-      std::copy_n(mine + done, piece, desk.data);
-      std::for_each(attendees_.begin() + 1, attendees_.end(), hear_from);
+      std::copy_n(mine + done, piece, channel.data);
+      std::for_each(participants_.begin() + 1, participants_.end(), wait_for);
     } else {
-      send(attendees_[0], group_.rank * piece, mine + done, piece, turn_);
-      hear_from(attendees_[0]);
+      send(participants_[0], group_.rank * piece, mine + done, piece, round_);
+      wait_for(participants_[0]);
     }
-    // A member that has been answered may write the chair's desk again, so this copy is sent.
-    const std::vector<char> pieces(desk.data, desk.data + piece * attendees_.size());
-    for (size_t rank = 0; rank < attendees_.size(); ++rank) {
+    // Send a copy, because a member that has its result may already overwrite the root's channel.
+    const std::vector<char> pieces(channel.data, channel.data + piece * participants_.size());
+    for (size_t rank = 0; rank < participants_.size(); ++rank) {
       if (group_.rank == 0 && rank != 0) {
-        send(attendees_[rank], 0, pieces.data(), pieces.size(), turn_);
+        send(participants_[rank], 0, pieces.data(), pieces.size(), round_);
       }
       std::copy_n(pieces.data() + rank * piece, piece, all + rank * bytes + done);
     }

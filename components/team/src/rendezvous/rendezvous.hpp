@@ -1,7 +1,7 @@
-// Brings together PEs that know only an id, their count, and each its own rank.
+// The rendezvous of nvshmemx_team_init, whose members know only an id, their number and their rank.
 //
-// Rank 0, the chair, posts the id at every PE of the job. The others answer it, and it tells them
-// who answered. From then on they are a group, whose allgather goes through the chair.
+// Rank 0, the root, announces the id to every PE of the job. The other members reply, and the root
+// sends them the member list. They then form a group whose allgather goes through the root.
 #pragma once
 
 #include <vector>
@@ -10,46 +10,48 @@
 
 namespace isomem::team {
 
-class Meeting {
+class Rendezvous {
  public:
-  // Throws on all who met unless they agree on `count` and their ranks are distinct.
-  Meeting(Mailboxes& mail, uint64_t id, int32_t count, int32_t rank);
+  // Throws on all participants unless they agree on `count` and their ranks are distinct.
+  Rendezvous(Channels& channels, uint64_t id, int32_t count, int32_t rank);
 
   const isomem_group& group() const { return group_; }
   const std::vector<int32_t>& pes() const { return pes_; }
 
  private:
-  struct Attendee {
+  struct Participant {
     int32_t pe;
     int32_t rank;
     int32_t count;
-    int32_t desk;
+    int32_t channel;
   };
 
-  struct TakenDesk {
-    explicit TakenDesk(Mailboxes& owner) : mail(owner), index(owner.take_desk()) {}
-    TakenDesk(const TakenDesk&) = delete;
-    ~TakenDesk() { mail.give_back(index); }
-    Mailboxes& mail;
+  struct HeldChannel {
+    explicit HeldChannel(Channels& owner) : channels(owner), index(owner.acquire()) {}
+    HeldChannel(const HeldChannel&) = delete;
+    ~HeldChannel() { channels.release(index); }
+    Channels& channels;
     int32_t index;
   };
 
-  void chair(const Attendee& me);
-  void attend(const Attendee& me);
-  std::vector<Attendee> answers(const Attendee& me) const;
-  std::vector<Attendee> other_chairs() const;
-  void post_everywhere(uint64_t notice) const;
-  void send(const Attendee& to, size_t offset, const void* data, size_t bytes, uint64_t flag) const;
-  void check_attendees() const;
+  void run_as_root(const Participant& me);
+  void run_as_member(const Participant& me);
+  std::vector<Participant> replies(const Participant& me) const;
+  std::vector<Participant> other_roots() const;
+  void announce(uint64_t id) const;
+  void send(const Participant& to, size_t offset, const void* data, size_t bytes,
+            uint64_t flag) const;
+  void check_participants() const;
   void allgather(const char* mine, char* all, size_t bytes);
 
-  Mailboxes& mail_;
+  Channels& channels_;
   uint64_t id_;
-  TakenDesk desk_;
-  std::vector<Attendee> attendees_;  // By rank.
+  HeldChannel channel_;
+  std::vector<Participant> participants_;  // By rank.
   std::vector<int32_t> pes_;
   isomem_group group_{};
-  uint64_t turn_ = uint64_t{1} << 32;  // Above the flag that counts the attendees.
+  // Larger than the participant count that the flag held first.
+  uint64_t round_ = uint64_t{1} << 32;
 };
 
 }  // namespace isomem::team

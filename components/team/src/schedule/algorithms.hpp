@@ -1,11 +1,11 @@
-// One member's steps in each collective.
+// The algorithms for teams that span a network. Each returns the steps of one member.
 #pragma once
 
 #include "schedule/step_list.hpp"
 
 namespace isomem::team {
 
-// Few hops, for small blocks: the data rides on the signals of a sync, through scratch.
+// Latency-optimal, for small messages. Data goes through scratch, along with a barrier's signals.
 Schedule staged_sync(const Shape& shape);
 Schedule staged_broadcast(const Shape& shape);
 Schedule staged_reduce(const Shape& shape);
@@ -14,7 +14,7 @@ Schedule staged_alltoall(const Shape& shape);
 Schedule staged_gather(const Shape& shape);
 Schedule staged_scatter(const Shape& shape);
 
-// Few bytes on the network, for large blocks.
+// Bandwidth-optimal, for large messages.
 Schedule direct_broadcast(const Shape& shape);
 Schedule direct_reduce(const Shape& shape);
 Schedule direct_reducescatter(const Shape& shape);

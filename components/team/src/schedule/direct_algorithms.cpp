@@ -1,3 +1,4 @@
+// Bandwidth-optimal schedules for large collectives, which move data between users' buffers.
 #include <bit>
 
 #include "schedule/algorithms.hpp"
@@ -6,11 +7,11 @@
 namespace isomem::team {
 namespace {
 
-// Broadcast and reduce cut their vector into a part for each lane and domain, lane by lane.
-int32_t part_count(const Shape& shape) { return shape.lanes() * shape.domains(); }
+// Broadcast and allreduce cut their vector into one part for each rail and domain.
+int32_t part_count(const Shape& shape) { return shape.rails() * shape.domains(); }
 
 Slice part(const Shape& shape, int32_t domain) {
-  return dest(shape.lane() * shape.domains() + shape.wrap(domain));
+  return dest(shape.rail() * shape.domains() + shape.wrap(domain));
 }
 
 void put_parts(StepList& steps, const Shape& shape, int32_t peer, int32_t first, int32_t count) {
@@ -19,8 +20,7 @@ void put_parts(StepList& steps, const Shape& shape, int32_t peer, int32_t first,
   }
 }
 
-// The other members of the domain, starting after this one, so that they are not all written by
-// every owner at the same moment.
+// Starts after this member, so that the rail owners do not all write to one PE at the same time.
 template <class Visit>
 void for_each_neighbour(const Shape& shape, Visit visit) {
   for (int32_t next = 1; next < shape.local_size(); ++next) {
@@ -33,70 +33,75 @@ int32_t longest_hop(const Shape& shape) {
   return static_cast<int32_t>(std::bit_floor(static_cast<uint32_t>(shape.domains() - 1)));
 }
 
-// Gives every member what each lane's owners hold. `put(peer, first, count)` puts what came from a
-// run of domains. An owner hands that on inside its domain while the network carries the next run.
+enum class RootDomain { kNeedsParts, kHasAllParts };
+
+// An allgather along each rail (Bruck's algorithm). `put(peer, first, count)` sends the parts of a
+// run of domains. An owner forwards each run inside its domain while the network carries the next.
 template <class Put>
-void gather_everywhere(StepList& steps, const Shape& shape, bool root_has_all, Put put) {
-  int32_t shared = 0;
-  const auto share = [&](int32_t held) {
-    for_each_neighbour(shape,
-                       [&](int32_t peer) { put(peer, shape.domain() + shared, held - shared); });
-    shared = held;
+void allgather_parts(StepList& steps, const Shape& shape, RootDomain root_domain, Put put) {
+  int32_t forwarded = 0;
+  const auto forward_in_domain = [&](int32_t held) {
+    for_each_neighbour(
+        shape, [&](int32_t peer) { put(peer, shape.domain() + forwarded, held - forwarded); });
+    forwarded = held;
   };
   const auto send = [&](int32_t distance, int32_t count) {
-    if (root_has_all) steps.if_root_in(shape.domain() + distance + 1, shape.domains() - 1);
-    put(shape.lane_peer(distance), shape.domain(), count);
+    if (root_domain == RootDomain::kHasAllParts) {
+      steps.if_root_in(shape.domain() + distance + 1, shape.domains() - 1);
+    }
+    put(shape.rail_peer(distance), shape.domain(), count);
   };
-  disseminate(steps, shape, shape.lanes(), 2, send, share);
-  if (shape.owns_lane()) share(shape.domains());
-  hear_from_owners(steps, shape, shape.lanes());
-  if (shape.owns_lane() && shape.domains() > 1) steps.flush();
+  disseminate(steps, shape, shape.rails(), 2, send, forward_in_domain);
+  if (shape.owns_rail()) forward_in_domain(shape.domains());
+  fan_out(steps, shape, shape.rails());
+  if (shape.owns_rail() && shape.domains() > 1) steps.flush();
 }
 
-// Down a binomial tree from the root's domain, until each owner has its own part.
+// A binomial-tree scatter from the root's domain, after which each rail owner has its own part.
 void scatter_parts(StepList& steps, const Shape& shape) {
   for (int32_t hop = longest_hop(shape); hop > 0; hop /= 2) {
     steps.next_stage();
-    if (!shape.owns_lane()) continue;
+    if (!shape.owns_rail()) continue;
     for (int32_t depth = 0; depth < shape.domains(); depth += hop) {
       steps.if_root_in(shape.domain() - depth);
       if (depth % (2 * hop) != 0) {
-        steps.wait(shape.lane_peer(-hop));
+        steps.wait(shape.rail_peer(-hop));
       } else if (const int32_t count = std::min(hop, shape.domains() - depth - hop); count > 0) {
-        put_parts(steps, shape, shape.lane_peer(hop), shape.domain() + hop, count);
-        steps.signal(shape.lane_peer(hop));
+        put_parts(steps, shape, shape.rail_peer(hop), shape.domain() + hop, count);
+        steps.signal(shape.rail_peer(hop));
       }
     }
     steps.for_any_root();
   }
 }
 
-// Reduces a slice of the sources of this member's domain, its own first, since dest may be source.
+// Reduces one slice over this domain. The member's own source is read first, as it may be dest.
 void reduce_in_domain(StepList& steps, const Shape& shape, Slice from, Slice to, int32_t slices) {
   steps.reduce(shape.rank(), from, to, slices);
   for_each_neighbour(shape, [&](int32_t peer) { steps.combine(peer, from, to, slices); });
 }
 
-// For collectives in which no block has two readers, so that forwarding would only add traffic.
+// Ends an alltoall, gather or scatter, whose blocks go straight to their only receiver.
 void complete_and_synchronise(StepList& steps, const Shape& shape) {
   if (shape.domains() > 1) steps.quiet();
   synchronise(steps, shape);
 }
 
 // Tells every member that the root has entered the call, and where its buffer is.
-void spread_note(StepList& steps, const Shape& shape, Slice roots) {
-  spread_to_leaders(steps, shape, [&](int32_t peer, bool) { steps.note(peer, roots); });
+void broadcast_root_offset(StepList& steps, const Shape& shape, Slice root_buffer) {
+  broadcast_to_leaders(steps, shape,
+                       [&](int32_t peer, Slice) { steps.send_root_offset(peer, root_buffer); });
   if (shape.local_rank() == 0) {
-    for_each_neighbour(shape, [&](int32_t peer) { steps.note(peer, roots); });
+    for_each_neighbour(shape, [&](int32_t peer) { steps.send_root_offset(peer, root_buffer); });
   }
-  hear_from_owners(steps, shape, 1);
+  fan_out(steps, shape, 1);
 }
 
-// In a reducescatter, an owner's scratch holds a sum for each member of its lane, and then what
-// arrives in each round. `starts` is the lane's. This is where the round of `hop` lands in
-// `domain`.
-int32_t landing(const Shape& shape, const std::vector<int32_t>& starts, int32_t domain,
-                int32_t hop) {
+// In a reduce-scatter, a rail owner's scratch holds a partial sum for each member of its rail, and
+// then a receive area for each round. This returns where `domain` receives the round of distance
+// `hop`. `starts` comes from Shape::rail_starts.
+int32_t receive_slice(const Shape& shape, const std::vector<int32_t>& starts, int32_t domain,
+                      int32_t hop) {
   const int32_t total = starts.back();
   int32_t slice = total;
   for (int32_t earlier = longest_hop(shape); earlier > hop; earlier /= 2) {
@@ -108,121 +113,127 @@ int32_t landing(const Shape& shape, const std::vector<int32_t>& starts, int32_t 
 
 }  // namespace
 
+// A scatter and then an allgather (van de Geijn's algorithm), on all rails in parallel.
 Schedule direct_broadcast(const Shape& shape) {
   StepList steps(shape);
   synchronise(steps, shape);
   steps.next_stage();
   steps.if_root_is_me();
-  for (int32_t lane = 0; lane < shape.lanes(); ++lane) {
-    const int32_t first = lane * shape.domains();
-    steps.put(shape.neighbour(lane), source(first), dest(first), shape.domains());
+  for (int32_t rail = 0; rail < shape.rails(); ++rail) {
+    const int32_t first = rail * shape.domains();
+    steps.put(shape.neighbour(rail), source(first), dest(first), shape.domains());
   }
-  for (int32_t lane = 0; lane < shape.lanes(); ++lane) steps.signal(shape.neighbour(lane));
+  for (int32_t rail = 0; rail < shape.rails(); ++rail) steps.signal(shape.neighbour(rail));
   steps.if_root_in(shape.domain());
-  if (shape.owns_lane()) steps.wait(ISOMEM_PEER_ROOT);
+  if (shape.owns_rail()) steps.wait(ISOMEM_PEER_ROOT);
   steps.for_any_root();
   scatter_parts(steps, shape);
-  gather_everywhere(steps, shape, true, [&](int32_t peer, int32_t first, int32_t count) {
-    put_parts(steps, shape, peer, first, count);
-  });
+  allgather_parts(steps, shape, RootDomain::kHasAllParts,
+                  [&](int32_t peer, int32_t first, int32_t count) {
+                    put_parts(steps, shape, peer, first, count);
+                  });
   return steps.finish(0, part_count(shape));
 }
 
-// A dissemination run backwards leaves each part reduced at one owner, so all get the same bits.
-// A finished part overwrites no partial result still in use: all of those went into it.
+// Allreduce as a reduce-scatter (a dissemination run backwards) and an allgather. One owner reduces
+// each part, so all members get the same bits. The allgather may overwrite partial sums, because a
+// part is final only after all of them have been read.
 Schedule direct_reduce(const Shape& shape) {
   StepList steps(shape);
-  report_to_owners(steps, shape, shape.lanes());
-  const Slice lane = part(shape, 0);
-  if (shape.owns_lane()) reduce_in_domain(steps, shape, source(lane.index), lane, shape.domains());
+  fan_in(steps, shape, shape.rails());
+  const Slice rail = part(shape, 0);
+  if (shape.owns_rail()) reduce_in_domain(steps, shape, source(rail.index), rail, shape.domains());
   for (int32_t hop = longest_hop(shape); hop > 0; hop /= 2) {
     steps.next_stage();
-    if (!shape.owns_lane()) continue;
-    steps.signal(shape.lane_peer(hop));
-    steps.wait(shape.lane_peer(-hop));
+    if (!shape.owns_rail()) continue;
+    steps.signal(shape.rail_peer(hop));
+    steps.wait(shape.rail_peer(-hop));
     for (int32_t next = 0; next < std::min(hop, shape.domains() - hop); ++next) {
       const Slice partial = part(shape, shape.domain() + next);
-      steps.combine(shape.lane_peer(-hop), partial, partial);
+      steps.combine(shape.rail_peer(-hop), partial, partial);
     }
   }
-  gather_everywhere(steps, shape, false, [&](int32_t peer, int32_t first, int32_t count) {
-    put_parts(steps, shape, peer, first, count);
-  });
+  allgather_parts(steps, shape, RootDomain::kNeedsParts,
+                  [&](int32_t peer, int32_t first, int32_t count) {
+                    put_parts(steps, shape, peer, first, count);
+                  });
   return steps.finish(0, part_count(shape));
 }
 
-// The same backward dissemination. Dest is too small for partial results, so scratch holds them.
+// The same reduce-scatter as above. Dest is too small for the partial sums, so scratch holds them.
 Schedule direct_reducescatter(const Shape& shape) {
   StepList steps(shape);
-  const std::vector<int32_t> starts = shape.lane_starts(shape.lane());
-  report_to_owners(steps, shape, shape.lanes());
+  const std::vector<int32_t> starts = shape.rail_starts(shape.rail());
+  fan_in(steps, shape, shape.rails());
   const auto for_each_block = [&](auto visit) {
     for (int32_t domain = 0, sum = 0; domain < shape.domains(); ++domain) {
-      for (int32_t index = shape.lane(); index < shape.size_of(domain); index += shape.lanes()) {
+      for (int32_t index = shape.rail(); index < shape.size_of(domain); index += shape.rails()) {
         visit(source(shape.member(domain, index)), scratch(sum++));
       }
     }
   };
-  if (shape.owns_lane()) {
+  if (shape.owns_rail()) {
     for_each_block([&](Slice block, Slice sum) { reduce_in_domain(steps, shape, block, sum, 1); });
   }
   for (int32_t hop = longest_hop(shape); hop > 0; hop /= 2) {
     steps.next_stage();
-    if (!shape.owns_lane()) continue;
-    // Visits the sums that `receiver` gets in this round, and where each lands.
+    if (!shape.owns_rail()) continue;
+    // Visits the partial sums that `receiver` gets in this round, each with its receive area.
     const auto for_each_sum = [&](int32_t receiver, auto visit) {
-      int32_t arrival = landing(shape, starts, receiver, hop);
+      int32_t arrival = receive_slice(shape, starts, receiver, hop);
       for (int32_t next = 0; next < std::min(hop, shape.domains() - hop); ++next) {
-        const int32_t count = shape.lane_share(receiver + next, shape.lane());
+        const int32_t count = shape.rail_share(receiver + next, shape.rail());
         visit(scratch(starts[shape.wrap(receiver + next)]), scratch(arrival), count);
         arrival += count;
       }
     };
     for_each_sum(shape.wrap(shape.domain() + hop), [&](Slice sums, Slice arrival, int32_t count) {
-      steps.put(shape.lane_peer(hop), sums, arrival, count);
+      steps.put(shape.rail_peer(hop), sums, arrival, count);
     });
-    steps.signal(shape.lane_peer(hop));
-    steps.wait(shape.lane_peer(-hop));
+    steps.signal(shape.rail_peer(hop));
+    steps.wait(shape.rail_peer(-hop));
     for_each_sum(shape.domain(), [&](Slice sums, Slice arrival, int32_t count) {
       steps.combine(shape.rank(), arrival, sums, count);
     });
   }
-  hear_from_owners(steps, shape, shape.lanes());
-  steps.get(shape.lane_peer(0),
-            scratch(starts[shape.domain()] + shape.local_rank() / shape.lanes()), dest());
+  fan_out(steps, shape, shape.rails());
+  steps.get(shape.rail_peer(0),
+            scratch(starts[shape.domain()] + shape.local_rank() / shape.rails()), dest());
 
-  const std::vector<int32_t> fullest_lane = shape.lane_starts(0);
+  const std::vector<int32_t> fullest_rail = shape.rail_starts(0);
   int32_t slices = 0;
   for (int32_t domain = 0; domain < shape.domains(); ++domain) {
-    slices = std::max(slices, landing(shape, fullest_lane, domain, 0));
+    slices = std::max(slices, receive_slice(shape, fullest_rail, domain, 0));
   }
   return steps.finish(slices);
 }
 
 Schedule direct_fcollect(const Shape& shape) {
   StepList steps(shape);
-  // An owner's source may be the start of its dest, so it is moved before others may write there.
-  if (shape.owns_lane()) steps.put(shape.rank(), source(), dest(shape.rank()));
-  if (shape.largest_domain() > shape.lanes()) hear_from_owners(steps, shape, shape.lanes());
-  if (!shape.owns_lane()) steps.put(shape.lane_peer(0), source(), dest(shape.rank()));
-  report_to_owners(steps, shape, shape.lanes());
-  // One hop tells every owner that will write this one's dest that it may.
+  // In place, an owner's source is the start of its dest. Move it before others write there.
+  if (shape.owns_rail()) steps.put(shape.rank(), source(), dest(shape.rank()));
+  if (shape.largest_domain() > shape.rails()) fan_out(steps, shape, shape.rails());
+  if (!shape.owns_rail()) steps.put(shape.rail_peer(0), source(), dest(shape.rank()));
+  fan_in(steps, shape, shape.rails());
+  // Tell the owners that will write to this member's dest that it is ready.
   steps.next_stage();
-  const int32_t longest = shape.owns_lane() ? longest_hop(shape) : 0;
-  for (int32_t hop = longest; hop > 0; hop /= 2) steps.signal(shape.lane_peer(hop));
-  for (int32_t hop = longest; hop > 0; hop /= 2) steps.wait(shape.lane_peer(-hop));
-  gather_everywhere(steps, shape, false, [&](int32_t peer, int32_t first, int32_t count) {
-    for (int32_t domain = first; domain < first + count; ++domain) {
-      for (int32_t index = shape.lane(); index < shape.size_of(domain); index += shape.lanes()) {
-        const Slice block = dest(shape.member(domain, index));
-        steps.put(peer, block, block);
-      }
-    }
-  });
+  const int32_t longest = shape.owns_rail() ? longest_hop(shape) : 0;
+  for (int32_t hop = longest; hop > 0; hop /= 2) steps.signal(shape.rail_peer(hop));
+  for (int32_t hop = longest; hop > 0; hop /= 2) steps.wait(shape.rail_peer(-hop));
+  allgather_parts(steps, shape, RootDomain::kNeedsParts,
+                  [&](int32_t peer, int32_t first, int32_t count) {
+                    for (int32_t domain = first; domain < first + count; ++domain) {
+                      for (int32_t index = shape.rail(); index < shape.size_of(domain);
+                           index += shape.rails()) {
+                        const Slice block = dest(shape.member(domain, index));
+                        steps.put(peer, block, block);
+                      }
+                    }
+                  });
   return steps.finish(0);
 }
 
-// Its own domain comes last, so that the network works during the local copies.
+// The member's own domain comes last, so that the local copies overlap the network transfers.
 Schedule direct_alltoall(const Shape& shape) {
   StepList steps(shape);
   synchronise(steps, shape);
@@ -237,13 +248,13 @@ Schedule direct_alltoall(const Shape& shape) {
   return steps.finish(0);
 }
 
-// The root's two buffers may start at one address, so here it moves its own block first, and in a
-// scatter last.
+// The root's source and dest may start at the same address. The root therefore copies its own block
+// first in a gather, and last in a scatter.
 Schedule direct_gather(const Shape& shape) {
   StepList steps(shape);
   steps.if_root_is_me();
   steps.put(shape.rank(), source(), dest(shape.rank()));
-  spread_note(steps, shape, dest());
+  broadcast_root_offset(steps, shape, dest());
   steps.unless_root_is_me();
   steps.put(ISOMEM_PEER_ROOT, source(), dest(shape.rank()));
   steps.for_any_root();
@@ -253,7 +264,7 @@ Schedule direct_gather(const Shape& shape) {
 
 Schedule direct_scatter(const Shape& shape) {
   StepList steps(shape);
-  spread_note(steps, shape, source());
+  broadcast_root_offset(steps, shape, source());
   steps.unless_root_is_me();
   steps.get(ISOMEM_PEER_ROOT, source(shape.rank()), dest());
   steps.for_any_root();

@@ -10,13 +10,13 @@
 namespace isomem::team {
 namespace {
 
-// A call is staged while a member handles no more than this. Beyond it the extra copies and bytes
-// cost more than the hops that they save.
+// A call is staged while it uses at most this much of a member's scratch. Beyond that, the extra
+// copies cost more than the hops that they save.
 constexpr uint64_t kStagedBytes = 64 << 10;
-// So that the interpreter divides only 32-bit numbers.
-constexpr uint32_t kLongestRoundBytes = 1 << 30;
+// This limit lets the interpreter use 32-bit division.
+constexpr uint32_t kMaxRoundBytes = 1 << 30;
 constexpr uint32_t kLineBytes = 128;
-constexpr uint32_t kWideBytes = 16;
+constexpr uint32_t kVectorBytes = 16;
 
 class ScheduleTable {
  public:
@@ -31,10 +31,10 @@ class ScheduleTable {
   }
 
   isomem_schedule add(const Schedule& schedule) {
-    uint32_t round_bytes = kLongestRoundBytes;
+    uint32_t round_bytes = kMaxRoundBytes;
     if (schedule.scratch_slices > 0) {
       round_bytes = area_bytes_ / schedule.scratch_slices;
-      if (round_bytes > kWideBytes) round_bytes -= round_bytes % kWideBytes;
+      if (round_bytes > kVectorBytes) round_bytes -= round_bytes % kVectorBytes;
     }
     return {append(schedule.steps), static_cast<uint32_t>(schedule.steps.size()),
             static_cast<uint32_t>(schedule.parts), round_bytes};

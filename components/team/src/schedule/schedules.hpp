@@ -9,10 +9,10 @@
 
 namespace isomem::team {
 
-// The counters and flags at the start of a scheduled team's scratch, which must begin as zeros.
+// The size of the counters and flags at the start of scratch, which must be zeroed.
 uint32_t scheduled_header_bytes(int32_t members);
 
-// An isomem_schedules and all that it refers to, for scratch of `slot_bytes`. It holds no pointers.
+// Returns an isomem_schedules and its steps. It has no pointers, so it can be copied to a GPU.
 std::vector<char> build_schedules(const Shape& shape, uint64_t slot_bytes);
 
 }  // namespace isomem::team

@@ -6,7 +6,7 @@
 namespace isomem::team {
 
 Shape::Shape(const std::vector<int32_t>& keys, int32_t rank)
-    : positions_(keys.size()), rank_(rank), lanes_(static_cast<int32_t>(keys.size())) {
+    : positions_(keys.size()), rank_(rank), rails_(static_cast<int32_t>(keys.size())) {
   std::map<int32_t, std::vector<int32_t>> by_key;
   for (size_t member = 0; member < keys.size(); ++member) {
     by_key[keys[member]].push_back(static_cast<int32_t>(member));
@@ -18,7 +18,7 @@ Shape::Shape(const std::vector<int32_t>& keys, int32_t rank)
       positions_[member] = size();
       ranks_.push_back(member);
     }
-    lanes_ = std::min(lanes_, static_cast<int32_t>(members.size()));
+    rails_ = std::min(rails_, static_cast<int32_t>(members.size()));
     largest_domain_ = std::max(largest_domain_, static_cast<int32_t>(members.size()));
   }
   starts_.push_back(size());
@@ -26,10 +26,10 @@ Shape::Shape(const std::vector<int32_t>& keys, int32_t rank)
 
 Shape Shape::flattened() const { return {positions_, rank_}; }
 
-std::vector<int32_t> Shape::lane_starts(int32_t lane) const {
+std::vector<int32_t> Shape::rail_starts(int32_t rail) const {
   std::vector<int32_t> starts(domains() + 1);
   for (int32_t domain = 0; domain < domains(); ++domain) {
-    starts[domain + 1] = starts[domain] + lane_share(domain, lane);
+    starts[domain + 1] = starts[domain] + rail_share(domain, rail);
   }
   return starts;
 }

@@ -1,4 +1,4 @@
-// How a team's members fall into domains, seen from one of them.
+// How a team's members are grouped into domains and rails, as seen by one member.
 #pragma once
 
 #include <cstdint>
@@ -6,13 +6,13 @@
 
 namespace isomem::team {
 
-// The members of a domain map each other's memory. The first `lanes()` of each domain own a lane,
-// and talk over the network only to the owners of that lane, so that each uses its own NIC. Member
-// i of a domain belongs to lane i % lanes(). The owner of lane 0 is the domain's leader.
-// Domain numbers are cyclic: any integer names one.
+// A domain is a set of members that map each other's memory: a node, or an NVLink clique. A rail
+// links the members that have the same index in their domains. Member i < rails() owns rail i and
+// does its network transfers, so that a domain uses several NICs at once. Any other member is
+// served by rail i % rails(). The owner of rail 0 is the leader. Domain numbers wrap around.
 class Shape {
  public:
-  // `keys` is by rank, and equal within a domain.
+  // `keys` is indexed by rank. Members with equal keys are in one domain.
   Shape(const std::vector<int32_t>& keys, int32_t rank);
 
   // The same team with every member in a domain of its own.
@@ -20,41 +20,41 @@ class Shape {
 
   int32_t size() const { return static_cast<int32_t>(ranks_.size()); }
   int32_t domains() const { return static_cast<int32_t>(starts_.size()) - 1; }
-  int32_t lanes() const { return lanes_; }
+  int32_t rails() const { return rails_; }
   int32_t largest_domain() const { return largest_domain_; }
 
   int32_t rank() const { return rank_; }
   int32_t domain() const { return domain_; }
   int32_t local_rank() const { return positions_[rank_] - starts_[domain_]; }
   int32_t local_size() const { return size_of(domain_); }
-  int32_t lane() const { return local_rank() % lanes_; }
-  bool owns_lane() const { return local_rank() < lanes_; }
+  int32_t rail() const { return local_rank() % rails_; }
+  bool owns_rail() const { return local_rank() < rails_; }
 
   int32_t wrap(int32_t domain) const { return (domain % domains() + domains()) % domains(); }
   int32_t size_of(int32_t domain) const { return starts_[wrap(domain) + 1] - start_of(domain); }
   int32_t member(int32_t domain, int32_t index) const { return ranks_[start_of(domain) + index]; }
   int32_t neighbour(int32_t index) const { return member(domain_, index); }
-  // The owner of this member's lane, so many domains further on.
-  int32_t lane_peer(int32_t distance) const { return member(domain_ + distance, lane()); }
+  // The owner of this member's rail in the domain that is `distance` domains further on.
+  int32_t rail_peer(int32_t distance) const { return member(domain_ + distance, rail()); }
 
-  // A position is a place in the list of members, domain by domain.
+  // A member's position is its index when the members are sorted by domain.
   int32_t start_of(int32_t domain) const { return starts_[wrap(domain)]; }
   const std::vector<int32_t>& positions() const { return positions_; }
 
-  // How many of a domain's members belong to a lane.
-  int32_t lane_share(int32_t domain, int32_t lane) const {
-    return (size_of(domain) - lane + lanes_ - 1) / lanes_;
+  // The number of a domain's members that a rail serves.
+  int32_t rail_share(int32_t domain, int32_t rail) const {
+    return (size_of(domain) - rail + rails_ - 1) / rails_;
   }
-  // Running sums of those shares: one for each domain, and the total last.
-  std::vector<int32_t> lane_starts(int32_t lane) const;
+  // The prefix sums of rail_share over the domains, followed by the total.
+  std::vector<int32_t> rail_starts(int32_t rail) const;
 
  private:
   std::vector<int32_t> ranks_;      // By position.
   std::vector<int32_t> positions_;  // By rank.
-  std::vector<int32_t> starts_;     // By domain, then the size.
+  std::vector<int32_t> starts_;     // Each domain's first position, then the team's size.
   int32_t rank_;
   int32_t domain_ = 0;
-  int32_t lanes_;
+  int32_t rails_;
   int32_t largest_domain_ = 0;
 };
 

@@ -3,27 +3,28 @@
 namespace isomem::team {
 namespace {
 
-bool alike(const isomem_step& a, const isomem_step& b) {
+bool same_kind_of_operands(const isomem_step& a, const isomem_step& b) {
   return a.stage == b.stage && a.from_buffer == b.from_buffer && a.to_buffer == b.to_buffer &&
          a.root_first == b.root_first && a.root_count == b.root_count;
 }
 
-// Lengthens `last` if `next` moves the slices just after it.
+// Extends `last` to cover `next`, if `next` moves the slices that directly follow.
 bool fold_slices(isomem_step& last, const isomem_step& next) {
-  if (next.kind != last.kind || !alike(last, next) || next.slices == 0 || next.peer != last.peer ||
-      next.from != last.from + last.slices || next.to != last.to + last.slices) {
+  if (next.kind != last.kind || !same_kind_of_operands(last, next) || next.slices == 0 ||
+      next.peer != last.peer || next.from != last.from + last.slices ||
+      next.to != last.to + last.slices) {
     return false;
   }
   last.slices += next.slices;
   return true;
 }
 
-// Repeats `last` once more if that does what `next` does.
+// Adds one repeat to `last`, if that has the same effect as `next`.
 bool fold_repeat(isomem_step& last, const isomem_step& next) {
   const bool continues = last.kind >= ISOMEM_STEP_REDUCE
                              ? next.kind == ISOMEM_STEP_COMBINE && next.to == last.to
                              : next.kind == last.kind;
-  if (!continues || !alike(last, next) || next.slices != last.slices ||
+  if (!continues || !same_kind_of_operands(last, next) || next.slices != last.slices ||
       last.peer == ISOMEM_PEER_ROOT || next.peer == ISOMEM_PEER_ROOT) {
     return false;
   }
@@ -64,10 +65,11 @@ void StepList::for_any_root() {
 }
 
 void StepList::add(uint8_t kind, int32_t peer, Slice from, Slice to, int32_t slices) {
-  const bool meets_peer = kind <= ISOMEM_STEP_WAIT;
-  if (meets_peer && peer == shape_.rank()) return;
-  const bool stays = peer == shape_.rank() && from.buffer == to.buffer && from.index == to.index;
-  if (slices > 0 && stays) return;
+  const bool is_synchronisation = kind <= ISOMEM_STEP_WAIT;
+  if (is_synchronisation && peer == shape_.rank()) return;
+  const bool copies_to_itself =
+      peer == shape_.rank() && from.buffer == to.buffer && from.index == to.index;
+  if (slices > 0 && copies_to_itself) return;
   const isomem_step step{.kind = kind,
                          .stage = stage_,
                          .from_buffer = from.buffer,

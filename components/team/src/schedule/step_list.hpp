@@ -1,4 +1,4 @@
-// Collects one member's steps, one peer and slice at a time, and folds regular runs into one step.
+// Builds one member's schedule step by step, and folds regular runs into single repeated steps.
 #pragma once
 
 #include <isomem/abi/schedule.h>
@@ -28,11 +28,13 @@ class StepList {
  public:
   explicit StepList(const Shape& shape) : shape_(shape), root_count_(shape.size()) {}
 
-  // A signal meets the wait of the same stage, so all members must call this equally often.
+  // A wait matches the signal of the same stage, so all members must call this equally often.
   void next_stage() { ++stage_; }
 
   void signal(int32_t peer) { add(ISOMEM_STEP_SIGNAL, peer); }
-  void note(int32_t peer, Slice roots) { add(ISOMEM_STEP_ROOT_OFFSET, peer, roots); }
+  void send_root_offset(int32_t peer, Slice root_buffer) {
+    add(ISOMEM_STEP_ROOT_OFFSET, peer, root_buffer);
+  }
   void wait(int32_t peer) { add(ISOMEM_STEP_WAIT, peer); }
   void flush() { add(ISOMEM_STEP_FLUSH, shape_.rank()); }
   void quiet() { add(ISOMEM_STEP_QUIET, shape_.rank()); }
@@ -50,7 +52,7 @@ class StepList {
     add(ISOMEM_STEP_COMBINE, peer, from, to, slices);
   }
 
-  // Each of these sets the condition of the steps that follow it.
+  // The root is known only at run time. These make the following steps conditional on it.
   void if_root_is_me();
   void unless_root_is_me();
   void if_root_in(int32_t first_domain, int32_t domains = 1);

@@ -15,32 +15,32 @@ enum {
   ISOMEM_TEAM_SHARED = 1,
   ISOMEM_TEAM_NODE = 2,
   ISOMEM_TEAM_SAME_NODE_RANK = 3,
-  /* These three have the members of ISOMEM_TEAM_SHARED. The last has no multicast address. */
+  /* These three have the same members as ISOMEM_TEAM_SHARED. The last has no multicast address. */
   ISOMEM_TEAM_MULTICAST = 6,
   ISOMEM_TEAM_FABRIC = 7,
   ISOMEM_TEAM_FABRIC_MULTICAST = 8,
   ISOMEM_FIRST_USER_TEAM = 9
 };
 
-/* Where one side's algorithms run: the CPU, or the GPU. Each side has scratch of its own. */
+/* The memory that teams use on one processor. The CPU and the GPU each have their own. */
 typedef struct isomem_team_memory {
   size_t size;
   void* context;
-  /* Filled in but for `teams`, `team_capacity` and `world`, which isomem_teams_create sets. */
+  /* isomem_teams_create sets `teams`, `team_capacity` and `world`; the caller fills in the rest. */
   isomem_state* state;
   const int32_t* domains; /* By world rank. PEs with equal numbers map each other's scratch. */
 
-  /* The scratch pool: see isomem_heap_commit and isomem_heap_address. It wants 2 GiB of addresses
-   * in steps of 2 MiB. Threads that split different teams call these functions at once. */
+  /* The scratch pool, which needs 2 GiB of addresses and grows in steps of 2 MiB. The functions
+   * are like isomem_heap_commit and isomem_heap_address, and must be thread-safe. */
   uint64_t pool_bytes;
   uint64_t pool_step_bytes;
   isomem_status (*commit_scratch)(void* context, const isomem_group* group, uint64_t offset,
                                   uint64_t bytes, isomem_error* error);
   void* (*scratch_address)(void* context, uint64_t offset, int32_t pe);
 
-  /* Private memory for tables, which lasts as long as the side. */
+  /* Allocates private memory for tables. It is never freed while this struct exists. */
   isomem_status (*allocate)(void* context, uint64_t bytes, void** out, isomem_error* error);
-  /* Writes to tables or own scratch, zeros if `from` is null, and returns when that is done. */
+  /* A blocking copy to a table or to this PE's scratch. A null `from` writes zeros. */
   isomem_status (*write)(void* context, void* to, const void* from, uint64_t bytes,
                          isomem_error* error);
 } isomem_team_memory;
@@ -54,12 +54,11 @@ typedef struct isomem_teams_config {
   uint32_t algorithm; /* ISOMEM_ALGORITHM_* */
   const isomem_team_memory* host;
   const isomem_team_memory* device; /* Null with no GPU. */
-  /* ISOMEM_MEMORY_*. Both sides take peers' distances from `heap_offsets` in the host's state. */
+  /* ISOMEM_MEMORY_*. Peers' heaps are found through `heap_offsets` in the host's state. */
   int32_t heap_memory;
 
-  /* Null on all PEs, or on none. `open_multicast` is collective over each new team, and gives its
-   * multicast_offset, which may be zero. `close_multicast` is local, for a team that is released.
-   */
+  /* These are set on all PEs or on none. `open_multicast` is collective over each new team and
+   * returns its multicast_offset, or zero. `close_multicast` is local, and is called on release. */
   void* multicast_context;
   isomem_status (*open_multicast)(void* context, const isomem_group* team, int64_t* offset,
                                   isomem_error* error);
@@ -74,12 +73,13 @@ typedef struct isomem_team_options {
 
 ISOMEM_EXPORT const char* isomem_team_version(void);
 
-/* Collective over the job: makes the built-in teams. The sides outlive the result. */
+/* Collective over the job: creates the built-in teams. All PEs pass the same `max_user_teams`
+ * and `algorithm`. `host` and `device` must outlive the result. */
 ISOMEM_EXPORT isomem_status isomem_teams_create(const isomem_teams_config* config,
                                                 isomem_teams** out, isomem_error* error);
 ISOMEM_EXPORT void isomem_teams_destroy(isomem_teams* teams);
 
-/* Collective over `parent`, whose members all get one status. Non-members get the invalid team. */
+/* Collective over `parent`. All get the same status, and non-members get ISOMEM_TEAM_INVALID. */
 ISOMEM_EXPORT isomem_status isomem_teams_split_strided(isomem_teams* teams, int32_t parent,
                                                        int32_t start, int32_t stride, int32_t count,
                                                        const isomem_team_options* options,
