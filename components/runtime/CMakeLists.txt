@@ -4,6 +4,9 @@ include(../../cmake/Isomem.cmake)
 isomem_require(interfaces components/core components/heap components/ibgda components/proxy
   components/team)
 find_package(Boost REQUIRED)
+# For HMAC-SHA-256. The static archive is preferred, so that no package needs libsodium to run.
+find_path(ISOMEM_SODIUM_INCLUDE_DIR sodium/crypto_auth_hmacsha256.h REQUIRED)
+find_library(ISOMEM_SODIUM_LIBRARY NAMES libsodium.a sodium REQUIRED)
 
 set(gpu_source src/topology/gpu_absent.cpp)
 if(ISOMEM_WITH_CUDA)
@@ -13,7 +16,6 @@ endif()
 isomem_add_component(runtime
   SOURCES
     # Settings, the log and plugins.
-    src/loader/hmac.cpp
     src/loader/inventory.cpp
     src/settings/log.cpp
     src/loader/plugin_files.cpp
@@ -55,7 +57,8 @@ isomem_add_component(runtime
     src/health/waits.cpp
     src/health/report_queue.cpp
   LIBRARIES isomem::core isomem::support isomem::heap isomem::ibgda isomem::proxy isomem::team
-    Boost::headers)
+    Boost::headers ${ISOMEM_SODIUM_LIBRARY})
+target_include_directories(isomem_runtime_objects SYSTEM PRIVATE ${ISOMEM_SODIUM_INCLUDE_DIR})
 
 # Nothing here is on the path of data, and full optimisation would double the time to build it.
 target_compile_options(isomem_runtime_objects PRIVATE $<$<CONFIG:Release>:-O1>)

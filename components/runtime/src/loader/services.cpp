@@ -1,9 +1,10 @@
 #include "loader/services.hpp"
 
+#include <sodium/crypto_auth_hmacsha256.h>
+
 #include <isomem/support/error.hpp>
 #include <isomem/support/services.hpp>
 
-#include "loader/hmac.hpp"
 #include "settings/text.hpp"
 
 namespace isomem::runtime {
@@ -11,9 +12,12 @@ namespace {
 
 void sign_with_hmac(void*, const void* key, size_t key_bytes, const void* message,
                     size_t message_bytes, uint8_t* signature) {
-  const Signature bytes = hmac_sha1({static_cast<const char*>(key), key_bytes},
-                                    {static_cast<const char*>(message), message_bytes});
-  std::copy(bytes.begin(), bytes.end(), signature);
+  static_assert(ISOMEM_SIGNATURE_BYTES == crypto_auth_hmacsha256_BYTES);
+  // Only this three-step form takes a key of any length. It does not need sodium_init.
+  crypto_auth_hmacsha256_state state;
+  crypto_auth_hmacsha256_init(&state, static_cast<const uint8_t*>(key), key_bytes);
+  crypto_auth_hmacsha256_update(&state, static_cast<const uint8_t*>(message), message_bytes);
+  crypto_auth_hmacsha256_final(&state, signature);
 }
 
 std::string assignment_of(const SettingValue& setting) {

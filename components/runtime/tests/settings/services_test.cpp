@@ -97,26 +97,27 @@ std::string signature_in_hex(const std::string& key, const std::string& message)
   return hex;
 }
 
-TEST(Sign, GivesTheAnswersOfRfc2202) {
+TEST(Sign, GivesTheAnswersOfRfc4231) {
   std::string counting;
   for (char byte = 1; byte <= 25; ++byte) counting += byte;
-  const std::string long_key(80, '\xaa');
+  const std::string long_key(131, '\xaa');
   EXPECT_EQ(signature_in_hex(std::string(20, '\x0b'), "Hi There"),
-            "b617318655057264e28bc0b6fb378c8ef146be00");
+            "b0344c61d8db38535ca8afceaf0bf12b881dc200c9833da726e9376c2e32cff7");
   EXPECT_EQ(signature_in_hex("Jefe", "what do ya want for nothing?"),
-            "effcdf6ae5eb2fa2d27416d5f184df9c259a7c79");
+            "5bdcc146bf60754e6a042426089575c75a003f089d2739839dec58b964ec3843");
   EXPECT_EQ(signature_in_hex(std::string(20, '\xaa'), std::string(50, '\xdd')),
-            "125d7342b9ac11cd91a39af48aa17b4f63f175d3");
+            "773ea91e36800e46854db8ebd09181a72959098b3ef8c122d9635514ced565fe");
   EXPECT_EQ(signature_in_hex(counting, std::string(50, '\xcd')),
-            "4c9007f4026250c6bc8414f9bf50c86c2d7235da");
-  EXPECT_EQ(signature_in_hex(std::string(20, '\x0c'), "Test With Truncation"),
-            "4c1a03424b55e07fe7f27be1d58bb9324a9a5a04");
+            "82558a389a443c0ea4cc819899f2083a85f0faa3e578f8077a2e3ff46729665b");
+  EXPECT_EQ(signature_in_hex(std::string(20, '\x0c'), "Test With Truncation").substr(0, 32),
+            "a3b6167473100ee06e0c796c2955552b");
   EXPECT_EQ(signature_in_hex(long_key, "Test Using Larger Than Block-Size Key - Hash Key First"),
-            "aa4ae5e15272d00e95705637ce8a3b55ed402112");
-  EXPECT_EQ(
-      signature_in_hex(long_key,
-                       "Test Using Larger Than Block-Size Key and Larger Than One Block-Size Data"),
-      "e8e99d0f45237d786d6bbaa7965c7808bbff1a91");
+            "60e431591ee0b67f0d8a26aacbf5b77f8e0bc6213728c5140546040f0ee37f54");
+  EXPECT_EQ(signature_in_hex(long_key,
+                             "This is a test using a larger than block-size key and a larger than "
+                             "block-size data. The key needs to be hashed before being used by the "
+                             "HMAC algorithm."),
+            "9b09ffa71b942fcb27635fbcd5b0e944bfdc63644f0713938a7f51535c3a35e2");
 }
 
 }  // namespace

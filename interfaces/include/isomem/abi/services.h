@@ -5,7 +5,7 @@
 #include <isomem/abi/base.h>
 
 enum { ISOMEM_LOG_WARN = 2, ISOMEM_LOG_INFO = 3, ISOMEM_LOG_TRACE = 5 };
-enum { ISOMEM_SECRET_BYTES = 32, ISOMEM_SIGNATURE_BYTES = 20 };
+enum { ISOMEM_SECRET_BYTES = 32, ISOMEM_SIGNATURE_BYTES = 32 };
 
 /* Callable from any thread, for as long as the object that was given the table lives. */
 typedef struct isomem_services {
@@ -19,7 +19,7 @@ typedef struct isomem_services {
    * "0" or "1", choices in lower case. Any other (a launcher's, say) comes as it was set. */
   const char* (*setting)(void* context, const char* name);
 
-  /* HMAC of `message`, for proving that one holds `key` without sending it. */
+  /* HMAC-SHA-256 of `message`, for proving that one holds `key` without sending it. */
   void (*sign)(void* context, const void* key, size_t key_bytes, const void* message,
                size_t message_bytes, uint8_t signature[ISOMEM_SIGNATURE_BYTES]);
 } isomem_services;

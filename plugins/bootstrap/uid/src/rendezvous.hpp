@@ -50,7 +50,7 @@ struct Hello {
   uint64_t serial;
   int32_t rank;
   int32_t count;
-  uint32_t is_host;
+  uint64_t is_host;
   Nonce nonce;
   Proof proof;  // Of the above and the challenge.
 };

@@ -70,7 +70,7 @@ std::unique_ptr<isomem_bootstrap> join(const isomem_services& services, UniqueId
       std::make_unique<Spoke>(std::move(socket), rank, count, describe_host(id.venue), patience);
   if (hello.is_host != 0) spoke->set_host(rank);
 
-  std::vector<uint32_t> is_host(count);
+  std::vector<uint64_t> is_host(count);
   spoke->meet(&hello.is_host, is_host.data(), sizeof hello.is_host);
   if (const auto host = std::ranges::find(is_host, 1U); host != is_host.end()) {
     spoke->set_host(static_cast<int32_t>(host - is_host.begin()));

@@ -10,7 +10,7 @@ import launching
 from launching import Process, scripted_pe, wait_until
 
 CHALLENGE_BYTES = 24
-HELLO_BYTES = 56
+HELLO_BYTES = 72
 SECRET = slice(40, 72)  # Of an id.
 
 
@@ -231,14 +231,14 @@ class Strangers(UidTest):
             with mock.accept()[0] as line:
                 line.sendall(self.call().recv(CHALLENGE_BYTES, socket.MSG_WAITALL))
                 hello = line.recv(HELLO_BYTES, socket.MSG_WAITALL)
-                line.sendall(struct.pack("Ii", 1, 2) + bytes(20))  # Admitted, with no proof.
+                line.sendall(struct.pack("Ii", 1, 2) + bytes(32))  # Admitted, with no proof.
                 self.expect_text([pe], "does not hold the id's secret")
         self.assertNotIn(self.id_file.read_bytes()[SECRET][:8], hello)
 
         caller = self.call()
         caller.sendall(hello)
         with caller.makefile("rb") as answer:
-            self.assertEqual(answer.read()[CHALLENGE_BYTES:], bytes(28))
+            self.assertEqual(answer.read()[CHALLENGE_BYTES:], bytes(40))
         self.expect_job_unharmed()
 
 
