@@ -4,9 +4,9 @@ include(../../cmake/Isomem.cmake)
 isomem_require(interfaces components/core)
 find_package(Boost REQUIRED)
 
-set(gpu_sources src/gpu_absent.cpp)
+set(gpu_sources src/cuda/no_cuda.cpp)
 if(ISOMEM_WITH_CUDA)
-  set(gpu_sources src/cuda_kernel_counters.cpp src/cuda_stream_timer.cpp)
+  set(gpu_sources src/cuda/kernel_counters.cpp src/cuda/stream_timer.cpp)
 endif()
 
 isomem_add_component(profile

@@ -23,12 +23,13 @@ function(add_stand_in target file)
 endfunction()
 
 add_stand_in(cuda_model cuda
-  model/devices.cpp model/multicast.cpp model/state.cpp model/virtual_memory.cpp)
+  model/contexts.cpp model/devices.cpp model/multicast.cpp model/state.cpp model/virtual_memory.cpp)
 add_stand_in(nvml_model nvidia-ml model/nvml.cpp)
 target_link_libraries(nvml_model PRIVATE cuda_model)
 
 isomem_add_test_program(nvlink_test
-  SOURCES buffer_test.cpp fabric_test.cpp model_pe.cpp multicast_test.cpp multimem_test.cpp
+  SOURCES buffer_test.cpp cuda_wrapper_test.cpp fabric_test.cpp model_pe.cpp
+    multicast_test.cpp multimem_test.cpp
   LIBRARIES cuda_model isomem::runtime isomem::team isomem::core isomem::support)
 target_compile_definitions(nvlink_test PRIVATE
   ISOMEM_MULTIMEM_MODEL="${CMAKE_CURRENT_SOURCE_DIR}/model/multimem.hpp")
@@ -44,6 +45,7 @@ function(add_model_test name filter)
 endfunction()
 
 add_model_test(buffers Buffers.*)
+add_model_test(cuda_wrapper CudaWrapper.*)
 add_model_test(fabric Fabric.* fabric)
 add_model_test(multicast Multicast.* multicast)
 add_model_test(multimem Multimem.* multicast)

@@ -1,73 +1,69 @@
 // GPU memory by cuMemAlloc, shared by legacy CUDA IPC. The driver picks every address.
 #include <bit>
+#include <isomem/support/cuda/memory.hpp>
 
 #include "backing.hpp"
-#include "gpu.hpp"
+#include "cuda_context.hpp"
 
 namespace isomem::heap {
 namespace {
 
 class IpcMemory final : public OwnMemory {
  public:
-  IpcMemory(const Gpu& gpu, uint64_t bytes) : gpu_(gpu) {
-    const auto scope = gpu_.enter();
-    Gpu::check_allocation(ISOMEM_CU_TRY(cuMemAlloc, &address_, bytes), "cuMemAlloc", bytes);
-  }
-  ~IpcMemory() override {
-    gpu_.release_unless_gone([&] { ISOMEM_CU_TRY(cuMemFree, address_); });
-  }
+  IpcMemory(const KeptContext& context, uint64_t bytes)
+      : context_(context), memory_(support::allocate_device_memory(context, bytes)) {}
 
-  char* address() const override { return host_pointer(address_); }
+  char* address() const override { return memory_.get(); }
 
   Ticket export_ticket() const override {
-    const auto scope = gpu_.enter();
+    const DriverScope scope(context_);
     CUipcMemHandle handle{};
-    ISOMEM_CU(cuIpcGetMemHandle, &handle, address_);
+    ISOMEM_CU(cuIpcGetMemHandle, &handle, device_pointer(address()));
     return std::bit_cast<Ticket>(handle);
   }
 
  private:
-  const Gpu& gpu_;
-  CUdeviceptr address_ = 0;
+  KeptContext context_;
+  support::CudaMemory memory_;
 };
 
 class IpcMapping final : public Mapping {
  public:
-  IpcMapping(const Gpu& gpu, const Ticket& ticket) : gpu_(gpu) {
-    const auto scope = gpu_.enter();
-    ISOMEM_CU(cuIpcOpenMemHandle, &address_, std::bit_cast<CUipcMemHandle>(ticket),
+  IpcMapping(const KeptContext& context, const Ticket& ticket) {
+    const DriverScope scope(context);
+    CUdeviceptr mapped = 0;
+    ISOMEM_CU(cuIpcOpenMemHandle, &mapped, std::bit_cast<CUipcMemHandle>(ticket),
               CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
-  }
-  ~IpcMapping() override {
-    gpu_.release_unless_gone([&] { ISOMEM_CU_TRY(cuIpcCloseMemHandle, address_); });
+    memory_ = {plain_pointer(mapped), {context, [](char* done) {
+                                         ISOMEM_CU_TRY(cuIpcCloseMemHandle, device_pointer(done));
+                                       }}};
   }
 
-  char* address() const override { return host_pointer(address_); }
+  char* address() const override { return memory_.get(); }
 
  private:
-  const Gpu& gpu_;
-  CUdeviceptr address_ = 0;
+  support::CudaMemory memory_;
 };
 
 class IpcBacking final : public Backing {
  public:
-  explicit IpcBacking(const isomem_heap_config& config) : gpu_(config) {}
+  explicit IpcBacking(const isomem_heap_config& config) : context_(context_of(config)) {}
 
   const char* name() const override { return "legacy CUDA IPC"; }
   bool maps_in_place() const override { return false; }
   std::unique_ptr<Mapping> reserve(char*, uint64_t) override { return nullptr; }
 
   std::unique_ptr<OwnMemory> commit(const Placement& place) override {
-    return std::make_unique<IpcMemory>(gpu_, place.bytes);
+    return std::make_unique<IpcMemory>(context_, place.bytes);
   }
 
   std::unique_ptr<Mapping> map_peer(const Placement&, const Descriptor&,
                                     const Ticket& ticket) override {
-    return std::make_unique<IpcMapping>(gpu_, ticket);
+    return std::make_unique<IpcMapping>(context_, ticket);
   }
 
  private:
-  Gpu gpu_;
+  KeptContext context_;
 };
 
 }  // namespace

@@ -2,6 +2,7 @@
 #include <map>
 #include <optional>
 
+#include "units.hpp"
 #include "vmm.hpp"
 
 namespace isomem::heap {
@@ -10,8 +11,8 @@ namespace {
 class CudaMulticast final : public MulticastObject {
  public:
   CudaMulticast(const isomem_heap_config& config, MulticastShape shape)
-      : gpu_(config), sharing_(config) {
-    const auto scope = gpu_.enter();
+      : context_(context_of(config)), sharing_(config) {
+    const DriverScope scope(context_);
     properties_.numDevices = shape.members;
     properties_.size = shape.bytes;
     properties_.handleTypes = sharing_.type();
@@ -26,15 +27,15 @@ class CudaMulticast final : public MulticastObject {
   }
 
   void create() {
-    const auto scope = gpu_.enter();
+    const DriverScope scope(context_);
     CUmemGenericAllocationHandle handle = 0;
     ISOMEM_CU(cuMulticastCreate, &handle, &properties_);
-    object_.emplace(gpu_, sharing_, handle);
+    object_.emplace(context_, sharing_, handle);
   }
 
   void import_from(const Descriptor& descriptor, const Ticket& ticket) {
-    const auto scope = gpu_.enter();
-    object_.emplace(gpu_, sharing_, sharing_.import_handle(descriptor, ticket));
+    const DriverScope scope(context_);
+    object_.emplace(context_, sharing_, sharing_.import_handle(descriptor, ticket));
   }
 
   Descriptor export_descriptor() const override { return object_->export_descriptor(); }
@@ -42,30 +43,31 @@ class CudaMulticast final : public MulticastObject {
   char* address() const override { return object_->address(); }
 
   void join() override {
-    const auto scope = gpu_.enter();
-    ISOMEM_CU(cuMulticastAddDevice, object_->handle(), gpu_.device());
+    const DriverScope scope(context_);
+    ISOMEM_CU(cuMulticastAddDevice, object_->handle(), context_.device().handle());
   }
 
   void map() override {
-    const auto scope = gpu_.enter();
+    const DriverScope scope(context_);
     CUdeviceptr start = 0;
     ISOMEM_CU(cuMemAddressReserve, &start, properties_.size, alignment_, 0, 0);
-    reservation_.emplace(gpu_, start, properties_.size);
-    object_->map(host_pointer(start), properties_.size);
+    reservation_.emplace(context_, start, properties_.size);
+    object_->map(plain_pointer(start), properties_.size);
   }
 
   void bind(const isomem_region& region) override {
-    const auto scope = gpu_.enter();
-    ISOMEM_CU(cuMulticastBindAddr, object_->handle(), region.offset,
-              support::device_pointer(region.address), region.bytes, 0);
+    const DriverScope scope(context_);
+    ISOMEM_CU(cuMulticastBindAddr, object_->handle(), region.offset, device_pointer(region.address),
+              region.bytes, 0);
     bound_.emplace(region.offset, region.bytes);
   }
 
   void unbind(uint64_t offset) final {
     const auto entry = bound_.extract(offset);
     if (entry.empty()) return;
-    gpu_.release([&] {
-      ISOMEM_CU_TRY(cuMulticastUnbind, object_->handle(), gpu_.device(), offset, entry.mapped());
+    release_vmm(context_, [&] {
+      ISOMEM_CU_TRY(cuMulticastUnbind, object_->handle(), context_.device().handle(), offset,
+                    entry.mapped());
     });
   }
 
@@ -76,7 +78,7 @@ class CudaMulticast final : public MulticastObject {
     return bytes;
   }
 
-  Gpu gpu_;
+  KeptContext context_;
   HandleSharing sharing_;
   CUmulticastObjectProp properties_{};
   uint64_t alignment_ = 0;

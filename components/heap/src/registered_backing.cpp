@@ -1,5 +1,7 @@
 // System memory that kernels reach too, at the same addresses as the CPU.
-#include "gpu.hpp"
+#include <isomem/support/cuda/memory.hpp>
+
+#include "cuda_context.hpp"
 #include "memfd_backing.hpp"
 
 namespace isomem::heap {
@@ -9,15 +11,9 @@ namespace {
 template <class Kind>
 class Registered : public Kind {
  public:
-  Registered(const Gpu& gpu, std::unique_ptr<Kind> inner, uint64_t bytes)
-      : gpu_(gpu), inner_(std::move(inner)) {
-    const auto scope = gpu_.enter();
-    ISOMEM_CU(cuMemHostRegister, inner_->address(), bytes,
-              CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP);
-  }
-  ~Registered() override {
-    gpu_.release([&] { ISOMEM_CU_TRY(cuMemHostUnregister, inner_->address()); });
-  }
+  Registered(const KeptContext& context, std::unique_ptr<Kind> inner, uint64_t bytes)
+      : inner_(std::move(inner)),
+        registration_(context, inner_->address(), bytes, CU_MEMHOSTREGISTER_PORTABLE) {}
 
   char* address() const override { return inner_->address(); }
 
@@ -25,8 +21,8 @@ class Registered : public Kind {
   Kind& inner() const { return *inner_; }
 
  private:
-  const Gpu& gpu_;
   std::unique_ptr<Kind> inner_;
+  support::HostRegistration registration_;
 };
 
 class RegisteredMemory final : public Registered<OwnMemory> {
@@ -38,8 +34,8 @@ class RegisteredMemory final : public Registered<OwnMemory> {
 
 class RegisteredBacking final : public MemfdBacking {
  public:
-  explicit RegisteredBacking(const isomem_heap_config& config) : gpu_(config) {
-    if (!gpu_.has(CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM)) {
+  explicit RegisteredBacking(const isomem_heap_config& config) : context_(context_of(config)) {
+    if (!context_.device().has(CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM)) {
       throw support::Error(ISOMEM_ERROR_NOT_SUPPORTED,
                            "the GPU cannot reach system memory at the CPU's addresses");
     }
@@ -51,17 +47,17 @@ class RegisteredBacking final : public MemfdBacking {
   bool steps_join() const override { return false; }
 
   std::unique_ptr<OwnMemory> commit(const Placement& place) override {
-    return std::make_unique<RegisteredMemory>(gpu_, MemfdBacking::commit(place), place.bytes);
+    return std::make_unique<RegisteredMemory>(context_, MemfdBacking::commit(place), place.bytes);
   }
 
   std::unique_ptr<Mapping> map_peer(const Placement& place, const Descriptor& descriptor,
                                     const Ticket& ticket) override {
     return std::make_unique<Registered<Mapping>>(
-        gpu_, MemfdBacking::map_peer(place, descriptor, ticket), place.bytes);
+        context_, MemfdBacking::map_peer(place, descriptor, ticket), place.bytes);
   }
 
  private:
-  Gpu gpu_;
+  KeptContext context_;
 };
 
 }  // namespace

@@ -4,9 +4,19 @@
 #include <fcntl.h>
 
 #include "backing.hpp"
-#include "gpu.hpp"
+#include "cuda_context.hpp"
 
 namespace isomem::heap {
+
+// For destructors. Unlike other CUDA resources, VMM memory and addresses survive their context, so
+// they must be released even if it has been destroyed.
+template <class Body>
+void release_vmm(const KeptContext& context, Body&& body) noexcept {
+  support::ignore_errors([&] {
+    const DriverScope scope(context.unchecked());
+    body();
+  });
+}
 
 // How handles travel between the PEs of one domain.
 class HandleSharing {
@@ -46,15 +56,15 @@ class HandleSharing {
 
 class VmmReservation final : public Mapping {
  public:
-  VmmReservation(const Gpu& gpu, CUdeviceptr address, uint64_t bytes)
-      : gpu_(gpu), address_(address), bytes_(bytes) {}
+  VmmReservation(const KeptContext& context, CUdeviceptr address, uint64_t bytes)
+      : context_(context), address_(address), bytes_(bytes) {}
   ~VmmReservation() override {
-    gpu_.release([&] { ISOMEM_CU_TRY(cuMemAddressFree, address_, bytes_); });
+    release_vmm(context_, [&] { ISOMEM_CU_TRY(cuMemAddressFree, address_, bytes_); });
   }
-  char* address() const override { return host_pointer(address_); }
+  char* address() const override { return plain_pointer(address_); }
 
  private:
-  const Gpu& gpu_;
+  KeptContext context_;
   CUdeviceptr address_;
   uint64_t bytes_;
 };
@@ -62,41 +72,41 @@ class VmmReservation final : public Mapping {
 // Owns a handle that was made here, imported, or retained from the program.
 class VmmMemory final : public OwnMemory {
  public:
-  VmmMemory(const Gpu& gpu, HandleSharing sharing, CUmemGenericAllocationHandle handle)
-      : gpu_(gpu), sharing_(sharing), handle_(handle) {}
+  VmmMemory(const KeptContext& context, HandleSharing sharing, CUmemGenericAllocationHandle handle)
+      : context_(context), sharing_(sharing), handle_(handle) {}
   ~VmmMemory() override {
-    gpu_.release([&] {
-      if (bytes_ != 0) ISOMEM_CU_TRY(cuMemUnmap, support::device_pointer(address_), bytes_);
+    release_vmm(context_, [&] {
+      if (bytes_ != 0) ISOMEM_CU_TRY(cuMemUnmap, device_pointer(address_), bytes_);
       ISOMEM_CU_TRY(cuMemRelease, handle_);
     });
   }
 
   // Access for this PE's GPU is all the peer access that memory on another GPU needs.
   void map(char* address, uint64_t bytes) {
-    ISOMEM_CU(cuMemMap, support::device_pointer(address), bytes, 0, handle_, 0);
+    ISOMEM_CU(cuMemMap, device_pointer(address), bytes, 0, handle_, 0);
     address_ = address;
     bytes_ = bytes;
     CUmemAccessDesc access{};
     access.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
-    access.location.id = gpu_.device();
+    access.location.id = context_.device().handle();
     access.flags = CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
-    ISOMEM_CU(cuMemSetAccess, support::device_pointer(address), bytes, &access, 1);
+    ISOMEM_CU(cuMemSetAccess, device_pointer(address), bytes, &access, 1);
   }
 
   CUmemGenericAllocationHandle handle() const { return handle_; }
   char* address() const override { return address_; }
 
   Descriptor export_descriptor() const override {
-    const auto scope = gpu_.enter();
+    const DriverScope scope(context_);
     return sharing_.export_descriptor(handle_);
   }
   Ticket export_ticket() const override {
-    const auto scope = gpu_.enter();
+    const DriverScope scope(context_);
     return sharing_.export_ticket(handle_);
   }
 
  private:
-  const Gpu& gpu_;
+  KeptContext context_;
   HandleSharing sharing_;
   CUmemGenericAllocationHandle handle_;
   char* address_ = nullptr;

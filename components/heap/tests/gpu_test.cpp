@@ -1,6 +1,6 @@
 // The backings that use CUDA, with PEs as processes. The parent never starts the driver.
 #include <chrono>
-#include <isomem/support/cuda/driver.hpp>
+#include <isomem/support/cuda/context.hpp>
 
 #include "footprint.hpp"
 #include "process_job.hpp"

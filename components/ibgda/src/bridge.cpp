@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <isomem/support/error.hpp>
 #ifdef ISOMEM_WITH_CUDA
-#include <isomem/support/cuda/context.hpp>
+#include <isomem/support/cuda/memory.hpp>
 #endif
 
 namespace isomem::ibgda {
@@ -92,7 +92,7 @@ class CudaBridge final : public Bridge {
 
  private:
   std::shared_ptr<void> allocate_pages(size_t bytes) override {
-    return support::allocate_lasting_pinned(context_, bytes);  // The doorman polls them.
+    return support::allocate_pollable_memory(context_, bytes);  // The doorman polls them.
   }
 
   std::shared_ptr<void> in_context(void* resource, void (*release)(void*)) const {

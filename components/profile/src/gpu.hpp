@@ -1,4 +1,4 @@
-// What a profile needs of CUDA.
+// The profile's interface to the GPU: timing of stream calls, and the kernels' counters.
 #pragma once
 
 #include <memory>
@@ -8,28 +8,28 @@
 
 namespace isomem::profile {
 
-// Finds when queued calls ran, by a pair of CUDA events around each. For any thread.
+// Measures when stream calls ran, with a pair of CUDA events around each. It is thread-safe.
 class StreamTimer {
  public:
   struct Timing;
-  // Whom to tell, by the streams' clock.
+  // Where a call's start and end times go. They are on the clock of CUDA events.
   struct Listener {
     Name* name;
-    Event* event;  // Null if it was dropped.
+    Event* event;  // Null if the event was dropped.
   };
 
   virtual ~StreamTimer() = default;
 
   virtual Fix compare_with_host() = 0;
   virtual bool is_capturing(void* stream) = 0;
-  // Null if too many calls are under way, or the stream is of another context.
+  // Returns null if too many calls are in flight, or the stream belongs to another context.
   virtual Timing* start(void* stream, Listener listener) = 0;
   virtual void stop(Timing* timing) = 0;
-  // Tells the listeners of all the calls that have run. Gives how many have not.
+  // Reports the times of all calls that have finished, and returns how many have not.
   virtual size_t collect() = 0;
 };
 
-// The memory in which kernels count. For one thread at a time.
+// The GPU memory in which kernels count their traffic. It is not thread-safe.
 class KernelCounters {
  public:
   virtual ~KernelCounters() = default;
@@ -37,20 +37,20 @@ class KernelCounters {
   virtual isomem_traffic* traffic() = 0;
   virtual std::optional<Fix> compare_with_host() = 0;
 
-  // These give up, and throw, if the GPU does not answer.
+  // These throw after a timeout if the GPU does not respond.
   virtual isomem_traffic read_totals() = 0;
   virtual std::vector<isomem_peer_traffic> read_peers() = 0;
   virtual std::vector<isomem_arrival> read_arrivals(uint64_t first, uint64_t end) = 0;
 };
 
-// Both get all that they need now, since doing so later could wait for a kernel that is spinning.
+// Both allocate everything at once, because a later allocation could wait for a spinning kernel.
 std::unique_ptr<StreamTimer> make_stream_timer(void* context);
 std::unique_ptr<KernelCounters> make_kernel_counters(void* context, int pes, uint64_t arrivals);
 
-// Zero with no context.
+// A hash of the GPU's UUID, or zero without a context.
 uint64_t identify_gpu(void* context);
 
-// For a StreamTimer.
+// A StreamTimer calls this for each finished call. The recorder defines it.
 void report_gpu_times(StreamTimer::Listener listener, int64_t start, int64_t end);
 
 }  // namespace isomem::profile

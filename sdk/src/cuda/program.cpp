@@ -1,5 +1,5 @@
 // What the program has done with CUDA by itself: its context, streams and loaded modules.
-#include <isomem/support/cuda/driver.hpp>
+#include <isomem/support/cuda/context.hpp>
 
 #include "gpu.hpp"
 #include "modules.hpp"

@@ -1,17 +1,14 @@
-// Devices, contexts, plain memory and copies: just enough for the runtime to start. Device 0 is the
-// process's own GPU, and the rest of its host's follow. Streams do their work at once.
+// The model's devices, plain memory and copies. Device 0 is the process's own GPU, and the other
+// GPUs of its host follow. Every copy completes before its call returns.
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
-#include <vector>
 
 #include "state.hpp"
 
 using namespace gpu_model;
 
 namespace {
-
-thread_local std::vector<CUcontext> contexts;
 
 int gpu_of(CUdevice device) {
   const int count = machine().gpus_per_host;
@@ -22,12 +19,6 @@ bool is_on_device(CUdeviceptr address) {
   const std::lock_guard lock(state().mutex);
   return range_holding(state().mappings, address) != nullptr ||
          range_holding(state().blocks, address) != nullptr;
-}
-
-template <class Value, class Given>
-CUresult give(Value* out, Given value) {
-  *out = value;
-  return CUDA_SUCCESS;
 }
 
 CUresult copy_now(void* to, const void* from, size_t bytes) {
@@ -77,87 +68,36 @@ CUresult cuDeviceGetP2PAttribute(int* value, CUdevice_P2PAttribute, CUdevice, CU
   return give(value, 1);
 }
 
-CUresult cuDevicePrimaryCtxRetain(CUcontext* pctx, CUdevice dev) {
-  // Each device has a handle of its own, but all of them stand for the process's one GPU.
-  return give(pctx, reinterpret_cast<CUcontext>(reinterpret_cast<char*>(&state()) + dev));
-}
-CUresult cuDevicePrimaryCtxRelease(CUdevice) { return CUDA_SUCCESS; }
-CUresult cuDevicePrimaryCtxGetState(CUdevice, unsigned*, int* active) { return give(active, 1); }
-CUresult cuCtxGetCurrent(CUcontext* pctx) {
-  return give(pctx, contexts.empty() ? nullptr : contexts.back());
-}
-CUresult cuCtxGetDevice(CUdevice* device) {
-  return contexts.empty() || contexts.back() == nullptr ? CUDA_ERROR_INVALID_CONTEXT
-                                                        : give(device, 0);
-}
-CUresult cuCtxGetId(CUcontext, unsigned long long* ctxId) { return give(ctxId, 1); }
-CUresult cuCtxSetCurrent(CUcontext ctx) {
-  contexts = {ctx};
-  return CUDA_SUCCESS;
-}
-CUresult cuCtxPushCurrent(CUcontext ctx) {
-  contexts.push_back(ctx);
-  return CUDA_SUCCESS;
-}
-CUresult cuCtxPopCurrent(CUcontext* pctx) {
-  if (contexts.empty()) violation("a context is popped that was not pushed");
-  *pctx = contexts.back();
-  contexts.pop_back();
-  return CUDA_SUCCESS;
-}
-extern "C" [[gnu::visibility("default")]] CUresult cuCtxCreate_v2(CUcontext* pctx, unsigned,
-                                                                  CUdevice) {
-  *pctx = reinterpret_cast<CUcontext>(&machine());
-  return cuCtxPushCurrent(*pctx);
-}
-CUresult cuCtxDestroy(CUcontext) { return CUDA_SUCCESS; }
-CUresult cuCtxSetLimit(CUlimit, size_t) { return CUDA_SUCCESS; }
-CUresult cuCtxSynchronize() { return CUDA_SUCCESS; }
-CUresult cuCtxGetStreamPriorityRange(int*, int*) { return CUDA_SUCCESS; }
-
-// The proxy loads a kernel, but runs it only on memory of a kind that the model lacks.
-CUresult cuModuleLoadData(CUmodule* module, const void*) { return give(module, nullptr); }
-CUresult cuModuleGetFunction(CUfunction* hfunc, CUmodule, const char*) {
-  return give(hfunc, nullptr);
-}
-
-CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode*) { return CUDA_SUCCESS; }
-CUresult cuStreamCreate(CUstream* phStream, unsigned) { return give(phStream, nullptr); }
-CUresult cuStreamCreateWithPriority(CUstream* phStream, unsigned, int) {
-  return give(phStream, nullptr);
-}
-CUresult cuStreamIsCapturing(CUstream, CUstreamCaptureStatus* captureStatus) {
-  return give(captureStatus, CU_STREAM_CAPTURE_STATUS_NONE);
-}
-CUresult cuStreamDestroy(CUstream) { return CUDA_SUCCESS; }
-CUresult cuStreamQuery(CUstream) { return CUDA_SUCCESS; }
-CUresult cuStreamSynchronize(CUstream) { return CUDA_SUCCESS; }
-
 CUresult cuMemGetInfo(size_t*, size_t*) { return CUDA_ERROR_NOT_SUPPORTED; }
 
 CUresult cuMemAlloc(CUdeviceptr* dptr, size_t bytesize) {
   GPU_MODEL_CALL(cuMemAlloc);
-  *dptr = reinterpret_cast<CUdeviceptr>(allocate_pages(bytesize));
+  *dptr = reinterpret_cast<CUdeviceptr>(add_resource(allocate_pages(bytesize)));
   state().blocks[*dptr] = {bytesize};
   return CUDA_SUCCESS;
 }
 
 CUresult cuMemFree(CUdeviceptr dptr) {
+  remove_resource(pointer_to(dptr));
   const std::lock_guard lock(state().mutex);
-  if (state().blocks.erase(dptr) == 0) violation("no such block is freed");
+  state().blocks.erase(dptr);
   std::free(pointer_to(dptr));
   return CUDA_SUCCESS;
 }
 
 CUresult cuMemHostAlloc(void** pp, size_t bytesize, unsigned) {
-  return give(pp, allocate_pages(bytesize));
+  return give(pp, add_resource(allocate_pages(bytesize)));
 }
 CUresult cuMemFreeHost(void* p) {
+  remove_resource(p);
   std::free(p);
   return CUDA_SUCCESS;
 }
-CUresult cuMemHostRegister(void*, size_t, unsigned) { return CUDA_SUCCESS; }
-CUresult cuMemHostUnregister(void*) { return CUDA_SUCCESS; }
+CUresult cuMemHostRegister(void* p, size_t, unsigned) {
+  add_resource(p);
+  return CUDA_SUCCESS;
+}
+CUresult cuMemHostUnregister(void* p) { return remove_resource(p); }
 CUresult cuMemHostGetDevicePointer(CUdeviceptr* pdptr, void* p, unsigned) {
   return give(pdptr, reinterpret_cast<CUdeviceptr>(p));
 }

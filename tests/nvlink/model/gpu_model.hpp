@@ -28,8 +28,14 @@ int own_gpu();
 // The call to `function` that follows `successes` more of them fails. Null withdraws that.
 void fail(const char* function, int successes = 0);
 int calls(const char* function);
-// Handles, mappings and reservations that this process holds.
+// The streams, events, modules, plain memory and host registrations that this process holds.
+size_t live_resources();
+// Those, and its VMM handles, mappings and reservations.
 size_t live_objects();
+
+// Does what cudaDeviceReset does: destroys the primary context and its resources. The next
+// cuDevicePrimaryCtxRetain creates a new context at the same address.
+void reset_device();
 
 // Where the CPU finds each device's share of what begins at a multicast address, which it cannot
 // use itself. Valid until the multicast range is unmapped, or a peer unbinds that memory.

@@ -87,7 +87,8 @@ void violation(const char* rule) {
 
 size_t live_objects() {
   const std::lock_guard lock(state().mutex);
-  return state().handles.size() + state().reservations.size() + state().mappings.size();
+  return state().handles.size() + state().reservations.size() + state().mappings.size() +
+         live_resources();
 }
 
 int FileName::open() const {

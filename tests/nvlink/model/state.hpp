@@ -96,6 +96,16 @@ const std::shared_ptr<Allocation>& allocation_of(CUmemGenericAllocationHandle ha
 const Ranges::value_type* range_holding(const Ranges& ranges, CUdeviceptr address);
 void require_all_joined(const Allocation& object);
 
+// Streams, events, modules and plain memory belong to the context in which they were created.
+void* add_resource(void* handle);
+CUresult remove_resource(const void* handle);
+
+template <class Value, class Given>
+CUresult give(Value* out, Given value) {
+  *out = value;
+  return CUDA_SUCCESS;
+}
+
 inline char* pointer_to(CUdeviceptr address) { return reinterpret_cast<char*>(address); }
 inline int host_of(int gpu) { return gpu / machine().gpus_per_host; }
 inline int rack_of(int gpu) { return gpu / machine().gpus_per_rack; }

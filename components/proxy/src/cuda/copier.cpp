@@ -2,91 +2,80 @@
 
 #include "cuda/copier.hpp"
 
+#include <fmt/core.h>
+
+#include <cstring>
+#include <isomem/support/cuda/pointer.hpp>
 #include <isomem/support/services.hpp>
 #include <thread>
 
+#include "common.hpp"
+
 namespace isomem::proxy {
+
+using support::DriverScope;
+
 namespace {
 
-// The driver gives a smaller upload to the compute engine, where a second context has to wait
-// milliseconds for its time slice. It gives a copy of several rows to the copy engine, and a stream
-// write to whichever engine the stream last used.
+// The driver runs a smaller upload on the compute engine, where a second context waits milliseconds
+// for its time slice. It always runs a 2-D copy of several rows on the copy engine, and it runs a
+// stream write on whichever engine the stream used last.
 constexpr uint64_t kMinBytesForCopyEngine = 32 << 10;
 
 }  // namespace
 
-// It delegates, so that the destructor tidies up after a failure.
-CudaCopier::CudaCopier(void* programs_context, CUdevice device, const isomem_services& services)
-    : CudaCopier() {
-  programs_context_ = static_cast<CUcontext>(programs_context);
-  context_ = support::KeptContext(programs_context);
+CudaCopier::CudaCopier(const support::KeptContext& program_context, const isomem_services& services)
+    : program_context_(program_context), context_(program_context) {
   try {
-    if (!support::flag_setting(services, "NVSHMEM_DISABLE_PROXY_CONTEXT")) create_context(device);
-  } catch (const Error& error) {
+    if (!support::flag_setting(services, "NVSHMEM_DISABLE_PROXY_CONTEXT")) create_own_context();
+  } catch (const support::Error& error) {
     support::log(services, ISOMEM_LOG_WARN, kLogSubsystem,
-                 std::string("the proxy has no CUDA context of its own (") + error.what() +
-                     "); synchronise with kernels that use the network before cudaFree or a copy "
-                     "of pageable memory, or they may wait for ever");
+                 fmt::format("the proxy has no CUDA context of its own ({}); synchronise with "
+                             "kernels that use the network before cudaFree or a copy of pageable "
+                             "memory, or they may wait for ever",
+                             error.what()));
   }
-  const DriverScope scope(context_);
-  ISOMEM_CU(cuStreamCreate, &stream_, CU_STREAM_NON_BLOCKING);
-  ISOMEM_CU(cuMemAlloc, &idle_word_, sizeof(uint64_t));
-  idle_words_copy_ = allocate_pinned(sizeof(uint64_t));
-  if (owns_context_)
-    kernel_ = std::make_unique<CopyKernel>(programs_context_, context_.get(), device);
+  stream_ = support::create_stream(context_);
+  dummy_source_ = support::allocate_device_memory(context_, sizeof(uint64_t));
+  dummy_destination_ = allocate_pinned(sizeof(uint64_t));
+  if (own_context_) kernel_ = std::make_unique<CopyKernel>(program_context_, context_);
 }
 
-void CudaCopier::create_context(CUdevice device) {
+void CudaCopier::create_own_context() {
   CUcontext created = nullptr;
-  // The plain cuCtxCreate takes other arguments from CUDA 13 on.
+  // The unversioned cuCtxCreate takes different arguments from CUDA 13 on.
   using Create = CUresult(CUcontext*, unsigned, CUdevice);
-  support::check_cuda(support::cuda_entry<Create>("cuCtxCreate_v2")(&created, 0, device),
-                      "cuCtxCreate");
-  owns_context_ = true;
-  context_ = support::KeptContext(created);
-  // Its one kernel needs none of these, and this halves its memory.
+  support::check_cuda(
+      support::cuda_entry<Create>("cuCtxCreate_v2")(&created, 0, context_.device().handle()),
+      "cuCtxCreate");
+  // The copy kernel needs none of these, and dropping them halves the context's memory.
   for (const CUlimit limit :
        {CU_LIMIT_STACK_SIZE, CU_LIMIT_MALLOC_HEAP_SIZE, CU_LIMIT_PRINTF_FIFO_SIZE}) {
     ISOMEM_CU_TRY(cuCtxSetLimit, limit, 0);
   }
   ISOMEM_CU(cuCtxPopCurrent, &created);
-}
-
-CudaCopier::~CudaCopier() {
-  kernel_.reset();
-  support::ignore_errors([this] {
-    if (owns_context_) return ISOMEM_CU(cuCtxDestroy, context_.get());
-    const DriverScope scope(context_);
-    if (stream_ != nullptr) ISOMEM_CU_TRY(cuStreamDestroy, stream_);
-    ISOMEM_CU_TRY(cuMemFree, idle_word_);
+  context_ = support::KeptContext(created);
+  own_context_.reset(created, [context = context_](void*) {
+    support::ignore_errors([&] { ISOMEM_CU(cuCtxDestroy, context.get()); });
   });
 }
 
 void* CudaCopier::allocate_pinned(uint64_t bytes) {
-  if (!owns_context_) {
-    return pinned_blocks_.emplace_back(support::allocate_lasting_pinned(context_, bytes)).get();
-  }
-  const DriverScope scope(context_);
-  void* block = nullptr;
-  ISOMEM_CU(cuMemHostAlloc, &block, bytes, 0);
-  return block;
+  // The program's context may be destroyed while the proxy is still using the memory.
+  std::shared_ptr<void> block = own_context_ ? support::allocate_pinned_memory(context_, bytes)
+                                             : support::allocate_pollable_memory(context_, bytes);
+  return pinned_blocks_.emplace_back(std::move(block)).get();
 }
 
-CudaCopier::Owner CudaCopier::owner_of(CUdeviceptr address, uint64_t bytes) const {
-  if (!kernel_) return Owner::kOther;
-  CUcontext context = nullptr;  // VMM memory has none.
-  unsigned type = 0;
-  CUdeviceptr start = 0;
-  size_t size = 0;
-  CUpointer_attribute names[] = {CU_POINTER_ATTRIBUTE_CONTEXT, CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
-                                 CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
-                                 CU_POINTER_ATTRIBUTE_RANGE_SIZE};
-  void* values[] = {static_cast<void*>(&context), &type, &start, &size};
-  ISOMEM_CU(cuPointerGetAttributes, 4, names, values, address);
-  if (type == 0) return Owner::kKernels;
-  // A range that leaves its allocation goes to the driver, which refuses it.
-  return context == programs_context_ && bytes <= size - (address - start) ? Owner::kProgram
-                                                                           : Owner::kOther;
+CudaCopier::MemoryOrigin CudaCopier::origin_of(CUdeviceptr address, uint64_t bytes) const {
+  if (!kernel_) return MemoryOrigin::kOther;
+  const support::AllocationRange allocation = support::query_allocation(address);
+  if (allocation.memory_type == 0) return MemoryOrigin::kDeviceMalloc;
+  // A range that runs past the end of its allocation goes to the driver, which reports the error.
+  return allocation.context == program_context_.unchecked() &&
+                 bytes <= allocation.bytes - (address - allocation.start)
+             ? MemoryOrigin::kCudaMalloc
+             : MemoryOrigin::kOther;
 }
 
 void CudaCopier::add_to_list(const ListedCopy& copy) {
@@ -94,15 +83,15 @@ void CudaCopier::add_to_list(const ListedCopy& copy) {
   kernel_->add(copy);
 }
 
-// What is on the stream was asked for before anything that is on the list.
+// The copies on the stream were requested before those on the list, so they must finish first.
 void CudaCopier::run_list() {
   if (!kernel_ || kernel_->listed().empty()) return;
   await_stream();
-  const std::unique_ptr<CopyKernel, void (*)(CopyKernel*)> emptied(
+  const std::unique_ptr<CopyKernel, void (*)(CopyKernel*)> clear_on_return(
       kernel_.get(), [](CopyKernel* kernel) { kernel->clear(); });
   if (kernel_->run()) return;
   for (const ListedCopy& copy : kernel_->listed()) {
-    if (copy.is_upload) {
+    if (copy.direction == CopyDirection::kToGpu) {
       upload_by_driver(copy.to, pointer_to(copy.from), copy.bytes);
     } else {
       download_by_driver(pointer_to(copy.to), copy.from, copy.bytes);
@@ -112,13 +101,14 @@ void CudaCopier::run_list() {
 
 void CudaCopier::start_upload(CUdeviceptr to, const char* from, uint64_t bytes) {
   const DriverScope scope(context_);
-  const Owner owner = owner_of(to, bytes);
-  // Nothing holds up a stream write, so a lone word needs no kernel.
-  const auto is_lone_word = [&] {
+  const MemoryOrigin origin = origin_of(to, bytes);
+  // The program cannot block a stream write, so a single word needs no kernel.
+  const auto is_single_word = [&] {
     return bytes >= sizeof(uint32_t) && is_word(to, bytes) && kernel_->listed().empty();
   };
-  if (owner == Owner::kKernels || (owner == Owner::kProgram && !is_lone_word())) {
-    return add_to_list({to, address_of(from), bytes, true});
+  if (origin == MemoryOrigin::kDeviceMalloc ||
+      (origin == MemoryOrigin::kCudaMalloc && !is_single_word())) {
+    return add_to_list({to, address_of(from), bytes, CopyDirection::kToGpu});
   }
   run_list();
   upload_by_driver(to, from, bytes);
@@ -126,8 +116,8 @@ void CudaCopier::start_upload(CUdeviceptr to, const char* from, uint64_t bytes) 
 
 void CudaCopier::start_download(void* to, CUdeviceptr from, uint64_t bytes) {
   const DriverScope scope(context_);
-  if (owner_of(from, bytes) != Owner::kOther) {
-    return add_to_list({address_of(to), from, bytes, false});
+  if (origin_of(from, bytes) != MemoryOrigin::kOther) {
+    return add_to_list({address_of(to), from, bytes, CopyDirection::kToHost});
   }
   run_list();
   download_by_driver(to, from, bytes);
@@ -140,7 +130,7 @@ void CudaCopier::finish() {
 }
 
 void CudaCopier::upload_by_driver(CUdeviceptr to, const char* from, uint64_t bytes) {
-  const bool is_small = owns_context_ && bytes < kMinBytesForCopyEngine;
+  const bool is_small = own_context_ && bytes < kMinBytesForCopyEngine;
   if (is_small && bytes > element_bytes(to, bytes)) {
     for (const Rows& rows : split_into_rows(to, bytes)) {
       if (rows.count != 0) upload_rows(to, from, rows);
@@ -150,12 +140,12 @@ void CudaCopier::upload_by_driver(CUdeviceptr to, const char* from, uint64_t byt
   } else if (is_small && bytes >= sizeof(uint32_t)) {
     write_word(to, from, bytes);
   } else {
-    upload_plainly(to, from, bytes);
+    upload_contiguous(to, from, bytes);
   }
 }
 
-void CudaCopier::upload_plainly(CUdeviceptr to, const char* from, uint64_t bytes) {
-  ISOMEM_CU(cuMemcpyHtoDAsync, to, from, bytes, stream_);
+void CudaCopier::upload_contiguous(CUdeviceptr to, const char* from, uint64_t bytes) {
+  ISOMEM_CU(cuMemcpyHtoDAsync, to, from, bytes, stream_.get());
   on_copy_engine_ = bytes >= kMinBytesForCopyEngine;
 }
 
@@ -168,30 +158,33 @@ void CudaCopier::upload_rows(CUdeviceptr to, const char* from, const Rows& rows)
                            .dstPitch = rows.bytes_each,
                            .WidthInBytes = rows.bytes_each,
                            .Height = rows.count};
-  on_copy_engine_ = ISOMEM_CU_TRY(cuMemcpy2DAsync, &copy, stream_) == CUDA_SUCCESS;
-  // The driver may refuse a pitch. Any other fault shows again in the plain copy.
-  if (!on_copy_engine_) upload_plainly(to, from, rows.count * rows.bytes_each);
+  on_copy_engine_ = ISOMEM_CU_TRY(cuMemcpy2DAsync, &copy, stream_.get()) == CUDA_SUCCESS;
+  // The driver may reject a pitch. Any other error occurs again in the contiguous copy.
+  if (!on_copy_engine_) upload_contiguous(to, from, rows.count * rows.bytes_each);
 }
 
 void CudaCopier::write_word(CUdeviceptr to, const char* from, uint64_t bytes) {
-  if (!on_copy_engine_) download_by_driver(idle_words_copy_, idle_word_, sizeof(uint64_t));
+  if (!on_copy_engine_) {
+    download_by_driver(dummy_destination_, support::device_pointer(dummy_source_.get()),
+                       sizeof(uint64_t));
+  }
   CUstreamBatchMemOpParams write{};
   write.writeValue.operation =
       bytes == sizeof(uint64_t) ? CU_STREAM_MEM_OP_WRITE_VALUE_64 : CU_STREAM_MEM_OP_WRITE_VALUE_32;
   write.writeValue.address = to;
   std::memcpy(&write.writeValue.value64, from, bytes);
-  ISOMEM_CU(cuStreamBatchMemOp, stream_, 1, &write, 0);
+  ISOMEM_CU(cuStreamBatchMemOp, stream_.get(), 1, &write, 0);
 }
 
 void CudaCopier::download_by_driver(void* to, CUdeviceptr from, uint64_t bytes) {
-  ISOMEM_CU(cuMemcpyDtoHAsync, to, from, bytes, stream_);
+  ISOMEM_CU(cuMemcpyDtoHAsync, to, from, bytes, stream_.get());
   on_copy_engine_ = true;
 }
 
-// Polls, since a synchronize would sleep or hog a core as the context's flags dictate.
+// Polls, because cuStreamSynchronize either sleeps or spins, depending on the context's flags.
 void CudaCopier::await_stream() {
   CUresult result = CUDA_SUCCESS;
-  while ((result = ISOMEM_CU_TRY(cuStreamQuery, stream_)) == CUDA_ERROR_NOT_READY) {
+  while ((result = ISOMEM_CU_TRY(cuStreamQuery, stream_.get())) == CUDA_ERROR_NOT_READY) {
     std::this_thread::yield();
   }
   support::check_cuda(result, "the proxy's copy to or from the GPU");

@@ -14,118 +14,99 @@ namespace {
 
 constexpr uint64_t kStopLauncher = ~uint64_t{0};
 
-// How long a launch may take to start. In the proxy's context only a GPU that is full under MPS
-// keeps it out, but drivers before R545 do not tell of MPS.
-constexpr std::chrono::milliseconds kPatienceInProgramsContext{1};
-constexpr std::chrono::milliseconds kPatienceWithMps{20};
-constexpr std::chrono::seconds kPatienceWithoutMps{1};
-
-bool uses_mps(CUdevice device) {
-  constexpr auto kMpsEnabled =
-      static_cast<CUdevice_attribute>(133);  // Toolkits before 12.3 lack it.
-  int value = 0;
-  return ISOMEM_CU_TRY(cuDeviceGetAttribute, &value, kMpsEnabled, device) == CUDA_SUCCESS &&
-         value != 0;
-}
+// How long a launch may take to start. In the proxy's own context, only a full GPU under MPS can
+// keep it from starting. A timeout is still needed without MPS, as drivers before R545 hide MPS.
+constexpr std::chrono::milliseconds kStartTimeoutInProgramContext{1};
+constexpr std::chrono::milliseconds kStartTimeoutWithMps{20};
+constexpr std::chrono::seconds kStartTimeoutWithoutMps{1};
 
 }  // namespace
 
-// It delegates, so that the destructor tidies up after a failure.
-CopyKernel::CopyKernel(CUcontext programs_context, CUcontext own_context, CUdevice device)
-    : CopyKernel() {
-  const support::DriverScope scope(own_context);
-  void* block = nullptr;
-  ISOMEM_CU(cuMemHostAlloc, &block, sizeof *shared_,
-            CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP);
-  shared_ = new (block) Shared{};
-  open(own_, own_context, shared_->claims[0]);
-  has_mps_ = uses_mps(device);
-  if (has_mps_) return;
-  open(programs_, programs_context, shared_->claims[1]);
-  launcher_ = std::thread([this] { launch_when_asked(); });
+CopyKernel::CopyKernel(const support::KeptContext& program_context,
+                       const support::KeptContext& own_context)
+    : shared_memory_(support::allocate_pinned_memory(
+          own_context, sizeof(Shared), CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP)),
+      shared_(new (shared_memory_.get()) Shared{}),
+      in_own_context_(own_context, shared_->list, shared_->statuses[0]) {
+  if (own_context.device().runs_under_mps()) return;
+  in_program_context_.emplace(program_context, shared_->list, shared_->statuses[1]);
+  launcher_ = std::thread([this] { run_launcher(); });
 }
 
 CopyKernel::~CopyKernel() {
-  asked_ = kStopLauncher;
-  asked_.notify_one();
+  requested_launch_ = kStopLauncher;
+  requested_launch_.notify_one();
   if (launcher_.joinable()) launcher_.join();
-  for (const Site* site : {&programs_, &own_}) {
-    isomem_error ignored;  // The context may have died of a trap, and taken all this with it.
-    support::to_status(&ignored, [site] {
-      if (site->stream == nullptr) return;
-      const support::DriverScope scope(site->context);
-      ISOMEM_CU_TRY(cuStreamSynchronize, site->stream);  // One that was called off still runs.
-      ISOMEM_CU_TRY(cuStreamDestroy, site->stream);
-      if (site->module != nullptr) ISOMEM_CU_TRY(cuModuleUnload, site->module);
-    });
-  }
-}
-
-void CopyKernel::open(Site& site, CUcontext context, CopyClaim& claim) {
-  const support::DriverScope scope(context);
-  site.context = support::KeptContext(context);
-  site.claim = &claim;
-  int highest = 0;
-  ISOMEM_CU(cuCtxGetStreamPriorityRange, nullptr, &highest);
-  ISOMEM_CU(cuStreamCreateWithPriority, &site.stream, CU_STREAM_NON_BLOCKING, highest);
-  site.module = support::load_kernels(isomem_proxy_copy_image);
-  ISOMEM_CU(cuModuleGetFunction, &site.function, site.module, "isomem_proxy_copy");
 }
 
 bool CopyKernel::run() {
-  if (!has_mps_ && offer(programs_)) {
-    asked_ = programs_.launches;
-    asked_.notify_one();
-    if (has_copied(programs_, kPatienceInProgramsContext)) return true;
+  if (const uint64_t number = in_program_context_ ? in_program_context_->reserve_launch() : 0) {
+    requested_launch_ = number;
+    requested_launch_.notify_one();
+    if (in_program_context_->await_or_cancel(kStartTimeoutInProgramContext)) return true;
   }
-  if (!offer(own_)) return false;
-  launch(own_, own_.launches);
-  return has_copied(own_, has_mps_ ? kPatienceWithMps : kPatienceWithoutMps);
+  const uint64_t number = in_own_context_.reserve_launch();
+  if (number == 0) return false;
+  in_own_context_.launch(number);
+  return in_own_context_.await_or_cancel(in_program_context_ ? kStartTimeoutWithoutMps
+                                                             : kStartTimeoutWithMps);
 }
 
-// Numbers a launch, unless the last one there is still held up.
-bool CopyKernel::offer(Site& site) {
-  if (core::load_acquire(&site.claim->ended) / 2 != site.launches) return false;
-  core::store_release(&site.claim->wanted, ++site.launches);
-  return true;
-}
-
-bool CopyKernel::has_copied(const Site& site, std::chrono::nanoseconds patience) {
-  const auto deadline = std::chrono::steady_clock::now() + patience;
-  uint64_t ended = 0;
-  while ((ended = core::load_acquire(&site.claim->ended)) / 2 != site.launches) {
-    std::this_thread::yield();
-    if (std::chrono::steady_clock::now() < deadline) continue;
-    __atomic_store_n(&site.claim->wanted, 0, __ATOMIC_SEQ_CST);
-    if (__atomic_load_n(&site.claim->started, __ATOMIC_SEQ_CST) != site.launches) return false;
-    const support::DriverScope scope(site.context);
-    const CUresult result = ISOMEM_CU_TRY(cuStreamQuery, site.stream);
-    if (result != CUDA_ERROR_NOT_READY) support::check_cuda(result, "the proxy's copy kernel");
-  }
-  return ended % 2 != 0;
-}
-
-void CopyKernel::launch(const Site& site, uint64_t number) const {
-  const support::DriverScope scope(site.context);
-  const CopyList* list = &shared_->list;
-  CopyClaim* claim = site.claim;
-  void* arguments[] = {static_cast<void*>(&list), static_cast<void*>(&claim), &number};
-  ISOMEM_CU(cuLaunchKernel, site.function, 1, 1, 1, kCopyThreads, 1, 1, 0, site.stream, arguments,
-            nullptr);
-}
-
-void CopyKernel::launch_when_asked() {
+void CopyKernel::run_launcher() {
   sigset_t signals;  // The program's signals belong to its own threads.
   sigfillset(&signals);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   pthread_setname_np(pthread_self(), "isomem-copies");
   for (uint64_t number = 0;;) {
-    asked_.wait(number);
-    number = asked_;
+    requested_launch_.wait(number);
+    number = requested_launch_;
     if (number == kStopLauncher) return;
-    isomem_error ignored;  // A launch that fails never starts, and the proxy's context takes over.
-    support::to_status(&ignored, [&] { launch(programs_, number); });
+    // A launch that fails never starts, so run() falls back on the proxy's own context.
+    support::ignore_errors([&] { in_program_context_->launch(number); });
   }
+}
+
+CopyKernel::Instance::Instance(const support::KeptContext& context, const CopyList& list,
+                               LaunchStatus& status)
+    : context_(context),
+      list_(list),
+      status_(status),
+      stream_(support::create_stream(context, support::StreamPriority::kHighest)),
+      module_(support::load_module(context, isomem_proxy_copy_image)),
+      function_(support::find_kernel(module_, "isomem_proxy_copy")) {}
+
+// A cancelled launch still runs, and writes its status.
+CopyKernel::Instance::~Instance() {
+  support::ignore_errors([this] {
+    const support::DriverScope scope(context_.get());
+    ISOMEM_CU_TRY(cuStreamSynchronize, stream_.get());
+  });
+}
+
+uint64_t CopyKernel::Instance::reserve_launch() {
+  if (core::load_acquire(&status_.ended) / 2 != launches_) return 0;
+  core::store_release(&status_.wanted, ++launches_);
+  return launches_;
+}
+
+void CopyKernel::Instance::launch(uint64_t number) const {
+  const support::DriverScope scope(context_);
+  support::launch_kernel(function_, 1, kCopyThreads, stream_.get(), &list_, &status_, number);
+}
+
+bool CopyKernel::Instance::await_or_cancel(std::chrono::nanoseconds timeout) const {
+  const auto deadline = std::chrono::steady_clock::now() + timeout;
+  uint64_t ended = 0;
+  while ((ended = core::load_acquire(&status_.ended)) / 2 != launches_) {
+    std::this_thread::yield();
+    if (std::chrono::steady_clock::now() < deadline) continue;
+    __atomic_store_n(&status_.wanted, 0, __ATOMIC_SEQ_CST);
+    if (__atomic_load_n(&status_.started, __ATOMIC_SEQ_CST) != launches_) return false;
+    const support::DriverScope scope(context_);
+    const CUresult result = ISOMEM_CU_TRY(cuStreamQuery, stream_.get());
+    if (result != CUDA_ERROR_NOT_READY) support::check_cuda(result, "the proxy's copy kernel");
+  }
+  return ended % 2 != 0;
 }
 
 }  // namespace isomem::proxy

@@ -1,13 +1,15 @@
-// Copies the memory of the program's context by a kernel, where the driver's copy could block.
+// Copies memory of the program's context with a kernel, where a copy by the driver could block.
 //
-// A launch in the proxy's context gets past a thread that is blocked in the driver, and a process's
-// contexts on one GPU share their addresses. Without MPS that launch waits milliseconds for its
-// time slice, so one in the program's context is tried first, from a thread that may block.
+// A launch in the proxy's own context gets past a thread that is blocked in the driver, and it can
+// reach the memory because a process's contexts on one GPU share an address space. Without MPS,
+// though, that launch waits milliseconds for its time slice. So a launch in the program's context
+// is tried first, from a separate thread that may block, and is cancelled if it starts late.
 #pragma once
 
 #include <atomic>
 #include <chrono>
-#include <isomem/support/cuda/context.hpp>
+#include <isomem/support/cuda/memory.hpp>
+#include <optional>
 #include <span>
 #include <thread>
 
@@ -17,7 +19,7 @@ namespace isomem::proxy {
 
 class CopyKernel {
  public:
-  CopyKernel(CUcontext programs_context, CUcontext own_context, CUdevice device);
+  CopyKernel(const support::KeptContext& program_context, const support::KeptContext& own_context);
   CopyKernel(const CopyKernel&) = delete;
   CopyKernel& operator=(const CopyKernel&) = delete;
   ~CopyKernel();
@@ -26,37 +28,48 @@ class CopyKernel {
   void add(const ListedCopy& copy) { shared_->list.copies[shared_->list.count++] = copy; }
   void clear() { shared_->list.count = 0; }
 
-  // Returns when the listed copies are done. False, with none done or ever to be, if the GPU has no
-  // room for a block, which happens only under MPS.
+  // Runs the listed copies and waits for them. Returns false if the GPU has no room for a block,
+  // which happens only under MPS. None of the copies has been made then, and none will be.
   bool run();
 
  private:
-  // The kernel in one context.
-  struct Site {
-    support::KeptContext context;
-    CUmodule module = nullptr;
-    CUfunction function = nullptr;
-    CUstream stream = nullptr;
-    CopyClaim* claim = nullptr;
-    uint64_t launches = 0;
+  // The kernel, loaded into one context.
+  class Instance {
+   public:
+    Instance(const support::KeptContext& context, const CopyList& list, LaunchStatus& status);
+    Instance(const Instance&) = delete;
+    Instance& operator=(const Instance&) = delete;
+    ~Instance();
+
+    // Returns the next launch's number, or zero if a cancelled launch is still in the queue.
+    uint64_t reserve_launch();
+    void launch(uint64_t number) const;
+    // Waits for the reserved launch, and cancels it if it has not started within `timeout`. Returns
+    // whether it made the copies.
+    bool await_or_cancel(std::chrono::nanoseconds timeout) const;
+
+   private:
+    support::KeptContext context_;
+    const CopyList& list_;
+    LaunchStatus& status_;
+    support::CudaStream stream_;
+    support::CudaModule module_;
+    CUfunction function_;
+    uint64_t launches_ = 0;
   };
+
   struct Shared {
     CopyList list;
-    CopyClaim claims[2];
+    LaunchStatus statuses[2];
   };
 
-  CopyKernel() = default;
-  static void open(Site& site, CUcontext context, CopyClaim& claim);
-  static bool offer(Site& site);
-  static bool has_copied(const Site& site, std::chrono::nanoseconds patience);
-  void launch(const Site& site, uint64_t number) const;
-  void launch_when_asked();
+  void run_launcher();
 
-  Shared* shared_ = nullptr;  // It goes with the proxy's context.
-  Site programs_;
-  Site own_;
-  bool has_mps_ = false;
-  std::atomic<uint64_t> asked_{0};  // The last launch in the program's context, or ~0 to stop.
+  support::CudaMemory shared_memory_;
+  Shared* shared_;
+  Instance in_own_context_;
+  std::optional<Instance> in_program_context_;  // Only without MPS.
+  std::atomic<uint64_t> requested_launch_{0};   // For the launcher thread.
   std::thread launcher_;
 };
 

@@ -1,4 +1,4 @@
-// What the proxy and its copy kernel share, in pinned memory.
+// The structures that the proxy and its copy kernel share, in pinned memory.
 #pragma once
 
 #include <cstdint>
@@ -7,11 +7,13 @@ namespace isomem::proxy {
 
 inline constexpr unsigned kCopyThreads = 256;
 
+enum class CopyDirection : uint8_t { kToHost, kToGpu };
+
 struct ListedCopy {
   uint64_t to;
   uint64_t from;
   uint64_t bytes;
-  bool is_upload;
+  CopyDirection direction;
 };
 
 struct CopyList {
@@ -20,12 +22,13 @@ struct CopyList {
   ListedCopy copies[kMax];
 };
 
-// Lets the host call off a launch that has not started. Each side stores its word, fences, and then
-// loads the other's, so they never both miss it. Launches are numbered from 1.
-struct CopyClaim {
-  uint64_t wanted;   // The host's: the launch that may copy, or zero.
+// Lets the host cancel a launch that has not started. The host clears `wanted`, fences and reads
+// `started`; the kernel sets `started`, fences and reads `wanted`. So at least one of them sees the
+// other's store. Launches are numbered from 1.
+struct LaunchStatus {
+  uint64_t wanted;   // The launch that may copy, or zero.
   uint64_t started;  // The last launch that has started.
-  uint64_t ended;    // Twice the last that has ended, plus one if it has copied.
+  uint64_t ended;    // Twice the number of the last launch that has ended, plus one if it copied.
 };
 
 }  // namespace isomem::proxy

@@ -1,4 +1,7 @@
+// The proxy's Device, on the CUDA driver.
 #include "memory/device.hpp"
+
+#include <isomem/support/cuda/availability.hpp>
 
 #ifdef ISOMEM_WITH_CUDA
 
@@ -6,7 +9,8 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <isomem/support/cuda/context.hpp>
+#include <isomem/support/cuda/memory.hpp>
+#include <isomem/support/cuda/pointer.hpp>
 #include <vector>
 
 #include "cuda/copier.hpp"
@@ -23,61 +27,44 @@ bool cpu_would_fault(void* address) {
   return process_vm_readv(getpid(), &to, 1, &from, 1, 0) < 0 && errno == EFAULT;
 }
 
-class CudaDevice final : public Device {
+class CudaAccess final : public Device {
  public:
-  CudaDevice(void* context, const isomem_services& services)
-      : context_(context), services_(services) {
-    const DriverScope scope(context_);
-    ISOMEM_CU(cuCtxGetDevice, &device_);
-  }
+  CudaAccess(void* context, const isomem_services& services)
+      : context_(context), services_(services) {}
 
-  ~CudaDevice() override {
-    isomem_error ignored;  // The context may have died of a trap, and taken all this with it.
-    support::to_status(&ignored, [this] {
-      const DriverScope scope(context_);
-      for (const CUdeviceptr block : blocks_) ISOMEM_CU_TRY(cuMemFree, block);
-    });
-  }
-
-  // A proxy that never copies never pays for the copier.
+  // The copier costs a CUDA context, so it is created only when a staging buffer is needed.
   void* allocate_pinned(uint64_t bytes) override {
-    if (!copier_) copier_ = std::make_unique<CudaCopier>(context_, device_, services_);
+    if (!copier_) copier_ = std::make_unique<CudaCopier>(context_, services_);
     return copier_->allocate_pinned(bytes);
   }
 
   void* allocate_mapped(uint64_t bytes) override {
-    return mapped_blocks_.emplace_back(support::allocate_lasting_pinned(context_, bytes)).get();
+    return mapped_blocks_.emplace_back(support::allocate_pollable_memory(context_, bytes)).get();
   }
 
   void* allocate(const void* contents, uint64_t bytes) override {
-    const DriverScope scope(context_);
-    CUdeviceptr& block = blocks_.emplace_back();
-    ISOMEM_CU(cuMemAlloc, &block, bytes);
-    ISOMEM_CU(cuMemcpyHtoDAsync, block, contents, bytes, CU_STREAM_PER_THREAD);
+    const support::DriverScope scope(context_);
+    char* block = blocks_.emplace_back(support::allocate_device_memory(context_, bytes)).get();
+    ISOMEM_CU(cuMemcpyHtoDAsync, device_pointer(block), contents, bytes, CU_STREAM_PER_THREAD);
     ISOMEM_CU(cuStreamSynchronize, CU_STREAM_PER_THREAD);
-    return pointer_to(block);
+    return block;
   }
 
   Location locate(void* address, bool from_kernel) override {
-    unsigned type = 0;
-    unsigned managed = 0;
-    void* on_host = nullptr;
-    CUpointer_attribute names[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
-                                   CU_POINTER_ATTRIBUTE_IS_MANAGED,
-                                   CU_POINTER_ATTRIBUTE_HOST_POINTER};
-    void* values[] = {&type, &managed, static_cast<void*>(&on_host)};
     const support::ContextScope scope(context_);
-    ISOMEM_CU(cuPointerGetAttributes, 3, names, values, device_pointer(address));
+    const support::PointerKind kind = support::query_pointer(address, support::HostAddress::kQuery);
 
-    // The driver may copy managed memory with a kernel, while the CPU only takes a page fault.
-    if (managed != 0) return {static_cast<char*>(address), ISOMEM_MEMORY_HOST};
-    if (type == CU_MEMORYTYPE_DEVICE) return {static_cast<char*>(address), ISOMEM_MEMORY_DEVICE};
-    // The driver knows neither ordinary memory nor that from `malloc` in a kernel.
-    if (type == 0 && from_kernel &&
-        (attribute(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS) == 0 || cpu_would_fault(address))) {
+    // The driver may copy managed memory with a kernel, whereas the CPU only takes a page fault.
+    if (kind.is_managed != 0) return {static_cast<char*>(address), ISOMEM_MEMORY_HOST};
+    if (kind.is_device_only()) return {static_cast<char*>(address), ISOMEM_MEMORY_DEVICE};
+    // Memory that the driver does not know is either pageable or from `malloc` in a kernel.
+    if (kind.is_unknown() && from_kernel &&
+        (!context_.device().has(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS) ||
+         cpu_would_fault(address))) {
       return {static_cast<char*>(address), ISOMEM_MEMORY_DEVICE};
     }
-    return {static_cast<char*>(on_host != nullptr ? on_host : address), ISOMEM_MEMORY_HOST};
+    return {static_cast<char*>(kind.host_address != nullptr ? kind.host_address : address),
+            ISOMEM_MEMORY_HOST};
   }
 
   void start_upload(void* to, const void* from, uint64_t bytes) override {
@@ -88,39 +75,24 @@ class CudaDevice final : public Device {
   }
   void finish_copies() override { copier_->finish(); }
 
-  bool orders_nic_writes() override {
-    return attribute(CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING) >=
-           CU_GPU_DIRECT_RDMA_WRITES_ORDERING_OWNER;
-  }
+  bool orders_nic_writes() override { return context_.device().orders_gpudirect_writes(); }
 
   int export_dmabuf(void* address, uint64_t bytes) override {
-    if (attribute(CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED) == 0) return -1;
-    const DriverScope scope(context_);
-    int descriptor = -1;
-    const CUresult result =
-        ISOMEM_CU_TRY(cuMemGetHandleForAddressRange, &descriptor, device_pointer(address), bytes,
-                      CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 0);
-    return result == CUDA_SUCCESS ? descriptor : -1;
+    return support::export_dmabuf(context_, address, bytes);
   }
 
  private:
-  int attribute(CUdevice_attribute name) const {
-    int value = 0;
-    return ISOMEM_CU_TRY(cuDeviceGetAttribute, &value, name, device_) == CUDA_SUCCESS ? value : 0;
-  }
-
   support::KeptContext context_;
   const isomem_services& services_;
-  CUdevice device_ = 0;
   std::unique_ptr<CudaCopier> copier_;
   std::vector<std::shared_ptr<void>> mapped_blocks_;
-  std::vector<CUdeviceptr> blocks_;
+  std::vector<support::CudaMemory> blocks_;
 };
 
 }  // namespace
 
 std::unique_ptr<Device> open_cuda_device(void* context, const isomem_services& services) {
-  return std::make_unique<CudaDevice>(context, services);
+  return std::make_unique<CudaAccess>(context, services);
 }
 
 }  // namespace isomem::proxy
@@ -129,7 +101,7 @@ std::unique_ptr<Device> open_cuda_device(void* context, const isomem_services& s
 
 std::unique_ptr<isomem::proxy::Device> isomem::proxy::open_cuda_device(void*,
                                                                        const isomem_services&) {
-  throw Error(ISOMEM_ERROR_NOT_SUPPORTED, "this build of Isomem has no CUDA support");
+  support::throw_built_without_cuda();
 }
 
 #endif

@@ -1,4 +1,5 @@
-// A contiguous copy as at most two 2-D copies, each of two rows or more, that tear no element.
+// Splits a contiguous copy into at most two 2-D copies of two or more rows each, which the driver
+// runs on the copy engine. No element is split between rows.
 #pragma once
 
 #include <array>
@@ -11,18 +12,19 @@ struct Rows {
   uint64_t bytes_each = 0;
 };
 
-// The widest element, up to 8 bytes, that a copy can be made of.
+// The widest aligned element, up to 8 bytes, of which the copy could be an array.
 constexpr uint64_t element_bytes(uint64_t to, uint64_t bytes) {
   const uint64_t bits = to | bytes | 8;
   return bits & -bits;
 }
 
-// For two elements or more. The second follows the first, and either may be empty.
+// The copy must have two elements or more. The second part follows the first in memory, and either
+// may be empty.
 constexpr std::array<Rows, 2> split_into_rows(uint64_t to, uint64_t bytes) {
   const uint64_t element = element_bytes(to, bytes);
-  const uint64_t odd_ones = bytes / element % 2 == 0 ? 0 : 3;
-  const uint64_t half = (bytes - odd_ones * element) / 2;
-  return {{{odd_ones, element}, {half == 0 ? 0U : 2U, half}}};
+  const uint64_t single_rows = bytes / element % 2 == 0 ? 0 : 3;
+  const uint64_t half = (bytes - single_rows * element) / 2;
+  return {{{single_rows, element}, {half == 0 ? 0U : 2U, half}}};
 }
 
 }  // namespace isomem::proxy

@@ -1,14 +1,18 @@
+// Times stream calls with a pair of CUDA events around each.
+#include <algorithm>
 #include <deque>
 #include <mutex>
 
-#include "cuda_side_stream.hpp"
+#include "cuda/side_stream.hpp"
 #include "gpu.hpp"
 
 namespace isomem::profile {
 
+using support::CudaEvent;
+
 struct StreamTimer::Timing {
-  CUevent before = nullptr;
-  CUevent after = nullptr;
+  CudaEvent before;
+  CudaEvent after;
   CUstream stream = nullptr;
   Listener listener{};
 };
@@ -17,33 +21,25 @@ namespace {
 
 class CudaStreamTimer final : public StreamTimer {
  public:
-  explicit CudaStreamTimer(void* context) : context_(context) {}
-
-  void open() {
+  explicit CudaStreamTimer(void* context) : context_(context), side_(context_) {
     const support::DriverScope scope(context_);
-    side_.open();
-    for (CUevent* event : all_events()) ISOMEM_CU(cuEventCreate, event, CU_EVENT_DEFAULT);
-    for (Timing& timing : timings_) idle_.push_back(&timing);
-    ISOMEM_CU(cuEventRecord, anchor_, side_.get());
-    side_.finish();
-  }
-
-  ~CudaStreamTimer() override {
-    isomem_error ignored;  // The context may have been destroyed, and all of this with it.
-    support::to_status(&ignored, [&] {
-      const support::DriverScope scope(context_);
-      for (CUevent* event : all_events()) {
-        if (*event != nullptr) ISOMEM_CU_TRY(cuEventDestroy, *event);
-      }
-      side_.close();
-    });
+    const auto create_event = [&] { return support::create_event(context_, CU_EVENT_DEFAULT); };
+    anchor_ = create_event();
+    clock_event_ = create_event();
+    for (Timing& timing : timings_) {
+      timing = {create_event(), create_event()};
+      idle_.push_back(&timing);
+    }
+    ISOMEM_CU(cuEventRecord, anchor_.get(), side_.get());
+    side_.synchronize();
   }
 
   Fix compare_with_host() override {
     const std::lock_guard lock(mutex_);
     const support::DriverScope scope(context_);
-    return side_.compare_with_host([&] { ISOMEM_CU(cuEventRecord, probe_, side_.get()); },
-                                   [&] { return time_of(probe_); });
+    return side_.compare_with_host(
+        [&] { ISOMEM_CU(cuEventRecord, clock_event_.get(), side_.get()); },
+        [&] { return time_of(clock_event_); });
   }
 
   bool is_capturing(void* stream) override {
@@ -53,12 +49,12 @@ class CudaStreamTimer final : public StreamTimer {
     return status != CU_STREAM_CAPTURE_STATUS_NONE;
   }
 
-  // Recording an event waits while its stream is full, so that is done with no lock held.
+  // cuEventRecord blocks while the stream's queue is full, so it is called without the lock.
   Timing* start(void* stream, Listener listener) override {
-    constexpr size_t kLooksPerCall = 2;
+    constexpr size_t kPollsPerCall = 2;
     const support::DriverScope scope(context_);
     std::unique_lock lock(mutex_);
-    look_at(kLooksPerCall);
+    poll_events(kPollsPerCall);
     if (idle_.empty()) return nullptr;
     Timing* timing = idle_.back();
     idle_.pop_back();
@@ -66,7 +62,8 @@ class CudaStreamTimer final : public StreamTimer {
 
     timing->stream = static_cast<CUstream>(stream);
     timing->listener = listener;
-    if (ISOMEM_CU_TRY(cuEventRecord, timing->before, timing->stream) == CUDA_SUCCESS) return timing;
+    if (ISOMEM_CU_TRY(cuEventRecord, timing->before.get(), timing->stream) == CUDA_SUCCESS)
+      return timing;
     lock.lock();
     idle_.push_back(timing);
     return nullptr;
@@ -74,7 +71,7 @@ class CudaStreamTimer final : public StreamTimer {
 
   void stop(Timing* timing) override {
     const support::DriverScope scope(context_);
-    ISOMEM_CU(cuEventRecord, timing->after, timing->stream);
+    ISOMEM_CU(cuEventRecord, timing->after.get(), timing->stream);
     const std::lock_guard lock(mutex_);
     queued_.push_back(timing);
   }
@@ -82,7 +79,7 @@ class CudaStreamTimer final : public StreamTimer {
   size_t collect() override {
     const support::DriverScope scope(context_);
     const std::lock_guard lock(mutex_);
-    look_at(queued_.size());
+    poll_events(queued_.size());
     return queued_.size();
   }
 
@@ -90,20 +87,15 @@ class CudaStreamTimer final : public StreamTimer {
   // More than the driver lets a program queue on a few streams.
   static constexpr size_t kMaxQueued = 4096;
 
-  std::vector<CUevent*> all_events() {
-    std::vector<CUevent*> events{&anchor_, &probe_};
-    for (Timing& timing : timings_) events.insert(events.end(), {&timing.before, &timing.after});
-    return events;
-  }
-
-  static int64_t nanoseconds_between(CUevent first, CUevent second) {
+  static int64_t nanoseconds_between(const CudaEvent& first, const CudaEvent& second) {
     float milliseconds = 0;
-    ISOMEM_CU(cuEventElapsedTime, &milliseconds, first, second);
+    ISOMEM_CU(cuEventElapsedTime, &milliseconds, first.get(), second.get());
     return static_cast<int64_t>(static_cast<double>(milliseconds) * 1e6);
   }
 
-  // A float loses microseconds over long spans, so a later event now and then becomes the anchor.
-  int64_t time_of(CUevent& event) {
+  // cuEventElapsedTime returns a float, which loses microseconds over long spans. So when the
+  // anchor is old, `event` is swapped with it and becomes the new anchor.
+  int64_t time_of(CudaEvent& event) {
     constexpr int64_t kLongestSpanNs = 500'000'000;
     const int64_t span = nanoseconds_between(anchor_, event);
     if (span < kLongestSpanNs) return anchor_ns_ + span;
@@ -111,12 +103,12 @@ class CudaStreamTimer final : public StreamTimer {
     return anchor_ns_ += span;
   }
 
-  // In turn, so that one stream's long wait holds up no other's calls.
-  void look_at(size_t count) {
+  // Polls round-robin, so that a long wait on one stream does not delay the results of the others.
+  void poll_events(size_t count) {
     for (count = std::min(count, queued_.size()); count > 0; --count) {
       Timing* timing = queued_.front();
       queued_.pop_front();
-      if (ISOMEM_CU_TRY(cuEventQuery, timing->after) != CUDA_SUCCESS) {
+      if (ISOMEM_CU_TRY(cuEventQuery, timing->after.get()) != CUDA_SUCCESS) {
         queued_.push_back(timing);
         continue;
       }
@@ -130,9 +122,9 @@ class CudaStreamTimer final : public StreamTimer {
   support::KeptContext context_;
   SideStream side_;
   std::mutex mutex_;
-  CUevent anchor_ = nullptr;
+  CudaEvent anchor_;  // Times are measured from this event, which happened at `anchor_ns_`.
   int64_t anchor_ns_ = 0;
-  CUevent probe_ = nullptr;
+  CudaEvent clock_event_;
   std::vector<Timing> timings_{kMaxQueued};
   std::vector<Timing*> idle_;
   std::deque<Timing*> queued_;
@@ -141,9 +133,7 @@ class CudaStreamTimer final : public StreamTimer {
 }  // namespace
 
 std::unique_ptr<StreamTimer> make_stream_timer(void* context) {
-  auto timer = std::make_unique<CudaStreamTimer>(context);
-  timer->open();
-  return timer;
+  return std::make_unique<CudaStreamTimer>(context);
 }
 
 }  // namespace isomem::profile

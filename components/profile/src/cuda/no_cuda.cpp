@@ -1,4 +1,4 @@
-// A build without the CUDA Toolkit, in which no PE has a context.
+// The functions of gpu.hpp in a build without the CUDA Toolkit, in which no PE has a context.
 #include "gpu.hpp"
 
 namespace isomem::profile {

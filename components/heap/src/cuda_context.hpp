@@ -1,0 +1,20 @@
+// The CUDA context in which a heap's backing works.
+#pragma once
+
+#include <isomem/abi/heap.h>
+
+#include <isomem/support/cuda/context.hpp>
+
+namespace isomem::heap {
+
+using support::device_pointer;
+using support::DriverScope;
+using support::KeptContext;
+using support::plain_pointer;
+
+inline KeptContext context_of(const isomem_heap_config& config) {
+  if (config.cuda_context != nullptr) return KeptContext(config.cuda_context);
+  throw support::Error(ISOMEM_ERROR_GPU_NOT_SELECTED, "a device heap needs a CUDA context");
+}
+
+}  // namespace isomem::heap
