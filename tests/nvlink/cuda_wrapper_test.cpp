@@ -12,13 +12,13 @@ namespace isomem::nvlink {
 namespace {
 
 using support::ContextScope;
-using support::KeptContext;
+using support::CudaContext;
 
-KeptContext primary_context() {
-  return KeptContext(support::CudaDevice().make_primary_context_current());
+CudaContext primary_context() {
+  return CudaContext(support::CudaDevice().make_primary_context_current());
 }
 
-auto one_of_each_resource(const KeptContext& context) {
+auto one_of_each_resource(const CudaContext& context) {
   return std::tuple(
       support::create_stream(context), support::create_event(context, CU_EVENT_DEFAULT),
       support::load_module(context, ""), support::allocate_device_memory(context, 8),
@@ -36,14 +36,14 @@ CUcontext current_context() {
 }
 
 TEST(CudaWrapper, EnteringTheCurrentContextTakesOneDriverCall) {
-  const KeptContext context = primary_context();
+  const CudaContext context = primary_context();
   const int before = context_queries();
   { const ContextScope scope(context); }
   EXPECT_EQ(context_queries() - before, 1);
 }
 
 TEST(CudaWrapper, AThreadWithoutAContextReleasesResourcesAndKeepsItsState) {
-  const KeptContext context = primary_context();
+  const CudaContext context = primary_context();
   const size_t before = gpu_model::live_resources();
   std::thread([&] {
     {
@@ -58,7 +58,7 @@ TEST(CudaWrapper, AThreadWithoutAContextReleasesResourcesAndKeepsItsState) {
 }
 
 TEST(CudaWrapper, AScopeReplacesAnotherContextAndRestoresIt) {
-  const KeptContext context = primary_context();
+  const CudaContext context = primary_context();
   CUcontext other = support::CudaDevice(1).make_primary_context_current();
   {
     const ContextScope scope(context);
@@ -70,7 +70,7 @@ TEST(CudaWrapper, AScopeReplacesAnotherContextAndRestoresIt) {
 // The model aborts if a resource of the destroyed context is released.
 TEST(CudaWrapper, OwnersOutliveAResetAndLeaveTheNewContextAlone) {
   for (const bool restarts : {false, true}) {
-    const KeptContext context = primary_context();
+    const CudaContext context = primary_context();
     const auto resources = one_of_each_resource(context);
     gpu_model::reset_device();
     if (restarts) primary_context();  // The new context has the same address.

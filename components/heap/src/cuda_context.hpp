@@ -7,13 +7,13 @@
 
 namespace isomem::heap {
 
+using support::CudaContext;
 using support::device_pointer;
 using support::DriverScope;
-using support::KeptContext;
 using support::plain_pointer;
 
-inline KeptContext context_of(const isomem_heap_config& config) {
-  if (config.cuda_context != nullptr) return KeptContext(config.cuda_context);
+inline CudaContext context_of(const isomem_heap_config& config) {
+  if (config.cuda_context != nullptr) return CudaContext(config.cuda_context);
   throw support::Error(ISOMEM_ERROR_GPU_NOT_SELECTED, "a device heap needs a CUDA context");
 }
 

@@ -10,7 +10,7 @@ namespace {
 
 class IpcMemory final : public OwnMemory {
  public:
-  IpcMemory(const KeptContext& context, uint64_t bytes)
+  IpcMemory(const CudaContext& context, uint64_t bytes)
       : context_(context), memory_(support::allocate_device_memory(context, bytes)) {}
 
   char* address() const override { return memory_.get(); }
@@ -23,13 +23,13 @@ class IpcMemory final : public OwnMemory {
   }
 
  private:
-  KeptContext context_;
+  CudaContext context_;
   support::CudaMemory memory_;
 };
 
 class IpcMapping final : public Mapping {
  public:
-  IpcMapping(const KeptContext& context, const Ticket& ticket) {
+  IpcMapping(const CudaContext& context, const Ticket& ticket) {
     const DriverScope scope(context);
     CUdeviceptr mapped = 0;
     ISOMEM_CU(cuIpcOpenMemHandle, &mapped, std::bit_cast<CUipcMemHandle>(ticket),
@@ -63,7 +63,7 @@ class IpcBacking final : public Backing {
   }
 
  private:
-  KeptContext context_;
+  CudaContext context_;
 };
 
 }  // namespace

@@ -78,7 +78,7 @@ class CudaMulticast final : public MulticastObject {
     return bytes;
   }
 
-  KeptContext context_;
+  CudaContext context_;
   HandleSharing sharing_;
   CUmulticastObjectProp properties_{};
   uint64_t alignment_ = 0;

@@ -11,7 +11,7 @@ namespace {
 template <class Kind>
 class Registered : public Kind {
  public:
-  Registered(const KeptContext& context, std::unique_ptr<Kind> inner, uint64_t bytes)
+  Registered(const CudaContext& context, std::unique_ptr<Kind> inner, uint64_t bytes)
       : inner_(std::move(inner)),
         registration_(context, inner_->address(), bytes, CU_MEMHOSTREGISTER_PORTABLE) {}
 
@@ -57,7 +57,7 @@ class RegisteredBacking final : public MemfdBacking {
   }
 
  private:
-  KeptContext context_;
+  CudaContext context_;
 };
 
 }  // namespace

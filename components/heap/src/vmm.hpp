@@ -11,7 +11,7 @@ namespace isomem::heap {
 // For destructors. Unlike other CUDA resources, VMM memory and addresses survive their context, so
 // they must be released even if it has been destroyed.
 template <class Body>
-void release_vmm(const KeptContext& context, Body&& body) noexcept {
+void release_vmm(const CudaContext& context, Body&& body) noexcept {
   support::ignore_errors([&] {
     const DriverScope scope(context.unchecked());
     body();
@@ -56,7 +56,7 @@ class HandleSharing {
 
 class VmmReservation final : public Mapping {
  public:
-  VmmReservation(const KeptContext& context, CUdeviceptr address, uint64_t bytes)
+  VmmReservation(const CudaContext& context, CUdeviceptr address, uint64_t bytes)
       : context_(context), address_(address), bytes_(bytes) {}
   ~VmmReservation() override {
     release_vmm(context_, [&] { ISOMEM_CU_TRY(cuMemAddressFree, address_, bytes_); });
@@ -64,7 +64,7 @@ class VmmReservation final : public Mapping {
   char* address() const override { return plain_pointer(address_); }
 
  private:
-  KeptContext context_;
+  CudaContext context_;
   CUdeviceptr address_;
   uint64_t bytes_;
 };
@@ -72,7 +72,7 @@ class VmmReservation final : public Mapping {
 // Owns a handle that was made here, imported, or retained from the program.
 class VmmMemory final : public OwnMemory {
  public:
-  VmmMemory(const KeptContext& context, HandleSharing sharing, CUmemGenericAllocationHandle handle)
+  VmmMemory(const CudaContext& context, HandleSharing sharing, CUmemGenericAllocationHandle handle)
       : context_(context), sharing_(sharing), handle_(handle) {}
   ~VmmMemory() override {
     release_vmm(context_, [&] {
@@ -106,7 +106,7 @@ class VmmMemory final : public OwnMemory {
   }
 
  private:
-  KeptContext context_;
+  CudaContext context_;
   HandleSharing sharing_;
   CUmemGenericAllocationHandle handle_;
   char* address_ = nullptr;

@@ -105,7 +105,7 @@ class VmmBacking final : public Backing {
     return memory;
   }
 
-  KeptContext context_;
+  CudaContext context_;
   HandleSharing sharing_;
   CUmemAllocationProp properties_{};
 };

@@ -105,7 +105,7 @@ class CudaBridge final : public Bridge {
             }};
   }
 
-  support::KeptContext context_;
+  support::CudaContext context_;
 };
 
 }  // namespace

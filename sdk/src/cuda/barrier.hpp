@@ -34,7 +34,7 @@ class StreamBarriers {
   void follow_abort(bool is_set);
 
   const isomem_runtime_view& view_;
-  support::KeptContext context_{view_.cuda_context};
+  support::CudaContext context_{view_.cuda_context};
   isomem_runtime* runtime_ = nullptr;
   CUmodule module_ = nullptr;
   CUfunction require_arrivals_ = nullptr;

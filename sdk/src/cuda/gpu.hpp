@@ -74,7 +74,7 @@ class CudaGpu final : public Gpu {
 
   isomem_runtime* runtime_;
   const isomem_runtime_view& view_;
-  support::KeptContext context_;
+  support::CudaContext context_;
   CUdevice device_ = 0;
   CUmodule module_ = nullptr;
   std::array<CUfunction, std::size(kKernelNames)> kernels_{};

@@ -37,7 +37,7 @@ class TeamOrder {
     void wait();
 
    private:
-    support::KeptContext context_;
+    support::CudaContext context_;
     uint64_t capture_;
     CUevent event_ = nullptr;
     std::optional<uint64_t> stream_;  // Empty if it is known to be over.
@@ -52,7 +52,7 @@ class TeamOrder {
   Turns* find(int team);
   Last& last_in(Turns& turns, uint64_t capture) const;
 
-  support::KeptContext context_;
+  support::CudaContext context_;
   std::mutex mutex_;
   std::map<int, Turns> teams_;
 };

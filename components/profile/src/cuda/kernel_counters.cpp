@@ -78,7 +78,7 @@ class CudaKernelCounters final : public KernelCounters {
     return items;
   }
 
-  support::KeptContext context_;
+  support::CudaContext context_;
   size_t pes_;
   SideStream side_;
   support::CudaMemory staging_;
@@ -96,7 +96,7 @@ std::unique_ptr<KernelCounters> make_kernel_counters(void* context, int pes, uin
 
 uint64_t identify_gpu(void* context) {
   if (context == nullptr) return 0;
-  return std::hash<std::string>()(support::KeptContext(context).device().uuid()) | 1;
+  return std::hash<std::string>()(support::CudaContext(context).device().uuid()) | 1;
 }
 
 }  // namespace isomem::profile

@@ -9,7 +9,7 @@ namespace isomem::profile {
 
 class SideStream {
  public:
-  explicit SideStream(const support::KeptContext& context)
+  explicit SideStream(const support::CudaContext& context)
       : stream_(support::create_stream(context)) {}
 
   CUstream get() const { return stream_.get(); }

@@ -119,7 +119,7 @@ class CudaStreamTimer final : public StreamTimer {
     }
   }
 
-  support::KeptContext context_;
+  support::CudaContext context_;
   SideStream side_;
   std::mutex mutex_;
   CudaEvent anchor_;  // Times are measured from this event, which happened at `anchor_ns_`.

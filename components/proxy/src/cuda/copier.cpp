@@ -24,7 +24,7 @@ constexpr uint64_t kMinBytesForCopyEngine = 32 << 10;
 
 }  // namespace
 
-CudaCopier::CudaCopier(const support::KeptContext& program_context, const isomem_services& services)
+CudaCopier::CudaCopier(const support::CudaContext& program_context, const isomem_services& services)
     : program_context_(program_context), context_(program_context) {
   try {
     if (!support::flag_setting(services, "NVSHMEM_DISABLE_PROXY_CONTEXT")) create_own_context();
@@ -54,7 +54,7 @@ void CudaCopier::create_own_context() {
     ISOMEM_CU_TRY(cuCtxSetLimit, limit, 0);
   }
   ISOMEM_CU(cuCtxPopCurrent, &created);
-  context_ = support::KeptContext(created);
+  context_ = support::CudaContext(created);
   own_context_.reset(created, [context = context_](void*) {
     support::ignore_errors([&] { ISOMEM_CU(cuCtxDestroy, context.get()); });
   });

@@ -23,7 +23,7 @@ namespace isomem::proxy {
 
 class CudaCopier {
  public:
-  CudaCopier(const support::KeptContext& program_context, const isomem_services& services);
+  CudaCopier(const support::CudaContext& program_context, const isomem_services& services);
 
   // The memory lasts as long as the copier.
   void* allocate_pinned(uint64_t bytes);
@@ -51,10 +51,10 @@ class CudaCopier {
   void upload_rows(CUdeviceptr to, const char* from, const Rows& rows);
   void write_word(CUdeviceptr to, const char* from, uint64_t bytes);
 
-  support::KeptContext program_context_;
+  support::CudaContext program_context_;
   // Null if it is disabled or cannot be created. It must outlive the resources below.
   std::shared_ptr<void> own_context_;
-  support::KeptContext context_;  // The own context if there is one, or else the program's.
+  support::CudaContext context_;  // The own context if there is one, or else the program's.
   support::CudaStream stream_;
   std::vector<std::shared_ptr<void>> pinned_blocks_;
 

@@ -22,8 +22,8 @@ constexpr std::chrono::seconds kStartTimeoutWithoutMps{1};
 
 }  // namespace
 
-CopyKernel::CopyKernel(const support::KeptContext& program_context,
-                       const support::KeptContext& own_context)
+CopyKernel::CopyKernel(const support::CudaContext& program_context,
+                       const support::CudaContext& own_context)
     : shared_memory_(support::allocate_pinned_memory(
           own_context, sizeof(Shared), CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP)),
       shared_(new (shared_memory_.get()) Shared{}),
@@ -66,7 +66,7 @@ void CopyKernel::run_launcher() {
   }
 }
 
-CopyKernel::Instance::Instance(const support::KeptContext& context, const CopyList& list,
+CopyKernel::Instance::Instance(const support::CudaContext& context, const CopyList& list,
                                LaunchStatus& status)
     : context_(context),
       list_(list),

@@ -19,7 +19,7 @@ namespace isomem::proxy {
 
 class CopyKernel {
  public:
-  CopyKernel(const support::KeptContext& program_context, const support::KeptContext& own_context);
+  CopyKernel(const support::CudaContext& program_context, const support::CudaContext& own_context);
   CopyKernel(const CopyKernel&) = delete;
   CopyKernel& operator=(const CopyKernel&) = delete;
   ~CopyKernel();
@@ -36,7 +36,7 @@ class CopyKernel {
   // The kernel, loaded into one context.
   class Instance {
    public:
-    Instance(const support::KeptContext& context, const CopyList& list, LaunchStatus& status);
+    Instance(const support::CudaContext& context, const CopyList& list, LaunchStatus& status);
     Instance(const Instance&) = delete;
     Instance& operator=(const Instance&) = delete;
     ~Instance();
@@ -49,7 +49,7 @@ class CopyKernel {
     bool await_or_cancel(std::chrono::nanoseconds timeout) const;
 
    private:
-    support::KeptContext context_;
+    support::CudaContext context_;
     const CopyList& list_;
     LaunchStatus& status_;
     support::CudaStream stream_;

@@ -82,7 +82,7 @@ class CudaAccess final : public Device {
   }
 
  private:
-  support::KeptContext context_;
+  support::CudaContext context_;
   const isomem_services& services_;
   std::unique_ptr<CudaCopier> copier_;
   std::vector<std::shared_ptr<void>> mapped_blocks_;

@@ -48,7 +48,7 @@ CUcontext current_or_first_context() {
 
 // Takes a reference to the context if it is a primary one. The CUDA runtime releases its own
 // reference in an exit handler, when the proxy may still be using the context.
-std::shared_ptr<void> retain_if_primary(const support::KeptContext& context) {
+std::shared_ptr<void> retain_if_primary(const support::CudaContext& context) {
   const CUdevice device = context.device().handle();
   unsigned flags = 0;
   int active = 0;
@@ -156,7 +156,7 @@ class CudaGpu final : public Gpu {
     ISOMEM_CU(cuStreamSynchronize, stream_.get());
   }
 
-  support::KeptContext context_;
+  support::CudaContext context_;
   std::shared_ptr<void> primary_reference_;
   GpuRecord record_;
   std::string pci_address_;
@@ -177,7 +177,7 @@ std::unique_ptr<Gpu> open_gpu(const isomem_services& services) {
 
 // The attribute does not say whether this user has an IMEX channel, so this creates a test handle.
 void require_fabric_handles(const Gpu& gpu) {
-  const support::KeptContext context(gpu.context());
+  const support::CudaContext context(gpu.context());
   const support::ContextScope scope(context);
   CUmemAllocationProp properties{};
   properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;

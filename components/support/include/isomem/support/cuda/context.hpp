@@ -9,10 +9,10 @@ namespace isomem::support {
 // Refers to a context that someone else owns. cudaDeviceReset or the driver's exit handler may
 // destroy it before finalize, and the driver crashes on the handles of a destroyed context. A new
 // primary context reuses the old address, so only the context's id tells the two apart.
-class KeptContext {
+class CudaContext {
  public:
-  KeptContext() = default;
-  explicit KeptContext(void* handle);
+  CudaContext() = default;
+  explicit CudaContext(void* handle);
 
   CudaDevice device() const { return device_; }
 
@@ -51,7 +51,7 @@ class KeptContext {
 class ContextScope {
  public:
   // Throws if the context has been destroyed.
-  explicit ContextScope(const KeptContext& context) {
+  explicit ContextScope(const CudaContext& context) {
     if (!thread_had_context() || !context.is_current()) make_current(context.get());
   }
   // Does not check that the context is alive.
@@ -85,7 +85,7 @@ class ContextScope {
   bool pushed_ = false;
 };
 
-inline KeptContext::KeptContext(void* handle) : handle_(static_cast<CUcontext>(handle)) {
+inline CudaContext::CudaContext(void* handle) : handle_(static_cast<CUcontext>(handle)) {
   ISOMEM_CU(cuCtxGetId, handle_, &id_);
   const ContextScope scope(handle);
   CUdevice device = 0;
@@ -118,7 +118,7 @@ class CaptureMode {
 // captures. A launch or a query needs only the cheaper ContextScope.
 class DriverScope {
  public:
-  explicit DriverScope(const KeptContext& context) : context_(context) {}
+  explicit DriverScope(const CudaContext& context) : context_(context) {}
   explicit DriverScope(void* handle) : context_(handle) {}
 
  private:

@@ -22,7 +22,7 @@ inline void check_allocation(CUresult result, const char* function, size_t bytes
   check_cuda(result, function);
 }
 
-inline CudaMemory allocate_device_memory(const KeptContext& context, size_t bytes) {
+inline CudaMemory allocate_device_memory(const CudaContext& context, size_t bytes) {
   const DriverScope scope(context);
   CUdeviceptr address = 0;
   check_allocation(ISOMEM_CU_TRY(cuMemAlloc, &address, bytes), "cuMemAlloc", bytes);
@@ -32,7 +32,7 @@ inline CudaMemory allocate_device_memory(const KeptContext& context, size_t byte
 
 // `flags` are cuMemHostAlloc's. Destroying the context unmaps this memory, so the CPU may touch it
 // only while the context is known to be alive.
-inline CudaMemory allocate_pinned_memory(const KeptContext& context, size_t bytes,
+inline CudaMemory allocate_pinned_memory(const CudaContext& context, size_t bytes,
                                          unsigned flags = 0) {
   const DriverScope scope(context);
   void* address = nullptr;
@@ -45,7 +45,7 @@ inline CudaMemory allocate_pinned_memory(const KeptContext& context, size_t byte
 class HostRegistration {
  public:
   // `flags` are cuMemHostRegister's, to which CU_MEMHOSTREGISTER_DEVICEMAP is added.
-  HostRegistration(const KeptContext& context, void* pages, size_t bytes, unsigned flags = 0) {
+  HostRegistration(const CudaContext& context, void* pages, size_t bytes, unsigned flags = 0) {
     const DriverScope scope(context);
     ISOMEM_CU(cuMemHostRegister, pages, bytes, flags | CU_MEMHOSTREGISTER_DEVICEMAP);
     pages_ = {static_cast<char*>(pages),
@@ -63,7 +63,7 @@ class HostRegistration {
 
 // Zeroed pinned memory at the same address for the CPU and the GPU. It stays mapped for the CPU
 // when the context is destroyed, so the library's own threads can poll it safely.
-inline std::shared_ptr<void> allocate_pollable_memory(const KeptContext& context, size_t bytes) {
+inline std::shared_ptr<void> allocate_pollable_memory(const CudaContext& context, size_t bytes) {
   void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   if (pages == MAP_FAILED) throw system_error("mmap of memory to pin");
   const std::shared_ptr<void> mapping(pages, [bytes](void* done) { munmap(done, bytes); });
@@ -78,7 +78,7 @@ inline std::shared_ptr<void> allocate_pollable_memory(const KeptContext& context
 
 // Exports device memory for a NIC to register. Returns a descriptor for the caller to close, or -1
 // if the GPU or the driver cannot do it.
-inline int export_dmabuf(const KeptContext& context, const void* address, size_t bytes) {
+inline int export_dmabuf(const CudaContext& context, const void* address, size_t bytes) {
   if (!context.device().has(CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED)) return -1;
   const DriverScope scope(context);
   int descriptor = -1;

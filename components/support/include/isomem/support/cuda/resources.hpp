@@ -10,7 +10,7 @@ namespace isomem::support {
 // Does nothing if the context has been destroyed, because that freed the resource too.
 template <class Resource>
 struct CudaDeleter {
-  KeptContext context;
+  CudaContext context;
   void (*release)(Resource*) = nullptr;
 
   void operator()(Resource* resource) const noexcept {
@@ -30,7 +30,7 @@ using CudaModule = CudaOwned<CUmod_st>;
 enum class StreamPriority { kDefault, kHighest };
 
 // The stream is non-blocking: it does not synchronize with the legacy default stream.
-inline CudaStream create_stream(const KeptContext& context,
+inline CudaStream create_stream(const CudaContext& context,
                                 StreamPriority priority = StreamPriority::kDefault) {
   const DriverScope scope(context);
   CUstream stream = nullptr;
@@ -44,7 +44,7 @@ inline CudaStream create_stream(const KeptContext& context,
   return {stream, {context, [](CUstream done) { ISOMEM_CU_TRY(cuStreamDestroy, done); }}};
 }
 
-inline CudaEvent create_event(const KeptContext& context, CUevent_flags flags) {
+inline CudaEvent create_event(const CudaContext& context, CUevent_flags flags) {
   const DriverScope scope(context);
   CUevent event = nullptr;
   ISOMEM_CU(cuEventCreate, &event, flags);
@@ -52,7 +52,7 @@ inline CudaEvent create_event(const KeptContext& context, CUevent_flags flags) {
 }
 
 // `image` is one of Isomem's own: a fat binary or PTX text.
-inline CudaModule load_module(const KeptContext& context, const char* image) {
+inline CudaModule load_module(const CudaContext& context, const char* image) {
   const DriverScope scope(context);
   CUmodule module = load_kernels(image);
   return {module, {context, [](CUmodule done) { ISOMEM_CU_TRY(cuModuleUnload, done); }}};
