@@ -29,7 +29,7 @@ class AllocatingHeap : public SymmetricHeap {
   void free(const void* block);
   Block find(const void* address) const;
 
-  // See isomem_heap_adopt and isomem_heap_disown.
+  // See isomem_heap_register_buffer and isomem_heap_unregister_buffer.
   char* adopt(const isomem_group& world, char* buffer, uint64_t bytes, const void* wanted);
   void disown(const void* address, uint64_t bytes);
 

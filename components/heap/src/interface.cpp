@@ -104,17 +104,17 @@ isomem_status isomem_heap_find(const isomem_heap* heap, const void* address, voi
   });
 }
 
-isomem_status isomem_heap_adopt(isomem_heap* heap, const isomem_group* world, void* buffer,
-                                uint64_t bytes, const void* wanted, void** out,
-                                isomem_error* error) {
+isomem_status isomem_heap_register_buffer(isomem_heap* heap, const isomem_group* world,
+                                          void* buffer, uint64_t bytes, const void* wanted,
+                                          void** out, isomem_error* error) {
   *out = nullptr;
   return to_status(error, [&] {
     *out = heaps::allocating_heap(heap).adopt(*world, static_cast<char*>(buffer), bytes, wanted);
   });
 }
 
-isomem_status isomem_heap_disown(isomem_heap* heap, void* address, uint64_t bytes,
-                                 isomem_error* error) {
+isomem_status isomem_heap_unregister_buffer(isomem_heap* heap, void* address, uint64_t bytes,
+                                            isomem_error* error) {
   return to_status(error, [&] { heaps::allocating_heap(heap).disown(address, bytes); });
 }
 

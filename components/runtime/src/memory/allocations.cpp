@@ -89,11 +89,11 @@ void* Allocations::adopt(void* buffer, uint64_t bytes, const void* wanted, int f
                          "flags is " + std::to_string(flags) + "; it must be 0");
   });
   void* address = nullptr;
-  support::check(isomem_heap_adopt, heap_, &world_, buffer, bytes, wanted, &address);
+  support::check(isomem_heap_register_buffer, heap_, &world_, buffer, bytes, wanted, &address);
   try {
     support::all_or_none(world_, [&] { publish_growth(); });
   } catch (const support::Error&) {
-    support::check(isomem_heap_disown, heap_, address, bytes);
+    support::check(isomem_heap_unregister_buffer, heap_, address, bytes);
     throw;
   }
   return replace(nullptr, address, bytes);
@@ -101,7 +101,7 @@ void* Allocations::adopt(void* buffer, uint64_t bytes, const void* wanted, int f
 
 void Allocations::disown(void* address, uint64_t bytes) {
   meet({.offset = offset_of(address), .bytes = bytes, .is_buffer = 1});
-  support::check(isomem_heap_disown, heap_, address, bytes);
+  support::check(isomem_heap_unregister_buffer, heap_, address, bytes);
   // After this round no peer maps the memory, so the program's own release frees it.
   support::all_or_none(world_, [&] { publish_growth(); });
   replace(address, nullptr, 0);

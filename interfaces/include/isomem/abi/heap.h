@@ -91,12 +91,13 @@ ISOMEM_EXPORT isomem_status isomem_heap_find(const isomem_heap* heap, const void
 /* Collective. Makes the caller's CUDA VMM allocations, which fill `bytes` from `buffer`, a part of
  * the heap, with no copy. Only a device heap that grows can. A refusal reaches all PEs.
  * They lie at `wanted` if all PEs name one offset, and that is aligned and has no memory yet. */
-ISOMEM_EXPORT isomem_status isomem_heap_adopt(isomem_heap* heap, const isomem_group* world,
-                                              void* buffer, uint64_t bytes, const void* wanted,
-                                              void** out, isomem_error* error);
+ISOMEM_EXPORT isomem_status isomem_heap_register_buffer(isomem_heap* heap,
+                                                        const isomem_group* world, void* buffer,
+                                                        uint64_t bytes, const void* wanted,
+                                                        void** out, isomem_error* error);
 /* Undoes that. All PEs call it alike, when no peer uses the memory any more; it does not talk. */
-ISOMEM_EXPORT isomem_status isomem_heap_disown(isomem_heap* heap, void* address, uint64_t bytes,
-                                               isomem_error* error);
+ISOMEM_EXPORT isomem_status isomem_heap_unregister_buffer(isomem_heap* heap, void* address,
+                                                          uint64_t bytes, isomem_error* error);
 
 /* Collective over `group`: PEs of one domain, each on a GPU of its own. Gives the address that
  * stands for all their copies of `base`, now and as the heap grows. Members get one status. Threads

@@ -88,7 +88,8 @@ ISOMEM_EXPORT isomem_status isomem_runtime_register_buffer(isomem_runtime* runti
 ISOMEM_EXPORT isomem_status isomem_runtime_unregister_buffer(isomem_runtime* runtime, void* address,
                                                              isomem_error* error);
 
-/* Collective, each with a barrier: see isomem_heap_adopt and isomem_heap_disown. No flags exist. */
+/* Collective, each with a barrier: see isomem_heap_register_buffer and
+ * isomem_heap_unregister_buffer. No flags exist. */
 ISOMEM_EXPORT isomem_status isomem_runtime_register_symmetric(isomem_runtime* runtime, void* buffer,
                                                               uint64_t bytes, const void* wanted,
                                                               int flags, void** out,
