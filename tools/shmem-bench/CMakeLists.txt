@@ -23,7 +23,6 @@ endif()
 add_library(shmem-bench-loops OBJECT src/batches.cpp src/floors.cpp src/payload.cpp)
 isomem_configure(shmem-bench-loops)
 target_link_libraries(shmem-bench-loops PUBLIC isomem::sdk isomem::support benchmark::benchmark)
-target_include_directories(shmem-bench-loops PUBLIC ${ISOMEM_SOURCE_DIR}/plugins/common/include)
 target_compile_definitions(shmem-bench-loops PUBLIC
   $<$<COMPILE_LANGUAGE:CXX>:ISOMEM_NO_CUDA_HEADERS>)
 

@@ -4,14 +4,13 @@ include(../../cmake/Isomem.cmake)
 isomem_require(components/support components/profile plugins/bootstrap/run)
 
 set(Boost_USE_STATIC_LIBS ON)
-find_package(Boost 1.71 CONFIG REQUIRED COMPONENTS program_options)
+find_package(Boost 1.75 CONFIG REQUIRED COMPONENTS program_options)
 find_package(Threads REQUIRED)
 
 isomem_add_tool(shmem-run
-  SOURCES src/gpus.cpp src/job.cpp src/main.cpp src/mps.cpp src/options.cpp src/output.cpp
-          src/process.cpp src/switchboard.cpp
+  SOURCES src/bootstrap_server.cpp src/gpus.cpp src/job.cpp src/main.cpp src/mps.cpp
+          src/options.cpp src/output.cpp src/process.cpp
   LIBRARIES isomem::profile isomem::support Boost::program_options Threads::Threads ${CMAKE_DL_LIBS})
-target_include_directories(shmem-run PRIVATE ${ISOMEM_SOURCE_DIR}/plugins/common/include)
 # It spends its time in system calls, and this halves its build.
 target_compile_options(shmem-run PRIVATE $<$<CONFIG:Release>:-O1>)
 add_dependencies(shmem-run isomem_bootstrap_run)

@@ -126,7 +126,7 @@ class LauncherContract(LaunchTest):
         job = self.start([*self.launcher, "-n", "3", *scripted_pe(self.plugin, steps)])
         assert job.stderr is not None
         warning = job.stderr.readline()
-        self.assertRegex(warning, "init has waited 0.5 s for PE 0(, PE .)?, which never came")
+        self.assertRegex(warning, "init has waited 0.5 s for PE 0( and PE .)?, which never came")
         gate.touch()
         result = self.finish(job)
         self.expect(result, 0)

@@ -3,14 +3,11 @@ project(isomem_bootstrap_uid VERSION 2.0.0 LANGUAGES C CXX)
 include(../../../cmake/Isomem.cmake)
 isomem_require(interfaces)
 find_package(Threads REQUIRED)
-find_package(Boost 1.74 REQUIRED CONFIG)
+find_package(Boost 1.75 REQUIRED CONFIG)
 
 isomem_add_plugin(bootstrap uid
-  SOURCES src/call.cpp src/network.cpp src/reception.cpp src/rendezvous.cpp src/uid_plugin.cpp
+  SOURCES src/network.cpp src/uid_client.cpp src/uid_plugin.cpp src/uid_server.cpp
   LIBRARIES Boost::headers Threads::Threads)
-# One thread runs all handlers, so they need no fences, which ThreadSanitizer cannot follow.
-target_compile_definitions(isomem_bootstrap_uid_objects PRIVATE
-  BOOST_ASIO_NO_DEPRECATED BOOST_ASIO_DISABLE_FENCED_BLOCK)
 if(ISOMEM_SANITIZE)
   # GCC 12's LeakSanitizer crashes on the thread-local blocks that dlopen allocates.
   target_compile_options(isomem_bootstrap_uid_objects PRIVATE -ftls-model=initial-exec)

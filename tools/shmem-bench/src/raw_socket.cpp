@@ -11,8 +11,8 @@
 namespace isomem::bench {
 namespace {
 
-using bootstrap::checked;
-using bootstrap::Descriptor;
+using support::checked;
+using support::Descriptor;
 
 struct Address {
   sockaddr_storage storage{};
@@ -127,7 +127,7 @@ void RawSocket::receive_all(char* data, size_t bytes) const {
 
 void RawSocket::ping_pong(uint64_t round_trips) const {
   char word[8] = {};
-  for (uint64_t trip = 0; trip < round_trips && socket_; ++trip) {
+  for (uint64_t trip = 0; trip < round_trips && socket_.is_open(); ++trip) {
     if (job_.me != kOrigin) receive_all(word, sizeof word);
     send_all(word, sizeof word);
     if (job_.me == kOrigin) receive_all(word, sizeof word);
@@ -135,7 +135,7 @@ void RawSocket::ping_pong(uint64_t round_trips) const {
 }
 
 void RawSocket::stream(size_t bytes, uint64_t messages) {
-  if (!socket_) return;
+  if (!socket_.is_open()) return;
   if (buffer_.size() < bytes) buffer_.resize(bytes);
   for (uint64_t message = 0; message < messages; ++message) {
     job_.me == kOrigin ? send_all(buffer_.data(), bytes) : receive_all(buffer_.data(), bytes);

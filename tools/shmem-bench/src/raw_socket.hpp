@@ -1,7 +1,7 @@
 // A plain TCP connection between PE 0 and its far peer: the floor of a transport.
 #pragma once
 
-#include <isomem/plugin/bootstrap/descriptor.hpp>
+#include <isomem/support/descriptor.hpp>
 #include <string>
 
 #include "job.hpp"
@@ -28,7 +28,7 @@ class RawSocket {
   void receive_all(char* data, size_t bytes) const;
 
   const Job& job_;
-  bootstrap::Descriptor socket_;
+  support::Descriptor socket_;
   std::string problem_;
   std::string buffer_;
 };

@@ -1,3 +1,4 @@
+// Queries NVML or CUDA, and preloads the library of virtual GPUs.
 #include "gpus.hpp"
 
 #include <dlfcn.h>
@@ -9,7 +10,7 @@
 namespace isomem::run {
 namespace {
 
-// Both libraries return zero for success, and the toolkit's headers are not needed for that.
+// NVML and CUDA both return zero for success, so this needs none of the toolkit's headers.
 template <class Count, class... Flags>
 std::optional<int> ask_library(const char* file, const char* init_name, const char* count_name,
                                Flags... flags) {
@@ -55,10 +56,11 @@ void show_virtual_gpus(int count, Environment& environment) {
   const std::filesystem::path library =
       std::filesystem::canonical("/proc/self/exe").parent_path().parent_path() /
       "lib/isomem/libisomem_virtual_gpus.so";
-  checked(::access(library.c_str(), R_OK), "--virtual-gpus needs " + library.string());
+  checked(::access(library.c_str(), R_OK),
+          fmt::format("--virtual-gpus needs {}", library.string()));
   if (library.string().find(':') != std::string::npos) {
-    throw std::runtime_error("--virtual-gpus cannot preload " + library.string() +
-                             ", whose path has a colon");
+    throw std::runtime_error(
+        fmt::format("--virtual-gpus cannot preload {}, whose path has a colon", library.string()));
   }
   // Spaces separate the entries of LD_PRELOAD, but not those of LD_LIBRARY_PATH.
   const bool has_space = library.string().find(' ') != std::string::npos;

@@ -1,11 +1,12 @@
-// The GPUs that the PEs will see.
+// Counts the real GPUs, and sets up virtual ones.
 #pragma once
 
 #include "process.hpp"
 
 namespace isomem::run {
 
-// Zero with no driver. A child asks, since the driver starts threads and does not survive fork.
+// Returns zero if there is no driver. It asks in a child process, because the driver starts threads
+// and does not work after a fork.
 int count_gpus(const Environment& environment);
 
 // Makes programs with this environment see `count` GPUs, if there are fewer real ones.

@@ -1,6 +1,7 @@
+// The supervisor's event loop.
 #include "job.hpp"
 
-#include <isomem/plugin/bootstrap/door.hpp>
+#include <isomem/support/star/launcher_socket.hpp>
 
 #include <sys/signalfd.h>
 #include <sys/wait.h>
@@ -8,7 +9,8 @@
 namespace isomem::run {
 namespace {
 
-constexpr double kSecondsToObey = 2;  // From end_job or a signal to the next, harder, step.
+constexpr double kSecondsToExit =
+    2;  // Before SIGTERM after end_job, and before SIGKILL after a signal.
 
 }  // namespace
 
@@ -24,61 +26,66 @@ sigset_t handled_signals() {
   return signals;
 }
 
-Job::Job(const Options& options, const Heritage& heritage, Output& output)
+Job::Job(const Options& options, const InheritedState& inherited, Output& output)
     : options_(options),
-      heritage_(heritage),
+      inherited_(inherited),
       output_(output),
-      switchboard_(options.pes, [this](const isomem_job_event& event) { on_event(event); }) {
+      signals_(loop_),
+      bootstrap_(loop_, options.pes, [this](const isomem_job_event& event) { on_event(event); }) {
   const sigset_t handled = handled_signals();
-  signals_ = Descriptor(checked(::signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK), "signalfd"));
+  signals_.assign(checked(::signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK), "signalfd"));
 }
 
 void Job::start(const Environment& environment) {
-  const Descriptor nothing = open_null_device();
+  const Descriptor null_device = open_null_device();
   for (int pe = 0; pe < options_.pes; ++pe) {
-    const Descriptor door = switchboard_.make_door(pe);
+    const Descriptor launcher_socket = bootstrap_.add_pe();
     const Descriptor out = output_.add_source(STDOUT_FILENO);
     const Descriptor err = output_.add_source(STDERR_FILENO);
-    Launch launch{
+    SpawnRequest request{
         .command = options_.command,
         .environment = options_.is_launcher ? environment : environment_of(pe, environment),
-        .streams = {pe == 0 ? STDIN_FILENO : nothing.get(), out.get(), err.get()},
-        .inherited = door.get()};
+        .streams = {pe == 0 ? STDIN_FILENO : null_device.get(), out.get(), err.get()},
+        .extra_descriptor = launcher_socket.get()};
     if (!options_.is_launcher) {
-      launch.environment[bootstrap::kDoorVariable] = bootstrap::identify_socket(door.get());
+      request.environment[star::kSocketVariable] = star::identify_socket(launcher_socket.get());
     }
-    running_[spawn(launch, heritage_)] = pe;
+    running_[spawn(request, inherited_)] = pe;
   }
-  // Whoever feeds PE 0 must see it stop reading.
-  ::dup2(nothing.get(), STDIN_FILENO);
+  // Only PE 0 may hold standard input, so that a writer gets SIGPIPE when PE 0 closes it.
+  ::dup2(null_device.get(), STDIN_FILENO);
   output_.start();
 }
 
 Environment Job::environment_of(int pe, Environment environment) const {
-  environment[bootstrap::kRankVariable] = std::to_string(pe);
-  environment[bootstrap::kCountVariable] = std::to_string(options_.pes);
+  environment[star::kRankVariable] = std::to_string(pe);
+  environment[star::kCountVariable] = std::to_string(options_.pes);
   environment.try_emplace("NVSHMEM_SOCKET_IFNAME", "lo");
   if (options_.nodes > 0) {
-    environment["NVSHMEM_NODE_NAME"] = "node" + std::to_string(pe * options_.nodes / options_.pes);
+    environment["NVSHMEM_NODE_NAME"] = fmt::format("node{}", pe * options_.nodes / options_.pes);
   }
   return environment;
 }
 
-int Job::await_end() {
+int Job::wait() {
+  loop_.get_executor()
+      .on_work_started();  // Keeps the loop from stopping when null_device is pending.
+  await_signals();
   while (!running_.empty()) {
-    std::vector<pollfd> watched = switchboard_.descriptors();
-    watched.push_back({signals_.get(), POLLIN, 0});
-    ::poll(watched.data(), watched.size(), bootstrap::milliseconds_until(escalate_at_));
-    switchboard_.serve();
-    if (watched.back().revents != 0) take_signals();
+    loop_.run_one_until(escalate_at_);
+    if (std::exchange(has_signals_, false)) {
+      loop_.poll();  // Closed sockets show which PE died first, and waitpid does not.
+      take_signals();
+      await_signals();
+    }
 
-    const std::optional<Verdict::Cause> cause = verdict_.first_cause();
-    if (cause && !std::exchange(verdict_told_, true) && !cause->text.empty()) {
-      output_.say(cause->text);
+    const std::optional<ExitCauses::Cause> cause = causes_.first();
+    if (cause && !std::exchange(cause_printed_, true) && !cause->text.empty()) {
+      output_.print(cause->text);
     }
     if (!running_.empty() && Clock::now() >= escalate_at_) escalate();
   }
-  const std::optional<Verdict::Cause> cause = verdict_.first_cause();
+  const std::optional<ExitCauses::Cause> cause = causes_.first();
   return cause ? cause->exit_code : EXIT_SUCCESS;
 }
 
@@ -87,25 +94,31 @@ bool Job::is_interrupted() {
   return interrupted_;
 }
 
+void Job::await_signals() {
+  support::when_readable(signals_, [this] { has_signals_ = true; });
+}
+
 void Job::take_signals() {
   signalfd_siginfo info{};
-  while (::read(signals_.get(), &info, sizeof info) > 0) {
+  while (::read(signals_.native_handle(), &info, sizeof info) > 0) {
     const auto signal = static_cast<int>(info.ssi_signo);
     if (signal == SIGUSR1 || signal == SIGUSR2) {
       signal_pes(signal);
     } else if (signal != SIGCHLD) {
-      interrupt(signal, info.ssi_code == SI_QUEUE && info.ssi_int != 0);
+      interrupt(signal,
+                info.ssi_code == SI_QUEUE ? SignalOrigin{info.ssi_int} : SignalOrigin::kOther);
     }
   }
   reap();
 }
 
-void Job::interrupt(int signal, bool pes_have_it) {
-  verdict_.record(-1, {128 + signal, ""});
+void Job::interrupt(int signal, SignalOrigin origin) {
+  causes_.record(ExitCauses::kNoPe, {128 + signal, ""});
   interrupted_ = true;
-  if (!pes_have_it) signal_pes(signal);
+  // The terminal sends a keyboard signal to the whole process group, PEs included.
+  if (origin != SignalOrigin::kKeyboard) signal_pes(signal);
   if (last_sent_ == 0) last_sent_ = SIGTERM;
-  end_in(kSecondsToObey);
+  end_in(kSecondsToExit);
 }
 
 void Job::reap() {
@@ -116,45 +129,47 @@ void Job::reap() {
 }
 
 void Job::on_exit(int pe, pid_t process, int wait_status) {
-  switchboard_.bury(pe);  // Its last words may be end_job.
-  if (wait_status == 0 || last_sent_ != 0) return verdict_.acquit(pe);
-  const std::string name = options_.is_launcher ? options_.command[0] : bootstrap::name_pe(pe);
-  verdict_.record(pe, {exit_code_of(wait_status), name + " (pid " + std::to_string(process) + ") " +
-                                                      describe_end(wait_status)});
+  bootstrap_.on_process_exit(pe);  // Reads the PE's last frames, which may hold an end_job.
+  if (wait_status == 0 || last_sent_ != 0) return causes_.release_place(pe);
+  const std::string name = options_.is_launcher ? options_.command[0] : support::pe_name(pe);
+  causes_.record(pe, {exit_code_of(wait_status),
+                      fmt::format("{} (pid {}) {}", name, process, describe_exit(wait_status))});
   end_in(options_.grace_seconds);
 }
 
 void Job::on_event(const isomem_job_event& event) {
-  // PEs have other connections too, and may react to a death that the hub has yet to see.
-  if (verdict_.is_blank()) {
+  // PEs are also connected to each other, so this event may be a reaction to a death that the
+  // bootstrap server has not seen yet.
+  if (causes_.empty()) {
     for (const auto& [process, pe] : running_) {
-      if (is_being_killed(process)) verdict_.suspect(pe);
+      if (is_being_killed(process)) causes_.reserve_place(pe);
     }
   }
   if (event.kind == ISOMEM_JOB_EVENT_PEER_LOST) {
     const auto is_it = [&](const auto& entry) { return entry.second == event.pe; };
-    if (std::any_of(running_.begin(), running_.end(), is_it)) verdict_.suspect(event.pe);
+    if (std::any_of(running_.begin(), running_.end(), is_it)) causes_.reserve_place(event.pe);
     return;
   }
-  const std::string text = bootstrap::ended_the_job(event.pe, event.status);
-  verdict_.record(-1, {event.status & 0xff, event.status != 0 ? text : ""});
-  end_in(kSecondsToObey);
+  const std::string text = star::ended_the_job(event.pe, event.status);
+  causes_.record(ExitCauses::kNoPe, {event.status & 0xff, event.status != 0 ? text : ""});
+  end_in(kSecondsToExit);
 }
 
 void Job::end_in(double seconds) {
-  escalate_at_ = std::min(escalate_at_, bootstrap::seconds_after(Clock::now(), seconds));
+  escalate_at_ = std::min(escalate_at_, support::seconds_from_now(seconds));
 }
 
 void Job::escalate() {
-  if (last_sent_ == 0 && verdict_.first_cause().value_or(Verdict::Cause{1}).exit_code != 0) {
+  if (last_sent_ == 0 && causes_.first().value_or(ExitCauses::Cause{1}).exit_code != 0) {
     std::vector<bool> is_running(options_.pes);
     for (const auto& [process, pe] : running_) is_running[pe] = true;
-    output_.say("ending " +
-                bootstrap::name_pes(options_.pes, [&](int pe) -> bool { return is_running[pe]; }));
+    output_.print(fmt::format(
+        "ending {}",
+        support::pe_names_where(options_.pes, [&](int pe) -> bool { return is_running[pe]; })));
   }
   last_sent_ = last_sent_ == 0 ? SIGTERM : SIGKILL;
   signal_pes(last_sent_);
-  escalate_at_ = bootstrap::seconds_after(Clock::now(), kSecondsToObey);
+  escalate_at_ = support::seconds_from_now(kSecondsToExit);
 }
 
 void Job::signal_pes(int signal) const {

@@ -1,32 +1,36 @@
-// The PEs' processes, from start to end.
+// Starts the PEs' processes, waits for them, and ends them after a failure or a signal.
 #pragma once
 
+#include "bootstrap_server.hpp"
+#include "exit_causes.hpp"
 #include "options.hpp"
 #include "output.hpp"
-#include "switchboard.hpp"
-#include "verdict.hpp"
 
 namespace isomem::run {
 
 // The signals that shmem-run blocks and acts on.
 sigset_t handled_signals();
 
+// The value that the parent process sends with a signal that it relays to the supervisor.
+enum class SignalOrigin { kOther, kKeyboard };
+
 class Job {
  public:
-  Job(const Options& options, const Heritage& heritage, Output& output);
+  Job(const Options& options, const InheritedState& inherited, Output& output);
 
   void start(const Environment& environment);
 
   // Returns shmem-run's exit code once every PE has ended.
-  int await_end();
+  int wait();
 
   // Whether shmem-run has been told to stop.
   bool is_interrupted();
 
  private:
   Environment environment_of(int pe, Environment environment) const;
+  void await_signals();
   void take_signals();
-  void interrupt(int signal, bool pes_have_it);
+  void interrupt(int signal, SignalOrigin origin);
   void reap();
   void on_exit(int pe, pid_t process, int wait_status);
   void on_event(const isomem_job_event& event);
@@ -35,15 +39,17 @@ class Job {
   void signal_pes(int signal) const;
 
   const Options& options_;
-  const Heritage& heritage_;
+  const InheritedState& inherited_;
   Output& output_;
-  Descriptor signals_;
-  Switchboard switchboard_;
-  std::map<pid_t, int> running_;
-  Verdict verdict_;
-  bool verdict_told_ = false;
+  support::EventLoop loop_;
+  support::AsyncDescriptor signals_;  // A signalfd. Asio's signal_set would not give the origin.
+  bool has_signals_ = false;
+  BootstrapServer bootstrap_;
+  std::map<pid_t, int> running_;  // The rank of each process.
+  ExitCauses causes_;
+  bool cause_printed_ = false;
   bool interrupted_ = false;
-  int last_sent_ = 0;  // SIGTERM, then SIGKILL.
+  int last_sent_ = 0;  // The last signal sent to end the PEs: none, SIGTERM or SIGKILL.
   Clock::time_point escalate_at_ = kNever;
 };
 

@@ -1,5 +1,5 @@
-// shmem-run is two processes, so that one is left to clean up when the other is killed. The one
-// that the user started only passes on signals. Its child, the keeper, runs the job.
+// shmem-run is two processes, so that one is left to clean up when the other is killed. The parent,
+// which the user started, only relays signals. Its child, the supervisor, runs the job.
 #include "gpus.hpp"
 #include "job.hpp"
 #include "mps.hpp"
@@ -21,20 +21,21 @@ using namespace std::chrono_literals;
 constexpr int kUsageError = 2;
 constexpr const char* kProfileVariable = "NVSHMEM_PROFILE";
 
-// Whether a job had left its journals there.
+// Returns whether the folder held an unfinished profile.
 bool finish_profile(const std::string& folder) {
   int found = 0;
   isomem_error error;
   if (isomem_profile_finish(folder.c_str(), &found, &error) == ISOMEM_OK) return found != 0;
-  throw std::runtime_error("the profile in " + folder + " is not written: " + error.message);
+  throw std::runtime_error(
+      fmt::format("the profile in {} is not written: {}", folder, error.message));
 }
 
 int only_finish_profile(const std::string& folder) {
   if (finish_profile(folder)) return EXIT_SUCCESS;
-  throw std::runtime_error(folder + " holds no unfinished profile");
+  throw std::runtime_error(fmt::format("{} holds no unfinished profile", folder));
 }
 
-// Otherwise a pipe of ours could be given the number of a stream that was closed.
+// Opens /dev/null for each standard stream that is closed, so that no pipe gets its number.
 void fill_standard_streams() {
   for (int stream = 0; stream < 3; ++stream) {
     if (::fcntl(stream, F_GETFD) < 0) checked(::open("/dev/null", O_RDWR), "/dev/null");
@@ -44,7 +45,8 @@ void fill_standard_streams() {
 void block_signals() {
   sigset_t blocked = handled_signals();
   sigaddset(&blocked, SIGPIPE);
-  sigaddset(&blocked, SIGTTOU);  // The keeper writes to the terminal from another process group.
+  sigaddset(&blocked,
+            SIGTTOU);  // The supervisor writes to the terminal from another process group.
   ::sigprocmask(SIG_BLOCK, &blocked, nullptr);
   std::signal(SIGCHLD, SIG_DFL);  // If it is ignored, exit statuses are thrown away.
 }
@@ -52,24 +54,25 @@ void block_signals() {
 void allow_open_files(int pes, rlimit limit) {
   const rlim_t needed = 5 * static_cast<rlim_t>(pes) + 32;
   if (limit.rlim_max < needed) {
-    throw std::runtime_error(std::to_string(pes) + " PEs need " + std::to_string(needed) +
-                             " open files, but the limit (ulimit -Hn) is " +
-                             std::to_string(limit.rlim_max));
+    throw std::runtime_error(
+        fmt::format("{} PEs need {} open files, but the limit (ulimit -Hn) is {}", pes, needed,
+                    limit.rlim_max));
   }
   limit.rlim_cur = limit.rlim_max;
   ::setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-int keep_job(const Options& options, const Heritage& heritage, Mps& mps, pid_t front) {
-  ::prctl(PR_SET_NAME, "shmem-keeper");
+int supervise_job(const Options& options, const InheritedState& inherited, Mps& mps, pid_t parent) {
+  ::prctl(PR_SET_NAME, "shmem-supervise");
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
   ::prctl(PR_SET_PDEATHSIG, SIGTERM);
-  if (::getppid() != front) return EXIT_FAILURE;
-  if (heritage.group != 0) ::setpgid(0, 0);  // Out of reach of a SIGKILL for the whole group.
+  if (::getppid() != parent) return EXIT_FAILURE;
+  // In a process group of its own, it survives a SIGKILL to the job's group, and can clean up.
+  if (inherited.group != 0) ::setpgid(0, 0);
 
   Output output;
-  Job job(options, heritage, output);
-  Environment environment = heritage.environment;
+  Job job(options, inherited, output);
+  Environment environment = inherited.environment;
   mps.start(environment);
   const std::vector<pid_t> daemons = list_children();
 
@@ -77,71 +80,74 @@ int keep_job(const Options& options, const Heritage& heritage, Mps& mps, pid_t f
   try {
     if (options.virtual_gpus != 0) show_virtual_gpus(options.virtual_gpus, environment);
     job.start(environment);
-    exit_code = job.await_end();
+    exit_code = job.wait();
   } catch (const std::exception& failure) {
-    output.say(failure.what());
-    if (const auto* cause = dynamic_cast<const CannotStart*>(&failure))
-      exit_code = cause->exit_code;
+    output.print(failure.what());
+    if (const auto* cause = dynamic_cast<const SpawnError*>(&failure)) exit_code = cause->exit_code;
   }
-  end_descendants(daemons, 200ms);  // Time for a filter on a PE's output to finish.
+  end_descendants(daemons, 200ms);  // A filter, as in `app | tee log`, may still be writing.
   mps.stop();
   end_descendants({}, 1s);
   mps.remove_folder();
 
   while (!output.finish(Clock::now() + 1s)) {
-    if (job.is_interrupted()) ::_exit(std::max(exit_code, 1));  // Nobody reads the output.
+    if (job.is_interrupted()) ::_exit(std::max(exit_code, 1));  // The reader is stuck.
   }
   return exit_code == EXIT_SUCCESS && output.failed() ? EXIT_FAILURE : exit_code;
 }
 
-// Returns the keeper's wait status.
-int relay_signals(pid_t keeper) {
+// Returns the supervisor's wait status.
+int relay_signals(pid_t supervisor) {
   const sigset_t handled = handled_signals();
   int status = 0;
-  while (::waitpid(keeper, &status, WNOHANG) != keeper) {
+  while (::waitpid(supervisor, &status, WNOHANG) != supervisor) {
     siginfo_t info{};
     const int signal = ::sigwaitinfo(&handled, &info);
     if (signal < 0 || signal == SIGCHLD) continue;
-    const bool from_keyboard = info.si_code == SI_KERNEL && signal != SIGHUP;  // PEs got it too.
-    ::sigqueue(keeper, signal, {.sival_int = from_keyboard ? 1 : 0});
+    const SignalOrigin origin = info.si_code == SI_KERNEL && signal != SIGHUP
+                                    ? SignalOrigin::kKeyboard
+                                    : SignalOrigin::kOther;
+    ::sigqueue(supervisor, signal, {.sival_int = static_cast<int>(origin)});
   }
   return status;
 }
 
-// PEs that were killed could not write it. The job's own status matters more than a failure here.
+// PEs that were killed could not write the profile. A failure here leaves the exit code as it is.
 void finish_profile_of_job() {
   try {
     const std::string folder = support::read_configuration().value_of(kProfileVariable);
     if (!folder.empty()) finish_profile(folder);
   } catch (const std::exception& failure) {
-    std::fprintf(stderr, "shmem-run: %s\n", failure.what());
+    print_warning(failure.what());
   }
 }
 
 int run_job(const Options& options) {
   fill_standard_streams();
   if (!options.profile.empty()) {
-    // With a slash at its end, since settings lose their outer spaces.
+    // The final slash keeps a space at the end of the name, which a setting would otherwise lose.
     support::override_setting(kProfileVariable, std::filesystem::absolute(options.profile) / "");
   }
-  if (options.nodes > 0) support::override_setting("NVSHMEM_NODE_NAME", "");  // Job fills it in.
-  const Heritage heritage = Heritage::of_this_process();
-  allow_open_files(options.pes, heritage.open_files);
+  if (options.nodes > 0)
+    support::override_setting("NVSHMEM_NODE_NAME", "");  // Job sets it for each PE.
+  const InheritedState inherited = InheritedState::of_this_process();
+  allow_open_files(options.pes, inherited.open_files);
   block_signals();
-  Mps mps(options, heritage);
+  Mps mps(options, inherited);
 
-  const std::vector<pid_t> strangers = list_children();  // Left by a shell that exec'd us.
+  // A shell that replaced itself with shmem-run may have left children, which must not be killed.
+  const std::vector<pid_t> other_children = list_children();
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
-  const pid_t front = ::getpid();
-  const pid_t keeper = checked(::fork(), "fork");
-  if (keeper == 0) return keep_job(options, heritage, mps, front);
+  const pid_t parent = ::getpid();
+  const pid_t supervisor = checked(::fork(), "fork");
+  if (supervisor == 0) return supervise_job(options, inherited, mps, parent);
 
   ::close(STDIN_FILENO);
-  const int status = relay_signals(keeper);
+  const int status = relay_signals(supervisor);
   if (WIFSIGNALED(status)) {
-    end_descendants(strangers);
+    end_descendants(other_children);
     mps.remove_folder();
-    std::fprintf(stderr, "shmem-run: the job's keeper process %s\n", describe_end(status).c_str());
+    print_warning(fmt::format("the job's supervisor process {}", describe_exit(status)));
   }
   finish_profile_of_job();
   return exit_code_of(status);
@@ -158,7 +164,7 @@ int main(int argc, char** argv) {
     if (!options) return EXIT_SUCCESS;
     return options->command.empty() ? only_finish_profile(options->profile) : run_job(*options);
   } catch (const std::exception& failure) {
-    std::fprintf(stderr, "shmem-run: %s\n", failure.what());
+    print_warning(failure.what());
     if (options) return EXIT_FAILURE;
     std::fprintf(stderr, "Usage: shmem-run -n N [OPTION...] PROGRAM [ARG...]; see --help\n");
     return kUsageError;

@@ -1,3 +1,4 @@
+// Decides on, starts and stops the MPS daemon.
 #include "mps.hpp"
 
 #include "gpus.hpp"
@@ -23,7 +24,7 @@ bool has_daemon(const Environment& environment) {
   if (folder != environment.end() && !folder->second.empty()) return true;
   pid_t daemon = 0;  // Clients look in this folder when the variable is unset.
   std::ifstream("/tmp/nvidia-mps/nvidia-cuda-mps-control.pid") >> daemon;
-  return daemon > 0 && ::access(("/proc/" + std::to_string(daemon)).c_str(), F_OK) == 0;
+  return daemon > 0 && ::access(fmt::format("/proc/{}", daemon).c_str(), F_OK) == 0;
 }
 
 std::string choose_folder(const Environment& environment) {
@@ -33,27 +34,26 @@ std::string choose_folder(const Environment& environment) {
                       wanted->second.size() <= kLongestParent;
   uint64_t random = 0;
   checked(::getrandom(&random, sizeof random, 0), "getrandom");
-  return (usable ? wanted->second : "/tmp") + "/shmem-run-" + std::to_string(random);
+  return fmt::format("{}/shmem-run-{}", usable ? wanted->second : "/tmp", random);
 }
 
-// A context has 8 hardware queues without MPS, but 2 with it, so two waiting streams would hold up
-// all others. The clients share enough for 2 each, and a PE that uses a network is two clients.
+// The value for CUDA_DEVICE_MAX_CONNECTIONS. A context has 8 hardware queues without MPS but only 2
+// with it, so two waiting streams would hold up all others. A GPU has 2 queues for each of its 48
+// possible clients, and a PE that uses a network counts as two clients.
 unsigned queues_for_each(int pes_per_gpu) {
   return std::clamp(std::bit_floor(static_cast<unsigned>(kMaxClientsPerGpu / pes_per_gpu)), 2U, 8U);
 }
 
-void warn_of_mps(const std::string& text) { std::fprintf(stderr, "shmem-run: %s\n", text.c_str()); }
-
 }  // namespace
 
-Mps::Mps(const Options& options, const Heritage& heritage) : heritage_(heritage) {
+Mps::Mps(const Options& options, const InheritedState& inherited) : inherited_(inherited) {
   const int pes = options.is_launcher ? options.virtual_gpus : options.pes;
-  if (!options.mps || pes == 1 || has_daemon(heritage.environment)) return;
-  const int gpus = count_gpus(heritage.environment);
+  if (!options.mps || pes == 1 || has_daemon(inherited.environment)) return;
+  const int gpus = count_gpus(inherited.environment);
   if (gpus == 0 || gpus >= pes) return;
   pes_per_gpu_ = (pes + gpus - 1) / gpus;
   shares_by_sm_count_ = options.virtual_gpus >= pes;
-  folder_ = choose_folder(heritage.environment);
+  folder_ = choose_folder(inherited.environment);
 }
 
 void Mps::start(Environment& environment) {
@@ -61,8 +61,8 @@ void Mps::start(Environment& environment) {
   try {
     launch_daemon();
   } catch (const std::exception& failure) {
-    return warn_of_mps(std::string("going on without MPS, so PEs that share a GPU take turns: ") +
-                       failure.what());
+    return print_warning(fmt::format("going on without MPS, so PEs that share a GPU take turns: {}",
+                                     failure.what()));
   }
   running_ = true;
   environment[kPipeFolder] = folder_;
@@ -81,10 +81,10 @@ void Mps::start(Environment& environment) {
 
 void Mps::launch_daemon() {
   if (pes_per_gpu_ > kMaxClientsPerGpu) {
-    throw std::runtime_error("MPS serves at most " + std::to_string(kMaxClientsPerGpu) +
-                             " processes a GPU");
+    throw std::runtime_error(
+        fmt::format("MPS serves at most {} processes per GPU", kMaxClientsPerGpu));
   }
-  checked(::mkdir(folder_.c_str(), S_IRWXU), "cannot make " + folder_);
+  checked(::mkdir(folder_.c_str(), S_IRWXU), fmt::format("cannot make {}", folder_));
   control({"-d"}, "");
 }
 
@@ -93,7 +93,7 @@ void Mps::stop() {
   try {
     control({}, "quit\n");
   } catch (const std::exception& failure) {
-    warn_of_mps(std::string("killing the MPS daemon: ") + failure.what());
+    print_warning(fmt::format("killing the MPS daemon: {}", failure.what()));
   }
 }
 
@@ -107,28 +107,29 @@ void Mps::remove_folder() const {
 }
 
 void Mps::control(std::vector<std::string> arguments, const std::string& input) const {
-  // Files rather than pipes, since the daemon may keep them open.
+  // These are files, because the daemon may keep them open, and a pipe would then never end.
   const Descriptor in(checked(::memfd_create("mps-input", MFD_CLOEXEC), "memfd_create"));
   const Descriptor out(checked(::memfd_create("mps-output", MFD_CLOEXEC), "memfd_create"));
   checked(::pwrite(in.get(), input.data(), input.size(), 0), "write");
 
   arguments.insert(arguments.begin(), kControlProgram);
-  Launch launch{.command = std::move(arguments),
-                .environment = heritage_.environment,
-                .streams = {in.get(), out.get(), out.get()},
-                .in_foreground = false};  // Ctrl-C must not end the daemon before its clients.
-  launch.environment[kPipeFolder] = folder_;
-  launch.environment.try_emplace("CUDA_MPS_LOG_DIRECTORY", folder_);
+  SpawnRequest request{
+      .command = std::move(arguments),
+      .environment = inherited_.environment,
+      .streams = {in.get(), out.get(), out.get()},
+      .in_foreground = false};  // Ctrl-C must not end the daemon before its clients.
+  request.environment[kPipeFolder] = folder_;
+  request.environment.try_emplace("CUDA_MPS_LOG_DIRECTORY", folder_);
 
   const std::optional<int> status =
-      await_child(spawn(launch, heritage_), Clock::now() + std::chrono::seconds(20));
+      await_child(spawn(request, inherited_), Clock::now() + std::chrono::seconds(20));
   if (status == 0) return;
-  std::string said(512, '\0');
-  said.resize(checked(::pread(out.get(), said.data(), said.size(), 0), "read"));
-  said.erase(said.find_last_not_of('\n') + 1);
-  throw std::runtime_error(std::string(kControlProgram) + " " +
-                           (status ? describe_end(*status) : "did not answer") +
-                           (said.empty() ? "" : ": " + said));
+  std::string output(512, '\0');
+  output.resize(checked(::pread(out.get(), output.data(), output.size(), 0), "read"));
+  output.erase(output.find_last_not_of('\n') + 1);
+  throw std::runtime_error(fmt::format("{} {}{}{}", kControlProgram,
+                                       status ? describe_exit(*status) : "did not answer",
+                                       output.empty() ? "" : ": ", output));
 }
 
 }  // namespace isomem::run

@@ -9,13 +9,13 @@ namespace isomem::run {
 class Mps {
  public:
   // Decides whether the job needs a daemon, and chooses its folder.
-  Mps(const Options& options, const Heritage& heritage);
+  Mps(const Options& options, const InheritedState& inherited);
 
-  // Points `environment` at the daemon. One that cannot start costs a warning, not the job.
+  // Starts the daemon and points `environment` at it. If it cannot start, this only warns.
   void start(Environment& environment);
   void stop();
 
-  // For when the daemon has ended. Both of shmem-run's processes call it, as either may be killed.
+  // Call it after the daemon has ended. Both of shmem-run's processes do, as either may be killed.
   void remove_folder() const;
 
  private:
@@ -23,10 +23,10 @@ class Mps {
   // Runs nvidia-cuda-mps-control, and throws with its output if it fails.
   void control(std::vector<std::string> arguments, const std::string& input) const;
 
-  const Heritage& heritage_;
+  const InheritedState& inherited_;
   int pes_per_gpu_ = 0;
-  // Virtual GPUs report their share of the SMs. A limit of MPS would put several PEs on the same
-  // ones.
+  // Each virtual GPU reports only its share of the SMs. MPS's thread percentage is then left unset,
+  // because it would confine several PEs to the same SMs.
   bool shares_by_sm_count_ = false;
   std::string folder_;  // Empty if no daemon is needed.
   bool running_ = false;

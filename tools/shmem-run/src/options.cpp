@@ -1,8 +1,11 @@
+// Parses and checks the command line.
 #include "options.hpp"
 
 #include <boost/program_options/options_description.hpp>
 #include <boost/program_options/parsers.hpp>
 #include <boost/program_options/variables_map.hpp>
+
+#include <fmt/core.h>
 
 #include <iostream>
 #include <limits>
@@ -14,7 +17,8 @@ namespace po = boost::program_options;
 
 constexpr int kMaxPes = 4096;
 
-// Cuts off the first word that is neither an option nor its value, and all that follow.
+// Removes and returns the program and its arguments. The program is the first word that is neither
+// an option nor an option's value.
 std::vector<std::string> take_command(std::vector<std::string>& words,
                                       const po::options_description& known) {
   auto word = words.begin();
@@ -42,18 +46,16 @@ void check_options(const Options& options, const po::variables_map& given) {
   }
   require(given.count("virtual-gpus") == 0 ||
               (options.virtual_gpus >= 1 && options.virtual_gpus <= kMaxPes),
-          "--virtual-gpus " + std::to_string(options.virtual_gpus) +
-              ": the number of GPUs must be from 1 to " + std::to_string(kMaxPes));
+          fmt::format("--virtual-gpus {}: the number of GPUs must be from 1 to {}",
+                      options.virtual_gpus, kMaxPes));
   require(!options.is_launcher || given.count("nodes") == 0, "--nodes needs -n N");
   require(given.count("pes") != 0 || options.is_launcher,
           "say how many PEs to start, with -n N before the program");
-  require(options.pes >= 1 && options.pes <= kMaxPes, "-n " + std::to_string(options.pes) +
-                                                          ": the number of PEs must be from 1 to " +
-                                                          std::to_string(kMaxPes));
+  require(options.pes >= 1 && options.pes <= kMaxPes,
+          fmt::format("-n {}: the number of PEs must be from 1 to {}", options.pes, kMaxPes));
   require(given.count("nodes") == 0 || (options.nodes >= 1 && options.nodes <= options.pes),
-          "--nodes " + std::to_string(options.nodes) +
-              ": the number of nodes must be from 1 to the number of PEs, " +
-              std::to_string(options.pes));
+          fmt::format("--nodes {}: the number of nodes must be from 1 to the number of PEs, {}",
+                      options.nodes, options.pes));
   require(options.grace_seconds >= 0, "--grace takes a number of seconds");
   require(!options.command.empty(), "no program to run");
 }
@@ -68,15 +70,15 @@ std::optional<Options> parse_options(std::vector<std::string> words) {
   add("nodes", po::value(&options.nodes)->value_name("K"),
       "treat the PEs as K nodes, in blocks of ranks");
   add("virtual-gpus", po::value(&options.virtual_gpus)->value_name("N"),
-      "show N GPUs, which share the real ones in turn");
+      "show N GPUs, mapped round-robin onto the real ones");
   add("no-mps", "start no MPS daemon, even if PEs outnumber GPUs");
   add("grace", po::value(&options.grace_seconds)->value_name("SECONDS"),
-      "how long PEs may outlive one that failed (default 4)");
-  add("keep-going", "let them outlive it for ever");
+      "how long the other PEs may run after one fails (default 4)");
+  add("keep-going", "never end the other PEs after one fails");
   add("profile", po::value(&options.profile)->value_name("DIR"),
       "write trace.json and report.html in DIR");
   add("finish-profile", po::value(&options.profile)->value_name("DIR"),
-      "run nothing; write them for a job that was killed");
+      "run nothing; write the profile of a job that was killed");
   add("help,h", "show this text");
   add("version", "show the version");
 

@@ -1,3 +1,4 @@
+// Reads the PEs' pipes, and writes their lines to shmem-run's own streams.
 #include "output.hpp"
 
 #include <fcntl.h>
@@ -10,7 +11,7 @@
 namespace isomem::run {
 namespace {
 
-constexpr size_t kLongestLine = size_t{64} << 20;  // A longer one goes out in pieces.
+constexpr size_t kLongestLine = size_t{64} << 20;  // A longer line is forwarded in pieces.
 constexpr size_t kPipeBytes = size_t{64} << 10;
 
 bool same_file(int first, int second) {
@@ -20,14 +21,15 @@ bool same_file(int first, int second) {
          one.st_ino == other.st_ino;
 }
 
-// Puts a pseudo-terminal in the pipe's place if one can be had, so that stdio flushes each line.
-void imitate_terminal(Pipe& pipe, int terminal) {
+// Replaces the pipe with a pseudo-terminal, if one is free, so that the PE's stdio flushes each
+// line.
+void use_pseudo_terminal(Pipe& pipe, int terminal) {
   constexpr int kFlags = O_RDWR | O_NOCTTY | O_CLOEXEC;
   Descriptor reader(::posix_openpt(kFlags));
-  if (!reader || ::unlockpt(reader.get()) != 0) return;
+  if (!reader.is_open() || ::unlockpt(reader.get()) != 0) return;
   Descriptor writer(::ioctl(reader.get(), TIOCGPTPEER, kFlags));
   termios modes{};
-  if (!writer || ::tcgetattr(writer.get(), &modes) != 0) return;
+  if (!writer.is_open() || ::tcgetattr(writer.get(), &modes) != 0) return;
   ::cfmakeraw(&modes);
   ::tcsetattr(writer.get(), TCSANOW, &modes);
   winsize size{};
@@ -42,7 +44,7 @@ bool write_all(int descriptor, std::string_view text) {
     if (count >= 0) {
       text.remove_prefix(count);
     } else if (errno == EAGAIN) {
-      bootstrap::wait_for(descriptor, POLLOUT, kNever);
+      support::wait_for(descriptor, POLLOUT, kNever);
     } else if (errno != EINTR) {
       return false;
     }
@@ -60,64 +62,57 @@ Output::Output() : one_destination_(same_file(STDOUT_FILENO, STDERR_FILENO)) {
 Descriptor Output::add_source(int destination) {
   Pipe pipe;
   if (destination == STDOUT_FILENO && ::isatty(destination) != 0) {
-    imitate_terminal(pipe, destination);
+    use_pseudo_terminal(pipe, destination);
   }
   ::fcntl(pipe.reader.get(), F_SETFL, O_NONBLOCK);
-  sources_.push_back({std::move(pipe.reader), destination});
+  sources_.push_back({support::AsyncDescriptor(loop_, pipe.reader.release()), destination});
   return std::move(pipe.writer);
 }
 
-void Output::start() {
-  thread_ = std::thread([this] {
-    pass_on();
-    finished_.writer = Descriptor();
-  });
-}
+void Output::start() { thread_ = std::async(std::launch::async, &Output::run, this); }
 
-void Output::say(const std::string& text) const {
-  const std::string line = "shmem-run: " + text + "\n";
+void Output::print(const std::string& text) const {
+  const std::string line = fmt::format("shmem-run: {}\n", text);
   [[maybe_unused]] const ssize_t count = ::write(own_lines_.get(), line.data(), line.size());
 }
 
 bool Output::finish(Clock::time_point deadline) {
-  if (!thread_.joinable() && !own_lines_) return true;
-  if (!thread_.joinable()) start();
-  own_lines_ = Descriptor();
-  if (!bootstrap::wait_for(finished_.reader.get(), POLLIN, deadline) && deadline != kNever) {
-    return false;
+  if (!thread_.valid()) start();
+  own_lines_ = Descriptor();  // The end of this pipe stops the thread.
+  while (thread_.wait_for(std::chrono::milliseconds(100)) != std::future_status::ready) {
+    if (Clock::now() >= deadline) return false;
   }
-  thread_.join();
   return true;
 }
 
-void Output::pass_on() {
-  std::vector<pollfd> watched(sources_.size());
-  for (bool running = true; running;) {
-    for (size_t index = 0; index < sources_.size(); ++index) {
-      watched[index] = {sources_[index].reader.get(), POLLIN, 0};
-    }
-    if (::poll(watched.data(), watched.size(), -1) <= 0) continue;
-    for (size_t index = 1; index < sources_.size(); ++index) {
-      if (watched[index].revents != 0) read_from(sources_[index]);
-    }
-    if (watched[0].revents != 0) read_from(sources_[0]);
-    running = (watched[0].revents & POLLHUP) == 0;
-  }
+void Output::run() {
+  for (Source& source : sources_) await_data(source);
+  while (sources_.front().reader.is_open()) loop_.run_one();
   for (Source& source : sources_) {
     while (read_from(source)) continue;
     write_out(source, source.unfinished_line);
   }
 }
 
-// False if there was nothing to read.
+void Output::await_data(Source& source) {
+  support::when_readable(source.reader, [this, &source] {
+    if (&source == &sources_.front()) {  // What the PEs have already written goes first.
+      for (size_t index = 1; index < sources_.size(); ++index) read_from(sources_[index]);
+    }
+    read_from(source);
+    if (source.reader.is_open()) await_data(source);
+  });
+}
+
+// Returns false if there was nothing to read.
 bool Output::read_from(Source& source) {
-  if (!source.reader) return false;
+  if (!source.reader.is_open()) return false;
   std::array<char, kPipeBytes> chunk;
-  const ssize_t count = ::read(source.reader.get(), chunk.data(), chunk.size());
+  const ssize_t count = ::read(source.reader.native_handle(), chunk.data(), chunk.size());
   if (count < 0 && errno == EAGAIN) return false;
   std::string& held = source.unfinished_line;
   if (count <= 0) {
-    source.reader = Descriptor();
+    source.reader.close();
     write_out(source, std::exchange(held, {}));
     return false;
   }
@@ -140,11 +135,11 @@ void Output::write_out(const Source& source, std::string_view text) {
 
   if (errno != EPIPE && !std::exchange(failed_, true)) {
     write_all(STDERR_FILENO,
-              std::string("shmem-run: cannot write the output: ") + std::strerror(errno) + "\n");
+              fmt::format("shmem-run: cannot write the output: {}\n", std::strerror(errno)));
   }
-  // The PEs now get SIGPIPE, as they would with nothing in between.
+  // The PEs now get SIGPIPE, as they would if they wrote to the destination themselves.
   for (size_t index = 1; index < sources_.size(); ++index) {
-    if (sources_[index].destination == source.destination) sources_[index].reader = Descriptor();
+    if (sources_[index].destination == source.destination) sources_[index].reader.close();
   }
 }
 

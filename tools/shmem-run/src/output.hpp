@@ -1,50 +1,55 @@
-// Passes on the PEs' output by whole lines.
+// Forwards the PEs' output by whole lines, so that the lines of different PEs do not mix.
 #pragma once
+
+#include <deque>
+#include <future>
+#include <isomem/support/event_loop.hpp>
 
 #include "process.hpp"
 
-#include <thread>
-
 namespace isomem::run {
 
-// It has a thread of its own, so that a slow reader holds up only the PEs that print.
+// It has a thread and an event loop of its own. A slow reader of shmem-run's output therefore holds
+// up only the PEs that print, and not the handling of signals and exits.
 class Output {
  public:
   Output();
   ~Output() { finish(kNever); }
 
-  // The end that a PE writes to, for STDOUT_FILENO or STDERR_FILENO. Call it before start().
+  // Returns the descriptor that a PE writes to. `destination` is STDOUT_FILENO or STDERR_FILENO.
+  // Call it before start().
   Descriptor add_source(int destination);
   void start();
 
-  // A line of shmem-run's own, which comes after all that the PEs have written so far.
-  void say(const std::string& text) const;
+  // Prints a line of shmem-run's own, after all that the PEs have written so far.
+  void print(const std::string& text) const;
 
-  // Passes on what is left. False if that is not done by the deadline.
+  // Forwards what is left. Returns false if that is not done by the deadline.
   bool finish(Clock::time_point deadline);
 
-  // Whether output was lost, other than to a reader that had left. Ask after finish().
+  // Whether a write failed, other than because the reader had exited. Ask after finish().
   bool failed() const { return failed_; }
 
  private:
   struct Source {
-    Descriptor reader;
+    support::AsyncDescriptor reader;
     int destination;
     std::string unfinished_line;
   };
 
-  void pass_on();
+  void run();
+  void await_data(Source& source);
   bool read_from(Source& source);
   void write_out(const Source& source, std::string_view text);
 
-  std::vector<Source> sources_;  // The first is for shmem-run's own lines.
+  support::EventLoop loop_;
+  std::deque<Source> sources_;  // The first is for shmem-run's own lines.
   Descriptor own_lines_;
-  Pipe finished_;
-  // By destination: the source whose line is still open there.
+  // For each destination, the source that has written only a part of a line there.
   std::array<const Source*, 3> line_owners_{};
-  bool one_destination_;
+  bool one_destination_;  // Standard output and standard error are the same file.
   bool failed_ = false;
-  std::thread thread_;
+  std::future<void> thread_;
 };
 
 }  // namespace isomem::run

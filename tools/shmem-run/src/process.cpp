@@ -1,6 +1,7 @@
+// fork, exec, waitpid and /proc.
 #include "process.hpp"
 
-#include <isomem/plugin/bootstrap/words.hpp>
+#include <isomem/support/text.hpp>
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -25,12 +26,18 @@ void await_any_child(Clock::time_point deadline) {
   sigset_t children;
   sigemptyset(&children);
   sigaddset(&children, SIGCHLD);
-  const int milliseconds = bootstrap::milliseconds_until(deadline);
+  const int milliseconds = support::milliseconds_until(deadline);
   const timespec timeout{milliseconds / 1000, milliseconds % 1000 * 1'000'000L};
   ::sigtimedwait(&children, nullptr, &timeout);
 }
 
-// False if no child is left.
+std::string path_hint(const std::string& program) {
+  const bool is_here =
+      program.find('/') == std::string::npos && ::access(program.c_str(), X_OK) == 0;
+  return is_here ? fmt::format(" (it is not on PATH; write ./{})", program) : "";
+}
+
+// Returns false if no child is left.
 bool reap_ended_children() {
   pid_t reaped = 0;
   do reaped = ::waitpid(-1, nullptr, WNOHANG);
@@ -40,10 +47,10 @@ bool reap_ended_children() {
 
 enum class StatField { kParent = 4, kFlags = 9, kWaitStatus = 52 };  // Numbered as in proc(5).
 
-// Zero if the process is gone.
+// Returns zero if the process is gone.
 long read_stat(pid_t process, StatField field) {
   std::string text;
-  std::getline(std::ifstream("/proc/" + std::to_string(process) + "/stat"), text, '\0');
+  std::getline(std::ifstream(fmt::format("/proc/{}/stat", process)), text, '\0');
   size_t at = text.rfind(')');  // The end of the name, which may hold anything.
   for (int number = 2; number < static_cast<int>(field) && at != std::string::npos; ++number) {
     at = text.find(' ', at + 1);
@@ -53,24 +60,21 @@ long read_stat(pid_t process, StatField field) {
 
 }  // namespace
 
-Heritage Heritage::of_this_process() {
-  Heritage heritage{.group = ::getpgrp()};
+InheritedState InheritedState::of_this_process() {
+  InheritedState inherited{.group = ::getpgrp()};
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const char* equals = std::strchr(*entry, '=');
     if (equals != nullptr)
-      heritage.environment.emplace(std::string(*entry, equals - *entry), equals + 1);
+      inherited.environment.emplace(std::string(*entry, equals - *entry), equals + 1);
   }
-  ::sigprocmask(SIG_BLOCK, nullptr, &heritage.blocked_signals);
-  ::getrlimit(RLIMIT_NOFILE, &heritage.open_files);
-  return heritage;
+  ::sigprocmask(SIG_BLOCK, nullptr, &inherited.blocked_signals);
+  ::getrlimit(RLIMIT_NOFILE, &inherited.open_files);
+  return inherited;
 }
 
-CannotStart::CannotStart(const std::string& program, int error)
-    : runtime_error("cannot start '" + program + "': " + std::strerror(error) +
-                    (error == ENOENT && program.find('/') == std::string::npos &&
-                             ::access(program.c_str(), X_OK) == 0
-                         ? " (it is not on PATH; write ./" + program + ")"
-                         : "")),
+SpawnError::SpawnError(const std::string& program, int error)
+    : runtime_error(fmt::format("cannot start '{}': {}{}", program, std::strerror(error),
+                                error == ENOENT ? path_hint(program) : "")),
       exit_code(error == ENOENT ? 127 : 126) {}
 
 Pipe::Pipe() {
@@ -81,38 +85,42 @@ Pipe::Pipe() {
 }
 
 Descriptor open_null_device() {
-  return Descriptor(checked(::open("/dev/null", O_RDWR | O_CLOEXEC), "/dev/null"));
+  return Descriptor::checked(::open("/dev/null", O_RDWR | O_CLOEXEC), "/dev/null");
 }
 
-pid_t spawn(const Launch& launch, const Heritage& heritage) {
+void print_warning(std::string_view text) {
+  std::fputs(fmt::format("shmem-run: {}\n", text).c_str(), stderr);
+}
+
+pid_t spawn(const SpawnRequest& request, const InheritedState& inherited) {
   std::vector<std::string> assignments;
-  assignments.reserve(launch.environment.size());
-  for (const auto& [name, value] : launch.environment) {
+  assignments.reserve(request.environment.size());
+  for (const auto& [name, value] : request.environment) {
     assignments.emplace_back(name).append("=").append(value);
   }
-  const std::vector<char*> arguments = as_pointers(launch.command);
+  const std::vector<char*> arguments = as_pointers(request.command);
   const std::vector<char*> variables = as_pointers(assignments);
   const pid_t parent = ::getpid();
-  Pipe complaint;  // A successful exec closes it unused.
+  Pipe exec_error;  // Carries the errno of a failed exec. A successful one closes it.
 
   const pid_t child = checked(::fork(), "fork");
   if (child == 0) {
     ::prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (::getppid() != parent) ::_exit(EXIT_FAILURE);
-    if (launch.in_foreground && heritage.group != 0) ::setpgid(0, heritage.group);
-    for (int stream = 0; stream < 3; ++stream) ::dup2(launch.streams[stream], stream);
-    if (launch.inherited >= 0) ::fcntl(launch.inherited, F_SETFD, 0);
-    ::setrlimit(RLIMIT_NOFILE, &heritage.open_files);
-    ::sigprocmask(SIG_SETMASK, &heritage.blocked_signals, nullptr);
+    if (request.in_foreground && inherited.group != 0) ::setpgid(0, inherited.group);
+    for (int stream = 0; stream < 3; ++stream) ::dup2(request.streams[stream], stream);
+    if (request.extra_descriptor >= 0) ::fcntl(request.extra_descriptor, F_SETFD, 0);
+    ::setrlimit(RLIMIT_NOFILE, &inherited.open_files);
+    ::sigprocmask(SIG_SETMASK, &inherited.blocked_signals, nullptr);
     ::execvpe(arguments[0], arguments.data(), variables.data());
     const int error = errno;
-    ::_exit(::write(complaint.writer.get(), &error, sizeof error) > 0 ? 126 : 127);
+    ::_exit(::write(exec_error.writer.get(), &error, sizeof error) > 0 ? 126 : 127);
   }
-  complaint.writer = Descriptor();
+  exec_error.writer = Descriptor();
   int error = 0;
-  if (::read(complaint.reader.get(), &error, sizeof error) <= 0) return child;
+  if (::read(exec_error.reader.get(), &error, sizeof error) <= 0) return child;
   ::waitpid(child, nullptr, 0);
-  throw CannotStart(launch.command[0], error);
+  throw SpawnError(request.command[0], error);
 }
 
 std::optional<int> await_child(pid_t child, Clock::time_point deadline) {
@@ -128,10 +136,10 @@ int exit_code_of(int wait_status) {
   return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
 }
 
-std::string describe_end(int wait_status) {
-  if (WIFEXITED(wait_status)) return "exited with code " + std::to_string(WEXITSTATUS(wait_status));
+std::string describe_exit(int wait_status) {
+  if (WIFEXITED(wait_status)) return fmt::format("exited with code {}", WEXITSTATUS(wait_status));
   const int signal = WTERMSIG(wait_status);
-  return "was killed by signal " + std::to_string(signal) + " (" + ::strsignal(signal) + ")";
+  return fmt::format("was killed by signal {} ({})", signal, ::strsignal(signal));
 }
 
 bool is_being_killed(pid_t process) {
@@ -153,10 +161,12 @@ std::vector<pid_t> list_children() {
   return children;
 }
 
-void end_descendants(const std::vector<pid_t>& spared, Clock::duration time_to_end_alone) {
-  const Clock::time_point kill_at = Clock::now() + time_to_end_alone;
-  const Clock::time_point give_up_at = kill_at + std::chrono::seconds(20);  // Stuck in a driver.
-  // Only children are signalled, as their ids cannot be reused. Theirs become ours in turn.
+void end_descendants(const std::vector<pid_t>& spared, Clock::duration grace) {
+  const Clock::time_point kill_at = Clock::now() + grace;
+  // A process that is stuck in a driver does not die even of SIGKILL.
+  const Clock::time_point give_up_at = kill_at + std::chrono::seconds(20);
+  // Only our own children are killed, since their pids cannot be reused until we reap them. Their
+  // children then become ours, and are killed in the next round.
   while (reap_ended_children() && Clock::now() < give_up_at) {
     std::vector<pid_t> children = list_children();
     std::erase_if(children, [&](pid_t child) {

@@ -137,7 +137,7 @@ class Failures(ShmemRunTest):
         script = "trap '' TERM; [ $pe = 1 ] && kill -USR1 $$; sleep 1000"
         result = self.shell("-n 3 --grace 0.1", script)
         self.expect(result, 128 + signal.SIGUSR1)
-        self.assertRegex(result.stderr, r"PE 1 .* killed by signal 10 .*\n.*ending PE 0, PE 2\n$")
+        self.assertRegex(result.stderr, r"PE 1 .* killed by signal 10 .*\n.*ending PE 0 and PE 2\n$")
 
 
 class WithGpus(ShmemRunTest):
@@ -260,7 +260,7 @@ class NothingLeftBehind(WithGpus):
             self.expect_nothing_left()
         self.assertEqual(self.log.read_text(), "start all\nquit\n" * 2)
 
-    def test_after_sigkill_of_the_keeper(self) -> None:
+    def test_after_sigkill_of_the_supervisor(self) -> None:
         job = self.start_family()
         assert job.stdout is not None
         os.kill(int(job.stdout.readline()), signal.SIGKILL)

@@ -5,8 +5,10 @@
 
 #include <mpi.h>
 
+#include <array>
 #include <climits>
 #include <cstring>
+#include <vector>
 
 namespace isomem::bootstrap {
 namespace {
@@ -16,22 +18,23 @@ void check_mpi(int code, const char* call) {
   std::array<char, MPI_MAX_ERROR_STRING> text{};
   int length = 0;
   MPI_Error_string(code, text.data(), &length);
-  throw support::Error(ISOMEM_ERROR_NETWORK, std::string(call) + ": " + text.data());
+  throw support::Error(ISOMEM_ERROR_NETWORK, fmt::format("{}: {}", call, text.data()));
 }
 
-bool ask_mpi(int (*question)(int*)) {
+bool mpi_flag(int (*query)(int*)) {
   int answer = 0;
-  question(&answer);
+  query(&answer);
   return answer != 0;
 }
 
 void require_mpi_alive() {
-  if (!ask_mpi(MPI_Finalized)) return;
+  if (!mpi_flag(MPI_Finalized)) return;
   throw support::Error(ISOMEM_ERROR_INVALID_VALUE,
                        "MPI has been finalized: call nvshmem_finalize before MPI_Finalize");
 }
 
-// The program's MPI answers our calls, and the two families' handles mean nothing to each other.
+// Our MPI calls resolve to the program's MPI library. Open MPI and MPICH have different ABIs, so it
+// must be of the kind that this plugin was compiled for.
 void require_same_mpi() {
 #ifdef OPEN_MPI
   constexpr bool kBuiltForOpenMpi = true;
@@ -45,15 +48,15 @@ void require_same_mpi() {
   const bool is_open_mpi = ::dlsym(handle, "ompi_mpi_comm_world") != nullptr;
   ::dlclose(handle);
   if (is_open_mpi == kBuiltForOpenMpi) return;
-  throw support::Error(ISOMEM_ERROR_VERSION,
-                       std::string("the program uses ") + library.dli_fname +
-                           ", but the mpi bootstrap was built for " +
-                           (kBuiltForOpenMpi ? "Open MPI" : "another MPI") +
-                           "; build it with -DMPI_C_COMPILER set to the program's mpicc");
+  throw support::Error(
+      ISOMEM_ERROR_VERSION,
+      fmt::format("the program uses {}, but the mpi bootstrap was built for {}; build it with "
+                  "-DMPI_C_COMPILER set to the program's mpicc",
+                  library.dli_fname, kBuiltForOpenMpi ? "Open MPI" : "another MPI"));
 }
 
 void finalize_mpi() {
-  if (!ask_mpi(MPI_Finalized)) MPI_Finalize();
+  if (!mpi_flag(MPI_Finalized)) MPI_Finalize();
 }
 
 void initialize_mpi(const isomem_services& services) {
@@ -66,79 +69,80 @@ void initialize_mpi(const isomem_services& services) {
 
 class MpiJob final : public isomem_bootstrap {
  public:
-  MpiJob(const isomem_services& services, MPI_Comm given) : patience_(services) {
+  MpiJob(const isomem_services& services, MPI_Comm given) : timer_(services) {
     check_mpi(MPI_Comm_rank(given, &rank), "MPI_Comm_rank");
     check_mpi(MPI_Comm_size(given, &count), "MPI_Comm_size");
-    // A copy keeps our messages from the program's, and lets the program free the original.
-    check_mpi(MPI_Comm_idup(given, &lent_->communicator, &lent_->request), "MPI_Comm_idup");
+    // A duplicate keeps our messages apart from the program's, and lets it free the original.
+    check_mpi(MPI_Comm_idup(given, &buffers_->communicator, &buffers_->request), "MPI_Comm_idup");
     complete(kOpening);
-    communicator_ = lent_->communicator;
+    communicator_ = buffers_->communicator;
     check_mpi(MPI_Comm_set_errhandler(communicator_, MPI_ERRORS_RETURN), "MPI_Comm_set_errhandler");
   }
 
   ~MpiJob() override {
-    if (lent_ && !ask_mpi(MPI_Finalized)) MPI_Comm_free(&communicator_);
+    if (buffers_ && !mpi_flag(MPI_Finalized)) MPI_Comm_free(&communicator_);
   }
 
   void allgather(const void* mine, void* all, size_t bytes) override {
     require_mpi_alive();
-    if (!lent_)
+    if (!buffers_)
       throw support::Error(ISOMEM_ERROR_PEER_FAILED, "an earlier bootstrap exchange failed");
     if (bytes > INT_MAX)
       throw support::Error(ISOMEM_ERROR_INVALID_VALUE, "a record is too large for MPI");
-    std::vector<char>& records = lent_->records;
+    std::vector<char>& records = buffers_->records;
     records.resize(bytes * count);
     std::memcpy(&records[bytes * rank], mine, bytes);
     check_mpi(MPI_Iallgather(MPI_IN_PLACE, 0, MPI_BYTE, records.data(), static_cast<int>(bytes),
-                             MPI_BYTE, communicator_, &lent_->request),
+                             MPI_BYTE, communicator_, &buffers_->request),
               "MPI_Iallgather");
     complete(kGathering);
     std::memcpy(all, records.data(), records.size());
   }
 
   void end_job(int status) override {
-    if (!ask_mpi(MPI_Finalized)) MPI_Abort(communicator_, status);
+    if (!mpi_flag(MPI_Finalized)) MPI_Abort(communicator_, status);
   }
 
  private:
-  // What MPI writes to while a call is under way.
-  struct Lent {
+  // The memory that MPI writes to while a non-blocking call is in progress.
+  struct Buffers {
     MPI_Request request = MPI_REQUEST_NULL;
     MPI_Comm communicator = MPI_COMM_NULL;
     std::vector<char> records;
   };
 
-  // MPI_Wait would spin, and could not be left.
+  // It polls, because MPI_Wait would keep a core busy and cannot time out.
   void complete(const char* activity) {
-    constexpr int kEagerTurns = 2000;
-    Lent* lent = lent_.release();  // A collective cannot be cancelled: on failure MPI keeps this.
-    patience_.begin(activity);
+    constexpr int kPollsBeforeSleep = 2000;
+    // A collective cannot be cancelled, so after a failure its buffers are left to MPI for ever.
+    Buffers* buffers = buffers_.release();
+    timer_.start(activity);
     int done = 0;
-    for (int turn = 0; done == 0; turn = std::min(turn + 1, kEagerTurns)) {
-      if (turn == kEagerTurns) std::this_thread::sleep_for(std::chrono::microseconds(200));
-      if (turn > 0) std::this_thread::yield();
-      patience_.check([] { return "other ranks of the communicator (MPI does not say which)"; });
-      check_mpi(MPI_Test(&lent->request, &done, MPI_STATUS_IGNORE), "MPI_Test");
+    for (int polls = 0; done == 0; polls = std::min(polls + 1, kPollsBeforeSleep)) {
+      if (polls == kPollsBeforeSleep) std::this_thread::sleep_for(std::chrono::microseconds(200));
+      if (polls > 0) std::this_thread::yield();
+      timer_.check([] { return "other ranks of the communicator (MPI does not say which)"; });
+      check_mpi(MPI_Test(&buffers->request, &done, MPI_STATUS_IGNORE), "MPI_Test");
     }
-    lent_.reset(lent);
+    buffers_.reset(buffers);
   }
 
-  Patience patience_;
+  StallTimer timer_;
   MPI_Comm communicator_ = MPI_COMM_NULL;
-  std::unique_ptr<Lent> lent_ = std::make_unique<Lent>();
+  std::unique_ptr<Buffers> buffers_ = std::make_unique<Buffers>();
 };
 
 MPI_Comm given_communicator(const void* address) {
-  if (!ask_mpi(MPI_Initialized)) {
+  if (!mpi_flag(MPI_Initialized)) {
     throw support::Error(
         ISOMEM_ERROR_INVALID_VALUE,
         "a communicator was given, but MPI is not initialized: call MPI_Init first, and "
         "use the MPI that the mpi bootstrap was built for");
   }
   MPI_Comm communicator = *static_cast<const MPI_Comm*>(address);
-  int spans_two_groups = 0;
-  if (communicator != MPI_COMM_NULL) MPI_Comm_test_inter(communicator, &spans_two_groups);
-  if (communicator == MPI_COMM_NULL || spans_two_groups != 0) {
+  int is_inter = 0;
+  if (communicator != MPI_COMM_NULL) MPI_Comm_test_inter(communicator, &is_inter);
+  if (communicator == MPI_COMM_NULL || is_inter != 0) {
     throw support::Error(ISOMEM_ERROR_INVALID_VALUE,
                          "the communicator is MPI_COMM_NULL or an inter-communicator");
   }
@@ -151,17 +155,17 @@ std::unique_ptr<isomem_bootstrap> open_mpi(const isomem_bootstrap_args& args) {
   if (args.mpi_comm != nullptr) {
     return std::make_unique<MpiJob>(*args.services, given_communicator(args.mpi_comm));
   }
-  if (!ask_mpi(MPI_Initialized)) initialize_mpi(*args.services);
+  if (!mpi_flag(MPI_Initialized)) initialize_mpi(*args.services);
   return std::make_unique<MpiJob>(*args.services, MPI_COMM_WORLD);
 }
 
 int detect_mpirun(const isomem_services* services) {
 #ifdef OPEN_MPI
-  const char* sign_of_launcher = "OMPI_COMM_WORLD_RANK";
+  const char* rank_variable = "OMPI_COMM_WORLD_RANK";
 #else
-  const char* sign_of_launcher = "PMI_RANK";
+  const char* rank_variable = "PMI_RANK";
 #endif
-  return support::text_setting(*services, sign_of_launcher).empty() ? kAbsent : kMpiLauncher;
+  return support::text_setting(*services, rank_variable).empty() ? kAbsent : kMpiLauncher;
 }
 
 }  // namespace

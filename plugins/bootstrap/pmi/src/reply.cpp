@@ -1,8 +1,9 @@
+// Parses a launcher's replies, and encodes values in hexadecimal.
 #include "reply.hpp"
 
-#include <isomem/plugin/bootstrap/words.hpp>
+#include <fmt/core.h>
 #include <isomem/support/error.hpp>
-#include <isomem/support/services.hpp>
+#include <isomem/support/text.hpp>
 
 #include <algorithm>
 
@@ -13,7 +14,8 @@ constexpr size_t kLongestReply = 1 << 16;
 constexpr std::string_view kHexDigits = "0123456789abcdef";
 
 support::Error malformed_reply(const Reply& reply, const std::string& fault) {
-  return {ISOMEM_ERROR_NETWORK, "the launcher's PMI reply " + fault + ": " + reply.shown()};
+  return {ISOMEM_ERROR_NETWORK,
+          fmt::format("the launcher's PMI reply {}: {}", fault, reply.shown())};
 }
 
 }  // namespace
@@ -49,12 +51,12 @@ std::optional<std::string_view> Reply::find(std::string_view key) const {
 
 std::string_view Reply::word(std::string_view key) const {
   if (const std::optional<std::string_view> value = find(key)) return *value;
-  throw malformed_reply(*this, "lacks " + std::string(key));
+  throw malformed_reply(*this, fmt::format("lacks {}", key));
 }
 
 size_t Reply::number(std::string_view key) const {
   if (const std::optional<size_t> value = support::parse_number<size_t>(word(key))) return *value;
-  throw malformed_reply(*this, "has no number for " + std::string(key));
+  throw malformed_reply(*this, fmt::format("has no number for {}", key));
 }
 
 std::string to_hex(std::string_view bytes) {

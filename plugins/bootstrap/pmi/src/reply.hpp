@@ -9,7 +9,7 @@ namespace isomem::bootstrap {
 
 class Reply {
  public:
-  // Takes the first line out of `received`, if it is whole. Throws if it is no reply.
+  // Removes the first line from `received`, if that line is complete. Throws if it is malformed.
   static std::optional<Reply> take(std::string& received);
 
   // For messages: printable, short, and without the value, which may be the job's secret.
@@ -17,7 +17,7 @@ class Reply {
 
   std::optional<std::string_view> find(std::string_view key) const;
   bool is(std::string_view command) const { return find("cmd") == command; }
-  // Slurm's replies about names have no rc.
+  // Slurm's replies to publish_name and lookup_name have an info field in place of rc.
   bool succeeded() const { return find("rc").value_or("0") == "0" && find("info") != "fail"; }
 
   // These throw if the field is missing or malformed.
@@ -29,7 +29,7 @@ class Reply {
   std::string line_;
 };
 
-// Values can hold no space, newline or equals sign.
+// Records are sent in hexadecimal, since a PMI value cannot hold a space, newline or equals sign.
 std::string to_hex(std::string_view bytes);
 
 // False unless `text` is the hexadecimal of exactly `bytes` bytes.

@@ -1,7 +1,7 @@
 #include "stand_in.hpp"
 
-#include <isomem/plugin/bootstrap/descriptor.hpp>
 #include <isomem/plugin/bootstrap/process.hpp>
+#include <isomem/support/descriptor.hpp>
 
 #include <spawn.h>
 #include <sys/socket.h>
@@ -23,7 +23,7 @@ void start_stand_in(int pmi_socket) {
   int ends[2];
   if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) return;
   lifeline = ends[0];
-  const Descriptor far_end(ends[1]);
+  const support::Descriptor far_end(ends[1]);
 
   // It must hold none of the program's other files.
   posix_spawn_file_actions_t files;

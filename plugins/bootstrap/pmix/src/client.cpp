@@ -1,8 +1,11 @@
+// The calls to the PMIx client library, and its callbacks.
 #include "client.hpp"
 
 #include <isomem/plugin/bootstrap/process.hpp>
-#include <isomem/plugin/bootstrap/words.hpp>
+#include <isomem/support/error.hpp>
+#include <isomem/support/star/messages.hpp>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 
@@ -11,7 +14,7 @@ namespace {
 
 void finalize_pmix() { PMIx_Finalize(nullptr, 0); }
 
-// The macro is the one way that every version of PMIx has.
+// Only this macro exists in every version of PMIx.
 void release_value(pmix_value_t* value) { PMIX_VALUE_RELEASE(value); }
 using Value = std::unique_ptr<pmix_value_t, decltype(&release_value)>;
 
@@ -25,18 +28,19 @@ Value get_value(const pmix_proc_t& process, const char* key) {
 
 void check_pmix(pmix_status_t status, const char* call) {
   if (status == PMIX_SUCCESS) return;
-  throw support::Error(ISOMEM_ERROR_NETWORK, std::string(call) + ": " + PMIx_Error_string(status));
+  throw support::Error(ISOMEM_ERROR_NETWORK,
+                       fmt::format("{}: {}", call, PMIx_Error_string(status)));
 }
 
-void Completion::complete(pmix_status_t status, void* lent) {
-  const std::unique_ptr<std::shared_ptr<State>> owner(static_cast<std::shared_ptr<State>*>(lent));
+void Completion::complete(pmix_status_t status, void* cbdata) {
+  const std::unique_ptr<std::shared_ptr<State>> owner(static_cast<std::shared_ptr<State>*>(cbdata));
   State& state = **owner;
   const std::lock_guard lock(state.mutex);
   state.status = status == PMIX_OPERATION_SUCCEEDED ? PMIX_SUCCESS : status;
   state.changed.notify_all();
 }
 
-std::optional<pmix_status_t> Completion::await(Clock::time_point deadline) const {
+std::optional<pmix_status_t> Completion::await(support::Deadline deadline) const {
   std::unique_lock lock(state_->mutex);
   state_->changed.wait_until(lock, deadline, [&] { return state_->status.has_value(); });
   return state_->status;
@@ -86,36 +90,36 @@ void PmixClient::put(const std::string& key, const void* data, size_t bytes) {
 
 Completion PmixClient::begin_fence() {
   Completion fence;
-  void* lent = fence.lend();
+  void* cbdata = fence.callback_data();
   const pmix_status_t status =
-      PMIx_Fence_nb(&everyone_, 1, &collect_, 1, Completion::complete, lent);
-  if (status != PMIX_SUCCESS) Completion::complete(status, lent);
+      PMIx_Fence_nb(&everyone_, 1, &collect_, 1, Completion::complete, cbdata);
+  if (status != PMIX_SUCCESS) Completion::complete(status, cbdata);
   return fence;
 }
 
 void PmixClient::get(int32_t pe, const std::string& key, void* data, size_t bytes) const {
   const Value value = get_value(process(pe), key.c_str());
   if (value->type != PMIX_BYTE_OBJECT || value->data.bo.size != bytes) {
-    throw support::Error(ISOMEM_ERROR_SYMMETRY, different_calls(pe));
+    throw support::Error(ISOMEM_ERROR_SYMMETRY, star::different_calls(pe));
   }
   std::memcpy(data, value->data.bo.bytes, bytes);
 }
 
-Completion PmixClient::look_for(int32_t pe, const std::string& key) const {
-  struct Question {  // PMIx reads it until it answers.
+Completion PmixClient::probe(int32_t pe, const std::string& key) const {
+  struct Query {  // It must stay valid until PMIx calls back.
     pmix_proc_t process;
     std::string key;
-    void* lent;
+    void* cbdata;
   };
   const auto on_answer = [](pmix_status_t status, pmix_value_t*, void* data) {
-    const std::unique_ptr<Question> question(static_cast<Question*>(data));
-    Completion::complete(status, question->lent);
+    const std::unique_ptr<Query> query(static_cast<Query*>(data));
+    Completion::complete(status, query->cbdata);
   };
   Completion answer;
-  auto* question = new Question{process(pe), key, answer.lend()};
+  auto* query = new Query{process(pe), key, answer.callback_data()};
   const pmix_status_t status =
-      PMIx_Get_nb(&question->process, question->key.c_str(), nullptr, 0, on_answer, question);
-  if (status != PMIX_SUCCESS) on_answer(status, nullptr, question);
+      PMIx_Get_nb(&query->process, query->key.c_str(), nullptr, 0, on_answer, query);
+  if (status != PMIX_SUCCESS) on_answer(status, nullptr, query);
   return answer;
 }
 
@@ -139,7 +143,7 @@ void PmixClient::on_event(size_t, pmix_status_t, const pmix_proc_t*, pmix_info_t
     if (std::find(self.lost_.begin(), self.lost_.end(), pe) == self.lost_.end())
       self.lost_.push_back(pe);
   }
-  // The program's MPI may have a handler too, so the event goes on.
+  // Passes the event on, since the program's MPI may have a handler for it too.
   if (done != nullptr) done(PMIX_SUCCESS, nullptr, 0, nullptr, nullptr, data);
 }
 

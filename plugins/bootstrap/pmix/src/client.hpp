@@ -2,14 +2,17 @@
 #pragma once
 
 #include <isomem/abi/bootstrap.h>
-#include <isomem/plugin/bootstrap/descriptor.hpp>
+#include <isomem/support/deadline.hpp>
 
+#include <fmt/core.h>
 #include <pmix.h>
 
 #include <condition_variable>
 #include <deque>
+#include <memory>
 #include <mutex>
 #include <optional>
+#include <string>
 
 namespace isomem::bootstrap {
 
@@ -17,10 +20,10 @@ namespace isomem::bootstrap {
 class Completion {
  public:
   // For PMIx's `cbdata`. The callback passes it to complete(), once.
-  void* lend() const { return new std::shared_ptr<State>(state_); }
-  static void complete(pmix_status_t status, void* lent);
+  void* callback_data() const { return new std::shared_ptr<State>(state_); }
+  static void complete(pmix_status_t status, void* cbdata);
 
-  std::optional<pmix_status_t> await(Clock::time_point deadline) const;
+  std::optional<pmix_status_t> await(support::Deadline deadline) const;
 
  private:
   struct State {
@@ -40,14 +43,14 @@ class PmixClient {
   int32_t count() const { return count_; }
 
   // A key is never used twice, since PMIx may answer from its cache.
-  std::string next_key() { return "isomem." + std::to_string(keys_used_++); }
+  std::string next_key() { return fmt::format("isomem.{}", keys_used_++); }
 
   void put(const std::string& key, const void* data, size_t bytes);
   Completion begin_fence();
   void get(int32_t pe, const std::string& key, void* data, size_t bytes) const;
 
-  // Succeeds once `pe` has put `key`, fence or no fence.
-  Completion look_for(int32_t pe, const std::string& key) const;
+  // Completes once `pe` has put `key`, even if the fence has not completed.
+  Completion probe(int32_t pe, const std::string& key) const;
 
   // The `index`th PE that the launcher has reported lost.
   std::optional<int32_t> lost_pe(size_t index);

@@ -1,10 +1,11 @@
 // The bootstrap of a job from a PMIx launcher: Open MPI's mpirun, or srun --mpi=pmix.
 #include "client.hpp"
 
-#include <isomem/plugin/bootstrap/roll_call.hpp>
+#include <isomem/plugin/bootstrap/stall_timer.hpp>
 #include <isomem/plugin/bootstrap/table.hpp>
 
 #include <atomic>
+#include <vector>
 
 namespace isomem::bootstrap {
 namespace {
@@ -13,7 +14,7 @@ using namespace std::chrono_literals;
 
 class PmixJob final : public isomem_bootstrap {
  public:
-  explicit PmixJob(const isomem_services& services) : patience_(services) {
+  explicit PmixJob(const isomem_services& services) : timer_(services) {
     rank = client_.rank();
     count = client_.count();
     const char here = 1;
@@ -28,27 +29,27 @@ class PmixJob final : public isomem_bootstrap {
   }
 
   void end_job(int status) override {
-    PMIx_Abort(status, ended_the_job(rank, status).c_str(), nullptr, 0);
+    PMIx_Abort(status, star::ended_the_job(rank, status).c_str(), nullptr, 0);
   }
 
   isomem_job_event poll() override {
-    size_t index = losses_given_;
+    size_t index = losses_polled_;
     const std::optional<int32_t> pe = client_.lost_pe(index);
-    if (!pe || !losses_given_.compare_exchange_strong(index, index + 1)) return {};
+    if (!pe || !losses_polled_.compare_exchange_strong(index, index + 1)) return {};
     return {ISOMEM_JOB_EVENT_PEER_LOST, *pe, 0};
   }
 
  private:
-  // Returns the key under which every PE's record can now be had.
+  // Puts the record and waits for a fence. Returns the key under which every PE's record is stored.
   std::string publish(const char* activity, const void* record, size_t bytes) {
-    patience_.begin(activity);
+    timer_.start(activity);
     std::string key = client_.next_key();
     client_.put(key, record, bytes);
     const Completion fence = client_.begin_fence();
     std::optional<pmix_status_t> status;
-    while (!(status = fence.await(std::min(patience_.deadline(), Clock::now() + 100ms)))) {
+    while (!(status = fence.await(std::min(timer_.next_check(), Clock::now() + 100ms)))) {
       throw_if_any_is_lost();
-      if (Clock::now() >= patience_.deadline()) call_the_roll(key);
+      if (timer_.is_due()) report_missing(key);
     }
     if (*status != PMIX_SUCCESS) throw_if_any_is_lost();
     check_pmix(*status, "PMIx_Fence");
@@ -57,23 +58,24 @@ class PmixJob final : public isomem_bootstrap {
 
   void throw_if_any_is_lost() {
     const std::optional<int32_t> pe = client_.lost_pe(0);
-    if (pe) throw support::Error(ISOMEM_ERROR_PEER_FAILED, went_away(*pe));
+    if (pe) throw support::Error(ISOMEM_ERROR_PEER_FAILED, star::went_away(*pe));
   }
 
-  // The server holds a question about an absent PE unanswered, so all are asked at once.
-  void call_the_roll(const std::string& key) {
+  // The server does not answer a query about a PE that has not arrived. So all queries are sent at
+  // once, and those that are unanswered after a second name the missing PEs.
+  void report_missing(const std::string& key) {
     std::vector<Completion> answers(count);
     for (int32_t pe = 0; pe < count; ++pe) {
-      if (pe != rank) answers[pe] = client_.look_for(pe, key);
+      if (pe != rank) answers[pe] = client_.probe(pe, key);
     }
-    const Clock::time_point deadline = Clock::now() + 1s;
-    check_attendance(patience_, rank, count,
-                     [&](int32_t pe) { return answers[pe].await(deadline) == PMIX_SUCCESS; });
+    const support::Deadline deadline = Clock::now() + 1s;
+    timer_.check_arrivals(rank, count,
+                          [&](int32_t pe) { return answers[pe].await(deadline) == PMIX_SUCCESS; });
   }
 
-  Patience patience_;
+  StallTimer timer_;
   PmixClient& client_ = PmixClient::of_this_process();
-  std::atomic<size_t> losses_given_ = 0;
+  std::atomic<size_t> losses_polled_ = 0;
 };
 
 int detect_pmix(const isomem_services* services) {

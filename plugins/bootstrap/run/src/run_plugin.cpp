@@ -1,6 +1,6 @@
 // The bootstrap of a job that shmem-run started.
-#include <isomem/plugin/bootstrap/door.hpp>
-#include <isomem/plugin/bootstrap/spoke.hpp>
+#include <isomem/plugin/bootstrap/star_client.hpp>
+#include <isomem/support/star/launcher_socket.hpp>
 
 #include <fcntl.h>
 
@@ -8,42 +8,46 @@ namespace isomem::bootstrap {
 namespace {
 
 int detect_shmem_run(const isomem_services* services) {
-  return services->setting(services->context, kDoorVariable) != nullptr ? kShmemRun : kAbsent;
+  return services->setting(services->context, star::kSocketVariable) != nullptr ? kShmemRun
+                                                                                : kAbsent;
 }
 
-int find_door(const isomem_services& services) {
-  const std::string description = support::text_setting(services, kDoorVariable);
-  const int door =
+int find_launcher_socket(const isomem_services& services) {
+  const std::string description = support::text_setting(services, star::kSocketVariable);
+  const int socket =
       support::parse_number<int>(description.substr(0, description.find(':'))).value_or(-1);
-  if (door < 0 || identify_socket(door) != description) {
+  if (socket < 0 || star::identify_socket(socket) != description) {
     throw support::Error(
         ISOMEM_ERROR_INVALID_VALUE,
-        "the socket from shmem-run (" + std::string(kDoorVariable) + "=" + description +
-            ") is not open in this process: a wrapper must pass it on, and a PE's child "
-            "that is a job of its own must not inherit the variable");
+        fmt::format(
+            "the socket from shmem-run ({}={}) is not open in this process: a wrapper must pass it "
+            "on, and a PE's child that is a job of its own must not inherit the variable",
+            star::kSocketVariable, description));
   }
-  ::fcntl(door, F_SETFD, FD_CLOEXEC);  // Programs that this PE starts are not PEs.
-  return door;
+  ::fcntl(socket, F_SETFD, FD_CLOEXEC);  // Programs that this PE starts are not PEs.
+  return socket;
 }
 
 std::unique_ptr<isomem_bootstrap> open_run(const isomem_bootstrap_args& args) {
   const isomem_services& services = *args.services;
-  const auto rank = support::parse_number<int32_t>(support::text_setting(services, kRankVariable));
+  const auto rank =
+      support::parse_number<int32_t>(support::text_setting(services, star::kRankVariable));
   const auto count =
-      support::parse_number<int32_t>(support::text_setting(services, kCountVariable));
+      support::parse_number<int32_t>(support::text_setting(services, star::kCountVariable));
   if (!rank || !count || *rank < 0 || *rank >= *count) {
     throw support::Error(ISOMEM_ERROR_INVALID_VALUE, "shmem-run did not start this process");
   }
-  Patience patience(services);
-  patience.begin(kOpening);
+  StallTimer timer(services);
+  timer.start(kOpening);
 
-  auto [ours, theirs] = socket_pair();
-  Knock::send(find_door(services), Descriptor(std::move(theirs)));
-  auto spoke = std::make_unique<Spoke>(std::move(ours), *rank, *count, "shmem-run", patience);
-  const char here = 1;
+  auto [ours, theirs] = star::socket_pair();
+  star::send_connection(find_launcher_socket(services), theirs);
+  theirs = {};
+  auto client = std::make_unique<StarClient>(std::move(ours), *rank, *count, "shmem-run", timer);
+  const char here = 1;  // An allgather of one byte waits for all PEs to open.
   std::vector<char> all(*count);
-  spoke->meet(&here, all.data(), sizeof here);
-  return spoke;
+  client->exchange(&here, all.data(), sizeof here);
+  return client;
 }
 
 }  // namespace

@@ -10,8 +10,8 @@
 namespace isomem::bootstrap {
 namespace {
 
-// Starting OpenSHMEM is the program's job: the library makes the executable's data symmetric,
-// and Open MPI's crashes in an executable that was not linked with it.
+// The program must link and start OpenSHMEM itself. That library makes the executable's global
+// variables symmetric, and Open MPI's version crashes in an executable that does not link it.
 void require_openshmem() {
   if (::dlsym(::dlopen(nullptr, RTLD_LAZY), "shmem_init") == nullptr) {
     throw support::Error(
@@ -20,14 +20,15 @@ void require_openshmem() {
         "called shmem_init; this one links none");
   }
 #ifdef OSHMEM_MAJOR_VERSION
-  shmem_init();  // In case it forgot. Only Open MPI's is known to ignore a second call.
+  // In case the program has not called it. Only Open MPI is known to ignore a second call.
+  shmem_init();
 #endif
 }
 
 class ShmemJob final : public isomem_bootstrap {
  public:
   explicit ShmemJob(const isomem_services& services) : services_(services) {
-    const Watchdog watchdog(services_, kOpening, kWhom);
+    const Watchdog watchdog(services_, kOpening, kAwaited);
     require_openshmem();
     rank = shmem_my_pe();
     count = shmem_n_pes();
@@ -36,12 +37,12 @@ class ShmemJob final : public isomem_bootstrap {
 
   // Nothing stays in the symmetric heap, so the program may finalize OpenSHMEM before close.
   void allgather(const void* mine, void* all, size_t bytes) override {
-    const Watchdog watchdog(services_, kGathering, kWhom);
+    const Watchdog watchdog(services_, kGathering, kAwaited);
     void* record = shmem_malloc(bytes);
     if (record == nullptr) {
       throw support::Error(
           ISOMEM_ERROR_OUT_OF_MEMORY,
-          "shmem_malloc of " + std::to_string(bytes) + " bytes failed; raise SHMEM_SYMMETRIC_SIZE");
+          fmt::format("shmem_malloc of {} bytes failed; raise SHMEM_SYMMETRIC_SIZE", bytes));
     }
     std::memcpy(record, mine, bytes);
     shmem_barrier_all();
@@ -50,13 +51,13 @@ class ShmemJob final : public isomem_bootstrap {
       shmem_getmem_nbi(static_cast<char*>(all) + pe * bytes, record, bytes, pe);
     }
     shmem_quiet();
-    shmem_free(record);  // It begins with a barrier.
+    shmem_free(record);  // It begins with a barrier, so no PE is still reading the record.
   }
 
   void end_job(int status) override { shmem_global_exit(status); }
 
  private:
-  static constexpr const char* kWhom = "other PEs (OpenSHMEM does not say which)";
+  static constexpr const char* kAwaited = "other PEs (OpenSHMEM does not say which)";
   const isomem_services& services_;
 };
 

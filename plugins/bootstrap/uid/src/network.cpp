@@ -1,9 +1,9 @@
+// Converts addresses, and reads the settings that choose them.
 #include "network.hpp"
 
-#include <isomem/plugin/bootstrap/words.hpp>
 #include <isomem/support/ip_interfaces.hpp>
-
-#include <boost/asio/io_context.hpp>
+#include <isomem/support/services.hpp>
+#include <isomem/support/text.hpp>
 
 #include <netinet/tcp.h>
 
@@ -39,7 +39,7 @@ bool family_allows(const isomem_services& services, const Address& address) {
 
 bool is_loopback(const Address& address) { return to_endpoint(address).address().is_loopback(); }
 
-// Whether a host that resolves to loopback was asked for as such.
+// Whether the user meant loopback, as opposed to a host name that happens to resolve to it.
 bool means_loopback(const std::string& host) {
   return host.starts_with("127.") || host.find("localhost") != std::string::npos;
 }
@@ -54,13 +54,15 @@ Tcp::endpoint to_endpoint(const Address& address) {
 
 std::string to_text(const Address& address) {
   const std::string ip = to_endpoint(address).address().to_string();
-  return (address.version == 6 ? "[" + ip + "]" : ip) + ":" + std::to_string(address.port);
+  return address.version == 6 ? fmt::format("[{}]:{}", ip, address.port)
+                              : fmt::format("{}:{}", ip, address.port);
 }
 
 Address local_address(int socket) {
   sockaddr_storage storage{};
   socklen_t size = sizeof storage;
-  checked(::getsockname(socket, reinterpret_cast<sockaddr*>(&storage), &size), "getsockname");
+  support::checked(::getsockname(socket, reinterpret_cast<sockaddr*>(&storage), &size),
+                   "getsockname");
   return to_address(storage);
 }
 
@@ -69,26 +71,28 @@ Address choose_address(const isomem_services& services) {
   std::vector<support::IpInterface> interfaces = support::ip_interfaces();
   std::string listing;
   for (const support::IpInterface& each : interfaces) {
-    listing += " " + each.name + (each.address.ss_family == AF_INET ? "/AF_INET" : "/AF_INET6");
+    listing += fmt::format(" {}/{}", each.name,
+                           each.address.ss_family == AF_INET ? "AF_INET" : "AF_INET6");
   }
   std::erase_if(interfaces, [&](const support::IpInterface& each) {
     return !support::interface_matches(each.name, filter) ||
            !family_allows(services, to_address(each.address));
   });
   if (interfaces.empty()) {
-    throw support::Error(ISOMEM_ERROR_NETWORK, "no network interface fits " +
-                                                   (kInterfaceSetting + ("=" + filter)) + " and " +
-                                                   kFamilySetting + "; this host has:" + listing);
+    throw support::Error(ISOMEM_ERROR_NETWORK,
+                         fmt::format("no network interface fits {}={} and {}; this host has:{}",
+                                     kInterfaceSetting, filter, kFamilySetting, listing));
   }
   return to_address(
       std::ranges::max_element(interfaces, {}, &support::IpInterface::remoteness)->address);
 }
 
-std::optional<Venue> fixed_venue(const isomem_services& services) {
+std::optional<ServerAddress> fixed_address(const isomem_services& services) {
   const std::string text = support::text_setting(services, kSessionSetting);
   if (text.empty()) return std::nullopt;
   const auto unusable = [&](const std::string& why) {
-    return support::Error(ISOMEM_ERROR_INVALID_VALUE, kSessionSetting + ("=" + text) + ": " + why);
+    return support::Error(ISOMEM_ERROR_INVALID_VALUE,
+                          fmt::format("{}={}: {}", kSessionSetting, text, why));
   };
 
   const size_t colon = text.rfind(':');
@@ -101,10 +105,10 @@ std::optional<Venue> fixed_venue(const isomem_services& services) {
     throw unusable("write HOST:PORT or [IPV6]:PORT, with a port from 1 to 65535");
   }
 
-  asio::io_context context;
+  support::EventLoop loop;
   boost::system::error_code error;
-  const auto found = Tcp::resolver(context).resolve(host, std::to_string(port),
-                                                    Tcp::resolver::numeric_service, error);
+  const auto found = Tcp::resolver(loop).resolve(host, std::to_string(port),
+                                                 Tcp::resolver::numeric_service, error);
   if (error) throw unusable(error.message());
   std::optional<Address> best;  // IPv4 if there is a choice, so that all hosts choose alike.
   for (const auto& entry : found) {
@@ -112,22 +116,23 @@ std::optional<Venue> fixed_venue(const isomem_services& services) {
     if (!bracketed && !family_allows(services, address)) continue;
     if (!best || address.version < best->version) best = address;
   }
-  if (!best) throw unusable("it has no address that fits " + std::string(kFamilySetting));
+  if (!best) throw unusable(fmt::format("it has no address that fits {}", kFamilySetting));
   if (bracketed || means_loopback(host) || !is_loopback(*best)) {
-    return Venue{.address = *best, .is_fixed = 1};
+    return ServerAddress{.address = *best, .is_fixed = 1};
   }
 
-  // Debian gives a host's own name as 127.0.1.1. Which address others know it by is unknown here.
-  Address outer = choose_address(services);
-  outer.port = port;
-  if (is_loopback(outer)) return Venue{.address = *best, .is_fixed = 1};
-  return Venue{.address = outer, .is_fixed = 1, .is_wide = 1};
+  // Debian resolves a host's own name to 127.0.1.1. This host cannot tell to which of its addresses
+  // other hosts resolve the name, so it listens on all of them.
+  Address external = choose_address(services);
+  external.port = port;
+  if (is_loopback(external)) return ServerAddress{.address = *best, .is_fixed = 1};
+  return ServerAddress{.address = external, .is_fixed = 1, .binds_all_interfaces = 1};
 }
 
-Descriptor open_socket(const Address& address) {
+support::Descriptor open_socket(const Address& address) {
   const int family = address.version == 6 ? AF_INET6 : AF_INET;
-  return Descriptor(
-      checked(::socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), "socket"));
+  return support::Descriptor::checked(
+      ::socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), "socket");
 }
 
 void tune_connection(int socket) {

@@ -1,10 +1,11 @@
 // The bootstrap of PEs that share a unique id, and need no launcher.
-#include "call.hpp"
-#include "reception.hpp"
-
-#include <isomem/plugin/bootstrap/spoke.hpp>
-
 #include <fcntl.h>
+
+#include <isomem/plugin/bootstrap/star_client.hpp>
+
+#include "network.hpp"
+#include "uid_client.hpp"
+#include "uid_server.hpp"
 
 namespace isomem::bootstrap {
 namespace {
@@ -12,33 +13,36 @@ namespace {
 constexpr const char* kSecretFileSetting = "NVSHMEM_BOOTSTRAP_UID_SECRET_FILE";
 
 Secret secret_from_file(const isomem_services& services, const std::string& path) {
-  const std::string subject = kSecretFileSetting + ("=" + path);
-  const Descriptor file(checked(::open(path.c_str(), O_RDONLY | O_CLOEXEC), subject));
+  const std::string subject = fmt::format("{}={}", kSecretFileSetting, path);
+  const support::Descriptor file(
+      support::checked(::open(path.c_str(), O_RDONLY | O_CLOEXEC), subject));
   std::array<char, 4096> text;
-  const size_t bytes = checked(::read(file.get(), text.data(), text.size()), subject);
+  const size_t bytes = support::checked(::read(file.get(), text.data(), text.size()), subject);
   if (bytes < 16) {
     throw support::Error(ISOMEM_ERROR_INVALID_VALUE,
-                         subject + " must hold at least 16 random bytes");
+                         fmt::format("{} must hold at least 16 random bytes", subject));
   }
   Secret secret{};
+  static_assert(sizeof secret == ISOMEM_SIGNATURE_BYTES);
   services.sign(services.context, text.data(), bytes, &kProtocol, sizeof kProtocol, secret.data());
   return secret;
 }
 
 UniqueId make_id(const isomem_services& services) {
-  UniqueId id{kProtocol, {.serial = random_value<uint64_t>()}, random_value<Secret>()};
-  if (const std::optional<Venue> fixed = fixed_venue(services)) {
-    id.venue = *fixed;
-    id.venue.serial = random_value<uint64_t>();
+  UniqueId id{
+      kProtocol, {.job = support::random_value<uint64_t>()}, support::random_value<Secret>()};
+  if (const std::optional<ServerAddress> fixed = fixed_address(services)) {
+    id.server = *fixed;
+    id.server.job = support::random_value<uint64_t>();
     const std::string path = support::text_setting(services, kSecretFileSetting);
     if (!path.empty()) {  // Every process then makes the same id.
-      id.venue.serial = fixed->address.port;
+      id.server.job = fixed->address.port;
       id.secret = secret_from_file(services, path);
     }
     return id;
   }
-  id.venue.address = choose_address(services);
-  id.venue = Reception::of_this_process().host(id, services.sign);
+  id.server.address = choose_address(services);
+  id.server = UidServer::of_this_process().serve(id, services.sign);
   return id;
 }
 
@@ -52,39 +56,41 @@ isomem_status make_unique_id(const isomem_services* services, uint8_t* bytes, is
 
 std::unique_ptr<isomem_bootstrap> join(const isomem_services& services, UniqueId id, int32_t rank,
                                        int32_t count) {
-  if (rank < 0 || rank >= count || count > kMaxPes) {
+  JoinRequest request{id.server.job, rank, count};
+  if (!request.is_valid()) {
     throw support::Error(
         ISOMEM_ERROR_INVALID_VALUE,
-        "rank " + std::to_string(rank) + " of " + std::to_string(count) +
-            " PEs: a rank is from 0 to below the number of PEs, which is at most " +
-            std::to_string(kMaxPes));
+        fmt::format(
+            "rank {} of {} PEs: a rank is from 0 to below the number of PEs, which is at most {}",
+            rank, count, kMaxPes));
   }
-  Patience patience(services);
-  patience.begin(kOpening);
-  if (id.venue.is_fixed != 0 && rank == 0) Reception::of_this_process().host(id, services.sign);
+  StallTimer timer(services);
+  timer.start(kOpening);
+  if (id.server.is_fixed != 0 && rank == 0) UidServer::of_this_process().serve(id, services.sign);
+  request.owns_server = UidServer::is_serving(id.server) ? 1 : 0;
 
-  const Hello hello{id.venue.serial, rank, count, Reception::is_hosting(id.venue) ? 1U : 0U};
-  Descriptor socket = call_host(id, hello, services.sign, patience);
+  support::Descriptor socket = connect_to_server(id, request, services.sign, timer);
   Address my_address = local_address(socket.get());
-  auto spoke =
-      std::make_unique<Spoke>(std::move(socket), rank, count, describe_host(id.venue), patience);
-  if (hello.is_host != 0) spoke->set_host(rank);
+  auto client = std::make_unique<StarClient>(std::move(socket), rank, count,
+                                             describe_server(id.server), timer);
+  if (request.owns_server != 0) client->set_owner(rank);
 
-  std::vector<uint64_t> is_host(count);
-  spoke->meet(&hello.is_host, is_host.data(), sizeof hello.is_host);
-  if (const auto host = std::ranges::find(is_host, 1U); host != is_host.end()) {
-    spoke->set_host(static_cast<int32_t>(host - is_host.begin()));
-    return spoke;
+  std::vector<uint64_t> owns_server(count);
+  client->exchange(&request.owns_server, owns_server.data(), sizeof request.owns_server);
+  if (const auto owner = std::ranges::find(owns_server, 1U); owner != owns_server.end()) {
+    client->set_owner(static_cast<int32_t>(owner - owns_server.begin()));
+    return client;
   }
 
-  // The id's maker is no PE and may end at any time, so the job moves to a hub in PE 0.
+  // The process that made the id is no PE and may exit at any time, so the job moves to a new
+  // server in PE 0.
   my_address.port = 0;
-  id.venue = {.address = my_address, .serial = random_value<uint64_t>()};
-  if (rank == 0) id.venue = Reception::of_this_process().host(id, services.sign);
-  std::vector<Venue> venues(count);
-  spoke->meet(&id.venue, venues.data(), sizeof id.venue);
-  spoke.reset();
-  id.venue = venues[0];
+  id.server = {.address = my_address, .job = support::random_value<uint64_t>()};
+  if (rank == 0) id.server = UidServer::of_this_process().serve(id, services.sign);
+  std::vector<ServerAddress> servers(count);
+  client->exchange(&id.server, servers.data(), sizeof id.server);
+  client.reset();
+  id.server = servers[0];
   return join(services, id, rank, count);
 }
 
@@ -95,7 +101,7 @@ std::unique_ptr<isomem_bootstrap> open_uid(const isomem_bootstrap_args& args) {
   }
   const auto rank = support::parse_number<int32_t>(support::text_setting(services, "RANK"));
   const auto count = support::parse_number<int32_t>(support::text_setting(services, "WORLD_SIZE"));
-  if (!rank || !count || !fixed_venue(services) ||
+  if (!rank || !count || !fixed_address(services) ||
       support::text_setting(services, kSecretFileSetting).empty()) {
     throw support::Error(ISOMEM_ERROR_INVALID_VALUE,
                          "the uid bootstrap needs an id: pass one to nvshmemx_init_attr with "

@@ -1,9 +1,9 @@
-// Gives the same bytes to everything that reads an id or a rendezvous connection.
-#include "rendezvous.cpp"
+// Gives the same bytes to everything that parses a unique id, a handshake or a star's frames.
+#include <isomem/plugin/bootstrap/star_client.hpp>
+#include <isomem/support/star/launcher_socket.hpp>
+#include <isomem/support/star/server.hpp>
 
-#include <isomem/plugin/bootstrap/door.hpp>
-#include <isomem/plugin/bootstrap/hub.hpp>
-#include <isomem/plugin/bootstrap/spoke.hpp>
+#include "protocol.hpp"
 
 namespace isomem::bootstrap {
 namespace {
@@ -19,7 +19,7 @@ Message read_as(std::string_view input) {
   return message;
 }
 
-// Any one changed byte changes it.
+// A fast substitute for the HMAC. A change of any one byte of the message changes it.
 void sum_as_signature(void*, const void* key, size_t key_bytes, const void* message, size_t bytes,
                       uint8_t* signature) {
   std::memcpy(signature, key, std::min<size_t>(key_bytes, ISOMEM_SIGNATURE_BYTES));
@@ -31,7 +31,7 @@ void sum_as_signature(void*, const void* key, size_t key_bytes, const void* mess
 void fuzz_id(std::string_view input) {
   const auto bytes = read_as<std::array<char, ISOMEM_UNIQUE_ID_BYTES>>(input);
   try {
-    const uint16_t version = parse_unique_id(bytes.data()).venue.address.version;
+    const uint16_t version = parse_unique_id(bytes.data()).server.address.version;
     require(version == 4 || version == 6);
   } catch (const support::Error& failure) {
     require(failure.status() == ISOMEM_ERROR_INVALID_VALUE);
@@ -39,49 +39,49 @@ void fuzz_id(std::string_view input) {
 }
 
 void fuzz_handshake(std::string_view input) {
-  const Prover prover(sum_as_signature, {1});
-  const Challenge challenge{kProtocol, {2}};
-  Hello hello = prover.prove(read_as<Hello>(input), challenge);
-  const bool possible = hello.rank >= 0 && hello.rank < hello.count && hello.count <= kMaxPes;
-  require(prover.accepts(hello, challenge) == possible);
-  require(!prover.accepts(hello, Challenge{kProtocol, {3}}));
-  require(!Prover(sum_as_signature, {4}).accepts(hello, challenge));
+  const Secret secret{1};
+  const support::SigningKey key(sum_as_signature, secret.data());
+  Handshake server;
+  Handshake::Hello hello =
+      *Handshake().make_hello(key, server.make_challenge(), read_as<JoinRequest>(input));
+  require(server.verify(key, hello));
   reinterpret_cast<uint8_t*>(&hello)[input.size() % sizeof hello] ^= 1;
-  require(!prover.accepts(hello, challenge));
+  require(!server.verify(key, hello));
 }
 
-// A connection on which `input` arrives, and then the end. `far_end` takes the answers.
-Descriptor delivering(std::string_view input, Descriptor& far_end) {
-  auto ends = socket_pair();
+// Returns a socket that reads `input` and then the end of the stream. Replies go to `far_end`.
+support::Descriptor socket_with_input(std::string_view input, support::Descriptor& far_end) {
+  auto ends = star::socket_pair();
   ::send(ends.first.get(), input.data(), input.size(), MSG_DONTWAIT);
   ::shutdown(ends.first.get(), SHUT_WR);
   far_end = std::move(ends.first);
   return std::move(ends.second);
 }
 
-void fuzz_hub(std::string_view input) {
-  Hub hub(2);
-  std::array<Descriptor, 2> far_ends;
-  hub.admit(0, delivering(*encode({Kind::kRecord}, "ab"), far_ends[0]), true);
-  hub.admit(1, delivering(input, far_ends[1]));
-  hub.serve();
-  hub.serve();
-  require(hub.is_over());
+void fuzz_server(std::string_view input) {
+  support::EventLoop loop;
+  const auto server = std::make_shared<star::StarServer>(loop, 2);
+  std::array<support::Descriptor, 2> far_ends;
+  server->set_owner(0);
+  server->add_client(0, socket_with_input(*star::encode({star::Kind::kRecord}, "ab"), far_ends[0]));
+  server->add_client(1, socket_with_input(input, far_ends[1]));
+  loop.run();
+  require(server->have_all_left());
 }
 
-void fuzz_spoke(std::string_view input) {
+void fuzz_client(std::string_view input) {
   const isomem_services services{
       .log = [](void*, int, const char*, const char*) {},
       .setting = [](void*, const char*) -> const char* { return nullptr; }};
-  Descriptor far_end;
-  Spoke spoke(delivering(input, far_end), 0, 2, "the hub", Patience(services));
+  support::Descriptor far_end;
+  StarClient client(socket_with_input(input, far_end), 0, 2, "the server", StallTimer(services));
   std::vector<char> all(2);
   try {
-    spoke.allgather("a", all.data(), 1);
+    client.allgather("a", all.data(), 1);
   } catch (const support::Error& failure) {
     require(failure.status() != ISOMEM_OK);
   }
-  for (isomem_job_event event; (event = spoke.poll()).kind != ISOMEM_JOB_EVENT_NONE;) {
+  for (isomem_job_event event; (event = client.poll()).kind != ISOMEM_JOB_EVENT_NONE;) {
     require(event.pe == 1);
   }
 }
@@ -91,6 +91,6 @@ void fuzz_spoke(std::string_view input) {
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   using namespace isomem::bootstrap;
-  for (const auto fuzz : {fuzz_id, fuzz_handshake, fuzz_hub, fuzz_spoke}) fuzz({data, size});
+  for (const auto fuzz : {fuzz_id, fuzz_handshake, fuzz_server, fuzz_client}) fuzz({data, size});
   return 0;
 }

@@ -161,7 +161,7 @@ class Failures(UidTest):
     def test_timeout_names_the_absent(self) -> None:
         self.settings |= {"NVSHMEM_STALL_SECONDS": "0.1", "NVSHMEM_TIMEOUT": "0.3"}
         result = self.finish(self.pe(0, 3, self.join))
-        absent = "s for PE 1, PE 2, which never came"
+        absent = "s for PE 1 and PE 2, which never came"
         self.expect(result, 1, f"PE 0: error 9: NVSHMEM_TIMEOUT: init has waited 0.3 {absent}")
         self.assertEqual(result.stderr, f"warning: init has waited 0.1 {absent}; still waiting\n")
 

@@ -1,4 +1,4 @@
-// What the bootstraps that live inside another library's job do to the whole process.
+// Process-wide set-up for the bootstraps that use MPI, PMI or PMIx.
 #pragma once
 
 #include <dlfcn.h>
@@ -8,20 +8,20 @@
 
 namespace isomem::bootstrap {
 
-// A launcher takes an exit without its farewell for a failure and ends the job, which is right
-// for any status but 0. A forked child has no say.
-template <void (&farewell)()>
+// Calls `finalize` when this process, but not a forked child, exits with status 0. A launcher ends
+// the whole job if a process exits without finalizing, which is right for any other status.
+template <void (&finalize)()>
 void at_clean_exit() {
   static const pid_t owner = ::getpid();
   ::on_exit(
       [](int status, void*) {
-        if (status == 0 && ::getpid() == owner) farewell();
+        if (status == 0 && ::getpid() == owner) finalize();
       },
       nullptr);
 }
 
-// Plugins are loaded with their symbols private, but the components that Open MPI and PMIx load
-// in turn look for their library's symbols in the global scope.
+// Plugins are loaded with RTLD_LOCAL, but Open MPI and PMIx load components of their own, which
+// look for their library's symbols in the global scope.
 template <class Function>
 void make_library_global(Function* one_of_its_functions) {
   Dl_info library{};

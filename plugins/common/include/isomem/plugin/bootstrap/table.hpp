@@ -1,9 +1,8 @@
-// Makes a bootstrap's C table out of a class.
+// Builds a bootstrap plugin's C table around a class that derives from isomem_bootstrap.
 #pragma once
 
 #include <isomem/abi/bootstrap.h>
 #include <isomem/support/error.hpp>
-#include <isomem/support/services.hpp>
 
 #include <memory>
 
@@ -23,14 +22,14 @@ struct isomem_bootstrap {
 
 namespace isomem::bootstrap {
 
-using Opener = std::unique_ptr<isomem_bootstrap>(const isomem_bootstrap_args&);
+using OpenFunction = std::unique_ptr<isomem_bootstrap>(const isomem_bootstrap_args&);
 
-// What detect() answers. A launcher that is usually started inside another ranks above it.
+// What detect() returns. Where one launcher is usually started inside another, the inner one wins.
 enum Precedence { kAbsent = 0, kMpiLauncher = 10, kPmi = 20, kPmix = 30, kShmemRun = 40 };
 
 inline int never_detected(const isomem_services*) { return kAbsent; }
 
-template <Opener& open>
+template <OpenFunction& open>
 constexpr isomem_bootstrap_plugin make_table(
     const char* name, const char* description, int (*detect)(const isomem_services*),
     decltype(isomem_bootstrap_plugin::make_unique_id) make_unique_id = nullptr) {
@@ -58,14 +57,13 @@ constexpr isomem_bootstrap_plugin make_table(
           },
       .end_job =
           [](isomem_bootstrap* self, int status) {
-            isomem_error ignored;  // The caller exits next, which the other PEs notice.
-            support::to_status(&ignored, [&] { self->end_job(status); });
+            // If it fails, the other PEs still notice, because the caller exits next.
+            support::ignore_errors([&] { self->end_job(status); });
           },
       .poll =
           [](isomem_bootstrap* self, isomem_job_event* event) {
-            isomem_error ignored;
             *event = {};
-            support::to_status(&ignored, [&] { *event = self->poll(); });
+            support::ignore_errors([&] { *event = self->poll(); });
           },
       .make_unique_id = make_unique_id,
   };

@@ -1,22 +1,24 @@
-// Reports on a wait inside another library's call, which can be neither polled nor left.
+// Applies the stall warning and the timeout to a blocking call of another library, such as
+// MPI_Init.
 #pragma once
 
-#include <isomem/plugin/bootstrap/patience.hpp>
+#include <isomem/plugin/bootstrap/stall_timer.hpp>
 
 #include <condition_variable>
 #include <cstdlib>
+#include <isomem/support/thread.hpp>
 #include <mutex>
-#include <thread>
 
 namespace isomem::bootstrap {
 
-// Watches for as long as it lives. At NVSHMEM_TIMEOUT it can only end the process.
+// It times the scope that it lives in. The call cannot be interrupted, so a timeout ends the
+// process.
 class Watchdog {
  public:
-  Watchdog(const isomem_services& services, const char* activity, std::string whom)
-      : services_(services), patience_(services), whom_(std::move(whom)) {
-    patience_.begin(activity);
-    thread_ = std::thread([this] { watch(); });
+  Watchdog(const isomem_services& services, const char* activity, std::string awaited)
+      : services_(services), timer_(services), awaited_(std::move(awaited)) {
+    timer_.start(activity);
+    thread_ = support::start_thread("isomem-watchdog", [this] { watch(); });
   }
 
   ~Watchdog() {
@@ -32,17 +34,17 @@ class Watchdog {
   void watch() {
     std::unique_lock lock(mutex_);
     isomem_error error;
-    while (!changed_.wait_until(lock, patience_.next_look(), [&] { return done_; })) {
-      const auto check = [&] { patience_.check([&] { return whom_; }); };
+    while (!changed_.wait_until(lock, timer_.next_check(), [&] { return done_; })) {
+      const auto check = [&] { timer_.check([&] { return awaited_; }); };
       if (support::to_status(&error, check) == ISOMEM_OK) continue;
-      services_.log(services_.context, ISOMEM_LOG_WARN, "bootstrap", error.message);
+      support::log(services_, ISOMEM_LOG_WARN, "bootstrap", error.message);
       std::_Exit(EXIT_FAILURE);
     }
   }
 
   const isomem_services& services_;
-  Patience patience_;
-  std::string whom_;
+  StallTimer timer_;
+  std::string awaited_;
   std::mutex mutex_;
   std::condition_variable changed_;
   bool done_ = false;

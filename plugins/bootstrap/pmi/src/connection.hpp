@@ -3,22 +3,22 @@
 
 #include "reply.hpp"
 
-#include <isomem/plugin/bootstrap/descriptor.hpp>
+#include <isomem/support/deadline.hpp>
 
 #include <mutex>
 
 namespace isomem::bootstrap {
 
 // It does not own the socket: the program's MPI may use it too, and closes it in MPI_Finalize.
-class Wire {
+class PmiConnection {
  public:
-  explicit Wire(int socket);
+  explicit PmiConnection(int socket);
 
   // Any thread may send. `fields` is what follows "cmd=".
   void send(const std::string& fields);
 
-  // Empty if the deadline, or a signal, comes first.
-  std::optional<Reply> receive(Clock::time_point deadline);
+  // Returns nothing if the deadline or a signal comes first.
+  std::optional<Reply> receive(support::Deadline deadline);
 
  private:
   void require_open() const;
