@@ -3,7 +3,8 @@
 # isomem_embed_kernels(TARGET SYMBOL SOURCE), after isomem_enable_cuda.
 function(isomem_embed_kernels target symbol source)
   set(image ${CMAKE_CURRENT_BINARY_DIR}/${symbol}.fatbin)
-  set(flags -std=c++17 --threads 0 $<$<BOOL:${ISOMEM_WERROR}>:-Werror=all-warnings>)
+  isomem_keep_ptx(${target}.${symbol} flags)
+  list(APPEND flags -std=c++17 --threads 0 $<$<BOOL:${ISOMEM_WERROR}>:-Werror=all-warnings>)
   foreach(architecture IN LISTS CMAKE_CUDA_ARCHITECTURES)
     string(REGEX MATCH "^[0-9]+[a-z]?" number ${architecture})
     if(NOT architecture MATCHES "-virtual$")

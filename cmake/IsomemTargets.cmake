@@ -72,6 +72,15 @@ function(isomem_export_since target minor)
     "${node} { global: ${names}; };\n")
 endfunction()
 
+# isomem_keep_ptx(NAME VARIABLE): sets VARIABLE to the options with which nvcc leaves its PTX in
+# ptx/NAME of the build, where the test ptx.scopes reads it.
+function(isomem_keep_ptx name variable)
+  set(folder ${ISOMEM_OUTPUT_DIR}/ptx/${name})
+  file(MAKE_DIRECTORY ${folder})
+  set_property(GLOBAL APPEND PROPERTY ISOMEM_PTX_FOLDERS ${folder})
+  set(${variable} --keep --keep-dir=${folder} PARENT_SCOPE)
+endfunction()
+
 # isomem::NAME, for the headers in this project's include/, which are installed.
 function(isomem_add_headers name)
   add_library(isomem_${name} INTERFACE)

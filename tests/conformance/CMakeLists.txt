@@ -66,7 +66,9 @@ if(ISOMEM_WITH_CUDA)
   add_library(conformance_gpu_parts OBJECT
     catalogue/host_thunks.cpp gpu/launch_test.cpp gpu/platform.cpp gpu/every_name.cu gpu/mixed.cu)
   isomem_configure(conformance_gpu_parts)
-  target_compile_options(conformance_gpu_parts PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
+  isomem_keep_ptx(conformance keep)
+  target_compile_options(conformance_gpu_parts PRIVATE
+    $<$<COMPILE_LANGUAGE:CXX>:-O0> "$<$<COMPILE_LANGUAGE:CUDA>:${keep}>")
   target_link_libraries(conformance_gpu_parts PUBLIC isomem::sdk CUDA::cudart_static GTest::gtest)
 
   set(parts conformance_gpu_parts conformance_harness conformance_suite)

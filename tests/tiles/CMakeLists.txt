@@ -24,6 +24,8 @@ isomem_add_program(tiles_gpu tests SOURCES gpu_test.cu LIBRARIES isomem::sdk)
 set_target_properties(tiles_gpu PROPERTIES CUDA_SEPARABLE_COMPILATION ON)
 target_compile_definitions(tiles_gpu PRIVATE ISOMEM_OUTLINE_CALLS)
 target_include_directories(tiles_gpu PRIVATE stand_in)
+isomem_keep_ptx(tiles keep)
+target_compile_options(tiles_gpu PRIVATE ${keep})
 
 set(program $<TARGET_FILE:tiles_gpu>)
 set(tcp NVSHMEM_REMOTE_TRANSPORT=tcp NVSHMEM_SOCKET_IFNAME=lo)

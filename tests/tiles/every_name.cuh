@@ -89,7 +89,7 @@ __global__ void make_call(Order order, T* arena, T* result, int64_t elements) {
     int status = Form::call(order, matrix_of(source, arena), matrix_of(dest, arena),
                             {start[0], start[1]}, {boundary[0], boundary[1]});
     if (order.verb > Verb::kGet) status |= Form::wait(order.verb);
-    atomicOr(&statuses, status);
+    atomicOr_system(&statuses, status);
   }
   __syncthreads();
   if (threadIdx.x == 0 && order.verb == Verb::kGet && order.is_usual) nvshmem_quiet();

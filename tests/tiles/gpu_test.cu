@@ -37,14 +37,14 @@ __global__ void through_shared_memory(float* symmetric, float* result) {
   status |= tile_get_warp<decltype(last), decltype(back), shape<size_t, int>, PEER_PULL_NBI>(
       last, back, {0, 10}, {~size_t{0}, 17}, 0, 0);
   result[threadIdx.x] = staged[threadIdx.x];
-  atomicOr(&statuses, status);
+  atomicOr_system(&statuses, status);
 }
 
 // PE 0 alone gives a flag.
 __global__ void refused(Matrix<float> tile) {
   const int status = nvshmemx::tile_sum_reduce_block<Matrix<float>, Matrix<float>, None, kPull>(
       NVSHMEM_TEAM_WORLD, tile, tile, {}, {}, nvshmem_my_pe() == 0);
-  atomicOr(&statuses, status == NVSHMEMX_ERROR_INVALID_VALUE ? 0 : -1);
+  atomicOr_system(&statuses, status == NVSHMEMX_ERROR_INVALID_VALUE ? 0 : -1);
 }
 
 class Suite {

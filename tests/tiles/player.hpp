@@ -8,6 +8,7 @@
 #include <isomem/core/tile/transfer.hpp>
 
 #include "../../components/team/tests/machine.hpp"
+#include "../nvlink/model/multimem.hpp"
 #include "cases.hpp"
 
 namespace isomem::tiles {

@@ -4,6 +4,11 @@
 #include "catalogue/operands.hpp"
 #include "gpu/kernels.hpp"
 
+#ifndef NAMES  // An editor has opened this header by itself.
+#define NAMES BARRIERS(THREAD)
+#define TABLE example_table
+#endif
+
 namespace conformance {
 namespace {
 
@@ -76,7 +81,7 @@ __global__ void __launch_bounds__(1024) interpret(Step* steps, int count) {
     call.source = static_cast<char*>(call.source) + group * step.crowd.spacing;
     unsigned long long sum = 0;
     for (unsigned turn = 0; turn < step.crowd.repeats; ++turn) sum += dispatch(step.action, call);
-    if (sum != 0) atomicAdd(&step.result, sum);
+    if (sum != 0) atomicAdd_system(&step.result, sum);
   }
 }
 

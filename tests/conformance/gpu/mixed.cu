@@ -77,13 +77,13 @@ namespace {
 
 __global__ void rendezvous(Rendezvous* state) {
   if (threadIdx.x != 0) return;
-  atomicAdd(&state->arrived, 1);
+  atomicAdd_system(&state->arrived, 1);
   const long long deadline = clock64() + 20'000'000'000;
-  while (atomicAdd(&state->arrived, 0) < gridDim.x) {
+  while (atomicAdd_system(&state->arrived, 0) < gridDim.x) {
     if (clock64() > deadline) return;
     __nanosleep(1000);
   }
-  if (atomicAdd(&state->met, 1) != gridDim.x - 1) return;
+  if (atomicAdd_system(&state->met, 1) != gridDim.x - 1) return;
   const int me = nvshmem_my_pe();
   nvshmem_uint_p(&state->from_peer, me + 1, (me + 1) % nvshmem_n_pes());
   nvshmem_barrier_all();
