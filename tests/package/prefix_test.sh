@@ -52,7 +52,7 @@ check_plain() {
 
 check_headers() {
   needs clang clang++
-  (cd "$home/include" && printf '#include <%s>\n' ./*.h host/*.h isomem/abi/*.h) >all.h
+  (cd "$home/include" && printf '#include <%s>\n' ./*.h host/*.h isomem/{abi,component}/*.h) >all.h
   printf '#ifdef __cplusplus\n#include <isomem/isomem.hpp>\n#endif\n' >>all.h
   for compiler in "gcc -xc -std=c99" "clang -xc -std=c99" {g++,clang++}" -xc++ -std=c++17"; do
     read -ra command <<<"$compiler"

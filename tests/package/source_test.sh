@@ -1,8 +1,10 @@
 #!/usr/bin/env bash
-# source_test.sh BUILD CHECK: other ways to build the source than the one that BUILD has shown.
+# source_test.sh BUILD CHECK: builds the source in other ways than BUILD was built.
 # shellcheck source=tests/package/common.sh
 source "$(dirname "$0")/common.sh"
 unoptimised=(-DCMAKE_BUILD_TYPE=None -DISOMEM_WERROR=ON -DISOMEM_BUILD_TESTS=OFF)
+# A debug build links {fmt} rather than compiling it in, which is quicker still.
+quick=(-DCMAKE_BUILD_TYPE=Debug -DCMAKE_{C,CXX}_FLAGS_DEBUG=-O0 -DISOMEM_CUDA_ARCHITECTURES=80)
 
 # A repository of the source as it stands, committed or not.
 make_repository() {
@@ -28,7 +30,7 @@ check_fetch() {
   CUDACXX=${1:-} cmake_consumer fetched "${fetching[@]}" -DWITH_KERNEL="${1:+ON}"
 }
 
-# With clang, so that one build shows both.
+# It uses Clang, so that one build tests that compiler too.
 check_without_cuda() {
   needs clang clang++
   CC=clang CXX=clang++ quietly cmake -S "$root" -B plain "${unoptimised[@]}" \
@@ -37,13 +39,39 @@ check_without_cuda() {
   quietly plain/bin/shmem-run -n 2 plain/examples/heat_cpu
 }
 
-check_alone() {
-  for list in "$root"/{components/*,plugins/*/*}/CMakeLists.txt; do
-    echo "${list%/*}"
-    quietly cmake -S "${list%/*}" -B alone "${unoptimised[@]}" -DISOMEM_CUDA_ARCHITECTURES=80
-    quietly cmake --build alone --parallel "$(nproc)"
-    rm -r alone
-  done
+# CI only parses each file by itself. This also compiles and links them that way.
+check_without_unity() {
+  quietly cmake -S "$root" -B apart "${quick[@]}" -DISOMEM_BUILD_TESTS=OFF -DISOMEM_UNITY=OFF -DISOMEM_CUDA=OFF
+  quietly cmake --build apart --parallel "$(nproc)"
+  quietly apart/bin/shmem-run -n 2 apart/examples/heat_cpu
+}
+
+# builds_alone FOLDER: as the top project. Its tests are only configured, as the whole tree builds them.
+builds_alone() (
+  echo "$1"
+  rm -rf alone
+  quietly cmake -S "$1" -B alone "${quick[@]}"
+  quietly cmake alone -DISOMEM_BUILD_TESTS=OFF
+  quietly cmake --build alone --parallel "$(nproc)"
+)
+
+check_components_alone() {
+  # This one links a component that it does not bring in, which only the whole tree would forgive.
+  mkdir seeded && touch seeded/empty.cpp
+  cat >seeded/CMakeLists.txt <<END
+cmake_minimum_required(VERSION 3.24)
+project(isomem_seeded VERSION 1.0.0 LANGUAGES C CXX)
+include("$root/cmake/Isomem.cmake")
+isomem_require(interfaces)
+isomem_add_component(seeded SOURCES empty.cpp LIBRARIES isomem::team)
+END
+  expect 1 isomem::team builds_alone seeded
+
+  for list in "$root"/components/*/CMakeLists.txt; do builds_alone "${list%/*}"; done
+}
+
+check_plugins_alone() {
+  for list in "$root"/plugins/*/*/CMakeLists.txt; do builds_alone "${list%/*}"; done
 }
 
 "check_$2" "${@:3}"
