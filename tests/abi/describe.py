@@ -41,8 +41,9 @@ class Headers:
     scratch: Path
 
     def compile(self, body: str, *options: object) -> str:
-        names = {f"isomem/abi/{h.name}" for f in self.folders for h in f.glob("isomem/abi/*.h")}
-        names.remove("isomem/abi/ibgda.h")  # Experimental, and guarded by its own revision.
+        names = {str(header.relative_to(folder)) for folder in self.folders
+                 for kind in ("abi", "component") for header in folder.glob(f"isomem/{kind}/*.h")}
+        names.remove("isomem/abi/ibgda.h")  # It is experimental, and has a revision number of its own.
         includes = "".join(f"#include <{name}>\n" for name in [*sorted(names), "nvshmem.h"])
         paths = [f"-I{folder}" for folder in self.folders]
         defines = ["-DISOMEM_NO_CUDA_HEADERS", "-DISOMEM_BUILDING_LIBRARY"]
