@@ -44,18 +44,18 @@ isomem_add_component(runtime
     src/topology/topology.cpp
     # Stalls and dead peers.
     src/health/health.cpp
-    src/health/inspection.cpp
-    src/health/control_plane.cpp
-    src/health/local_link.cpp
+    src/health/control/inspection.cpp
+    src/health/control/control_plane.cpp
+    src/health/control/local_link.cpp
     src/health/monitor.cpp
-    src/health/polls.cpp
-    src/health/process_watch.cpp
-    src/health/remote_link.cpp
+    src/health/stalls/polls.cpp
+    src/health/control/process_watch.cpp
+    src/health/control/remote_link.cpp
     src/health/liveness.cpp
-    src/health/stall_report.cpp
-    src/health/stalls.cpp
-    src/health/waits.cpp
-    src/health/report_queue.cpp
+    src/health/stalls/stall_report.cpp
+    src/health/stalls/stalls.cpp
+    src/health/stalls/waits.cpp
+    src/health/stalls/report_queue.cpp
   LIBRARIES isomem::core isomem::support isomem::heap isomem::ibgda isomem::proxy isomem::team
     Boost::headers ${ISOMEM_SODIUM_LIBRARY})
 target_include_directories(isomem_runtime_objects SYSTEM PRIVATE ${ISOMEM_SODIUM_INCLUDE_DIR})

@@ -10,9 +10,9 @@
 
 #include "failure_text.hpp"
 #include "health/liveness.hpp"
-#include "health/local_link.hpp"
-#include "health/report_queue.hpp"
-#include "health/stall_report.hpp"
+#include "health/control/local_link.hpp"
+#include "health/stalls/report_queue.hpp"
+#include "health/stalls/stall_report.hpp"
 #include "health/stops.hpp"
 #include "loader/services.hpp"
 #include "memory/allocations.hpp"

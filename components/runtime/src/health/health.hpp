@@ -5,10 +5,10 @@
 #include <array>
 
 #include "bootstrap.hpp"
-#include "health/inspection.hpp"
-#include "health/polls.hpp"
-#include "health/report_queue.hpp"
-#include "health/stalls.hpp"
+#include "health/control/inspection.hpp"
+#include "health/stalls/polls.hpp"
+#include "health/stalls/report_queue.hpp"
+#include "health/stalls/stalls.hpp"
 
 struct isomem_proxy;
 

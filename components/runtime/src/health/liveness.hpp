@@ -4,7 +4,7 @@
 #include <map>
 #include <optional>
 
-#include "health/waits.hpp"
+#include "health/stalls/waits.hpp"
 
 namespace isomem::runtime {
 

@@ -1,4 +1,4 @@
-#include "health/waits.hpp"
+#include "health/stalls/waits.hpp"
 
 #include <algorithm>
 #include <isomem/core/call/describe.hpp>

@@ -1,4 +1,4 @@
-#include "health/polls.hpp"
+#include "health/stalls/polls.hpp"
 
 #include <cstring>
 

@@ -9,7 +9,7 @@
 #include <memory>
 #include <set>
 
-#include "health/control_message.hpp"
+#include "health/control/control_message.hpp"
 
 namespace isomem::runtime {
 

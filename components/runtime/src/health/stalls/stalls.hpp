@@ -4,9 +4,9 @@
 #include <functional>
 #include <list>
 
-#include "health/control_plane.hpp"
+#include "health/control/control_plane.hpp"
 #include "health/liveness.hpp"
-#include "health/stall_report.hpp"
+#include "health/stalls/stall_report.hpp"
 
 namespace isomem::runtime {
 

@@ -1,4 +1,4 @@
-#include "health/control_plane.hpp"
+#include "health/control/control_plane.hpp"
 
 #include <algorithm>
 #include <isomem/support/agreement.hpp>

@@ -1,4 +1,4 @@
-#include "health/stalls.hpp"
+#include "health/stalls/stalls.hpp"
 
 #include <bit>
 #include <charconv>

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "health/waits.hpp"
+#include "health/stalls/waits.hpp"
 
 namespace isomem::runtime {
 

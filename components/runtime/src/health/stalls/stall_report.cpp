@@ -1,4 +1,4 @@
-#include "health/stall_report.hpp"
+#include "health/stalls/stall_report.hpp"
 
 #include <isomem/component/team.h>
 

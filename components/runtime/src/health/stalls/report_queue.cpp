@@ -1,4 +1,4 @@
-#include "health/report_queue.hpp"
+#include "health/stalls/report_queue.hpp"
 
 namespace isomem::runtime {
 

@@ -1,4 +1,4 @@
-#include "health/inspection.hpp"
+#include "health/control/inspection.hpp"
 
 #include <array>
 

@@ -1,4 +1,4 @@
-#include "health/local_link.hpp"
+#include "health/control/local_link.hpp"
 
 #include <fcntl.h>
 #include <pthread.h>

@@ -1,4 +1,4 @@
-#include "health/remote_link.hpp"
+#include "health/control/remote_link.hpp"
 
 #include <isomem/support/agreement.hpp>
 

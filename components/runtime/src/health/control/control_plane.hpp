@@ -7,9 +7,9 @@
 #include <optional>
 #include <set>
 
-#include "health/local_link.hpp"
-#include "health/process_watch.hpp"
-#include "health/remote_link.hpp"
+#include "health/control/local_link.hpp"
+#include "health/control/process_watch.hpp"
+#include "health/control/remote_link.hpp"
 #include "membership.hpp"
 
 namespace isomem::runtime {

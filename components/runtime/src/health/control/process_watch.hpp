@@ -4,7 +4,7 @@
 #include <isomem/support/descriptor.hpp>
 #include <optional>
 
-#include "health/control_message.hpp"
+#include "health/control/control_message.hpp"
 
 namespace isomem::runtime {
 

@@ -1,4 +1,4 @@
-#include "health/process_watch.hpp"
+#include "health/control/process_watch.hpp"
 
 #include <sys/ioctl.h>
 #include <sys/syscall.h>

@@ -8,7 +8,7 @@
 #include <list>
 
 #include "clock.hpp"
-#include "health/control_message.hpp"
+#include "health/control/control_message.hpp"
 
 namespace isomem::runtime {
 
