@@ -1,14 +1,16 @@
 #include "bootstrap.hpp"
 
-#include <isomem/support/error.hpp>
+#include <fmt/core.h>
+
+#include <cstring>
+#include <isomem/support/fail.hpp>
 #include <numeric>
 
 namespace isomem::runtime {
 namespace {
 
 [[noreturn]] void refuse_size(const std::string& what) {
-  throw support::Error(ISOMEM_ERROR_INVALID_VALUE,
-                       what + "; a job has 1 to " + std::to_string(ISOMEM_MAX_PES) + " PEs");
+  support::fail(ISOMEM_ERROR_INVALID_VALUE, "{}; a job has 1 to {} PEs", what, int{ISOMEM_MAX_PES});
 }
 
 }  // namespace
@@ -16,16 +18,16 @@ namespace {
 Bootstrap::Bootstrap(const isomem_bootstrap_plugin* plugin, const isomem_runtime_args& args,
                      const isomem_services& services)
     : plugin_(plugin) {
-  // Opening would first wait for them all.
-  if (args.count > ISOMEM_MAX_PES) refuse_size("nranks is " + std::to_string(args.count));
+  // Check this first, because the plugin would wait for that many PEs.
+  if (args.count > ISOMEM_MAX_PES) refuse_size(fmt::format("nranks is {}", args.count));
   if (plugin != nullptr) {
     const isomem_bootstrap_args open{sizeof open,    &services, args.mpi_comm,
                                      args.unique_id, args.rank, args.count};
     support::check(plugin->open, &open, &handle_, &world_.rank, &world_.count);
     if (world_.count > ISOMEM_MAX_PES || world_.rank < 0 || world_.rank >= world_.count) {
       plugin->close(handle_);
-      refuse_size(std::string("the ") + plugin->name + " bootstrap gave rank " +
-                  std::to_string(world_.rank) + " of " + std::to_string(world_.count));
+      refuse_size(fmt::format("the {} bootstrap gave rank {} of {}", plugin->name, world_.rank,
+                              world_.count));
     }
   }
   ranks_.resize(world_.count);

@@ -1,4 +1,4 @@
-// A PE's use of its bootstrap plugin. With no plugin the job is one PE.
+// Wraps the bootstrap plugin as an isomem_group. Without a plugin, the job has one PE.
 #pragma once
 
 #include <isomem/component/runtime.h>
@@ -21,7 +21,7 @@ class Bootstrap {
   const isomem_bootstrap_plugin* plugin() const { return plugin_; }
   const char* name() const { return plugin_ != nullptr ? plugin_->name : "none"; }
 
-  // These are for any thread.
+  // These four are thread-safe.
   bool is_waiting() const { return waiting_; }
   bool is_broken() const { return broken_; }
   isomem_job_event poll();

@@ -1,4 +1,4 @@
-// The queues that a program creates, and which of them each of its handles stands for.
+// Creates the queues behind nvshmemx_qp_create's handles, and shares them when they run out.
 #pragma once
 
 #include <isomem/component/proxy.h>
@@ -30,7 +30,7 @@ class CreatedQueues {
   AddNicQueue add_nic_queue_;
   uint32_t count_ = 0;
   uint32_t shared_ = 0;    // Handles that got no queue of their own.
-  std::string exhausted_;  // Why there will be no more.
+  std::string exhausted_;  // Why no more queues can be created, or empty.
 };
 
 }  // namespace isomem::runtime

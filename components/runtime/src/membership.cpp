@@ -1,55 +1,48 @@
 #include "membership.hpp"
 
+#include <fmt/core.h>
+
 #include <sys/random.h>
 #include <unistd.h>
+#include <isomem/support/fail.hpp>
+#include <isomem/support/text.hpp>
 
 #include <algorithm>
 #include <isomem/support/agreement.hpp>
-#include <isomem/support/pe_names.hpp>
 #include <map>
 
 namespace isomem::runtime {
 namespace {
 
-struct Introduction {
+struct JoinRecord {
   uint64_t release;
   uint64_t settings;
   uint64_t settings_bytes;
-  Place place;
-  std::array<uint8_t, ISOMEM_SECRET_BYTES> secret;  // PE 0's counts.
+  Location location;
+  std::array<uint8_t, ISOMEM_SECRET_BYTES> secret;  // Only PE 0's is used.
 };
 
-std::string_view take_line(std::string_view& text) {
-  const std::string_view line = text.substr(0, text.find('\n'));
-  text.remove_prefix(std::min(text.size(), line.size() + 1));
-  return line;
-}
-
-// Collective. Only now do the settings travel in full.
+// Collective. PEs normally exchange only a hash, so this gathers the full text for the message.
 [[noreturn]] void refuse_settings(const isomem_group& world, std::string mine, size_t bytes,
-                                  size_t odd_pe) {
+                                  size_t other_pe) {
   mine.resize(bytes);
   std::string all(bytes * world.count, '\0');
   support::check(world.allgather, world.context, mine.data(), all.data(), bytes);
-  std::string_view first = all.c_str();
-  std::string_view odd = all.c_str() + odd_pe * bytes;
+  const auto first = support::fields(all.c_str(), '\n');
+  const auto other = support::fields(all.c_str() + other_pe * bytes, '\n');
   std::string text;
-  while (!first.empty() || !odd.empty()) {
-    const std::string expected(take_line(first));
-    const std::string found(take_line(odd));
-    if (expected == found) continue;
-    text.append("PE 0 has ").append(expected).append(", but ").append(support::pe_name(odd_pe));
-    text.append(" has ").append(found).append("; ");
+  for (size_t line = 0; line < std::min(first.size(), other.size()); ++line) {
+    if (first[line] == other[line]) continue;
+    text += fmt::format("PE 0 has {}, but PE {} has {}; ", first[line], other_pe, other[line]);
   }
-  throw support::Error(ISOMEM_ERROR_SYMMETRY, text + "such settings must be equal on all PEs");
+  support::fail(ISOMEM_ERROR_SYMMETRY, "{}such settings must be equal on all PEs", text);
 }
 
-void require_equal_settings(const isomem_group& world, const std::vector<Introduction>& all,
+void require_equal_settings(const isomem_group& world, const std::vector<JoinRecord>& all,
                             const std::string& mine) {
   for (size_t pe = 1; pe < all.size(); ++pe) {
     if (all[pe].release != all[0].release) {
-      throw support::Error(ISOMEM_ERROR_VERSION, "PE 0 and " + support::pe_name(pe) +
-                                                     " run different releases of Isomem");
+      support::fail(ISOMEM_ERROR_VERSION, "PE 0 and PE {} run different releases of Isomem", pe);
     }
     if (all[pe].settings == all[0].settings) continue;
     refuse_settings(world, mine, std::max(all[0].settings_bytes, all[pe].settings_bytes) + 1, pe);
@@ -62,29 +55,29 @@ Membership::Membership(const Services& services, const isomem_group& world)
     : stops(world.count),
       job{.size = sizeof job, .services = &services.table(), .world = &world, .context = &stops} {
   job.is_stopped = [](void* context, int32_t pe) -> int {
-    return static_cast<PeerStops*>(context)->is_stopped(pe, Clock::now());
+    return static_cast<StopDetector*>(context)->is_stopped(pe, Clock::now());
   };
   const std::string settings = services.agreed_settings();
-  Introduction mine{.release = fingerprint(ISOMEM_PROJECT_VERSION),
-                    .settings = fingerprint(settings),
-                    .settings_bytes = settings.size(),
-                    .place = {identify_host(services.table()), getpid()}};
+  JoinRecord mine{.release = fingerprint(ISOMEM_PROJECT_VERSION),
+                  .settings = fingerprint(settings),
+                  .settings_bytes = settings.size(),
+                  .location = {identify_host(services.table()), getpid()}};
   support::all_or_none(world, [&] {
     services.check();
     if (world.rank == 0 && getentropy(mine.secret.data(), mine.secret.size()) != 0) {
       throw support::system_error("getentropy");
     }
   });
-  const std::vector<Introduction> all = support::allgather(world, mine);
+  const std::vector<JoinRecord> all = support::allgather(world, mine);
   require_equal_settings(world, all, settings);
   std::ranges::copy(all[0].secret, job.secret);
 
   std::map<uint64_t, int32_t> first_on_host;
-  for (const Introduction& pe : all) {
-    const auto rank = static_cast<int32_t>(places.size());
-    places.push_back(pe.place);
-    nodes.push_back(first_on_host.try_emplace(pe.place.host.node, rank).first->second);
-    if (pe.place.host.node != mine.place.host.node) continue;
+  for (const JoinRecord& pe : all) {
+    const auto rank = static_cast<int32_t>(locations.size());
+    locations.push_back(pe.location);
+    nodes.push_back(first_on_host.try_emplace(pe.location.host.node, rank).first->second);
+    if (pe.location.host.node != mine.location.host.node) continue;
     if (rank == world.rank) node_rank = node_size;
     ++node_size;
   }

@@ -1,4 +1,4 @@
-// What PEs settle first: the job's secret, who shares a host, and that their settings agree.
+// The first exchange of init: the job's secret, which PEs share a host, and whether settings agree.
 #pragma once
 
 #include "health/stops.hpp"
@@ -7,7 +7,7 @@
 
 namespace isomem::runtime {
 
-struct Place {
+struct Location {
   HostIdentity host;
   int32_t pid;
 };
@@ -20,10 +20,10 @@ struct Membership {
   int32_t count() const { return job.world->count; }
   bool is_local(int32_t pe) const { return nodes[pe] == nodes[me()]; }
 
-  mutable PeerStops stops;
+  mutable StopDetector stops;
   isomem_job job;
-  std::vector<Place> places;   // By world rank.
-  std::vector<int32_t> nodes;  // By world rank: the lowest rank on that PE's host.
+  std::vector<Location> locations;  // By world rank.
+  std::vector<int32_t> nodes;       // By world rank: the lowest rank on that PE's host.
   int32_t node_rank = 0;
   int32_t node_size = 0;
 };

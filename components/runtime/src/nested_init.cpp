@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <isomem/support/agreement.hpp>
-#include <isomem/support/pe_names.hpp>
+#include <isomem/support/fail.hpp>
 #include <isomem/support/signature.hpp>
 
 #include "bootstrap.hpp"
@@ -10,24 +10,16 @@
 #include "loader/services.hpp"
 
 namespace isomem::runtime {
-namespace {
-
-std::string place_in(const isomem_group& world) {
-  return support::pe_name(world.rank) + " of " + std::to_string(world.count);
-}
-
-}  // namespace
-
-// A first init also begins with all_or_none, so a process that makes one hears of the refusal too.
+// A first init also begins with all_or_none, so a process in its first init gets the error too.
 void require_same_job(const isomem_job& job, const isomem_runtime_args& args) {
   const Bootstrap bootstrap(choose_bootstrap(*job.services, args.bootstrap), args, *job.services);
   const isomem_group& world = bootstrap.world();
   support::all_or_none(world, [&] {
     if (world.rank == job.world->rank && world.count == job.world->count) return;
-    throw support::Error(ISOMEM_ERROR_INVALID_VALUE,
-                         "this init would make the process " + place_in(world) +
-                             ", but an earlier one has made it " + place_in(*job.world) +
-                             "; finalize that first");
+    support::fail(ISOMEM_ERROR_INVALID_VALUE,
+                  "this init would make the process PE {} of {}, but an earlier one has made it PE "
+                  "{} of {}; finalize that first",
+                  world.rank, world.count, job.world->rank, job.world->count);
   });
   const support::Signature tag = support::sign_text(job, "nested init");
   if (std::ranges::count(support::allgather(world, tag), tag) == world.count) return;

@@ -1,15 +1,15 @@
-// An init that names a job, in a process that is a PE already or is becoming one.
-// Both calls are collective among the processes that `args` name, so that all get the verdict.
+// Checks an init with explicit bootstrap arguments in a process that is, or is becoming, a PE. Both
+// calls are collective over the processes that `args` name, so that all get the same result.
 #pragma once
 
 #include <isomem/component/runtime.h>
 
 namespace isomem::runtime {
 
-// Throws unless they are the PEs of `job`, each with its rank.
+// Throws unless those processes are exactly the PEs of `job`, with the same ranks.
 void require_same_job(const isomem_job& job, const isomem_runtime_args& args);
 
-// Always throws, as does the init of each of the others.
+// For a second thread that is in init at the same time. It makes that init fail on every process.
 void refuse_second_pe(const isomem_runtime_args& args);
 
 }  // namespace isomem::runtime

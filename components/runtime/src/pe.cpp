@@ -1,11 +1,13 @@
 #include "pe.hpp"
 
+#include <fmt/core.h>
 #include <isomem/abi/ibgda.h>
+#include <cstring>
+#include <isomem/support/fail.hpp>
 
 #include <algorithm>
 #include <isomem/core/rma/route.hpp>
 #include <isomem/support/agreement.hpp>
-#include <isomem/support/pe_names.hpp>
 #include <isomem/support/services.hpp>
 
 #include "loader/plugin_loader.hpp"
@@ -21,8 +23,8 @@ uint32_t chosen_algorithm(const isomem_services& services) {
   return name == "scheduled" ? ISOMEM_ALGORITHM_SCHEDULED : ISOMEM_ALGORITHM_AUTO;
 }
 
-// Checks and requests are on the cold path, so the inlined one is closed to calls that need them.
-void open_windows(isomem_state& state, const isomem_heap_layout& layout) {
+// The inlined fast path has no checks and no proxy, so it is disabled for calls that need either.
+void enable_fast_path(isomem_state& state, const isomem_heap_layout& layout) {
   state.window_first = layout.window_first;
   state.window_count = (state.flags & ISOMEM_STATE_CHECK) != 0 ? 0 : layout.window_count;
   state.atomic_window_count =
@@ -33,7 +35,7 @@ void open_windows(isomem_state& state, const isomem_heap_layout& layout) {
 
 Pe::Pe(const Membership& members, Monitor& monitor, int device_code)
     : members_(members), services_(*members.job.services), monitor_(monitor) {
-  std::vector<PeRecord> pes = meet((device_code & ISOMEM_CODE_FOR_GPU) != 0);
+  std::vector<PeRecord> pes = gather_records((device_code & ISOMEM_CODE_FOR_GPU) != 0);
   const TopologyOptions options{
       support::flag_setting(services_, "NVSHMEM_DISABLE_P2P"),
       support::flag_setting(services_, "NVSHMEM_IGNORE_CUDA_MPS_ACTIVE_THREAD_PERCENTAGE"),
@@ -43,25 +45,27 @@ Pe::Pe(const Membership& members, Monitor& monitor, int device_code)
   if (const auto cause = try_fabrics(members.job, topology_, context())) {
     for (PeRecord& pe : pes) pe.gpu.clique = 0;
     topology_ = find_topology(pes, options);
-    topology_.warnings.push_back(
-        "GPUs of one NVLink clique cannot map each other, so all hosts use the network: " + *cause +
-        ". Check that the hosts share an IMEX domain and channel, or set NVSHMEM_DISABLE_MNNVL=1");
+    topology_.warnings.push_back(fmt::format(
+        "GPUs of one NVLink clique cannot map each other, so all hosts use the network: {}. Check "
+        "that the hosts share an IMEX domain and channel, or set NVSHMEM_DISABLE_MNNVL=1",
+        *cause));
   }
 
   bool has_vmm = !support::flag_setting(services_, "NVSHMEM_DISABLE_CUDA_VMM");
   const auto lacking = std::ranges::find_if(pes, [](const PeRecord& pe) { return !pe.gpu.vmm; });
   if (has_vmm && has_device_heap() && lacking != pes.end()) {
     has_vmm = false;
-    topology_.warnings.push_back("the GPU of " + support::pe_name(lacking - pes.begin()) +
-                                 " lacks CUDA VMM, so the heap is fixed at NVSHMEM_SYMMETRIC_SIZE");
+    topology_.warnings.push_back(fmt::format(
+        "the GPU of PE {} lacks CUDA VMM, so the heap is fixed at NVSHMEM_SYMMETRIC_SIZE",
+        lacking - pes.begin()));
   }
   for (const std::string& warning : topology_.warnings) {
     if (members.me() == 0) support::log(services_, ISOMEM_LOG_WARN, "topology", warning);
   }
 
-  start_host_state(cores_are_oversubscribed(pes, members.me()));
+  make_host_state(cores_are_oversubscribed(pes, members.me()));
   if (has_transport() || heap_needs_proxy()) start_proxy();
-  start_ibgda((device_code & ISOMEM_CODE_WITHOUT_IBGDA) != 0);
+  start_ibgda(device_code);
   created_queues_.emplace(services_,
                           topology_.atomics == AtomicRoute::kTransport ? proxy() : nullptr,
                           [this](const isomem_group& world) { return add_nic_queue(world); });
@@ -74,7 +78,7 @@ Pe::Pe(const Membership& members, Monitor& monitor, int device_code)
   log_routes(pes, options);
 }
 
-std::vector<PeRecord> Pe::meet(bool has_device_code) {
+std::vector<PeRecord> Pe::gather_records(bool has_device_code) {
   GpuRecord record;
   support::all_or_none(*members_.job.world, [&] {
     processor_ = choose_processor(services_, {has_current_context(), has_device_code},
@@ -85,16 +89,16 @@ std::vector<PeRecord> Pe::meet(bool has_device_code) {
     if (gpu() == nullptr) return;
     record = gpu()->record();
     if (has_device_heap()) record.clique = find_clique(*gpu(), members_);
-    Watch::Pages& pages = monitor_.watch().pages();
-    watch_for_gpu_ = static_cast<Watch::Pages*>(gpu()->lend(&pages, sizeof pages));
+    ReportQueue::Pages& pages = monitor_.reports().pages();
+    reports_for_gpu_ = static_cast<ReportQueue::Pages*>(gpu()->lend(&pages, sizeof pages));
   });
   const int32_t me = members_.me();
   return support::allgather(*members_.job.world,
-                            PeRecord{members_.nodes[me], members_.places[me].host.machine,
+                            PeRecord{members_.nodes[me], members_.locations[me].host.machine,
                                      processor_.heap_memory, record, allowed_cores()});
 }
 
-void Pe::start_host_state(bool oversubscribed) {
+void Pe::make_host_state(bool oversubscribed) {
   constexpr uint32_t kSpinsWithOwnCore = 4096;
   hooks_ = {.size = sizeof hooks_,
             .context = this,
@@ -102,26 +106,26 @@ void Pe::start_host_state(bool oversubscribed) {
             .last_call = monitor_.last_call()};
   hooks_.waiting = [](void* context, const isomem_report* report) {
     auto& self = *static_cast<Pe*>(context);
-    // Components' own waits have no name that the program would know.
+    // A wait inside a component is reported under the name of the API call that led to it.
     isomem_report named = *report;
     if (std::strchr(named.call, '_') == nullptr) {
       std::snprintf(named.call, sizeof named.call, "%s",
                     __atomic_load_n(self.monitor_.last_call(), __ATOMIC_RELAXED));
     }
-    self.monitor_.post_wait(Wait(named, false, &self.host_state_));
+    self.monitor_.post_wait(Wait(named, Waiter::kHost, &self.host_state_));
   };
   host_state_ = {.abi_version = ISOMEM_ABI_VERSION,
                  .flags = blocks_ ? uint32_t{ISOMEM_STATE_CHECK} : 0U,
                  .my_pe = members_.me(),
                  .n_pes = members_.count(),
-                 .watch = &monitor_.watch().for_host(),
+                 .watch = &monitor_.reports().for_host(),
                  .host = &hooks_,
                  .blocks = blocks_ ? blocks_->for_host() : nullptr};
   if (!has_transport()) return;
 
   host_state_.flags |= ISOMEM_STATE_PROXY;
   if (heap_needs_proxy()) host_state_.flags |= ISOMEM_STATE_PROXY_ATOMICS;
-  // Each turn of a wait now makes a system call, so far fewer pass before it yields.
+  // Each spin now polls the network with a system call, so a wait yields after far fewer.
   hooks_.spins_before_yield = std::min(hooks_.spins_before_yield, 128U);
   hooks_.progress = [](void* self) { isomem_proxy_progress(static_cast<Pe*>(self)->proxy()); };
   hooks_.execute = [](void* context, const isomem_request* request, uint64_t* result,
@@ -137,10 +141,10 @@ void Pe::start_proxy() {
       transports = transport_candidates(services_);
       if (!transports.empty()) return;
       const bool refused = support::setting(services_, "NVSHMEM_REMOTE_TRANSPORT") == "none";
-      throw support::Error(ISOMEM_ERROR_NOT_SUPPORTED,
-                           "the job needs a transport (" + topology_.transport_reason + "), but " +
-                               (refused ? "NVSHMEM_REMOTE_TRANSPORT is none. " : "none loads. ") +
-                               describe_transports(services_));
+      support::fail(ISOMEM_ERROR_NOT_SUPPORTED, "the job needs a transport ({}), but {}. {}",
+                    topology_.transport_reason,
+                    refused ? "NVSHMEM_REMOTE_TRANSPORT is none" : "none loads",
+                    describe_transports(services_));
     });
   }
   const isomem_proxy_config config{
@@ -162,21 +166,21 @@ void Pe::start_proxy() {
     support::check(isomem_proxy_create, &config, &created);
   } catch (const support::Error& failure) {
     if (transports.empty() || failure.status() == ISOMEM_ERROR_PEER_FAILED) throw;
-    throw support::Error(failure.status(),
-                         std::string(failure.what()) + "\n" + describe_transports(services_));
+    support::fail(failure.status(), "{}\n{}", failure.what(), describe_transports(services_));
   }
   proxy_ = {created, [&monitor = monitor_](isomem_proxy* proxy) {
               monitor.with_health([](Health& health) { health.attach(nullptr, nullptr); });
               isomem_proxy_destroy(proxy);
             }};
-  // The rest of init uses it, and only this way do its waits hear of a dead PE.
+  // Attach it now, so that the proxy's waits in the rest of init end if a PE dies.
   monitor_.with_health([&](Health& health) { health.attach(nullptr, created); });
 }
 
-// Where kernels reach all peers by load and store, they have no use for a NIC.
-void Pe::start_ibgda(bool kernels_lack_it) {
+// IBGDA is of no use if kernels reach all peers by load and store.
+void Pe::start_ibgda(int device_code) {
   if (topology_.atomics != AtomicRoute::kTransport) return;
   if (!support::flag_setting(services_, "NVSHMEM_IB_ENABLE_IBGDA")) return;
+  const bool kernels_lack_it = (device_code & ISOMEM_CODE_WITHOUT_IBGDA) != 0;
   isomem_ibgda_config config{.size = sizeof config,
                              .job = &members_.job,
                              .cuda_context = context(),
@@ -247,7 +251,7 @@ void Pe::make_heap(bool has_vmm) {
   host_state_.heap_committed = layout.committed_bytes;
   host_state_.multicast_limit = layout.multicast_limit;
   host_state_.heap_offsets = heap_offsets_.data();
-  if (!has_device_heap()) open_windows(host_state_, layout);
+  if (!has_device_heap()) enable_fast_path(host_state_, layout);
 }
 
 void Pe::fill_device_state() {
@@ -262,7 +266,7 @@ void Pe::fill_device_state() {
   device_state_.heap_committed = committed_on_gpu_;
   device_state_.multicast_limit = committed_on_gpu_ + 1;
   device_state_.heap_offsets = upload(heap_offsets_.data(), heap_offsets_.size());
-  device_state_.watch = &watch_for_gpu_->watch;
+  device_state_.watch = &reports_for_gpu_->watch;
   device_state_.blocks = blocks_ ? blocks_->for_gpu() : nullptr;
   device_state_.report_tickets = static_cast<uint64_t*>(gpu()->allocate(sizeof(uint64_t)));
   device_state_.host = nullptr;
@@ -272,18 +276,19 @@ void Pe::fill_device_state() {
     device_state_.flags |= ISOMEM_STATE_PROXY | ISOMEM_STATE_PROXY_ATOMICS;
     device_state_.ring = isomem_proxy_ring(proxy());
   }
-  open_windows(device_state_, heap_->layout());
+  enable_fast_path(device_state_, heap_->layout());
 }
 
 void Pe::make_teams(bool has_vmm) {
   const uint64_t max_teams = support::number_setting(services_, "NVSHMEM_MAX_TEAMS");
-  host_side_ = std::make_unique<Side>(isomem_heap_config{.job = &members_.job,
-                                                         .memory = ISOMEM_MEMORY_HOST,
-                                                         .domains = topology_.host_domains.data()},
-                                      max_teams, gpu() != nullptr ? Network{proxy()} : network(),
-                                      ISOMEM_SPACE_HOST_SCRATCH, host_memory_, host_state_);
+  host_teams_ =
+      std::make_unique<TeamMemory>(isomem_heap_config{.job = &members_.job,
+                                                      .memory = ISOMEM_MEMORY_HOST,
+                                                      .domains = topology_.host_domains.data()},
+                                   max_teams, gpu() != nullptr ? Network{proxy()} : network(),
+                                   ISOMEM_SPACE_HOST_SCRATCH, host_memory_, host_state_);
   if (gpu() != nullptr) {
-    device_side_ = std::make_unique<Side>(
+    device_teams_ = std::make_unique<TeamMemory>(
         isomem_heap_config{.job = &members_.job,
                            .memory = processor_.heap_memory,
                            .fixed_size = has_device_heap() && !has_vmm,
@@ -298,10 +303,10 @@ void Pe::make_teams(bool has_vmm) {
                              .heap_domains = topology_.heap_domains.data(),
                              .max_user_teams = static_cast<uint32_t>(max_teams),
                              .algorithm = chosen_algorithm(services_),
-                             .host = host_side_->table(),
-                             .device = device_side_ ? device_side_->table() : nullptr,
+                             .host = host_teams_->table(),
+                             .device = device_teams_ ? device_teams_->table() : nullptr,
                              .heap_memory = processor_.heap_memory};
-  multicast_.emplace(services_, topology_, heap()).serve(config);
+  multicast_.emplace(services_, topology_, heap()).install_hooks(config);
   isomem_teams* created = nullptr;
   support::check(isomem_teams_create, &config, &created);
   teams_.reset(created);
@@ -311,19 +316,20 @@ void Pe::log_routes(const std::vector<PeRecord>& pes, const TopologyOptions& opt
   const auto log = [&](const std::string& text) {
     support::log(services_, ISOMEM_LOG_INFO, "topology", text);
   };
-  log(std::string("heap: ") + heap_->layout().description +
-      (gpu() != nullptr ? "; GPU " + gpu()->pci_address() : "; no GPU"));
+  log(fmt::format("heap: {}; {}", heap_->layout().description,
+                  gpu() != nullptr ? fmt::format("GPU {}", gpu()->pci_address()) : "no GPU"));
   if (!proxy_) {
     log("no proxy: all peers are mapped, and atomics are native");
   } else {
-    log(std::string("proxy: ") + isomem_proxy_description(proxy()) + "; needed because " +
-        (has_transport() ? topology_.transport_reason : "a GPU has no host-native atomics"));
+    log(fmt::format(
+        "proxy: {}; needed because {}", isomem_proxy_description(proxy()),
+        has_transport() ? topology_.transport_reason : "a GPU has no host-native atomics"));
   }
   if (ibgda_) log(fmt::format("IBGDA: {}", isomem_ibgda_description(ibgda_.get())));
   for (int32_t pe = 0; pe < members_.count(); ++pe) {
     if (pe == members_.me()) continue;
-    log("route to " + support::pe_name(pe) + ": " +
-        describe_route(pes, options, topology_, members_.me(), pe));
+    const std::string route = describe_route(pes, options, topology_, members_.me(), pe);
+    log(fmt::format("route to PE {}: {}", pe, route));
   }
 }
 
@@ -336,13 +342,13 @@ void Pe::describe(isomem_runtime_view& view) const {
   view.device_state = gpu() != nullptr ? &device_state_ : nullptr;
   view.teams = teams_.get();
   view.network = has_transport() ? isomem_proxy_description(proxy()) : nullptr;
-  view.stream_barriers = gpu() != nullptr ? watch_for_gpu_->stream_barriers : nullptr;
+  view.stream_barriers = gpu() != nullptr ? reports_for_gpu_->stream_barriers : nullptr;
 }
 
 isomem_status Pe::execute(const isomem_request* request, uint64_t* result, isomem_error* error) {
   const isomem_status status = ibgda_ ? isomem_ibgda_execute(ibgda_.get(), request, result, error)
                                       : isomem_proxy_execute(proxy(), request, result, error);
-  // A peer that the network has lost is a failed one, whatever the transport calls it.
+  // To the program, any network error means that the peer has failed.
   if (status != ISOMEM_ERROR_PEER_FAILED && status != ISOMEM_ERROR_NETWORK) return status;
   monitor_.post_network_error(error->message);
   return ISOMEM_ERROR_PEER_FAILED;

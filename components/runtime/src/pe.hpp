@@ -1,4 +1,4 @@
-// A PE once init is complete: its heap, routes and teams, and the state that algorithms see.
+// A fully initialised PE: its heap, routes and teams, and the isomem_state that the algorithms use.
 #pragma once
 
 #include <optional>
@@ -21,7 +21,7 @@ class Pe {
 
   void describe(isomem_runtime_view& view) const;
   isomem_proxy* proxy() const { return proxy_.get(); }
-  // Null too where the proxy only carries the CPUs' own barriers, between the hosts of one clique.
+  // Null also if the proxy carries only host barriers, between the hosts of one NVLink clique.
   isomem_proxy* heap_proxy() const { return heap_needs_proxy() ? proxy() : nullptr; }
   isomem_heap* heap() const { return heap_->get(); }
   const isomem_group& world() const { return *isomem_teams_group(teams_.get(), ISOMEM_TEAM_WORLD); }
@@ -39,11 +39,11 @@ class Pe {
   bool heap_needs_proxy() const { return topology_.atomics != AtomicRoute::kNative; }
   bool is_in_fabric() const { return topology_.in_fabric[members_.me()]; }
 
-  std::vector<PeRecord> meet(bool has_device_code);
+  std::vector<PeRecord> gather_records(bool has_device_code);
   void log_routes(const std::vector<PeRecord>& pes, const TopologyOptions& options) const;
-  void start_host_state(bool oversubscribed);
+  void make_host_state(bool oversubscribed);
   void start_proxy();
-  void start_ibgda(bool kernels_lack_it);
+  void start_ibgda(int device_code);
   Network network() const { return {heap_proxy(), ibgda_.get()}; }
   std::string add_nic_queue(const isomem_group& world);
   isomem_status execute(const isomem_request* request, uint64_t* result, isomem_error* error);
@@ -54,7 +54,7 @@ class Pe {
   const Membership& members_;
   const isomem_services& services_;
   Monitor& monitor_;
-  Watch::Pages* watch_for_gpu_ = nullptr;
+  ReportQueue::Pages* reports_for_gpu_ = nullptr;
   Processor processor_;
   HostMemory host_memory_;
   Topology topology_;
@@ -68,8 +68,8 @@ class Pe {
   std::unique_ptr<isomem_ibgda, void (*)(isomem_ibgda*)> ibgda_{nullptr, isomem_ibgda_destroy};
   std::optional<CreatedQueues> created_queues_;
   std::unique_ptr<SharedHeap> heap_;
-  std::unique_ptr<Side> host_side_;
-  std::unique_ptr<Side> device_side_;
+  std::unique_ptr<TeamMemory> host_teams_;
+  std::unique_ptr<TeamMemory> device_teams_;
   std::optional<Multicast> multicast_;
   std::unique_ptr<isomem_teams, void (*)(isomem_teams*)> teams_{nullptr, isomem_teams_destroy};
   std::unique_ptr<Allocations> allocations_;

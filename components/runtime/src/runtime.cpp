@@ -1,7 +1,9 @@
 #include "runtime.hpp"
 
-#include <isomem/core/call/describe.hpp>
+#include <fmt/core.h>
+
 #include <isomem/support/agreement.hpp>
+#include <isomem/support/fail.hpp>
 #include <isomem/support/services.hpp>
 
 #include "loader/plugin_loader.hpp"
@@ -18,10 +20,10 @@ const isomem_bootstrap_plugin* bootstrap_for(const Services& services, const cha
   }
 }
 
-const isomem_group& named(Services& services, const Bootstrap& bootstrap,
-                          const isomem_runtime_args& args) {
+const isomem_group& join_and_announce(Services& services, const Bootstrap& bootstrap,
+                                      const isomem_runtime_args& args) {
   if (args.bootstrap == nullptr && bootstrap.plugin() != nullptr) {
-    require_launchers_count(services.table(), *bootstrap.plugin(), bootstrap.world().count);
+    check_launcher_count(services.table(), *bootstrap.plugin(), bootstrap.world().count);
   }
   services.set_pe(bootstrap.world().rank);
   if (bootstrap.world().rank == 0) services.announce();
@@ -33,7 +35,7 @@ const isomem_group& named(Services& services, const Bootstrap& bootstrap,
 Runtime::Runtime(const isomem_runtime_args& args, Settings settings)
     : services_(std::nothrow, std::move(settings)),
       bootstrap_(bootstrap_for(services_, args.bootstrap), args, services_.table()),
-      members_(services_, named(services_, bootstrap_, args)),
+      members_(services_, join_and_announce(services_, bootstrap_, args)),
       monitor_(members_, bootstrap_),
       view_{.size = sizeof view_,
             .services = &services_.table(),
@@ -45,8 +47,8 @@ Runtime::Runtime(const isomem_runtime_args& args, Settings settings)
             .nodes = members_.nodes.data(),
             .world = &bootstrap_.world()} {
   support::log(services_.table(), ISOMEM_LOG_INFO, "init",
-               "bootstrap " + std::string(bootstrap_.name()) + ": " + std::to_string(view_.n_pes) +
-                   " PEs, " + std::to_string(view_.node_size) + " of them on this node");
+               fmt::format("bootstrap {}: {} PEs, {} of them on this node", bootstrap_.name(),
+                           view_.n_pes, view_.node_size));
 }
 
 void Runtime::complete(int device_code) {
@@ -64,7 +66,7 @@ void Runtime::complete(int device_code) {
   view_.world = &pe_->world();
   monitor_.with_health([&](Health& health) {
     health.attach(view_.host_state, pe_->proxy());
-    if (view_.cuda_context != nullptr) health.note_gpu(view_.mps_sharers > 1);
+    if (view_.cuda_context != nullptr) health.set_gpu(view_.mps_sharers > 1);
   });
 }
 
@@ -73,16 +75,16 @@ Pe& Runtime::pe() {
   throw init_failure_.value_or(support::Error(ISOMEM_ERROR_INVALID_VALUE, "init is not complete"));
 }
 
-// For when all PEs know that they are done. None goes before all have stopped watching it.
+// No PE passes this barrier until all have stopped watching, so none is taken for dead afterwards.
 void Runtime::shutdown_barrier() {
-  monitor_.with_health([](Health& health) { health.stand_down(); });
+  monitor_.with_health([](Health& health) { health.stop_watching(); });
   support::ignore_errors([&] { support::allgather(bootstrap_.world(), '\0'); });
 }
 
 void Runtime::finalize() {
   const bool has_lost_pes = monitor_.with_health([](Health& health) {
-    health.turn();  // A kernel's last report must not be lost.
-    return !health.roll().failed_pes().empty();
+    health.progress();  // A kernel's last report must not be lost.
+    return !health.liveness().failed_pes().empty();
   });
   if (!init_failure_) {
     isomem_error error{"a PE has failed"};
@@ -100,7 +102,7 @@ void Runtime::finalize() {
     }
   }
   monitor_.with_health([](Health& health) {
-    health.stand_down();
+    health.stop_watching();
     health.attach(nullptr, nullptr);
     health.on_abort(nullptr);
   });
@@ -108,13 +110,12 @@ void Runtime::finalize() {
 
 void Runtime::register_buffer(void* address, uint64_t bytes) {
   isomem_proxy* proxy = pe().heap_proxy();
-  const std::string buffer = "the buffer at " + core::hexadecimal(core::address_of(address));
-  const auto refuse = [&](const std::string& why) {
-    throw support::Error(ISOMEM_ERROR_INVALID_VALUE, buffer + why);
+  const auto refuse = [&](const char* why) {
+    support::fail(ISOMEM_ERROR_INVALID_VALUE, "the buffer at {} {}", address, why);
   };
-  if (address == nullptr || bytes == 0) refuse(" is null or empty");
+  if (address == nullptr || bytes == 0) refuse("is null or empty");
   const std::lock_guard lock(buffers_mutex_);
-  if (buffers_.contains(address)) refuse(" is registered already");
+  if (buffers_.contains(address)) refuse("is registered already");
   if (proxy != nullptr) support::check(isomem_proxy_register_buffer, proxy, address, bytes);
   buffers_.insert(address);
 }
@@ -122,9 +123,7 @@ void Runtime::register_buffer(void* address, uint64_t bytes) {
 void Runtime::unregister_buffer(void* address) {
   const std::lock_guard lock(buffers_mutex_);
   if (address != nullptr && !buffers_.contains(address)) {
-    throw support::Error(
-        ISOMEM_ERROR_INVALID_VALUE,
-        "no registered buffer starts at " + core::hexadecimal(core::address_of(address)));
+    support::fail(ISOMEM_ERROR_INVALID_VALUE, "no registered buffer starts at {}", address);
   }
   std::erase_if(buffers_, [&](void* buffer) {
     if (address != nullptr && buffer != address) return false;

@@ -1,4 +1,4 @@
-// A PE's life, from joining its job to leaving it.
+// The lifecycle of a PE: bootstrap, the completion of init, and finalize.
 #pragma once
 
 #include <set>
@@ -13,13 +13,13 @@ class Runtime {
   explicit Runtime(const isomem_runtime_args& args, Settings settings = Settings());
 
   void complete(int device_code);
-  // Afterwards no peer uses this PE.
+  // After this, no peer accesses this PE.
   void finalize();
 
   const isomem_runtime_view& view() const { return view_; }
   const isomem_job& job() const { return members_.job; }
   Monitor& monitor() { return monitor_; }
-  // Throws before completion.
+  // Throws until complete() has succeeded.
   Pe& pe();
 
   void register_buffer(void* address, uint64_t bytes);

@@ -1,4 +1,5 @@
-// The C interface.
+// The runtime's C interface, which turns exceptions into statuses.
+#include <algorithm>
 #include <isomem/support/error.hpp>
 
 #include "loader/plugin_loader.hpp"
@@ -17,7 +18,7 @@ const char* isomem_runtime_version() { return ISOMEM_PROJECT_VERSION; }
 isomem_status isomem_runtime_make_unique_id(uint8_t id[ISOMEM_UNIQUE_ID_BYTES],
                                             isomem_error* error) {
   return to_status(error, [&] {
-    // A wrong setting is left to init, where it reaches all PEs.
+    // An invalid setting is reported later by init, which fails on all PEs.
     const isomem::runtime::Services services(std::nothrow);
     const isomem_bootstrap_plugin* plugin =
         isomem::runtime::choose_bootstrap(services.table(), "uid");
@@ -79,7 +80,7 @@ isomem_status isomem_runtime_register_symmetric(isomem_runtime* runtime, void* b
                                                 void** out, isomem_error* error) {
   return to_status(error, [&] {
     runtime->pe().quiet();
-    *out = runtime->pe().allocations().adopt(buffer, bytes, wanted, flags);
+    *out = runtime->pe().allocations().register_buffer(buffer, bytes, wanted, flags);
   });
 }
 
@@ -87,7 +88,7 @@ isomem_status isomem_runtime_unregister_symmetric(isomem_runtime* runtime, void*
                                                   uint64_t bytes, isomem_error* error) {
   return to_status(error, [&] {
     runtime->pe().quiet();
-    runtime->pe().allocations().disown(address, bytes);
+    runtime->pe().allocations().unregister_buffer(address, bytes);
   });
 }
 
@@ -110,19 +111,19 @@ void isomem_runtime_on_abort(isomem_runtime* runtime, void (*release)(void*, int
   });
 }
 
-void isomem_runtime_survive_failures(isomem_runtime* runtime, int outlive) {
-  runtime->monitor().with_health([&](Health& health) { health.outlive_failures(outlive != 0); });
+void isomem_runtime_survive_failures(isomem_runtime* runtime, int survive) {
+  runtime->monitor().with_health([&](Health& health) { health.survive_failures(survive != 0); });
 }
 
 void isomem_runtime_resume(isomem_runtime* runtime) {
-  runtime->monitor().settle();
+  runtime->monitor().resolve_suspects();
   runtime->monitor().with_health([](Health& health) { health.resume(); });
 }
 
 int32_t isomem_runtime_failed_pes(isomem_runtime* runtime, int32_t* pes, int32_t capacity) {
-  runtime->monitor().settle();
+  runtime->monitor().resolve_suspects();
   const std::vector<int32_t> failed =
-      runtime->monitor().with_health([](Health& health) { return health.roll().failed_pes(); });
+      runtime->monitor().with_health([](Health& health) { return health.liveness().failed_pes(); });
   const auto count = static_cast<int32_t>(failed.size());
   std::copy_n(failed.begin(), std::clamp(capacity, 0, count), pes);
   return count;

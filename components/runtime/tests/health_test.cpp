@@ -1,3 +1,4 @@
+// Tests stall reports, liveness tracking, the report queue and the local control link.
 #include <gtest/gtest.h>
 #include <sys/wait.h>
 
@@ -9,8 +10,8 @@
 #include <random>
 
 #include "failure_text.hpp"
-#include "health/liveness.hpp"
 #include "health/control/local_link.hpp"
+#include "health/liveness.hpp"
 #include "health/stalls/report_queue.hpp"
 #include "health/stalls/stall_report.hpp"
 #include "health/stops.hpp"
@@ -31,19 +32,21 @@ Wait wait_for_member(const char* call, int32_t pe, Clock::duration waited = 61s,
                        .waited_ns = static_cast<uint64_t>(waited.count()),
                        .values = {0, pe}};
   std::snprintf(report.call, sizeof report.call, "%s", call);
-  Wait wait(report, false, nullptr);
+  Wait wait(report, Waiter::kHost, nullptr);
   wait.members = {0, 1, 2, 3};
   wait.seen = seen;
   return wait;
 }
 
-Standing waiting_for(int32_t pe) { return {"waiting", true, false, pe}; }
+WaitStatus waiting_for(int32_t pe) {
+  return {.text = "waiting", .in_same_call = true, .awaited_pe = pe};
+}
 
 TEST(StallReport, BlamesThoseWhoAreNotInTheCall) {
-  const std::vector<Standing> standings{waiting_for(1), waiting_for(2), {"busy"}, {"busy"}, {"x"}};
-  EXPECT_EQ(missing_members(wait_for_member("nvshmem_barrier", 1), standings), (Pes{2, 3}));
-  EXPECT_EQ(missing_members(wait_for_member("nvshmem_broadcastmem", 1), standings), (Pes{2}));
-  EXPECT_EQ(describe_stall(wait_for_member("nvshmem_barrier_all", 1), false,
+  const std::vector<WaitStatus> statuses{waiting_for(1), waiting_for(2), {"busy"}, {"busy"}, {"x"}};
+  EXPECT_EQ(missing_members(wait_for_member("nvshmem_barrier", 1), statuses), (Pes{2, 3}));
+  EXPECT_EQ(missing_members(wait_for_member("nvshmem_broadcastmem", 1), statuses), (Pes{2}));
+  EXPECT_EQ(describe_stall(wait_for_member("nvshmem_barrier_all", 1), StallAction::kKeepWaiting,
                            {waiting_for(1), waiting_for(2), {}, {}}),
             "stall: nvshmem_barrier_all has waited 61 s on team 0 (NVSHMEM_TEAM_WORLD); missing: "
             "PE 2. It goes on waiting\n"
@@ -54,9 +57,10 @@ TEST(StallReport, BlamesThoseWhoAreNotInTheCall) {
 }
 
 TEST(StallReport, StaysShortInALargeJobAndKeepsTheMissingPe) {
-  std::vector<Standing> standings(1000, waiting_for(777));
-  standings[777] = {"busy"};
-  const std::string text = describe_stall(wait_for_member("nvshmem_sync", 777), true, standings);
+  std::vector<WaitStatus> statuses(1000, waiting_for(777));
+  statuses[777] = {"busy"};
+  const std::string text =
+      describe_stall(wait_for_member("nvshmem_sync", 777), StallAction::kEndJob, statuses);
   EXPECT_EQ(std::ranges::count(text, '\n'), 33);
   EXPECT_TRUE(mentions(text, "\n  PE 777: busy"));
 }
@@ -64,7 +68,7 @@ TEST(StallReport, StaysShortInALargeJobAndKeepsTheMissingPe) {
 TEST(StallReport, SuspectsCudaOnlyWhereItCanBeTheCause) {
   const Wait on_host = wait_for_member("nvshmem_barrier_all", 1);
   const auto report = [&](const std::string& peer, const CudaSetup& cuda) {
-    return describe_stall(on_host, false, {waiting_for(1), {peer}}, cuda);
+    return describe_stall(on_host, StallAction::kKeepWaiting, {waiting_for(1), {peer}}, cuda);
   };
   const auto has = [](const std::string& text, const char* part) {
     return text.find(part) != std::string::npos;
@@ -76,20 +80,22 @@ TEST(StallReport, SuspectsCudaOnlyWhereItCanBeTheCause) {
   EXPECT_TRUE(mentions(lazy, "share 8 hardware"));
   EXPECT_FALSE(has(lazy, "MPS"));
 
-  const std::string shared = report("in nvshmemx_barrier_on_stream for 61 s", {false, true});
+  const std::string shared = report("in nvshmemx_barrier_on_stream for 61 s",
+                                    {.loads_lazily = false, .shares_by_mps = true});
   EXPECT_FALSE(has(shared, "EAGER"));
   EXPECT_TRUE(mentions(shared, "share 2 hardware"));
   EXPECT_TRUE(mentions(shared, "nvshmemx_collective_launch_query_gridsize"));
 
   const Wait on_stream = wait_for_member("nvshmemx_barrier_on_stream", 1);
-  EXPECT_TRUE(mentions(describe_stall(on_stream, false, {}, CudaSetup{true, true, "16"}),
+  EXPECT_TRUE(mentions(describe_stall(on_stream, StallAction::kKeepWaiting, {},
+                                      CudaSetup{.shares_by_mps = true, .connections = "16"}),
                        "share 16 hardware"));
 }
 
 TEST(Waits, AReportCoversOneWaitAndNotTheNextAtThatPlace) {
   Waits waits;
   EXPECT_FALSE(waits.is_reported(wait_for_member("call", 1)));
-  waits.note_report(kStart);
+  waits.record_report(kStart);
   EXPECT_TRUE(waits.is_reported(wait_for_member("call", 1, 91s, kStart + 30s)));
   EXPECT_FALSE(waits.is_reported(wait_for_member("call", 1, 1s, kStart + 2s)));
   waits.record(wait_for_member("call", 1, 1s, kStart + 1s));
@@ -98,34 +104,35 @@ TEST(Waits, AReportCoversOneWaitAndNotTheNextAtThatPlace) {
   EXPECT_TRUE(waits.current(kStart + 9s).empty());
 }
 
-TEST(Roll, WordOfLeavingClearsASuspect) {
-  Roll roll(0, 3);
-  roll.suspect({1, "PE 1 has died"}, kStart);
-  roll.suspect({2, "PE 2 has died"}, kStart);
-  EXPECT_TRUE(roll.suspicions_due(kStart + 100ms).empty());
-  roll.record_leaving(1, 0, kStart + 200ms);
-  const std::vector<Failure> due = roll.suspicions_due(kStart + 1s);
+TEST(Liveness, ALeftMessageClearsASuspect) {
+  Liveness liveness(0, 3);
+  liveness.suspect({1, "PE 1 has died"}, kStart);
+  liveness.suspect({2, "PE 2 has died"}, kStart);
+  EXPECT_TRUE(liveness.suspicions_due(kStart + 100ms).empty());
+  liveness.record_leaving(1, 0, kStart + 200ms);
+  const std::vector<Failure> due = liveness.suspicions_due(kStart + 1s);
   ASSERT_EQ(due.size(), 1U);
   EXPECT_EQ(due[0].pe, 2);
 }
 
-TEST(Roll, APeThatLeftFailsOnlyWhenItIsWaitedFor) {
-  Roll roll(0, 4);
-  roll.record_leaving(2, 0, kStart);
-  EXPECT_FALSE(roll.needs_absent_pe(wait_for_member("call", 1, 9s, kStart + 9s)));
-  EXPECT_FALSE(roll.needs_absent_pe(wait_for_member("call", 2, 9s, kStart + 100ms)));
-  EXPECT_EQ(
-      roll.needs_absent_pe(wait_for_member("call", 2, 9s, kStart + 2s)).value_or(Failure{}).text,
-      "PE 2 has exited with status 0 without finalize, but PE 0 still needs it in call");
+TEST(Liveness, APeThatLeftFailsOnlyWhenItIsWaitedFor) {
+  Liveness liveness(0, 4);
+  liveness.record_leaving(2, 0, kStart);
+  EXPECT_FALSE(liveness.needs_absent_pe(wait_for_member("call", 1, 9s, kStart + 9s)));
+  EXPECT_FALSE(liveness.needs_absent_pe(wait_for_member("call", 2, 9s, kStart + 100ms)));
+  EXPECT_EQ(liveness.needs_absent_pe(wait_for_member("call", 2, 9s, kStart + 2s))
+                .value_or(Failure{})
+                .text,
+            "PE 2 has exited with status 0 without finalize, but PE 0 still needs it in call");
 }
 
-TEST(Roll, PesThatTakeTurnsToWaitAreNotStuck) {
-  Roll roll(0, 3);
-  roll.record_leaving(2, 0, kStart);
-  EXPECT_FALSE(roll.record_stuck(0, 10s, kStart + 10s));
-  EXPECT_FALSE(roll.record_stuck(1, 10s, kStart + 20s));
-  EXPECT_FALSE(roll.record_stuck(0, 5s, kStart + 25s));
-  EXPECT_TRUE(roll.record_stuck(1, 15s, kStart + 25s));
+TEST(Liveness, PesThatTakeTurnsToWaitAreNotStuck) {
+  Liveness liveness(0, 3);
+  liveness.record_leaving(2, 0, kStart);
+  EXPECT_FALSE(liveness.record_blocked(0, 10s, kStart + 10s));
+  EXPECT_FALSE(liveness.record_blocked(1, 10s, kStart + 20s));
+  EXPECT_FALSE(liveness.record_blocked(0, 5s, kStart + 25s));
+  EXPECT_TRUE(liveness.record_blocked(1, 15s, kStart + 25s));
 }
 
 TEST(Stops, AStopwatchCountsAtMostASecondOfAStop) {
@@ -136,10 +143,10 @@ TEST(Stops, AStopwatchCountsAtMostASecondOfAStop) {
   EXPECT_EQ(watch.elapsed(start + 1h) - before, 1300ms);
 }
 
-TEST(Stops, APeerIsStoppedOnlyWhileAPingOnALiveLinkIsOverdue) {
-  PeerStops stops(3);
+TEST(Stops, APeerIsStoppedOnlyWhileAHeartbeatOnALiveLinkIsOverdue) {
+  StopDetector stops(3);
   for (const int32_t pe : {1, 2}) EXPECT_FALSE(stops.is_stopped(pe, kStart));
-  stops.send_pings(kStart, [](int32_t pe) { return pe == 1; });
+  stops.send_heartbeats(kStart, [](int32_t pe) { return pe == 1; });
   EXPECT_FALSE(stops.is_stopped(1, kStart + 500ms));
   EXPECT_TRUE(stops.is_stopped(1, kStart + 2s));
   EXPECT_FALSE(stops.is_stopped(2, kStart + 2s));
@@ -147,8 +154,8 @@ TEST(Stops, APeerIsStoppedOnlyWhileAPingOnALiveLinkIsOverdue) {
   EXPECT_FALSE(stops.is_stopped(1, kStart + 3s));
 }
 
-TEST(Watch, ReadsInOrderAndFindsAFatalReportPastAGap) {
-  Watch watch;
+TEST(ReportQueue, ReadsInOrderAndFindsAFatalReportPastAGap) {
+  ReportQueue watch;
   isomem_watch& shared = watch.pages().watch;
   std::vector<uint64_t> read;
   const auto drain = [&] { watch.drain([&](auto& report) { read.push_back(report.sequence); }); };
@@ -163,8 +170,8 @@ TEST(Watch, ReadsInOrderAndFindsAFatalReportPastAGap) {
   EXPECT_EQ(read.back(), 102U);
 }
 
-TEST(Watch, TellsAStuckStreamFromOneThatReplaysABarrier) {
-  Watch watch;
+TEST(ReportQueue, TellsAStuckStreamFromOneThatReplaysABarrier) {
+  ReportQueue watch;
   uint64_t& word = watch.pages().stream_barriers[7];
   for (int second = 0; second < 3; ++second) {
     word = 8;
@@ -210,35 +217,37 @@ TEST(LocalLink, KeepsOrderPastAFullQueueAndIgnoresThoseWithoutTheSecret) {
   LocalLink sender(jobs[0]);
   std::optional<LocalLink> receiver(jobs[1]);
 
-  const support::Descriptor stranger(socket(AF_UNIX, SOCK_DGRAM, 0));
+  const support::Descriptor outsider(socket(AF_UNIX, SOCK_DGRAM, 0));
   const support::AbstractName name = sender.name_of(1);
-  const std::array<Note, 2> unsigned_notes{Note{.kind = Note::Kind::kEnd, .from = 0, .to = 1}};
-  for (const size_t bytes : {size_t{3}, sizeof(Note) + 24, sizeof unsigned_notes}) {
-    ASSERT_GT(sendto(stranger.get(), &unsigned_notes, bytes, 0, name.address(), name.size()), 0);
+  const std::array<ControlMessage, 2> unsigned_messages{
+      ControlMessage{.kind = ControlMessage::kEndJob, .from = 0, .to = 1}};
+  for (const size_t bytes : {size_t{3}, sizeof(ControlMessage) + 24, sizeof unsigned_messages}) {
+    ASSERT_GT(sendto(outsider.get(), &unsigned_messages, bytes, 0, name.address(), name.size()), 0);
   }
-  constexpr uint64_t kNotes = 1000;
-  for (uint64_t number = 0; number < kNotes; ++number) {
-    sender.send({.kind = Note::Kind::kPing, .from = 0, .to = 1, .value = number});
+  constexpr uint64_t kMessages = 1000;
+  for (uint64_t number = 0; number < kMessages; ++number) {
+    sender.send({.kind = ControlMessage::kHeartbeat, .from = 0, .to = 1, .value = number});
   }
-  News news;
+  ControlEvents events;
   while (sender.has_unsent()) {
-    sender.exchange(news);
-    receiver->exchange(news);
+    sender.exchange(events);
+    receiver->exchange(events);
   }
-  ASSERT_EQ(news.notes.size(), kNotes);
-  for (uint64_t number = 0; number < kNotes; ++number) ASSERT_EQ(news.notes[number].value, number);
+  ASSERT_EQ(events.messages.size(), kMessages);
+  for (uint64_t number = 0; number < kMessages; ++number)
+    ASSERT_EQ(events.messages[number].value, number);
 
   const pid_t child = fork();  // It must not keep the receiver's name alive.
   ASSERT_GE(child, 0);
   if (child == 0) _exit(raise(SIGSTOP));
   waitpid(child, nullptr, WUNTRACED);
   receiver.reset();
-  sender.send({.kind = Note::Kind::kPing, .from = 0, .to = 1});
-  sender.exchange(news);
+  sender.send({.kind = ControlMessage::kHeartbeat, .from = 0, .to = 1});
+  sender.exchange(events);
   kill(child, SIGKILL);
   waitpid(child, nullptr, 0);
-  ASSERT_EQ(news.losses.size(), 1U);
-  EXPECT_EQ(news.losses[0].pe, 1);
+  ASSERT_EQ(events.losses.size(), 1U);
+  EXPECT_EQ(events.losses[0].pe, 1);
 }
 
 TEST(Allocations, DifferingRequestsAreShownInBytes) {

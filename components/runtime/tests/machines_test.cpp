@@ -1,4 +1,4 @@
-// Routes on described machines, up to fourteen racks.
+// Tests the routes on simulated machines, from one node to fourteen racks.
 #include <gtest/gtest.h>
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Tests how routes, domains and the heap's kind follow from the PEs' records.
 #include "topology/topology.hpp"
 
 #include <gtest/gtest.h>
@@ -120,7 +121,7 @@ TEST(Topology, OnlyPesOnTheSameCoresCompete) {
   EXPECT_TRUE(cores_are_oversubscribed({{.cores = 0b1}, {.node = 1, .cores = 0b1}}, 0));
 }
 
-// Gives the heap's kind or the error, and whether a GPU was sought. There never is one.
+// Returns the heap's kind or the error, and whether it tried to open a GPU, which always fails.
 std::string choice(const char* kind, GpuUse use) {
   std::map<std::string, std::string> settings;
   if (kind != nullptr) settings["NVSHMEM_HEAP_KIND"] = kind;

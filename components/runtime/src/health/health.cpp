@@ -1,9 +1,12 @@
 #include "health/health.hpp"
 
+#include <fmt/core.h>
+
 #include <isomem/component/proxy.h>
+#include <algorithm>
+#include <utility>
 
 #include <isomem/core/call/describe.hpp>
-#include <isomem/support/pe_names.hpp>
 #include <isomem/support/services.hpp>
 
 #include "health/process_end.hpp"
@@ -14,7 +17,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr int kFailureStatus = 1;
-constexpr auto kReceiptTime = 1s;
+constexpr auto kAckTimeout = 1s;
 
 bool is_wait(const isomem_report& report) {
   return report.cause == ISOMEM_CAUSE_WAITING_VALUE ||
@@ -26,90 +29,93 @@ bool is_wait(const isomem_report& report) {
 Health::Health(const Membership& members, Bootstrap& bootstrap)
     : services_(*members.job.services),
       bootstrap_(bootstrap),
-      links_(members),
-      roll_(members.me(), members.count()),
-      stalls_(services_, links_, roll_, &last_call_) {}
+      control_(members),
+      liveness_(members.me(), members.count()),
+      stalls_(services_, control_, liveness_, &last_call_) {}
 
 void Health::attach(const isomem_state* host, isomem_proxy* proxy) {
   host_ = host;
   proxy_ = proxy;
   if (proxy == nullptr) return;
-  for (const int32_t pe : roll_.failed_pes()) {
-    isomem_proxy_fail_peer(proxy, pe, (support::pe_name(pe) + ' ' + roll_.fate(pe)).c_str());
+  for (const int32_t pe : liveness_.failed_pes()) {
+    isomem_proxy_fail_peer(proxy, pe,
+                           fmt::format("PE {} {}", pe, liveness_.describe_absence(pe)).c_str());
   }
 }
 
-void Health::turn() {
-  stops_.look(Clock::now());
-  read_watch();
-  const News news = links_.exchange();
-  for (const Note& note : news.notes) hear(note);
-  for (const Loss& loss : news.losses) hear(loss);
+void Health::progress() {
+  stops_.update(Clock::now());
+  read_reports();
+  const ControlEvents events = control_.exchange();
+  for (const ControlMessage& message : events.messages) handle(message);
+  for (const PeerLoss& loss : events.losses) handle(loss);
   for (auto event = bootstrap_.poll(); event.kind != ISOMEM_JOB_EVENT_NONE;
        event = bootstrap_.poll()) {
-    hear(event);
+    handle(event);
   }
 
   const Clock::time_point now = Clock::now();
-  for (const Failure& failure : roll_.suspicions_due(now)) {
-    if (!leaving_since_ || roll_.is_present(failure.pe)) fail(failure, true);
+  for (const Failure& failure : liveness_.suspicions_due(now)) {
+    if (!leaving_since_ || liveness_.is_present(failure.pe)) fail(failure, kHere);
   }
   if (bootstrap_.is_waiting() && !leaving_since_) {
-    if (const auto failure = roll_.needs_everyone("the bootstrap", now)) fail(*failure, true);
+    if (const auto failure = liveness_.needs_all_pes("the bootstrap", now)) fail(*failure, kHere);
   }
-  if (on_duty_) links_.keep_watch_on(roll_.first_present(links_.me() + 1));
-  if (auto caller = desk_.accept()) {
-    stalls_.inspect([caller = std::make_shared<support::Descriptor>(std::move(*caller))](
-                        const auto& text) { InspectionDesk::tell(*caller, text); });
+  if (is_watching_) control_.send_heartbeat(liveness_.first_present(control_.me() + 1));
+  if (auto client = inspection_.accept()) {
+    stalls_.inspect([client = std::make_shared<support::Descriptor>(std::move(*client))](
+                        const auto& text) { InspectionSocket::reply(*client, text); });
   }
   if (stalls_.advance(now)) end_job(kFailureStatus);
 }
 
-Alarms Health::alarms() {
-  Alarms alarms{.longest = 50ms};  // Kernels and the bootstrap have no way to wake a sleeper.
-  alarms.add(desk_.descriptor());
-  links_.add_alarms(alarms);
-  return alarms;
+PollSet Health::poll_set() {
+  PollSet poll_set{.timeout = 50ms};  // Kernels and the bootstrap must be polled.
+  poll_set.add(inspection_.descriptor());
+  control_.add_descriptors(poll_set);
+  return poll_set;
 }
 
-void Health::read_watch() {
-  watch_.drain([&](const isomem_report& report) {
-    if (is_wait(report)) return record_wait(Wait(report, true, host_));
+void Health::read_reports() {
+  reports_.drain([&](const isomem_report& report) {
+    if (is_wait(report)) return record_wait(Wait(report, Waiter::kKernel, host_));
     if (report.cause == ISOMEM_CAUSE_GLOBAL_EXIT) end_job(static_cast<int>(report.values[0]));
-    print(core::call_name(report) + " in a kernel: " + core::describe_cause(report));
+    print(fmt::format("{} in a kernel: {}", core::call_name(report), core::describe_cause(report)));
     if (report.fatal != 0) end_job(kFailureStatus);
   });
-  for (const isomem_report& report : watch_.stream_waits(Clock::now())) {
-    record_wait(Wait(report, false, host_));
+  for (const isomem_report& report : reports_.stream_waits(Clock::now())) {
+    record_wait(Wait(report, Waiter::kHost, host_));
   }
-  // While all PEs are there, a test that keeps failing is no sign of trouble.
-  if (roll_.is_complete() || !on_duty_ || leaving_since_) return;
-  for (Polls& polls : polls_) {
-    if (const auto wait = polls.look(Clock::now(), host_)) record_wait(*wait);
+  // While all PEs are present, a test that keeps failing is normal.
+  if (liveness_.all_present() || !is_watching_ || leaving_since_) return;
+  for (PollLoopDetector& detector : poll_loops_) {
+    if (const auto wait = detector.update(Clock::now(), host_)) record_wait(*wait);
   }
 }
 
 void Health::record_wait(Wait wait) {
-  stops_.look(Clock::now());
+  stops_.update(Clock::now());
   wait.stopped = stops_.between(wait.began(), wait.seen);
   stalls_.record(wait);
-  if (roll_.is_complete()) return;
-  if (const auto failure = roll_.needs_absent_pe(wait)) {
-    fail(*failure, true);
-    return abort_waits();  // The program may have resumed since it first heard of it.
+  if (liveness_.all_present()) return;
+  if (const auto failure = liveness_.needs_absent_pe(wait)) {
+    fail(*failure, kHere);
+    return abort_waits();  // Again, in case the program has called isomem_resume since.
   }
-  tell_judge(wait);
+  report_to_coordinator(wait);
 }
 
-// A process that uses a GPU has the driver's threads, so kernels are covered too.
-void Health::tell_judge(const Wait& wait) {
-  const auto tell = [&](uint32_t flags, std::chrono::nanoseconds waited) {
-    const Note stuck{.kind = Note::Kind::kStuck,
-                     .flags = flags,
-                     .from = links_.me(),
-                     .value = static_cast<uint64_t>(waited.count())};
-    const int32_t first = roll_.first_present(0);
-    return first == links_.me() ? judge(stuck) : links_.send(first, stuck);
+// The lowest present PE is the coordinator, which looks for a deadlock among all PEs' waits. A wait
+// needs a peer only if no other thread could end it. A process that uses a GPU always has the
+// driver's threads, which covers kernels too.
+void Health::report_to_coordinator(const Wait& wait) {
+  const auto reply = [&](uint32_t flags, std::chrono::nanoseconds waited) {
+    const ControlMessage waiting{.kind = ControlMessage::kWaiting,
+                                 .flags = flags,
+                                 .from = control_.me(),
+                                 .value = static_cast<uint64_t>(waited.count())};
+    const int32_t first = liveness_.first_present(0);
+    return first == control_.me() ? check_deadlock(waiting) : control_.send(first, waiting);
   };
   if (wait.in_kernel || wait.has_limit() || !program_has_one_thread()) {
     one_thread_since_.reset();
@@ -117,147 +123,152 @@ void Health::tell_judge(const Wait& wait) {
     if (!one_thread_since_) one_thread_since_ = Clock::now();
     const Clock::time_point from = std::max(wait.began(), *one_thread_since_);
     const Clock::duration waited = wait.seen - from - stops_.between(from, wait.seen);
-    tell(Note::kHelpless, std::max(waited, Clock::duration::zero()));
+    reply(ControlMessage::kNeedsPeer, std::max(waited, Clock::duration::zero()));
   }
-  tell(0, wait.waited());
+  reply(0, wait.waited());
 }
 
-void Health::judge(const Note& stuck) {
-  const std::chrono::nanoseconds waited(stuck.value);
-  if (stuck.has(Note::kHelpless)) {
-    const std::optional<Failure> failure = roll_.record_stuck(stuck.from, waited, Clock::now());
+void Health::check_deadlock(const ControlMessage& waiting) {
+  const std::chrono::nanoseconds waited(waiting.value);
+  if (waiting.has(ControlMessage::kNeedsPeer)) {
+    const std::optional<Failure> failure =
+        liveness_.record_blocked(waiting.from, waited, Clock::now());
     if (!failure) return;
-    fail(*failure, true);
-    links_.broadcast({Note::Kind::kGiveUp});
+    fail(*failure, kHere);
+    control_.broadcast({ControlMessage::kAbortWaits});
     return abort_waits();
   }
-  constexpr auto kLongerThanAVerdictTakes = 5s;
-  const Clock::duration standstill = roll_.record_waiting(stuck.from, waited, Clock::now());
-  if (standstill >= stalls_.timeout()) {
-    print(roll_.describe_standstill() + ". NVSHMEM_TIMEOUT ends the job");
+  constexpr auto kWarnAfter = 5s;
+  const Clock::duration all_waiting = liveness_.record_waiting(waiting.from, waited, Clock::now());
+  if (all_waiting >= stalls_.timeout()) {
+    print(fmt::format("{}. NVSHMEM_TIMEOUT ends the job", liveness_.describe_all_waiting()));
     end_job(kFailureStatus);
   }
-  if (standstill < kLongerThanAVerdictTakes || std::exchange(warned_of_standstill_, true)) return;
-  support::log(services_, ISOMEM_LOG_WARN, "health",
-               roll_.describe_standstill() +
-                   ". The job goes on, as its own threads, kernels or limits may end those waits");
+  if (all_waiting < kWarnAfter || std::exchange(warned_of_all_waiting_, true)) return;
+  support::log(
+      services_, ISOMEM_LOG_WARN, "health",
+      fmt::format("{}. The job goes on, as its own threads, kernels or limits may end those waits",
+                  liveness_.describe_all_waiting()));
 }
 
 void Health::record_lost_requests(int32_t pe, const std::string& message) {
-  if (!on_duty_ || leaving_since_) return;
-  if (pe < 0 || pe >= links_.count() || pe == links_.me()) {
+  if (!is_watching_ || leaving_since_) return;
+  if (pe < 0 || pe >= control_.count() || pe == control_.me()) {
     print(message);
     end_job(kFailureStatus, message);
   }
-  if (roll_.is_present(pe)) {
-    roll_.suspect({pe, support::pe_name(pe) + " has died or is cut off (" + message + ")"},
-                  Clock::now());
+  if (liveness_.is_present(pe)) {
+    liveness_.suspect({pe, fmt::format("PE {} has died or is cut off ({})", pe, message)},
+                      Clock::now());
   } else {
-    fail({pe,
-          support::pe_name(pe) + ' ' + roll_.fate(pe) + ", but is still needed (" + message + ")"},
-         true);
+    const std::string absence = liveness_.describe_absence(pe);
+    fail({pe, fmt::format("PE {} {}, but is still needed ({})", pe, absence, message)}, kHere);
   }
 }
 
-// Unless this PE outlives failures, that caller is about to end the job.
+// Only a PE that survives failures needs this. In any other, that caller will end the job.
 void Health::record_lost_peers() {
-  if (!outlives_ || proxy_ == nullptr) return;
-  for (int32_t step = 0; step < links_.count(); ++step) {
-    const int32_t pe =
-        (links_.me() + step) % links_.count();  // If all are lost, the fault is here.
+  if (!survives_ || proxy_ == nullptr) return;
+  // This PE comes first: if the proxy has lost every PE, the fault is local.
+  for (int32_t step = 0; step < control_.count(); ++step) {
+    const int32_t pe = (control_.me() + step) % control_.count();
     if (const char* cause = isomem_proxy_peer_failure(proxy_, pe)) record_lost_requests(pe, cause);
   }
 }
 
-void Health::hear(const Note& note) {
+void Health::handle(const ControlMessage& message) {
   const Clock::time_point now = Clock::now();
-  switch (note.kind) {
-    case Note::Kind::kLeft:
-      if (note.subject >= 0) roll_.record_leaving(note.subject, note.status, now);
+  switch (message.kind) {
+    case ControlMessage::kLeft:
+      if (message.subject >= 0) liveness_.record_leaving(message.subject, message.status, now);
       return;
-    case Note::Kind::kFailed:
-      if (note.subject >= 0) fail({note.subject, note.text()}, false);
+    case ControlMessage::kFailed:
+      if (message.subject >= 0) fail({message.subject, message.text()}, kPeer);
       return;
-    case Note::Kind::kStuck: return judge(note);
-    case Note::Kind::kGiveUp: return abort_waits();
-    case Note::Kind::kEnd:
-      if (!note.text().empty())
-        print(support::pe_name(note.from) + " ends the job: " + note.text());
-      print_suspicions(note.status);
-      end(note.status, false);
-    default: return stalls_.hear(note);
+    case ControlMessage::kWaiting: return check_deadlock(message);
+    case ControlMessage::kAbortWaits: return abort_waits();
+    case ControlMessage::kEndJob:
+      if (!message.text().empty()) {
+        print(fmt::format("PE {} ends the job: {}", message.from, message.text()));
+      }
+      print_suspicions(message.status);
+      end(message.status, kPeer);
+    default: return stalls_.handle(message);
   }
 }
 
-void Health::hear(const Loss& loss) {
-  if (!on_duty_ || !roll_.is_present(loss.pe)) return;
-  const Failure failure{loss.pe, support::pe_name(loss.pe) + ' ' + loss.cause};
+void Health::handle(const PeerLoss& loss) {
+  if (!is_watching_ || !liveness_.is_present(loss.pe)) return;
+  const Failure failure{loss.pe, fmt::format("PE {} {}", loss.pe, loss.cause)};
   switch (loss.kind) {
-    case Loss::Kind::kDied: return fail(failure, true);
-    case Loss::Kind::kCutOff: return roll_.suspect(failure, Clock::now());
-    case Loss::Kind::kExited:  // By _exit, as children of Python's multiprocessing do.
-      roll_.record_leaving(loss.pe, 0, Clock::now());
-      return links_.broadcast({.kind = Note::Kind::kLeft, .subject = loss.pe});
-    case Loss::Kind::kNeverReached:
+    case PeerLoss::Kind::kDied: return fail(failure, kHere);
+    case PeerLoss::Kind::kDisconnected: return liveness_.suspect(failure, Clock::now());
+    case PeerLoss::Kind::kExited:  // It called _exit, as Python's multiprocessing does.
+      liveness_.record_leaving(loss.pe, 0, Clock::now());
+      return control_.broadcast({.kind = ControlMessage::kLeft, .subject = loss.pe});
+    case PeerLoss::Kind::kUnreachable:
       if (std::exchange(warned_of_links_, true)) return;
       return support::log(services_, ISOMEM_LOG_WARN, "health",
-                          failure.text + ", so this PE cannot watch it");
+                          fmt::format("{}, so this PE cannot watch it", failure.text));
   }
 }
 
-void Health::hear(const isomem_job_event& event) {
+void Health::handle(const isomem_job_event& event) {
   if (event.kind == ISOMEM_JOB_EVENT_EXIT) {
     print_suspicions(event.status);
-    end(event.status, false);
+    end(event.status, kPeer);
   }
-  if (event.kind == ISOMEM_JOB_EVENT_PEER_LOST && event.pe >= 0 && event.pe < links_.count()) {
-    hear(Loss{event.pe, Loss::Kind::kCutOff, "has died"});
+  if (event.kind == ISOMEM_JOB_EVENT_PEER_LOST && event.pe >= 0 && event.pe < control_.count()) {
+    handle(PeerLoss{event.pe, PeerLoss::Kind::kDisconnected, "has died"});
   }
 }
 
-void Health::fail(const Failure& failure, bool tell_others) {
-  if (!on_duty_ || !roll_.record_failure(failure)) return;
-  print(failure.text + (outlives_ ? "" : "; ending the job"));
-  if (tell_others) {
-    links_.proclaim(Note{.kind = Note::Kind::kFailed, .subject = failure.pe}.saying(failure.text));
+void Health::fail(const Failure& failure, Origin origin) {
+  if (!is_watching_ || !liveness_.record_failure(failure)) return;
+  print(fmt::format("{}{}", failure.text, survives_ ? "" : "; ending the job"));
+  if (origin == kHere) {
+    control_.broadcast_with_ack(
+        ControlMessage{.kind = ControlMessage::kFailed, .subject = failure.pe}.with_text(
+            failure.text));
   }
-  if (!outlives_) end(kFailureStatus, false);
+  if (!survives_) end(kFailureStatus, kPeer);
   if (proxy_ != nullptr) isomem_proxy_fail_peer(proxy_, failure.pe, failure.text.c_str());
   abort_waits();
 }
 
 void Health::abort_waits() {
-  if (!on_duty_ || !outlives_) return;
-  watch_.abort_host(true);
-  abort_kernels(true);
+  if (!is_watching_ || !survives_) return;
+  reports_.abort_host(ReportQueue::kSet);
+  abort_kernels(ReportQueue::kSet);
 }
 
 void Health::resume() {
-  watch_.abort_host(false);
-  abort_kernels(false);
+  reports_.abort_host(ReportQueue::kClear);
+  abort_kernels(ReportQueue::kClear);
 }
 
-void Health::fail_unless_outliving(const std::string& cause) {
-  if (outlives_) return;
+void Health::fail_unless_surviving(const std::string& cause) {
+  if (survives_) return;
   print(cause);
   end_job(kFailureStatus, cause);
 }
 
-void Health::abort_kernels(bool abort) {
-  watch_.abort_kernels(abort);
-  // The driver may be stuck.
-  if (release_) run_briefly([release = release_, abort] { release(abort); });
+void Health::abort_kernels(ReportQueue::Abort abort) {
+  reports_.abort_kernels(abort);
+  // The callback calls CUDA, which may be stuck.
+  if (release_)
+    run_with_timeout([release = release_, abort] { release(abort == ReportQueue::kSet); });
 }
 
 void Health::print(const std::string& text) const {
   support::log(services_, kLogError, "health", text);
 }
 
-// A job that ends badly has no time left in which a suspect could clear itself. Returns the last.
+// When the job fails, suspected PEs are the likely cause, so they are printed. Returns the last.
 std::string Health::print_suspicions(int status) {
   std::string last;
-  if (status == 0 || !on_duty_) return last;
-  for (const Failure& failure : roll_.suspicions_due(Clock::time_point::max())) {
+  if (status == 0 || !is_watching_) return last;
+  for (const Failure& failure : liveness_.suspicions_due(Clock::time_point::max())) {
     print(last = failure.text);
   }
   return last;
@@ -267,16 +278,18 @@ void Health::announce_leaving(int status) {
   leaving_since_ = Clock::now();
   serves_until_all_left_ =
       status == 0 && host_ != nullptr && (host_->flags & ISOMEM_STATE_PROXY) != 0;
-  links_.proclaim({.kind = Note::Kind::kLeft, .subject = links_.me(), .status = status});
+  control_.broadcast_with_ack(
+      {.kind = ControlMessage::kLeft, .subject = control_.me(), .status = status});
 }
 
-// Over a network, a PE's memory and its unsent puts go with its process.
+// With a transport, a PE's memory and its unsent puts vanish when its process ends.
 bool Health::must_linger() const {
   if (!leaving_since_) return false;
-  const bool recently = Clock::now() - *leaving_since_ < 2 * kReceiptTime;
-  if (recently && links_.awaits_receipts()) return true;
-  for (int32_t pe = 0; serves_until_all_left_ && pe < links_.count(); ++pe) {
-    if (pe != links_.me() && roll_.is_present(pe) && (recently || links_.reaches(pe))) return true;
+  const bool recently = Clock::now() - *leaving_since_ < 2 * kAckTimeout;
+  if (recently && control_.awaits_acks()) return true;
+  for (int32_t pe = 0; serves_until_all_left_ && pe < control_.count(); ++pe) {
+    if (pe != control_.me() && liveness_.is_present(pe) && (recently || control_.reaches(pe)))
+      return true;
   }
   return false;
 }
@@ -284,31 +297,33 @@ bool Health::must_linger() const {
 void Health::end_job(int status, std::string cause) {
   const std::string suspicion = print_suspicions(status);
   if (cause.empty()) cause = suspicion;
-  links_.proclaim(Note{.kind = Note::Kind::kEnd, .status = status}.saying(cause));
-  end(status, true);
+  control_.broadcast_with_ack(
+      ControlMessage{.kind = ControlMessage::kEndJob, .status = status}.with_text(cause));
+  end(status, kHere);
 }
 
-void Health::exchange_until(Clock::time_point deadline, bool or_confirmed) {
+void Health::exchange_until(Clock::time_point deadline, Until until) {
   do {
-    links_.exchange();
-    if (or_confirmed && !links_.awaits_receipts()) return;
-    Alarms alarms{.longest = 10ms};
-    links_.add_alarms(alarms);
-    alarms.sleep();
+    control_.exchange();
+    if (until == kAcked && !control_.awaits_acks()) return;
+    PollSet poll_set{.timeout = 10ms};
+    control_.add_descriptors(poll_set);
+    poll_set.wait();
   } while (Clock::now() < deadline);
 }
 
-void Health::end(int status, bool through_bootstrap) {
-  exchange_until(Clock::now() + kReceiptTime, true);
+void Health::end(int status, Origin origin) {
+  exchange_until(Clock::now() + kAckTimeout, kAcked);
   flush_output();
-  // Peers need a moment to flush, since a launcher that sees the first PE go may kill the rest.
-  // The PE that began it goes first, since some launchers take its status.
-  if (links_.count() > 1) exchange_until(Clock::now() + (through_bootstrap ? 100ms : 200ms), false);
-  if (through_bootstrap) run_briefly([&] { bootstrap_.end_job(status); });
-  // Under MPS a process should not go while its kernels spin. They stop last, because the program
-  // sees that as an error.
-  abort_kernels(true);
-  exchange_until(Clock::now() + 20ms, false);
+  // Give peers time to flush, because a launcher may kill them all once one PE exits. The PE that
+  // ends the job exits first, because some launchers report the first exit status.
+  if (control_.count() > 1)
+    exchange_until(Clock::now() + (origin == kHere ? 100ms : 200ms), kDeadline);
+  if (origin == kHere) run_with_timeout([&] { bootstrap_.end_job(status); });
+  // Under MPS, a process should not exit while its kernels spin. They are aborted last, because the
+  // program sees that as a CUDA error.
+  abort_kernels(ReportQueue::kSet);
+  exchange_until(Clock::now() + 20ms, kDeadline);
   flush_output();
   _exit(status);
 }

@@ -1,5 +1,5 @@
-// What a PE does about kernels' reports, stalls, and PEs that die or leave.
-// For one thread at a time: see Monitor.
+// A PE's response to kernels' reports, to stalls, and to PEs that die or leave. It is not
+// thread-safe; Monitor serialises all calls.
 #pragma once
 
 #include <array>
@@ -19,72 +19,77 @@ class Health {
   // Collective.
   Health(const Membership& members, Bootstrap& bootstrap);
 
-  Watch& watch() { return watch_; }
+  ReportQueue& reports() { return reports_; }
   const char** last_call() { return &last_call_; }
-  const Roll& roll() const { return roll_; }
-  const Stalls& stalls() const { return stalls_; }
+  const Liveness& liveness() const { return liveness_; }
+  const StallDetector& stalls() const { return stalls_; }
 
   // Both may be null.
   void attach(const isomem_state* host, isomem_proxy* proxy);
-  void note_gpu(bool shares_by_mps) { stalls_.note_gpu(shares_by_mps); }
+  void set_gpu(bool shares_by_mps) { stalls_.set_gpu(shares_by_mps); }
   void on_abort(std::function<void(bool)> release) { release_ = std::move(release); }
-  void outlive_failures(bool outlive) { outlives_ = outlive; }
+  void survive_failures(bool survive) { survives_ = survive; }
   void resume();
 
-  // Sees to all that is due. It may end the process.
-  void turn();
-  Alarms alarms();
+  // Handles all pending events. It may end the process.
+  void progress();
+  PollSet poll_set();
 
   void record_wait(Wait wait);
   // The proxy has lost requests to `pe`, which may be -1.
   void record_lost_requests(int32_t pe, const std::string& message);
-  // A caller has been told that the proxy has lost some peer.
+  // Asks the proxy which peers it has lost, after it has returned a network error to a caller.
   void record_lost_peers();
 
-  void fail_unless_outliving(const std::string& cause);
+  void fail_unless_surviving(const std::string& cause);
 
-  // From now on it is no failure when a PE goes away.
-  void stand_down() { on_duty_ = false; }
+  // After this, a PE that goes away does not count as a failure.
+  void stop_watching() { is_watching_ = false; }
   void announce_leaving(int status);
-  // Whether a PE that is leaving should stay: peers have yet to hear of it, or may need its memory.
+  // Whether a leaving PE must stay, because acks are outstanding or peers may need its memory.
   bool must_linger() const;
-  void close() { links_.close(); }
+  void close() { control_.close(); }
 
-  // `cause`, if not empty, is a failure of the network that the other PEs should print too.
+  // A `cause` that is not empty is printed by the other PEs too.
   [[noreturn]] void end_job(int status, std::string cause = "");
 
  private:
-  void read_watch();
-  void tell_judge(const Wait& wait);
-  void judge(const Note& stuck);
-  void hear(const Note& note);
-  void hear(const Loss& loss);
-  void hear(const isomem_job_event& event);
-  void fail(const Failure& failure, bool tell_others);
+  // Whether this PE has decided something and must tell the others, or has been told by one.
+  enum Origin { kHere, kPeer };
+  enum Until { kAcked, kDeadline };
+
+  void read_reports();
+  void report_to_coordinator(const Wait& wait);
+  void check_deadlock(const ControlMessage& waiting);
+  void handle(const ControlMessage& message);
+  void handle(const PeerLoss& loss);
+  void handle(const isomem_job_event& event);
+  void fail(const Failure& failure, Origin origin);
   void abort_waits();
-  void abort_kernels(bool abort);
+  void abort_kernels(ReportQueue::Abort abort);
   void print(const std::string& text) const;
   std::string print_suspicions(int status);
-  void exchange_until(Clock::time_point deadline, bool or_confirmed);
-  [[noreturn]] void end(int status, bool through_bootstrap);
+  void exchange_until(Clock::time_point deadline, Until until);
+  [[noreturn]] void end(int status, Origin origin);
 
   const isomem_services& services_;
   Bootstrap& bootstrap_;
   const char* last_call_ = "nvshmem_init";
-  Watch watch_;
-  std::array<Polls, 2> polls_{{{watch_.for_host(), false}, {watch_.pages().watch, true}}};
-  OwnStops stops_;
-  Links links_;
-  Roll roll_;
-  Stalls stalls_;
-  InspectionDesk desk_;
+  ReportQueue reports_;
+  std::array<PollLoopDetector, 2> poll_loops_{
+      {{reports_.for_host(), Waiter::kHost}, {reports_.pages().watch, Waiter::kKernel}}};
+  StopHistory stops_;
+  ControlPlane control_;
+  Liveness liveness_;
+  StallDetector stalls_;
+  InspectionSocket inspection_;
   const isomem_state* host_ = nullptr;
   isomem_proxy* proxy_ = nullptr;
   std::function<void(bool)> release_;
-  bool outlives_ = false;
-  bool on_duty_ = true;
+  bool survives_ = false;
+  bool is_watching_ = true;
   bool warned_of_links_ = false;
-  bool warned_of_standstill_ = false;
+  bool warned_of_all_waiting_ = false;
   std::optional<Clock::time_point> one_thread_since_;
   std::optional<Clock::time_point> leaving_since_;
   bool serves_until_all_left_ = false;

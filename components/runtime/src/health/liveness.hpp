@@ -1,4 +1,4 @@
-// Which PEs are still there. Time comes in as an argument.
+// Tracks which PEs are present, suspected, gone or failed. Callers pass the time, for tests' sake.
 #pragma once
 
 #include <map>
@@ -13,39 +13,39 @@ struct Failure {
   std::string text;  // A sentence that begins with the PE's name.
 };
 
-class Roll {
+class Liveness {
  public:
-  Roll(int32_t me, int32_t count) : me_(me), count_(count) {}
+  Liveness(int32_t me, int32_t count) : me_(me), count_(count) {}
 
-  // Both say whether it is news. Leaving with a status other than zero makes a suspect: all PEs may
-  // be about to do the same.
+  // Both return whether this is new. A PE that leaves with a non-zero status is at first only
+  // suspected, because all PEs may be about to exit with that status.
   bool record_leaving(int32_t pe, int status, Clock::time_point now);
   bool record_failure(const Failure& failure);
 
-  // A failure, unless word comes in time that the PE has left.
+  // The suspicion becomes a failure unless the PE's kLeft message arrives in time.
   void suspect(const Failure& failure, Clock::time_point now);
   std::vector<Failure> suspicions_due(Clock::time_point now);
   bool has_suspects() const { return !suspicions_.empty(); }
 
-  // The failure that `wait` amounts to, if it is for a PE that is gone.
+  // Returns a failure if `wait` is for a PE that is gone.
   std::optional<Failure> needs_absent_pe(const Wait& wait) const;
-  // Likewise if a wait for all PEs goes on at `now`.
-  std::optional<Failure> needs_everyone(const std::string& call, Clock::time_point now) const;
-  // Notes that `pe` has been in one wait for so long, which only another PE can end. With all who
-  // remain in such waits at once, those who left were needed.
-  std::optional<Failure> record_stuck(int32_t pe, Clock::duration waited, Clock::time_point now);
-  // The same for any wait. Gives how long all who remain have been waiting since the last left.
+  // The same for a `call` that needs all PEs and is still waiting at `now`.
+  std::optional<Failure> needs_all_pes(const std::string& call, Clock::time_point now) const;
+  // Records that `pe` is in a wait that only another PE can end. Returns a failure once all
+  // remaining PEs are, since only a PE that has left could then have ended those waits.
+  std::optional<Failure> record_blocked(int32_t pe, Clock::duration waited, Clock::time_point now);
+  // Records any wait. Returns how long all remaining PEs have waited since the last PE left.
   Clock::duration record_waiting(int32_t pe, Clock::duration waited, Clock::time_point now);
   // "PE 2 has exited ..., and every PE that remains is waiting"
-  std::string describe_standstill() const;
+  std::string describe_all_waiting() const;
 
   bool is_present(int32_t pe) const { return !absent_.contains(pe); }
-  bool is_complete() const { return absent_.empty(); }
-  // The first PE present from `pe` on, going round; this one if there is no other.
+  bool all_present() const { return absent_.empty(); }
+  // The first present PE from `pe` on, wrapping around.
   int32_t first_present(int32_t pe) const;
   std::vector<int32_t> failed_pes() const;
-  // What became of a PE that is not present.
-  std::string fate(int32_t pe) const;
+  // Such as "has died", for a PE that is not present.
+  std::string describe_absence(int32_t pe) const;
 
  private:
   struct Absence {
@@ -71,7 +71,7 @@ class Roll {
   int32_t count_;
   std::map<int32_t, Absence> absent_;
   std::map<int32_t, Suspicion> suspicions_;
-  Periods stuck_;
+  Periods blocked_;
   Periods waiting_;
 };
 

@@ -1,55 +1,54 @@
 #include "health/monitor.hpp"
 
-#include <sys/eventfd.h>
+#include <fmt/core.h>
 
-#include <csignal>
+#include <sys/eventfd.h>
+#include <isomem/support/thread.hpp>
+#include <utility>
+
 #include <iostream>
 
 namespace isomem::runtime {
 
 Monitor::Monitor(const Membership& members, Bootstrap& bootstrap)
     : health_(members, bootstrap),
-      doorbell_(support::Descriptor::checked(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd")),
-      thread_([this] { run(); }) {}
+      wakeup_(support::Descriptor::checked(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd")),
+      thread_(support::start_thread("isomem-monitor", [this] { run(); })) {}
 
 void Monitor::run() {
-  sigset_t signals;  // They are the program's.
-  sigfillset(&signals);
-  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-  pthread_setname_np(pthread_self(), "isomem-monitor");
   while (!stopping_) {
-    Alarms alarms = with_health([&](Health& health) {
-      turn();
-      return health.alarms();
+    PollSet poll_set = with_health([&](Health& health) {
+      progress();
+      return health.poll_set();
     });
-    alarms.add(doorbell_.get());
-    alarms.sleep();
-    eventfd_t rings = 0;
-    if (alarms.descriptors.back().revents != 0) eventfd_read(doorbell_.get(), &rings);
+    poll_set.add(wakeup_.get());
+    poll_set.wait();
+    eventfd_t wakeups = 0;
+    if (poll_set.descriptors.back().revents != 0) eventfd_read(wakeup_.get(), &wakeups);
   }
 }
 
-void Monitor::turn() {
+void Monitor::progress() {
   std::unique_lock lock(inbox_mutex_);
   const Inbox inbox = std::exchange(inbox_, {});
   lock.unlock();
   for (const Wait& wait : inbox.waits) health_.record_wait(wait);
-  health_.turn();
+  health_.progress();
   for (const Failure& lost : inbox.lost_requests) health_.record_lost_requests(lost.pe, lost.text);
   if (inbox.has_network_error) health_.record_lost_peers();
 }
 
-void Monitor::settle() {
+void Monitor::resolve_suspects() {
   const auto has_suspects = [this](const Health& health) {
-    turn();
-    return health.roll().has_suspects();
+    progress();
+    return health.liveness().has_suspects();
   };
   while (getpid() == process_ && with_health(has_suspects)) {
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
 }
 
-void Monitor::wake() { eventfd_write(doorbell_.get(), 1); }
+void Monitor::wake() { eventfd_write(wakeup_.get(), 1); }
 
 void Monitor::stop() {
   stopping_ = true;
@@ -58,9 +57,9 @@ void Monitor::stop() {
 }
 
 void Monitor::post_wait(Wait wait) {
-  // Destructors and exit handlers that were set up before init run after `leave`.
+  // Destructors and exit handlers that were registered before init run after leave().
   if (stopping_) {
-    if (health_.stalls().report_alone(wait)) _exit(EXIT_FAILURE);
+    if (health_.stalls().report_after_leaving(wait)) _exit(EXIT_FAILURE);
     return;
   }
   const std::lock_guard lock(inbox_mutex_);
@@ -87,14 +86,14 @@ void Monitor::end_job(int status) {
   const std::string cause = status != 0 ? network_error_ : "";
   inbox_lock.unlock();
   const std::lock_guard lock(mutex_);
-  turn();  // What led the caller here may be news that the whole job should hear.
+  progress();  // A pending report or failure may be the real cause, which all PEs should learn.
   health_.end_job(status, cause);
 }
 
 void Monitor::fail_to_finalize(const std::string& cause) {
   with_health([&](Health& health) {
-    turn();
-    health.fail_unless_outliving("finalize: " + cause);
+    progress();
+    health.fail_unless_surviving(fmt::format("finalize: {}", cause));
   });
   leave(0);
 }
@@ -103,22 +102,22 @@ void Monitor::leave(int status) {
   if (getpid() != process_ || stopping_) return;
   stop();
   std::cout.flush();
-  std::fflush(stdout);  // It may be long until exit does so.
+  std::fflush(stdout);  // The wait below may delay exit's own flush.
   with_health([&](Health& health) {
-    turn();
+    progress();
     health.announce_leaving(status);
   });
   while (true) {
     std::unique_lock lock(mutex_);
-    turn();
+    progress();
     if (!health_.must_linger()) break;
-    Alarms alarms = health_.alarms();
+    PollSet poll_set = health_.poll_set();
     lock.unlock();
-    alarms.sleep();
+    poll_set.wait();
   }
   with_health([&](Health& health) {
-    turn();  // Sends the receipts that are owed.
-    health.stand_down();
+    progress();  // Sends the last acks.
+    health.stop_watching();
     health.close();
   });
 }

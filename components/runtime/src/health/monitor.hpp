@@ -1,6 +1,7 @@
-// The thread that looks after a PE's health, and the way in for all other threads.
+// The monitor thread, which drives Health, and the thread-safe interface to it.
 #pragma once
 
+#include <atomic>
 #include <isomem/support/descriptor.hpp>
 #include <mutex>
 #include <thread>
@@ -16,29 +17,29 @@ class Monitor {
   ~Monitor() { stop(); }
 
   // Any thread may use these two.
-  Watch& watch() { return health_.watch(); }
+  ReportQueue& reports() { return health_.reports(); }
   const char** last_call() { return health_.last_call(); }
 
-  // Gives `step` sole use. Whoever ends the job keeps that for good, so later callers never return.
+  // Runs `step` under the lock. A thread that ends the job keeps it, so later callers block.
   template <class Step>
   auto with_health(Step step) {
     const std::lock_guard lock(mutex_);
     return step(health_);
   }
 
-  // Waits until every PE that may have failed has either done so or been cleared.
-  void settle();
+  // Waits until every suspected PE has been either declared failed or cleared.
+  void resolve_suspects();
 
-  // These only leave word, so the caller may hold the proxy's locks.
+  // These only queue an event for the monitor, so the caller may hold the proxy's locks.
   void post_wait(Wait wait);
   void post_lost_requests(int32_t pe, const char* message);
-  // A failure of the network that a caller has been told of, and may end the job for.
+  // Records a network error that was returned to a caller, as the cause if the job now ends.
   void post_network_error(const char* message);
 
   [[noreturn]] void end_job(int status);
   void leave(int status);
   bool has_left() const { return stopping_; }
-  // Ends the job with `cause`, unless this PE outlives failures: then it leaves.
+  // Ends the job with `cause`. A PE that survives failures only leaves it.
   void fail_to_finalize(const std::string& cause);
 
  private:
@@ -49,14 +50,14 @@ class Monitor {
   };
 
   void run();
-  void turn();
+  void progress();
   void wake();
   void stop();
 
   const pid_t process_ = getpid();
   std::mutex mutex_;
   Health health_;
-  support::Descriptor doorbell_;
+  support::Descriptor wakeup_;
   std::mutex inbox_mutex_;
   Inbox inbox_;
   std::string network_error_;

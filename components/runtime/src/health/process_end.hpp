@@ -1,4 +1,4 @@
-// The last steps of a process whose other threads may hold any lock for ever.
+// Helpers for ending a process whose other threads may hold any lock for ever.
 #pragma once
 
 #include <pthread.h>
@@ -9,25 +9,25 @@
 
 namespace isomem::runtime {
 
-// Gives up on `step` after two seconds, and leaves it running.
-inline void run_briefly(std::function<void()> step) {
+// Runs `step` on another thread, and abandons it after two seconds.
+inline void run_with_timeout(std::function<void()> step) {
   using Step = std::function<void()>;
-  auto* lasting = new Step(std::move(step));
+  auto* owned = new Step(std::move(step));
   const auto run = [](void* argument) -> void* {
     (*static_cast<Step*>(argument))();
     return nullptr;
   };
   pthread_t thread;
-  if (pthread_create(&thread, nullptr, run, lasting) != 0) return (*lasting)();
+  if (pthread_create(&thread, nullptr, run, owned) != 0) return (*owned)();
   timespec deadline;
   clock_gettime(CLOCK_REALTIME, &deadline);
   deadline.tv_sec += 2;
-  if (pthread_timedjoin_np(thread, nullptr, &deadline) == 0) delete lasting;
+  if (pthread_timedjoin_np(thread, nullptr, &deadline) == 0) delete owned;
 }
 
-// Standard output comes first, as flushing all streams waits for a thread that is reading one.
+// Flushes stdout first, because flushing all streams blocks while a thread is reading from one.
 inline void flush_output() {
-  run_briefly([] {
+  run_with_timeout([] {
     std::fflush(stdout);
     std::fflush(nullptr);
   });

@@ -1,23 +1,22 @@
-// Tells when a process is stopped, as by a scheduler or a debugger: this one, or a peer.
+// Detects that this process or a peer is stopped, for example by SIGSTOP or a debugger.
 #pragma once
 
 #include <algorithm>
 #include <atomic>
+#include <isomem/support/stopwatch.hpp>
 #include <vector>
 
 #include "clock.hpp"
 
 namespace isomem::runtime {
 
-// A monitor that runs is never silent for so long.
-inline constexpr std::chrono::seconds kShortestStop{1};
-
-class OwnStops {
+// Like support::Stopwatch, but it keeps the stops, because a wait's start is known only afterwards.
+class StopHistory {
  public:
-  // Call it at each turn.
-  void look(Clock::time_point now) {
-    if (now - looked_at_ > kShortestStop) stops_.emplace_back(looked_at_, now);
-    looked_at_ = std::max(looked_at_, now);
+  // A long gap between two calls counts as a stop.
+  void update(Clock::time_point now) {
+    if (now - updated_at_ > support::Stopwatch::kLongestGap) stops_.emplace_back(updated_at_, now);
+    updated_at_ = std::max(updated_at_, now);
   }
 
   Clock::duration between(Clock::time_point from, Clock::time_point to) const {
@@ -29,40 +28,42 @@ class OwnStops {
   }
 
  private:
-  Clock::time_point looked_at_ = Clock::now();
+  Clock::time_point updated_at_ = Clock::now();
   std::vector<std::pair<Clock::time_point, Clock::time_point>> stops_;
 };
 
-// Transports ask, and the monitor pings. It has no lock, since they ask under the proxy's.
-class PeerStops {
+// Lets a transport ask whether a silent peer is merely stopped. Asking makes the monitor send a
+// heartbeat; the peer counts as stopped while the reply is overdue on an unbroken link. This is
+// lock-free, because transports ask while holding the proxy's lock.
+class StopDetector {
  public:
-  explicit PeerStops(int32_t pes) : pinged_at_(pes) {}
+  explicit StopDetector(int32_t pes) : sent_at_(pes) {}
 
   bool is_stopped(int32_t pe, Clock::time_point now) {
-    Clock::time_point pinged = kAnswered;
-    if (pinged_at_[pe].compare_exchange_strong(pinged, kWanted)) has_wishes_ = true;
-    return pinged != kAnswered && pinged != kWanted && now - pinged > kShortestStop;
+    Clock::time_point sent = kAlive;
+    if (sent_at_[pe].compare_exchange_strong(sent, kRequested)) has_requests_ = true;
+    return sent != kAlive && sent != kRequested && now - sent > support::Stopwatch::kLongestGap;
   }
 
-  // `ping(pe)` says whether there is a link to send it on.
-  template <class Ping>
-  void send_pings(Clock::time_point now, Ping ping) {
-    if (!has_wishes_.exchange(false)) return;
-    for (size_t pe = 0; pe < pinged_at_.size(); ++pe) {
-      if (pinged_at_[pe].load() != kWanted) continue;
-      pinged_at_[pe] = ping(static_cast<int32_t>(pe)) ? now : kAnswered;
+  // `send(pe)` returns whether there is a link to that PE.
+  template <class Send>
+  void send_heartbeats(Clock::time_point now, Send send) {
+    if (!has_requests_.exchange(false)) return;
+    for (size_t pe = 0; pe < sent_at_.size(); ++pe) {
+      if (sent_at_[pe].load() != kRequested) continue;
+      sent_at_[pe] = send(static_cast<int32_t>(pe)) ? now : kAlive;
     }
   }
 
-  // It has answered, or its link has broken.
-  void clear(int32_t pe) { pinged_at_[pe] = kAnswered; }
+  // For a PE that has replied, or whose link has broken.
+  void clear(int32_t pe) { sent_at_[pe] = kAlive; }
 
  private:
-  static constexpr Clock::time_point kAnswered{};
-  static constexpr Clock::time_point kWanted = Clock::time_point::max();
+  static constexpr Clock::time_point kAlive{};
+  static constexpr Clock::time_point kRequested = Clock::time_point::max();
 
-  std::vector<std::atomic<Clock::time_point>> pinged_at_;
-  std::atomic<bool> has_wishes_ = false;
+  std::vector<std::atomic<Clock::time_point>> sent_at_;
+  std::atomic<bool> has_requests_ = false;
 };
 
 }  // namespace isomem::runtime

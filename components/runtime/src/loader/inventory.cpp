@@ -1,3 +1,4 @@
+// Implements inventory.h, through which the tools list settings, configuration files and plugins.
 #include <isomem/component/inventory.h>
 
 #include <isomem/support/error.hpp>
@@ -36,7 +37,7 @@ std::string problem_with(const SettingValue& setting, const support::Configurati
     return setting.problem;
   }
   support::Configuration configuration = read;
-  configuration.variables.erase("NVSHMEM_DEBUG_FILE");  // Looking must not create it.
+  configuration.variables.erase("NVSHMEM_DEBUG_FILE");  // Listing must not create the log.
   const Services services(std::nothrow, Settings(std::move(configuration)));
   try {
     if (is_bootstrap) {

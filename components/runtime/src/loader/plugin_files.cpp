@@ -1,12 +1,13 @@
 #include "loader/plugin_files.hpp"
 
-#include <dirent.h>
+#include <fmt/core.h>
+
 #include <dlfcn.h>
 #include <link.h>
+#include <filesystem>
 
 #include <climits>
-#include <cstdlib>
-#include <isomem/support/error.hpp>
+#include <isomem/support/fail.hpp>
 #include <map>
 #include <memory>
 
@@ -15,31 +16,31 @@
 namespace isomem::runtime {
 namespace {
 
-// The loader's own record is right even if the library was found by a relative path and the
+// The dynamic loader's record stays right even if the library was found by a relative path and the
 // program has changed directory since.
-std::string own_library_path() {
+std::filesystem::path own_library_path() {
   Dl_info self{};
   void* library = nullptr;
   if (dladdr1(reinterpret_cast<void*>(&own_library_path), &self, &library, RTLD_DL_LINKMAP) == 0 ||
       static_cast<link_map*>(library)->l_name[0] == '\0') {
     return "/proc/self/exe";
   }
-  std::string path = self.dli_fname;
+  const std::filesystem::path path = self.dli_fname;
   char folder[PATH_MAX];
-  if (path.starts_with('/') || dlinfo(library, RTLD_DI_ORIGIN, folder) != 0) return path;
-  return folder + ("/" + path.substr(path.rfind('/') + 1));
+  const bool has_folder = path.is_relative() && dlinfo(library, RTLD_DI_ORIGIN, folder) == 0;
+  return has_folder ? folder / path.filename() : path;
 }
 
 // Links are followed, so that a link to the library from elsewhere still finds the plugins.
 std::string own_plugin_folder() {
-  std::string library = own_library_path();
-  char resolved[PATH_MAX];
-  if (realpath(library.c_str(), resolved) != nullptr) library = resolved;
-  return library.substr(0, library.rfind('/') + 1) + "isomem";
+  const std::filesystem::path library = own_library_path();
+  std::error_code error;
+  const std::filesystem::path resolved = std::filesystem::canonical(library, error);
+  return (error ? library : resolved).parent_path() / "isomem";
 }
 
 std::string abi_version_text(uint32_t version) {
-  return std::to_string(version >> 16) + "." + std::to_string(version & 0xffff);
+  return fmt::format("{}.{}", version >> 16, version & 0xffff);
 }
 
 // The fields that every plugin of this major version has. Those that follow are optional.
@@ -56,8 +57,7 @@ constexpr size_t required_bytes(const isomem_nic_plugin*) {
 
 template <class Entry>
 void require_entry(Entry entry, const char* name) {
-  if (entry != nullptr) return;
-  throw support::Error(ISOMEM_ERROR_INVALID_VALUE, std::string("its table has no ") + name);
+  if (entry == nullptr) support::fail(ISOMEM_ERROR_INVALID_VALUE, "its table has no {}", name);
 }
 
 void require_entries(const isomem_bootstrap_plugin& table) {
@@ -80,22 +80,20 @@ void require_entries(const isomem_nic_plugin& table) {
   require_entry(table.unregister_memory, "unregister_memory");
 }
 
-// In every major version a table begins with its size and ABI version; nothing else is read first.
+// The size and the ABI version are checked first, as only they have a fixed place in every version.
 template <class Table>
 void check_plugin_table(const Table* table) {
-  if (table == nullptr) {
-    throw support::Error(ISOMEM_ERROR_INVALID_VALUE, "its entry point gives no table");
-  }
-  const std::string versions = "it was built for ABI " + abi_version_text(table->abi_version) +
-                               " and this library has ABI " + abi_version_text(ISOMEM_ABI_VERSION);
+  if (table == nullptr) support::fail(ISOMEM_ERROR_INVALID_VALUE, "its entry point gives no table");
+  const std::string versions =
+      fmt::format("it was built for ABI {} and this library has ABI {}",
+                  abi_version_text(table->abi_version), abi_version_text(ISOMEM_ABI_VERSION));
   if (!ISOMEM_ABI_COMPATIBLE(table->abi_version, uint32_t{ISOMEM_ABI_VERSION})) {
-    throw support::Error(ISOMEM_ERROR_VERSION,
-                         versions + "; rebuild the plugin, or use a library that matches it");
+    support::fail(ISOMEM_ERROR_VERSION, "{}; rebuild the plugin, or use a library that matches it",
+                  versions);
   }
   if (table->size < required_bytes(table)) {
-    throw support::Error(ISOMEM_ERROR_VERSION,
-                         "its table has " + std::to_string(table->size) + " bytes where at least " +
-                             std::to_string(required_bytes(table)) + " are needed; " + versions);
+    support::fail(ISOMEM_ERROR_VERSION, "its table has {} bytes where at least {} are needed; {}",
+                  table->size, required_bytes(table), versions);
   }
   require_entry(table->name, "name");
   require_entry(table->version, "version");
@@ -107,15 +105,13 @@ void check_plugin_table(const Table* table) {
 
 template <class Table>
 const Table* open_plugin(const std::string& path) {
-  // Binding at once turns a missing symbol into a message, rather than a crash in mid-job.
+  // With RTLD_NOW a missing symbol is an error here, instead of a crash in the middle of the job.
   std::unique_ptr<void, int (*)(void*)> library(dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL),
                                                 dlclose);
   if (!library) throw support::Error(ISOMEM_ERROR_NOT_SUPPORTED, dlerror());
-  const std::string symbol = std::string("isomem_") + kPluginKind<Table> + "_entry";
+  const std::string symbol = fmt::format("isomem_{}_entry", kPluginKind<Table>);
   void* entry = dlsym(library.get(), symbol.c_str());
-  if (entry == nullptr) {
-    throw support::Error(ISOMEM_ERROR_INVALID_VALUE, "it does not export " + symbol);
-  }
+  if (entry == nullptr) support::fail(ISOMEM_ERROR_INVALID_VALUE, "it does not export {}", symbol);
   const Table* table = reinterpret_cast<const Table* (*)()>(entry)();
   check_plugin_table(table);
   [[maybe_unused]] const void* never_unloaded = library.release();
@@ -132,18 +128,14 @@ std::vector<std::string> plugin_folders(const char* plugin_path) {
 
 std::vector<PluginFile> find_plugins(const std::string& kind,
                                      const std::vector<std::string>& folders) {
-  const std::string prefix = "isomem_" + kind + "_";
-  constexpr std::string_view kSuffix = ".so";
+  const std::string prefix = fmt::format("isomem_{}_", kind);
   std::map<std::string, std::string> paths;
   for (const std::string& folder : folders) {
-    const std::unique_ptr<DIR, int (*)(DIR*)> listing(opendir(folder.c_str()), closedir);
-    if (!listing) continue;
-    while (const dirent* entry = readdir(listing.get())) {
-      std::string_view name = entry->d_name;
-      if (!name.starts_with(prefix) || !name.ends_with(kSuffix)) continue;
-      name.remove_prefix(prefix.size());
-      name.remove_suffix(kSuffix.size());
-      paths.emplace(text::lower(name), folder + "/" + entry->d_name);
+    std::error_code missing;
+    for (const auto& entry : std::filesystem::directory_iterator(folder, missing)) {
+      const std::string stem = entry.path().stem();
+      if (!stem.starts_with(prefix) || entry.path().extension() != ".so") continue;
+      paths.emplace(text::lower(stem.substr(prefix.size())), entry.path());
     }
   }
   std::vector<PluginFile> files;

@@ -1,4 +1,4 @@
-// Diagnostic plugins, loading them, and refusing those that this library cannot use.
+// Finds and loads plugin files, and refuses those that this library cannot use.
 #pragma once
 
 #include <isomem/abi/bootstrap.h>
@@ -23,15 +23,15 @@ struct LoadedPlugin {
   std::string refusal;
 };
 
-// Those of `plugin_path` (NVSHMEM_PLUGIN_PATH, or null), then isomem/ beside this library.
+// The folders in `plugin_path` (NVSHMEM_PLUGIN_PATH, or null), then isomem/ beside this library.
 std::vector<std::string> plugin_folders(const char* plugin_path);
 
 // Every isomem_KIND_NAME.so. One in an earlier folder hides another of the same name.
 std::vector<PluginFile> find_plugins(const std::string& kind,
                                      const std::vector<std::string>& folders);
 
-// `Table` is the table of a bootstrap, transport or nic plugin. Optional entries may lie past an
-// accepted table's size: look with ISOMEM_HAS_FIELD.
+// `Table` is the table of a bootstrap, transport or nic plugin. An accepted table may end before
+// its optional entries, so test those with ISOMEM_HAS_FIELD.
 template <class Table>
 LoadedPlugin<Table> load_plugin(const PluginFile& file);
 

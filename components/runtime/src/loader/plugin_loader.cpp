@@ -1,9 +1,12 @@
 #include "loader/plugin_loader.hpp"
 
+#include <fmt/ranges.h>
+
 #include <unistd.h>
+#include <algorithm>
 
 #include <cstdlib>
-#include <isomem/support/error.hpp>
+#include <isomem/support/fail.hpp>
 #include <isomem/support/services.hpp>
 
 #include "loader/plugin_files.hpp"
@@ -12,14 +15,14 @@
 namespace isomem::runtime {
 namespace {
 
-// A launcher sets `sign` in the processes that it starts, and perhaps their number in `count`.
+// A launcher sets `marker` in the processes that it starts, and may put their number in `count`.
 struct LauncherVariables {
-  const char* sign;
+  const char* marker;
   const char* count;
 };
 
-// A launcher comes before those that it may run under. Slurm's SLURM_NTASKS is not here, because a
-// batch script has it too.
+// Each launcher precedes those that it may run under. SLURM_NTASKS is left out, because it is also
+// set in a batch script, which is a single process.
 constexpr LauncherVariables kLauncherVariables[] = {
     {"SHMEM_RUN_SOCKET", "SHMEM_RUN_PES"},
     {"TORCHELASTIC_RUN_ID", "WORLD_SIZE"},
@@ -34,18 +37,20 @@ constexpr LauncherVariables kLauncherVariables[] = {
     {"PALS_RANKID", "PMI_SIZE"},
 };
 
-// The variable that shows this process to be, or possibly be, one of several; or empty.
-std::string sign_of_other_processes(const isomem_services& services) {
-  for (const auto& [sign, count] : kLauncherVariables) {
-    if (!support::setting(services, sign)) continue;
+// Returns the variable that shows that this process may be one of several, or an empty string.
+std::string launcher_marker(const isomem_services& services) {
+  for (const auto& [marker, count] : kLauncherVariables) {
+    if (!support::setting(services, marker)) continue;
     const std::optional<std::string> processes = support::setting(services, count);
-    if (!processes) return sign;
-    if (processes != "1") return count + ("=" + text::printable(*processes));
+    if (!processes) return marker;
+    if (processes != "1") return fmt::format("{}={}", count, text::printable(*processes));
   }
   return "";
 }
 
-// Loading these means loading MPI, OpenSHMEM or PMIx, which takes longer than the rest of init.
+enum class Pass { kFirst, kLastResort };
+
+// These plugins load MPI, OpenSHMEM or PMIx, which takes longer than all the rest of init.
 bool is_last_resort(const isomem_services& services, const std::string& name) {
   return name == "mpi" || name == "shmem" ||
          (name == "pmix" && !support::setting(services, "PMIX_RANK"));
@@ -74,18 +79,18 @@ std::string describe_plugins(const isomem_services& services) {
   std::string lines;
   for (const PluginFile& file : plugins_of_kind<Table>(services)) {
     const LoadedPlugin plugin = load_plugin<Table>(file);
-    lines +=
-        "\n  " + text::printable(file.name + ": " +
-                                 (plugin.table != nullptr ? plugin_state(services, *plugin.table)
-                                                          : "cannot load: " + plugin.refusal));
+    const std::string state = plugin.table != nullptr
+                                  ? plugin_state(services, *plugin.table)
+                                  : fmt::format("cannot load: {}", plugin.refusal);
+    lines += fmt::format("\n  {}: {}", text::printable(file.name), text::printable(state));
   }
-  return kPluginKind<Table> +
-         (" plugins in " + text::printable(text::joined(folders_to_search(services), ", "))) + ":" +
-         (lines.empty() ? " none" : lines);
+  const std::string folders = fmt::to_string(fmt::join(folders_to_search(services), ", "));
+  return fmt::format("{} plugins in {}:{}", kPluginKind<Table>, text::printable(folders),
+                     lines.empty() ? " none" : lines);
 }
 
-// Scripts name NVIDIA's files, which are of no use here. Sites build the MPI one under their MPI's
-// name.
+// Maps the name of one of NVIDIA's bootstrap files, which job scripts contain, to our plugin. Sites
+// often build the MPI one under their MPI's name.
 std::string own_bootstrap_name(const std::string& wanted) {
   constexpr std::string_view kPrefix = "nvshmem_bootstrap_";
   const std::string file = wanted.substr(wanted.rfind('/') + 1);
@@ -103,10 +108,10 @@ std::optional<PluginFile> locate_plugin(const isomem_services& services, std::st
   if (wanted.find('/') != std::string::npos) return PluginFile{wanted, wanted};
   if (wanted.find(".so") != std::string::npos) {
     for (const std::string& folder : folders_to_search(services)) {
-      PluginFile file{wanted, std::string(folder).append("/").append(wanted)};
+      PluginFile file{wanted, fmt::format("{}/{}", folder, wanted)};
       if (access(file.path.c_str(), F_OK) == 0) return file;
     }
-    const std::string upstream = std::string("nvshmem_") + kPluginKind<Table> + "_";
+    const std::string upstream = fmt::format("nvshmem_{}_", kPluginKind<Table>);
     if (!wanted.starts_with(upstream)) return std::nullopt;
     wanted = wanted.substr(upstream.size(), wanted.find(".so") - upstream.size());
   }
@@ -124,32 +129,33 @@ const Table* load_named_plugin(const isomem_services& services, const std::strin
   const LoadedPlugin plugin = file ? load_plugin<Table>(*file) : LoadedPlugin<Table>{};
   if (plugin.table != nullptr) return plugin.table;
 
-  std::string message = std::string("the ") + kPluginKind<Table> + " plugin \"" + wanted + "\"";
-  if (variable != nullptr) message += std::string(" (from ") + variable + ")";
-  message += file ? " cannot load: " + plugin.refusal
+  std::string message = fmt::format("the {} plugin \"{}\"", kPluginKind<Table>, wanted);
+  if (variable != nullptr) message += fmt::format(" (from {})", variable);
+  message += file ? fmt::format(" cannot load: {}", plugin.refusal)
                   : " was not found; install it, or add its folder to NVSHMEM_PLUGIN_PATH";
-  throw support::Error(file ? plugin.status : ISOMEM_ERROR_INVALID_VALUE,
-                       text::printable(message) + "\n" + describe_plugins<Table>(services));
+  support::fail(file ? plugin.status : ISOMEM_ERROR_INVALID_VALUE, "{}\n{}",
+                text::printable(message), describe_plugins<Table>(services));
 }
 
-// Null for a plugin that was found but cannot load. A wrong version is worth a warning; a missing
-// network library is ordinary.
+// Returns null if the plugin does not load. Only a wrong version gets a warning, since it is normal
+// for a network library to be missing.
 template <class Table>
 const Table* load_unnamed_plugin(const isomem_services& services, const PluginFile& file) {
   const LoadedPlugin plugin = load_plugin<Table>(file);
   if (plugin.table == nullptr) {
-    support::log(
-        services, plugin.status == ISOMEM_ERROR_VERSION ? ISOMEM_LOG_WARN : ISOMEM_LOG_INFO,
-        kPluginKind<Table>, text::printable("passing over " + file.path + ": " + plugin.refusal));
+    support::log(services,
+                 plugin.status == ISOMEM_ERROR_VERSION ? ISOMEM_LOG_WARN : ISOMEM_LOG_INFO,
+                 kPluginKind<Table>,
+                 text::printable(fmt::format("passing over {}: {}", file.path, plugin.refusal)));
   }
   return plugin.table;
 }
 
-const isomem_bootstrap_plugin* best_detected(const isomem_services& services, bool last_resort) {
+const isomem_bootstrap_plugin* best_detected(const isomem_services& services, Pass pass) {
   const isomem_bootstrap_plugin* best = nullptr;
   int best_score = 0;
   for (const PluginFile& file : plugins_of_kind<isomem_bootstrap_plugin>(services)) {
-    if (is_last_resort(services, file.name) != last_resort) continue;
+    if (is_last_resort(services, file.name) != (pass == Pass::kLastResort)) continue;
     const auto* plugin = load_unnamed_plugin<isomem_bootstrap_plugin>(services, file);
     const int score = plugin != nullptr ? plugin->detect(&services) : 0;
     if (score > best_score) {
@@ -161,22 +167,20 @@ const isomem_bootstrap_plugin* best_detected(const isomem_services& services, bo
 }
 
 const isomem_bootstrap_plugin* detect_bootstrap(const isomem_services& services) {
-  if (const auto* plugin = best_detected(services, false)) return plugin;
-  const std::string sign = sign_of_other_processes(services);
-  if (sign.empty()) return nullptr;
-  if (const auto* plugin = best_detected(services, true)) return plugin;
-  throw support::Error(
+  if (const auto* plugin = best_detected(services, Pass::kFirst)) return plugin;
+  const std::string marker = launcher_marker(services);
+  if (marker.empty()) return nullptr;
+  if (const auto* plugin = best_detected(services, Pass::kLastResort)) return plugin;
+  support::fail(
       ISOMEM_ERROR_NOT_SUPPORTED,
-      sign +
-          " shows that a launcher started this process, but no bootstrap plugin serves that "
-          "launcher. Name one in NVSHMEM_BOOTSTRAP, or set it to none to run as a job of one "
-          "PE.\n" +
-          describe_plugins<isomem_bootstrap_plugin>(services));
+      "{} shows that a launcher started this process, but no bootstrap plugin serves that "
+      "launcher. Name one in NVSHMEM_BOOTSTRAP, or set it to none to run as a job of one PE.\n{}",
+      marker, describe_plugins<isomem_bootstrap_plugin>(services));
 }
 
-// PMI is NVIDIA's default, so scripts carry it to other launchers, and to none.
-const isomem_bootstrap_plugin* preferring(const isomem_services& services, const char* name,
-                                          const char* variable) {
+// PMI is NVIDIA's default, so scripts set it under any launcher. It is only a preference.
+const isomem_bootstrap_plugin* prefer_bootstrap(const isomem_services& services, const char* name,
+                                                const char* variable) {
   const auto* plugin = load_named_plugin<isomem_bootstrap_plugin>(services, name, variable);
   return plugin->detect(&services) > 0 ? plugin : detect_bootstrap(services);
 }
@@ -192,43 +196,41 @@ const isomem_bootstrap_plugin* choose_bootstrap(const isomem_services& services,
   if (wanted == "none") return nullptr;
   if (wanted == "pmi") {
     const bool pmix = support::setting(services, "NVSHMEM_BOOTSTRAP_PMI") == "pmix";
-    return pmix ? preferring(services, "pmix", "NVSHMEM_BOOTSTRAP_PMI")
-                : preferring(services, "pmi", variable);
+    return pmix ? prefer_bootstrap(services, "pmix", "NVSHMEM_BOOTSTRAP_PMI")
+                : prefer_bootstrap(services, "pmi", variable);
   }
   if (wanted == "plugin") {
     variable = "NVSHMEM_BOOTSTRAP_PLUGIN";
     wanted = support::setting(services, variable);
     if (!wanted) {
-      throw support::Error(ISOMEM_ERROR_INVALID_VALUE,
-                           "NVSHMEM_BOOTSTRAP=plugin needs a name or path in "
-                           "NVSHMEM_BOOTSTRAP_PLUGIN");
+      support::fail(ISOMEM_ERROR_INVALID_VALUE,
+                    "NVSHMEM_BOOTSTRAP=plugin needs a name or path in NVSHMEM_BOOTSTRAP_PLUGIN");
     }
   }
   const std::string own = own_bootstrap_name(*wanted);
-  if (own == "pmi" && own != wanted) return preferring(services, "pmi", variable);
+  if (own == "pmi" && own != wanted) return prefer_bootstrap(services, "pmi", variable);
   return load_named_plugin<isomem_bootstrap_plugin>(services, own, variable);
 }
 
-void require_launchers_count(const isomem_services& services, const isomem_bootstrap_plugin& plugin,
-                             int32_t pes) {
+void check_launcher_count(const isomem_services& services, const isomem_bootstrap_plugin& plugin,
+                          int32_t pes) {
   if (std::string_view(plugin.name) == "uid") return;  // The user has given its count.
   if (pes > 1 && plugin.detect(&services) > 0) return;
-  for (const auto& [sign, count] : kLauncherVariables) {
+  for (const auto& [marker, count] : kLauncherVariables) {
     const std::optional<std::string> processes = support::setting(services, count);
-    if (!support::setting(services, sign) || !processes) continue;
+    if (!support::setting(services, marker) || !processes) continue;
     if (std::strtol(processes->c_str(), nullptr, 10) <= pes) return;
-    throw support::Error(ISOMEM_ERROR_INVALID_VALUE,
-                         std::string("the ") + plugin.name + " bootstrap found a job of " +
-                             std::to_string(pes) + ", but the launcher has " + count + "=" +
-                             text::printable(*processes) +
-                             ". Unset NVSHMEM_BOOTSTRAP, or use the launcher that it serves");
+    support::fail(ISOMEM_ERROR_INVALID_VALUE,
+                  "the {} bootstrap found a job of {}, but the launcher has {}={}. Unset "
+                  "NVSHMEM_BOOTSTRAP, or use the launcher that it serves",
+                  plugin.name, pes, count, text::printable(*processes));
   }
 }
 
 std::vector<const isomem_transport_plugin*> transport_candidates(const isomem_services& services) {
   constexpr const char* kVariable = "NVSHMEM_REMOTE_TRANSPORT";
   if (const std::optional<std::string> wanted = support::setting(services, kVariable)) {
-    // NVIDIA's IBGDA can run with no other transport, and ours needs one beside it.
+    // NVIDIA's IBGDA runs with "none", but ours needs a transport for what kernels do not post.
     if (wanted == "none" && !support::flag_setting(services, "NVSHMEM_IB_ENABLE_IBGDA")) return {};
     const std::string name = wanted == "none" ? "ibrc" : *wanted;
     return {load_named_plugin<isomem_transport_plugin>(services, name, kVariable)};

@@ -1,5 +1,5 @@
-// Which plugins a PE uses. Failures are support::Error, and list what is available.
-// A table's optional entries may lie past its size: look with ISOMEM_HAS_FIELD.
+// Chooses and loads a PE's plugins. Errors list the plugins that are available. A table may end
+// before its optional entries, so test those with ISOMEM_HAS_FIELD.
 #pragma once
 
 #include <isomem/abi/bootstrap.h>
@@ -11,17 +11,17 @@
 
 namespace isomem::runtime {
 
-// The plugin called `name`; if that is null, NVSHMEM_BOOTSTRAP's; else the launcher's.
-// Null means that the job is one PE.
+// Loads the plugin `name`; if that is null, the one in NVSHMEM_BOOTSTRAP; or else the one that
+// detects its launcher. Returns null for a job of one PE.
 const isomem_bootstrap_plugin* choose_bootstrap(const isomem_services& services, const char* name);
 
-// Throws if the launcher started more processes than the `pes` that the plugin has found. Under
-// another's launcher, MPI makes each process a job of its own.
-void require_launchers_count(const isomem_services& services, const isomem_bootstrap_plugin& plugin,
-                             int32_t pes);
+// Throws if the launcher started more processes than the `pes` that the plugin found. This happens
+// with MPI under a foreign launcher, where each process becomes a job of its own.
+void check_launcher_count(const isomem_services& services, const isomem_bootstrap_plugin& plugin,
+                          int32_t pes);
 
-// NVSHMEM_REMOTE_TRANSPORT's plugin, or else all that load, best first. Network libraries are slow
-// to load, so ask only when some peer is not mapped.
+// The plugin in NVSHMEM_REMOTE_TRANSPORT, or else all that load, best first. Network libraries load
+// slowly, so call this only if some peer is not mapped.
 std::vector<const isomem_transport_plugin*> transport_candidates(const isomem_services& services);
 
 // One transport by name, whatever the settings choose.
@@ -29,7 +29,7 @@ const isomem_transport_plugin* load_transport(const isomem_services& services, c
 
 const isomem_nic_plugin* load_nic(const isomem_services& services, const char* name);
 
-// For the end of an error message: where plugins were sought, and a line for each that was found.
+// For error messages: the folders that were searched, and a line for each plugin in them.
 std::string describe_transports(const isomem_services& services);
 
 }  // namespace isomem::runtime

@@ -1,8 +1,9 @@
 #include "loader/services.hpp"
 
+#include <fmt/ranges.h>
 #include <sodium/crypto_auth_hmacsha256.h>
 
-#include <isomem/support/error.hpp>
+#include <isomem/support/fail.hpp>
 #include <isomem/support/services.hpp>
 
 #include "settings/text.hpp"
@@ -21,7 +22,7 @@ void sign_with_hmac(void*, const void* key, size_t key_bytes, const void* messag
 }
 
 std::string assignment_of(const SettingValue& setting) {
-  return text::printable(setting.name + "=" + setting.value.value_or("(unset)"));
+  return text::printable(fmt::format("{}={}", setting.name, setting.value.value_or("(unset)")));
 }
 
 }  // namespace
@@ -31,8 +32,7 @@ Services::Services(Settings settings) : Services(std::nothrow, std::move(setting
 Services::Services(std::nothrow_t, Settings settings)
     : settings_(std::move(settings)), log_(settings_), table_{sizeof table_, this} {
   table_.log = [](void* self, int level, const char* subsystem, const char* message) {
-    isomem_error unreportable;
-    support::to_status(&unreportable, [&] {
+    support::ignore_errors([&] {
       static_cast<Services*>(self)->log_.write(level, subsystem != nullptr ? subsystem : "plugin",
                                                message != nullptr ? message : "");
     });
@@ -48,9 +48,8 @@ void Services::check() const {
   for (const SettingValue& setting : settings_.values()) {
     if (!setting.problem.empty()) problems.push_back(setting.problem);
   }
-  if (!problems.empty()) {
-    throw support::Error(ISOMEM_ERROR_INVALID_VALUE, text::joined(problems, "; "));
-  }
+  if (problems.empty()) return;
+  support::fail(ISOMEM_ERROR_INVALID_VALUE, "{}", fmt::join(problems, "; "));
 }
 
 std::string Services::agreed_settings() const {
@@ -66,8 +65,9 @@ std::string Services::list_settings() const {
   for (const SettingValue& setting : settings_.values()) {
     const bool ignored = setting.row->is(Setting::kIgnored);
     if (ignored && !setting.typed) continue;
-    lines += "\n  " + assignment_of(setting) + (ignored ? " (ignored)" : "");
-    if (setting.origin != "default") lines += " (from " + text::printable(setting.origin) + ")";
+    lines += fmt::format("\n  {}{}", assignment_of(setting), ignored ? " (ignored)" : "");
+    if (setting.origin == "default") continue;
+    lines += fmt::format(" (from {})", text::printable(setting.origin));
   }
   return lines;
 }
@@ -82,25 +82,25 @@ void Services::announce() {
   }
   if (support::flag_setting(table_, "NVSHMEM_INFO")) log_.print(list_settings());
 
-  if (!log_.problem().empty()) log_.write(ISOMEM_LOG_WARN, "init", log_.problem());
+  const auto write = [&](int level, const std::string& line) {
+    log_.write(level, "init", text::printable(line));
+  };
+  if (!log_.problem().empty()) write(ISOMEM_LOG_WARN, log_.problem());
   for (const support::ConfigurationFile& file : settings_.files()) {
-    if (file.was_read) log_.write(ISOMEM_LOG_INFO, "init", "read " + text::printable(file.path));
-    for (const std::string& problem : file.problems) {
-      log_.write(ISOMEM_LOG_WARN, "init", text::printable(problem));
-    }
+    if (file.was_read) write(ISOMEM_LOG_INFO, fmt::format("read {}", file.path));
+    for (const std::string& problem : file.problems) write(ISOMEM_LOG_WARN, problem);
   }
   for (const SettingValue& setting : settings_.values()) {
     if (!setting.row->is(Setting::kIgnored) || !setting.typed) continue;
-    log_.write(ISOMEM_LOG_INFO, "init",
-               text::printable(setting.name) + " is ignored. " + setting.row->help);
+    write(ISOMEM_LOG_INFO, fmt::format("{} is ignored. {}", setting.name, setting.row->help));
   }
-  for (const UnknownVariable& variable : settings_.unknown_variables()) {
-    const std::string place = variable.origin != "environment" ? variable.origin + ": " : "";
-    const std::string unknown = text::printable(place + variable.name) + " is not a setting";
-    if (variable.suggestion.empty()) {
-      log_.write(ISOMEM_LOG_INFO, "init", unknown + ", unless a plugin reads it");
+  for (const auto& [name, suggestion, origin] : settings_.unknown_variables()) {
+    const std::string what = origin == "environment" ? name : fmt::format("{}: {}", origin, name);
+    if (suggestion.empty()) {
+      write(ISOMEM_LOG_INFO, fmt::format("{} is not a setting, unless a plugin reads it", what));
     } else {
-      log_.write(ISOMEM_LOG_WARN, "init", unknown + "; did you mean " + variable.suggestion + "?");
+      write(ISOMEM_LOG_WARN,
+            fmt::format("{} is not a setting; did you mean {}?", what, suggestion));
     }
   }
 }

@@ -1,4 +1,4 @@
-// What one PE lends to components and plugins: its settings, its log and a signature.
+// Implements isomem_services, which gives components and plugins the settings, the log and HMAC.
 #pragma once
 
 #include <isomem/abi/services.h>
@@ -13,14 +13,14 @@ namespace isomem::runtime {
 
 class Services {
  public:
-  // Checks the settings.
+  // Throws if a setting is invalid.
   explicit Services(Settings settings = Settings());
 
-  // A wrong value takes its default until check(), so that the PE can first join its job and then
-  // fail together with the others.
+  // An invalid setting keeps its default until check(), so that the PE can join its job first and
+  // then fail together with the others.
   explicit Services(std::nothrow_t, Settings settings = Settings());
 
-  // With just these variables, and no file.
+  // Uses only these variables, and reads no configuration file.
   explicit Services(Environment environment) : Services(Settings({std::move(environment)})) {}
 
   // Throws support::Error, naming every variable that is wrong.
@@ -32,8 +32,7 @@ class Services {
   // A NAME=value line, in one order, for each setting that must be equal on all PEs.
   std::string agreed_settings() const;
 
-  // Prints what NVSHMEM_VERSION, NVSHMEM_INFO, misspelt or ignored variables and the files'
-  // unreadable lines call for.
+  // Prints the version and the settings if asked to, and warns of misspelt variables and bad lines.
   void announce();
 
  private:

@@ -1,24 +1,29 @@
 #include "memory/allocations.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <isomem/support/agreement.hpp>
+#include <isomem/support/fail.hpp>
 #include <isomem/support/pe_names.hpp>
 
 namespace isomem::runtime {
 namespace {
 
 std::string describe_request(const AllocationRequest& request) {
-  const std::string bytes = std::to_string(request.bytes);
+  const uint64_t bytes = request.bytes;
   if (request.offset == AllocationRequest::kNoBlock) {
-    if (request.is_buffer != 0) return "registered a buffer of " + bytes + " bytes";
-    return "asked for " + bytes + (request.zeroed != 0 ? " zeroed bytes" : " bytes") +
-           (request.alignment > 1 ? " aligned to " + std::to_string(request.alignment) : "");
+    if (request.is_buffer != 0) return fmt::format("registered a buffer of {} bytes", bytes);
+    return fmt::format(
+        "asked for {} {}bytes{}", bytes, request.zeroed != 0 ? "zeroed " : "",
+        request.alignment > 1 ? fmt::format(" aligned to {}", request.alignment) : "");
   }
   const std::string block = request.offset == AllocationRequest::kOutsideHeap
                                 ? "an address outside the symmetric heap"
-                                : "the block at heap offset " + std::to_string(request.offset);
-  if (request.is_buffer != 0) return "unregistered " + bytes + " bytes of " + block;
-  return request.bytes == 0 ? "freed " + block : "resized " + block + " to " + bytes + " bytes";
+                                : fmt::format("the block at heap offset {}", request.offset);
+  if (request.is_buffer != 0) return fmt::format("unregistered {} bytes of {}", bytes, block);
+  if (bytes == 0) return fmt::format("freed {}", block);
+  return fmt::format("resized {} to {} bytes", block, bytes);
 }
 
 }  // namespace
@@ -35,11 +40,10 @@ std::string describe_asymmetry(const std::vector<AllocationRequest>& requests) {
       break;
     }
     shown.push_back(request);
-    std::vector<int32_t> pes;
-    for (size_t pe = 0; pe < requests.size(); ++pe) {
-      if (requests[pe] == request) pes.push_back(static_cast<int32_t>(pe));
-    }
-    text += support::pe_names(pes) + " " + describe_request(request);
+    const auto made_it = [&](int32_t pe) { return requests[pe] == request; };
+    const auto count = static_cast<int32_t>(requests.size());
+    text +=
+        fmt::format("{} {}", support::pe_names_where(count, made_it), describe_request(request));
   }
   return text + ". Every PE must allocate and free with equal arguments, in the same order";
 }
@@ -58,22 +62,22 @@ Allocations::Allocations(isomem_heap* heap, const isomem_group& world, Memory& c
 }
 
 void* Allocations::reallocate(void* block, uint64_t bytes, uint64_t alignment, bool zeroed) {
-  meet({.offset = block != nullptr ? offset_of(block) : AllocationRequest::kNoBlock,
-        .bytes = bytes,
-        .alignment = alignment,
-        .zeroed = block == nullptr && zeroed,
-        .in_capture = bytes != 0 && gpu_ != nullptr && gpu_->is_capturing()});
+  check_symmetry({.offset = block != nullptr ? offset_of(block) : AllocationRequest::kNoBlock,
+                  .bytes = bytes,
+                  .alignment = alignment,
+                  .zeroed = block == nullptr && zeroed,
+                  .in_capture = bytes != 0 && gpu_ != nullptr && gpu_->is_capturing()});
   if (bytes == 0) {
     if (block != nullptr) support::check(isomem_heap_free, heap_, block);
-    return replace(block, nullptr, 0);
+    return update_block_table(block, nullptr, 0);
   }
   void* fresh =
       block != nullptr ? resize(block, bytes, alignment) : allocate(bytes, alignment, zeroed);
-  return replace(block, fresh, bytes);
+  return update_block_table(block, fresh, bytes);
 }
 
-// Keeps the table of blocks current, and returns `fresh`. Either block may be null.
-void* Allocations::replace(void* old, void* fresh, uint64_t bytes) {
+// Returns `fresh`. Either block may be null.
+void* Allocations::update_block_table(void* old, void* fresh, uint64_t bytes) {
   if (blocks_ == nullptr) return fresh;
   if (old != nullptr) blocks_->remove(offset_of(old));
   if (fresh != nullptr) blocks_->add(offset_of(fresh), bytes);
@@ -81,12 +85,10 @@ void* Allocations::replace(void* old, void* fresh, uint64_t bytes) {
   return fresh;
 }
 
-void* Allocations::adopt(void* buffer, uint64_t bytes, const void* wanted, int flags) {
-  meet({.offset = AllocationRequest::kNoBlock, .bytes = bytes, .is_buffer = 1});
+void* Allocations::register_buffer(void* buffer, uint64_t bytes, const void* wanted, int flags) {
+  check_symmetry({.offset = AllocationRequest::kNoBlock, .bytes = bytes, .is_buffer = 1});
   support::all_or_none(world_, [&] {
-    if (flags == 0) return;
-    throw support::Error(ISOMEM_ERROR_INVALID_VALUE,
-                         "flags is " + std::to_string(flags) + "; it must be 0");
+    if (flags != 0) support::fail(ISOMEM_ERROR_INVALID_VALUE, "flags is {}; it must be 0", flags);
   });
   void* address = nullptr;
   support::check(isomem_heap_register_buffer, heap_, &world_, buffer, bytes, wanted, &address);
@@ -96,15 +98,15 @@ void* Allocations::adopt(void* buffer, uint64_t bytes, const void* wanted, int f
     support::check(isomem_heap_unregister_buffer, heap_, address, bytes);
     throw;
   }
-  return replace(nullptr, address, bytes);
+  return update_block_table(nullptr, address, bytes);
 }
 
-void Allocations::disown(void* address, uint64_t bytes) {
-  meet({.offset = offset_of(address), .bytes = bytes, .is_buffer = 1});
+void Allocations::unregister_buffer(void* address, uint64_t bytes) {
+  check_symmetry({.offset = offset_of(address), .bytes = bytes, .is_buffer = 1});
   support::check(isomem_heap_unregister_buffer, heap_, address, bytes);
-  // After this round no peer maps the memory, so the program's own release frees it.
+  // After this exchange no peer maps the memory, so it is freed when the program releases it.
   support::all_or_none(world_, [&] { publish_growth(); });
-  replace(address, nullptr, 0);
+  update_block_table(address, nullptr, 0);
 }
 
 uint64_t Allocations::offset_of(const void* address) const {
@@ -113,16 +115,17 @@ uint64_t Allocations::offset_of(const void* address) const {
   return offset < layout_.span ? offset : AllocationRequest::kOutsideHeap;
 }
 
-// The check for symmetry is the barrier too. It can come first even for a new block: peers may
-// write there at once, since memory that the heap has to add is agreed on by all.
-void Allocations::meet(const AllocationRequest& mine) {
+// This allgather is also the call's barrier. It may precede the allocation, although a fast peer
+// can then write to the new block early: the memory is already mapped, or else growing the heap
+// synchronises again.
+void Allocations::check_symmetry(const AllocationRequest& mine) {
   support::check(world_.allgather, world_.context, &mine, requests_.data(), sizeof mine);
   for (int32_t pe = 0; pe < world_.count; ++pe) {
     if (requests_[pe].in_capture == 0) continue;
-    throw support::Error(ISOMEM_ERROR_INVALID_VALUE,
-                         support::pe_name(pe) +
-                             " is in a CUDA graph capture, and an allocation cannot be "
-                             "replayed; allocate before cudaStreamBeginCapture");
+    support::fail(ISOMEM_ERROR_INVALID_VALUE,
+                  "PE {} is in a CUDA graph capture, and an allocation cannot be replayed; "
+                  "allocate before cudaStreamBeginCapture",
+                  pe);
   }
   if (std::ranges::count(requests_, mine) != world_.count) {
     throw support::Error(ISOMEM_ERROR_SYMMETRY, describe_asymmetry(requests_));
@@ -177,7 +180,7 @@ uint64_t Allocations::committed() const {
   return __atomic_load_n(layout_.committed_bytes, __ATOMIC_ACQUIRE);
 }
 
-// It counts as done even if the write fails, so that all PEs keep taking the same steps.
+// `published_` advances even if the write fails, so that all PEs keep making the same exchanges.
 void Allocations::publish_growth() {
   if (!has_grown()) return;
   published_ = committed();

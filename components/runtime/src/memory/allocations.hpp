@@ -1,4 +1,4 @@
-// The program's collective allocations.
+// nvshmem_malloc and its relatives: checks that all PEs agree, and keeps kernels' view up to date.
 #pragma once
 
 #include <isomem/abi/heap.h>
@@ -11,7 +11,7 @@
 
 namespace isomem::runtime {
 
-// What one PE asks for. It fits the record that a team gathers at the cost of a barrier.
+// One PE's arguments. They fit in 32 bytes, which a team can allgather as cheaply as a barrier.
 struct AllocationRequest {
   static constexpr uint64_t kNoBlock = ~uint64_t{0};
   static constexpr uint64_t kOutsideHeap = kNoBlock - 1;
@@ -26,26 +26,26 @@ struct AllocationRequest {
   bool operator==(const AllocationRequest&) const = default;
 };
 
-// For requests, by rank, that are not all equal.
+// Builds the error for requests, indexed by rank, that are not all equal.
 std::string describe_asymmetry(const std::vector<AllocationRequest>& requests);
 
 class Allocations {
  public:
-  // Kernels read the heap's extent and then its multicast limit at `gpu_committed`, in `gpu`.
-  // Both are null with no GPU, as `blocks` is without NVSHMEM_CHECK.
+  // `gpu_committed` points to two words on the GPU: the heap's committed size and its multicast
+  // limit. It and `gpu` are null without a GPU, and `blocks` is null without NVSHMEM_CHECK.
   Allocations(isomem_heap* heap, const isomem_group& world, Memory& contents, Gpu* gpu,
               uint64_t* gpu_committed, BlockTable* blocks);
 
   // See isomem_runtime_reallocate.
   void* reallocate(void* block, uint64_t bytes, uint64_t alignment, bool zeroed);
   // See isomem_runtime_register_symmetric and isomem_runtime_unregister_symmetric.
-  void* adopt(void* buffer, uint64_t bytes, const void* wanted, int flags);
-  void disown(void* address, uint64_t bytes);
+  void* register_buffer(void* buffer, uint64_t bytes, const void* wanted, int flags);
+  void unregister_buffer(void* address, uint64_t bytes);
 
  private:
   uint64_t offset_of(const void* address) const;
-  void meet(const AllocationRequest& mine);
-  void* replace(void* old, void* fresh, uint64_t bytes);
+  void check_symmetry(const AllocationRequest& mine);
+  void* update_block_table(void* old, void* fresh, uint64_t bytes);
   void* allocate(uint64_t bytes, uint64_t alignment, bool zeroed);
   void* resize(void* block, uint64_t bytes, uint64_t alignment);
   template <class Fill>

@@ -1,5 +1,7 @@
 #include "memory/block_table.hpp"
 
+#include <fmt/core.h>
+
 #include <isomem/support/services.hpp>
 #include <utility>
 
@@ -26,9 +28,10 @@ void BlockTable::publish() {
       store(list.blocks[listed++].end, end);
     }
   } else if (!std::exchange(has_warned_, true)) {
-    support::log(services_, ISOMEM_LOG_WARN, "heap",
-                 "NVSHMEM_CHECK does not check bounds while there are more than " +
-                     std::to_string(ISOMEM_CHECKED_BLOCKS) + " allocations");
+    support::log(
+        services_, ISOMEM_LOG_WARN, "heap",
+        fmt::format("NVSHMEM_CHECK does not check bounds while there are more than {} allocations",
+                    int{ISOMEM_CHECKED_BLOCKS}));
   }
   store(on_host_->version, version);
   if (gpu_ == nullptr) return;

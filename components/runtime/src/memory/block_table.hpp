@@ -1,4 +1,4 @@
-// For NVSHMEM_CHECK: the live allocations, kept where the algorithms can look them up.
+// The table of live allocations in which the host and kernels check bounds for NVSHMEM_CHECK.
 #pragma once
 
 #include <isomem/abi/services.h>
@@ -18,7 +18,7 @@ class BlockTable {
   const isomem_block_table* for_host() const { return on_host_; }
   const isomem_block_table* for_gpu() const { return on_gpu_; }
 
-  // Neither shows before publish(). Offsets are from the heap's base.
+  // Changes take effect at publish(). Offsets are from the heap's base.
   void add(uint64_t offset, uint64_t bytes) { ends_[offset] = offset + bytes; }
   void remove(uint64_t offset) { ends_.erase(offset); }
   void publish();

@@ -1,4 +1,4 @@
-// The memory of one processor, as the runtime uses it.
+// A common interface to host and GPU memory, for the runtime's own tables.
 #pragma once
 
 #include <cstddef>
@@ -12,14 +12,14 @@
 
 namespace isomem::runtime {
 
-// Callable from any thread. Each call has taken effect when it returns.
+// All calls are thread-safe and synchronous.
 class Memory {
  public:
   static constexpr uint64_t kAlignment = 256;
 
   virtual ~Memory() = default;
 
-  // Zeroed, and there for as long as this object is.
+  // Returns zeroed memory, which is freed with this object.
   virtual void* allocate(uint64_t bytes) = 0;
   // `from` is host memory, or null for zeros.
   virtual void write(void* to, const void* from, uint64_t bytes) = 0;

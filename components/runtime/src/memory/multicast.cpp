@@ -1,8 +1,11 @@
 #include "memory/multicast.hpp"
 
+#include <fmt/core.h>
+
 #include <isomem/support/error.hpp>
 #include <isomem/support/pe_names.hpp>
 #include <isomem/support/services.hpp>
+#include <vector>
 
 namespace isomem::runtime {
 
@@ -11,7 +14,7 @@ Multicast::Multicast(const isomem_services& services, const Topology& topology, 
   isomem_heap_get_layout(heap, &layout_);
 }
 
-void Multicast::serve(isomem_teams_config& config) {
+void Multicast::install_hooks(isomem_teams_config& config) {
   if (topology_.multicast_gpus.empty()) return;
   config.multicast_context = this;
   config.open_multicast = [](void* self, const isomem_group* team, int64_t* offset,
@@ -24,7 +27,7 @@ void Multicast::serve(isomem_teams_config& config) {
   };
 }
 
-// A switch has few groups, so a team that gets none is no cause for a warning.
+// An NVSwitch has few multicast groups, so it is normal for a team to get none.
 int64_t Multicast::open(const isomem_group& team) const {
   const std::vector<int32_t> pes(team.pes, team.pes + team.count);
   if (!can_multicast(topology_, pes)) return 0;
@@ -34,8 +37,8 @@ int64_t Multicast::open(const isomem_group& team) const {
   if (status == ISOMEM_ERROR_PEER_FAILED) throw support::Error(status, error.message);
   const bool works = status == ISOMEM_OK;
   support::log(services_, ISOMEM_LOG_INFO, "topology",
-               "the team of " + support::pe_names(pes) + " has " +
-                   (works ? "multicast" : std::string("no multicast: ") + error.message));
+               fmt::format("the team of {} has {}{}", support::pe_names(pes),
+                           works ? "multicast" : "no multicast: ", works ? "" : error.message));
   return works ? reinterpret_cast<intptr_t>(address) - reinterpret_cast<intptr_t>(layout_.base) : 0;
 }
 

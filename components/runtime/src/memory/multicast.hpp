@@ -1,4 +1,4 @@
-// Which teams get a multicast address.
+// Gives an NVLink multicast (NVLS) address to each team that can have one.
 #pragma once
 
 #include <isomem/abi/heap.h>
@@ -10,11 +10,11 @@ namespace isomem::runtime {
 
 class Multicast {
  public:
-  // The arguments outlive it, and it outlives the teams that it serves.
+  // The arguments must outlive this object, and it must outlive the teams.
   Multicast(const isomem_services& services, const Topology& topology, isomem_heap* heap);
 
-  // Enters its hooks, if any team of the job could have a multicast address.
-  void serve(isomem_teams_config& config);
+  // Sets the multicast hooks in `config`, if any team of the job could use them.
+  void install_hooks(isomem_teams_config& config);
 
  private:
   int64_t open(const isomem_group& team) const;

@@ -1,4 +1,4 @@
-// A heap whose regions are made known to the network, if there is one.
+// A heap that registers each of its regions with the proxy and IBGDA, if the job has them.
 #pragma once
 
 #include <isomem/component/ibgda.h>

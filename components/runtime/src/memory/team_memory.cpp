@@ -17,8 +17,8 @@ isomem_heap_config sized_pool(isomem_heap_config pool, uint64_t max_teams) {
 
 }  // namespace
 
-Side::Side(isomem_heap_config pool, uint64_t max_teams, Network network, int32_t space,
-           Memory& memory, isomem_state& state)
+TeamMemory::TeamMemory(isomem_heap_config pool, uint64_t max_teams, Network network, int32_t space,
+                       Memory& memory, isomem_state& state)
     : memory_(memory),
       proxy_(network.proxy),
       config_(sized_pool(pool, max_teams)),
@@ -31,25 +31,27 @@ Side::Side(isomem_heap_config pool, uint64_t max_teams, Network network, int32_t
              .pool_step_bytes = config_.growth_bytes} {
   table_.commit_scratch = [](void* self, const isomem_group* group, uint64_t offset, uint64_t bytes,
                              isomem_error* error) {
-    return isomem_heap_commit(static_cast<Side*>(self)->pool_.get(), group, offset, bytes, error);
+    return isomem_heap_commit(static_cast<TeamMemory*>(self)->pool_.get(), group, offset, bytes,
+                              error);
   };
   table_.scratch_address = [](void* self, uint64_t offset, int32_t pe) {
-    return isomem_heap_address(static_cast<Side*>(self)->pool_.get(), offset, pe);
+    return isomem_heap_address(static_cast<TeamMemory*>(self)->pool_.get(), offset, pe);
   };
   table_.allocate = [](void* self, uint64_t bytes, void** out, isomem_error* error) {
-    return support::to_status(error,
-                              [&] { *out = static_cast<Side*>(self)->memory_.allocate(bytes); });
+    return support::to_status(
+        error, [&] { *out = static_cast<TeamMemory*>(self)->memory_.allocate(bytes); });
   };
   table_.write = [](void* self, void* to, const void* from, uint64_t bytes, isomem_error* error) {
-    return support::to_status(error, [&] { static_cast<Side*>(self)->write(to, from, bytes); });
+    return support::to_status(error,
+                              [&] { static_cast<TeamMemory*>(self)->write(to, from, bytes); });
   };
 }
 
-void Side::write(void* to, const void* from, uint64_t bytes) {
+void TeamMemory::write(void* to, const void* from, uint64_t bytes) {
   memory_.write(to, from, bytes);
   if (from != nullptr || proxy_ == nullptr) return;
-  // The proxy's thread will store peers' flags in this zeroed scratch. At init only other processes
-  // stand between the two, so a request hands it over within this one.
+  // The proxy thread will store peers' flags in this zeroed scratch. At init, only other processes
+  // order the two writes; this request adds a happens-before edge within this process.
   const isomem_request flush{.kind = ISOMEM_REQUEST_FLUSH, .pe = -1};
   uint64_t unused = 0;
   support::check(isomem_proxy_execute, proxy_, &flush, &unused);

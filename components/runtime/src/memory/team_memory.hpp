@@ -1,4 +1,4 @@
-// What the teams need on one processor: a scratch pool, and memory for tables.
+// Implements isomem_team_memory for the CPU or the GPU: a scratch pool, and memory for tables.
 #pragma once
 
 #include <isomem/component/team.h>
@@ -8,11 +8,11 @@
 
 namespace isomem::runtime {
 
-class Side {
+class TeamMemory {
  public:
   // Collective. `pool` says where the scratch lies; its size is chosen here.
-  Side(isomem_heap_config pool, uint64_t max_teams, Network network, int32_t space, Memory& memory,
-       isomem_state& state);
+  TeamMemory(isomem_heap_config pool, uint64_t max_teams, Network network, int32_t space,
+             Memory& memory, isomem_state& state);
 
   const isomem_team_memory* table() const { return &table_; }
 

@@ -1,9 +1,12 @@
 #include "settings/log.hpp"
 
+#include <fmt/core.h>
+
 #include <fcntl.h>
 #include <isomem/abi/services.h>
 #include <poll.h>
 #include <unistd.h>
+#include <algorithm>
 
 #include <cerrno>
 #include <climits>
@@ -37,7 +40,7 @@ std::string log_file_name(std::string_view pattern) {
       gethostname(host, HOST_NAME_MAX);
       name += host;
     } else if (next == "%p") {
-      name += std::to_string(getpid());
+      name += fmt::format("{}", getpid());
     } else {
       name += pattern.front();
     }
@@ -61,8 +64,7 @@ void write_log_text(int descriptor, std::string_view rest) {
 
 }  // namespace
 
-Log::Log(const Settings& settings)
-    : level_(log_level_named(settings.find("NVSHMEM_DEBUG"))), descriptor_(STDERR_FILENO) {
+Log::Log(const Settings& settings) : level_(log_level_named(settings.find("NVSHMEM_DEBUG"))) {
   if (const char* list = settings.find("NVSHMEM_DEBUG_SUBSYS")) {
     excludes_subsystems_ = list[0] == '^';
     for (const std::string& name : text::split(excludes_subsystems_ ? list + 1 : list, ',')) {
@@ -72,19 +74,12 @@ Log::Log(const Settings& settings)
   if (const char* pattern = settings.find("NVSHMEM_DEBUG_FILE")) {
     const std::string name = log_file_name(pattern);
     const int file = open(name.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
-    owns_descriptor_ = file >= 0;
-    if (owns_descriptor_) {
-      descriptor_ = file;
-    } else {
-      const std::string cause = std::strerror(errno);
-      problem_ = "NVSHMEM_DEBUG_FILE: cannot open " + text::printable(name) + ": " + cause +
-                 "; the log goes to standard error";
-    }
+    const char* cause = std::strerror(errno);
+    file_ = support::Descriptor(file);
+    if (file_.is_open()) return;
+    problem_ = fmt::format("NVSHMEM_DEBUG_FILE: cannot open {}: {}; the log goes to standard error",
+                           text::printable(name), cause);
   }
-}
-
-Log::~Log() {
-  if (owns_descriptor_) close(descriptor_);
 }
 
 bool Log::shows(std::string_view subsystem) const {
@@ -98,22 +93,22 @@ bool Log::shows(std::string_view subsystem) const {
 void Log::write(int level, std::string_view subsystem, std::string_view message) {
   if (level < ISOMEM_LOG_WARN) {
     send(STDERR_FILENO, "error: ", message);
-    if (owns_descriptor_) send(descriptor_, "error: ", message);
+    if (file_.is_open()) send(descriptor(), "error: ", message);
   } else if (level > level_) {
     return;
   } else if (level == ISOMEM_LOG_WARN) {
-    send(descriptor_, "warning: ", message);
+    send(descriptor(), "warning: ", message);
   } else if (shows(subsystem)) {
-    send(descriptor_, std::string(subsystem) + ": ", message);
+    send(descriptor(), fmt::format("{}: ", subsystem), message);
   }
 }
 
-void Log::print(std::string_view message) { send(descriptor_, "", message); }
+void Log::print(std::string_view message) { send(descriptor(), "", message); }
 
 void Log::send(int descriptor, std::string_view label, std::string_view message) {
   const int pe = pe_.load(std::memory_order_relaxed);
-  std::string line = pe >= 0 ? "isomem: PE " + std::to_string(pe) + ": " : "isomem: ";
-  line.append(label).append(message);
+  std::string line = pe >= 0 ? fmt::format("isomem: PE {}: {}{}", pe, label, message)
+                             : fmt::format("isomem: {}{}", label, message);
   if (!line.ends_with('\n')) line += '\n';
   const std::lock_guard lock(mutex_);
   write_log_text(descriptor, line);

@@ -1,7 +1,8 @@
-// One PE's log. Any thread may write to it, and each message goes out whole.
+// One PE's log. It is thread-safe, and messages are never interleaved.
 #pragma once
 
 #include <atomic>
+#include <isomem/support/descriptor.hpp>
 #include <mutex>
 #include <string>
 #include <string_view>
@@ -14,31 +15,27 @@ namespace isomem::runtime {
 class Log {
  public:
   explicit Log(const Settings& settings);
-  Log(const Log&) = delete;
-  Log& operator=(const Log&) = delete;
-  ~Log();
 
   void set_pe(int pe) { pe_.store(pe, std::memory_order_relaxed); }
 
-  // `level` is an ISOMEM_LOG_*. Anything graver than a warning is an error, which always reaches
-  // standard error.
+  // `level` is an ISOMEM_LOG_*. A level below WARN is an error, which always goes to stderr.
   void write(int level, std::string_view subsystem, std::string_view message);
 
-  // Whatever the level, for what the user has asked to see.
+  // Prints at any log level. This is for output that the user has asked for.
   void print(std::string_view message);
 
-  // Why NVSHMEM_DEBUG_FILE cannot be used, or empty. The log is then standard error.
+  // Why NVSHMEM_DEBUG_FILE cannot be opened, or empty. The log then goes to standard error.
   const std::string& problem() const { return problem_; }
 
  private:
   bool shows(std::string_view subsystem) const;
+  int descriptor() const { return file_.is_open() ? file_.get() : STDERR_FILENO; }
   void send(int descriptor, std::string_view label, std::string_view message);
 
   int level_;
   std::vector<std::string> subsystems_;
   bool excludes_subsystems_ = true;
-  int descriptor_;
-  bool owns_descriptor_ = false;
+  support::Descriptor file_;
   std::string problem_;
   std::atomic<int> pe_ = -1;
   std::mutex mutex_;

@@ -1,8 +1,12 @@
 #include "settings/parse.hpp"
 
+#include <fmt/ranges.h>
+
+#include <algorithm>
 #include <charconv>
 #include <optional>
 #include <stdexcept>
+#include <vector>
 
 #include "settings/text.hpp"
 
@@ -34,16 +38,16 @@ bool take_character(std::string_view& rest, char character) {
   return found;
 }
 
-// What Python prints for a large float, as in 1e+09.
+// Handles "1e+09", which is how Python scripts print large floats.
 void apply_exponent(TypedNumber& number, std::string_view& rest) {
-  constexpr int kFarthest = 40;  // No int64_t has that many digits.
+  constexpr int kMaxExponent = 40;  // No int64_t has that many digits.
   if (!rest.starts_with('e') && !rest.starts_with('E')) return;
   const char* first = rest.data() + (rest.substr(1).starts_with('+') ? 2 : 1);
   int exponent = 0;
   const auto [end, error] = std::from_chars(first, rest.data() + rest.size(), exponent);
-  if (error != std::errc() || exponent > kFarthest || exponent < -kFarthest) return;
+  if (error != std::errc() || exponent > kMaxExponent || exponent < -kMaxExponent) return;
   rest.remove_prefix(end - rest.data());
-  const std::string zeros(kFarthest, '0');
+  const std::string zeros(kMaxExponent, '0');
   const std::string digits = zeros + number.whole + number.fraction + zeros;
   const size_t point = zeros.size() + number.whole.size() + exponent;
   number.whole = digits.substr(0, point);
@@ -51,11 +55,11 @@ void apply_exponent(TypedNumber& number, std::string_view& rest) {
 }
 
 std::string take_hexadecimal(std::string_view& rest) {
-  uint64_t value = UINT64_MAX;  // It stays so if the number is larger still.
+  uint64_t value = UINT64_MAX;  // from_chars leaves this unchanged on overflow.
   const char* end = std::from_chars(rest.data() + 2, rest.data() + rest.size(), value, 16).ptr;
   if (end == rest.data() + 2) refuse_value("is not a number");
   rest.remove_prefix(end - rest.data());
-  return std::to_string(value);
+  return fmt::to_string(value);
 }
 
 TypedNumber read_number(std::string_view rest) {
@@ -94,7 +98,7 @@ std::optional<int64_t> scaled(const TypedNumber& number, int64_t scale) {
   return total;
 }
 
-// As in NVSHMEM, the letters after the first do not count.
+// As in NVSHMEM, only the unit's first letter counts.
 int64_t bytes_in_unit(const std::string& unit) {
   if (unit.empty() || unit == "b" || unit == "bytes") return 1;
   const size_t power = std::string_view("kmgt").find(unit[0]);
@@ -109,14 +113,15 @@ std::optional<std::string> parse_size(const SettingType& type, std::string_view 
   const TypedNumber number = read_number(typed);
   if (number.negative) refuse_value("is negative");
   const int64_t unit = bytes_in_unit(number.unit);
+  // "1.5" has probably lost its unit, but "1181116006.4" is a script's arithmetic and is accepted.
   if (unit == 1 && !number.fraction.empty() && number.whole.size() < 4) {
-    refuse_value("is a fraction of a byte: add a unit");  // A long one is a script's arithmetic.
+    refuse_value("is a fraction of a byte: add a unit");
   }
   const std::optional<int64_t> bytes = scaled(number, unit);
-  if (!bytes || *bytes > type.most) {
-    refuse_value("is too large: the most is " + std::to_string(type.most) + " bytes");
+  if (!bytes || *bytes > type.maximum) {
+    refuse_value(fmt::format("is too large: the most is {} bytes", type.maximum));
   }
-  return *bytes != 0 ? std::optional(std::to_string(*bytes)) : std::nullopt;
+  return *bytes != 0 ? std::optional(fmt::to_string(*bytes)) : std::nullopt;
 }
 
 std::string parse_integer(const SettingType& type, std::string_view typed) {
@@ -126,11 +131,11 @@ std::string parse_integer(const SettingType& type, std::string_view typed) {
   }
   const std::optional<int64_t> magnitude = scaled(number, 1);
   int64_t value = magnitude.value_or(INT64_MAX) * (number.negative ? -1 : 1);
-  if (type.clamps && value >= 0) value = std::clamp(value, type.least, type.most);
-  if (value < type.least || value > type.most) {
-    refuse_value("is outside the range " + describe_type(type));
+  if (type.clamps && value >= 0) value = std::clamp(value, type.minimum, type.maximum);
+  if (value < type.minimum || value > type.maximum) {
+    refuse_value(fmt::format("is outside the range {}", describe_type(type)));
   }
-  return std::to_string(value);
+  return fmt::to_string(value);
 }
 
 std::string parse_seconds(std::string_view typed) {
@@ -138,10 +143,10 @@ std::string parse_seconds(std::string_view typed) {
   if (number.negative) refuse_value("is negative");
   if (!number.unit.empty() && number.unit != "s") refuse_value("is not a number of seconds");
   if (scaled(number, 1).value_or(INT64_MAX) > kMaxSeconds) {
-    refuse_value("is too large: the most is " + std::to_string(kMaxSeconds) + " seconds");
+    refuse_value(fmt::format("is too large: the most is {} seconds", kMaxSeconds));
   }
   const std::string whole = number.whole.empty() ? "0" : number.whole;
-  return number.fraction.empty() ? whole : whole + "." + number.fraction;
+  return number.fraction.empty() ? whole : fmt::format("{}.{}", whole, number.fraction);
 }
 
 std::string parse_boolean(const std::string& word) {
@@ -157,11 +162,11 @@ std::string parse_boolean(const std::string& word) {
 }
 
 std::string parse_choice(const SettingType& type, const std::string& word) {
-  if (!text::is_listed(word, type.choices)) refuse_value("is not one of " + describe_type(type));
-  return word;
+  if (text::is_listed(word, type.choices)) return word;
+  refuse_value(fmt::format("is not one of {}", describe_type(type)));
 }
 
-// A name is the same in any case; a path or a file name is not.
+// Plugin names are case-insensitive, but paths and file names are not.
 std::string parse_plugin(std::string_view typed) {
   const bool is_file = typed.find_first_of("/.") != std::string_view::npos;
   return is_file ? std::string(typed) : text::lower(typed);
@@ -181,7 +186,7 @@ std::optional<std::string> parse_kind(const SettingType& type, std::string_view 
   return std::string(typed);
 }
 
-std::optional<std::string> meaning_of(const SettingType& type, const std::string& word) {
+std::optional<std::string> resolve_alias(const SettingType& type, const std::string& word) {
   for (const std::string& alias : text::split(type.aliases, ' ')) {
     if (alias.starts_with(word + "=")) return alias.substr(word.size() + 1);
   }
@@ -199,11 +204,12 @@ std::string_view bare_value(std::string_view typed) {
 
 std::optional<std::string> parse_setting(const SettingType& type, std::string_view typed) {
   typed = bare_value(typed);
-  if (const auto meaning = meaning_of(type, text::lower(typed))) return parse_kind(type, *meaning);
+  if (const auto meaning = resolve_alias(type, text::lower(typed)))
+    return parse_kind(type, *meaning);
   try {
     return parse_kind(type, typed);
   } catch (const std::invalid_argument&) {
-    if (const auto meaning = meaning_of(type, "*")) return parse_kind(type, *meaning);
+    if (const auto meaning = resolve_alias(type, "*")) return parse_kind(type, *meaning);
     throw;
   }
 }
@@ -211,22 +217,22 @@ std::optional<std::string> parse_setting(const SettingType& type, std::string_vi
 std::string describe_aliases(const SettingType& type) {
   std::vector<std::string> phrases;
   for (const std::string& alias : text::split(type.aliases, ' ')) {
-    const std::vector<std::string> sides = text::split(alias, '=');
-    phrases.push_back((sides[0] == "*" ? "any other word" : sides[0]) + " as " +
-                      (sides.size() > 1 ? sides[1] : "unset"));
+    const std::vector<std::string> parts = text::split(alias, '=');
+    phrases.push_back(fmt::format("{} as {}", parts[0] == "*" ? "any other word" : parts[0],
+                                  parts.size() > 1 ? parts[1] : "unset"));
   }
-  if (type.clamps) return " A count outside the range is taken as the nearest one in it.";
-  return phrases.empty() ? "" : " It takes " + text::joined(phrases, ", ") + ".";
+  if (type.clamps) return " A count outside the range is clamped to it.";
+  return phrases.empty() ? "" : fmt::format(" It also accepts {}.", fmt::join(phrases, ", "));
 }
 
 std::string describe_type(const SettingType& type) {
   switch (type.kind) {
     case SettingType::Kind::kBoolean: return "boolean";
     case SettingType::Kind::kSize: return "size";
-    case SettingType::Kind::kInteger:
-      return std::to_string(type.least) + " to " + std::to_string(type.most);
+    case SettingType::Kind::kInteger: return fmt::format("{} to {}", type.minimum, type.maximum);
     case SettingType::Kind::kSeconds: return "seconds";
-    case SettingType::Kind::kChoice: return text::joined(text::split(type.choices, ' '), ", ");
+    case SettingType::Kind::kChoice:
+      return fmt::to_string(fmt::join(text::split(type.choices, ' '), ", "));
     case SettingType::Kind::kPlugin: return "name";
     case SettingType::Kind::kText: break;
   }

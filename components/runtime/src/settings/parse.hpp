@@ -1,4 +1,4 @@
-// From a value as people type it to the one spelling that the services table promises.
+// Parses a setting's value into the canonical form that isomem_services::setting returns.
 #pragma once
 
 #include <optional>
@@ -9,17 +9,17 @@
 
 namespace isomem::runtime {
 
-// Without outer blanks, or the quotes that a container's --env-file leaves on.
+// Strips surrounding white space, and the quotes that a container's --env-file leaves in place.
 std::string_view bare_value(std::string_view typed);
 
-// Nothing for a value that means the default. Throws std::invalid_argument with what is wrong,
-// worded to follow "the value ...".
+// Returns nothing for a value that selects the default. Throws std::invalid_argument with a phrase
+// such as "is negative".
 std::optional<std::string> parse_setting(const SettingType& type, std::string_view typed);
 
-// A sentence on the other spellings that the type takes, after a space; or nothing.
+// A sentence for the help text on the type's aliases, with a leading space; or empty.
 std::string describe_aliases(const SettingType& type);
 
-// For people: "size", "0 to 15", "device, sysmem".
+// The type as shown to users: "size", "0 to 15", "device, sysmem".
 std::string describe_type(const SettingType& type);
 
 }  // namespace isomem::runtime

@@ -1,5 +1,7 @@
 #include "settings/settings.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <stdexcept>
 
@@ -11,7 +13,7 @@ namespace {
 
 using Words = std::vector<std::string>;
 
-// Builds read these to find the installation.
+// Build systems use these NVSHMEM_ variables to find the installation, so they are no typos.
 constexpr std::string_view kBuildVariables = "home root dir prefix include_dir lib_dir bin_dir";
 
 std::string origin_of(const std::string& name, const support::Configuration& configuration) {
@@ -37,14 +39,15 @@ SettingValue read_setting(const Setting& row, const std::string& name,
     if (const auto value = parse_setting(row.type, typed)) setting.value = value;
   } catch (const std::invalid_argument& why) {
     if (row.is(Setting::kOverloaded)) return setting;
-    setting.problem = text::printable((is_from_file ? setting.origin + ": " : "") + name + "=\"" +
-                                      std::string(bare_value(typed)) + "\" " + why.what());
+    setting.problem =
+        text::printable(fmt::format("{}{}{}=\"{}\" {}", is_from_file ? setting.origin : "",
+                                    is_from_file ? ": " : "", name, bare_value(typed), why.what()));
   }
   return setting;
 }
 
-// How many letters must be added, dropped, changed or swapped with a neighbour.
-size_t typing_distance(std::string_view from, std::string_view to) {
+// The Damerau-Levenshtein distance: insertions, deletions, substitutions and transpositions.
+size_t edit_distance(std::string_view from, std::string_view to) {
   const size_t width = to.size() + 1;
   std::vector<size_t> costs((from.size() + 1) * width);
   const auto cost = [&](size_t i, size_t j) -> size_t& { return costs[i * width + j]; };
@@ -74,9 +77,9 @@ bool has_one_more(const Words& longer, const Words& shorter, size_t margin) {
   return false;
 }
 
-// The one setting that has these words in another order, or one more or less. An extra word at
-// either end may well be a plugin's, and a name like NVSHMEM_PATH says too little.
-std::string setting_with_like_words(const std::string& name) {
+// Returns the only setting that has these words in another order, or one word more or fewer. An
+// extra word at either end may be a plugin's prefix, and a short name would match too much.
+std::string setting_with_similar_words(const std::string& name) {
   constexpr size_t kShortestName = 5;
   const Words typed = text::split(name, '_');
   Words found;
@@ -91,21 +94,21 @@ std::string setting_with_like_words(const std::string& name) {
   return found.size() == 1 ? found.front() : "";
 }
 
-// Close means one slip, or two in a long name: plugins have variables that the table does not know.
+// Allows only one typo, or two in a long name, because plugins have variables of their own.
 std::string closest_setting(const std::string& name) {
   std::string closest;
-  size_t least = SIZE_MAX;
+  size_t minimum = SIZE_MAX;
   for (const Setting& row : settings_table()) {
     const std::string known = text::lower(row.name);
     const size_t allowed = known.size() < 12 ? 1 : 2;
     if (name.size() > known.size() + allowed || known.ends_with('*')) continue;
-    const size_t distance = typing_distance(name, known);
-    if (distance <= allowed && distance < least) {
-      least = distance;
+    const size_t distance = edit_distance(name, known);
+    if (distance <= allowed && distance < minimum) {
+      minimum = distance;
       closest = std::string(kSettingPrefix) + row.name;
     }
   }
-  return closest.empty() ? setting_with_like_words(name) : closest;
+  return closest.empty() ? setting_with_similar_words(name) : closest;
 }
 
 }  // namespace

@@ -19,11 +19,11 @@ struct SettingValue {
   std::optional<std::string> typed;  // A blank value counts as unset.
   std::optional<std::string> default_value;
   std::optional<std::string> value;  // The default, if `typed` is missing or wrong.
-  std::string problem;               // A sentence that names the variable; empty if all is well.
+  std::string problem;               // An error that names the variable, or empty.
   std::string origin = "default";    // Or "environment", PATH:LINE, or the setting that implies it.
 };
 
-// A variable that looks like a setting and is not one.
+// A variable that begins with NVSHMEM_ but is not in the table.
 struct UnknownVariable {
   std::string name;
   std::string suggestion;  // Empty unless a setting's name is close.

@@ -1,4 +1,4 @@
-// A new setting is one row here. Afterwards: shmem-info --markdown > docs/settings.md
+// The settings' types, defaults and help. After a change: shmem-info --markdown > docs/settings.md
 #include "settings/table.hpp"
 
 namespace isomem::runtime {
@@ -12,14 +12,15 @@ constexpr SettingType kSeconds{SettingType::Kind::kSeconds};
 constexpr SettingType kPlugin{SettingType::Kind::kPlugin};
 constexpr SettingType kText{SettingType::Kind::kText};
 
-constexpr SettingType integer(int64_t least, int64_t most) {
-  return {SettingType::Kind::kInteger, least, most};
+constexpr SettingType integer(int64_t minimum, int64_t maximum) {
+  return {SettingType::Kind::kInteger, minimum, maximum};
 }
-constexpr SettingType capacity(int64_t least, int64_t most) {
-  return {.kind = SettingType::Kind::kInteger, .least = least, .most = most, .clamps = true};
+constexpr SettingType capacity(int64_t minimum, int64_t maximum) {
+  return {
+      .kind = SettingType::Kind::kInteger, .minimum = minimum, .maximum = maximum, .clamps = true};
 }
-constexpr SettingType whole_seconds(int64_t least, int64_t most) {
-  return {SettingType::Kind::kInteger, least, most, "", "s"};
+constexpr SettingType whole_seconds(int64_t minimum, int64_t maximum) {
+  return {SettingType::Kind::kInteger, minimum, maximum, "", "s"};
 }
 constexpr SettingType choice(const char* choices) {
   return {SettingType::Kind::kChoice, 0, 0, choices};
@@ -33,140 +34,144 @@ constexpr SettingType kFamily =
 
 constexpr const char* kUnset = nullptr;
 constexpr const char* kOwnIbgda =
-    "IBGDA here uses reliable queue pairs on one port, and tunes the rest itself.";
+    "Isomem's IBGDA uses RC queue pairs on one port, and chooses its other parameters itself.";
 constexpr const char* kOwnHandles =
-    "Fabric handles are used just where an NVLink clique spans hosts.";
+    "Isomem uses fabric handles exactly when an NVLink clique spans hosts.";
 constexpr const char* kNotUsed = "Neither NCCL nor GDRCopy is used.";
 constexpr const char* kOwnTuning = "Collectives choose their own algorithms and scratch sizes.";
-constexpr const char* kOwnDesign = "It tunes a part of NVIDIA's library that has no twin here.";
+constexpr const char* kOwnDesign = "It tunes a part of NVIDIA's library that Isomem does not have.";
 constexpr const char* kOwnPlugins =
     "Isomem loads its own bootstraps; NVSHMEM_PLUGIN_PATH says where else to look for them.";
 constexpr const char* kOneNic =
-    "A PE uses one NIC, which NVSHMEM_HCA_LIST or its GPU's place picks.";
+    "A PE uses one NIC: the one nearest its GPU, among those that NVSHMEM_HCA_LIST allows.";
 
 constexpr Setting kRows[] = {
-    {"CONF_FILE", kText, kUnset, kUpstream, "The configuration file that is read last."},
+    {"CONF_FILE", kText, kUnset, kUpstream, "A configuration file that overrides the others."},
 
     // The heap.
     {"HEAP_KIND", choice("device sysmem").also("vidmem=device"), kUnset, kUpstream,
-     "Where the symmetric heap is. Unset, a process with a current CUDA context or with Isomem "
-     "device code gets GPU memory, and any other gets host memory."},
+     "Whether the symmetric heap is in GPU or host memory. If unset, it is in GPU memory when the "
+     "process has a current CUDA context or contains Isomem device code, and otherwise in host "
+     "memory."},
     {"SYMMETRIC_SIZE", kSize, "1 GiB", kAgreed,
-     "The heap of each PE when its size is fixed. Otherwise the heap grows on demand."},
+     "The size of each PE's heap if the heap is fixed. By default the heap grows on demand "
+     "instead."},
     {"DISABLE_CUDA_VMM", kBoolean, "0", kAgreed,
      "Use a heap of fixed size, NVSHMEM_SYMMETRIC_SIZE."},
     {"CUMEM_GRANULARITY", kSize, kUnset, kAgreed,
-     "The least step by which the heap grows. Unset, steps suit the request."},
+     "The smallest step by which the heap grows. If unset, the step depends on the allocation."},
     {"MAX_MEMORY_PER_GPU", kSize, "128 GiB", kAgreed,
-     "The address range reserved for each PE's heap, and so the most that it can grow to."},
+     "The size of the address range that is reserved for each PE's heap, which limits its growth."},
 
     // Teams and collectives.
     {"MAX_TEAMS", capacity(0, 65536), "256", kAgreed,
      "How many teams a program may have at once, not counting the built-in ones."},
     {"COLLECTIVE_ALGORITHM", choice("auto packed direct scheduled"), "auto", kAddition | kAgreed,
-     "Use one family of collective algorithms wherever it applies, for tests and tuning."},
+     "Force one family of collective algorithms wherever it applies: packed (one-shot, LL), direct "
+     "(two-shot) or scheduled (the network algorithms). This is for testing and tuning."},
 
     // Start-up.
     {"BOOTSTRAP", kPlugin.also("pmi2=pmi pmi-2=pmi"), kUnset, kUpstream,
      "How PEs find each other: uid, pmi, pmix, mpi, shmem, another plugin's name or path, plugin "
-     "(see NVSHMEM_BOOTSTRAP_PLUGIN), or none for a job of one PE. Unset, it follows the "
+     "(see NVSHMEM_BOOTSTRAP_PLUGIN), or none for a job of one PE. If unset, Isomem detects the "
      "launcher."},
     {"BOOTSTRAP_PMI",
      choice("pmi pmi-2 pmi2 pmix").also("pmi1=pmi pmi-1=pmi pmi_2=pmi2 pmi-x=pmix"), "pmi",
      kUpstream,
-     "What NVSHMEM_BOOTSTRAP=PMI means. PMI-2 selects the pmi plugin, which speaks PMI-1. Under a "
-     "launcher that lacks the interface, NVSHMEM_BOOTSTRAP counts as unset."},
+     "The interface that NVSHMEM_BOOTSTRAP=PMI selects. PMI-2 selects the pmi plugin, which speaks "
+     "PMI-1. If the launcher lacks the interface, Isomem acts as if NVSHMEM_BOOTSTRAP were unset."},
     {"BOOTSTRAP_PLUGIN", kPlugin, kUnset, kUpstream,
      "The name, file name or path of the plugin for NVSHMEM_BOOTSTRAP=plugin. NVIDIA's "
-     "nvshmem_bootstrap_NAME.so, in any folder and of any version, stands for Isomem's plugin."},
+     "nvshmem_bootstrap_NAME.so, in any folder and of any version, selects Isomem's plugin."},
     {"BOOTSTRAP_UID_SOCK_IFNAME", kText, kUnset, kUpstream,
-     "The network interface on which PEs meet by unique id."},
+     "The network interface that the unique-id (uid) bootstrap uses."},
     {"BOOTSTRAP_UID_SOCK_FAMILY", kFamily, kUnset, kUpstream,
-     "The address family for that meeting. Unset, IPv4 is preferred."},
+     "The address family of the uid bootstrap. If unset, IPv4 is preferred."},
     {"BOOTSTRAP_UID_SESSION_ID", kText, kUnset, kUpstream,
-     "A fixed ADDRESS:PORT for that meeting."},
+     "A fixed ADDRESS:PORT on which the uid bootstrap's server listens."},
     {"BOOTSTRAP_UID_SECRET_FILE", kText, kUnset, kAddition,
-     "A file of random bytes that lets PEs meet at that address without passing an id around."},
+     "A file of random bytes with which PEs authenticate to that server, so that they need no id."},
     {"PLUGIN_PATH", kText, kUnset, kAddition,
-     "Folders, with colons between them, that are searched for plugins before lib/isomem."},
+     "A colon-separated list of folders that are searched for plugins before lib/isomem."},
     {"NODE_NAME", kText, kUnset, kAddition,
      "PEs with different names count as different nodes, even on one host."},
 
     // Routes between PEs.
-    {"DISABLE_P2P", kBoolean, "0", kAgreed, "Map no peer's memory; use the transport for all."},
+    {"DISABLE_P2P", kBoolean, "0", kAgreed, "Use the transport even for local peers."},
     {"DISABLE_PROXY_CONTEXT", kBoolean, "0", kAddition,
-     "Make the proxy copy in the program's CUDA context. It saves GPU memory, but cudaFree or a "
-     "copy of pageable memory can then block a kernel that waits for the network for ever."},
+     "Make the proxy copy in the program's CUDA context instead of its own. This saves GPU memory, "
+     "but cudaFree or a pageable copy can then deadlock with a kernel that waits for the network."},
     {"DISABLE_MNNVL", kBoolean, "0", kAgreed,
-     "Map no memory between hosts, even where multi-node NVLink joins their GPUs."},
+     "Do not map memory between hosts, even where multi-node NVLink joins their GPUs."},
     {"DISABLE_NVLS", kBoolean, "0", kAgreed,
-     "Give no team a multicast address. Float sums then repeat bit for bit on NVSwitch too."},
+     "Do not use NVLink multicast (NVLS). Float sums are then reproducible on NVSwitch systems "
+     "too."},
     {"IGNORE_CUDA_MPS_ACTIVE_THREAD_PERCENTAGE", kBoolean, "0", kUpstream,
      "Do not warn when the MPS shares of the PEs on one GPU add up to more than 100%, and let a "
      "collective launch fill a PE's whole share."},
     {"REMOTE_TRANSPORT",
      kPlugin.also("ibdevx=ibrc ibgda=ibrc gpunetio=ibrc efagda=libfabric staged= auto="), kUnset,
      kAgreed,
-     "What reaches peers that are not mapped: ibrc, ucx, libfabric, tcp, another "
-     "plugin's name or path, or none. Unset, the best that works on all PEs. With IBGDA on, none "
-     "means ibrc, which carries what kernels do not send themselves."},
+     "The transport for peers that are not mapped: ibrc, ucx, libfabric, tcp, another plugin's "
+     "name or path, or none. If unset, the best one that works on all PEs is used. With IBGDA, "
+     "none means ibrc, which carries the requests that kernels do not post themselves."},
     {"SOCKET_IFNAME", kText, kUnset, kAddition,
-     "The network interfaces that the tcp transport may use, as prefixes with commas between them; "
-     "a leading = asks for exact names, and a leading ^ excludes them instead."},
+     "A comma-separated list of prefixes of the interfaces that the tcp transport may use. A "
+     "leading = asks for exact names, and a leading ^ excludes the listed interfaces."},
     {"SOCKET_FAMILY", kFamily, kUnset, kAddition,
-     "The address family of the tcp transport. Unset, either."},
+     "The address family of the tcp transport. If unset, both are allowed."},
     {"HCA_LIST", kText, kUnset, kUpstream,
      "The NICs that may be used, as NAME[:PORT],...; a leading ^ excludes them instead."},
     {"HCA_PE_MAPPING", kText, kUnset, kUpstream,
-     "NICs for the PEs of a node in turn, as NAME:PORT:COUNT,..."},
+     "Assign each listed NIC to the next COUNT PEs of the node, as NAME:PORT:COUNT,..."},
     {"ENABLE_NIC_PE_MAPPING", kBoolean, "0", kUpstream,
-     "Give NICs to PEs in turn, rather than the one nearest each GPU."},
+     "Assign NICs to PEs round-robin, instead of choosing the one nearest each GPU."},
     {"IB_GID_INDEX", integer(-1, 255).also("auto="), "-1", kUpstream,
-     "The port's GID; -1 chooses one."},
+     "The index of the port's GID. With -1, Isomem chooses one."},
     {"IB_SL", integer(0, 15), "0", kUpstream, "The InfiniBand service level."},
     {"IB_TRAFFIC_CLASS", integer(0, 255), "0", kUpstream, "The RoCE traffic class."},
     {"IB_PKEY_INDEX", integer(0, 65535), "0", kUpstream, "The index of the port's partition key."},
     {"IB_TIMEOUT", capacity(0, 31), kUnset, kUpstream,
-     "A packet is sent again after 4.096 microseconds times 2 to this power; 0 means never. Unset, "
-     "it follows NVSHMEM_LINK_TIMEOUT. If set, it decides how soon a cut link is noticed."},
-    {"IB_RETRY_CNT", capacity(0, 7), "6", kUpstream, "How often a packet is sent again."},
+     "The QP's ack timeout, which is 4.096 microseconds times 2 to this power; 0 means none. If "
+     "unset, it is derived from NVSHMEM_LINK_TIMEOUT. If set, it decides how soon a broken link is "
+     "noticed."},
+    {"IB_RETRY_CNT", capacity(0, 7), "6", kUpstream, "The QP's retransmission count."},
     {"IB_FORCE_GRH", kBoolean, "0", kUpstream,
      "Give packets a global routing header even within one InfiniBand subnet."},
     {"QP_DEPTH", capacity(1, 1 << 20), "1024", kUpstream,
-     "The length of a send queue. IBGDA rounds it up to a power of two, from 2 to 8192."},
+     "The depth of a QP's send queue. IBGDA rounds it up to a power of two, from 2 to 8192."},
     {"IB_ENABLE_IBGDA", kBoolean, "0", kAgreed,
-     "Kernels drive an mlx5 NIC themselves. Where that does not work, all PEs use the proxy. "
-     "Unset, it is on if NVSHMEM_REMOTE_TRANSPORT is ibgda or NVSHMEM_GPUNETIO_ENABLE_GDAKI is "
-     "on."},
-    {"GPUNETIO_ENABLE_GDAKI", kBoolean, "0", kUpstream, "Asks for IBGDA by another name."},
+     "Let kernels post WQEs to an mlx5 NIC themselves. If that does not work, all PEs use the "
+     "proxy. If unset, it is on when NVSHMEM_REMOTE_TRANSPORT is ibgda or "
+     "NVSHMEM_GPUNETIO_ENABLE_GDAKI is on."},
+    {"GPUNETIO_ENABLE_GDAKI", kBoolean, "0", kUpstream, "Another way to enable IBGDA."},
     {"IBGDA_NUM_RC_PER_PE", capacity(1, 256), "2", kAgreed,
-     "How many queue pairs a PE's kernels have to each peer. A block uses one of them."},
+     "The number of RC QPs from a PE's kernels to each peer. Each thread block uses one of them."},
     {"IBGDA_NIC_HANDLER",
      choice("auto gpu cpu").also("cpu_host_memory=cpu cpu_cuda_memory=cpu cpu_gdrcopy=cpu"), "auto",
      kUpstream, "Who rings the NIC's doorbell. With auto, the CPU does if the GPU cannot map it."},
     {"LIBFABRIC_PROVIDER", kPlugin, kUnset, kUpstream,
-     "The libfabric provider, such as cxi, efa, verbs or tcp. Unset, the plugin chooses."},
+     "The libfabric provider, such as cxi, efa, verbs or tcp. If unset, the plugin chooses."},
 
     // Stalls and checks.
     {"STALL_SECONDS", kSeconds, "60", kAddition,
-     "A call that has waited this long reports what it waits for, and goes on waiting."},
+     "A call that has waited this long prints a stall report and keeps waiting; 0 means never."},
     {"TIMEOUT", kSeconds, "0", kAddition,
-     "A call that has waited this long ends the job with that report; 0 means never."},
+     "A call that has waited this long ends the job with a stall report; 0 means never."},
     {"LINK_TIMEOUT", whole_seconds(4, 86400), "30", kAddition,
-     "A network link that has been cut is reported within this many seconds."},
+     "A broken network link is reported within this many seconds."},
     {"CHECK", kBoolean, "0", kAddition | kAgreed,
-     "Add the costlier checks: the bounds of each allocation, and the addresses that kernels "
-     "pass."},
+     "Also check the bounds of allocations and the addresses that kernels pass. This slows calls."},
 
     // Profiling.
     {"PROFILE", kText, kUnset, kAddition | kAgreed,
      "A folder in which to write the job's profile: trace.json and report.html."},
     {"PROFILE_EVENTS", integer(0, 1'000'000'000), "1000000", kAddition | kAgreed,
-     "The most calls in a profile's trace. Each PE has an equal share, and drops those after it."},
+     "The most calls that a trace records. Each PE gets an equal share, and drops later calls."},
     {"PROFILE_GPU", kBoolean, "1", kAddition | kAgreed,
-     "A profile counts kernels' traffic and times stream calls on the GPU, which slows both."},
+     "When profiling, count kernels' traffic and time stream calls on the GPU. This slows both."},
     {"NVTX", kText.also("true=all yes=all false=off no=off none=off"), "off", kUpstream,
-     "The calls that get NVTX ranges, with commas between the groups: init, alloc, launch, coll, "
+     "A comma-separated list of the calls that get NVTX ranges: init, alloc, launch, coll, "
      "wait, wait_on_stream, test, memorder, quiet_on_stream, atomic_fetch, atomic_set, "
      "rma_blocking, rma_nonblocking, common, all or off."},
 
@@ -177,8 +182,8 @@ constexpr Setting kRows[] = {
      "warn", kUpstream,
      "How much is logged. Every level but off includes warnings; abort is the same as info."},
     {"DEBUG_SUBSYS", kText, kUnset, kUpstream,
-     "The subsystems whose info and trace lines are logged, with commas between them, or all; a "
-     "leading ^ excludes them instead."},
+     "A comma-separated list of the subsystems whose info and trace lines are logged, or all. A "
+     "leading ^ excludes the listed subsystems."},
     {"DEBUG_FILE", kText, kUnset, kUpstream,
      "Append the log to this file rather than standard error. %h is the host, %p the process id."},
     {"VERSION", kBoolean, "0", kOverloaded,

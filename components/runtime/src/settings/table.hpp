@@ -12,14 +12,14 @@ inline constexpr std::string_view kSettingPrefix = "NVSHMEM_";
 struct SettingType {
   enum class Kind { kBoolean, kSize, kInteger, kSeconds, kChoice, kPlugin, kText };
   Kind kind;
-  int64_t least = 0;  // The range of an integer or a size.
-  int64_t most = 0;
+  int64_t minimum = 0;  // The range of an integer or a size.
+  int64_t maximum = 0;
   const char* choices = "";  // In lower case, with a space between them.
   const char* unit = "";     // What may follow an integer.
-  // Other spellings, as WORD=MEANING with a space between them. The word * is any that does not
-  // parse, and an empty meaning is the default.
+  // Space-separated WORD=MEANING pairs. The word * matches any value that does not parse, and an
+  // empty meaning selects the default.
   const char* aliases = "";
-  bool clamps = false;  // An integer from zero up is brought into the range.
+  bool clamps = false;  // A non-negative integer outside the range is clamped instead of refused.
 
   constexpr SettingType also(const char* words) const {
     SettingType type = *this;
@@ -34,9 +34,9 @@ struct Setting {
     kAddition = 1,   // NVIDIA's NVSHMEM does not have it.
     kAgreed = 2,     // All PEs must have the same value.
     kIgnored = 4,    // Accepted, whatever its value.
-    kOverloaded = 8  // Others use the name too, so a value that does not parse is theirs.
+    kOverloaded = 8  // Other software uses the name too, so a value that does not parse is ignored.
   };
-  const char* name;  // Without the prefix. A * at the end of an ignored one stands for any rest.
+  const char* name;  // Without NVSHMEM_. In an ignored setting, a final * matches any suffix.
   SettingType type;
   const char* default_value;  // As a user would type it; null if there is none.
   unsigned traits;

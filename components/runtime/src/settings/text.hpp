@@ -1,8 +1,10 @@
-// The little that settings, the log and the plugin loader do with text. None of it uses the locale.
+// Text helpers for settings, the log and the plugin loader. None depends on the locale.
 #pragma once
 
+#include <fmt/core.h>
+
 #include <algorithm>
-#include <isomem/support/configuration.hpp>
+#include <isomem/support/text.hpp>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,30 +22,17 @@ inline std::string lower(std::string_view text) {
   return result;
 }
 
-inline std::string joined(const std::vector<std::string>& pieces, std::string_view separator) {
-  std::string result;
-  for (const std::string& piece : pieces) {
-    if (&piece != pieces.data()) result += separator;
-    result += piece;
-  }
-  return result;
-}
-
 inline bool is_listed(std::string_view word, std::string_view words_with_spaces) {
   const std::vector<std::string> words = split(words_with_spaces, ' ');
   return std::find(words.begin(), words.end(), word) != words.end();
 }
 
-// With control characters spelt out, so that a user's text cannot add lines or move the cursor.
+// Escapes control characters, so that a user's text cannot add lines or move the cursor.
 inline std::string printable(std::string_view text) {
-  constexpr std::string_view kDigits = "0123456789abcdef";
   std::string result;
   for (const unsigned char byte : text) {
-    if (byte < 0x20 || byte == 0x7f) {
-      result += {'\\', 'x', kDigits[byte >> 4], kDigits[byte & 15]};
-    } else {
-      result += static_cast<char>(byte);
-    }
+    const bool is_control = byte < 0x20 || byte == 0x7f;
+    result += is_control ? fmt::format("\\x{:02x}", byte) : std::string(1, static_cast<char>(byte));
   }
   return result;
 }

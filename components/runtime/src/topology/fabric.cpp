@@ -1,5 +1,7 @@
 #include "topology/fabric.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <isomem/support/services.hpp>
 
@@ -20,7 +22,7 @@ uint64_t find_clique(const Gpu& gpu, const Membership& members) {
     return fingerprint(clique_name(gpu.pci_address()));
   } catch (const support::Error& failure) {
     support::log(services, ISOMEM_LOG_INFO, "topology",
-                 std::string("no multi-node NVLink: ") + failure.what());
+                 fmt::format("no multi-node NVLink: {}", failure.what()));
     return 0;
   }
 }

@@ -8,11 +8,11 @@
 
 namespace isomem::runtime {
 
-// For GpuRecord::clique. It asks the driver only in a job that has a use for the answer.
+// Returns the value for GpuRecord::clique. It queries NVML only in a multi-node job.
 uint64_t find_clique(const Gpu& gpu, const Membership& members);
 
-// Collective. Has the PEs of every fabric map a page of each other's, and gives all PEs the reason
-// if any cannot. NVML does not know whether two hosts share an IMEX domain and channel.
+// Collective. Tests each clique by mapping a page among its PEs, and returns the error on all PEs
+// if that fails. NVML cannot tell whether two hosts share an IMEX domain and channel.
 std::optional<std::string> try_fabrics(const isomem_job& job, const Topology& topology,
                                        void* cuda_context);
 

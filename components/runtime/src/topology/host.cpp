@@ -1,8 +1,11 @@
 #include "topology/host.hpp"
 
+#include <fmt/core.h>
+
 #include <sched.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <array>
 
 #include <filesystem>
 #include <fstream>
@@ -25,9 +28,9 @@ std::string boot_id() {
   return id;
 }
 
-std::string namespace_id(const char* path) {
+ino_t namespace_id(const char* path) {
   struct stat status {};
-  return stat(path, &status) == 0 ? std::to_string(status.st_ino) : "";
+  return stat(path, &status) == 0 ? status.st_ino : 0;
 }
 
 }  // namespace
@@ -43,20 +46,22 @@ HostIdentity identify_host(const isomem_services& services) {
   const std::string machine = boot.empty() ? host_name() : boot;
   const std::string name = support::setting(services, "NVSHMEM_NODE_NAME").value_or(host_name());
   // Descriptors travel over abstract sockets, which belong to a network namespace.
-  return {.node = fingerprint(name + '\n' + machine + '\n' + namespace_id("/proc/self/ns/net")),
+  return {.node = fingerprint(
+              fmt::format("{}\n{}\n{}", name, machine, namespace_id("/proc/self/ns/net"))),
           .machine = fingerprint(machine),
-          .pid_namespace = fingerprint(machine + '\n' + namespace_id("/proc/self/ns/pid"))};
+          .pid_namespace =
+              fingerprint(fmt::format("{}\n{}", machine, namespace_id("/proc/self/ns/pid")))};
 }
 
 bool program_has_one_thread() {
+  constexpr const char* kOwnThreads =
+      "isomem-ibgda isomem-monitor isomem-profile isomem-proxy isomem-uid";
   int threads = 0;
   std::error_code unreadable;
   for (const auto& task : std::filesystem::directory_iterator("/proc/self/task", unreadable)) {
     std::string name;
     std::getline(std::ifstream(task.path() / "comm"), name);
-    const bool is_ours =
-        text::is_listed(name, "isomem-ibgda isomem-monitor isomem-profile isomem-proxy isomem-uid");
-    if (!is_ours && ++threads > 1) return false;
+    if (!text::is_listed(name, kOwnThreads) && ++threads > 1) return false;
   }
   return threads == 1;
 }

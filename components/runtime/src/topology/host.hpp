@@ -9,7 +9,7 @@
 
 namespace isomem::runtime {
 
-// Equal texts give equal values in every process and build. Never zero.
+// A hash that is the same in every process and build, and never zero.
 uint64_t fingerprint(std::string_view text);
 
 struct HostIdentity {
@@ -22,7 +22,7 @@ HostIdentity identify_host(const isomem_services& services);
 
 CoreSet allowed_cores();
 
-// Whether all threads of this process but one are the library's own. False if it cannot be told.
+// Whether the process has just one thread besides the library's own. False if that is unknown.
 bool program_has_one_thread();
 
 }  // namespace isomem::runtime

@@ -2,9 +2,10 @@
 #include "topology/nvml.hpp"
 
 #include <dlfcn.h>
+#include <fmt/core.h>
 
 #include <array>
-#include <isomem/support/error.hpp>
+#include <isomem/support/fail.hpp>
 #include <memory>
 
 namespace isomem::runtime {
@@ -24,15 +25,12 @@ struct NvmlFabricInfo {
 constexpr uint32_t kFabricInfoV3 = 3 << 24 | sizeof(NvmlFabricInfo);
 constexpr uint32_t kFabricInfoV2 = 2 << 24 | offsetof(NvmlFabricInfo, health_summary);
 constexpr uint8_t kFabricStateCompleted = 3;
-
-[[noreturn]] void refuse_clique(const std::string& cause) {
-  throw support::Error(ISOMEM_ERROR_NOT_SUPPORTED, cause);
-}
+constexpr isomem_status kNoClique = ISOMEM_ERROR_NOT_SUPPORTED;
 
 class Nvml {
  public:
   Nvml() : library_(dlopen("libnvidia-ml.so.1", RTLD_LAZY | RTLD_NODELETE), dlclose) {
-    if (!library_) refuse_clique(std::string("no NVML: ") + dlerror());
+    if (!library_) support::fail(kNoClique, "no NVML: {}", dlerror());
     shut_down_ = find<>("nvmlShutdown");
     call("nvmlInit_v2");
   }
@@ -43,14 +41,14 @@ class Nvml {
   template <class... Arguments>
   auto find(const char* name) const -> int (*)(Arguments...) {
     void* entry = dlsym(library_.get(), name);
-    if (entry == nullptr) refuse_clique(std::string("NVML is too old for ") + name);
+    if (entry == nullptr) support::fail(kNoClique, "NVML is too old for {}", name);
     return reinterpret_cast<int (*)(Arguments...)>(entry);
   }
 
   template <class... Arguments>
   void call(const char* name, Arguments... arguments) const {
     const int result = find<Arguments...>(name)(arguments...);
-    if (result != 0) refuse_clique(std::string(name) + ": error " + std::to_string(result));
+    if (result != 0) support::fail(kNoClique, "{}: error {}", name, result);
   }
 
  private:
@@ -71,12 +69,14 @@ std::string clique_name(const std::string& pci_address) {
     nvml.call(kQuery, device, &info);
   }
   if (info.state != kFabricStateCompleted || info.status != 0) {
-    refuse_clique("the GPU has not joined a fabric (state " + std::to_string(info.state) +
-                  ", status " + std::to_string(info.status) + ")");
+    support::fail(kNoClique, "the GPU has not joined a fabric (state {}, status {})",
+                  int{info.state}, info.status);
   }
   // Unrelated hosts with switches of their own would otherwise look like one clique.
-  if (info.cluster == decltype(info.cluster){}) refuse_clique("the GPU's fabric has no cluster id");
-  return std::string(info.cluster.begin(), info.cluster.end()) + std::to_string(info.clique);
+  if (info.cluster == decltype(info.cluster){})
+    support::fail(kNoClique, "the GPU's fabric has no cluster id");
+  return fmt::format("{}{}", std::string_view(info.cluster.data(), info.cluster.size()),
+                     info.clique);
 }
 
 }  // namespace isomem::runtime

@@ -1,12 +1,11 @@
-// NVIDIA's management library, loaded only for the length of a call.
+// Asks NVML for a GPU's NVLink clique. The library is loaded only during the call.
 #pragma once
 
 #include <string>
 
 namespace isomem::runtime {
 
-// Bytes that are equal for just the GPUs of one NVLink clique of one cluster. Throws, with the
-// reason, if the GPU is in none.
+// Returns a key that exactly the GPUs of one clique share. Throws if the GPU is in no clique.
 std::string clique_name(const std::string& pci_address);
 
 }  // namespace isomem::runtime

@@ -1,6 +1,8 @@
 #include "topology/processor.hpp"
 
-#include <isomem/support/error.hpp>
+#include <fmt/core.h>
+
+#include <isomem/support/fail.hpp>
 #include <isomem/support/services.hpp>
 
 namespace isomem::runtime {
@@ -15,15 +17,15 @@ Processor choose_processor(const isomem_services& services, GpuUse use,
   } catch (const support::Error& failure) {
     const std::string cause = failure.what();
     if (host_heap && !use.has_context) {
-      support::log(services, ISOMEM_LOG_INFO, "init", "running without a GPU: " + cause);
+      support::log(services, ISOMEM_LOG_INFO, "init",
+                   fmt::format("running without a GPU: {}", cause));
       return {};
     }
     const std::string reason = use.has_context    ? "a CUDA context is current"
                                : kind == "device" ? "NVSHMEM_HEAP_KIND is DEVICE"
                                                   : "the program contains device code";
-    throw support::Error(failure.status(),
-                         "a GPU is wanted, as " + reason + ", but cannot be used: " + cause +
-                             (host_heap ? "" : ". NVSHMEM_HEAP_KIND=SYSMEM runs without one"));
+    support::fail(failure.status(), "a GPU is wanted, as {}, but cannot be used: {}{}", reason,
+                  cause, host_heap ? "" : ". NVSHMEM_HEAP_KIND=SYSMEM runs without one");
   }
 }
 

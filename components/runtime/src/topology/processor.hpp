@@ -1,4 +1,4 @@
-// Where a PE's heap lies, and whether it has a GPU.
+// Decides whether a PE uses a GPU, and whether its heap is in GPU or host memory.
 #pragma once
 
 #include <functional>
@@ -17,7 +17,7 @@ struct GpuUse {
   bool has_device_code = false;
 };
 
-// Follows NVSHMEM_HEAP_KIND. `open` is called only if the process has a use for a GPU.
+// Follows NVSHMEM_HEAP_KIND. `open` is called only if the process needs a GPU.
 Processor choose_processor(const isomem_services& services, GpuUse use,
                            const std::function<std::unique_ptr<Gpu>()>& open);
 

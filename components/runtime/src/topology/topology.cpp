@@ -1,7 +1,9 @@
 #include "topology/topology.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
-#include <isomem/support/error.hpp>
+#include <isomem/support/fail.hpp>
 #include <isomem/support/pe_names.hpp>
 #include <map>
 #include <set>
@@ -29,11 +31,10 @@ void require_agreement(const std::vector<PeRecord>& pes) {
   };
   for (size_t pe = 1; pe < pes.size(); ++pe) {
     if (kind(pes[pe]) == kind(pes[0])) continue;
-    throw support::Error(ISOMEM_ERROR_SYMMETRY,
-                         "PE 0 would have " + kind(pes[0]) + ", but " + support::pe_name(pe) + " " +
-                             kind(pes[pe]) +
-                             ". Set NVSHMEM_HEAP_KIND alike on all PEs, and select a GPU before "
-                             "the first allocation on all of them or on none");
+    support::fail(ISOMEM_ERROR_SYMMETRY,
+                  "PE 0 would have {}, but PE {} {}. Set NVSHMEM_HEAP_KIND alike on all PEs, and "
+                  "select a GPU before the first allocation on all of them or on none",
+                  kind(pes[0]), pe, kind(pes[pe]));
   }
 }
 
@@ -101,21 +102,19 @@ std::string why_unmapped(const PeRecord& a, const PeRecord& b, const TopologyOpt
   return "its GPU cannot address all the GPUs that this one is mapped with";
 }
 
-std::string why_a_transport(const std::vector<PeRecord>& pes, const TopologyOptions& options,
-                            const Topology& topology) {
+std::string transport_reason(const std::vector<PeRecord>& pes, const TopologyOptions& options,
+                             const Topology& topology) {
   const std::vector<int32_t>& domains = topology.heap_domains;
   for (size_t pe = 1; pe < pes.size(); ++pe) {
     if (domains[pe] == domains[0]) continue;
-    return "PE 0 cannot map " + support::pe_name(pe) + ": " +
-           why_unmapped(pes[0], pes[pe], options);
+    return fmt::format("PE 0 cannot map PE {}: {}", pe, why_unmapped(pes[0], pes[pe], options));
   }
   // NVLink always carries atomics.
   if (pes[0].heap_memory == ISOMEM_MEMORY_HOST || topology.in_fabric[0]) return "";
   for (size_t from = 0; from < pes.size(); ++from) {
     for (size_t to = 0; to < pes.size(); ++to) {
       if (has_native_atomics(pes[from].gpu, pes[to].gpu)) continue;
-      return "the GPUs of " + support::pe_name(from) + " and " + support::pe_name(to) +
-             " have no native atomics";
+      return fmt::format("the GPUs of PE {} and PE {} have no native atomics", from, to);
     }
   }
   return "";
@@ -140,16 +139,15 @@ void find_gpu_sharing(const std::vector<PeRecord>& pes, const TopologyOptions& o
       topology.mps_sharers = std::max(topology.mps_sharers, static_cast<int32_t>(sharers.size()));
     constexpr float kWholeGpu = 100.1F;  // Shares such as 16.67 are rounded.
     if (!mps) {
-      time_sliced = support::pe_names(sharers) +
-                    " share a GPU without MPS, so their kernels take turns: results are correct, "
-                    "but each exchange may take milliseconds. shmem-run starts MPS for you";
+      time_sliced = fmt::format(
+          "{} share a GPU without MPS, so their kernels take turns: results are correct, but each "
+          "exchange may take milliseconds. shmem-run starts MPS for you",
+          support::pe_names(sharers));
     } else if (percent > kWholeGpu && !options.ignore_mps_shares) {
-      overcommitted = support::pe_names(sharers) +
-                      " share a GPU under MPS with shares that add up to " +
-                      std::to_string(static_cast<int>(percent)) +
-                      "%, so co-residency of their kernels is not guaranteed. Set "
-                      "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE to " +
-                      std::to_string(100 / sharers.size()) + " or less";
+      overcommitted = fmt::format(
+          "{} share a GPU under MPS with shares that add up to {}%, so co-residency of their "
+          "kernels is not guaranteed. Set CUDA_MPS_ACTIVE_THREAD_PERCENTAGE to {} or less",
+          support::pe_names(sharers), static_cast<int>(percent), 100 / sharers.size());
     }
   }
   if (!time_sliced.empty()) topology.warnings.push_back(time_sliced);
@@ -170,7 +168,7 @@ Topology find_topology(const std::vector<PeRecord>& pes, const TopologyOptions& 
       find_domains(pes, topology.in_fabric, [&](const PeRecord& a, const PeRecord& b) {
         return !options.disable_p2p && (host_heap || gpus_map_each_other(a.gpu, b.gpu));
       });
-  topology.transport_reason = why_a_transport(pes, options, topology);
+  topology.transport_reason = transport_reason(pes, options, topology);
   const auto needs_the_cpu = [](const PeRecord& pe) {
     return pe.gpu.id != 0 && !pe.gpu.host_native_atomics;
   };
@@ -200,7 +198,7 @@ bool can_multicast(const Topology& topology, const std::vector<int32_t>& team) {
 std::string describe_route(const std::vector<PeRecord>& pes, const TopologyOptions& options,
                            const Topology& topology, int me, int peer) {
   if (topology.heap_domains[me] != topology.heap_domains[peer]) {
-    return "network, as " + why_unmapped(pes[me], pes[peer], options);
+    return fmt::format("network, as {}", why_unmapped(pes[me], pes[peer], options));
   }
   if (pes[me].heap_memory == ISOMEM_MEMORY_HOST) return "mapped, as it is on the same node";
   if (pes[me].node != pes[peer].node) return "mapped, as the two GPUs are in one NVLink clique";
@@ -210,10 +208,10 @@ std::string describe_route(const std::vector<PeRecord>& pes, const TopologyOptio
 
 bool cores_are_oversubscribed(const std::vector<PeRecord>& pes, int me) {
   const PeRecord& mine = pes[me];
-  const size_t rivals = std::ranges::count_if(pes, [&](const PeRecord& pe) {
+  const size_t competitors = std::ranges::count_if(pes, [&](const PeRecord& pe) {
     return pe.machine == mine.machine && (pe.cores & mine.cores).any();
   });
-  return rivals > mine.cores.count();
+  return competitors > mine.cores.count();
 }
 
 }  // namespace isomem::runtime

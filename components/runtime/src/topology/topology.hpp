@@ -1,4 +1,5 @@
-// Who can map whom, and what follows from that. Pure, so every PE reaches the same answer.
+// Computes which PEs map each other, and the routes that follow. It depends only on the gathered
+// records, so every PE gets the same result.
 #pragma once
 
 #include <isomem/component/runtime.h>
@@ -37,9 +38,9 @@ struct PeRecord {
 };
 
 enum class AtomicRoute {
-  kNative,        // By the processor that issues them.
-  kProxyForGpus,  // The CPU does its own, and those of kernels.
-  kTransport      // By the NIC or the owner's proxy.
+  kNative,        // The CPU or GPU executes its own atomics.
+  kProxyForGpus,  // The CPU executes its own, and the proxy those of kernels.
+  kTransport      // The target's NIC or proxy executes all atomics.
 };
 
 struct Topology {
@@ -54,7 +55,7 @@ struct Topology {
   std::string transport_reason;
   int32_t gpu_sharing = ISOMEM_GPU_EXCLUSIVE;
   int32_t mps_sharers = 1;            // The most PEs that have one GPU under MPS.
-  std::vector<std::string> warnings;  // For the job, so one PE prints them.
+  std::vector<std::string> warnings;  // They are the same on all PEs, so only one prints them.
 };
 
 struct TopologyOptions {

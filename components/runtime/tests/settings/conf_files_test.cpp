@@ -18,13 +18,13 @@ class ConfFiles : public ::testing::Test {
 
   support::Configuration read(const std::string& text) {
     return support::read_configuration(
-        without_usual_files({{"NVSHMEM_CONF_FILE", write("job", text)}}));
+        without_default_files({{"NVSHMEM_CONF_FILE", write("job", text)}}));
   }
 
   ScratchFolder folder_;
 };
 
-TEST_F(ConfFiles, TheUsualOnesAreTheSitesAndThenTheUsers) {
+TEST_F(ConfFiles, TheDefaultsAreTheSystemFileAndThenTheUsers) {
   write(".nvshmem.conf", "NVSHMEM_A=home");
   const support::Configuration found = support::read_configuration({{"HOME", folder_.path()}});
   ASSERT_EQ(found.files.size(), 2U);
@@ -97,20 +97,20 @@ TEST_F(ConfFiles, ALineThatCannotBeReadIsNamedAndSkipped) {
 }
 
 TEST_F(ConfFiles, InitWarnsOfWhatItCouldNotRead) {
-  const auto said_of = [](const std::string& path) {
+  const auto output_for = [](const std::string& path) {
     return announcement({{"NVSHMEM_CONF_FILE", path}});
   };
   const std::string absent = folder_.path() + "/absent";
   EXPECT_EQ(announcement({{"ISOMEM_CONF_FILES", absent}}), "");
-  EXPECT_CONTAINS(said_of(absent), "warning: " + absent + " cannot be read: No such file");
-  EXPECT_CONTAINS(said_of(folder_.path()), "cannot be read: Is a directory");
-  EXPECT_CONTAINS(said_of(write("big", std::string(2 << 20, '#'))),
+  EXPECT_CONTAINS(output_for(absent), "warning: " + absent + " cannot be read: No such file");
+  EXPECT_CONTAINS(output_for(folder_.path()), "cannot be read: Is a directory");
+  EXPECT_CONTAINS(output_for(write("big", std::string(2 << 20, '#'))),
                   "cannot be read: File too large");
-  EXPECT_CONTAINS(said_of(write("job", "\nwhat")),
+  EXPECT_CONTAINS(output_for(write("job", "\nwhat")),
                   "warning: " + folder_.path() + "/job:2: the line");
-  EXPECT_CONTAINS(said_of(write("job", "NVSHMEM_DEBGU=1")),
+  EXPECT_CONTAINS(output_for(write("job", "NVSHMEM_DEBGU=1")),
                   "/job:1: NVSHMEM_DEBGU is not a setting");
-  EXPECT_CONTAINS(error_from([&] { said_of(write("job", "NVSHMEM_MAX_TEAMS=x")); }).what(),
+  EXPECT_CONTAINS(error_from([&] { output_for(write("job", "NVSHMEM_MAX_TEAMS=x")); }).what(),
                   "/job:1: NVSHMEM_MAX_TEAMS=\"x\" is not a number");
 }
 

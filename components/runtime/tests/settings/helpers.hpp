@@ -1,3 +1,4 @@
+// Helpers for the tests of settings, the log and the plugin loader.
 #pragma once
 
 #include <gtest/gtest.h>
@@ -30,14 +31,14 @@ std::string stderr_of(Body body) {
   return ::testing::internal::GetCapturedStderr();
 }
 
-inline Environment without_usual_files(Environment environment) {
-  environment.emplace(support::kUsualFilesVariable, "");
+inline Environment without_default_files(Environment environment) {
+  environment.emplace(support::kDefaultFilesVariable, "");
   return environment;
 }
 
 // What PE 0 prints at init.
 inline std::string announcement(const Environment& environment) {
-  Services services(Settings(support::read_configuration(without_usual_files(environment))));
+  Services services(Settings(support::read_configuration(without_default_files(environment))));
   services.set_pe(0);
   return stderr_of([&] { services.announce(); });
 }

@@ -1,3 +1,4 @@
+// Tests the log's levels, its subsystem filter and its file.
 #include <fstream>
 #include <isomem/support/services.hpp>
 #include <thread>

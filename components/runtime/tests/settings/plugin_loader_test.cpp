@@ -1,3 +1,5 @@
+// Tests which plugins are chosen, and how broken ones are reported, with the fakes of
+// fake_plugin.c.
 #include "loader/plugin_loader.hpp"
 
 #include <dlfcn.h>
@@ -33,7 +35,7 @@ std::string transports_for(const Environment& environment) {
   return names;
 }
 
-support::Error refusal_of_transport(const std::string& wanted) {
+support::Error transport_error(const std::string& wanted) {
   return error_from([&] { transports_for({{"NVSHMEM_REMOTE_TRANSPORT", wanted}}); });
 }
 
@@ -130,7 +132,7 @@ TEST(Transports, ComeByPriorityOrByName) {
 }
 
 TEST(Transports, AnUnknownNameListsWhatThereIs) {
-  const support::Error error = refusal_of_transport("pigeon");
+  const support::Error error = transport_error("pigeon");
   EXPECT_CONTAINS(error.what(), "\"pigeon\" (from NVSHMEM_REMOTE_TRANSPORT) was not found");
   EXPECT_CONTAINS(error.what(), "transport plugins in " + fakes("good"));
   EXPECT_CONTAINS(error.what(), "\n  ibrc: available\n  warp: available");
@@ -138,10 +140,10 @@ TEST(Transports, AnUnknownNameListsWhatThereIs) {
 
 TEST(Plugins, OfANewerMinorOrAnotherMajorAreRefusedWithBothVersions) {
   const std::string ours = " and this library has " + abi_text(0, 0);
-  const support::Error minor = refusal_of_transport(fakes("bad/isomem_transport_minor.so"));
+  const support::Error minor = transport_error(fakes("bad/isomem_transport_minor.so"));
   EXPECT_EQ(minor.status(), ISOMEM_ERROR_VERSION);
   EXPECT_CONTAINS(minor.what(), abi_text(0, 1) + ours);
-  EXPECT_CONTAINS(refusal_of_transport(fakes("bad/isomem_transport_major.so")).what(),
+  EXPECT_CONTAINS(transport_error(fakes("bad/isomem_transport_major.so")).what(),
                   abi_text(1, 0) + ours);
   EXPECT_CONTAINS(error_from([] {
                     bootstrap_for({{"NVSHMEM_PLUGIN_PATH", fakes("bad")}}, "older");

@@ -1,3 +1,4 @@
+// Tests the services table, and what PE 0 prints about the settings at init.
 #include "loader/services.hpp"
 
 #include <isomem/component/inventory.h>
@@ -41,7 +42,7 @@ TEST(Services, AgreeOnValuesRatherThanSpellings) {
   EXPECT_CONTAINS(agreed({{"NVSHMEM_REMOTE_TRANSPORT", "a\nb"}}), "_TRANSPORT=a\\x0ab\n");
 }
 
-TEST(Services, AreLentToTools) {
+TEST(Services, AreAvailableToTools) {
   std::optional<std::string> seen;
   const auto look = [](void* out, const isomem_services* services) {
     *static_cast<std::optional<std::string>*>(out) = support::setting(*services, "NVSHMEM_CHECK");

@@ -1,3 +1,4 @@
+// Tests how each type of setting is parsed.
 #include <random>
 #include <set>
 

@@ -1,7 +1,7 @@
-/* What an installation holds, and how the runtime reads this process's settings.
+/* Lists an installation's settings and plugins, as the runtime would find them in this process.
  *
- * Each call is local, needs no job, and hands its records to `visit` one by one. A record and its
- * text last only for that visit. */
+ * Each call is local and needs no job. It passes its records to `visit` one at a time; a record
+ * and its strings are valid only during that call. */
 #ifndef ISOMEM_ABI_INVENTORY_H
 #define ISOMEM_ABI_INVENTORY_H
 
@@ -14,10 +14,10 @@ enum {
   ISOMEM_SETTING_AGREED = 1 << 1,   /* All PEs must have the same value. */
   ISOMEM_SETTING_IGNORED = 1 << 2,  /* Accepted, whatever its value. */
   ISOMEM_SETTING_NUMBER = 1 << 3,   /* Its parsed values are decimal numbers. */
-  ISOMEM_SETTING_UNKNOWN = 1 << 4   /* Not a setting, though it has their prefix. */
+  ISOMEM_SETTING_UNKNOWN = 1 << 4   /* An NVSHMEM_ variable that is not a setting. */
 };
 
-/* A text that does not apply is null. Parsed values are spelt as in isomem_services. */
+/* A string that does not apply is null. Parsed values have the form that isomem_services gives. */
 typedef struct isomem_setting_record {
   size_t size;
   uint32_t flags;
@@ -25,7 +25,7 @@ typedef struct isomem_setting_record {
   const char* type;
   const char* help;
   const char* default_value;
-  const char* typed; /* As the environment or a file has it. */
+  const char* typed; /* The unparsed text from the environment or a file. */
   const char* value;
   const char* problem;    /* Why `typed` is wrong. */
   const char* suggestion; /* For an unknown variable, a setting whose name is close. */
@@ -73,7 +73,8 @@ ISOMEM_EXPORT isomem_status
 isomem_runtime_list_plugins(void (*visit)(void* context, const isomem_plugin_record* plugin),
                             void* context, isomem_error* error);
 
-/* For a tool that drives a plugin by itself. Fails if a setting is wrong. */
+/* Calls `visit` with a services table, for a tool that drives a plugin itself. It fails if a
+ * setting is invalid. */
 ISOMEM_EXPORT isomem_status
 isomem_runtime_with_services(void (*visit)(void* context, const isomem_services* services),
                              void* context, isomem_error* error);

@@ -22,11 +22,13 @@ typedef struct isomem_runtime_args {
 
 enum { ISOMEM_GPU_EXCLUSIVE = 0, ISOMEM_GPU_SHARED_MPS = 1, ISOMEM_GPU_TIME_SLICED = 2 };
 
-/* A PE as its user sees it. The runtime owns it; the second part is zero until completion. */
+/* The PE's state for the SDK. The runtime owns it. The fields from `heap_memory` on are zero
+ * until isomem_runtime_complete. */
 typedef struct isomem_runtime_view {
   size_t size;
   const isomem_services* services;
-  /* For stall reports: a host call that may wait stores its name here (a literal, relaxed). */
+  /* For stall reports: a host call that may wait stores its name, a literal, here (relaxed
+   * order). */
   const char** last_call;
   int32_t my_pe;
   int32_t n_pes;
@@ -39,12 +41,12 @@ typedef struct isomem_runtime_view {
   int32_t heap_memory; /* ISOMEM_MEMORY_* */
   int32_t gpu_sharing; /* ISOMEM_GPU_*: the highest in the job. */
   void* cuda_context;  /* Null with no GPU, as is `device_state`. */
-  /* With a device heap its window counts are zero, as the CPU cannot load and store there. */
+  /* With a device heap its window counts are zero, because the CPU cannot access the heap. */
   const isomem_state* host_state;
   const isomem_state* device_state; /* A host copy, for writing into modules. */
   isomem_teams* teams;
-  /* At its address for the GPU. While a stream is in a barrier of stream operations on team t, it
-   * keeps t + 1 in word t % ISOMEM_STREAM_BARRIERS, and otherwise zero, so that a stall shows. */
+  /* A device address. A barrier of stream memory operations on team t keeps t + 1 in word t %
+   * ISOMEM_STREAM_BARRIERS while it waits, and then clears it, so that the host can see a stall. */
   uint64_t* stream_barriers;
   int32_t mps_sharers; /* The most PEs that have one GPU under MPS, or 1. */
   int32_t reserved;
@@ -59,9 +61,9 @@ ISOMEM_EXPORT isomem_status isomem_runtime_make_unique_id(uint8_t id[ISOMEM_UNIQ
 /* Collective: reads the settings and joins the job. */
 ISOMEM_EXPORT isomem_status isomem_runtime_create(const isomem_runtime_args* args,
                                                   isomem_runtime** out, isomem_error* error);
-/* For a later init that names a bootstrap; collective among the processes that `args` name. It
- * fails on all unless they are this job's PEs, each with its rank. With a null runtime, for a
- * process in which another thread is joining a job, it always does. */
+/* Checks a nested init that names a bootstrap. It is collective over the processes that `args`
+ * name, and fails on all unless they are this job's PEs with the same ranks. Pass a null runtime
+ * if another thread is still joining a job; then it always fails. */
 ISOMEM_EXPORT isomem_status isomem_runtime_check_nested_init(const isomem_runtime* runtime,
                                                              const isomem_runtime_args* args,
                                                              isomem_error* error);
@@ -76,8 +78,8 @@ ISOMEM_EXPORT void isomem_runtime_destroy(isomem_runtime* runtime);
 
 ISOMEM_EXPORT const isomem_runtime_view* isomem_runtime_get_view(const isomem_runtime* runtime);
 
-/* Collective, with a barrier: realloc, of which malloc (null `block`) and free (zero `bytes`) are
- * cases. PEs whose arguments differ all fail. `zeroed` is for a new block. */
+/* Collective, with a barrier. This is realloc; a null `block` makes it malloc, and zero `bytes`
+ * free. All PEs fail if their arguments differ. `zeroed` applies only to a new block. */
 ISOMEM_EXPORT isomem_status isomem_runtime_reallocate(isomem_runtime* runtime, void* block,
                                                       uint64_t bytes, uint64_t alignment,
                                                       int zeroed, void** out, isomem_error* error);
@@ -98,9 +100,8 @@ ISOMEM_EXPORT isomem_status isomem_runtime_unregister_symmetric(isomem_runtime* 
                                                                 void* address, uint64_t bytes,
                                                                 isomem_error* error);
 
-/* Collective: writes the numbers of `count` queues, for isomem_request. They are new ones as far as
- * the route has any, and otherwise earlier ones or the default. PEs whose counts differ all fail.
- */
+/* Collective: returns `count` queue numbers for isomem_request. When the route has no more
+ * queues, it reuses earlier ones or the default queue. All PEs fail if their counts differ. */
 ISOMEM_EXPORT isomem_status isomem_runtime_create_queues(isomem_runtime* runtime, int32_t* queues,
                                                          size_t count, isomem_error* error);
 
@@ -111,23 +112,23 @@ ISOMEM_EXPORT void isomem_runtime_end_job(isomem_runtime* runtime, int status);
  * tells the other PEs that this one is leaving. It does not return if the job is ending. */
 ISOMEM_EXPORT void isomem_runtime_leave(isomem_runtime* runtime, int status);
 
-/* `release` is called, on any thread, just after the abort word is set or cleared. It tells what
- * cannot see that word, such as stream wait operations, and must not wait for kernels. Null
- * withdraws it. */
+/* Registers `release`, which is called on any thread after the abort word is set or cleared. It
+ * wakes waiters that cannot see that word, such as stream wait operations, and must not wait for
+ * kernels. Null removes it. */
 ISOMEM_EXPORT void isomem_runtime_on_abort(isomem_runtime* runtime,
                                            void (*release)(void* context, int is_set),
                                            void* context);
 
-/* Whether this PE goes on when another has failed. If so, the abort word is set and waits give up,
- * until isomem_runtime_resume; a later wait for a failed PE sets it again. */
-ISOMEM_EXPORT void isomem_runtime_survive_failures(isomem_runtime* runtime, int outlive);
+/* Chooses whether this PE survives the failure of another. If so, a failure sets the abort word,
+ * and waits give up until isomem_runtime_resume. A later wait for a failed PE sets it again. */
+ISOMEM_EXPORT void isomem_runtime_survive_failures(isomem_runtime* runtime, int survive);
 ISOMEM_EXPORT void isomem_runtime_resume(isomem_runtime* runtime);
-/* Writes up to `capacity` ranks, in order, and returns how many PEs are known to have failed.
- * Like isomem_runtime_resume, it first waits for the verdict on any PE that is suspected. */
+/* Writes up to `capacity` ranks in order, and returns the number of failed PEs. Like
+ * isomem_runtime_resume, it first waits until every suspected PE is cleared or declared failed. */
 ISOMEM_EXPORT int32_t isomem_runtime_failed_pes(isomem_runtime* runtime, int32_t* pes,
                                                 int32_t capacity);
 
-/* Needs no job of its own. If process `pid` is a PE, `visit` gets what its job is doing. */
+/* If process `pid` is a PE, passes `visit` a description of its job. The caller needs no job. */
 ISOMEM_EXPORT isomem_status isomem_runtime_inspect(int32_t pid,
                                                    void (*visit)(void* context, const char* text),
                                                    void* context, isomem_error* error);

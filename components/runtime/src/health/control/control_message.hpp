@@ -1,4 +1,4 @@
-// What the PEs' monitors tell each other.
+// The messages that the PEs' monitor threads exchange, and the events of the control plane.
 #pragma once
 
 #include <cstdint>
@@ -8,25 +8,25 @@
 
 namespace isomem::runtime {
 
-struct Note {
-  enum class Kind : uint32_t {
-    kPing,
-    kReceipt,
-    kLeft,      // `subject` exited with `status`, without finalize.
-    kFailed,    // `subject` is lost, as the text says.
-    kEnd,       // End with `status`. A text is a failure that led to it.
-    kStuck,     // The sender has been in one wait for `value` nanoseconds.
-    kGiveUp,    // All who remain are stuck.
-    kQuestion,  // What are you doing? For a stall, `value` is its key and the text its call.
-    kAnswer,    // The text says; `subject` is the member waited for, or -1.
-    kReported   // A stall report has been printed.
+struct ControlMessage {
+  enum Kind : uint32_t {
+    kHeartbeat,
+    kAck,
+    kLeft,         // PE `subject` has exited with `status`, without finalize.
+    kFailed,       // PE `subject` has failed; the text says how.
+    kEndJob,       // Exit with `status`. The text, if any, is the cause.
+    kWaiting,      // To the coordinator: the sender has been in one wait for `value` ns.
+    kAbortWaits,   // All remaining PEs are deadlocked.
+    kStatusQuery,  // What are you waiting for? For a stall, `value` is its key, the text its call.
+    kStatusReply,  // The text describes the wait, and `subject` is the awaited PE or -1.
+    kReported      // A stall report has been printed.
   };
   enum Flag : uint32_t {
-    kWantsReceipt = 1 << 0,
-    kFatal = 1 << 1,            // A question: its report will end the job.
-    kInSameCall = 1 << 2,       // An answer.
-    kAlreadyReported = 1 << 3,  // An answer: a report has covered the stall asked about.
-    kHelpless = 1 << 4,         // Stuck: for that time, only another PE could have ended the wait.
+    kWantsAck = 1 << 0,
+    kFatal = 1 << 1,            // In a query: the report will end the job.
+    kInSameCall = 1 << 2,       // In a reply: the sender waits in the call that was asked about.
+    kAlreadyReported = 1 << 3,  // In a reply: an earlier report has covered this stall.
+    kNeedsPeer = 1 << 4,        // In kWaiting: only another PE could have ended the wait.
   };
 
   Kind kind;
@@ -35,36 +35,36 @@ struct Note {
   int32_t to = -1;
   int32_t subject = -1;
   int32_t status = 0;
-  uint64_t survey = 0;  // Pairs an answer with its question.
+  uint64_t query = 0;  // Matches a reply to its query.
   uint64_t value = 0;
-  char letters[472] = {};
+  char characters[472] = {};
 
   bool has(Flag flag) const { return (flags & flag) != 0; }
-  std::string text() const { return {letters, strnlen(letters, sizeof letters)}; }
-  Note saying(const std::string& text) const {
-    Note note = *this;
-    text.copy(note.letters, sizeof letters);
-    return note;
+  std::string text() const { return {characters, strnlen(characters, sizeof characters)}; }
+  ControlMessage with_text(const std::string& text) const {
+    ControlMessage message = *this;
+    text.copy(message.characters, sizeof characters);
+    return message;
   }
 };
 
 // A PE that can no longer be reached.
-struct Loss {
+struct PeerLoss {
   enum class Kind {
-    kDied,         // Its process has ended.
-    kExited,       // Likewise, with status zero.
-    kCutOff,       // The connection to it broke.
-    kNeverReached  // There never was one, which says nothing of the PE.
+    kDied,          // Its process has ended.
+    kExited,        // Its process has ended with status zero.
+    kDisconnected,  // The connection to it broke.
+    kUnreachable    // No connection could be made, so the PE may well be alive.
   };
 
   int32_t pe;
   Kind kind;
-  std::string cause;  // Follows the PE's name in a sentence.
+  std::string cause;  // Such as "has died"; it follows the PE's name in a message.
 };
 
-struct News {
-  std::vector<Note> notes;
-  std::vector<Loss> losses;  // They come after the notes.
+struct ControlEvents {
+  std::vector<ControlMessage> messages;
+  std::vector<PeerLoss> losses;  // To be handled after the messages.
 };
 
 }  // namespace isomem::runtime

@@ -1,5 +1,7 @@
 #include "health/control/control_plane.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <isomem/support/agreement.hpp>
 #include <isomem/support/services.hpp>
@@ -8,7 +10,7 @@ namespace isomem::runtime {
 
 using namespace std::chrono_literals;
 
-Links::Links(const Membership& members) : members_(members) {
+ControlPlane::ControlPlane(const Membership& members) : members_(members) {
   if (count() == 1) return;
   const isomem_job& job = members.job;
   const auto try_to_open = [&](auto& link, const char* where, auto open) {
@@ -19,8 +21,9 @@ Links::Links(const Membership& members) : members_(members) {
       support::allgather(*job.world, '\0');  // Throws if it was the bootstrap that failed.
       if (me() != 0) return;
       support::log(*job.services, ISOMEM_LOG_WARN, "health",
-                   std::string("PEs cannot watch each other ") + where +
-                       ", so only the launcher will notice a dead one there: " + failure.what());
+                   fmt::format("PEs cannot watch each other {}, so only the launcher will notice a "
+                               "dead one there: {}",
+                               where, failure.what()));
     }
   };
   try_to_open(local_, "within a node",
@@ -31,107 +34,112 @@ Links::Links(const Membership& members) : members_(members) {
   if (local_) watch_processes();
 }
 
-// A few watchers a process are enough, since they tell everyone.
-void Links::watch_processes() {
+// Each PE watches only its next few local neighbours, since a death is broadcast to all.
+void ControlPlane::watch_processes() {
   constexpr size_t kMaxWatched = 8;
-  const HostIdentity& host = members_.places[me()].host;
+  const HostIdentity& host = members_.locations[me()].host;
   for (int32_t step = 1; step < count() && processes_.size() < kMaxWatched; ++step) {
     const int32_t pe = (me() + step) % count();
-    const Place& place = members_.places[pe];
-    if (!members_.is_local(pe) || place.host.pid_namespace != host.pid_namespace) continue;
-    ProcessWatch process(pe, place.pid);
+    const Location& location = members_.locations[pe];
+    if (!members_.is_local(pe) || location.host.pid_namespace != host.pid_namespace) continue;
+    ProcessWatch process(pe, location.pid);
     if (process.descriptor() >= 0) processes_.push_back(std::move(process));
   }
 }
 
-bool Links::reaches(int32_t pe) const {
+bool ControlPlane::reaches(int32_t pe) const {
   return pe != me() && !lost_.contains(pe) &&
          (members_.is_local(pe) ? local_.has_value() : remote_.has_value());
 }
 
-void Links::send(int32_t pe, Note note) {
+void ControlPlane::send(int32_t pe, ControlMessage message) {
   if (!reaches(pe)) return;
-  note.from = me();
-  note.to = pe;
-  if (note.has(Note::kWantsReceipt) && note.kind != Note::Kind::kPing) unconfirmed_.insert(pe);
+  message.from = me();
+  message.to = pe;
+  if (message.has(ControlMessage::kWantsAck) && message.kind != ControlMessage::kHeartbeat)
+    unacked_.insert(pe);
   if (members_.is_local(pe)) {
-    if (local_) local_->send(note);
+    if (local_) local_->send(message);
   } else if (remote_) {
-    remote_->send(note);
+    remote_->send(message);
   }
 }
 
-void Links::broadcast(const Note& note) {
-  for (int32_t step = 1; step < count(); ++step) send((me() + step) % count(), note);
+void ControlPlane::broadcast(const ControlMessage& message) {
+  for (int32_t step = 1; step < count(); ++step) send((me() + step) % count(), message);
 }
 
-void Links::proclaim(Note note) {
-  note.flags |= Note::kWantsReceipt;
-  broadcast(note);
+void ControlPlane::broadcast_with_ack(ControlMessage message) {
+  message.flags |= ControlMessage::kWantsAck;
+  broadcast(message);
 }
 
-// A connection, once made, tells of its own end. Datagrams tell only when one is sent.
-void Links::keep_watch_on(int32_t pe) {
+// A TCP connection reports its own end, so a remote PE needs just one heartbeat to open it. A local
+// PE without a pidfd needs periodic ones, since only a send shows that its socket is gone.
+void ControlPlane::send_heartbeat(int32_t pe) {
   if (pe == me() || std::ranges::count(processes_, pe, &ProcessWatch::pe) != 0) return;
   const bool local = members_.is_local(pe);
-  if (pe == watched_ && (!local || Clock::now() < next_ping_)) return;
+  if (pe == watched_ && (!local || Clock::now() < next_heartbeat_)) return;
   watched_ = pe;
-  next_ping_ = Clock::now() + 500ms;
-  send(pe, {.kind = Note::Kind::kPing, .flags = local ? 0 : uint32_t{Note::kWantsReceipt}});
+  next_heartbeat_ = Clock::now() + 500ms;
+  send(pe, {.kind = ControlMessage::kHeartbeat,
+            .flags = local ? 0 : uint32_t{ControlMessage::kWantsAck}});
 }
 
-std::vector<Loss> Links::ended_processes() {
-  std::vector<Loss> losses;
-  Alarms alarms{.longest = 0ms};
-  for (const ProcessWatch& process : processes_) alarms.add(process.descriptor());
-  alarms.sleep();
+std::vector<PeerLoss> ControlPlane::ended_processes() {
+  std::vector<PeerLoss> losses;
+  PollSet poll_set{.timeout = 0ms};
+  for (const ProcessWatch& process : processes_) poll_set.add(process.descriptor());
+  poll_set.wait();
   for (size_t at = processes_.size(); at-- > 0;) {
-    if ((alarms.descriptors[at].revents & (POLLIN | POLLHUP)) == 0) continue;
+    if ((poll_set.descriptors[at].revents & (POLLIN | POLLHUP)) == 0) continue;
     losses.push_back(processes_[at].loss());
     processes_.erase(processes_.begin() + static_cast<ptrdiff_t>(at));
   }
   return losses;
 }
 
-News Links::exchange() {
-  News news{.losses = ended_processes()};  // First, so that their last words are not missed.
-  members_.stops.send_pings(Clock::now(), [&](int32_t pe) {
-    send(pe, {.kind = Note::Kind::kPing, .flags = Note::kWantsReceipt});
+ControlEvents ControlPlane::exchange() {
+  // Before receiving, so no last message is missed.
+  ControlEvents events{.losses = ended_processes()};
+  members_.stops.send_heartbeats(Clock::now(), [&](int32_t pe) {
+    send(pe, {.kind = ControlMessage::kHeartbeat, .flags = ControlMessage::kWantsAck});
     return reaches(pe);
   });
-  if (local_) local_->exchange(news);
-  if (remote_) remote_->exchange(news);
-  std::erase_if(news.notes, [&](const Note& note) {
-    return note.from < 0 || note.from >= count() || note.subject >= count();
+  if (local_) local_->exchange(events);
+  if (remote_) remote_->exchange(events);
+  std::erase_if(events.messages, [&](const ControlMessage& message) {
+    return message.from < 0 || message.from >= count() || message.subject >= count();
   });
-  for (const Note& note : news.notes) {
-    members_.stops.clear(note.from);
-    if (note.has(Note::kWantsReceipt)) {
-      send(note.from, {note.kind == Note::Kind::kPing ? Note::Kind::kPing : Note::Kind::kReceipt});
+  for (const ControlMessage& message : events.messages) {
+    members_.stops.clear(message.from);
+    if (message.has(ControlMessage::kWantsAck)) {
+      send(message.from, {message.kind == ControlMessage::kHeartbeat ? ControlMessage::kHeartbeat
+                                                                     : ControlMessage::kAck});
     }
-    const auto awaited = unconfirmed_.find(note.from);
-    if (note.kind == Note::Kind::kReceipt && awaited != unconfirmed_.end()) {
-      unconfirmed_.erase(awaited);
+    const auto awaited = unacked_.find(message.from);
+    if (message.kind == ControlMessage::kAck && awaited != unacked_.end()) {
+      unacked_.erase(awaited);
     }
   }
-  for (const Loss& loss : news.losses) {
+  for (const PeerLoss& loss : events.losses) {
     lost_.insert(loss.pe);
     members_.stops.clear(loss.pe);
-    unconfirmed_.erase(loss.pe);
+    unacked_.erase(loss.pe);
   }
-  return news;
+  return events;
 }
 
-void Links::add_alarms(Alarms& alarms) {
-  for (const ProcessWatch& process : processes_) alarms.add(process.descriptor());
-  if (local_) alarms.add(local_->descriptor());
-  if (remote_) alarms.add(remote_->descriptor());
-  if ((local_ && local_->has_unsent()) || (remote_ && alarms.descriptors.back().fd < 0)) {
-    alarms.longest = std::min(alarms.longest, 2ms);
+void ControlPlane::add_descriptors(PollSet& poll_set) {
+  for (const ProcessWatch& process : processes_) poll_set.add(process.descriptor());
+  if (local_) poll_set.add(local_->descriptor());
+  if (remote_) poll_set.add(remote_->descriptor());
+  if ((local_ && local_->has_unsent()) || (remote_ && poll_set.descriptors.back().fd < 0)) {
+    poll_set.timeout = std::min(poll_set.timeout, 2ms);
   }
 }
 
-void Links::close() {
+void ControlPlane::close() {
   local_.reset();
   remote_.reset();
   processes_.clear();

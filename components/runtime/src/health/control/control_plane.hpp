@@ -1,5 +1,5 @@
-// How one PE's monitor reaches the others', and learns that they are gone. For one thread at a
-// time.
+// The control plane: carries messages between the PEs' monitors, and detects lost PEs. It is
+// independent of the data path, and not thread-safe.
 #pragma once
 
 #include <poll.h>
@@ -14,51 +14,50 @@
 
 namespace isomem::runtime {
 
-// What to sleep on until there is news.
-struct Alarms {
+// The descriptors on which the monitor sleeps, and for how long at most.
+struct PollSet {
   std::vector<pollfd> descriptors;
-  std::chrono::milliseconds longest;
+  std::chrono::milliseconds timeout;
 
   void add(int descriptor) { descriptors.push_back({descriptor, POLLIN, 0}); }
-  void sleep() { poll(descriptors.data(), descriptors.size(), static_cast<int>(longest.count())); }
+  void wait() { poll(descriptors.data(), descriptors.size(), static_cast<int>(timeout.count())); }
 };
 
-class Links {
+class ControlPlane {
  public:
   // Collective. A link that fails to open on one PE is dropped by all.
-  explicit Links(const Membership& members);
+  explicit ControlPlane(const Membership& members);
 
   int32_t me() const { return members_.me(); }
   int32_t count() const { return members_.count(); }
   bool reaches(int32_t pe) const;
 
-  // Notes to one PE arrive in order. They go out in exchange().
-  void send(int32_t pe, Note note);
-  void broadcast(const Note& note);
-  // A broadcast whose receipts are counted.
-  void proclaim(Note note);
-  bool awaits_receipts() const { return !unconfirmed_.empty(); }
+  // Messages to one PE arrive in order. They are queued here, and sent by exchange().
+  void send(int32_t pe, ControlMessage message);
+  void broadcast(const ControlMessage& message);
+  void broadcast_with_ack(ControlMessage message);
+  bool awaits_acks() const { return !unacked_.empty(); }
 
-  // Makes sure that the loss of `pe` will show. Call it again and again.
-  void keep_watch_on(int32_t pe);
+  // Ensures that the loss of `pe` is detected. It must be called periodically.
+  void send_heartbeat(int32_t pe);
 
-  // Never blocks.
-  News exchange();
-  void add_alarms(Alarms& alarms);
+  // Sends and receives without blocking.
+  ControlEvents exchange();
+  void add_descriptors(PollSet& poll_set);
   void close();
 
  private:
   void watch_processes();
-  std::vector<Loss> ended_processes();
+  std::vector<PeerLoss> ended_processes();
 
   const Membership& members_;
   std::optional<LocalLink> local_;
   std::optional<RemoteLink> remote_;
   std::vector<ProcessWatch> processes_;
   std::set<int32_t> lost_;
-  std::multiset<int32_t> unconfirmed_;
+  std::multiset<int32_t> unacked_;
   int32_t watched_ = -1;
-  Clock::time_point next_ping_;
+  Clock::time_point next_heartbeat_;
 };
 
 }  // namespace isomem::runtime

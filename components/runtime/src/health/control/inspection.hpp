@@ -1,4 +1,4 @@
-// The socket at which a PE tells its own user what the job is doing.
+// The Unix socket from which `shmem-info --job` reads what a running job is doing.
 #pragma once
 
 #include <isomem/support/descriptor.hpp>
@@ -6,22 +6,22 @@
 
 namespace isomem::runtime {
 
-// It reads nothing from callers, so none can hold it up.
-class InspectionDesk {
+// The PE never reads from a client, so a client cannot block it.
+class InspectionSocket {
  public:
   // Stays closed if another PE of this process has it.
-  InspectionDesk();
+  InspectionSocket();
 
   int descriptor() const { return listener_.get(); }
-  // The next caller who may be told.
+  // Returns the next client, if it runs as the same user or as root.
   std::optional<support::Descriptor> accept();
-  static void tell(const support::Descriptor& caller, const std::string& text);
+  static void reply(const support::Descriptor& client, const std::string& text);
 
  private:
   support::Descriptor listener_;
 };
 
-// What the PE in process `pid` tells; nothing if there is none.
+// The client's side. Returns nothing if process `pid` is not a PE.
 std::optional<std::string> inspect_process(int32_t pid);
 
 }  // namespace isomem::runtime

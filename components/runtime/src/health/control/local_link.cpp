@@ -1,6 +1,7 @@
 #include "health/control/local_link.hpp"
 
 #include <fcntl.h>
+#include <fmt/core.h>
 #include <pthread.h>
 
 #include <atomic>
@@ -11,8 +12,8 @@ namespace {
 
 std::atomic<int> bound_socket = -1;
 
-// A child that kept the socket would take pings after this process had died.
-void let_go_in_child() {
+// A child that kept the socket would accept heartbeats after this process had died.
+void close_in_forked_child() {
   const int descriptor = bound_socket.exchange(-1);
   if (descriptor < 0) return;
   const support::Descriptor blank(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
@@ -27,7 +28,8 @@ LocalLink::LocalLink(const isomem_job& job)
           socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "socket")) {
   const support::AbstractName name = name_of(job.world->rank);
   if (bind(socket_.get(), name.address(), name.size()) != 0) throw support::system_error("bind");
-  [[maybe_unused]] static const int hooked = pthread_atfork(nullptr, nullptr, let_go_in_child);
+  [[maybe_unused]] static const int hooked =
+      pthread_atfork(nullptr, nullptr, close_in_forked_child);
   bound_socket = socket_.get();
 }
 
@@ -36,30 +38,30 @@ LocalLink::~LocalLink() {
   bound_socket.compare_exchange_strong(own, -1);
 }
 
-// Without the secret, one PE's name does not give away another's, so none can be taken first.
+// The name derives from the job's secret, so another user cannot guess it and bind it first.
 support::AbstractName LocalLink::name_of(int32_t pe) const {
-  const std::string label = "monitor of " + std::to_string(pe);
-  return {"isomem-monitor-", support::sign_text(job_, label)};
+  return {"isomem-monitor-", support::sign_text(job_, fmt::format("monitor of {}", pe))};
 }
 
-bool LocalLink::is_genuine(const Datagram& datagram) const {
-  return support::is_signed(job_, datagram.note, datagram.signature) &&
-         datagram.note.to == job_.world->rank;
+bool LocalLink::is_authentic(const Datagram& datagram) const {
+  return support::is_signed(job_, datagram.message, datagram.signature) &&
+         datagram.message.to == job_.world->rank;
 }
 
-// A PE that is stopped takes no more than a few notes, and the rest must not pile up.
-// Those that want a receipt are few, and are not sent again.
-void LocalLink::send(const Note& note) {
-  outbox_.push_back({{note, support::sign_record(job_, note)},
-                     note.has(Note::kWantsReceipt) ? Clock::time_point::max()
-                                                   : Clock::now() + std::chrono::seconds(10)});
+// A stopped PE's socket fills up, so unsent messages expire. Those that want an ack never do,
+// because they are few and nobody would resend them.
+void LocalLink::send(const ControlMessage& message) {
+  outbox_.push_back({{message, support::sign_record(job_, message)},
+                     message.has(ControlMessage::kWantsAck)
+                         ? Clock::time_point::max()
+                         : Clock::now() + std::chrono::seconds(10)});
 }
 
-void LocalLink::flush(News& news) {
+void LocalLink::flush(ControlEvents& events) {
   std::set<int32_t> full;
   const Clock::time_point now = Clock::now();
   std::erase_if(outbox_, [&](const Unsent& unsent) {
-    const int32_t pe = unsent.datagram.note.to;
+    const int32_t pe = unsent.datagram.message.to;
     if (full.contains(pe)) return false;
     const support::AbstractName name = name_of(pe);
     if (sendto(socket_.get(), &unsent.datagram, sizeof unsent.datagram, MSG_NOSIGNAL,
@@ -67,7 +69,7 @@ void LocalLink::flush(News& news) {
       return true;
     }
     if (errno == ECONNREFUSED) {
-      news.losses.push_back({pe, Loss::Kind::kCutOff, "has died"});
+      events.losses.push_back({pe, PeerLoss::Kind::kDisconnected, "has died"});
       return true;
     }
     full.insert(pe);
@@ -75,14 +77,15 @@ void LocalLink::flush(News& news) {
   });
 }
 
-void LocalLink::exchange(News& news) {
-  flush(news);
-  constexpr int kMaxAtOnce = 4096;  // A stranger's flood must not hold up the other duties.
+void LocalLink::exchange(ControlEvents& events) {
+  flush(events);
+  constexpr int kMaxAtOnce = 4096;  // A flood of datagrams must not starve the monitor.
   for (int taken = 0; taken < kMaxAtOnce; ++taken) {
     Datagram datagram{};
     const ssize_t bytes = recv(socket_.get(), &datagram, sizeof datagram, MSG_TRUNC);
     if (bytes < 0) return;
-    if (bytes == sizeof datagram && is_genuine(datagram)) news.notes.push_back(datagram.note);
+    if (bytes == sizeof datagram && is_authentic(datagram))
+      events.messages.push_back(datagram.message);
   }
 }
 

@@ -1,4 +1,4 @@
-// Notes between the PEs of one host, as signed datagrams.
+// Control messages between the PEs of one host, as signed Unix datagrams.
 #pragma once
 
 #include <isomem/abi/services.h>
@@ -17,9 +17,9 @@ class LocalLink {
   explicit LocalLink(const isomem_job& job);
   ~LocalLink();
 
-  void send(const Note& note);
+  void send(const ControlMessage& message);
   // Never blocks.
-  void exchange(News& news);
+  void exchange(ControlEvents& events);
 
   int descriptor() const { return socket_.get(); }
   bool has_unsent() const { return !outbox_.empty(); }
@@ -27,7 +27,7 @@ class LocalLink {
 
  private:
   struct Datagram {
-    Note note;
+    ControlMessage message;
     support::Signature signature;
   };
   struct Unsent {
@@ -35,8 +35,8 @@ class LocalLink {
     Clock::time_point expires;
   };
 
-  bool is_genuine(const Datagram& datagram) const;
-  void flush(News& news);
+  bool is_authentic(const Datagram& datagram) const;
+  void flush(ControlEvents& events);
 
   const isomem_job& job_;
   support::Descriptor socket_;

@@ -1,4 +1,4 @@
-// Another PE's process on this host. Unlike its sockets, it cannot live on in a forked child.
+// Watches a local PE's process through a pidfd, which a forked child cannot keep alive.
 #pragma once
 
 #include <isomem/support/descriptor.hpp>
@@ -12,16 +12,14 @@ class ProcessWatch {
  public:
   ProcessWatch(int32_t pe, int32_t pid);
 
-  // Readable once the process has ended; -1 where the kernel cannot tell.
+  // Becomes readable when the process ends. It is -1 if the kernel has no pidfds.
   int descriptor() const { return process_.get(); }
   int32_t pe() const { return pe_; }
 
   // For a process that has ended.
-  Loss loss() const;
+  PeerLoss loss() const;
 
  private:
-  std::optional<int> wait_status() const;
-
   int32_t pe_;
   int32_t pid_;
   support::Descriptor process_;

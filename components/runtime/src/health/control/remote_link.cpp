@@ -1,12 +1,14 @@
 #include "health/control/remote_link.hpp"
 
+#include <fmt/core.h>
+
 #include <isomem/support/agreement.hpp>
 
 #include "loader/plugin_loader.hpp"
 
 namespace isomem::runtime {
 
-// TCP, whatever carries the data: the kernel itself tells of a peer that died or cannot be reached.
+// This always uses the tcp transport, because the kernel then reports dead and unreachable peers.
 RemoteLink::RemoteLink(const isomem_job& job, int32_t node_rank)
     : args_{.size = sizeof args_, .job = &job, .node_rank = node_rank, .context = this} {
   args_.receive = [](void* self, int32_t pe, const void* message, size_t bytes) {
@@ -26,27 +28,27 @@ RemoteLink::RemoteLink(const isomem_job& job, int32_t node_rank)
   addresses_ = support::allgather(*job.world, mine);
 }
 
-void RemoteLink::send(const Note& note) {
-  in_flight_.emplace(next_cookie_, note);
+void RemoteLink::send(const ControlMessage& message) {
+  in_flight_.emplace(next_cookie_, message);
   unsubmitted_.push_back(next_cookie_++);
 }
 
-void RemoteLink::receive(int32_t pe, const void* message, size_t bytes) {
-  if (bytes != sizeof(Note)) return;
-  Note& note = received_.emplace_back();
-  std::memcpy(&note, message, bytes);
-  note.from = pe;
+void RemoteLink::receive(int32_t pe, const void* data, size_t bytes) {
+  if (bytes != sizeof(ControlMessage)) return;
+  ControlMessage& message = received_.emplace_back();
+  std::memcpy(&message, data, bytes);
+  message.from = pe;
   heard_from_.insert(pe);
 }
 
 void RemoteLink::submit() {
   std::erase_if(unsubmitted_, [&](uint64_t cookie) {
-    Note& note = in_flight_.at(cookie);
+    ControlMessage& message = in_flight_.at(cookie);
     const isomem_operation operation{.kind = ISOMEM_OPERATION_SEND,
-                                     .pe = note.to,
+                                     .pe = message.to,
                                      .cookie = cookie,
-                                     .local = &note,
-                                     .bytes = sizeof note};
+                                     .local = &message,
+                                     .bytes = sizeof message};
     size_t accepted = 0;
     isomem_error error;
     return plugin_->submit(endpoint_.get(), &operation, 1, &accepted, &error) != ISOMEM_OK ||
@@ -54,7 +56,7 @@ void RemoteLink::submit() {
   });
 }
 
-void RemoteLink::exchange(News& news) {
+void RemoteLink::exchange(ControlEvents& events) {
   submit();
   constexpr int kMaxTurns = 64;
   for (int turn = 0, busy = 1; busy != 0 && turn < kMaxTurns; ++turn) {
@@ -69,11 +71,12 @@ void RemoteLink::exchange(News& news) {
     if (status == ISOMEM_OK || failed_pe < 0) continue;
     busy = 1;
     const bool reached = heard_from_.contains(failed_pe);
-    news.losses.push_back({failed_pe, reached ? Loss::Kind::kCutOff : Loss::Kind::kNeverReached,
-                           std::string(reached ? "has died or is cut off" : "cannot be reached") +
-                               " (" + error.message + ")"});
+    events.losses.push_back(
+        {failed_pe, reached ? PeerLoss::Kind::kDisconnected : PeerLoss::Kind::kUnreachable,
+         fmt::format("{} ({})", reached ? "has died or is cut off" : "cannot be reached",
+                     error.message)});
   }
-  news.notes.insert(news.notes.end(), received_.begin(), received_.end());
+  events.messages.insert(events.messages.end(), received_.begin(), received_.end());
   received_.clear();
 }
 

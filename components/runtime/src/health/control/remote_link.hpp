@@ -1,4 +1,4 @@
-// Notes between hosts, over an endpoint of their own, so that they pass when the proxy is stuck.
+// Control messages between hosts. They have their own endpoint, so a stuck proxy cannot block them.
 #pragma once
 
 #include <isomem/abi/transport.h>
@@ -20,26 +20,26 @@ class RemoteLink {
   RemoteLink(const RemoteLink&) = delete;
   RemoteLink& operator=(const RemoteLink&) = delete;
 
-  void send(const Note& note);
+  void send(const ControlMessage& message);
   // Never blocks.
-  void exchange(News& news);
+  void exchange(ControlEvents& events);
 
-  // To sleep on, or -1 if there is work to do.
+  // Returns a descriptor to sleep on, or -1 if there is work to do.
   int descriptor();
 
  private:
   using Address = std::array<uint8_t, ISOMEM_TRANSPORT_ADDRESS_BYTES>;
 
-  void receive(int32_t pe, const void* message, size_t bytes);
+  void receive(int32_t pe, const void* data, size_t bytes);
   void submit();
 
   const isomem_transport_plugin* plugin_ = nullptr;
   isomem_transport_args args_;
   std::vector<Address> addresses_;
-  std::map<uint64_t, Note> in_flight_;  // By cookie.
+  std::map<uint64_t, ControlMessage> in_flight_;  // By cookie.
   std::deque<uint64_t> unsubmitted_;
   uint64_t next_cookie_ = 0;
-  std::vector<Note> received_;
+  std::vector<ControlMessage> received_;
   std::set<int32_t> heard_from_;
   std::shared_ptr<isomem_transport> endpoint_;
 };

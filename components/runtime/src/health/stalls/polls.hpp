@@ -1,4 +1,4 @@
-// Follows a loop of tests, or of timed calls, that finds nothing. See isomem_watch.
+// Detects a loop of tests or timed calls that never succeeds, through the fields of isomem_watch.
 #pragma once
 
 #include <optional>
@@ -7,23 +7,23 @@
 
 namespace isomem::runtime {
 
-class Polls {
+class PollLoopDetector {
  public:
-  Polls(isomem_watch& watch, bool in_kernel) : watch_(watch), in_kernel_(in_kernel) {}
+  PollLoopDetector(isomem_watch& watch, Waiter waiter) : watch_(watch), waiter_(waiter) {}
 
-  // Call it again and again. Now and then it gives a loop that has seen one value for some time.
-  std::optional<Wait> look(Clock::time_point now, const isomem_state* host);
+  // To be called periodically. Returns the loop once it has seen one value for a second or more.
+  std::optional<Wait> update(Clock::time_point now, const isomem_state* host);
 
  private:
   void follow(uint64_t subject, Clock::time_point now);
 
   isomem_watch& watch_;
-  bool in_kernel_;
+  Waiter waiter_;
   uint64_t subject_ = 0;
   uint64_t value_ = 0;
   Clock::time_point since_;
-  Clock::time_point heard_at_;
-  Clock::time_point next_look_;
+  Clock::time_point seen_at_;
+  Clock::time_point next_check_;
 };
 
 }  // namespace isomem::runtime

@@ -1,13 +1,15 @@
 #include "health/stalls/report_queue.hpp"
+#include <cstring>
 
 namespace isomem::runtime {
 
-// A graph replays the same words, so the host marks them: a stream that moves on wipes the mark.
-std::vector<isomem_report> Watch::stream_waits(Clock::time_point now) {
+// A replayed graph writes the same value each time, so an unchanged word proves nothing. The host
+// therefore sets a mark in the word, which only a stream that makes progress overwrites.
+std::vector<isomem_report> ReportQueue::stream_waits(Clock::time_point now) {
   constexpr uint64_t kMark = uint64_t{1} << 32;
   std::vector<isomem_report> reports;
-  if (now < next_look_) return reports;
-  next_look_ = now + std::chrono::seconds(1);
+  if (now < next_check_) return reports;
+  next_check_ = now + std::chrono::seconds(1);
   for (uint64_t& word : pages_->stream_barriers) {
     uint64_t seen = __atomic_load_n(&word, __ATOMIC_RELAXED);
     if (seen == 0) continue;

@@ -1,4 +1,4 @@
-// The host's side of the watch, in which kernels leave reports and all waits look for an abort.
+// The host's end of isomem_watch: the queue of kernels' reports, and the waits' abort words.
 #pragma once
 
 #include <isomem/component/runtime.h>
@@ -11,9 +11,11 @@
 
 namespace isomem::runtime {
 
-// Ordinary memory, lent to the GPU, so that it is still there after a context is destroyed.
-class Watch {
+// This is ordinary memory registered with CUDA, so it survives the destruction of a context.
+class ReportQueue {
  public:
+  enum Abort : uint64_t { kClear = 0, kSet = 1 };
+
   struct alignas(65536) Pages {
     isomem_watch watch;
     uint64_t stream_barriers[ISOMEM_STREAM_BARRIERS];
@@ -23,25 +25,25 @@ class Watch {
 
   isomem_watch& for_host() { return host_; }
 
-  // The CPU has an abort word of its own. When the job ends its waits are left waiting, so that
-  // the program cannot run on and change the exit status.
-  void abort_kernels(bool abort) {
+  // Host waits have their own abort word. It stays clear when the job ends, so that the program
+  // cannot continue and change the exit status.
+  void abort_kernels(Abort abort) {
     __atomic_store_n(&pages_->watch.abort, abort, __ATOMIC_RELEASE);
   }
-  void abort_host(bool abort) { __atomic_store_n(&host_.abort, abort, __ATOMIC_RELEASE); }
+  void abort_host(Abort abort) { __atomic_store_n(&host_.abort, abort, __ATOMIC_RELEASE); }
 
-  // A report counts as read once `visit` has returned.
+  // A report's slot is released to the GPU only after `visit` has returned.
   template <class Visit>
   void drain(Visit visit) {
     for (; has_arrived(read_); acknowledge()) visit(slot(read_));
-    // A trap can stop one thread in mid-report, and leave a gap before the report that matters.
+    // A trap can leave one report half written, so look past that gap for a fatal one.
     for (uint64_t ticket = read_ + 1; ticket < read_ + ISOMEM_WATCH_REPORTS; ++ticket) {
       if (has_arrived(ticket) && slot(ticket).fatal != 0) visit(slot(ticket));
     }
   }
 
-  // Once a second, a report for each barrier of stream operations that has lasted since the last
-  // time.
+  // Barriers made of stream memory operations cannot report a stall themselves. Once a second, this
+  // returns a report for each one that has lasted since the previous check.
   std::vector<isomem_report> stream_waits(Clock::time_point now);
 
  private:
@@ -56,7 +58,7 @@ class Watch {
   std::unique_ptr<Pages> pages_ = std::make_unique<Pages>();
   isomem_watch host_{};
   uint64_t read_ = 0;
-  Clock::time_point next_look_;
+  Clock::time_point next_check_;
   std::map<const uint64_t*, Clock::time_point> marked_at_;
 };
 

@@ -1,5 +1,6 @@
 #include "health/stalls/stall_report.hpp"
 
+#include <fmt/core.h>
 #include <isomem/component/team.h>
 
 #include <algorithm>
@@ -20,29 +21,28 @@ std::string team_name(int64_t team) {
       {ISOMEM_TEAM_MULTICAST, "NVSHMEM_TEAM_MC_SHARED"},
       {ISOMEM_TEAM_FABRIC, "NVSHMEM_TEAM_CFT_SHARED"},
       {ISOMEM_TEAM_FABRIC_MULTICAST, "NVSHMEM_TEAM_CFT_MC_SHARED"}};
-  return "team " + std::to_string(team) +
-         (built_in.contains(team) ? " (" + built_in.at(team) + ")" : "");
+  return built_in.contains(team) ? fmt::format("team {} ({})", team, built_in.at(team))
+                                 : fmt::format("team {}", team);
 }
 
-// A member may be done with such a call while others are still in it.
+// A member may have finished a rooted collective while others are still in it.
 bool is_rooted(const std::string& call) {
   const auto has = [&](const char* word) { return call.find(word) != std::string::npos; };
   return has("broadcast") || has("_gather") || has("_scatter");
 }
 
-std::string standing_line(int32_t pe, const Standing& standing) {
-  return "\n  " + support::pe_name(pe) + ": " +
-         (standing.text.empty() ? "does not answer; it is stopped or cannot be reached"
-                                : standing.text);
+std::string status_line(int32_t pe, const WaitStatus& status) {
+  constexpr const char* kSilent = "does not answer; it is stopped or cannot be reached";
+  return fmt::format("\n  PE {}: {}", pe, status.text.empty() ? kSilent : status.text);
 }
 
-// CUDA holds back the work that would end a wait only behind a wait that is on the GPU.
-bool waits_on_gpu(const Wait& wait, const std::vector<Standing>& standings) {
+// CUDA is a suspect only if some PE waits on its GPU, since work is held back behind such a wait.
+bool waits_on_gpu(const Wait& wait, const std::vector<WaitStatus>& statuses) {
   const auto is_on_gpu = [](const std::string& text) {
     return text.starts_with("in ") && (text.find(" in a kernel") != std::string::npos ||
                                        text.find("_on_stream") != std::string::npos);
   };
-  return is_on_gpu(wait.describe()) || std::ranges::any_of(standings, is_on_gpu, &Standing::text);
+  return is_on_gpu(wait.describe()) || std::ranges::any_of(statuses, is_on_gpu, &WaitStatus::text);
 }
 
 std::string cuda_suspects(const CudaSetup& cuda) {
@@ -52,9 +52,10 @@ std::string cuda_suspects(const CudaSetup& cuda) {
         "\n  - A kernel's first launch loads it, which waits for running kernels. Set "
         "CUDA_MODULE_LOADING=EAGER";
   }
-  text += "\n  - Streams share " + cuda.connections.value_or(cuda.shares_by_mps ? "2" : "8") +
-          " hardware queue(s), and each with work behind a wait holds one. Raise "
-          "CUDA_DEVICE_MAX_CONNECTIONS, or use fewer streams";
+  text += fmt::format(
+      "\n  - Streams share {} hardware queue(s), and each with work behind a wait holds one. Raise "
+      "CUDA_DEVICE_MAX_CONNECTIONS, or use fewer streams",
+      cuda.connections.value_or(cuda.shares_by_mps ? "2" : "8"));
   if (cuda.shares_by_mps) {
     text +=
         "\n  - Under MPS, the PEs' grids can keep each other out. Size them with "
@@ -67,17 +68,17 @@ std::string cuda_suspects(const CudaSetup& cuda) {
 
 }  // namespace
 
-std::vector<int32_t> missing_members(const Wait& wait, const std::vector<Standing>& standings) {
+std::vector<int32_t> missing_members(const Wait& wait, const std::vector<WaitStatus>& statuses) {
   std::set<int32_t> awaited{wait.awaited_pe()};
-  for (const Standing& standing : standings) {
-    if (standing.in_same_call) awaited.insert(standing.awaited_pe);
+  for (const WaitStatus& status : statuses) {
+    if (status.in_same_call) awaited.insert(status.awaited_pe);
   }
   const bool rooted = is_rooted(wait.call());
   std::vector<int32_t> missing;
   for (const int32_t pe : wait.members) {
-    if (static_cast<size_t>(pe) >= standings.size() || standings[pe].in_same_call) continue;
-    // One that does not answer may well be in the call, unless it is waited for.
-    const bool doubtful = rooted || standings[pe].text.empty();
+    if (static_cast<size_t>(pe) >= statuses.size() || statuses[pe].in_same_call) continue;
+    // A PE that did not reply may be in the call, so it is blamed only if someone waits for it.
+    const bool doubtful = rooted || statuses[pe].text.empty();
     if (!doubtful || awaited.contains(pe) || wait.awaited_pe() < 0) missing.push_back(pe);
   }
   if (missing.empty() && wait.awaited_pe() >= 0) missing.push_back(wait.awaited_pe());
@@ -85,40 +86,42 @@ std::vector<int32_t> missing_members(const Wait& wait, const std::vector<Standin
   return missing;
 }
 
-std::string describe_stall(const Wait& wait, bool ends_job, const std::vector<Standing>& standings,
+std::string describe_stall(const Wait& wait, StallAction action,
+                           const std::vector<WaitStatus>& statuses,
                            const std::optional<CudaSetup>& cuda) {
   std::string text =
-      "stall: " + wait.call() + (wait.in_kernel ? " in a kernel" : "") + " has waited " +
-      std::to_string(std::chrono::floor<std::chrono::seconds>(wait.waited()).count()) + " s";
+      fmt::format("stall: {}{} has waited {} s", wait.call(), wait.in_kernel ? " in a kernel" : "",
+                  wait.waited() / std::chrono::seconds(1));
   std::vector<int32_t> order;
   if (wait.report.cause == ISOMEM_CAUSE_WAITING_MEMBER && wait.report.values[0] >= 0) {
-    order = missing_members(wait, standings);
-    text += " on " + team_name(wait.report.values[0]);
-    if (!order.empty()) text += "; missing: " + support::pe_names(order);
+    order = missing_members(wait, statuses);
+    text += fmt::format(" on {}", team_name(wait.report.values[0]));
+    if (!order.empty()) text += fmt::format("; missing: {}", support::pe_names(order));
   } else {
-    text += ", " + wait.awaited();
+    text += fmt::format(", {}", wait.awaited());
   }
-  text += ends_job ? ". NVSHMEM_TIMEOUT ends the job" : ". It goes on waiting";
+  text +=
+      action == StallAction::kEndJob ? ". NVSHMEM_TIMEOUT ends the job" : ". It goes on waiting";
 
   constexpr size_t kMaxLines = 32;
-  const auto count = static_cast<int32_t>(standings.size());
+  const auto count = static_cast<int32_t>(statuses.size());
   std::erase_if(order, [&](int32_t pe) { return pe < 0 || pe >= count; });
   order.resize(std::min(order.size(), kMaxLines));
   for (int32_t pe = 0; pe < count && order.size() < kMaxLines; ++pe) {
     if (std::ranges::count(order, pe) == 0) order.push_back(pe);
   }
-  for (const int32_t pe : order) text += standing_line(pe, standings[pe]);
-  if (order.size() < standings.size()) {
-    text += "\n  shmem-info --job shows the other " + std::to_string(count - order.size()) + " PEs";
+  for (const int32_t pe : order) text += status_line(pe, statuses[pe]);
+  if (order.size() < statuses.size()) {
+    text += fmt::format("\n  shmem-info --job shows the other {} PEs", count - order.size());
   }
-  if (cuda && waits_on_gpu(wait, standings)) text += cuda_suspects(*cuda);
+  if (cuda && waits_on_gpu(wait, statuses)) text += cuda_suspects(*cuda);
   return text;
 }
 
-std::string describe_job(const std::vector<Standing>& standings) {
-  const auto count = static_cast<int32_t>(standings.size());
-  std::string text = "A job of " + std::to_string(count) + (count == 1 ? " PE" : " PEs");
-  for (int32_t pe = 0; pe < count; ++pe) text += standing_line(pe, standings[pe]);
+std::string describe_job(const std::vector<WaitStatus>& statuses) {
+  const auto count = static_cast<int32_t>(statuses.size());
+  std::string text = fmt::format("A job of {} {}", count, count == 1 ? "PE" : "PEs");
+  for (int32_t pe = 0; pe < count; ++pe) text += status_line(pe, statuses[pe]);
   return text + '\n';
 }
 

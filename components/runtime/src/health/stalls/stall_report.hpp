@@ -1,4 +1,4 @@
-// What the PEs of a job are doing, in words.
+// Formats stall reports, and the output of `shmem-info --job`.
 #pragma once
 
 #include <optional>
@@ -10,29 +10,32 @@ namespace isomem::runtime {
 // Below ISOMEM_LOG_WARN: always printed.
 inline constexpr int kLogError = 1;
 
-// One PE's account of itself.
-struct Standing {
-  std::string text;  // Empty if it gave none.
+// What one PE is waiting for, from its reply to a status query.
+struct WaitStatus {
+  std::string text;  // Empty if the PE did not reply.
   bool in_same_call = false;
   bool already_reported = false;
   int32_t awaited_pe = -1;
 };
 
-// The members of the wait's team that hold it up. `standings` are by world rank.
-std::vector<int32_t> missing_members(const Wait& wait, const std::vector<Standing>& standings);
+// The members of the wait's team that hold it up. `statuses` are by world rank.
+std::vector<int32_t> missing_members(const Wait& wait, const std::vector<WaitStatus>& statuses);
 
-// How CUDA is set up for a PE, as far as that can hold work back.
+// The parts of a PE's CUDA configuration that can keep issued work from starting.
 struct CudaSetup {
   bool loads_lazily = true;
   bool shares_by_mps = false;
   std::optional<std::string> connections;  // CUDA_DEVICE_MAX_CONNECTIONS.
 };
 
+enum class StallAction { kKeepWaiting, kEndJob };
+
 // `cuda` is empty for a PE with no GPU.
-std::string describe_stall(const Wait& wait, bool ends_job, const std::vector<Standing>& standings,
+std::string describe_stall(const Wait& wait, StallAction action,
+                           const std::vector<WaitStatus>& statuses,
                            const std::optional<CudaSetup>& cuda = {});
 
 // A line for each PE.
-std::string describe_job(const std::vector<Standing>& standings);
+std::string describe_job(const std::vector<WaitStatus>& statuses);
 
 }  // namespace isomem::runtime

@@ -1,173 +1,178 @@
 #include "health/stalls/stalls.hpp"
 
+#include <fmt/core.h>
+
+#include <algorithm>
 #include <bit>
-#include <charconv>
 #include <isomem/core/call/call.hpp>
 #include <isomem/support/services.hpp>
+#include <isomem/support/text.hpp>
 
 namespace isomem::runtime {
 namespace {
 
 using namespace std::chrono_literals;
 
-constexpr auto kAnswerTime = 1500ms;
+constexpr auto kReplyTimeout = 1500ms;
 
 // Zero means never.
 std::chrono::duration<double> seconds_setting(const isomem_services& services, const char* name) {
-  const std::string text = support::setting(services, name).value_or("0");
-  double seconds = 0;
-  std::from_chars(text.data(), text.data() + text.size(), seconds);
+  const double seconds =
+      support::parse_number<double>(support::text_setting(services, name)).value_or(0);
   return seconds > 0 ? std::chrono::duration<double>(seconds)
                      : std::chrono::duration<double>::max();
 }
 
 }  // namespace
 
-Stalls::Stalls(const isomem_services& services, Links& links, const Roll& roll,
-               const char* const* last_call)
+StallDetector::StallDetector(const isomem_services& services, ControlPlane& control,
+                             const Liveness& liveness, const char* const* last_call)
     : services_(services),
-      links_(links),
-      roll_(roll),
+      control_(control),
+      liveness_(liveness),
       last_call_(last_call),
       stall_after_(seconds_setting(services, "NVSHMEM_STALL_SECONDS")),
       timeout_(seconds_setting(services, "NVSHMEM_TIMEOUT")) {}
 
-void Stalls::note_gpu(bool shares_by_mps) {
+void StallDetector::set_gpu(bool shares_by_mps) {
   cuda_ = {support::setting(services_, "CUDA_MODULE_LOADING") != "EAGER", shares_by_mps,
            support::setting(services_, "CUDA_DEVICE_MAX_CONNECTIONS")};
 }
 
-void Stalls::record(const Wait& wait) {
+void StallDetector::record(const Wait& wait) {
   waits_.record(wait);
-  // A program may work between its tests. Health ends the job if all PEs do nothing else.
+  // A program may do work between its tests, so Health times such loops only when all PEs wait.
   const bool fatal = !wait.is_poll && wait.waited() >= timeout_;
   if (!fatal && (wait.waited() < stall_after_ || waits_.is_reported(wait))) return;
-  if (intent_ && (intent_->fatal || !fatal)) return;
-  if (intent_)
-    std::erase_if(surveys_, [&](const Survey& old) { return old.id == intent_->survey; });
-  // The delay lets waits that began a little later show, and low ranks go first, so that few ask.
-  intent_ = {wait, fatal,
-             wait.seen + 500ms + 100ms * std::bit_width(static_cast<uint32_t>(links_.me()))};
+  if (pending_ && (pending_->fatal || !fatal)) return;
+  if (pending_)
+    std::erase_if(queries_, [&](const Query& old) { return old.id == pending_->query; });
+  // The delay lets slightly later waits report too. It grows with the rank, so few PEs query.
+  pending_ = {wait, fatal,
+              wait.seen + 500ms + 100ms * std::bit_width(static_cast<uint32_t>(control_.me()))};
 }
 
-bool Stalls::report_alone(const Wait& wait) const {
+bool StallDetector::report_after_leaving(const Wait& wait) const {
   const bool fatal = wait.waited() >= timeout_;
   const std::chrono::nanoseconds between_reports(uint64_t{core::StallTimer::kTicksPerReport}
                                                  << core::StallTimer::kTickShift);
   const auto overdue = wait.waited() - stall_after_;
   if (!fatal && (overdue < 0s || overdue >= between_reports)) return false;
   support::log(services_, fatal ? kLogError : ISOMEM_LOG_WARN, "health",
-               "stall: after main has returned, " + wait.describe() +
-                   ". This PE no longer watches the others; call nvshmem_finalize in main");
+               fmt::format("stall: after main has returned, {}. This PE no longer watches the "
+                           "others; call nvshmem_finalize in main",
+                           wait.describe()));
   return fatal;
 }
 
-Standing Stalls::own_standing(const Note& question) {
+WaitStatus StallDetector::own_status(const ControlMessage& request) {
   const std::vector<Wait>& waits = waits_.current(Clock::now());
-  Standing standing;
+  WaitStatus status;
   if (waits.empty()) {
     const char* last = __atomic_load_n(last_call_, __ATOMIC_RELAXED);
-    standing.text = std::string("not waiting; its last call that could wait was ") + last;
-    return standing;
+    status.text = fmt::format("not waiting; its last call that could wait was {}", last);
+    return status;
   }
   const Wait* shown = &waits.front();
   for (const Wait& wait : waits) {
-    standing.already_reported |= wait.key == question.value && waits_.is_reported(wait);
-    if (standing.in_same_call || wait.call() != question.text()) continue;
-    standing.in_same_call = true;
+    status.already_reported |= wait.key == request.value && waits_.is_reported(wait);
+    if (status.in_same_call || wait.call() != request.text()) continue;
+    status.in_same_call = true;
     shown = &wait;
   }
-  standing.text = shown->describe();
-  if (waits.size() > 1) standing.text += " (and in " + std::to_string(waits.size() - 1) + " more)";
-  standing.awaited_pe = shown->awaited_pe();
-  return standing;
+  status.text = shown->describe();
+  if (waits.size() > 1) status.text += fmt::format(" (and in {} more)", waits.size() - 1);
+  status.awaited_pe = shown->awaited_pe();
+  return status;
 }
 
-void Stalls::hear(const Note& note) {
-  if (note.kind == Note::Kind::kReported) return mark_reported();
-  if (note.kind == Note::Kind::kQuestion) {
-    if (note.value != 0) give_way_to(note);
-    const Standing mine = own_standing(note);
-    const Note answer{.kind = Note::Kind::kAnswer,
-                      .flags = (mine.in_same_call ? Note::kInSameCall : 0U) |
-                               (mine.already_reported ? Note::kAlreadyReported : 0U),
-                      .subject = mine.awaited_pe,
-                      .survey = note.survey};
-    return links_.send(note.from, answer.saying(mine.text));
+void StallDetector::handle(const ControlMessage& message) {
+  if (message.kind == ControlMessage::kReported) return mark_reported();
+  if (message.kind == ControlMessage::kStatusQuery) {
+    if (message.value != 0) yield_to(message);
+    const WaitStatus mine = own_status(message);
+    const ControlMessage reply{
+        .kind = ControlMessage::kStatusReply,
+        .flags = (mine.in_same_call ? ControlMessage::kInSameCall : 0U) |
+                 (mine.already_reported ? ControlMessage::kAlreadyReported : 0U),
+        .subject = mine.awaited_pe,
+        .query = message.query};
+    return control_.send(message.from, reply.with_text(mine.text));
   }
-  for (Survey& survey : surveys_) {
-    if (note.kind != Note::Kind::kAnswer || survey.id != note.survey) continue;
-    survey.standings[note.from] = {note.text(), note.has(Note::kInSameCall),
-                                   note.has(Note::kAlreadyReported), note.subject};
+  for (Query& query : queries_) {
+    if (message.kind != ControlMessage::kStatusReply || query.id != message.query) continue;
+    query.statuses[message.from] = {message.text(), message.has(ControlMessage::kInSameCall),
+                                    message.has(ControlMessage::kAlreadyReported), message.subject};
   }
 }
 
-// Of two PEs that ask at once, each gets the other's question before its answer, and exactly one
-// gives way. It comes back later, in case the other never reports.
-void Stalls::give_way_to(const Note& question) {
-  if (!intent_) return;
-  const bool theirs_first = intent_->fatal != question.has(Note::kFatal)
-                                ? !intent_->fatal
-                                : intent_->survey == 0 || question.from < links_.me();
+// When two PEs query at once, each receives the other's query before its reply, and exactly one
+// yields. That one retries later, in case the other never prints a report.
+void StallDetector::yield_to(const ControlMessage& request) {
+  if (!pending_) return;
+  const bool theirs_first = pending_->fatal != request.has(ControlMessage::kFatal)
+                                ? !pending_->fatal
+                                : pending_->query == 0 || request.from < control_.me();
   if (!theirs_first) return;
-  std::erase_if(surveys_, [&](const Survey& survey) { return survey.id == intent_->survey; });
-  intent_->survey = 0;
-  intent_->due = Clock::now() + 3 * kAnswerTime;
+  std::erase_if(queries_, [&](const Query& query) { return query.id == pending_->query; });
+  pending_->query = 0;
+  pending_->due = Clock::now() + 3 * kReplyTimeout;
 }
 
-void Stalls::mark_reported() {
-  waits_.note_report(Clock::now());
-  if (intent_ && !intent_->fatal && intent_->survey == 0) intent_.reset();
+void StallDetector::mark_reported() {
+  waits_.record_report(Clock::now());
+  if (pending_ && !pending_->fatal && pending_->query == 0) pending_.reset();
 }
 
-uint64_t Stalls::ask(Note question, std::function<void(const Standings&)> done) {
-  question.survey = ++last_survey_;
-  links_.broadcast(question);
-  Standings standings(links_.count());
-  standings[links_.me()] = own_standing(question);
-  surveys_.push_back({last_survey_, Clock::now() + kAnswerTime, standings, std::move(done)});
-  return last_survey_;
+uint64_t StallDetector::ask(ControlMessage request, std::function<void(const Statuses&)> done) {
+  request.query = ++last_query_;
+  control_.broadcast(request);
+  Statuses statuses(control_.count());
+  statuses[control_.me()] = own_status(request);
+  queries_.push_back({last_query_, Clock::now() + kReplyTimeout, statuses, std::move(done)});
+  return last_query_;
 }
 
-void Stalls::inspect(std::function<void(const std::string&)> done) {
-  ask({Note::Kind::kQuestion},
-      [done = std::move(done)](const Standings& standings) { done(describe_job(standings)); });
+void StallDetector::inspect(std::function<void(const std::string&)> done) {
+  ask({ControlMessage::kStatusQuery},
+      [done = std::move(done)](const Statuses& statuses) { done(describe_job(statuses)); });
 }
 
-bool Stalls::is_answered(const Survey& survey) const {
-  for (int32_t pe = 0; pe < links_.count(); ++pe) {
-    if (survey.standings[pe].text.empty() && links_.reaches(pe)) return false;
+bool StallDetector::is_answered(const Query& query) const {
+  for (int32_t pe = 0; pe < control_.count(); ++pe) {
+    if (query.statuses[pe].text.empty() && control_.reaches(pe)) return false;
   }
   return true;
 }
 
-void Stalls::report(const Standings& standings) {
-  const std::optional<Intent> intent = std::exchange(intent_, std::nullopt);
-  if (!intent) return;
-  timed_out_ = intent->fatal;
-  if (intent->fatal || std::ranges::none_of(standings, &Standing::already_reported)) {
-    support::log(services_, intent->fatal ? kLogError : ISOMEM_LOG_WARN, "health",
-                 describe_stall(intent->wait, intent->fatal, standings, cuda_));
+void StallDetector::report(const Statuses& statuses) {
+  const std::optional<PendingReport> pending = std::exchange(pending_, std::nullopt);
+  if (!pending) return;
+  timed_out_ = pending->fatal;
+  if (pending->fatal || std::ranges::none_of(statuses, &WaitStatus::already_reported)) {
+    const auto action = pending->fatal ? StallAction::kEndJob : StallAction::kKeepWaiting;
+    support::log(services_, pending->fatal ? kLogError : ISOMEM_LOG_WARN, "health",
+                 describe_stall(pending->wait, action, statuses, cuda_));
   }
   mark_reported();
-  links_.broadcast({Note::Kind::kReported});
+  control_.broadcast({ControlMessage::kReported});
 }
 
-bool Stalls::advance(Clock::time_point now) {
+bool StallDetector::advance(Clock::time_point now) {
   waits_.current(now);
-  if (intent_ && intent_->survey == 0 && now >= intent_->due) {
-    const Note question{.kind = Note::Kind::kQuestion,
-                        .flags = intent_->fatal ? Note::kFatal : 0U,
-                        .value = intent_->wait.key};
-    intent_->survey = ask(question.saying(intent_->wait.call()),
-                          [this](const Standings& standings) { report(standings); });
+  if (pending_ && pending_->query == 0 && now >= pending_->due) {
+    const ControlMessage request{.kind = ControlMessage::kStatusQuery,
+                                 .flags = pending_->fatal ? ControlMessage::kFatal : 0U,
+                                 .value = pending_->wait.key};
+    pending_->query = ask(request.with_text(pending_->wait.call()),
+                          [this](const Statuses& statuses) { report(statuses); });
   }
-  std::erase_if(surveys_, [&](Survey& survey) {
-    if (now < survey.deadline && !is_answered(survey)) return false;
-    for (int32_t pe = 0; pe < links_.count(); ++pe) {
-      if (!roll_.is_present(pe)) survey.standings[pe] = {roll_.fate(pe)};
+  std::erase_if(queries_, [&](Query& query) {
+    if (now < query.deadline && !is_answered(query)) return false;
+    for (int32_t pe = 0; pe < control_.count(); ++pe) {
+      if (!liveness_.is_present(pe)) query.statuses[pe] = {liveness_.describe_absence(pe)};
     }
-    survey.done(survey.standings);
+    query.done(query.statuses);
     return true;
   });
   return timed_out_;

@@ -1,4 +1,5 @@
-// Finds out what every PE is doing, and sees to it that a job reports each stall once.
+// Reports each stall once for the whole job. A PE whose wait passes the limit queries all PEs for
+// their status, prints the replies, and tells the others that the stall has been reported.
 #pragma once
 
 #include <functional>
@@ -10,61 +11,61 @@
 
 namespace isomem::runtime {
 
-class Stalls {
+class StallDetector {
  public:
   // `last_call` is written by the program's threads.
-  Stalls(const isomem_services& services, Links& links, const Roll& roll,
-         const char* const* last_call);
+  StallDetector(const isomem_services& services, ControlPlane& control, const Liveness& liveness,
+                const char* const* last_call);
 
-  // From now on a report also names the ways in which CUDA can hold work back.
-  void note_gpu(bool shares_by_mps);
+  // Makes reports also name the ways in which CUDA can hold work back.
+  void set_gpu(bool shares_by_mps);
 
   std::chrono::duration<double> timeout() const { return timeout_; }
   void record(const Wait& wait);
-  // For any thread, once the PE has left the job. True if the wait has outlasted NVSHMEM_TIMEOUT.
-  bool report_alone(const Wait& wait) const;
-  void hear(const Note& note);
-  // True if a wait has outlasted NVSHMEM_TIMEOUT, and the report is out.
+  // Thread-safe, for a PE that has left the job. Returns whether NVSHMEM_TIMEOUT has expired.
+  bool report_after_leaving(const Wait& wait) const;
+  void handle(const ControlMessage& message);
+  // Sends queries and prints reports that are due. Returns whether one has hit NVSHMEM_TIMEOUT.
   bool advance(Clock::time_point now);
 
-  // `done` gets a line for each PE, in a later advance().
+  // Queries all PEs. A later advance() calls `done` with a line for each.
   void inspect(std::function<void(const std::string&)> done);
 
  private:
-  using Standings = std::vector<Standing>;
+  using Statuses = std::vector<WaitStatus>;
 
-  struct Survey {
+  struct Query {
     uint64_t id;
     Clock::time_point deadline;
-    Standings standings;
-    std::function<void(const Standings&)> done;
+    Statuses statuses;
+    std::function<void(const Statuses&)> done;
   };
-  // The stall that this PE means to report, unless another does so first.
-  struct Intent {
+  // A stall that this PE will report, unless another PE does so first.
+  struct PendingReport {
     Wait wait;
     bool fatal;
     Clock::time_point due;
-    uint64_t survey = 0;  // Zero until the question is out.
+    uint64_t query = 0;  // Zero until the query has been sent.
   };
 
-  Standing own_standing(const Note& question);
-  uint64_t ask(Note question, std::function<void(const Standings&)> done);
-  bool is_answered(const Survey& survey) const;
-  void give_way_to(const Note& question);
-  void report(const Standings& standings);
+  WaitStatus own_status(const ControlMessage& request);
+  uint64_t ask(ControlMessage request, std::function<void(const Statuses&)> done);
+  bool is_answered(const Query& query) const;
+  void yield_to(const ControlMessage& request);
+  void report(const Statuses& statuses);
   void mark_reported();
 
   const isomem_services& services_;
-  Links& links_;
-  const Roll& roll_;
+  ControlPlane& control_;
+  const Liveness& liveness_;
   const char* const* last_call_;
   std::chrono::duration<double> stall_after_;
   std::chrono::duration<double> timeout_;
   std::optional<CudaSetup> cuda_;
   Waits waits_;
-  std::optional<Intent> intent_;
-  std::list<Survey> surveys_;
-  uint64_t last_survey_ = 0;
+  std::optional<PendingReport> pending_;
+  std::list<Query> queries_;
+  uint64_t last_query_ = 0;
   bool timed_out_ = false;
 };
 

@@ -1,5 +1,7 @@
 #include "health/stalls/waits.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <isomem/core/call/describe.hpp>
 
@@ -7,11 +9,10 @@
 
 namespace isomem::runtime {
 
-Wait::Wait(const isomem_report& report, bool in_kernel, const isomem_state* host)
+Wait::Wait(const isomem_report& report, Waiter waiter, const isomem_state* host)
     : report(report),
-      in_kernel(in_kernel),
-      key(fingerprint(call() + ' ' + std::to_string(report.cause) + ' ' +
-                      std::to_string(report.values[0]))) {
+      in_kernel(waiter == Waiter::kKernel),
+      key(fingerprint(fmt::format("{} {} {}", call(), report.cause, report.values[0]))) {
   const auto handle = static_cast<uint64_t>(report.values[0]);
   if (report.cause != ISOMEM_CAUSE_WAITING_MEMBER || host == nullptr) return;
   if (handle >= host->team_capacity) return;
@@ -26,15 +27,14 @@ int32_t Wait::awaited_pe() const {
 }
 
 std::string Wait::describe() const {
-  return "in " + call() + (in_kernel ? " in a kernel" : "") + " for " +
-         std::to_string(std::chrono::floor<std::chrono::seconds>(waited()).count()) + " s, " +
-         awaited();
+  return fmt::format("in {}{} for {} s, {}", call(), in_kernel ? " in a kernel" : "",
+                     waited() / std::chrono::seconds(1), awaited());
 }
 
 std::string Wait::awaited() const {
   if (!is_poll || report.cause != ISOMEM_CAUSE_WAITING_VALUE) return core::describe_cause(report);
-  return "watching the value at " + core::hexadecimal(report.values[0]) + ", which stays " +
-         std::to_string(report.values[1]);
+  return fmt::format("watching the value at {:#x}, which stays {}",
+                     static_cast<uint64_t>(report.values[0]), report.values[1]);
 }
 
 void Waits::record(const Wait& wait) {
@@ -48,8 +48,8 @@ void Waits::record(const Wait& wait) {
 }
 
 const std::vector<Wait>& Waits::current(Clock::time_point now) {
-  constexpr std::chrono::milliseconds kLongestSilence{2500};
-  std::erase_if(waits_, [&](const Wait& wait) { return now - wait.seen > kLongestSilence; });
+  constexpr std::chrono::milliseconds kExpiry{2500};
+  std::erase_if(waits_, [&](const Wait& wait) { return now - wait.seen > kExpiry; });
   std::ranges::sort(waits_, std::greater(), &Wait::waited);
   return waits_;
 }

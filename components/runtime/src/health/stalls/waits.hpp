@@ -1,4 +1,4 @@
-// The long waits under way on this PE. Each reports itself about once a second, and none its end.
+// Tracks this PE's long waits. Each reports itself about once a second, but not its end.
 #pragma once
 
 #include <isomem/abi/state.h>
@@ -10,14 +10,16 @@
 
 namespace isomem::runtime {
 
+enum class Waiter { kHost, kKernel };
+
 struct Wait {
   // `host` gives the team's members; it may be null.
-  Wait(const isomem_report& report, bool in_kernel, const isomem_state* host);
+  Wait(const isomem_report& report, Waiter waiter, const isomem_state* host);
 
   std::string call() const;
   Clock::time_point began() const { return seen - std::chrono::nanoseconds(report.waited_ns); }
   std::chrono::nanoseconds waited() const { return seen - began() - stopped; }
-  // Whether the call returns by itself, met or not.
+  // Whether the call returns even if its condition is never met.
   bool has_limit() const { return is_poll || call().ends_with("_for"); }
   // "waiting for PE 2 in team 0"
   std::string awaited() const;
@@ -28,7 +30,7 @@ struct Wait {
 
   isomem_report report;
   bool in_kernel;
-  bool is_poll = false;       // A loop of calls that each return. values[1] is the value seen.
+  bool is_poll = false;       // A loop of tests, for which values[1] is the value seen.
   Clock::duration stopped{};  // The part of the wait for which this process did not run.
   uint64_t key;               // Equal on all PEs that are in the same stall.
   std::vector<int32_t> members;
@@ -38,11 +40,11 @@ struct Wait {
 class Waits {
  public:
   void record(const Wait& wait);
-  // Those heard from lately, longest first.
+  // The waits that have reported recently, longest first.
   const std::vector<Wait>& current(Clock::time_point now);
 
-  // A stall report covers every wait that is under way, on all PEs.
-  void note_report(Clock::time_point now) { reported_at_ = now; }
+  // A stall report covers every wait in the job that began before it.
+  void record_report(Clock::time_point now) { reported_at_ = now; }
   bool is_reported(const Wait& wait) const { return wait.began() < reported_at_; }
 
  private:

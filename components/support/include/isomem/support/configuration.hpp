@@ -1,7 +1,11 @@
-// The environment as NVSHMEM's configuration files leave it, for the runtime and the tools.
+// Reads NVSHMEM's configuration files and merges them into a copy of the environment.
 #pragma once
 
+#include <fmt/core.h>
+
 #include <unistd.h>
+#include <cctype>
+#include <cstdlib>
 
 #include <algorithm>
 #include <cerrno>
@@ -20,15 +24,15 @@ namespace isomem::support {
 
 using Variables = std::map<std::string, std::string, std::less<>>;
 
-// Paths, with colons between them, that replace the site's file and the user's.
-inline constexpr const char* kUsualFilesVariable = "ISOMEM_CONF_FILES";
-// Names, with commas between them, that no file may change. Tools put their options there.
+// Colon-separated paths that replace /etc/nvshmem.conf and ~/.nvshmem.conf.
+inline constexpr const char* kDefaultFilesVariable = "ISOMEM_CONF_FILES";
+// Comma-separated settings that no file may override. Tools list their options here.
 inline constexpr const char* kEnvironmentWinsVariable = "ISOMEM_ENV_WINS";
 
 struct ConfigurationFile {
   std::string path;
   bool was_read = false;
-  std::vector<std::string> problems;  // Sentences that begin with the path. Not yet escaped.
+  std::vector<std::string> problems;  // Each begins with the path, and is not yet escaped.
 };
 
 struct Configuration {
@@ -56,14 +60,14 @@ inline Variables process_environment() {
 
 namespace conf {
 
-inline constexpr const char* kOwnFileVariable = "NVSHMEM_CONF_FILE";
+inline constexpr const char* kJobFileVariable = "NVSHMEM_CONF_FILE";
 inline constexpr size_t kNone = std::string_view::npos;
 
-inline void require(bool holds, const char* complaint) {
-  if (!holds) throw std::invalid_argument(complaint);
+inline void require(bool holds, const char* problem) {
+  if (!holds) throw std::invalid_argument(problem);
 }
 
-// What follows the = of a line, without its quotes and comment.
+// Takes the text after a line's "=", and removes its quotes and comment.
 inline std::string_view read_value(std::string_view rest) {
   std::string_view value = trimmed(rest);
   const char quote = value.starts_with('"') || value.starts_with('\'') ? value[0] : '\0';
@@ -87,15 +91,17 @@ inline std::pair<std::string, std::string> read_assignment(std::string_view line
   if (line.starts_with("export ") || line.starts_with("export\t")) line.remove_prefix(7);
   const size_t equals = line.find('=');
   const std::string_view name = trimmed(line.substr(0, equals));
-  const auto is_of_name = [](unsigned char c) { return c == '_' || (c < 128 && std::isalnum(c)); };
-  require(equals != kNone && std::all_of(name.begin(), name.end(), is_of_name),
+  const auto is_name_character = [](unsigned char c) {
+    return c == '_' || (c < 128 && std::isalnum(c));
+  };
+  require(equals != kNone && std::all_of(name.begin(), name.end(), is_name_character),
           "it is not of the form NVSHMEM_NAME=value");
   require(name.starts_with("NVSHMEM_"), "a file can set only names that begin with NVSHMEM_");
-  require(name != kOwnFileVariable, "only the environment can name a file");
+  require(name != kJobFileVariable, "only the environment can name a file");
   return {std::string(name), std::string(read_value(line.substr(equals + 1)))};
 }
 
-// False, with errno set, if it cannot be read.
+// Returns false and sets errno if the file cannot be read or is too large.
 inline bool read_text(const std::string& path, std::string& text) {
   constexpr size_t kMaxBytes = 1 << 20;
   const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "re"), std::fclose);
@@ -113,14 +119,14 @@ inline void apply_file(const std::string& path, bool must_exist, Configuration& 
   std::string text;
   file.was_read = read_text(path, text);
   if (!file.was_read) {
-    // Another user's HOME is common in containers, and hides whether the file is there.
+    // Stay silent unless the file is known to exist. In containers, HOME is often inaccessible.
     const int error = errno;
     if (must_exist || ::access(path.c_str(), F_OK) == 0) {
-      file.problems.push_back(path + " cannot be read: " + std::strerror(error));
+      file.problems.push_back(fmt::format("{} cannot be read: {}", path, std::strerror(error)));
     }
     return;
   }
-  const std::vector<std::string> kept =
+  const std::vector<std::string> protected_names =
       split(configuration.value_of(kEnvironmentWinsVariable), ',');
   std::string_view rest = text;
   for (int number = 1; !rest.empty(); ++number) {
@@ -130,14 +136,15 @@ inline void apply_file(const std::string& path, bool must_exist, Configuration& 
     if (line.starts_with("\xef\xbb\xbf")) line.remove_prefix(3);
     line = trimmed(line);
     if (line.empty() || line.starts_with('#')) continue;
-    const std::string origin = path + ":" + std::to_string(number);
+    const std::string origin = fmt::format("{}:{}", path, number);
     try {
       const auto [name, value] = read_assignment(line);
-      if (std::find(kept.begin(), kept.end(), name) != kept.end()) continue;
+      if (std::find(protected_names.begin(), protected_names.end(), name) != protected_names.end())
+        continue;
       configuration.variables[name] = value;
       configuration.origins[name] = origin;
     } catch (const std::invalid_argument& why) {
-      file.problems.push_back(origin + ": the line is skipped, as " + why.what());
+      file.problems.push_back(fmt::format("{}: the line is skipped, as {}", origin, why.what()));
     }
   }
 }
@@ -147,23 +154,23 @@ inline void apply_file(const std::string& path, bool must_exist, Configuration& 
 // A later file wins over an earlier one, and any file over the environment.
 inline Configuration read_configuration(Variables environment = process_environment()) {
   Configuration configuration{std::move(environment)};
-  std::vector<std::string> usual = {"/etc/nvshmem.conf"};
+  std::vector<std::string> defaults = {"/etc/nvshmem.conf"};
   if (const std::string home = configuration.value_of("HOME"); !home.empty()) {
-    usual.push_back(home + "/.nvshmem.conf");
+    defaults.push_back(home + "/.nvshmem.conf");
   }
-  if (configuration.variables.contains(kUsualFilesVariable)) {
-    usual = split(configuration.value_of(kUsualFilesVariable), ':');
+  if (configuration.variables.contains(kDefaultFilesVariable)) {
+    defaults = split(configuration.value_of(kDefaultFilesVariable), ':');
   }
-  for (const std::string& path : usual) conf::apply_file(path, false, configuration);
-  const std::string own(trimmed(configuration.value_of(conf::kOwnFileVariable)));
-  if (!own.empty()) conf::apply_file(own, true, configuration);
+  for (const std::string& path : defaults) conf::apply_file(path, false, configuration);
+  const std::string job_file(trimmed(configuration.value_of(conf::kJobFileVariable)));
+  if (!job_file.empty()) conf::apply_file(job_file, true, configuration);
   return configuration;
 }
 
-// For a tool's option, which must hold whatever the files say.
+// Applies a tool's command-line option, which takes precedence over the files.
 inline void override_setting(const std::string& name, const std::string& value) {
   const char* others = std::getenv(kEnvironmentWinsVariable);
-  const std::string names = others != nullptr ? others + ("," + name) : name;
+  const std::string names = others != nullptr ? fmt::format("{},{}", others, name) : name;
   ::setenv(kEnvironmentWinsVariable, names.c_str(), 1);
   ::setenv(name.c_str(), value.c_str(), 1);
 }
