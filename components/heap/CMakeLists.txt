@@ -4,22 +4,25 @@ include(../../cmake/Isomem.cmake)
 isomem_require(interfaces components/support)
 
 if(ISOMEM_WITH_CUDA)
-  set(gpu_backings src/ipc_backing.cpp src/registered_backing.cpp src/vmm_backing.cpp)
+  set(gpu_backings
+    src/backing/ipc_backing.cpp src/backing/registered_backing.cpp src/backing/vmm_backing.cpp)
 else()
-  set(gpu_backings src/no_cuda.cpp)
+  set(gpu_backings src/backing/no_cuda.cpp)
 endif()
 if(ISOMEM_WITH_CUDA AND CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.1)
-  list(APPEND gpu_backings src/multicast_object.cpp)
+  list(APPEND gpu_backings src/backing/multicast_object.cpp)
 else()
-  list(APPEND gpu_backings src/no_multicast.cpp)
+  list(APPEND gpu_backings src/backing/no_multicast.cpp)
 endif()
 
 isomem_add_component(heap
   SOURCES
-    src/address_space.cpp src/allocating_heap.cpp src/allocator.cpp src/descriptor_exchange.cpp
-    src/dynamic_heap.cpp src/interface.cpp src/mailbox.cpp src/memfd_backing.cpp
-    src/memory_limits.cpp src/multicasts.cpp src/pool_heap.cpp src/step.cpp src/symmetric_heap.cpp
-    src/user_buffers.cpp ${gpu_backings}
+    src/interface.cpp
+    src/backing/memfd_backing.cpp src/backing/memory_limits.cpp ${gpu_backings}
+    src/heaps/allocating_heap.cpp src/heaps/allocator.cpp src/heaps/dynamic_heap.cpp
+    src/heaps/pool_heap.cpp src/heaps/symmetric_heap.cpp src/heaps/user_buffers.cpp
+    src/mapping/address_space.cpp src/mapping/datagram_socket.cpp
+    src/mapping/descriptor_exchange.cpp src/mapping/multicasts.cpp src/mapping/step.cpp
   LIBRARIES isomem::support)
 
 if(ISOMEM_BUILD_TESTS)

@@ -5,9 +5,9 @@
 #include <cstring>
 #include <isomem/support/error.hpp>
 
-#include "dynamic_heap.hpp"
-#include "pool_heap.hpp"
-#include "static_heap.hpp"
+#include "heaps/dynamic_heap.hpp"
+#include "heaps/pool_heap.hpp"
+#include "heaps/static_heap.hpp"
 
 namespace isomem::heap {
 namespace {

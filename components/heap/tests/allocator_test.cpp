@@ -1,4 +1,4 @@
-#include "allocator.hpp"
+#include "heaps/allocator.hpp"
 
 #include <gtest/gtest.h>
 

@@ -3,7 +3,7 @@
 #include <isomem/testing/thread_job.hpp>
 #include <random>
 
-#include "descriptor_exchange.hpp"
+#include "mapping/descriptor_exchange.hpp"
 #include "footprint.hpp"
 #include "test_heap.hpp"
 

@@ -1,7 +1,7 @@
 #include <isomem/testing/thread_job.hpp>
 
 #include "footprint.hpp"
-#include "memory_limits.hpp"
+#include "backing/memory_limits.hpp"
 #include "test_heap.hpp"
 
 namespace isomem::heap {

@@ -1,4 +1,4 @@
-#include "memory_limits.hpp"
+#include "backing/memory_limits.hpp"
 
 #include <sys/sysinfo.h>
 

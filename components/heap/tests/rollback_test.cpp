@@ -1,8 +1,8 @@
 #include <isomem/testing/thread_job.hpp>
 
-#include "dynamic_heap.hpp"
+#include "heaps/dynamic_heap.hpp"
 #include "footprint.hpp"
-#include "memfd_backing.hpp"
+#include "backing/memfd_backing.hpp"
 #include "test_heap.hpp"
 
 namespace isomem::heap {

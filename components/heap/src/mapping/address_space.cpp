@@ -1,0 +1,125 @@
+#include "mapping/address_space.hpp"
+
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <bit>
+
+#include <isomem/support/agreement.hpp>
+#include "units.hpp"
+
+namespace isomem::heap {
+namespace {
+
+// Own addresses to try, in order. On x86-64 and AArch64 Linux each has 14 TiB or more on both
+// sides (111 slots of 128 GiB) that neither the loader, malloc nor AddressSanitizer uses.
+constexpr std::array<uint64_t, 4> kCandidateBases{0x3000'0000'0000, 0x4000'0000'0000,
+                                                  0x2000'0000'0000, 0x7000'0000'0000};
+
+// Past the end for any other address.
+size_t candidate_index(uint64_t base) {
+  return std::find(kCandidateBases.begin(), kCandidateBases.end(), base) - kCandidateBases.begin();
+}
+
+std::string address_limit_text() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return "";
+  return ", or raise ulimit -v, which allows " + bytes_text(limit.rlim_cur);
+}
+
+}  // namespace
+
+// A page between slots stays unmapped, so that running off one heap cannot reach the next.
+SlottedAddressSpace::SlottedAddressSpace(Backing& backing, const Domain& domain, uint64_t span,
+                                         bool common_base)
+    : backing_(backing), domain_(domain), span_(span), stride_(span + kPageBytes) {
+  reserve_from(common_base ? 0 : kCandidateBases.size());
+}
+
+// Each round, all move up to the latest candidate that any PE was driven to.
+std::vector<uint64_t> SlottedAddressSpace::settle(const isomem_group& world,
+                                                  std::vector<uint64_t> bases) {
+  while (true) {
+    size_t earliest = kCandidateBases.size();
+    size_t latest = 0;
+    for (const uint64_t base : bases) {
+      earliest = std::min(earliest, candidate_index(base));
+      latest = std::max(latest, candidate_index(base));
+    }
+    if (earliest == latest || latest == kCandidateBases.size()) return bases;
+    bases = support::gather_or_fail(world, [&] {
+      if (candidate_index(bases[world.rank]) != latest) reserve_from(latest);
+      return address_bits(address(domain_.me(), 0));
+    });
+  }
+}
+
+void SlottedAddressSpace::describe(isomem_heap_layout& layout) const {
+  int32_t first = domain_.me();
+  int32_t last = first;
+  while (domain_.has(first - 1)) --first;
+  while (domain_.has(last + 1)) ++last;
+  layout.stride = static_cast<int64_t>(stride_);
+  layout.window_first = first;
+  layout.window_count = last - first + 1;
+}
+
+void SlottedAddressSpace::reserve_from(size_t first_candidate) {
+  reservation_.reset();
+  for (size_t index = first_candidate; index < kCandidateBases.size(); ++index) {
+    if (own_offset() >= kCandidateBases[index]) continue;
+    // Whole gibibytes, so that a driver that rounds the range has no need to move it.
+    const uint64_t first_slot = kCandidateBases[index] - own_offset();
+    const uint64_t margin = first_slot % kGiB;
+    auto* const start = reinterpret_cast<char*>(first_slot - margin);
+    reservation_ = backing_.reserve(start, round_up(margin + total_bytes(), kGiB));
+    if (reservation_ != nullptr && reservation_->address() == start) {
+      first_slot_ = start + margin;
+      return;
+    }
+    reservation_.reset();
+  }
+  reserve_anywhere();
+}
+
+// Blocks are aligned by offset, so the own slot must be aligned as well as any block can ask.
+void SlottedAddressSpace::reserve_anywhere() {
+  const uint64_t alignment = std::min(kGiB, std::bit_floor(span_));
+  reservation_ = backing_.reserve(nullptr, total_bytes() + alignment);
+  if (reservation_ == nullptr) {
+    throw support::Error(ISOMEM_ERROR_OUT_OF_MEMORY, "cannot reserve addresses for the heaps of " +
+                                                         std::to_string(domain_.size()) +
+                                                         " mapped PE(s), " + bytes_text(span_) +
+                                                         " each: lower NVSHMEM_MAX_MEMORY_PER_GPU" +
+                                                         address_limit_text());
+  }
+  const uint64_t own = address_bits(reservation_->address()) + own_offset();
+  first_slot_ = reservation_->address() + (round_up(own, alignment) - own);
+}
+
+ScatteredAddressSpace::ScatteredAddressSpace(const Domain& domain, uint64_t span,
+                                             uint64_t step_bytes)
+    : domain_(domain),
+      step_bytes_(step_bytes),
+      steps_((span + step_bytes - 1) / step_bytes * domain.size()) {}
+
+char* ScatteredAddressSpace::address(int32_t pe, uint64_t offset) const {
+  char* step = steps_[index(pe, offset)].load(std::memory_order_acquire);
+  return step != nullptr ? step + offset % step_bytes_ : nullptr;
+}
+
+void ScatteredAddressSpace::note_mapping(int32_t pe, uint64_t offset, char* address) {
+  steps_[index(pe, offset)].store(address, std::memory_order_release);
+}
+
+void ScatteredAddressSpace::describe(isomem_heap_layout& layout) const {
+  layout.stride = 0;
+  layout.window_first = domain_.me();
+  layout.window_count = 1;
+}
+
+size_t ScatteredAddressSpace::index(int32_t pe, uint64_t offset) const {
+  return offset / step_bytes_ * domain_.size() + domain_.slot(pe);
+}
+
+}  // namespace isomem::heap
