@@ -1,5 +1,6 @@
-// Registered buffers, multicast addresses and the choice of a GPU through the public API, on a real
-// driver or the model. With a device heap the library's kernels do the atomics and the collectives.
+// Tests registered buffers, multicast addresses and the choice of a GPU through the public API, on
+// a real driver or on the model. On a real driver, the library's kernels run the atomics and the
+// collectives.
 #include <gtest/gtest.h>
 #include <nvshmem_host.h>
 
@@ -26,7 +27,7 @@ std::vector<int> read_ints(const void* from, size_t count) {
   return values;
 }
 
-// The first values lie across the buffer's first two allocations.
+// The values span the boundary between the buffer's first two allocations.
 void expect_usable(char* mapped, const VmmBuffer& buffer) {
   constexpr size_t kCount = 20000;
   constexpr size_t kStart = kPage - kCount * sizeof(int) / 2;
@@ -73,7 +74,7 @@ TEST(Api, ABufferGetsItsOldAddressIfItAsks) {
   for (void* mapped : {lower, upper}) {
     EXPECT_EQ(nvshmemx_buffer_unregister_symmetric(mapped, buffer.bytes), 0);
   }
-  // The second time it is taken.
+  // The second time, the preferred address is already in use.
   for (void* expected : {upper, lower}) {
     ASSERT_EQ(nvshmemx_buffer_register_symmetric_at_preferred_address(buffer.get(), buffer.bytes,
                                                                       upper, 0),
@@ -91,8 +92,8 @@ TEST(Api, OnePesBadBufferIsRefusedOnAll) {
     ::testing::internal::CaptureStderr();
     void* buffer = nvshmem_my_pe() == 0 ? bad : good.get();
     EXPECT_EQ(nvshmemx_buffer_register_symmetric(buffer, kPage, 0), nullptr);
-    const std::string said = ::testing::internal::GetCapturedStderr();
-    EXPECT_NE(said.find(reason), std::string::npos) << reason << " is not in: " << said;
+    const std::string output = ::testing::internal::GetCapturedStderr();
+    EXPECT_NE(output.find(reason), std::string::npos) << reason << " is not in: " << output;
   };
   CUdeviceptr plain = 0;
   ISOMEM_CU(cuMemAlloc, &plain, kPage);

@@ -1,4 +1,4 @@
-// A program's own allocations as parts of the heap.
+// Tests the registration of a program's own VMM allocations as parts of the heap.
 #include <isomem/core/rma/route.hpp>
 
 #include "model_pe.hpp"
@@ -6,7 +6,7 @@
 namespace isomem::nvlink {
 namespace {
 
-TEST(Buffers, JoinTheHeapWithNoCopyForMappedAndNetworkPeers) {
+TEST(Buffers, AreMappedWithoutACopyAndReachedByAllPeers) {
   for (const int gpus_per_host : {kPes, 2}) {
     const ModelPe pe({.gpus_per_host = gpus_per_host});
     char* const before = pe.allocate(kPage / 2);
@@ -14,66 +14,66 @@ TEST(Buffers, JoinTheHeapWithNoCopyForMappedAndNetworkPeers) {
     buffer.get()[5] = 42;
 
     const int creations = gpu_model::calls("cuMemCreate");
-    char* const adopted = pe.adopt(buffer);
+    char* const registered = pe.register_buffer(buffer);
     EXPECT_EQ(gpu_model::calls("cuMemCreate"), creations);
-    EXPECT_EQ(adopted[5], 42);
-    EXPECT_TRUE(core::is_in_heap(pe.state, adopted, buffer.bytes));
-    pe.expect_reachable(adopted + kPage, buffer.get() + kPage);
+    EXPECT_EQ(registered[5], 42);
+    EXPECT_TRUE(core::is_in_heap(pe.state, registered, buffer.bytes));
+    pe.expect_reachable(registered + kPage, buffer.get() + kPage);
 
     char* const after = pe.allocate(kPage);
-    EXPECT_EQ(after, adopted + buffer.bytes);
-    pe.disown(adopted, buffer.bytes);
+    EXPECT_EQ(after, registered + buffer.bytes);
+    pe.unregister_buffer(registered, buffer.bytes);
     EXPECT_EQ(buffer.get()[5], 42);
     pe.expect_reachable(before + kPage / 4);
     pe.expect_reachable(after + kPage / 2);
   }
 }
 
-TEST(Buffers, GiveTheirAddressesBack) {
+TEST(Buffers, FreeTheirAddressesForLaterBuffers) {
   const ModelPe pe({.gpus_per_host = 3}, {{"NVSHMEM_MAX_MEMORY_PER_GPU", "10M"}});
   const VmmBuffer large({4 * kPage});
   const VmmBuffer small({2 * kPage});
   const VmmBuffer other({2 * kPage});
-  char* const first = pe.adopt(large);
-  expect_refusal([&] { pe.adopt(small); }, "raise NVSHMEM_MAX_MEMORY_PER_GPU");
+  char* const first = pe.register_buffer(large);
+  expect_refusal([&] { pe.register_buffer(small); }, "raise NVSHMEM_MAX_MEMORY_PER_GPU");
   char* const block = pe.allocate(kPage);
-  pe.disown(first, large.bytes);
+  pe.unregister_buffer(first, large.bytes);
   expect_refusal([&] { pe.allocate(8); }, "cannot grow");
 
-  EXPECT_EQ(pe.adopt(small), first);
-  EXPECT_EQ(pe.adopt(other), first + small.bytes);
+  EXPECT_EQ(pe.register_buffer(small), first);
+  EXPECT_EQ(pe.register_buffer(other), first + small.bytes);
   pe.expect_reachable(first + kPage, small.get() + kPage);
   pe.expect_reachable(first + 3 * kPage, other.get() + kPage);
   pe.expect_reachable(block + kPage / 2);
-  // Finalize takes those two out.
+  // Finalize unregisters those two buffers.
 }
 
-TEST(Buffers, AtTheTopLeaveNoTrace) {
+TEST(Buffers, AtTheTopReturnTheirAddressesToTheAllocator) {
   const ModelPe pe({});
   char* const block = pe.allocate(kPage / 2);
   const VmmBuffer buffer({kPage});
-  char* const lower = pe.adopt(buffer);
-  char* const upper = pe.adopt(buffer);
-  pe.disown(lower, kPage);
-  pe.disown(upper, kPage);
+  char* const lower = pe.register_buffer(buffer);
+  char* const upper = pe.register_buffer(buffer);
+  pe.unregister_buffer(lower, kPage);
+  pe.unregister_buffer(upper, kPage);
   EXPECT_FALSE(core::is_in_heap(pe.state, lower, 1));
   EXPECT_EQ(pe.allocate(kPage), block + kPage / 2);
   pe.expect_reachable(lower);
 }
 
-TEST(Buffers, LieWhereAllPesWantThemIfThatIsVacant) {
+TEST(Buffers, AreMappedAtThePreferredAddressIfItIsFree) {
   const ModelPe pe({.gpus_per_host = 3}, {{"NVSHMEM_MAX_MEMORY_PER_GPU", "20M"}});
   char* const base = pe.state.heap_base;
   const VmmBuffer buffer({kPage, kPage});
   const auto expect_at = [&](const void* wanted, size_t page) {
-    char* const adopted = pe.adopt(buffer, wanted);
-    EXPECT_EQ(adopted - base, page * kPage) << wanted;
-    pe.expect_reachable(adopted + kPage, buffer.get() + kPage);
-    pe.disown(adopted, buffer.bytes);
+    char* const registered = pe.register_buffer(buffer, wanted);
+    EXPECT_EQ(registered - base, page * kPage) << wanted;
+    pe.expect_reachable(registered + kPage, buffer.get() + kPage);
+    pe.unregister_buffer(registered, buffer.bytes);
   };
-  expect_at(base + 8 * kPage, 8);  // Above the top, which then comes down again.
+  expect_at(base + 8 * kPage, 8);  // Above the top, which drops again afterwards.
   EXPECT_EQ(pe.allocate(kPage), base);
-  EXPECT_EQ(pe.adopt(buffer, base + 5 * kPage), base + 5 * kPage);
+  EXPECT_EQ(pe.register_buffer(buffer, base + 5 * kPage), base + 5 * kPage);
   char* const above = pe.allocate(kPage);
   EXPECT_EQ(above, base + 7 * kPage);
   expect_at(base + 2 * kPage, 2);
@@ -93,7 +93,7 @@ TEST(Buffers, AreRefusedOnAllPesWithTheReason) {
   char* const block = pe.allocate(kPage);
   const VmmBuffer good({kPage, kPage});
   const auto refused_on_one = [&](void* bad, const std::string& reason) {
-    const auto attempt = [&] { pe.adopt(pe.me == 4 ? bad : good.get(), good.bytes); };
+    const auto attempt = [&] { pe.register_buffer(pe.me == 4 ? bad : good.get(), good.bytes); };
     expect_refusal(attempt, "on PE 4: ");
     expect_refusal(attempt, reason);
   };
@@ -108,26 +108,30 @@ TEST(Buffers, AreRefusedOnAllPesWithTheReason) {
   refused_on_one(VmmBuffer({3 * kPage}).get(), "pass 6291456 bytes");
 
   const VmmBuffer whole({2 * kPage});
-  expect_refusal([&] { pe.adopt(pe.me == 4 ? whole : good); }, "PE 4 has 4194304 bytes in 1 alloc");
-  expect_refusal([&] { pe.adopt(good.get(), pe.me == 4 ? kPage : good.bytes); },
+  expect_refusal([&] { pe.register_buffer(pe.me == 4 ? whole : good); },
+                 "PE 4 has 4194304 bytes in 1 alloc");
+  expect_refusal([&] { pe.register_buffer(good.get(), pe.me == 4 ? kPage : good.bytes); },
                  "PE 4 registered a buffer of 2097152 bytes");
-  expect_refusal([&] { pe.adopt(good.get(), good.bytes, pe.me == 4 ? 7 : 0); }, "flags is 7");
+  expect_refusal([&] { pe.register_buffer(good.get(), good.bytes, pe.me == 4 ? 7 : 0); },
+                 "flags is 7");
 
-  char* const adopted = pe.adopt(good);
-  EXPECT_EQ(adopted, block + kPage);
-  expect_refusal([&] { pe.disown(block, kPage); }, "no registered buffer starts at");
-  expect_refusal([&] { pe.disown(adopted, kPage); }, "registered with 4194304 bytes, not 2097152");
-  expect_refusal([&] { pe.disown(pe.me == 4 ? block : adopted, good.bytes); }, "arguments differ");
+  char* const registered = pe.register_buffer(good);
+  EXPECT_EQ(registered, block + kPage);
+  expect_refusal([&] { pe.unregister_buffer(block, kPage); }, "no registered buffer starts at");
+  expect_refusal([&] { pe.unregister_buffer(registered, kPage); },
+                 "registered with 4194304 bytes, not 2097152");
+  expect_refusal([&] { pe.unregister_buffer(pe.me == 4 ? block : registered, good.bytes); },
+                 "arguments differ");
   void* none = nullptr;
   expect_refusal(
-      [&] { support::check(isomem_runtime_reallocate, pe.runtime, adopted, 0, 0, 0, &none); },
+      [&] { support::check(isomem_runtime_reallocate, pe.runtime, registered, 0, 0, 0, &none); },
       "it is a registered buffer");
-  pe.expect_reachable(adopted + kPage, good.get() + kPage);
+  pe.expect_reachable(registered + kPage, good.get() + kPage);
 }
 
 TEST(Buffers, NeedAHeapOnCudaVmm) {
   const ModelPe pe({}, {{"NVSHMEM_HEAP_KIND", "sysmem"}});
-  expect_refusal([&] { pe.adopt(VmmBuffer({kPage})); }, "only one on CUDA VMM");
+  expect_refusal([&] { pe.register_buffer(VmmBuffer({kPage})); }, "only one on CUDA VMM");
 }
 
 TEST(Buffers, AreRolledBackAfterAFailureAtAnyDriverCall) {
@@ -138,17 +142,17 @@ TEST(Buffers, AreRolledBackAfterAFailureAtAnyDriverCall) {
         "cuMemGetAddressRange", "cuMemMap", "cuMemSetAccess", "cuMemExportToShareableHandle",
         "cuMemImportFromShareableHandle"}) {
     const int earlier = gpu_model::calls(function);
-    pe.disown(pe.adopt(buffer), buffer.bytes);
+    pe.unregister_buffer(pe.register_buffer(buffer), buffer.bytes);
     const int count = gpu_model::calls(function) - earlier;
     EXPECT_GE(count, 2) << function;
     const size_t objects = gpu_model::live_objects();
     for (int successes = 0; successes < count; ++successes) {
       if (pe.me == 1) gpu_model::fail(function, successes);
-      expect_refusal([&] { pe.adopt(buffer); }, "on PE 1: ");
+      expect_refusal([&] { pe.register_buffer(buffer); }, "on PE 1: ");
       EXPECT_EQ(gpu_model::live_objects(), objects) << function << " " << successes;
     }
   }
-  pe.expect_reachable(pe.adopt(buffer) + kPage, buffer.get() + kPage);
+  pe.expect_reachable(pe.register_buffer(buffer) + kPage, buffer.get() + kPage);
 }
 
 }  // namespace

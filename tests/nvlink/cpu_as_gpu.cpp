@@ -1,6 +1,6 @@
-// Preloaded into a program on the model. The runtime sets up a real device heap, and the host
-// library is shown the GPU's state as if it were that of a host heap, so that the CPU runs each
-// call.
+// A library that is preloaded into a program on the driver model. The runtime sets up a real device
+// heap, and the host library is given the GPU's state as if it described a host heap. The CPU then
+// runs every call.
 #include "cpu_as_gpu.hpp"
 
 #include <dlfcn.h>

@@ -5,7 +5,8 @@
 
 namespace isomem::nvlink {
 
-// The GPU's heap, teams and routes, with the CPU's ways to wait and to reach the proxy.
+// Combines the GPU's heap, teams and routes with the CPU's means of waiting and of reaching the
+// proxy.
 inline isomem_state state_for_cpu(const isomem_runtime_view& view) {
   isomem_state state = *view.device_state;
   state.watch = view.host_state->watch;

@@ -1,4 +1,4 @@
-// Cliques that span hosts, from NVML's answers to data that arrives.
+// Tests NVLink cliques that span hosts, from NVML's answers to the delivery of data.
 #include <isomem/core/rma/atomic.hpp>
 
 #include "model_pe.hpp"
@@ -11,7 +11,8 @@ using Domains = std::vector<int>;
 constexpr gpu_model::Machine kOneRack{.gpus_per_host = 2, .gpus_per_rack = kPes};
 const Domains kByHost{0, 0, 1, 1, 2, 2};
 
-// The PEs with equal numbers map each other, and everything reaches everyone.
+// Checks that the PEs with equal numbers map each other, and that puts, reductions and atomics
+// reach every PE.
 void expect_domains(const ModelPe& pe, const Domains& domains) {
   char* const block = pe.allocate(kPage);
   std::vector<int> shared;
@@ -31,7 +32,7 @@ void expect_domains(const ModelPe& pe, const Domains& domains) {
   EXPECT_EQ(*counter, pe.me == 0 ? (1U << kPes) - 1 : 0);
 }
 
-TEST(Fabric, OneRackLeavesTheNetworkToTheCpus) {
+TEST(Fabric, WithinOneRackOnlyTheCpusUseTheNetwork) {
   const ModelPe pe(kOneRack);
   expect_domains(pe, Domains(kPes));
   EXPECT_EQ(pe.members(ISOMEM_TEAM_NODE).size(), 2U);
@@ -43,7 +44,7 @@ TEST(Fabric, OneRackLeavesTheNetworkToTheCpus) {
   EXPECT_EQ(gpu_model::calls("nvmlShutdown"), gpu_model::calls("nvmlInit_v2"));
 }
 
-TEST(Fabric, RacksMeetOverTheNetwork) {
+TEST(Fabric, RacksReachEachOtherOverTheNetwork) {
   expect_domains(ModelPe({.gpus_per_host = 1, .gpus_per_rack = 2}), kByHost);
   // The second rack has one host, and shares by descriptor.
   const ModelPe pe({.gpus_per_host = 2, .gpus_per_rack = 4, .nvml_version = 2});
@@ -53,12 +54,13 @@ TEST(Fabric, RacksMeetOverTheNetwork) {
 
 TEST(Fabric, BuffersNeedFabricHandles) {
   const ModelPe pe(kOneRack);
-  expect_refusal([&] { pe.adopt(VmmBuffer({kPage})); }, "must include CU_MEM_HANDLE_TYPE_FABRIC");
+  expect_refusal([&] { pe.register_buffer(VmmBuffer({kPage})); },
+                 "must include CU_MEM_HANDLE_TYPE_FABRIC");
   const VmmBuffer buffer({kPage, kPage}, CU_MEM_HANDLE_TYPE_FABRIC);
-  pe.expect_reachable(pe.adopt(buffer) + kPage, buffer.get() + kPage);
+  pe.expect_reachable(pe.register_buffer(buffer) + kPage, buffer.get() + kPage);
 }
 
-TEST(Fabric, NvmlIsLeftAloneWhereItCannotHelp) {
+TEST(Fabric, NvmlIsNotLoadedWhereItCannotHelp) {
   const int starts = gpu_model::calls("nvmlInit_v2");
   expect_domains(ModelPe(kOneRack, {{"NVSHMEM_DISABLE_MNNVL", "1"}}), kByHost);
   expect_domains(ModelPe({.gpus_per_host = 2}), kByHost);
@@ -91,8 +93,8 @@ TEST(Fabric, AllPesFallBackIfOneCannotImport) {
   ::testing::internal::CaptureStderr();
   expect_domains(ModelPe({.gpus_per_host = 1, .gpus_per_rack = 3, .imex_channel = me == 4}),
                  {0, 1, 2, 3, 4, 5});
-  const std::string said = ::testing::internal::GetCapturedStderr();
-  EXPECT_EQ(said.find("CUDA_ERROR_NOT_PERMITTED") != std::string::npos, me == 0) << said;
+  const std::string output = ::testing::internal::GetCapturedStderr();
+  EXPECT_EQ(output.find("CUDA_ERROR_NOT_PERMITTED") != std::string::npos, me == 0) << output;
 }
 
 }  // namespace

@@ -1,4 +1,5 @@
-// A user's kernels, for find-multimem to read. Each name says what its code must contain.
+// Kernels whose PTX find-multimem checks. Each name says which multimem instructions it must
+// contain.
 #include <nvshmem.h>
 
 extern "C" {

@@ -40,14 +40,14 @@ char* ModelPe::allocate(size_t bytes) const {
   return static_cast<char*>(block);
 }
 
-char* ModelPe::adopt(void* buffer, size_t bytes, int flags, const void* wanted) const {
+char* ModelPe::register_buffer(void* buffer, size_t bytes, int flags, const void* wanted) const {
   void* address = nullptr;
   support::check(isomem_runtime_register_symmetric, runtime, buffer, bytes, wanted, flags,
                  &address);
   return static_cast<char*>(address);
 }
 
-void ModelPe::disown(void* address, size_t bytes) const {
+void ModelPe::unregister_buffer(void* address, size_t bytes) const {
   support::check(isomem_runtime_unregister_symmetric, runtime, address, bytes);
 }
 
@@ -84,7 +84,7 @@ void ModelPe::expect_sums(int team) const {
 }
 
 void ModelPe::expect_reachable(char* middle, const char* seen) const {
-  constexpr ptrdiff_t kEach = 1000;  // One PE's bytes lie across the middle.
+  constexpr ptrdiff_t kEach = 1000;  // One PE's bytes span the middle.
   constexpr ptrdiff_t kFirst = -(kPes * kEach + kEach) / 2;
   static int turn = 0;
   const auto mark = [salt = ++turn](int from, int to) {

@@ -1,4 +1,4 @@
-// One PE of a job of real processes on a modelled machine. Every PE runs every test.
+// One PE in a job of real processes that run on the driver model. Every PE runs every test.
 #pragma once
 
 #include <gtest/gtest.h>
@@ -20,7 +20,8 @@ class ModelPe {
  public:
   using Settings = std::map<std::string, std::string>;
 
-  // Collective, as are the destructor and most functions. It must leave nothing in the driver.
+  // The constructor, the destructor and most functions are collective. The destructor checks that
+  // no driver object has leaked.
   explicit ModelPe(const gpu_model::Machine& machine, Settings settings = {});
   ModelPe(const ModelPe&) = delete;
   ModelPe& operator=(const ModelPe&) = delete;
@@ -30,24 +31,26 @@ class ModelPe {
   void barrier() const;
 
   char* allocate(size_t bytes) const;
-  char* adopt(void* buffer, size_t bytes, int flags = 0, const void* wanted = nullptr) const;
-  char* adopt(const VmmBuffer& buffer, const void* wanted = nullptr) const {
-    return adopt(buffer.get(), buffer.bytes, 0, wanted);
+  char* register_buffer(void* buffer, size_t bytes, int flags = 0,
+                        const void* wanted = nullptr) const;
+  char* register_buffer(const VmmBuffer& buffer, const void* wanted = nullptr) const {
+    return register_buffer(buffer.get(), buffer.bytes, 0, wanted);
   }
-  void disown(void* address, size_t bytes) const;
+  void unregister_buffer(void* address, size_t bytes) const;
   int split(int start, int stride, int count) const;
   std::vector<int> members(int team) const;
 
-  // Sums over a team, by core's own choice of algorithm, at a small size and a large one.
+  // Checks a small and a large sum over a team, with the algorithms that core chooses.
   void expect_sums(int team) const;
-  // Each PE puts to every PE, across `middle` of the heap, and checks what it got at `seen`.
+  // Each PE puts to every PE, in a range around the heap address `middle`. It then checks what it
+  // received at `seen`, an alias of `middle`.
   void expect_reachable(char* middle, const char* seen) const;
   void expect_reachable(char* middle) const { expect_reachable(middle, middle); }
 
   const int me = gpu_model::own_gpu();
   isomem_runtime* runtime = nullptr;
   const isomem_runtime_view* view = nullptr;
-  isomem_state state{};  // The GPU's.
+  isomem_state state{};  // The state that kernels would get.
 
  private:
   Settings settings_;

@@ -1,4 +1,4 @@
-// Which teams get a multicast address, and that it follows the heap.
+// Tests which teams get a multicast address, and that the address stays valid as the heap grows.
 #include <algorithm>
 #include <isomem/core/collective/multicast.hpp>
 #include <thread>
@@ -17,7 +17,8 @@ void* mc_ptr(const ModelPe& pe, int team, const void* address) {
   return pointer;
 }
 
-// Collective over the job: the team's address leads to each member's copy, and to nothing else.
+// Collective over the job. Checks that the team's multicast address leads to exactly the members'
+// copies.
 void expect_multicast(const ModelPe& pe, int team, char* byte) {
   *byte = static_cast<char>(pe.me);
   pe.barrier();
@@ -40,25 +41,25 @@ TEST(Multicast, FollowsTheHeapForTeamsMadeBeforeAndAfter) {
     const VmmBuffer buffer({kPage, kPage}, machine.gpus_per_rack != 0
                                                ? CU_MEM_HANDLE_TYPE_FABRIC
                                                : CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
-    char* const adopted = pe.adopt(buffer);
+    char* const registered = pe.register_buffer(buffer);
     const int late = pe.split(5, -1, 4);
     char* const second = pe.allocate(3 * kPage);
     for (const int team : {int{ISOMEM_TEAM_WORLD}, int{ISOMEM_TEAM_NODE}, early, late}) {
-      for (char* byte : {first, adopted + kPage, second + 3 * kPage - 1}) {
+      for (char* byte : {first, registered + kPage, second + 3 * kPage - 1}) {
         expect_multicast(pe, team, byte);
       }
     }
     EXPECT_EQ(mc_ptr(pe, ISOMEM_TEAM_WORLD, buffer.get()), nullptr);
     EXPECT_EQ(mc_ptr(pe, ISOMEM_TEAM_WORLD, second + 100 * kPage), nullptr);
-    pe.disown(adopted, buffer.bytes);
-    expect_multicast(pe, late, pe.adopt(buffer.get() + kPage, kPage));
+    pe.unregister_buffer(registered, buffer.bytes);
+    expect_multicast(pe, late, pe.register_buffer(buffer.get() + kPage, kPage));
   }
 }
 
 TEST(Multicast, TeamsOfTheSamePesShareAnObjectUntilTheLastGoes) {
   const ModelPe pe(kSwitchedHost);
   char* const block = pe.allocate(8);
-  // Scratch stays once it is committed, so that happens before the count.
+  // Teams' scratch memory is never freed, so commit it before counting the objects.
   for (const int alone : {pe.split(pe.me, 1, 1), pe.split(pe.me, 1, 1), pe.split(pe.me, 1, 1)}) {
     support::check(isomem_teams_release, pe.view->teams, alone);
   }
@@ -148,21 +149,21 @@ TEST(Multicast, ATeamDoesWithoutItAfterAFailureAtAnyDriverCall) {
   expect_multicast(pe, pe.split(1, 1, 4), block);
 }
 
-TEST(Multicast, EndsOnAllPesWhereOneCannotBind) {
+TEST(Multicast, StopsOnAllPesAtTheOffsetThatOneCannotBind) {
   const ModelPe pe(kSwitchedHost);
   const VmmBuffer buffer({kPage});
-  char* const gap = pe.adopt(buffer);
+  char* const gap = pe.register_buffer(buffer);
   char* const bound = pe.allocate(kPage);
-  pe.disown(gap, kPage);
+  pe.unregister_buffer(gap, kPage);
   if (pe.me == 2) gpu_model::fail("cuMulticastBindAddr");
-  expect_refusal([&] { pe.adopt(buffer); }, "on PE 2: cuMulticastBindAddr");
+  expect_refusal([&] { pe.register_buffer(buffer); }, "on PE 2: cuMulticastBindAddr");
 
   if (pe.me == 2) gpu_model::fail("cuMulticastBindAddr");
   char* const unbound = pe.allocate(kPage);
   EXPECT_EQ(mc_ptr(pe, ISOMEM_TEAM_WORLD, unbound), nullptr);
   EXPECT_EQ(mc_ptr(pe, ISOMEM_TEAM_WORLD, pe.allocate(4 * kPage)), nullptr);
   expect_multicast(pe, ISOMEM_TEAM_WORLD, bound + kPage - 1);
-  expect_multicast(pe, pe.split(0, 1, 2), pe.adopt(buffer));
+  expect_multicast(pe, pe.split(0, 1, 2), pe.register_buffer(buffer));
 }
 
 }  // namespace

@@ -1,4 +1,5 @@
-// The collectives over the model of multimem, on objects that the runtime has set up.
+// Tests the collectives on a model of the multimem instructions, with multicast objects that the
+// runtime has set up.
 #include <algorithm>
 #include <isomem/core/collective/direct.hpp>
 
@@ -12,26 +13,26 @@ using core::Kind;
 struct Case {
   Kind kind;
   size_t count;
-  size_t source_skew = 0;  // In elements, as is the next.
+  size_t source_skew = 0;  // Both skews are in elements.
   size_t dest_skew = 0;
   bool in_place = false;
-  bool is_private = false;  // The buffer that only its owner touches.
+  bool is_private = false;  // The local-only buffer is outside the heap.
 };
 
 class Multimem : public ::testing::Test {
  protected:
-  static constexpr size_t kRoom = 64 << 10;
+  static constexpr size_t kBufferBytes = 64 << 10;
   static constexpr int kRoot = 1;
 
-  // Runs one collective, checks every byte around dest, and gives the bytes that all members
-  // together moved by multimem.
+  // Runs one collective and checks dest and the bytes after it. Returns the total bytes that all
+  // members moved by multimem.
   template <class T, class Operator>
   size_t run(int handle, const Case& c) {
     const std::vector<int> pes = pe_.members(handle);
     const core::Team team = core::find_team(pe_.state, handle);
     const auto value = [&](int pe, size_t i) { return T(int((i + 3) * (7 * pe + 5) % 101) - 50); };
     const bool scatters = c.kind == Kind::kReduceScatter;
-    std::vector<T> own(kRoom / sizeof(T));
+    std::vector<T> own(kBufferBytes / sizeof(T));
     T* dest = (c.is_private && scatters ? own.data() : reinterpret_cast<T*>(dest_)) + c.dest_skew;
     T* source = c.is_private && !scatters ? own.data() : reinterpret_cast<T*>(source_);
     source = c.in_place ? dest : source + c.source_skew;
@@ -50,9 +51,10 @@ class Multimem : public ::testing::Test {
     }
 
     const auto collective = core::collective(c.kind, dest, source, c.count * sizeof(T), kRoot);
-    const size_t moved = collective.reduces()
-                             ? play(team, collective, core::ElementReducer<T, Operator>{})
-                             : play(team, collective, core::NoReducer{});
+    const size_t moved =
+        collective.reduces()
+            ? run_lane_by_lane(team, collective, core::ElementReducer<T, Operator>{})
+            : run_lane_by_lane(team, collective, core::NoReducer{});
     // In place, a reducescatter leaves the rest of its source unspecified.
     const size_t checked = scatters && c.in_place ? c.count : span;
     EXPECT_TRUE(std::equal(dest, dest + checked, wanted.begin()))
@@ -65,9 +67,10 @@ class Multimem : public ::testing::Test {
     return total;
   }
 
-  // The direct algorithm, with each lane's move made in turn as a thread of its own would.
+  // Runs the direct algorithm, doing each lane's share in turn on this one thread.
   template <class Reducer>
-  size_t play(const core::Team& team, const core::Collective& given, const Reducer& reducer) {
+  size_t run_lane_by_lane(const core::Team& team, const core::Collective& given,
+                          const Reducer& reducer) {
     const core::LocalCopy before = core::copy_before(pe_.state, team, given);
     const core::LocalCopy after = core::copy_after(team, given);
     const core::Collective c = core::between(before, given, after);
@@ -90,7 +93,7 @@ class Multimem : public ::testing::Test {
 
   const ModelPe pe_{{.multicast = true}};
   char* source_ = pe_.allocate(kPage - 1024);
-  char* dest_ = pe_.allocate(kRoom);  // It lies across two steps of the heap.
+  char* dest_ = pe_.allocate(kBufferBytes);  // It spans two steps of the heap.
   uint32_t lanes_ = 5;
 };
 

@@ -1,4 +1,4 @@
-// Memory as a program makes it for nvshmemx_buffer_register_symmetric.
+// VMM memory, allocated as a program would for nvshmemx_buffer_register_symmetric.
 #pragma once
 
 #include <isomem/support/cuda/driver.hpp>
@@ -9,12 +9,13 @@ namespace isomem::nvlink {
 
 inline constexpr size_t kPage = 2 << 20;
 
-// Allocations of the given sizes, one after the other, on the current context's device.
+// Allocations of the given sizes at consecutive addresses. They are on the current context's
+// device, unless `device_offset` selects a later one.
 class VmmBuffer {
  public:
   explicit VmmBuffer(std::vector<size_t> pieces,
                      CUmemAllocationHandleType type = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
-                     int devices_on = 0)
+                     int device_offset = 0)
       : bytes(std::accumulate(pieces.begin(), pieces.end(), size_t{0})),
         pieces_(std::move(pieces)) {
     CUdevice device = 0;
@@ -22,7 +23,7 @@ class VmmBuffer {
     CUmemAllocationProp properties{};
     properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
     properties.requestedHandleTypes = type;
-    properties.location = {CU_MEM_LOCATION_TYPE_DEVICE, device + devices_on};
+    properties.location = {CU_MEM_LOCATION_TYPE_DEVICE, device + device_offset};
     const CUmemAccessDesc access{{CU_MEM_LOCATION_TYPE_DEVICE, device},
                                  CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
     ISOMEM_CU(cuMemAddressReserve, &start_, bytes, 0, 0, 0);

@@ -1,4 +1,4 @@
-// The C interface.
+// The heap's C interface, <isomem/abi/heap.h>.
 #include <isomem/abi/heap.h>
 
 #include <algorithm>
@@ -109,13 +109,14 @@ isomem_status isomem_heap_register_buffer(isomem_heap* heap, const isomem_group*
                                           void** out, isomem_error* error) {
   *out = nullptr;
   return to_status(error, [&] {
-    *out = heaps::allocating_heap(heap).adopt(*world, static_cast<char*>(buffer), bytes, wanted);
+    *out = heaps::allocating_heap(heap).register_buffer(*world, static_cast<char*>(buffer), bytes,
+                                                        wanted);
   });
 }
 
 isomem_status isomem_heap_unregister_buffer(isomem_heap* heap, void* address, uint64_t bytes,
                                             isomem_error* error) {
-  return to_status(error, [&] { heaps::allocating_heap(heap).disown(address, bytes); });
+  return to_status(error, [&] { heaps::allocating_heap(heap).unregister_buffer(address, bytes); });
 }
 
 isomem_status isomem_heap_open_multicast(isomem_heap* heap, const isomem_group* group, void** out,

@@ -1,8 +1,9 @@
-// Sizes and addresses, for arithmetic and for messages.
+// Helpers for sizes and addresses.
 #pragma once
 
+#include <fmt/core.h>
+
 #include <cstdint>
-#include <cstdio>
 #include <string>
 
 namespace isomem::heap {
@@ -13,19 +14,13 @@ inline constexpr uint64_t kGiB = uint64_t{1} << 30;
 // Memory is committed and mapped in whole pages of this size: a GPU page, and a CPU huge page.
 inline constexpr uint64_t kPageBytes = 2 * kMiB;
 
-// `unit` is a power of two.
+// `unit` must be a power of two.
 constexpr uint64_t round_up(uint64_t value, uint64_t unit) {
   return (value + unit - 1) & ~(unit - 1);
 }
 
 inline uint64_t address_bits(const void* address) { return reinterpret_cast<uintptr_t>(address); }
 
-inline std::string bytes_text(uint64_t bytes) { return std::to_string(bytes) + " bytes"; }
-
-inline std::string address_text(const void* address) {
-  char text[24];
-  std::snprintf(text, sizeof text, "%p", address);
-  return text;
-}
+inline std::string address_text(const void* address) { return fmt::format("{}", address); }
 
 }  // namespace isomem::heap

@@ -1,3 +1,4 @@
+// Tests the allocator on its own, against a brute-force model.
 #include "heaps/allocator.hpp"
 
 #include <gtest/gtest.h>
@@ -11,45 +12,47 @@
 namespace isomem::heap {
 namespace {
 
-constexpr uint64_t kGrain = Allocator::kGrain;
+constexpr uint64_t kGranularity = Allocator::kGranularity;
 
-// Drives an allocator beside a flag for each grain, and searches those by brute force.
+// Compares an allocator with a simple model, which has one flag for every 256 bytes and searches by
+// brute force.
 class ModelledAllocator {
  public:
-  ModelledAllocator(uint64_t seed, bool steps_join)
-      : random_(seed), steps_join_(steps_join), allocator_(steps_join) {}
+  ModelledAllocator(uint64_t seed, bool blocks_span_steps)
+      : random_(seed), blocks_span_steps_(blocks_span_steps), allocator_(blocks_span_steps) {}
 
-  void take_a_turn() {
+  void do_random_operation() {
     const uint64_t choice = random_() % 8;
-    const uint64_t bytes = 1 + random_() % (kGrain << random_() % 5);
+    const uint64_t bytes = 1 + random_() % (kGranularity << random_() % 5);
     if (live_.empty() || (choice < 4 && live_.size() < 60)) {
-      allocate(bytes, kGrain << (choice == 0 ? random_() % 5 : 0));
+      allocate(bytes, kGranularity << (choice == 0 ? random_() % 5 : 0));
     } else if (const size_t index = random_() % live_.size(); choice < 7) {
       free(index);
     } else {
       resize(live_[index], bytes);
     }
-    ASSERT_EQ(allocator_.free_bytes(), std::count(used_.begin(), used_.end(), 0) * kGrain);
-    look_up(random_() % (allocator_.capacity() + kGrain));
+    ASSERT_EQ(allocator_.free_bytes(), std::count(used_.begin(), used_.end(), 0) * kGranularity);
+    look_up(random_() % (allocator_.capacity() + kGranularity));
   }
 
  private:
   bool is_free(uint64_t offset, uint64_t bytes) const {
-    for (uint64_t at = offset; at < offset + bytes; at += kGrain) {
-      if (at >= allocator_.capacity() || used_[at / kGrain] != 0) return false;
-      if (!steps_join_ && at != offset && starts_step_[at / kGrain] != 0) return false;
+    for (uint64_t at = offset; at < offset + bytes; at += kGranularity) {
+      if (at >= allocator_.capacity() || used_[at / kGranularity] != 0) return false;
+      if (!blocks_span_steps_ && at != offset && starts_step_[at / kGranularity] != 0) return false;
     }
     return true;
   }
 
   void mark(const Allocator::Block& block, char used) {
-    std::fill_n(&used_[block.offset / kGrain], round_up(block.bytes, kGrain) / kGrain, used);
+    std::fill_n(&used_[block.offset / kGranularity],
+                round_up(block.bytes, kGranularity) / kGranularity, used);
   }
 
   void extend(uint64_t bytes) {
     allocator_.extend(bytes);
     starts_step_.push_back(1);
-    starts_step_.resize(allocator_.capacity() / kGrain);
+    starts_step_.resize(allocator_.capacity() / kGranularity);
     used_.resize(starts_step_.size());
   }
 
@@ -101,7 +104,7 @@ class ModelledAllocator {
   }
 
   std::mt19937_64 random_;
-  bool steps_join_;
+  bool blocks_span_steps_;
   Allocator allocator_;
   std::vector<char> used_;
   std::vector<char> starts_step_;
@@ -112,22 +115,22 @@ TEST(Allocator, AgreesWithAModel) {
   for (uint64_t seed = 0; seed < 16; ++seed) {
     SCOPED_TRACE(seed);
     ModelledAllocator model(seed, seed % 4 != 0);
-    for (int turn = 0; turn < 1500; ++turn) ASSERT_NO_FATAL_FAILURE(model.take_a_turn());
+    for (int turn = 0; turn < 1500; ++turn) ASSERT_NO_FATAL_FAILURE(model.do_random_operation());
   }
 }
 
 TEST(Allocator, TakesTheSmallestHoleThatFits) {
   Allocator allocator;
   allocator.extend(kMiB);
-  for (const uint64_t grains : {4, 1, 2, 1}) allocator.allocate(grains * kGrain, kGrain);
+  for (const uint64_t units : {4, 1, 2, 1}) allocator.allocate(units * kGranularity, kGranularity);
   allocator.free(0);
-  allocator.free(5 * kGrain);
-  EXPECT_EQ(allocator.allocate(2 * kGrain, kGrain), 5 * kGrain);
-  EXPECT_EQ(allocator.allocate(1, kGrain), 0U);
+  allocator.free(5 * kGranularity);
+  EXPECT_EQ(allocator.allocate(2 * kGranularity, kGranularity), 5 * kGranularity);
+  EXPECT_EQ(allocator.allocate(1, kGranularity), 0U);
 }
 
 TEST(Allocator, FindsTheOneAlignedHoleAmongMany) {
-  constexpr uint64_t kAlignment = 16 * kGrain;
+  constexpr uint64_t kAlignment = 16 * kGranularity;
   Allocator allocator;
   allocator.extend(40 * kAlignment);
   for (uint64_t i = 0; i < 40; ++i) ASSERT_EQ(allocator.allocate(1, kAlignment), i * kAlignment);
@@ -139,9 +142,9 @@ TEST(Allocator, FindsTheOneAlignedHoleAmongMany) {
 TEST(Allocator, CountsPast32Bits) {
   Allocator allocator;
   allocator.extend(3 * kGiB);
-  EXPECT_EQ(allocator.shortfall(5 * kGiB, kGrain), 2 * kGiB);
+  EXPECT_EQ(allocator.shortfall(5 * kGiB, kGranularity), 2 * kGiB);
   allocator.extend(9 * kGiB);
-  EXPECT_EQ(allocator.allocate(5 * kGiB + 1, kGrain), 0U);
+  EXPECT_EQ(allocator.allocate(5 * kGiB + 1, kGranularity), 0U);
   EXPECT_EQ(allocator.allocate(5 * kGiB, kGiB), 6 * kGiB);
   EXPECT_EQ(allocator.find(5 * kGiB).value_or(Allocator::Block{}).bytes, 5 * kGiB + 1);
 }

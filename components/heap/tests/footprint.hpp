@@ -1,4 +1,4 @@
-// What this process holds, as /proc shows it.
+// The descriptors and heap memory that this process holds, according to /proc. It detects leaks.
 #pragma once
 
 #include <sys/stat.h>
@@ -13,7 +13,7 @@ namespace isomem::heap {
 struct Footprint {
   int descriptors = 0;
   int heap_mappings = 0;
-  uint64_t heap_bytes = 0;  // Committed in the heap files that it has open.
+  uint64_t heap_bytes = 0;  // Committed in its open heap files.
 
   static Footprint now() {
     Footprint found;

@@ -1,4 +1,5 @@
-// The backings that use CUDA, with PEs as processes. The parent never starts the driver.
+// Tests the backings that use CUDA, with PEs as processes. The parent never initializes the driver,
+// because CUDA does not survive a fork.
 #include <chrono>
 #include <isomem/support/cuda/context.hpp>
 
@@ -40,7 +41,8 @@ poll:
 }
 )";
 
-// One PE's use of a GPU. The context is left current only for the test's own calls.
+// One PE's GPU. Its context is current only during the test's own calls, so the heap must make it
+// current by itself.
 class GpuPe {
  public:
   explicit GpuPe(const isomem_job& job) : world_(*job.world) {
@@ -64,7 +66,8 @@ class GpuPe {
     ISOMEM_CU(cuLaunchKernel, kernel, 1, 1, 1, 1, 1, 1, 0, stream, arguments, nullptr);
   }
 
-  // Collective: a kernel writes to the next PE, which finds the word in its own memory.
+  // Collective. A kernel writes a word to the next PE, and each PE checks the word that it
+  // received.
   void expect_ring(const TestHeap& heap, uint64_t offset) const {
     const support::ContextScope scope(context);
     const int32_t next = (world_.rank + 1) % world_.count;
@@ -163,7 +166,7 @@ TEST(GpuHeap, SurvivesExhaustion) {
         .memory = ISOMEM_MEMORY_DEVICE, .max_bytes = kTooMuch, .cuda_context = gpu.context};
     TestHeap heap(job, config);
     expect_error(failure_of([&] { heap.allocate(kTooMuch); }), ISOMEM_ERROR_OUT_OF_MEMORY,
-                 {"cannot allocate " + bytes_text(kTooMuch), "the GPU has"});
+                 {fmt::format("cannot allocate {} bytes", kTooMuch), "the GPU has"});
     gpu.expect_ring(heap, heap.offset(heap.allocate(8)));
     config.fixed_size = 1;
     expect_error(failure_of([&] { const TestHeap fixed(job, config); }), ISOMEM_ERROR_OUT_OF_MEMORY,
@@ -173,7 +176,7 @@ TEST(GpuHeap, SurvivesExhaustion) {
 
 TEST(GpuHeap, EveryKindWorksAndLeaksNothing) {
   on_gpus([](const isomem_job& job, const GpuPe& gpu) {
-    const auto live_every_kind = [&] {
+    const auto use_every_kind = [&] {
       for (int32_t kind = 0; kind < 8; ++kind) {
         TestHeap heap(job, {.memory = kind & 1,
                             .fixed_size = kind & 2,
@@ -190,11 +193,11 @@ TEST(GpuHeap, EveryKindWorksAndLeaksNothing) {
         gpu.expect_ring(heap, 4 * kMiB + 64);
       }
     };
-    live_every_kind();
+    use_every_kind();
     const size_t free_before = gpu.free_bytes();
     const Footprint before = Footprint::now();
-    for (int life = 0; life < 5; ++life) live_every_kind();
-    EXPECT_GE(gpu.free_bytes() + 8 * kMiB, free_before);  // One leaked step a life is 30 MiB.
+    for (int cycle = 0; cycle < 5; ++cycle) use_every_kind();
+    EXPECT_GE(gpu.free_bytes() + 8 * kMiB, free_before);  // A leak of a step in each cycle: 30 MiB.
     EXPECT_EQ(Footprint::now(), before);
   });
 }

@@ -1,7 +1,8 @@
+// Tests allocation and growth on system memory, with PEs as threads.
 #include <isomem/testing/thread_job.hpp>
 
-#include "footprint.hpp"
 #include "backing/memory_limits.hpp"
+#include "footprint.hpp"
 #include "test_heap.hpp"
 
 namespace isomem::heap {
@@ -29,7 +30,7 @@ TEST(Heap, StartsEmptyAndGrowsInStepsThatSuitTheRequest) {
   });
 }
 
-TEST(Heap, HeedsTheLeastStepUpToItsLimit) {
+TEST(Heap, HonoursTheMinimumStepUpToItsLimit) {
   ThreadJob(1).run([](const isomem_job& job) {
     TestHeap heap(job, {.max_bytes = 10 * kMiB, .growth_bytes = 5 * kMiB});
     heap.allocate(1);
@@ -39,7 +40,7 @@ TEST(Heap, HeedsTheLeastStepUpToItsLimit) {
   });
 }
 
-TEST(Heap, TalksLittleAndOnlyToGrow) {
+TEST(Heap, CommunicatesOnlyToGrowAndInTwoRounds) {
   struct Counter {
     const isomem_group* inner;
     int rounds = 0;
@@ -91,7 +92,7 @@ TEST(Heap, AlignsOnEveryPeWhenAddressesDiffer) {
     }
     for (const uint64_t alignment : {uint64_t{48}, uint64_t{1} << 63}) {
       expect_error(failure_of([&] { heap.allocate(1, alignment); }), ISOMEM_ERROR_INVALID_VALUE,
-                   {"alignment is " + std::to_string(alignment), "power of two"});
+                   {fmt::format("alignment is {}", alignment), "power of two"});
     }
   });
 }
@@ -119,7 +120,7 @@ TEST(Heap, ExhaustionGivesTheFiguresAndLeavesItUsable) {
       heap.allocate(3 * kMiB);
       for (const uint64_t bytes : {kMiB + 1, UINT64_MAX}) {
         expect_error(failure_of([&] { heap.allocate(bytes); }), ISOMEM_ERROR_OUT_OF_MEMORY,
-                     {"cannot allocate " + bytes_text(bytes), "1048576 bytes free",
+                     {fmt::format("cannot allocate {} bytes", bytes), "1048576 bytes free",
                       fixed_size != 0 ? "SYMMETRIC_SIZE" : "MAX_MEMORY_PER_GPU"});
       }
       heap.expect_shared(heap.world, heap.offset(heap.allocate(kMiB)) + kMiB - 1);
@@ -132,7 +133,7 @@ TEST(Heap, NamesBadAndDoubleFrees) {
     TestHeap heap(job);
     const auto expect_refused = [&](void* block, const char* cause) {
       expect_error(failure_of([&] { heap.free(block); }), ISOMEM_ERROR_INVALID_VALUE,
-                   {"cannot free " + address_text(block), cause});
+                   {fmt::format("cannot free {}", block), cause});
       expect_error(failure_of([&] { heap.resize(block, 8); }), ISOMEM_ERROR_INVALID_VALUE, {cause});
     };
     int local = 0;
@@ -192,15 +193,15 @@ TEST(Heap, AnswersOtherThreadsWhileItGrows) {
   });
 }
 
-TEST(Heap, CommitsForRealAndLeaksNothingOverManyLives) {
+TEST(Heap, CommitsItsMemoryAndLeaksNothingWhenRecreated) {
   const Footprint before = Footprint::now();
   ThreadJob(3).run([&](const isomem_job& job) {
-    for (int life = 0; life < 30; ++life) {
-      TestHeap heap(job, {.fixed_size = life % 2, .max_bytes = 4 * kMiB});
+    for (int cycle = 0; cycle < 30; ++cycle) {
+      TestHeap heap(job, {.fixed_size = cycle % 2, .max_bytes = 4 * kMiB});
       heap.allocate(1);
       heap.allocate(2 * kMiB);
       barrier(heap.world);
-      if (job.world->rank == 0 && life < 2) {
+      if (job.world->rank == 0 && cycle < 2) {
         const Footprint held = Footprint::now();
         EXPECT_EQ(held.descriptors, before.descriptors + 3);
         EXPECT_EQ(held.heap_bytes, 3 * 4 * kMiB);
@@ -224,7 +225,7 @@ TEST(Heap, ASlowPeerCanStillReadAfterItsOwnerHasLeft) {
 }
 
 TEST(Heap, LargeBlocksGoPast4GiB) {
-  const support::Error room = failure_of([] { MemoryLimits().check_room(5 * kGiB); });
+  const support::Error room = failure_of([] { MemoryLimits().require_free_memory(5 * kGiB); });
   if (room.status() != ISOMEM_OK) GTEST_SKIP() << room.what();
   ThreadJob(1).run([](const isomem_job& job) {
     TestHeap heap(job, {.max_bytes = 8 * kGiB});

@@ -1,3 +1,4 @@
+// Tests the check for free memory, on a fake /proc and /sys.
 #include "backing/memory_limits.hpp"
 
 #include <sys/sysinfo.h>
@@ -30,11 +31,11 @@ class Limits : public ::testing::Test {
     std::ofstream(path) << text;
   }
 
-  // Each PE can have a little less than `bytes`, and no more.
+  // Checks that each PE can allocate a little less than `bytes`, but not `bytes`.
   static void expect_room(const MemoryLimits& limits, uint64_t bytes,
                           const std::vector<std::string>& phrases) {
-    EXPECT_NO_THROW(limits.check_room(bytes / 100 * 95));
-    expect_error(failure_of([&] { limits.check_room(bytes); }), ISOMEM_ERROR_OUT_OF_MEMORY,
+    EXPECT_NO_THROW(limits.require_free_memory(bytes / 100 * 95));
+    expect_error(failure_of([&] { limits.require_free_memory(bytes); }), ISOMEM_ERROR_OUT_OF_MEMORY,
                  phrases);
   }
 
@@ -50,23 +51,23 @@ TEST_F(Limits, CountsThePesOfThisMachineOnly) {
   expect_room(here, 4 * kGiB, {"2 PEs each need 4294967296 bytes"});
 }
 
-TEST_F(Limits, HeedsEveryVersion2AncestorAndWhoSharesIt) {
+TEST_F(Limits, ChecksEveryVersion2AncestorAndWhoSharesIt) {
   write("sys/fs/cgroup/job/memory.max", std::to_string(4 * kGiB) + "\n");
   write("sys/fs/cgroup/job/memory.current", std::to_string(3 * kGiB) + "\n");
   write("sys/fs/cgroup/job/memory.stat",
         "anon 5\nshmem 999999999\ninactive_file 805306368\nactive_file 268435456\n");
   write("sys/fs/cgroup/job/task/memory.max", "max\n");
-  write("sys/fs/cgroup/other/memory.max", std::to_string(kGiB) + "\n");
+  write("sys/fs/cgroup/other:1/memory.max", std::to_string(kGiB) + "\n");
 
   write("proc/self/cgroup", "0::/job/task\n");
   MemoryLimits inside(root_);
-  write("proc/self/cgroup", "0::/other\n");
+  write("proc/self/cgroup", "0::/other:1\n");
   MemoryLimits outside(root_);
   for (MemoryLimits* limits : {&inside, &outside}) {
     limits->share({inside.ids(), inside.ids(), outside.ids()});
   }
   expect_room(inside, kGiB, {"/sys/fs/cgroup/job has", "2 PEs"});
-  expect_room(outside, kGiB, {"/sys/fs/cgroup/other has", "1 PE"});
+  expect_room(outside, kGiB, {"/sys/fs/cgroup/other:1 has", "1 PE"});
 }
 
 TEST_F(Limits, FindsAVersion1LimitAtAContainersMount) {
@@ -81,19 +82,20 @@ TEST_F(Limits, FindsAVersion1LimitAtAContainersMount) {
 }
 
 TEST_F(Limits, AllowsAnythingWhereNothingCanBeRead) {
-  EXPECT_NO_THROW(MemoryLimits(root_ + "/missing").check_room(1000 * kGiB));
+  EXPECT_NO_THROW(MemoryLimits(root_ + "/missing").require_free_memory(1000 * kGiB));
 }
 
 TEST(Heap, RefusesMoreThanTheMachineHasBeforeTakingAny) {
   struct sysinfo machine {};
   ASSERT_EQ(sysinfo(&machine), 0);
   const uint64_t bytes = round_up(uint64_t{machine.totalram} * machine.mem_unit, kPageBytes);
-  // Were the check to fail, the test must not go on to fill the machine.
-  ASSERT_THROW(MemoryLimits().check_room(bytes), support::Error);
+  // If the check were broken, the rest of this test would fill the machine.
+  ASSERT_THROW(MemoryLimits().require_free_memory(bytes), support::Error);
   testing::ThreadJob(2).run([&](const isomem_job& job) {
     TestHeap heap(job, {.max_bytes = bytes});
-    expect_error(failure_of([&] { heap.allocate(bytes); }), ISOMEM_ERROR_OUT_OF_MEMORY,
-                 {"cannot allocate " + bytes_text(bytes), "of memory free", "2 PEs each need"});
+    expect_error(
+        failure_of([&] { heap.allocate(bytes); }), ISOMEM_ERROR_OUT_OF_MEMORY,
+        {fmt::format("cannot allocate {} bytes", bytes), "of memory free", "2 PEs each need"});
     heap.expect_shared(heap.world, heap.offset(heap.allocate(8)));
   });
 }

@@ -1,3 +1,4 @@
+// Tests pools, whose steps are committed by subsets of the job.
 #include <isomem/testing/thread_job.hpp>
 
 #include "footprint.hpp"

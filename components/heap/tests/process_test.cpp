@@ -1,3 +1,4 @@
+// Tests addresses and resource limits, with PEs as processes.
 #include <sys/resource.h>
 
 #include "footprint.hpp"
@@ -94,7 +95,7 @@ TEST(Processes, RunningOffASlotFaultsBeforeItReachesAPeer) {
     const TestHeap heap(job, {.fixed_size = 1, .max_bytes = 2 * kMiB});
     int ends[2];
     ASSERT_EQ(pipe(ends), 0);
-    // The kernel reports a bad address where a load would crash.
+    // write() reports a bad address where a load would crash.
     EXPECT_EQ(write(ends[1], heap.at(2 * kMiB - 1, 0), 1), 1);
     EXPECT_EQ(write(ends[1], heap.at(2 * kMiB - 1, 0) + 1, 1), -1);
   });

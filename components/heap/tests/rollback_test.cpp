@@ -1,8 +1,9 @@
+// Tests that a failure on one PE rolls growth back on all.
 #include <isomem/testing/thread_job.hpp>
 
-#include "heaps/dynamic_heap.hpp"
-#include "footprint.hpp"
 #include "backing/memfd_backing.hpp"
+#include "footprint.hpp"
+#include "heaps/dynamic_heap.hpp"
 #include "test_heap.hpp"
 
 namespace isomem::heap {
@@ -10,34 +11,34 @@ namespace {
 
 enum class Stage { kNone, kCommit, kMap, kAttach };
 
-// Fails one stage on this PE's thread, for steps of some size or more.
+// Makes one stage fail on this PE's thread, for steps of at least `from_bytes`.
 struct Fault {
   Stage stage = Stage::kNone;
   uint64_t from_bytes = 0;
   isomem_status status = ISOMEM_ERROR_INTERNAL;
 
-  void strike(Stage now, uint64_t bytes) const {
+  void throw_if_due(Stage now, uint64_t bytes) const {
     if (now == stage && bytes >= from_bytes) throw support::Error(status, "the planted fault");
   }
 };
 thread_local Fault fault;
-thread_local bool backing_joins_steps = true;
+thread_local bool backing_allows_spanning = true;
 
 class FaultyBacking final : public MemfdBacking {
-  bool steps_join() const override { return backing_joins_steps; }
+  bool blocks_span_steps() const override { return backing_allows_spanning; }
   std::unique_ptr<OwnMemory> commit(const Placement& place) override {
-    fault.strike(Stage::kCommit, place.bytes);
+    fault.throw_if_due(Stage::kCommit, place.bytes);
     return MemfdBacking::commit(place);
   }
   std::unique_ptr<Mapping> map_peer(const Placement& place, const Descriptor& descriptor,
-                                    const Ticket& ticket) override {
-    fault.strike(Stage::kMap, place.bytes);
-    return MemfdBacking::map_peer(place, descriptor, ticket);
+                                    const ShareableHandle& shareable) override {
+    fault.throw_if_due(Stage::kMap, place.bytes);
+    return MemfdBacking::map_peer(place, descriptor, shareable);
   }
 };
 
 struct FaultyHeap {
-  static constexpr int32_t kPes = 12;  // More than a PE asks at once, so some are left waiting.
+  static constexpr int32_t kPes = 12;  // More than a PE asks at once, so that some have to wait.
   static constexpr int32_t kDomains[kPes] = {};
 
   FaultyHeap(const isomem_job& job, uint64_t growth_bytes)
@@ -55,7 +56,7 @@ struct FaultyHeap {
   static isomem_status attach(void* observer, const isomem_group* group,
                               const isomem_region* region, isomem_error* error) {
     return support::to_status(error, [&] {
-      support::all_or_none(*group, [&] { fault.strike(Stage::kAttach, region->bytes); });
+      support::all_or_none(*group, [&] { fault.throw_if_due(Stage::kAttach, region->bytes); });
       *static_cast<uint64_t*>(observer) += region->bytes;
     });
   }
@@ -65,7 +66,7 @@ struct FaultyHeap {
   }
   uint64_t committed() const { return *heap.layout().committed_bytes; }
 
-  // Declared first, so that it sees the heap's end.
+  // Declared before the heap, so that it is checked after the heap is destroyed.
   struct Balance {
     ~Balance() { EXPECT_EQ(bytes, 0U) << "attached and never detached"; }
     uint64_t bytes = 0;
@@ -73,7 +74,7 @@ struct FaultyHeap {
   DynamicHeap heap;
 };
 
-// Collective. All PEs share this process, so one looks while the others stand still.
+// Collective. All PEs share this process, so PE 0 measures while the others wait.
 Footprint job_footprint(const isomem_group& world) {
   barrier(world);
   return support::allgather(world, world.rank == 0 ? Footprint::now() : Footprint{})[0];
@@ -105,7 +106,7 @@ TEST(Rollback, AFailureOnOnePeUndoesGrowthOnAll) {
   });
 }
 
-TEST(Rollback, TakesTheExactNeedWhenTheGenerousStepDoesNotFit) {
+TEST(Rollback, RetriesWithTheSmallestStepWhenThePreferredOneDoesNotFit) {
   for (const Stage stage : {Stage::kCommit, Stage::kMap, Stage::kAttach}) {
     testing::ThreadJob(3).run([&](const isomem_job& job) {
       FaultyHeap faulty(job, 10 * kMiB);
@@ -121,7 +122,7 @@ TEST(Rollback, TakesTheExactNeedWhenTheGenerousStepDoesNotFit) {
 
 TEST(Heap, KeepsBlocksWithinStepsIfAnyPeNeedsThat) {
   testing::ThreadJob(2).run([](const isomem_job& job) {
-    backing_joins_steps = job.world->rank == 0;
+    backing_allows_spanning = job.world->rank == 0;
     FaultyHeap faulty(job, 0);
     const char* first = faulty.heap.allocate(*job.world, 1, 0);
     EXPECT_EQ(faulty.heap.allocate(*job.world, 3 * kMiB, 0), first + 2 * kMiB);

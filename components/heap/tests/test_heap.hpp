@@ -1,4 +1,4 @@
-// One PE's heap, through the C interface.
+// One PE's heap for tests, through the C interface.
 #pragma once
 
 #include <gtest/gtest.h>
@@ -12,7 +12,7 @@
 
 namespace isomem::heap {
 
-// What `body` throws; ISOMEM_OK if nothing.
+// Returns the error that `body` throws, or one with the status ISOMEM_OK.
 template <class Body>
 support::Error failure_of(Body&& body) {
   isomem_error error{};
@@ -73,7 +73,8 @@ class TestHeap {
   uint64_t offset(const char* block) const { return block - layout.base; }
   uint64_t committed() const { return __atomic_load_n(layout.committed_bytes, __ATOMIC_ACQUIRE); }
 
-  // Collective: each member writes its own byte at `offset`, and finds every other's.
+  // Collective. Each member writes a byte at `offset` of its own heap, and checks every other
+  // member's.
   void expect_shared(const isomem_group& group, uint64_t offset) const {
     const auto mark = [&](int32_t pe) { return static_cast<char>(pe + 1 + offset % 53); };
     *at(offset, world.rank) = mark(world.rank);

@@ -1,8 +1,8 @@
-// A stand-in for libcuda.so.1, for tests only. GPU memory is memfd memory, so the CPU can play the
-// part of kernels. Each process has one GPU, numbered by its rank.
+// A model of libcuda.so.1, for tests only. GPU memory is memfd memory, so the CPU can do the work
+// of kernels. Each process has one GPU, numbered by its rank.
 //
-// What the driver's manual refuses, it refuses. What the manual leaves undefined, or says will
-// block for good, ends the process with a message.
+// The model returns an error wherever the driver's manual specifies one. Where the manual says that
+// behaviour is undefined or that a call blocks for ever, it aborts with a message.
 #pragma once
 
 #include <cstddef>
@@ -11,7 +11,8 @@
 #pragma GCC visibility push(default)
 namespace gpu_model {
 
-// It starts from the variables GPU_MODEL_GPUS_PER_HOST, _GPUS_PER_RACK and _MULTICAST.
+// The initial values come from the environment variables GPU_MODEL_GPUS_PER_HOST,
+// GPU_MODEL_GPUS_PER_RACK and GPU_MODEL_MULTICAST.
 struct Machine {
   int gpus_per_host = 8;
   int gpus_per_rack = 0;  // A rack is a fabric clique. Zero: there is no fabric.
@@ -25,7 +26,7 @@ struct Machine {
 Machine& machine();
 int own_gpu();
 
-// The call to `function` that follows `successes` more of them fails. Null withdraws that.
+// Makes `function` fail once, after `successes` more successful calls. Null cancels that.
 void fail(const char* function, int successes = 0);
 int calls(const char* function);
 // The streams, events, modules, plain memory and host registrations that this process holds.
@@ -37,11 +38,11 @@ size_t live_objects();
 // cuDevicePrimaryCtxRetain creates a new context at the same address.
 void reset_device();
 
-// Where the CPU finds each device's share of what begins at a multicast address, which it cannot
-// use itself. Valid until the multicast range is unmapped, or a peer unbinds that memory.
+// The CPU cannot use a multicast address itself, so this returns the address of each member's copy.
+// They are valid until the multicast range is unmapped, or a peer unbinds that memory.
 std::vector<char*> multicast_targets(const void* address);
 
-// For the model's own parts: counts a call, and says whether it must fail.
+// For the model itself: counts a call, and returns whether it must fail.
 bool enter(const char* function);
 [[noreturn]] void violation(const char* rule);
 

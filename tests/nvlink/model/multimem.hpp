@@ -1,5 +1,5 @@
-// The multimem instructions on the CPU, for core's multicast.hpp. To show a missing proxy fence,
-// an access needs one since the caller last used its buffers, and stores land only at the next.
+// The multimem instructions on the CPU, for core's multicast.hpp. To expose a missing proxy fence,
+// the model flags an access that has no fence before it, and delays stores until the next fence.
 #pragma once
 
 #include <cstring>
@@ -68,7 +68,7 @@ struct ModelledMultimem {
   }
 };
 
-// One case for each width of the real ones.
+// There is one specialization for each width that the real instructions have.
 template <>
 struct Multimem<float, Sum> : ModelledMultimem<float, Sum, Vector> {};
 template <>

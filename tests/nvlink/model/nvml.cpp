@@ -1,5 +1,5 @@
-// A stand-in for libnvidia-ml.so.1, on the machine of gpu_model.hpp. It writes by the offsets of
-// nvml.h, so that it shares no declaration with the code under test.
+// A model of libnvidia-ml.so.1, for the machine of gpu_model.hpp. It writes its results at the byte
+// offsets that nvml.h defines, so that it shares no declaration with the code under test.
 #include <cstdint>
 #include <cstdio>
 #include <cstring>

@@ -15,15 +15,15 @@ namespace {
 constexpr size_t kHeaderBytes = 64 << 10;
 static_assert(sizeof(Header) <= kHeaderBytes);
 
-struct Tally {
+struct CallLog {
   std::mutex mutex;
   std::map<std::string, int> calls;
   std::string failing;
   int successes = 0;
 };
 
-Tally& tally() {
-  static auto* const instance = new Tally;  // Threads may outlive static objects.
+CallLog& call_log() {
+  static auto* const instance = new CallLog;  // Threads may outlive static objects.
   return *instance;
 }
 
@@ -64,20 +64,20 @@ State& state() {
 }
 
 void fail(const char* function, int successes) {
-  const std::lock_guard lock(tally().mutex);
-  tally().failing = function != nullptr ? function : "";
-  tally().successes = successes;
+  const std::lock_guard lock(call_log().mutex);
+  call_log().failing = function != nullptr ? function : "";
+  call_log().successes = successes;
 }
 
 int calls(const char* function) {
-  const std::lock_guard lock(tally().mutex);
-  return tally().calls[function];
+  const std::lock_guard lock(call_log().mutex);
+  return call_log().calls[function];
 }
 
 bool enter(const char* function) {
-  const std::lock_guard lock(tally().mutex);
-  ++tally().calls[function];
-  return tally().failing == function && tally().successes-- == 0;
+  const std::lock_guard lock(call_log().mutex);
+  ++call_log().calls[function];
+  return call_log().failing == function && call_log().successes-- == 0;
 }
 
 void violation(const char* rule) {

@@ -1,4 +1,4 @@
-// What the model knows of one process.
+// The model's state within one process.
 #pragma once
 
 #pragma GCC visibility push(default)
@@ -12,7 +12,7 @@
 
 #include "gpu_model.hpp"
 
-// Begins every call that can be made to fail.
+// The first line of every driver function that a test can make fail.
 #define GPU_MODEL_CALL(function)             \
   const std::lock_guard lock(state().mutex); \
   if (enter(#function)) return CUDA_ERROR_OUT_OF_MEMORY
@@ -21,7 +21,7 @@ namespace gpu_model {
 
 inline constexpr size_t kGranularity = 2 << 20;
 
-// Names an open file to any process of the test.
+// Identifies an open file, so that any process of the test can open it.
 struct FileName {
   int pid;
   int descriptor;
@@ -42,11 +42,11 @@ struct Member {
   Binding bindings[32];
 };
 
-// The start of an allocation's file, which all who hold it share. The memory follows.
+// The header of an allocation's file, shared by all processes that hold it. The memory follows it.
 struct Header {
   size_t bytes;
   CUmemAllocationProp properties;
-  int gpu;  // Its maker's.
+  int gpu;  // The GPU that created it.
   int imex_channel;
   unsigned devices;  // Zero unless it is a multicast object.
   unsigned joined;   // Atomic.
@@ -62,7 +62,7 @@ class Allocation {
   ~Allocation();
 
   FileName name() const;
-  // With no access yet.
+  // The mapping is inaccessible until cuMemSetAccess.
   char* map(char* address) const;
 
   const int descriptor;

@@ -1,11 +1,11 @@
-// Where a heap's memory comes from, and how a peer gets at it.
+// The interface to one kind of memory: how a heap allocates it, and how a peer maps it.
 #pragma once
 
 #include <isomem/abi/heap.h>
 
 #include <array>
 #include <isomem/support/descriptor.hpp>
-#include <isomem/support/error.hpp>
+#include <isomem/support/fail.hpp>
 #include <memory>
 #include <vector>
 
@@ -15,7 +15,7 @@ namespace isomem::heap {
 
 using support::Descriptor;
 
-// Addresses or memory that this process holds until the object goes.
+// Owns a reserved address range or mapped memory, and releases it when destroyed.
 class Mapping {
  public:
   Mapping() = default;
@@ -26,26 +26,28 @@ class Mapping {
   virtual char* address() const = 0;
 };
 
-// Names memory to a peer, for a backing that passes no descriptors.
-using Ticket = std::array<char, 64>;
+// A CUDA IPC handle or a fabric handle. Unlike a file descriptor, it can be sent as plain bytes.
+using ShareableHandle = std::array<char, 64>;
 
-// This PE's memory.
+// Memory that belongs to this PE. Each backing exports it in one of the two ways.
 class OwnMemory : public Mapping {
  public:
   virtual Descriptor export_descriptor() const { return {}; }
-  virtual Ticket export_ticket() const { return {}; }
-  // Peers may use it from now on, so its contents must last for as long as any of them maps it.
+  virtual ShareableHandle export_handle() const { return {}; }
+  // Called once peers may use the memory. Its contents must then last until the last peer unmaps
+  // it, even if this object is destroyed first.
   virtual void keep_for_peers() {}
 };
 
-// One PE's hold on a multicast object. All members join before any maps or binds.
+// One PE's handle to an NVLS multicast object. All members must join before any of them maps or
+// binds.
 class MulticastObject : public OwnMemory {
  public:
   virtual void join() = 0;
   virtual void map() = 0;
-  // Makes this PE's memory its share of the same offsets of the object.
+  // Binds this PE's memory to the same offsets of the object.
   virtual void bind(const isomem_region& region) = 0;
-  // Nothing happens if no bound region begins there.
+  // Does nothing if no bound region starts at `offset`.
   virtual void unbind(uint64_t offset) = 0;
 };
 
@@ -54,53 +56,61 @@ struct MulticastShape {
   uint64_t bytes;
 };
 
+enum class Sharing { kPrivate, kWithPeers };
+
 struct Placement {
   char* address;    // Within a reservation, or null if the backing makes none.
   uint64_t offset;  // In the owner's heap.
   uint64_t bytes;
 };
 
-// Its functions may be called from several threads at once, for different offsets.
+// Allocates and maps one kind of memory. Several threads may call it at once, for different
+// offsets.
 class Backing {
  public:
   virtual ~Backing() = default;
 
   virtual const char* name() const = 0;
 
-  // True if memory goes where it is told to, and false if the driver picks the addresses.
+  // True if memory is mapped at a given address, and false if the driver chooses the address.
   virtual bool maps_in_place() const { return true; }
-  // If not, by ticket.
+  // If false, memory is shared by ShareableHandle.
   virtual bool shares_by_descriptor() const { return maps_in_place(); }
-  // Whether one block may lie across two commits.
-  virtual bool steps_join() const { return true; }
+  // Whether one block may span memory from two calls to commit().
+  virtual bool blocks_span_steps() const { return true; }
 
-  // Addresses with no memory, at `hint` if that range is free. Null if there is no room at all.
+  // Reserves addresses without memory, at `hint` if that range is free and elsewhere if not.
+  // Returns null if no range is large enough.
   virtual std::unique_ptr<Mapping> reserve(char* hint, uint64_t bytes) = 0;
 
-  // The limits that this PE's memory counts against, and then those of every PE of the job.
+  // For system memory: the limits that this PE counts against. share_limits() is then given those
+  // of all PEs.
   virtual MemoryLimits::Ids limit_ids() const { return {}; }
   virtual void share_limits(const std::vector<MemoryLimits::Ids>& /*job*/) {}
-  // Throws OUT_OF_MEMORY if it would do harm for every PE to try to commit `bytes`.
-  virtual void check_room(uint64_t /*bytes*/) const {}
+  // Throws OUT_OF_MEMORY if every PE committing `bytes` could wake the OOM killer.
+  virtual void require_free_memory(uint64_t /*bytes*/) const {}
 
   virtual std::unique_ptr<OwnMemory> commit(const Placement& place) = 0;
   virtual std::unique_ptr<Mapping> map_peer(const Placement& place, const Descriptor& descriptor,
-                                            const Ticket& ticket) = 0;
+                                            const ShareableHandle& shareable) = 0;
 
-  // The size of the program's own allocation that starts at `buffer`. Throws, with the reason,
-  // unless adopt() can take it, and peers can map it if it is `shared`.
-  virtual uint64_t measure(char* /*buffer*/, bool /*shared*/) const { refuse_buffers(); }
-  // Like commit(), with that allocation in place of new memory.
-  virtual std::unique_ptr<OwnMemory> adopt(const Placement& /*place*/, char* /*buffer*/) {
-    refuse_buffers();
+  // Returns the size of the program's own allocation that starts at `buffer`. Throws, with the
+  // reason, if it cannot become part of the heap.
+  virtual uint64_t user_allocation_bytes(char* /*buffer*/, Sharing /*sharing*/) const {
+    throw_buffers_unsupported();
+  }
+  // Like commit(), but maps that allocation instead of new memory.
+  virtual std::unique_ptr<OwnMemory> map_user_allocation(const Placement& /*place*/,
+                                                         char* /*buffer*/) {
+    throw_buffers_unsupported();
   }
 
  private:
-  [[noreturn]] void refuse_buffers() const {
-    throw support::Error(ISOMEM_ERROR_NOT_SUPPORTED,
-                         std::string("the heap is on ") + name() +
-                             ", and only one on CUDA VMM can take in a buffer (see "
-                             "NVSHMEM_HEAP_KIND and NVSHMEM_DISABLE_CUDA_VMM)");
+  [[noreturn]] void throw_buffers_unsupported() const {
+    support::fail(ISOMEM_ERROR_NOT_SUPPORTED,
+                  "the heap is on {}, and only one on CUDA VMM can register a buffer (see "
+                  "NVSHMEM_HEAP_KIND and NVSHMEM_DISABLE_CUDA_VMM)",
+                  name());
   }
 };
 
@@ -112,15 +122,15 @@ std::unique_ptr<Backing> make_system_backing(const isomem_heap_config& config);
 std::unique_ptr<Backing> make_vmm_backing(const isomem_heap_config& config);
 // GPU memory, by cuMemAlloc and legacy CUDA IPC.
 std::unique_ptr<Backing> make_ipc_backing(const isomem_heap_config& config);
-// What make_system_backing gives for a config with a context.
+// System memory that is registered with CUDA. make_system_backing calls this if there is a context.
 std::unique_ptr<Backing> make_registered_backing(const isomem_heap_config& config);
 
-// For memory of make_vmm_backing. One member creates the object, and the others import it.
+// Multicast needs a VMM backing. One member creates the object, and the others import it.
 std::unique_ptr<MulticastObject> create_multicast(const isomem_heap_config& config,
                                                   MulticastShape shape);
 std::unique_ptr<MulticastObject> import_multicast(const isomem_heap_config& config,
                                                   MulticastShape shape,
                                                   const Descriptor& descriptor,
-                                                  const Ticket& ticket);
+                                                  const ShareableHandle& shareable);
 
 }  // namespace isomem::heap

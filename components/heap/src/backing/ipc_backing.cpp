@@ -15,11 +15,11 @@ class IpcMemory final : public OwnMemory {
 
   char* address() const override { return memory_.get(); }
 
-  Ticket export_ticket() const override {
+  ShareableHandle export_handle() const override {
     const DriverScope scope(context_);
     CUipcMemHandle handle{};
     ISOMEM_CU(cuIpcGetMemHandle, &handle, device_pointer(address()));
-    return std::bit_cast<Ticket>(handle);
+    return std::bit_cast<ShareableHandle>(handle);
   }
 
  private:
@@ -29,10 +29,10 @@ class IpcMemory final : public OwnMemory {
 
 class IpcMapping final : public Mapping {
  public:
-  IpcMapping(const CudaContext& context, const Ticket& ticket) {
+  IpcMapping(const CudaContext& context, const ShareableHandle& shareable) {
     const DriverScope scope(context);
     CUdeviceptr mapped = 0;
-    ISOMEM_CU(cuIpcOpenMemHandle, &mapped, std::bit_cast<CUipcMemHandle>(ticket),
+    ISOMEM_CU(cuIpcOpenMemHandle, &mapped, std::bit_cast<CUipcMemHandle>(shareable),
               CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
     memory_ = {plain_pointer(mapped), {context, [](char* done) {
                                          ISOMEM_CU_TRY(cuIpcCloseMemHandle, device_pointer(done));
@@ -58,8 +58,8 @@ class IpcBacking final : public Backing {
   }
 
   std::unique_ptr<Mapping> map_peer(const Placement&, const Descriptor&,
-                                    const Ticket& ticket) override {
-    return std::make_unique<IpcMapping>(context_, ticket);
+                                    const ShareableHandle& shareable) override {
+    return std::make_unique<IpcMapping>(context_, shareable);
   }
 
  private:

@@ -4,15 +4,15 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
-#include <isomem/support/error.hpp>
+#include <isomem/support/fail.hpp>
 
 #include "units.hpp"
 
 namespace isomem::heap {
 namespace {
 
-// Null if it fails. Nothing is charged for it, and core dumps leave it out.
-char* map_nothing(char* address, uint64_t bytes, int flags) {
+// Maps inaccessible pages, which use no memory and stay out of core dumps. Returns null on failure.
+char* map_inaccessible(char* address, uint64_t bytes, int flags) {
   void* mapped =
       mmap(address, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | flags, -1, 0);
   if (mapped == MAP_FAILED) return nullptr;
@@ -36,12 +36,12 @@ class FileMapping final : public Mapping {
   FileMapping(const Placement& place, const Descriptor& file) : place_(place) {
     if (mmap(place.address, place.bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file.get(),
              static_cast<off_t>(place.offset)) == MAP_FAILED) {
-      throw support::system_error("cannot map " + bytes_text(place.bytes) + " of the heap");
+      throw support::system_error(fmt::format("cannot map {} bytes of the heap", place.bytes));
     }
     madvise(place.address, place.bytes, MADV_HUGEPAGE);
   }
-  // The addresses stay reserved.
-  ~FileMapping() override { map_nothing(place_.address, place_.bytes, MAP_FIXED); }
+  // Replaces the mapping instead of unmapping it, so that the addresses stay reserved.
+  ~FileMapping() override { map_inaccessible(place_.address, place_.bytes, MAP_FIXED); }
   char* address() const override { return place_.address; }
 
  private:
@@ -58,18 +58,18 @@ class FileMemory final : public OwnMemory {
               static_cast<off_t>(place_.offset), static_cast<off_t>(place_.bytes));
   }
 
-  // Takes the pages now, so that no later access can end in SIGBUS. It goes a page at a time
-  // because a signal undoes a whole call to fallocate.
+  // Allocates the pages now, so that no later access can raise SIGBUS. It works one page at a time,
+  // because a signal rolls back a whole fallocate call.
   void populate() {
     for (uint64_t done = 0; done < place_.bytes; done += kPageBytes) {
 #ifdef MADV_POPULATE_WRITE
-      // A fault heeds MADV_HUGEPAGE, and fallocate does not.
+      // A page fault honours MADV_HUGEPAGE, but fallocate does not.
       madvise(place_.address + done, 1, MADV_POPULATE_WRITE);
 #endif
       const auto offset = static_cast<off_t>(place_.offset + done);
       if (TEMP_FAILURE_RETRY(fallocate(file_.get(), 0, offset, kPageBytes)) == 0) continue;
       if (errno == ENOSPC) errno = ENOMEM;
-      throw support::system_error("cannot commit " + bytes_text(place_.bytes));
+      throw support::system_error(fmt::format("cannot commit {} bytes", place_.bytes));
     }
   }
 
@@ -78,9 +78,7 @@ class FileMemory final : public OwnMemory {
   void keep_for_peers() override { kept_ = true; }
 
   Descriptor export_descriptor() const override {
-    Descriptor copy(fcntl(file_.get(), F_DUPFD_CLOEXEC, 0));
-    if (!copy.is_open()) throw support::system_error("cannot share the heap");
-    return copy;
+    return Descriptor::checked(fcntl(file_.get(), F_DUPFD_CLOEXEC, 0), "cannot share the heap");
   }
 
  private:
@@ -92,13 +90,13 @@ class FileMemory final : public OwnMemory {
 
 }  // namespace
 
-MemfdBacking::MemfdBacking() : file_(memfd_create("isomem-heap", MFD_CLOEXEC)) {
-  if (!file_.is_open()) throw support::system_error("memfd_create");
-}
+MemfdBacking::MemfdBacking()
+    : file_(Descriptor::checked(memfd_create("isomem-heap", MFD_CLOEXEC), "memfd_create")) {}
 
-// A plain hint, since ThreadSanitizer turns an address that it cannot shadow into zero.
+// Does not use MAP_FIXED_NOREPLACE, because ThreadSanitizer replaces an address that it cannot
+// shadow with zero.
 std::unique_ptr<Mapping> MemfdBacking::reserve(char* hint, uint64_t bytes) {
-  char* address = map_nothing(hint, bytes, 0);
+  char* address = map_inaccessible(hint, bytes, 0);
   return address != nullptr ? std::make_unique<HostReservation>(address, bytes) : nullptr;
 }
 
@@ -110,7 +108,8 @@ std::unique_ptr<OwnMemory> MemfdBacking::commit(const Placement& place) {
 }
 
 std::unique_ptr<Mapping> MemfdBacking::map_peer(const Placement& place,
-                                                const Descriptor& descriptor, const Ticket&) {
+                                                const Descriptor& descriptor,
+                                                const ShareableHandle&) {
   auto mapping = std::make_unique<FileMapping>(place, descriptor);
   madvise(place.address, place.bytes, MADV_DONTDUMP);
   return mapping;
@@ -121,11 +120,11 @@ void MemfdBacking::lengthen_file(uint64_t bytes) {
   if (bytes <= length_) return;
   // Going past this limit raises SIGXFSZ.
   if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && bytes > limit.rlim_cur) {
-    throw support::Error(ISOMEM_ERROR_OUT_OF_MEMORY,
-                         "ulimit -f holds a system-memory heap to " + bytes_text(limit.rlim_cur));
+    support::fail(ISOMEM_ERROR_OUT_OF_MEMORY, "ulimit -f holds a system-memory heap to {} bytes",
+                  limit.rlim_cur);
   }
   if (TEMP_FAILURE_RETRY(ftruncate(file_.get(), static_cast<off_t>(bytes))) != 0) {
-    throw support::system_error("cannot lengthen the heap to " + bytes_text(bytes));
+    throw support::system_error(fmt::format("cannot lengthen the heap to {} bytes", bytes));
   }
   length_ = bytes;
 }

@@ -1,5 +1,5 @@
-// System memory in one anonymous file a PE. It is on no file system, so the size of /dev/shm does
-// not matter, and it goes with the last process that maps it.
+// System memory in one memfd for each PE. The file is not on any file system, so the size of
+// /dev/shm does not matter, and it is freed when the last process unmaps it.
 #pragma once
 
 #include <mutex>
@@ -17,17 +17,17 @@ class MemfdBacking : public Backing {
 
   MemoryLimits::Ids limit_ids() const override { return limits_.ids(); }
   void share_limits(const std::vector<MemoryLimits::Ids>& job) override { limits_.share(job); }
-  void check_room(uint64_t bytes) const override { limits_.check_room(bytes); }
+  void require_free_memory(uint64_t bytes) const override { limits_.require_free_memory(bytes); }
 
   std::unique_ptr<OwnMemory> commit(const Placement& place) override;
   std::unique_ptr<Mapping> map_peer(const Placement& place, const Descriptor& descriptor,
-                                    const Ticket& ticket) override;
+                                    const ShareableHandle& shareable) override;
 
  private:
   void lengthen_file(uint64_t bytes);
 
   MemoryLimits limits_;
-  Descriptor file_;  // An offset in it is an offset in the heap.
+  Descriptor file_;  // File offsets equal heap offsets.
   std::mutex length_mutex_;
   uint64_t length_ = 0;
 };

@@ -1,13 +1,11 @@
 #include "backing/memory_limits.hpp"
 
-#include <fcntl.h>
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <charconv>
-#include <isomem/support/descriptor.hpp>
-#include <isomem/support/error.hpp>
-#include <string_view>
+#include <fstream>
+#include <isomem/support/fail.hpp>
+#include <isomem/support/text.hpp>
 
 #include "units.hpp"
 
@@ -16,43 +14,31 @@ namespace {
 
 constexpr uint64_t kNoLimit = uint64_t{1} << 62;  // cgroup v1 writes a huge number for none.
 
-// Empty if it cannot be read.
-std::string read_file(const std::string& path) {
-  const support::Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  std::string text;
-  char buffer[4096];
-  while (file.is_open()) {
-    const ssize_t bytes = TEMP_FAILURE_RETRY(read(file.get(), buffer, sizeof buffer));
-    if (bytes <= 0) break;
-    text.append(buffer, static_cast<size_t>(bytes));
-  }
-  return text;
-}
-
-std::optional<uint64_t> leading_number(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
+std::optional<uint64_t> read_number(const std::string& path) {
   uint64_t number = 0;
-  const auto result = std::from_chars(text.data(), text.data() + text.size(), number);
-  return result.ec == std::errc() ? std::optional(number) : std::nullopt;
+  return std::ifstream(path) >> number ? std::optional(number) : std::nullopt;
 }
 
-// The number on the line that starts with `key`.
-std::optional<uint64_t> keyed_number(const std::string& text, const std::string& key) {
-  const size_t at = ("\n" + text).find("\n" + key);
-  if (at == std::string::npos) return std::nullopt;
-  return leading_number(std::string_view(text).substr(at + key.size()));
+// Reads the number that follows the word `key` in a file such as /proc/meminfo.
+std::optional<uint64_t> read_field(const std::string& path, const std::string& key) {
+  std::ifstream file(path);
+  uint64_t number = 0;
+  for (std::string word; file >> word;) {
+    if (word == key && file >> number) return number;
+  }
+  return std::nullopt;
 }
 
-// The path on the line of /proc/self/cgroup that lists `controller`; v2 lists an empty one.
-std::optional<std::string> cgroup_path(const std::string& table, const std::string& controller) {
-  for (size_t line = 0, end = 0; line < table.size(); line = end + 1) {
-    end = std::min(table.find('\n', line), table.size());
-    const size_t list = table.find(':', line) + 1;
-    const size_t path = table.find(':', list);
-    if (list <= line || path >= end) continue;
-    const std::string controllers = table.substr(list, path - list);
-    if (("," + controllers + ",").find("," + controller + ",") != std::string::npos) {
-      return table.substr(path + 1, end - path - 1);
+// Finds this process's cgroup for `controller` in /proc/self/cgroup, whose lines have the form
+// ID:CONTROLLERS:PATH. Version 2 has an empty list of controllers.
+std::optional<std::string> cgroup_path(const std::string& root, const std::string& controller) {
+  std::ifstream table(root + "/proc/self/cgroup");
+  for (std::string line; std::getline(table, line);) {
+    const std::vector<std::string> fields = support::fields(line, ':');
+    if (fields.size() < 3) continue;
+    if (fields[1] == controller ||
+        std::ranges::count(support::split(fields[1], ','), controller) != 0) {
+      return line.substr(fields[0].size() + fields[1].size() + 2);  // A path may contain colons.
     }
   }
   return std::nullopt;
@@ -71,25 +57,26 @@ MemoryLimits::MemoryLimits(const std::string& root) {
                                          "total_"};
   static constexpr CgroupFiles kVersion2{"/memory.max", "/memory.current", ""};
 
-  const std::string boot = read_file(root + "/proc/sys/kernel/random/boot_id");
+  std::string boot;
+  std::ifstream(root + "/proc/sys/kernel/random/boot_id") >> boot;
   limits_.push_back({root + "/proc/meminfo", nullptr, std::hash<std::string>()(boot) | 1});
 
-  const std::string table = read_file(root + "/proc/self/cgroup");
-  if (const auto path = cgroup_path(table, "memory")) {
+  if (const auto path = cgroup_path(root, "memory")) {
     add_cgroups(root + "/sys/fs/cgroup/memory", *path, kVersion1);
-  } else if (const auto unified = cgroup_path(table, "")) {
+  } else if (const auto unified = cgroup_path(root, "")) {
     add_cgroups(root + "/sys/fs/cgroup", *unified, kVersion2);
   }
 }
 
-// A container may see only the end of its path, at the mount itself, so folders may be missing.
+// Walks from the cgroup up to the root. Some folders may be missing, because a container may have
+// its own cgroup mounted as the root.
 void MemoryLimits::add_cgroups(const std::string& mount, std::string path,
                                const CgroupFiles& files) {
   if (path == "/") path.clear();
   while (limits_.size() < Ids().size()) {
     const std::string folder = mount + path;
     struct stat status {};
-    if (leading_number(read_file(folder + files.limit)).value_or(kNoLimit) < kNoLimit &&
+    if (read_number(folder + files.limit).value_or(kNoLimit) < kNoLimit &&
         stat(folder.c_str(), &status) == 0) {
       limits_.push_back({folder, &files, limits_.front().id + 2 * status.st_ino});
     }
@@ -116,32 +103,30 @@ void MemoryLimits::share(const std::vector<Ids>& job) {
 
 std::optional<uint64_t> MemoryLimits::available(const Limit& limit) {
   if (limit.files == nullptr) {
-    const auto kibibytes = keyed_number(read_file(limit.path), "MemAvailable:");
+    const auto kibibytes = read_field(limit.path, "MemAvailable:");
     return kibibytes ? std::optional(*kibibytes * 1024) : std::nullopt;
   }
-  const auto most = leading_number(read_file(limit.path + limit.files->limit));
+  const auto most = read_number(limit.path + limit.files->limit);
   if (!most) return std::nullopt;
-  uint64_t used = leading_number(read_file(limit.path + limit.files->usage)).value_or(0);
-  const std::string statistics = read_file(limit.path + "/memory.stat");
-  for (const char* cache : {"active_file ", "inactive_file "}) {  // The kernel can drop these.
+  uint64_t used = read_number(limit.path + limit.files->usage).value_or(0);
+  for (const char* cache : {"active_file", "inactive_file"}) {  // Reclaimable page cache.
     const std::string key = limit.files->stat_prefix + std::string(cache);
-    used -= std::min(used, keyed_number(statistics, key).value_or(0));
+    used -= std::min(used, read_field(limit.path + "/memory.stat", key).value_or(0));
   }
   return *most - std::min(*most, used);
 }
 
-void MemoryLimits::check_room(uint64_t bytes) const {
+void MemoryLimits::require_free_memory(uint64_t bytes) const {
   for (const Limit& limit : limits_) {
     const std::optional<uint64_t> free = available(limit);
     if (!free) continue;
-    // Page tables, and the program itself, need some too.
+    // Leaves some memory for page tables and for the program itself.
     const uint64_t usable = *free - std::min(*free, 16 * kMiB + *free / 64);
     if (bytes <= usable / limit.sharers) continue;
-    throw support::Error(
-        ISOMEM_ERROR_OUT_OF_MEMORY,
-        (limit.files != nullptr ? "the cgroup " + limit.path : "this machine") + " has " +
-            bytes_text(usable) + " of memory free, and " + std::to_string(limit.sharers) +
-            (limit.sharers == 1 ? " PE needs " : " PEs each need ") + bytes_text(bytes));
+    support::fail(
+        ISOMEM_ERROR_OUT_OF_MEMORY, "{} has {} bytes of memory free, and {} {} {} bytes",
+        limit.files != nullptr ? fmt::format("the cgroup {}", limit.path) : "this machine", usable,
+        limit.sharers, limit.sharers == 1 ? "PE needs" : "PEs each need", bytes);
   }
 }
 

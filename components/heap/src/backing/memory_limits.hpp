@@ -1,5 +1,5 @@
-// How much system memory can really be had. Linux lets a process commit more than that, and then
-// kills it, so the heap must ask first.
+// Finds how much system memory is available. Linux lets a process commit more than that and then
+// kills it, so the heap must check first.
 #pragma once
 
 #include <array>
@@ -10,21 +10,22 @@
 
 namespace isomem::heap {
 
-// The machine's memory, and each cgroup (v1 or v2) above this process that has a limit.
+// Tracks the machine's memory, and each enclosing cgroup (v1 or v2) that has a memory limit.
 class MemoryLimits {
  public:
-  // Equal in two processes where they count against the same limit. Unused entries are zero.
+  // One id for each limit. Processes that count against the same limit get the same id. Unused
+  // entries are zero.
   using Ids = std::array<uint64_t, 8>;
 
   // `root` is the folder that holds proc/ and sys/.
   explicit MemoryLimits(const std::string& root = "");
 
   Ids ids() const;
-  // Learns how many PEs share each limit, from the ids of all, this one among them.
+  // Counts the PEs that share each limit, given the ids of all PEs including this one.
   void share(const std::vector<Ids>& job);
 
-  // Throws OUT_OF_MEMORY unless every PE can take `bytes` more.
-  void check_room(uint64_t bytes) const;
+  // Throws OUT_OF_MEMORY unless every PE can allocate `bytes` more.
+  void require_free_memory(uint64_t bytes) const;
 
  private:
   struct CgroupFiles;

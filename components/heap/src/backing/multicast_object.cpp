@@ -1,9 +1,9 @@
-// The driver's multicast calls.
+// An NVLS multicast object, through the CUDA driver.
 #include <map>
 #include <optional>
 
-#include "units.hpp"
 #include "backing/vmm.hpp"
+#include "units.hpp"
 
 namespace isomem::heap {
 namespace {
@@ -33,13 +33,13 @@ class CudaMulticast final : public MulticastObject {
     object_.emplace(context_, sharing_, handle);
   }
 
-  void import_from(const Descriptor& descriptor, const Ticket& ticket) {
+  void import_from(const Descriptor& descriptor, const ShareableHandle& shareable) {
     const DriverScope scope(context_);
-    object_.emplace(context_, sharing_, sharing_.import_handle(descriptor, ticket));
+    object_.emplace(context_, sharing_, sharing_.import_handle(descriptor, shareable));
   }
 
   Descriptor export_descriptor() const override { return object_->export_descriptor(); }
-  Ticket export_ticket() const override { return object_->export_ticket(); }
+  ShareableHandle export_handle() const override { return object_->export_handle(); }
   char* address() const override { return object_->address(); }
 
   void join() override {
@@ -84,7 +84,7 @@ class CudaMulticast final : public MulticastObject {
   uint64_t alignment_ = 0;
   std::optional<VmmReservation> reservation_;
   std::optional<VmmMemory> object_;
-  std::map<uint64_t, uint64_t> bound_;  // Sizes by offset; the driver wants them again to unbind.
+  std::map<uint64_t, uint64_t> bound_;  // Sizes by offset, which cuMulticastUnbind needs.
 };
 
 }  // namespace
@@ -99,9 +99,9 @@ std::unique_ptr<MulticastObject> create_multicast(const isomem_heap_config& conf
 std::unique_ptr<MulticastObject> import_multicast(const isomem_heap_config& config,
                                                   MulticastShape shape,
                                                   const Descriptor& descriptor,
-                                                  const Ticket& ticket) {
+                                                  const ShareableHandle& shareable) {
   auto object = std::make_unique<CudaMulticast>(config, shape);
-  object->import_from(descriptor, ticket);
+  object->import_from(descriptor, shareable);
   return object;
 }
 

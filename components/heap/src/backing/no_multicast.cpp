@@ -9,7 +9,7 @@ std::unique_ptr<MulticastObject> create_multicast(const isomem_heap_config&, Mul
 
 std::unique_ptr<MulticastObject> import_multicast(const isomem_heap_config& config,
                                                   MulticastShape shape, const Descriptor&,
-                                                  const Ticket&) {
+                                                  const ShareableHandle&) {
   return create_multicast(config, shape);
 }
 

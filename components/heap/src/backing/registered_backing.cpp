@@ -1,4 +1,4 @@
-// System memory that kernels reach too, at the same addresses as the CPU.
+// System memory that is registered with CUDA, so that kernels reach it at the CPU's addresses.
 #include <isomem/support/cuda/memory.hpp>
 
 #include "backing/cuda_context.hpp"
@@ -43,17 +43,17 @@ class RegisteredBacking final : public MemfdBacking {
 
   const char* name() const override { return "memfd, registered with CUDA"; }
 
-  // cudaMemcpy refuses a range that lies across two registrations.
-  bool steps_join() const override { return false; }
+  // cudaMemcpy rejects a range that spans two registrations.
+  bool blocks_span_steps() const override { return false; }
 
   std::unique_ptr<OwnMemory> commit(const Placement& place) override {
     return std::make_unique<RegisteredMemory>(context_, MemfdBacking::commit(place), place.bytes);
   }
 
   std::unique_ptr<Mapping> map_peer(const Placement& place, const Descriptor& descriptor,
-                                    const Ticket& ticket) override {
+                                    const ShareableHandle& shareable) override {
     return std::make_unique<Registered<Mapping>>(
-        context_, MemfdBacking::map_peer(place, descriptor, ticket), place.bytes);
+        context_, MemfdBacking::map_peer(place, descriptor, shareable), place.bytes);
   }
 
  private:

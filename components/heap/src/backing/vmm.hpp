@@ -1,4 +1,4 @@
-// Addresses and handles of CUDA's virtual memory management.
+// Owners of address ranges and allocation handles in CUDA's virtual memory management (VMM).
 #pragma once
 
 #include <fcntl.h>
@@ -18,7 +18,8 @@ void release_vmm(const CudaContext& context, Body&& body) noexcept {
   });
 }
 
-// How handles travel between the PEs of one domain.
+// Exports and imports VMM handles: as file descriptors within a host, and as fabric handles if the
+// domain spans hosts.
 class HandleSharing {
  public:
   explicit HandleSharing(const isomem_heap_config& config) : fabric_(config.fabric != 0) {}
@@ -31,22 +32,23 @@ class HandleSharing {
     return fabric_ ? "CU_MEM_HANDLE_TYPE_FABRIC" : "CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR";
   }
 
-  // These need a current context. A fabric handle is 64 bytes of plain data: a ticket.
+  // These need a current context.
   Descriptor export_descriptor(CUmemGenericAllocationHandle handle) const {
     int number = -1;
     ISOMEM_CU(cuMemExportToShareableHandle, &number, handle, type(), 0);
     fcntl(number, F_SETFD, FD_CLOEXEC);
     return Descriptor(number);
   }
-  Ticket export_ticket(CUmemGenericAllocationHandle handle) const {
-    Ticket ticket{};
-    if (fabric_) ISOMEM_CU(cuMemExportToShareableHandle, ticket.data(), handle, type(), 0);
-    return ticket;
+  ShareableHandle export_handle(CUmemGenericAllocationHandle handle) const {
+    ShareableHandle shareable{};
+    if (fabric_) ISOMEM_CU(cuMemExportToShareableHandle, shareable.data(), handle, type(), 0);
+    return shareable;
   }
-  CUmemGenericAllocationHandle import_handle(const Descriptor& descriptor, Ticket ticket) const {
+  CUmemGenericAllocationHandle import_handle(const Descriptor& descriptor,
+                                             ShareableHandle shareable) const {
     void* const number = reinterpret_cast<void*>(static_cast<intptr_t>(descriptor.get()));
     CUmemGenericAllocationHandle handle = 0;
-    ISOMEM_CU(cuMemImportFromShareableHandle, &handle, fabric_ ? ticket.data() : number, type());
+    ISOMEM_CU(cuMemImportFromShareableHandle, &handle, fabric_ ? shareable.data() : number, type());
     return handle;
   }
 
@@ -69,7 +71,7 @@ class VmmReservation final : public Mapping {
   uint64_t bytes_;
 };
 
-// Owns a handle that was made here, imported, or retained from the program.
+// Owns a handle that was created here, imported from a peer, or retained from the program.
 class VmmMemory final : public OwnMemory {
  public:
   VmmMemory(const CudaContext& context, HandleSharing sharing, CUmemGenericAllocationHandle handle)
@@ -81,7 +83,7 @@ class VmmMemory final : public OwnMemory {
     });
   }
 
-  // Access for this PE's GPU is all the peer access that memory on another GPU needs.
+  // Granting this PE's GPU access also enables peer access, if the memory is on another GPU.
   void map(char* address, uint64_t bytes) {
     ISOMEM_CU(cuMemMap, device_pointer(address), bytes, 0, handle_, 0);
     address_ = address;
@@ -100,9 +102,9 @@ class VmmMemory final : public OwnMemory {
     const DriverScope scope(context_);
     return sharing_.export_descriptor(handle_);
   }
-  Ticket export_ticket() const override {
+  ShareableHandle export_handle() const override {
     const DriverScope scope(context_);
-    return sharing_.export_ticket(handle_);
+    return sharing_.export_handle(handle_);
   }
 
  private:

@@ -1,9 +1,10 @@
-// GPU memory by CUDA's virtual memory management: one allocation a step, shared by descriptor
-// within a host and by fabric handle across hosts.
+// GPU memory from CUDA's virtual memory management (VMM). Each step is one allocation, shared by
+// file descriptor within a host and by fabric handle across hosts.
 #include <isomem/support/cuda/memory.hpp>
+#include <isomem/support/fail.hpp>
 
-#include "units.hpp"
 #include "backing/vmm.hpp"
+#include "units.hpp"
 
 namespace isomem::heap {
 namespace {
@@ -54,15 +55,14 @@ class VmmBacking final : public Backing {
   }
 
   std::unique_ptr<Mapping> map_peer(const Placement& place, const Descriptor& descriptor,
-                                    const Ticket& ticket) override {
+                                    const ShareableHandle& shareable) override {
     const DriverScope scope(context_);
-    return own(sharing_.import_handle(descriptor, ticket), place);
+    return own(sharing_.import_handle(descriptor, shareable), place);
   }
 
-  uint64_t measure(char* buffer, bool shared) const override {
+  uint64_t user_allocation_bytes(char* buffer, Sharing sharing) const override {
     const auto refuse = [&](const std::string& cause) {
-      throw support::Error(ISOMEM_ERROR_INVALID_VALUE,
-                           "the memory at " + address_text(buffer) + " " + cause);
+      support::fail(ISOMEM_ERROR_INVALID_VALUE, "the memory at {} {}", address_text(buffer), cause);
     };
     const DriverScope scope(context_);
     CUmemGenericAllocationHandle handle = 0;
@@ -74,24 +74,24 @@ class VmmBacking final : public Backing {
     ISOMEM_CU(cuMemGetAllocationPropertiesFromHandle, &theirs, handle);
     if (theirs.location.type != CU_MEM_LOCATION_TYPE_DEVICE ||
         theirs.location.id != context_.device().handle()) {
-      refuse("is not on this PE's GPU, device " + std::to_string(context_.device().handle()));
+      refuse(fmt::format("is not on this PE's GPU, device {}", context_.device().handle()));
     }
-    if (shared && (theirs.requestedHandleTypes & sharing_.type()) == 0) {
-      refuse(std::string("cannot be shared with peers: its requestedHandleTypes must include ") +
-             sharing_.type_name());
+    if (sharing == Sharing::kWithPeers && (theirs.requestedHandleTypes & sharing_.type()) == 0) {
+      refuse(fmt::format("cannot be shared with peers: its requestedHandleTypes must include {}",
+                         sharing_.type_name()));
     }
     CUdeviceptr start = 0;
     size_t bytes = 0;
     ISOMEM_CU(cuMemGetAddressRange, &start, &bytes, device_pointer(buffer));
     if (plain_pointer(start) != buffer) {
-      refuse("is inside an allocation, which can only be mapped whole, from " +
-             address_text(plain_pointer(start)));
+      refuse(fmt::format("is inside an allocation, which can only be mapped whole, from {:#x}",
+                         start));
     }
     if (bytes % kPageBytes != 0) refuse("is not a whole number of 2 MiB pages");
     return bytes;
   }
 
-  std::unique_ptr<OwnMemory> adopt(const Placement& place, char* buffer) override {
+  std::unique_ptr<OwnMemory> map_user_allocation(const Placement& place, char* buffer) override {
     const DriverScope scope(context_);
     CUmemGenericAllocationHandle handle = 0;
     ISOMEM_CU(cuMemRetainAllocationHandle, &handle, buffer);

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <bit>
-#include <isomem/support/error.hpp>
+#include <isomem/support/fail.hpp>
 
 #include "units.hpp"
 
@@ -13,13 +13,13 @@ AllocatingHeap::AllocatingHeap(const isomem_heap_config& config, const char* kin
     : SymmetricHeap(config, kind, make_backing),
       multicasts_(parts(), span()),
       base_(base()),
-      allocator_(steps_join()) {
+      allocator_(blocks_span_steps()) {
   for (const uint64_t theirs : bases()) base_bits_ |= theirs;
   const bool common = base_ != nullptr && std::equal(bases().begin() + 1, bases().end(),
                                                      bases().begin(), bases().end() - 1);
-  log("up to " + bytes_text(span()) + " a PE, " + std::to_string(parts().domain->size()) +
-      " PE(s) mapped, " +
-      (common ? "at " + address_text(base_) + " on every PE" : "with no common address"));
+  log(fmt::format(
+      "up to {} bytes a PE, {} PE(s) mapped, {}", span(), parts().domain->size(),
+      common ? fmt::format("at {} on every PE", address_text(base_)) : "with no common address"));
 }
 
 isomem_heap_layout AllocatingHeap::layout() const {
@@ -40,13 +40,12 @@ char* AllocatingHeap::allocate(const isomem_group& world, uint64_t bytes, uint64
       grow(world, bytes > span() ? bytes : allocator_.shortfall(bytes, alignment));
     } catch (const support::Error& failure) {
       const std::string aligned =
-          alignment > kPageBytes ? " aligned to " + std::to_string(alignment) : "";
-      throw support::Error(failure.status(),
-                           "cannot allocate " + bytes_text(bytes) + aligned + ": the heap has " +
-                               bytes_text(allocator_.free_bytes()) + " free of " +
-                               std::to_string(capacity()) + " (the largest piece is " +
-                               std::to_string(allocator_.largest_hole()) +
-                               "), and cannot grow: " + failure.what());
+          alignment > kPageBytes ? fmt::format(" aligned to {}", alignment) : "";
+      support::fail(failure.status(),
+                    "cannot allocate {} bytes{}: the heap has {} bytes free of {} (the largest "
+                    "piece is {}), and cannot grow: {}",
+                    bytes, aligned, allocator_.free_bytes(), capacity(), allocator_.largest_hole(),
+                    failure.what());
     }
   }
 }
@@ -69,7 +68,7 @@ bool AllocatingHeap::resize(const isomem_group& world, const void* block, uint64
       grow(world, *shortfall);
     } catch (const support::Error& failure) {
       if (failure.status() != ISOMEM_ERROR_OUT_OF_MEMORY) throw;
-      return false;  // It may still fit in a hole further down.
+      return false;  // The caller may still find a large enough hole elsewhere.
     }
   }
 }
@@ -84,41 +83,37 @@ AllocatingHeap::Block AllocatingHeap::find(const void* address) const {
   if (const auto block = allocator_.find(offset_of(address))) {
     return {base_ + block->offset, block->bytes};
   }
-  throw support::Error(
-      ISOMEM_ERROR_INVALID_VALUE,
-      address_text(address) + (offset_of(address) < capacity()
-                                   ? " is in no live allocation of the symmetric heap"
-                                   : " is not in the symmetric heap"));
+  support::fail(ISOMEM_ERROR_INVALID_VALUE, "{} is {} the symmetric heap", address,
+                offset_of(address) < capacity() ? "in no live allocation of" : "not in");
 }
 
 void AllocatingHeap::add_step(const isomem_group& world, uint64_t bytes) {
   auto step = std::make_unique<Step>(parts(), capacity(), bytes);
   const std::vector<uint64_t> addresses = step->share(world);
-  multicasts_.add(world, step->region(), true);
+  multicasts_.add(world, step->region(), Multicasts::OnBindFailure::kLowerLimit);
   steps_.emplace(capacity(), std::move(step));
-  if (base_ == nullptr) {  // The backing has only now picked the addresses.
+  if (base_ == nullptr) {  // With legacy IPC, the addresses are known only now.
     base_ = base();
     for (const uint64_t theirs : addresses) base_bits_ |= theirs;
   }
   const std::lock_guard lock(mutex_);
   allocator_.extend(bytes);
-  publish(capacity());
+  set_committed_bytes(capacity());
 }
 
-// An address below the heap gives a huge offset.
+// An address below the heap wraps around to a huge offset.
 uint64_t AllocatingHeap::offset_of(const void* address) const {
   return address_bits(address) - address_bits(base_);
 }
 
 uint64_t AllocatingHeap::check_alignment(uint64_t alignment) const {
-  if (alignment == 0) return Allocator::kGrain;
+  if (alignment == 0) return Allocator::kGranularity;
   const uint64_t most = uint64_t{1} << std::countr_zero(base_bits_);
   if (!std::has_single_bit(alignment) || alignment > most) {
-    throw support::Error(ISOMEM_ERROR_INVALID_VALUE,
-                         "the alignment is " + std::to_string(alignment) +
-                             ": it must be a power of two, at most " + std::to_string(most));
+    support::fail(ISOMEM_ERROR_INVALID_VALUE,
+                  "the alignment is {}: it must be a power of two, at most {}", alignment, most);
   }
-  return std::max(alignment, Allocator::kGrain);
+  return std::max(alignment, Allocator::kGranularity);
 }
 
 void AllocatingHeap::check_is_block(const void* address, const char* action) const {
@@ -128,16 +123,16 @@ void AllocatingHeap::check_is_block(const void* address, const char* action) con
 
   std::string cause = "it is not in the symmetric heap";
   if (block) {
-    cause = "it is " + bytes_text(offset - block->offset) + " into the allocation of " +
-            bytes_text(block->bytes) + " at " + address_text(base_ + block->offset);
+    cause = fmt::format("it is {} bytes into the allocation of {} bytes at {}",
+                        offset - block->offset, block->bytes, address_text(base_ + block->offset));
   } else if (buffers_.contains(offset)) {
     cause = "it is a registered buffer, for nvshmemx_buffer_unregister_symmetric to remove";
   } else if (offset < capacity()) {
     cause = "it has been freed already (a double free), or was never allocated";
   }
-  throw support::Error(ISOMEM_ERROR_INVALID_VALUE,
-                       std::string("cannot ") + action + " " + address_text(address) + ": " +
-                           cause + "; pass a live pointer, just as the allocation returned it");
+  support::fail(ISOMEM_ERROR_INVALID_VALUE,
+                "cannot {} {}: {}; pass a live pointer, just as the allocation returned it", action,
+                address, cause);
 }
 
 }  // namespace isomem::heap

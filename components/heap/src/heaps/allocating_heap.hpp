@@ -1,4 +1,4 @@
-// A heap that hands out blocks.
+// A heap with an allocator, behind nvshmem_malloc and the registration of user buffers.
 #pragma once
 
 #include <map>
@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "heaps/allocator.hpp"
-#include "mapping/multicasts.hpp"
 #include "heaps/symmetric_heap.hpp"
+#include "mapping/multicasts.hpp"
 
 namespace isomem::heap {
 
@@ -30,16 +30,17 @@ class AllocatingHeap : public SymmetricHeap {
   Block find(const void* address) const;
 
   // See isomem_heap_register_buffer and isomem_heap_unregister_buffer.
-  char* adopt(const isomem_group& world, char* buffer, uint64_t bytes, const void* wanted);
-  void disown(const void* address, uint64_t bytes);
+  char* register_buffer(const isomem_group& world, char* buffer, uint64_t bytes,
+                        const void* wanted);
+  void unregister_buffer(const void* address, uint64_t bytes);
 
  protected:
   AllocatingHeap(const isomem_heap_config& config, const char* kind, BackingFactory make_backing);
 
-  // Collective. Adds at least `bytes`, or throws OUT_OF_MEMORY with the reason why not.
+  // Collective. Adds at least `bytes`, or throws OUT_OF_MEMORY with the reason.
   virtual void grow(const isomem_group& world, uint64_t bytes) = 0;
 
-  // Collective. Adds exactly `bytes` on all PEs, or throws and leaves all as they were.
+  // Collective. Adds exactly `bytes` on all PEs, or throws on all and changes nothing.
   void add_step(const isomem_group& world, uint64_t bytes);
   uint64_t capacity() const { return allocator_.capacity(); }
 
@@ -48,18 +49,18 @@ class AllocatingHeap : public SymmetricHeap {
   uint64_t check_alignment(uint64_t alignment) const;
   void check_is_block(const void* address, const char* action) const;
 
-  std::vector<uint64_t> measure(char* buffer, uint64_t bytes) const;
-  bool is_vacant(uint64_t offset, uint64_t bytes) const;
-  uint64_t find_vacancy(uint64_t bytes) const;
+  std::vector<uint64_t> allocation_sizes(char* buffer, uint64_t bytes) const;
+  bool is_unmapped(uint64_t offset, uint64_t bytes) const;
+  uint64_t find_unmapped_range(uint64_t bytes) const;
   void drop_steps(uint64_t offset, uint64_t bytes);
-  void follow_top_step();
+  void move_top_to_last_step();
 
   std::map<uint64_t, std::unique_ptr<Step>> steps_;  // By offset.
-  std::map<uint64_t, uint64_t> buffers_;             // The sizes of adopted buffers, by offset.
-  Multicasts multicasts_;  // After the steps, so that it lets go of them first.
+  std::map<uint64_t, uint64_t> buffers_;             // The sizes of user buffers, by offset.
+  Multicasts multicasts_;  // Declared after the steps, so that it unbinds before they unmap.
   char* base_;
-  uint64_t base_bits_ = 0;    // The OR of all PEs' own addresses.
-  mutable std::mutex mutex_;  // Keeps find() out while the allocator changes.
+  uint64_t base_bits_ = 0;    // The OR of all PEs' base addresses, which limits alignment.
+  mutable std::mutex mutex_;  // Excludes find() while the allocator changes.
   Allocator allocator_;
 };
 

@@ -1,5 +1,5 @@
-// Hands out offsets. The same calls in the same order give the same answers on every PE, and all
-// bookkeeping is in private host memory, where no stray put can reach it.
+// Allocates offsets in the heap. The same calls in the same order give the same results on every
+// PE. All bookkeeping is in private host memory, where a stray put cannot corrupt it.
 #pragma once
 
 #include <cstdint>
@@ -10,36 +10,39 @@
 
 namespace isomem::heap {
 
-// Best fit, lowest offset first; free neighbours merge at once. Not thread-safe.
+// A best-fit allocator that prefers the lowest offset and merges adjacent holes (free ranges) at
+// once. It is not thread-safe.
 class Allocator {
  public:
-  static constexpr uint64_t kGrain = 256;
+  static constexpr uint64_t kGranularity = 256;
 
   struct Block {
     uint64_t offset;
-    uint64_t bytes;  // As asked for.
+    uint64_t bytes;  // As requested, not rounded.
   };
 
-  // With `steps_join` false, no block spans two of the ranges given to extend().
-  explicit Allocator(bool steps_join = true) : steps_join_(steps_join) {}
+  // With `blocks_span_steps` false, no block spans two of the ranges given to extend().
+  explicit Allocator(bool blocks_span_steps = true) : blocks_span_steps_(blocks_span_steps) {}
 
-  // Adds `bytes`, a multiple of kGrain, at the top.
+  // Adds `bytes`, a multiple of kGranularity, at the top.
   void extend(uint64_t bytes);
 
-  // Moves the top, over addresses that are never handed out. It comes down only over such.
+  // Moves the top without making the addresses available, to step over user buffers. The top can be
+  // lowered only over addresses that were skipped in this way.
   void skip_to(uint64_t capacity);
 
-  // `bytes` is above zero; `alignment` is a power of two, kGrain or more.
+  // `bytes` must not be zero. `alignment` must be a power of two, and at least kGranularity.
   std::optional<uint64_t> allocate(uint64_t bytes, uint64_t alignment);
-  // Whether a live block began at `offset`.
+  // Returns false if no live block starts at `offset`.
   bool free(uint64_t offset);
-  // Whether the live block at `offset` could take the size where it is.
+  // Resizes the live block at `offset` in place, and returns false if there is no room.
   bool resize(uint64_t offset, uint64_t bytes);
 
-  // The live block that holds `offset`.
+  // Finds the live block that contains `offset`.
   std::optional<Block> find(uint64_t offset) const;
 
-  // What extend() must add for a call that has just failed to succeed.
+  // After allocate() or resize() has failed: how much extend() must add for it to succeed. The
+  // result for a resize is empty if no extension would help.
   uint64_t shortfall(uint64_t bytes, uint64_t alignment) const;
   std::optional<uint64_t> resize_shortfall(uint64_t offset, uint64_t bytes) const;
 
@@ -52,8 +55,8 @@ class Allocator {
 
   struct Extent {
     uint64_t bytes;
-    uint64_t asked;  // Zero for a hole, and kSkipped for what is neither hole nor block.
-    bool fenced;     // It never merges with the extent below.
+    uint64_t requested;  // Zero for a hole, and kSkipped for a range from skip_to().
+    bool is_boundary;    // It never merges with the extent below it.
   };
   using Extents = std::map<uint64_t, Extent>;
   using Holes = std::set<std::pair<uint64_t, uint64_t>>;
@@ -62,14 +65,14 @@ class Allocator {
   bool is_joinable_hole(Extents::const_iterator extent) const;
   Extents::iterator split(Extents::iterator extent, uint64_t lower_bytes);
   void absorb_next_hole(Extents::iterator extent);
-  void trim(Extents::iterator block, uint64_t asked);
+  void trim(Extents::iterator block, uint64_t requested);
   void make_hole(Extents::iterator extent);
   void list_hole(Extents::iterator extent);
   void unlist_hole(Extents::iterator extent);
 
-  bool steps_join_;
-  Extents extents_;  // By offset; they tile [0, capacity_).
-  Holes holes_;      // Size, then offset.
+  bool blocks_span_steps_;
+  Extents extents_;  // By offset. They cover [0, capacity_) with no gaps.
+  Holes holes_;      // Pairs of size and offset.
   uint64_t capacity_ = 0;
   uint64_t free_bytes_ = 0;
 };

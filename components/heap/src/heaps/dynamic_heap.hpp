@@ -12,7 +12,7 @@ class DynamicHeap : public AllocatingHeap {
 
  private:
   void grow(const isomem_group& world, uint64_t bytes) final;
-  uint64_t generous_step() const;
+  uint64_t preferred_step_bytes() const;
 };
 
 class DynamicDeviceHeap final : public DynamicHeap {

@@ -1,22 +1,21 @@
 #include "heaps/pool_heap.hpp"
 
 #include <algorithm>
-#include <isomem/support/error.hpp>
-
-#include "units.hpp"
+#include <isomem/support/fail.hpp>
 
 namespace isomem::heap {
 
 void PoolHeap::commit(const isomem_group& group, uint64_t offset, uint64_t bytes) {
-  const auto range = [&] { return bytes_text(bytes) + " at offset " + std::to_string(offset); };
   if (offset >= span() || bytes > span() - offset) {
-    throw support::Error(ISOMEM_ERROR_OUT_OF_MEMORY,
-                         range() + " run past the end of a pool of " + bytes_text(span()));
+    support::fail(ISOMEM_ERROR_OUT_OF_MEMORY,
+                  "{} bytes at offset {} run past the end of a pool of {} bytes", bytes, offset,
+                  span());
   }
   const uint64_t into_step = offset % step_bytes_;
   if (bytes > step_bytes_ - into_step) {
-    throw support::Error(ISOMEM_ERROR_INVALID_VALUE,
-                         range() + " do not lie within one step of " + bytes_text(step_bytes_));
+    support::fail(ISOMEM_ERROR_INVALID_VALUE,
+                  "{} bytes at offset {} do not lie within one step of {} bytes", bytes, offset,
+                  step_bytes_);
   }
   step_at(offset - into_step).share(group);
 }

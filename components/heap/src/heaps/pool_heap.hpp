@@ -1,4 +1,5 @@
-// A heap with no allocator, whose steps are backed only on the PEs that use them.
+// A heap with no allocator, for teams' scratch memory. A step has memory only on the PEs that use
+// it.
 #pragma once
 
 #include <map>
@@ -8,8 +9,8 @@
 
 namespace isomem::heap {
 
-// A step stays once this PE has committed it, even if the group then fails: another group may be
-// using it, and peers' mappings of it stay right for the next attempt.
+// A step is kept once this PE has committed it, even if the group then fails. Another group may be
+// using it, and the peers' mappings of it remain valid for the next attempt.
 class PoolHeap final : public SymmetricHeap {
  public:
   PoolHeap(const isomem_heap_config& config, BackingFactory make_backing)

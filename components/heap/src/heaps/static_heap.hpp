@@ -1,10 +1,9 @@
 // Heaps that commit all their memory at once.
 #pragma once
 
-#include <isomem/support/error.hpp>
+#include <isomem/support/fail.hpp>
 
 #include "heaps/allocating_heap.hpp"
-#include "units.hpp"
 
 namespace isomem::heap {
 
@@ -15,8 +14,8 @@ class StaticHeap : public AllocatingHeap {
     try {
       add_step(*config.job->world, span());
     } catch (const support::Error& failure) {
-      throw support::Error(failure.status(), "cannot make a heap of " + bytes_text(span()) +
-                                                 " (NVSHMEM_SYMMETRIC_SIZE): " + failure.what());
+      support::fail(failure.status(), "cannot make a heap of {} bytes (NVSHMEM_SYMMETRIC_SIZE): {}",
+                    span(), failure.what());
     }
   }
 

@@ -21,7 +21,8 @@ namespace isomem::heap {
 
 class AllocatingHeap;
 
-// A range of offsets that every PE has, with a backing and an address space to realise it.
+// A range of offsets that exists on every PE. A backing supplies its memory, and an address space
+// decides where that is mapped.
 class SymmetricHeap : public isomem_heap {
  public:
   SymmetricHeap(const SymmetricHeap&) = delete;
@@ -34,36 +35,36 @@ class SymmetricHeap : public isomem_heap {
     return offset < span_ && parts_.domain->has(pe) ? parts_.space->address(pe, offset) : nullptr;
   }
 
-  // Null for a pool. It is on the path of every malloc, where dynamic_cast is too slow.
+  // Returns null for a pool. Every malloc calls this, and dynamic_cast would be too slow.
   virtual AllocatingHeap* as_allocating() { return nullptr; }
 
   void log(const std::string& message) const;
 
  protected:
-  // Collective: one round, unless some PE cannot have the first common address.
+  // Collective. It takes one allgather, unless some PE cannot reserve the first common address.
   SymmetricHeap(const isomem_heap_config& config, const char* kind, BackingFactory make_backing);
 
   const HeapParts& parts() const { return parts_; }
   uint64_t span() const { return span_; }
   char* base() const { return address(0, parts_.domain->me()); }
-  // Each PE's own address; zeros if the backing picks it.
+  // Each PE's base address, or zeros if the driver chooses the addresses.
   const std::vector<uint64_t>& bases() const { return bases_; }
-  // True only if it is for every PE's backing.
-  bool steps_join() const { return steps_join_; }
+  // True only if every PE's backing allows it.
+  bool blocks_span_steps() const { return blocks_span_steps_; }
 
-  void publish(uint64_t committed_bytes);
+  void set_committed_bytes(uint64_t committed_bytes);
 
  private:
-  struct Hello;
+  struct PeRecord;
 
-  Hello prepare(BackingFactory make_backing);
+  PeRecord prepare(BackingFactory make_backing);
 
   HeapParts parts_;
   uint64_t span_ = 0;
   std::vector<uint64_t> bases_;
-  bool steps_join_ = true;
+  bool blocks_span_steps_ = true;
   std::string description_;
-  uint64_t committed_bytes_ = 0;  // Released by the thread that grows the heap; anyone reads it.
+  uint64_t committed_bytes_ = 0;  // Stored with release order, and read by any thread.
 };
 
 // The size of a pool's steps.

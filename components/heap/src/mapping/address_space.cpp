@@ -4,19 +4,21 @@
 
 #include <algorithm>
 #include <bit>
-
 #include <isomem/support/agreement.hpp>
+#include <isomem/support/fail.hpp>
+
 #include "units.hpp"
 
 namespace isomem::heap {
 namespace {
 
-// Own addresses to try, in order. On x86-64 and AArch64 Linux each has 14 TiB or more on both
-// sides (111 slots of 128 GiB) that neither the loader, malloc nor AddressSanitizer uses.
+// The base addresses to try for this PE's heap, in order. On x86-64 and AArch64 Linux, each has 14
+// TiB or more on both sides (111 slots of 128 GiB) that the loader, malloc and AddressSanitizer do
+// not use.
 constexpr std::array<uint64_t, 4> kCandidateBases{0x3000'0000'0000, 0x4000'0000'0000,
                                                   0x2000'0000'0000, 0x7000'0000'0000};
 
-// Past the end for any other address.
+// Returns the number of candidates if `base` is not one of them.
 size_t candidate_index(uint64_t base) {
   return std::find(kCandidateBases.begin(), kCandidateBases.end(), base) - kCandidateBases.begin();
 }
@@ -24,21 +26,21 @@ size_t candidate_index(uint64_t base) {
 std::string address_limit_text() {
   rlimit limit{};
   if (getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return "";
-  return ", or raise ulimit -v, which allows " + bytes_text(limit.rlim_cur);
+  return fmt::format(", or raise ulimit -v, which allows {} bytes", limit.rlim_cur);
 }
 
 }  // namespace
 
-// A page between slots stays unmapped, so that running off one heap cannot reach the next.
+// A guard page between slots stays unmapped, so that an overrun of one heap cannot reach the next.
 SlottedAddressSpace::SlottedAddressSpace(Backing& backing, const Domain& domain, uint64_t span,
-                                         bool common_base)
+                                         BaseAddress base)
     : backing_(backing), domain_(domain), span_(span), stride_(span + kPageBytes) {
-  reserve_from(common_base ? 0 : kCandidateBases.size());
+  reserve_from(base == BaseAddress::kCommon ? 0 : kCandidateBases.size());
 }
 
-// Each round, all move up to the latest candidate that any PE was driven to.
-std::vector<uint64_t> SlottedAddressSpace::settle(const isomem_group& world,
-                                                  std::vector<uint64_t> bases) {
+// In each round, all PEs move on to the latest candidate that any of them has had to take.
+std::vector<uint64_t> SlottedAddressSpace::agree_on_base(const isomem_group& world,
+                                                         std::vector<uint64_t> bases) {
   while (true) {
     size_t earliest = kCandidateBases.size();
     size_t latest = 0;
@@ -68,7 +70,7 @@ void SlottedAddressSpace::reserve_from(size_t first_candidate) {
   reservation_.reset();
   for (size_t index = first_candidate; index < kCandidateBases.size(); ++index) {
     if (own_offset() >= kCandidateBases[index]) continue;
-    // Whole gibibytes, so that a driver that rounds the range has no need to move it.
+    // The range is aligned to whole GiB, so that a driver that rounds it has no reason to move it.
     const uint64_t first_slot = kCandidateBases[index] - own_offset();
     const uint64_t margin = first_slot % kGiB;
     auto* const start = reinterpret_cast<char*>(first_slot - margin);
@@ -82,16 +84,16 @@ void SlottedAddressSpace::reserve_from(size_t first_candidate) {
   reserve_anywhere();
 }
 
-// Blocks are aligned by offset, so the own slot must be aligned as well as any block can ask.
+// The allocator aligns offsets, not addresses, so this PE's slot needs the largest alignment that a
+// block may request.
 void SlottedAddressSpace::reserve_anywhere() {
   const uint64_t alignment = std::min(kGiB, std::bit_floor(span_));
   reservation_ = backing_.reserve(nullptr, total_bytes() + alignment);
   if (reservation_ == nullptr) {
-    throw support::Error(ISOMEM_ERROR_OUT_OF_MEMORY, "cannot reserve addresses for the heaps of " +
-                                                         std::to_string(domain_.size()) +
-                                                         " mapped PE(s), " + bytes_text(span_) +
-                                                         " each: lower NVSHMEM_MAX_MEMORY_PER_GPU" +
-                                                         address_limit_text());
+    support::fail(ISOMEM_ERROR_OUT_OF_MEMORY,
+                  "cannot reserve addresses for the heaps of {} mapped PE(s), {} bytes each: lower "
+                  "NVSHMEM_MAX_MEMORY_PER_GPU{}",
+                  domain_.size(), span_, address_limit_text());
   }
   const uint64_t own = address_bits(reservation_->address()) + own_offset();
   first_slot_ = reservation_->address() + (round_up(own, alignment) - own);

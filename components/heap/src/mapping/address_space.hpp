@@ -14,15 +14,18 @@ class AddressSpace {
  public:
   virtual ~AddressSpace() = default;
 
-  // For a PE of the domain and an offset within the span. From any thread.
+  // `pe` must be in the domain, and `offset` within the span. Any thread may call this.
   virtual char* address(int32_t pe, uint64_t offset) const = 0;
 
-  // Where a step must be mapped, or null for anywhere; and where it then was.
+  // place() returns the address at which a step must be mapped, or null if any will do.
+  // note_mapping() records where it was mapped.
   virtual char* place(int32_t pe, uint64_t offset) const = 0;
   virtual void note_mapping(int32_t /*pe*/, uint64_t /*offset*/, char* /*address*/) {}
 
-  // Collective. Given every PE's own address, tries to make them equal, and gives them anew.
-  virtual std::vector<uint64_t> settle(const isomem_group& /*world*/, std::vector<uint64_t> bases) {
+  // Collective. Given every PE's base address, tries to make them all equal, and returns the new
+  // ones.
+  virtual std::vector<uint64_t> agree_on_base(const isomem_group& /*world*/,
+                                              std::vector<uint64_t> bases) {
     return bases;
   }
 
@@ -30,17 +33,20 @@ class AddressSpace {
   virtual void describe(isomem_heap_layout& layout) const = 0;
 };
 
+// Whether a PE tries to put its own heap at the same address as every other PE.
+enum class BaseAddress { kAny, kCommon };
+
 // One reservation with a slot for each PE, so that a peer's address is plain arithmetic.
 class SlottedAddressSpace final : public AddressSpace {
  public:
-  // With `common_base`, it tries for an own address that all PEs can have.
-  SlottedAddressSpace(Backing& backing, const Domain& domain, uint64_t span, bool common_base);
+  SlottedAddressSpace(Backing& backing, const Domain& domain, uint64_t span, BaseAddress base);
 
   char* address(int32_t pe, uint64_t offset) const override {
     return first_slot_ + domain_.slot(pe) * stride_ + offset;
   }
   char* place(int32_t pe, uint64_t offset) const override { return address(pe, offset); }
-  std::vector<uint64_t> settle(const isomem_group& world, std::vector<uint64_t> bases) override;
+  std::vector<uint64_t> agree_on_base(const isomem_group& world,
+                                      std::vector<uint64_t> bases) override;
   void describe(isomem_heap_layout& layout) const override;
 
  private:
@@ -57,7 +63,7 @@ class SlottedAddressSpace final : public AddressSpace {
   char* first_slot_ = nullptr;
 };
 
-// A table of addresses, by step and PE, for a backing that picks its own.
+// A table of addresses by step and PE, for a backing whose driver chooses the addresses.
 class ScatteredAddressSpace final : public AddressSpace {
  public:
   ScatteredAddressSpace(const Domain& domain, uint64_t span, uint64_t step_bytes);

@@ -4,27 +4,30 @@
 #include <sys/random.h>
 #include <sys/socket.h>
 
+#include <chrono>
+#include <cstring>
 #include <isomem/support/error.hpp>
 #include <string>
 
 namespace isomem::heap {
 namespace {
 
-constexpr std::chrono::seconds kQuotaPatience{30};
+constexpr std::chrono::seconds kQuotaTimeout{30};
 
-support::AbstractName socket_name(const Mailbox::Name& name) { return {"isomem-heap-", name}; }
+support::AbstractName address_of(const DatagramSocket::Name& name) {
+  return {"isomem-heap-", name};
+}
 
 struct ControlBuffer {
   alignas(cmsghdr) char bytes[CMSG_SPACE(sizeof(int))] = {};
 };
 
 Descriptor open_datagram_socket() {
-  Descriptor opened(socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-  if (!opened.is_open()) throw support::system_error("cannot open a socket to share the heap");
-  return opened;
+  return Descriptor::checked(socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0),
+                             "cannot open a socket to share the heap");
 }
 
-// Gives the first descriptor that came with a datagram, and closes any others.
+// Returns the first descriptor that came with a datagram, and closes any others.
 Descriptor take_attachment(msghdr& header) {
   Descriptor first;
   const cmsghdr* control = CMSG_FIRSTHDR(&header);
@@ -40,23 +43,23 @@ Descriptor take_attachment(msghdr& header) {
 
 }  // namespace
 
-Mailbox::Mailbox() : socket_(open_datagram_socket()) {
+DatagramSocket::DatagramSocket() : socket_(open_datagram_socket()) {
   if (getentropy(name_.data(), name_.size()) != 0) throw support::system_error("getentropy");
-  const auto own = socket_name(name_);
+  const auto own = address_of(name_);
   if (bind(socket_.get(), own.address(), own.size()) != 0) {
     throw support::system_error("cannot name a socket to share the heap");
   }
 }
 
-bool Mailbox::exists(const Name& name) {
-  const auto other = socket_name(name);
+bool DatagramSocket::exists(const Name& name) {
+  const auto other = address_of(name);
   const Descriptor probe = open_datagram_socket();
   return connect(probe.get(), other.address(), other.size()) == 0 || errno != ECONNREFUSED;
 }
 
-Mailbox::Delivery Mailbox::post(const Name& to, const void* data, size_t bytes,
-                                const Descriptor& attached) {
-  const auto target = socket_name(to);
+DatagramSocket::Delivery DatagramSocket::send(const Name& to, const void* data, size_t bytes,
+                                              const Descriptor& attached) {
+  const auto target = address_of(to);
   iovec body{const_cast<void*>(data), bytes};
   msghdr header{.msg_name = const_cast<sockaddr*>(target.address()),
                 .msg_namelen = target.size(),
@@ -77,18 +80,18 @@ Mailbox::Delivery Mailbox::post(const Name& to, const void* data, size_t bytes,
     if (attached.is_open()) over_quota_.reset();
     return Delivery::kDone;
   }
-  if (errno == ECONNREFUSED) return Delivery::kNobody;
+  if (errno == ECONNREFUSED) return Delivery::kNoReceiver;
   if (errno == EAGAIN || errno == EINTR) return Delivery::kTryLater;
   if (errno != ETOOMANYREFS) throw support::system_error("cannot send heap memory to a peer");
 
   if (!over_quota_) over_quota_.emplace();
-  if (over_quota_->elapsed() < kQuotaPatience) return Delivery::kTryLater;
+  if (over_quota_->elapsed() < kQuotaTimeout) return Delivery::kTryLater;
   throw support::Error(ISOMEM_ERROR_INTERNAL,
                        "cannot send heap memory to a peer: this user has too many descriptors in "
                        "flight (see ulimit -n)");
 }
 
-std::optional<Mailbox::Letter> Mailbox::take(void* data, size_t capacity) {
+std::optional<DatagramSocket::Datagram> DatagramSocket::receive(void* data, size_t capacity) {
   iovec body{data, capacity};
   ControlBuffer buffer;
   msghdr header{.msg_iov = &body,
@@ -97,12 +100,12 @@ std::optional<Mailbox::Letter> Mailbox::take(void* data, size_t capacity) {
                 .msg_controllen = sizeof buffer.bytes};
   const ssize_t bytes =
       TEMP_FAILURE_RETRY(recvmsg(socket_.get(), &header, MSG_CMSG_CLOEXEC | MSG_TRUNC));
-  if (bytes >= 0) return Letter{static_cast<size_t>(bytes), take_attachment(header)};
+  if (bytes >= 0) return Datagram{static_cast<size_t>(bytes), take_attachment(header)};
   if (errno == EAGAIN) return std::nullopt;
   throw support::system_error("cannot receive heap memory from a peer");
 }
 
-void Mailbox::wait(int milliseconds) const {
+void DatagramSocket::wait(int milliseconds) const {
   pollfd wanted{socket_.get(), POLLIN, 0};
   poll(&wanted, 1, milliseconds);
 }

@@ -1,5 +1,5 @@
-// A Unix datagram socket in the abstract namespace. It leaves nothing on disk, and having no
-// connections, it has none that a stranger could hold open.
+// A Unix datagram socket in the abstract namespace. It leaves nothing on disk, and it has no
+// connections that another process could hold open.
 #pragma once
 
 #include <array>
@@ -15,31 +15,31 @@ namespace isomem::heap {
 using support::Descriptor;
 
 // Only wait() blocks.
-class Mailbox {
+class DatagramSocket {
  public:
   using Name = std::array<uint8_t, 16>;
-  enum class Delivery { kDone, kTryLater, kNobody };
+  enum class Delivery { kDone, kTryLater, kNoReceiver };
 
-  struct Letter {
-    size_t bytes;  // As sent, which may be more than was stored.
+  struct Datagram {
+    size_t bytes;  // The size as sent, which may exceed the receive buffer.
     Descriptor attached;
   };
 
-  // Opens one with a random name.
-  Mailbox();
+  // Opens a socket with a random name.
+  DatagramSocket();
 
   const Name& name() const { return name_; }
   static bool exists(const Name& name);
 
-  // `attached` may be closed.
-  Delivery post(const Name& to, const void* data, size_t bytes, const Descriptor& attached);
-  std::optional<Letter> take(void* data, size_t capacity);
+  // If `attached` is open, the receiver gets a copy of it.
+  Delivery send(const Name& to, const void* data, size_t bytes, const Descriptor& attached);
+  std::optional<Datagram> receive(void* data, size_t capacity);
   void wait(int milliseconds) const;
 
  private:
   Name name_{};
   Descriptor socket_;
-  std::optional<support::Stopwatch> over_quota_;
+  std::optional<support::Stopwatch> over_quota_;  // Runs while sends fail with ETOOMANYREFS.
 };
 
 }  // namespace isomem::heap

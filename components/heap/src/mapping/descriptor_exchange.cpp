@@ -1,8 +1,10 @@
 #include "mapping/descriptor_exchange.hpp"
 
 #include <algorithm>
-#include <isomem/support/error.hpp>
-#include <string>
+#include <chrono>
+#include <functional>
+#include <isomem/support/fail.hpp>
+#include <utility>
 
 namespace isomem::heap {
 namespace {
@@ -10,7 +12,7 @@ namespace {
 // Linux counts all of a user's descriptors in flight against RLIMIT_NOFILE, so a PE asks only a
 // few peers at a time.
 constexpr int kMaxUnanswered = 8;
-constexpr int kLettersATurn = 256;
+constexpr int kMaxDatagramsPerPass = 256;
 constexpr int kRetryMilliseconds = 1;
 constexpr std::chrono::milliseconds kProbeInterval{100};
 
@@ -18,112 +20,101 @@ constexpr std::chrono::milliseconds kProbeInterval{100};
 
 void DescriptorExchange::run(const std::vector<Peer>& peers, const Descriptor& mine,
                              const Receiver& receive) {
-  for (const Peer& peer : peers) partners_.push_back({peer});
+  for (const Peer& peer : peers) states_.push_back({peer});
   auto last_probe = std::chrono::steady_clock::now();
   while (true) {
-    // A peer that finished and left has posted its grant, so only an empty mailbox shows a loss.
-    const bool emptied = read_mail();
-    for (const Partner& partner : partners_) {
-      if (!emptied || !partner.gone || partner.done()) continue;
-      throw support::Error(ISOMEM_ERROR_PEER_FAILED,
-                           "cannot swap heap memory with PE " + std::to_string(partner.peer.pe) +
-                               ": it has ended, or is in another network namespace "
-                               "(NVSHMEM_DISABLE_P2P=1 maps no peer)");
+    // A peer that has finished closes its socket too, but its grant is then in our queue. So a
+    // closed socket means a failure only after the queue has been drained.
+    const bool drained = receive_messages();
+    for (const PeerState& state : states_) {
+      if (!drained || !state.socket_closed || state.done()) continue;
+      support::fail(ISOMEM_ERROR_PEER_FAILED,
+                    "cannot exchange heap memory with PE {}: it has ended, or is in another "
+                    "network namespace (NVSHMEM_DISABLE_P2P=1 maps no peer)",
+                    state.peer.pe);
     }
-    const bool all_posted = write_mail(mine);
+    const bool all_sent = send_messages(mine);
 
     // Mapping is slow, so it comes after the peers have had their answers.
-    for (Partner& partner : partners_) {
-      if (partner.theirs.is_open()) receive(partner.peer.pe, std::exchange(partner.theirs, {}));
+    for (PeerState& state : states_) {
+      if (state.theirs.is_open()) receive(state.peer.pe, std::exchange(state.theirs, {}));
     }
-    if (std::all_of(partners_.begin(), partners_.end(), std::mem_fn(&Partner::done))) return;
+    if (std::all_of(states_.begin(), states_.end(), std::mem_fn(&PeerState::done))) return;
 
-    mailbox_.wait(all_posted ? static_cast<int>(kProbeInterval.count()) : kRetryMilliseconds);
+    socket_.wait(all_sent ? static_cast<int>(kProbeInterval.count()) : kRetryMilliseconds);
     if (const auto now = std::chrono::steady_clock::now(); now - last_probe >= kProbeInterval) {
-      look_for_the_dead();
+      probe_peers();
       last_probe = now;
     }
   }
 }
 
-DescriptorExchange::Signature DescriptorExchange::sign(Kind kind, const Mailbox::Name& from,
-                                                       const Mailbox::Name& to) const {
-  const struct {
-    char purpose[12];
-    Kind kind;
-    Mailbox::Name from, to;
-  } text{"isomem heap", kind, from, to};
-  Signature signature;
-  job_.services->sign(job_.services->context, job_.secret, sizeof job_.secret, &text, sizeof text,
-                      signature.data());
-  return signature;
-}
-
-// Says whether the mailbox is now empty. A flood of junk cannot keep it from returning.
-bool DescriptorExchange::read_mail() {
-  for (int count = 0; count < kLettersATurn; ++count) {
+// Returns whether the socket's queue is now empty. It reads a limited number of messages, so a
+// flood of junk cannot keep it from returning.
+bool DescriptorExchange::receive_messages() {
+  for (int count = 0; count < kMaxDatagramsPerPass; ++count) {
     Message message{};
-    std::optional<Mailbox::Letter> letter = mailbox_.take(&message, sizeof message);
-    if (!letter) return true;
-    if (letter->bytes == sizeof message) accept(message, std::move(letter->attached));
+    std::optional<DatagramSocket::Datagram> datagram = socket_.receive(&message, sizeof message);
+    if (!datagram) return true;
+    if (datagram->bytes == sizeof message) accept(message, std::move(datagram->attached));
   }
   return false;
 }
 
 void DescriptorExchange::accept(const Message& message, Descriptor attached) {
-  const auto partner = std::find_if(partners_.begin(), partners_.end(), [&](const Partner& known) {
+  const auto state = std::find_if(states_.begin(), states_.end(), [&](const PeerState& known) {
     return known.peer.name == message.sender;
   });
-  if (partner == partners_.end()) return;
+  if (state == states_.end()) return;
 
-  const Signature expected = sign(message.kind, message.sender, name());
-  unsigned difference = 0;  // Takes the same time wherever they differ.
-  for (size_t i = 0; i < expected.size(); ++i) difference |= expected[i] ^ message.signature[i];
-  if (difference != 0) return;
+  if (!support::is_signed(job_, SignedFields{message.kind, message.sender, name()},
+                          message.signature))
+    return;
 
   if (message.kind == Kind::kRequest) {
-    partner->asks = true;
-  } else if (!partner->received) {
+    state->request_received = true;
+  } else if (!state->grant_received) {
     if (!attached.is_open()) {
-      throw support::Error(ISOMEM_ERROR_INTERNAL, "cannot take the memory of PE " +
-                                                      std::to_string(partner->peer.pe) +
-                                                      ": too many open files (see ulimit -n)");
+      support::fail(ISOMEM_ERROR_INTERNAL,
+                    "cannot receive the memory of PE {}: too many open files (see ulimit -n)",
+                    state->peer.pe);
     }
-    partner->theirs = std::move(attached);
-    partner->received = true;
+    state->theirs = std::move(attached);
+    state->grant_received = true;
     --unanswered_;
   }
 }
 
-// Says whether all that was due went out.
-bool DescriptorExchange::write_mail(const Descriptor& mine) {
-  bool all_posted = true;
-  for (Partner& partner : partners_) {
-    if (!partner.asked && unanswered_ < kMaxUnanswered) {
-      partner.asked = post(partner, Kind::kRequest, {});
-      unanswered_ += partner.asked ? 1 : 0;
-      all_posted &= partner.asked;
+// Returns whether every message that was due has been sent.
+bool DescriptorExchange::send_messages(const Descriptor& mine) {
+  bool all_sent = true;
+  for (PeerState& state : states_) {
+    if (!state.request_sent && unanswered_ < kMaxUnanswered) {
+      state.request_sent = send(state, Kind::kRequest, {});
+      unanswered_ += state.request_sent ? 1 : 0;
+      all_sent &= state.request_sent;
     }
-    if (partner.asks && !partner.granted) {
-      partner.granted = post(partner, Kind::kGrant, mine);
-      all_posted &= partner.granted;
+    if (state.request_received && !state.grant_sent) {
+      state.grant_sent = send(state, Kind::kGrant, mine);
+      all_sent &= state.grant_sent;
     }
   }
-  return all_posted;
+  return all_sent;
 }
 
-bool DescriptorExchange::post(Partner& partner, Kind kind, const Descriptor& attached) {
-  if (partner.gone) return false;  // Anyone may hold its name by now.
-  const Message message{kind, name(), sign(kind, name(), partner.peer.name)};
-  const Mailbox::Delivery delivery =
-      mailbox_.post(partner.peer.name, &message, sizeof message, attached);
-  partner.gone = delivery == Mailbox::Delivery::kNobody;
-  return delivery == Mailbox::Delivery::kDone;
+bool DescriptorExchange::send(PeerState& state, Kind kind, const Descriptor& attached) {
+  if (state.socket_closed) return false;  // Another process may have taken its name.
+  const Message message{kind, name(),
+                        support::sign_record(job_, SignedFields{kind, name(), state.peer.name})};
+  const DatagramSocket::Delivery delivery =
+      socket_.send(state.peer.name, &message, sizeof message, attached);
+  state.socket_closed = delivery == DatagramSocket::Delivery::kNoReceiver;
+  return delivery == DatagramSocket::Delivery::kDone;
 }
 
-void DescriptorExchange::look_for_the_dead() {
-  for (Partner& partner : partners_) {
-    if (!partner.done() && !Mailbox::exists(partner.peer.name)) partner.gone = true;
+void DescriptorExchange::probe_peers() {
+  for (PeerState& state : states_) {
+    if (!state.done() && !DatagramSocket::exists(state.peer.name)) state.socket_closed = true;
   }
 }
 

@@ -1,68 +1,73 @@
-// Swaps file descriptors between the PEs of one machine.
+// Exchanges file descriptors between the PEs of one machine.
 #pragma once
 
 #include <isomem/abi/services.h>
 
-#include <array>
 #include <functional>
+#include <isomem/support/signature.hpp>
 #include <vector>
 
 #include "mapping/datagram_socket.hpp"
 
 namespace isomem::heap {
 
-// Each PE asks each peer for its descriptor, and grants its own in answer. Requests and grants are
-// signed with the job's secret over both mailboxes' random names, so neither can be forged or used
-// again. An object serves one exchange, so concurrent exchanges share nothing.
+// Each PE sends each peer a request, and the peer answers with a grant that carries its descriptor.
+// Both messages are signed with the job's secret over the random names of the two sockets, so they
+// cannot be forged or replayed. An object serves one exchange, so concurrent exchanges share
+// nothing.
 class DescriptorExchange {
  public:
   struct Peer {
     int32_t pe;
-    Mailbox::Name name;
+    DatagramSocket::Name name;
   };
   using Receiver = std::function<void(int32_t pe, const Descriptor& theirs)>;
 
   explicit DescriptorExchange(const isomem_job& job) : job_(job) {}
 
-  // What the peers must learn before run().
-  const Mailbox::Name& name() const { return mailbox_.name(); }
+  // The peers must learn this name before run().
+  const DatagramSocket::Name& name() const { return socket_.name(); }
 
-  // Gives `mine` to every peer, and each of theirs to `receive`. Throws PEER_FAILED if a peer
-  // closes its mailbox early, by dying or by giving up.
+  // Sends `mine` to every peer, and calls `receive` with each peer's descriptor. Throws PEER_FAILED
+  // if a peer closes its socket early, because it has died or failed.
   void run(const std::vector<Peer>& peers, const Descriptor& mine, const Receiver& receive);
 
  private:
   enum class Kind : uint8_t { kRequest = 1, kGrant = 2 };
-  using Signature = std::array<uint8_t, ISOMEM_SIGNATURE_BYTES>;
 
   struct Message {
     Kind kind;
-    Mailbox::Name sender;
-    Signature signature;
+    DatagramSocket::Name sender;
+    support::Signature signature;
+  };
+  struct SignedFields {
+    Kind kind;
+    DatagramSocket::Name from;
+    DatagramSocket::Name to;
+    char purpose[12] = "isomem heap";
   };
 
-  struct Partner {
+  struct PeerState {
     Peer peer;
-    bool asked = false;
-    bool received = false;
-    bool asks = false;
-    bool granted = false;
-    bool gone = false;
+    bool request_sent = false;
+    bool grant_received = false;
+    bool request_received = false;
+    bool grant_sent = false;
+    bool socket_closed = false;
     Descriptor theirs;
 
-    bool done() const { return received && granted; }
+    bool done() const { return grant_received && grant_sent; }
   };
 
-  Signature sign(Kind kind, const Mailbox::Name& from, const Mailbox::Name& to) const;
-  bool read_mail();
+  bool receive_messages();
   void accept(const Message& message, Descriptor attached);
-  bool write_mail(const Descriptor& mine);
-  bool post(Partner& partner, Kind kind, const Descriptor& attached);
-  void look_for_the_dead();
+  bool send_messages(const Descriptor& mine);
+  bool send(PeerState& state, Kind kind, const Descriptor& attached);
+  void probe_peers();
 
   const isomem_job& job_;
-  Mailbox mailbox_;
-  std::vector<Partner> partners_;
+  DatagramSocket socket_;
+  std::vector<PeerState> states_;
   int unanswered_ = 0;
 };
 

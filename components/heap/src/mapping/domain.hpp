@@ -1,4 +1,4 @@
-// The PEs that this one maps, itself among them.
+// The set of PEs whose heaps this PE maps, including itself.
 #pragma once
 
 #include <cstdint>
@@ -6,7 +6,7 @@
 
 namespace isomem::heap {
 
-// Each member has a slot; slots are in rank order.
+// Members are numbered in rank order. That number is the slot of their heap in the address space.
 class Domain {
  public:
   Domain(const int32_t* domains, int32_t pes, int32_t me) : me_(me), slots_(pes, kNoSlot) {

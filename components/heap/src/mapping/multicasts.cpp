@@ -3,32 +3,34 @@
 #include <sys/eventfd.h>
 
 #include <algorithm>
+#include <atomic>
+#include <isomem/support/agreement.hpp>
 #include <isomem/support/services.hpp>
 #include <optional>
-
-#include <isomem/support/agreement.hpp>
+#include <utility>
 
 namespace isomem::heap {
 namespace {
 
-struct MulticastOffer {
+struct MulticastRecord {
   uint64_t id;
-  Mailbox::Name mailbox;
-  Ticket ticket;
+  DatagramSocket::Name socket_name;
+  ShareableHandle shareable;
 };
 
-// Hands the first member's descriptor to the others. An exchange is a swap, so they give a token.
-void pass_from_first(DescriptorExchange& exchange, const isomem_group& group,
-                     const std::vector<MulticastOffer>& offers, const MulticastObject* created,
-                     const DescriptorExchange::Receiver& receive) {
+// Sends rank 0's descriptor to the other members. An exchange always goes both ways, so they send a
+// dummy descriptor back.
+void broadcast_descriptor(DescriptorExchange& exchange, const isomem_group& group,
+                          const std::vector<MulticastRecord>& records,
+                          const MulticastObject* created,
+                          const DescriptorExchange::Receiver& receive) {
   if (created == nullptr) {
-    const Descriptor token(eventfd(0, EFD_CLOEXEC));
-    if (!token.is_open()) throw support::system_error("eventfd");
-    return exchange.run({{group.pes[0], offers[0].mailbox}}, token, receive);
+    const Descriptor token = Descriptor::checked(eventfd(0, EFD_CLOEXEC), "eventfd");
+    return exchange.run({{group.pes[0], records[0].socket_name}}, token, receive);
   }
   std::vector<DescriptorExchange::Peer> peers;
   for (int32_t rank = 1; rank < group.count; ++rank) {
-    peers.push_back({group.pes[rank], offers[rank].mailbox});
+    peers.push_back({group.pes[rank], records[rank].socket_name});
   }
   exchange.run(peers, created->export_descriptor(), [](int32_t, const Descriptor&) {});
 }
@@ -46,14 +48,13 @@ char* Multicasts::open(const isomem_group& group) {
   Entry entry = share_new_object(group, std::move(pes));
   char* address = nullptr;
   try {
-    support::gather_or_fail(group, [&] {
+    support::all_or_none(group, [&] {
       entry.object->map();
       const std::lock_guard lock(mutex_);
-      // Here, so that it unbinds under the lock if it is not kept.
+      // Moved into this scope, so that after a failure it is unbound while the lock is held.
       Entry bound = std::move(entry);
       for (const auto& [offset, region] : regions_) bound.object->bind(region);
       address = entries_.emplace_back(std::move(bound)).object->address();
-      return true;
     });
   } catch (...) {
     close(address);
@@ -62,7 +63,8 @@ char* Multicasts::open(const isomem_group& group) {
   return address;
 }
 
-// Other threads may be opening and closing too, so the members compare what they have found.
+// Other threads may be opening and closing objects, so the members check that they have all found
+// the same one.
 char* Multicasts::reuse(const isomem_group& group, const std::vector<int32_t>& pes) {
   char* address = nullptr;
   uint64_t id = 0;
@@ -79,37 +81,37 @@ char* Multicasts::reuse(const isomem_group& group, const std::vector<int32_t>& p
   return nullptr;
 }
 
-// The driver blocks a map or a bind until all have joined, so a failure must be known before then.
+// The driver blocks a map or a bind until all members have joined, so the members must learn of any
+// failure before they go on.
 Multicasts::Entry Multicasts::share_new_object(const isomem_group& group,
                                                std::vector<int32_t> pes) {
   const MulticastShape shape{group.count, span_};
   std::unique_ptr<MulticastObject> object;
   std::optional<DescriptorExchange> exchange;
-  const std::vector<MulticastOffer> offers = support::gather_or_fail(group, [&] {
-    MulticastOffer offer{static_cast<uint64_t>(heap_.domain->me()) << 32 | ++objects_made_};
+  const std::vector<MulticastRecord> records = support::gather_or_fail(group, [&] {
+    MulticastRecord record{static_cast<uint64_t>(heap_.domain->me()) << 32 | ++objects_made_};
     if (heap_.backing->shares_by_descriptor()) {
-      offer.mailbox = exchange.emplace(*heap_.config.job).name();
+      record.socket_name = exchange.emplace(*heap_.config.job).name();
     }
     if (group.rank == 0) {
       object = create_multicast(heap_.config, shape);
-      offer.ticket = object->export_ticket();
+      record.shareable = object->export_handle();
     }
-    return offer;
+    return record;
   });
-  support::gather_or_fail(group, [&] {
+  support::all_or_none(group, [&] {
     const auto receive = [&](int32_t, const Descriptor& theirs) {
-      object = import_multicast(heap_.config, shape, theirs, offers[0].ticket);
+      object = import_multicast(heap_.config, shape, theirs, records[0].shareable);
     };
-    // A failure closes the mailbox before the round, which frees the peers that wait on it.
+    // If this throws, the socket closes before the allgather, which releases peers that wait on it.
     if (std::optional<DescriptorExchange> open = std::exchange(exchange, std::nullopt)) {
-      pass_from_first(*open, group, offers, object.get(), receive);
+      broadcast_descriptor(*open, group, records, object.get(), receive);
     } else if (group.rank != 0) {
       receive(group.pes[0], {});
     }
     object->join();
-    return true;
   });
-  return {std::move(pes), offers[0].id, std::move(object)};
+  return {std::move(pes), records[0].id, std::move(object)};
 }
 
 void Multicasts::close(const void* address) {
@@ -119,23 +121,24 @@ void Multicasts::close(const void* address) {
   if (entry != entries_.end() && --entry->users == 0) entries_.erase(entry);
 }
 
-void Multicasts::add(const isomem_group& world, const isomem_region& region, bool topmost) {
+void Multicasts::add(const isomem_group& world, const isomem_region& region,
+                     OnBindFailure on_failure) {
   if (region.offset >= limit_) return;
   try {
-    support::gather_or_fail(world, [&] {
+    support::all_or_none(world, [&] {
       const std::lock_guard lock(mutex_);
       regions_.emplace(region.offset, region);
       for (const Entry& entry : entries_) entry.object->bind(region);
-      return true;
     });
   } catch (const support::Error& failure) {
     remove(region.offset, region.bytes);
-    if (!topmost || failure.status() == ISOMEM_ERROR_PEER_FAILED) throw;
+    if (on_failure == OnBindFailure::kThrow || failure.status() == ISOMEM_ERROR_PEER_FAILED) throw;
     std::atomic_ref(limit_).store(region.offset, std::memory_order_release);
     if (world.rank != 0) return;
     support::log(*heap_.config.job->services, ISOMEM_LOG_WARN, "heap",
-                 "multicast is off for the heap from offset " + std::to_string(region.offset) +
-                     ": " + failure.what() + " (NVSHMEM_DISABLE_NVLS=1 does not try)");
+                 fmt::format("multicast is off for the heap from offset {}: {} "
+                             "(NVSHMEM_DISABLE_NVLS=1 does not try)",
+                             region.offset, failure.what()));
   }
 }
 

@@ -1,7 +1,9 @@
-// A heap's multicast objects. Each is as large as the heap can become, so a set of PEs needs one
-// of the switch's few groups however often the heap grows, and binding a new step is local.
+// A heap's NVLS multicast objects. Each is as large as the heap can ever become. So a set of PEs
+// needs only one of the switch's few multicast groups, however often the heap grows, and binding a
+// new step needs no new object.
 #pragma once
 
+#include <atomic>
 #include <list>
 #include <map>
 #include <mutex>
@@ -11,9 +13,11 @@
 
 namespace isomem::heap {
 
-// Every region below the limit is bound to every object, whichever of the two came first.
+// Keeps every heap region below the limit bound to every object, whichever was created first.
 class Multicasts {
  public:
+  enum class OnBindFailure { kLowerLimit, kThrow };
+
   Multicasts(const HeapParts& heap, uint64_t span)
       : heap_(heap), span_(span), limit_(heap.config.multicast != 0 ? span : 0) {}
 
@@ -23,16 +27,16 @@ class Multicasts {
   char* open(const isomem_group& group);
   void close(const void* address);
 
-  // Collective. If any PE cannot bind its region, all lower the limit to it. They throw instead
-  // if the region is not `topmost`, as kernels may be using multicast above it.
-  void add(const isomem_group& world, const isomem_region& region, bool topmost);
-  // Before the memory is unmapped.
+  // Collective. Binds a new region to every object. If any PE cannot, all of them either lower the
+  // limit to the start of the region, or throw.
+  void add(const isomem_group& world, const isomem_region& region, OnBindFailure on_failure);
+  // Unbinds a range. Call it before the memory is unmapped.
   void remove(uint64_t offset, uint64_t bytes);
 
  private:
   struct Entry {
     std::vector<int32_t> pes;  // Sorted.
-    uint64_t id;               // Equal on them, and unique in the job.
+    uint64_t id;               // The same on all members, and unique in the job.
     std::unique_ptr<MulticastObject> object;
     int users = 1;
   };
@@ -42,10 +46,10 @@ class Multicasts {
 
   const HeapParts& heap_;
   const uint64_t span_;
-  uint64_t limit_;  // Written by the thread that grows the heap; anyone reads it.
+  uint64_t limit_;  // Written by the thread that grows the heap, and read by any.
   std::atomic<uint32_t> objects_made_ = 0;
 
-  std::mutex mutex_;  // For what follows. Never held while waiting for a peer.
+  std::mutex mutex_;  // Guards the members below. Never held while waiting for a peer.
   std::list<Entry> entries_;
   std::map<uint64_t, isomem_region> regions_;
 };

@@ -1,19 +1,20 @@
 #include "mapping/step.hpp"
 
 #include <algorithm>
-#include <optional>
-
+#include <functional>
 #include <isomem/support/agreement.hpp>
+#include <isomem/support/fail.hpp>
+#include <optional>
+#include <utility>
+
 #include "units.hpp"
 
 namespace isomem::heap {
 namespace {
 
-// A PE that looks for room while its neighbours commit counts their memory twice. For a step above
-// this size that matters, and is worth a round in which all look first.
+// A PE that checks for free memory while its neighbours commit counts their memory twice. For a
+// step above this size the error matters, so all PEs check in an extra round before any commits.
 constexpr uint64_t kLargeStepBytes = 8 * kMiB;
-
-struct Nothing {};
 
 }  // namespace
 
@@ -24,20 +25,20 @@ Step::~Step() {
   }
 }
 
-template <class MakeOffer>
-std::vector<Step::Offer> Step::swap_offers(const isomem_group& group,
-                                           MakeOffer&& make_offer) const {
-  std::vector<Offer> offers = support::gather_or_fail(group, make_offer);
-  const auto text = [&](int32_t rank) {
-    return "PE " + std::to_string(group.pes[rank]) + " wants " + bytes_text(offers[rank].bytes) +
-           " at offset " + std::to_string(offers[rank].offset);
-  };
+template <class MakeRecord>
+std::vector<Step::Record> Step::exchange_records(const isomem_group& group,
+                                                 MakeRecord&& make_record) const {
+  std::vector<Record> records = support::gather_or_fail(group, make_record);
   for (int32_t rank = 1; rank < group.count; ++rank) {
-    if (offers[rank].offset == offers[0].offset && offers[rank].bytes == offers[0].bytes) continue;
-    throw support::Error(ISOMEM_ERROR_SYMMETRY,
-                         "PEs grow the heap differently: " + text(0) + ", and " + text(rank));
+    if (records[rank].offset == records[0].offset && records[rank].bytes == records[0].bytes)
+      continue;
+    support::fail(ISOMEM_ERROR_SYMMETRY,
+                  "PEs grow the heap differently: PE {} wants {} bytes at offset {}, and PE {} "
+                  "wants {} bytes at offset {}",
+                  group.pes[0], records[0].bytes, records[0].offset, group.pes[rank],
+                  records[rank].bytes, records[rank].offset);
   }
-  return offers;
+  return records;
 }
 
 std::vector<uint64_t> Step::share(const isomem_group& group) {
@@ -46,46 +47,45 @@ std::vector<uint64_t> Step::share(const isomem_group& group) {
 
   const bool large = bytes_ > kLargeStepBytes;
   if (large) {
-    swap_offers(group, [&] {
-      check_room();
-      return Offer{offset_, bytes_};
+    exchange_records(group, [&] {
+      require_free_memory();
+      return Record{offset_, bytes_};
     });
   }
 
   std::optional<DescriptorExchange> exchange;
-  const std::vector<Offer> offers = swap_offers(group, [&] {
-    if (!large) check_room();
+  const std::vector<Record> records = exchange_records(group, [&] {
+    if (!large) require_free_memory();
     commit();
-    Offer offer{offset_, bytes_, address_bits(own_->address()), is_shared_with(group)};
-    if (by_descriptor) offer.mailbox = exchange.emplace(*heap_.config.job).name();
-    if (!ranks.empty()) offer.ticket = own_->export_ticket();
-    return offer;
+    Record record{offset_, bytes_, address_bits(own_->address()), is_shared_with(group)};
+    if (by_descriptor) record.socket_name = exchange.emplace(*heap_.config.job).name();
+    if (!ranks.empty()) record.shareable = own_->export_handle();
+    return record;
   });
-  std::vector<uint64_t> addresses(offers.size());
-  std::transform(offers.begin(), offers.end(), addresses.begin(), std::mem_fn(&Offer::address));
-  if (std::all_of(offers.begin(), offers.end(), std::mem_fn(&Offer::shared_already))) {
+  std::vector<uint64_t> addresses(records.size());
+  std::transform(records.begin(), records.end(), addresses.begin(), std::mem_fn(&Record::address));
+  if (std::all_of(records.begin(), records.end(), std::mem_fn(&Record::shared_already))) {
     return addresses;
   }
 
-  support::gather_or_fail(group, [&] {
-    // A failure here closes the mailbox before the round, which frees the peers that wait on it.
+  support::all_or_none(group, [&] {
+    // If this throws, the socket closes before the allgather, which releases peers that wait on it.
     std::optional<DescriptorExchange> open = std::exchange(exchange, std::nullopt);
     if (!open) {
-      for (const int32_t rank : ranks) map_peer(group.pes[rank], {}, offers[rank].ticket);
-      return Nothing{};
+      for (const int32_t rank : ranks) map_peer(group.pes[rank], {}, records[rank].shareable);
+      return;
     }
     std::vector<DescriptorExchange::Peer> peers;
     peers.reserve(ranks.size());
-    for (const int32_t rank : ranks) peers.push_back({group.pes[rank], offers[rank].mailbox});
+    for (const int32_t rank : ranks) peers.push_back({group.pes[rank], records[rank].socket_name});
     open->run(peers, own_->export_descriptor(),
               [&](int32_t pe, const Descriptor& theirs) { map_peer(pe, theirs, {}); });
-    return Nothing{};
   });
   attach(group);
   return addresses;
 }
 
-// Each PE starts after itself, so that not all ask the same peer first.
+// The list starts after this PE, so that the PEs do not all ask the same peer first.
 std::vector<int32_t> Step::mapped_ranks(const isomem_group& group) const {
   std::vector<int32_t> ranks;
   for (int32_t distance = 1; distance < group.count; ++distance) {
@@ -95,9 +95,9 @@ std::vector<int32_t> Step::mapped_ranks(const isomem_group& group) const {
   return ranks;
 }
 
-void Step::check_room() {
+void Step::require_free_memory() {
   const std::lock_guard lock(mutex_);
-  if (own_ == nullptr) heap_.backing->check_room(bytes_);
+  if (own_ == nullptr) heap_.backing->require_free_memory(bytes_);
 }
 
 void Step::commit() {
@@ -105,7 +105,8 @@ void Step::commit() {
   if (own_ != nullptr) return;
   const int32_t me = heap_.domain->me();
   const Placement place{heap_.space->place(me, offset_), offset_, bytes_};
-  own_ = buffer_ != nullptr ? heap_.backing->adopt(place, buffer_) : heap_.backing->commit(place);
+  own_ = buffer_ != nullptr ? heap_.backing->map_user_allocation(place, buffer_)
+                            : heap_.backing->commit(place);
   heap_.space->note_mapping(me, offset_, own_->address());
 }
 
@@ -115,12 +116,12 @@ bool Step::is_shared_with(const isomem_group& group) {
                      [&](int32_t pe) { return shared_with_.contains(pe); });
 }
 
-void Step::map_peer(int32_t pe, const Descriptor& descriptor, const Ticket& ticket) {
+void Step::map_peer(int32_t pe, const Descriptor& descriptor, const ShareableHandle& shareable) {
   const std::lock_guard lock(mutex_);
   std::unique_ptr<Mapping>& mapping = peers_[pe];
   if (mapping != nullptr) return;
   mapping = heap_.backing->map_peer({heap_.space->place(pe, offset_), offset_, bytes_}, descriptor,
-                                    ticket);
+                                    shareable);
   heap_.space->note_mapping(pe, offset_, mapping->address());
 }
 

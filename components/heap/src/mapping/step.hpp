@@ -1,4 +1,5 @@
-// One range of a heap, and the transaction that backs it on a group of PEs.
+// A step is one range by which a heap grows. Allocating and mapping it is a transaction of a group
+// of PEs.
 #pragma once
 
 #include <map>
@@ -7,13 +8,13 @@
 #include <set>
 #include <vector>
 
-#include "mapping/address_space.hpp"
 #include "backing/backing.hpp"
+#include "mapping/address_space.hpp"
 #include "mapping/descriptor_exchange.hpp"
 
 namespace isomem::heap {
 
-// What a heap lends to its steps.
+// The parts of a heap that its steps use.
 struct HeapParts {
   isomem_heap_config config;
   std::unique_ptr<Domain> domain;
@@ -21,41 +22,42 @@ struct HeapParts {
   std::unique_ptr<AddressSpace> space;
 };
 
-// Owns this PE's memory for the range and its mappings of the peers', so to destroy a step is to
-// roll it back.
+// Owns this PE's memory for the range and its mappings of the peers' memory, so destroying a step
+// rolls it back.
 class Step {
  public:
-  // With a `buffer`, that allocation of the program's is this PE's memory.
+  // If `buffer` is given, the step maps that allocation of the program's instead of new memory.
   Step(const HeapParts& heap, uint64_t offset, uint64_t bytes, char* buffer = nullptr)
       : heap_(heap), offset_(offset), bytes_(bytes), buffer_(buffer) {}
   Step(const Step&) = delete;
   Step& operator=(const Step&) = delete;
   ~Step();
 
-  // Collective: commit, exchange, map, agree, attach. Returns on all members or throws on all.
-  // Gives each member's own address. Threads may call it at once for different groups.
+  // Collective. Commits this PE's memory, exchanges handles, maps the peers' memory and attaches
+  // the observer. It succeeds or throws on all members, and returns each member's local address.
+  // Threads may call it at once for different groups.
   std::vector<uint64_t> share(const isomem_group& group);
 
   uint64_t end() const { return offset_ + bytes_; }
   isomem_region region() const;
 
  private:
-  struct Offer {
+  struct Record {
     uint64_t offset;
     uint64_t bytes;
     uint64_t address;
     uint64_t shared_already;
-    Mailbox::Name mailbox;
-    Ticket ticket;
+    DatagramSocket::Name socket_name;
+    ShareableHandle shareable;
   };
 
-  template <class MakeOffer>
-  std::vector<Offer> swap_offers(const isomem_group& group, MakeOffer&& make_offer) const;
+  template <class MakeRecord>
+  std::vector<Record> exchange_records(const isomem_group& group, MakeRecord&& make_record) const;
   std::vector<int32_t> mapped_ranks(const isomem_group& group) const;
-  void check_room();
+  void require_free_memory();
   void commit();
   bool is_shared_with(const isomem_group& group);
-  void map_peer(int32_t pe, const Descriptor& descriptor, const Ticket& ticket);
+  void map_peer(int32_t pe, const Descriptor& descriptor, const ShareableHandle& shareable);
   void attach(const isomem_group& group);
 
   const HeapParts& heap_;
@@ -63,10 +65,11 @@ class Step {
   const uint64_t bytes_;
   char* const buffer_;
 
-  std::mutex mutex_;                // For what follows. Never held while waiting for a peer.
+  // The mutex is never held while waiting for a peer.
+  std::mutex mutex_;                // Guards the members below.
   std::unique_ptr<OwnMemory> own_;  // Set once.
   std::map<int32_t, std::unique_ptr<Mapping>> peers_;
-  std::set<int32_t> shared_with_;  // The members of every group that has been attached.
+  std::set<int32_t> shared_with_;  // The members of all groups attached so far.
 };
 
 }  // namespace isomem::heap

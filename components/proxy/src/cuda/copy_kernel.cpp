@@ -2,10 +2,8 @@
 
 #include "cuda/copy_kernel.hpp"
 
-#include <pthread.h>
-
-#include <csignal>
 #include <isomem/core/platform/platform.hpp>
+#include <isomem/support/thread.hpp>
 
 extern "C" __attribute__((visibility("hidden"))) const char isomem_proxy_copy_image[];
 
@@ -30,7 +28,7 @@ CopyKernel::CopyKernel(const support::CudaContext& program_context,
       in_own_context_(own_context, shared_->list, shared_->statuses[0]) {
   if (own_context.device().runs_under_mps()) return;
   in_program_context_.emplace(program_context, shared_->list, shared_->statuses[1]);
-  launcher_ = std::thread([this] { run_launcher(); });
+  launcher_ = support::start_thread("isomem-copies", [this] { run_launcher(); });
 }
 
 CopyKernel::~CopyKernel() {
@@ -53,10 +51,6 @@ bool CopyKernel::run() {
 }
 
 void CopyKernel::run_launcher() {
-  sigset_t signals;  // The program's signals belong to its own threads.
-  sigfillset(&signals);
-  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-  pthread_setname_np(pthread_self(), "isomem-copies");
   for (uint64_t number = 0;;) {
     requested_launch_.wait(number);
     number = requested_launch_;
