@@ -25,3 +25,8 @@ add_library(isomem_testing INTERFACE)
 add_library(isomem::testing ALIAS isomem_testing)
 target_include_directories(isomem_testing INTERFACE testing)
 target_link_libraries(isomem_testing INTERFACE isomem::support)
+
+if(ISOMEM_BUILD_TESTS)
+  isomem_add_test_program(handshake_test SOURCES tests/handshake_test.cpp LIBRARIES isomem::testing)
+  isomem_add_test(support.handshake COMMAND handshake_test)
+endif()

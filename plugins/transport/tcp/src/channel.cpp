@@ -1,6 +1,9 @@
+// Encodes, parses and executes frames.
 #include "channel.hpp"
 
-#include <cinttypes>
+#include <fmt/core.h>
+
+#include <algorithm>
 
 #include "word_copy.hpp"
 
@@ -8,36 +11,37 @@ namespace isomem::tcp {
 
 Channel::Channel(int32_t pe, const isomem_transport_args& args, Regions& regions,
                  plugin::Outcomes& outcomes)
-    : pe_(pe), args_(args), regions_(regions), outcomes_(outcomes), outbox_(outcomes) {}
+    : pe_(pe), args_(args), regions_(regions), outcomes_(outcomes), send_queue_(outcomes) {}
 
 bool Channel::submit(const isomem_operation& operation) {
-  if (outbox_.crowded()) return false;
+  if (send_queue_.is_full()) return false;
   const auto bytes = static_cast<uint32_t>(operation.bytes);
   auto* local = static_cast<char*>(operation.local);
-  const Question question{operation.kind, bytes, local, operation.cookie};
+  const Request request{operation.kind, bytes, local, operation.cookie};
   if (operation.kind == ISOMEM_OPERATION_PUT) {
-    outbox_.push({Opcode::kPut, bytes, operation.remote_address}, local, operation.cookie);
+    send_queue_.push({Opcode::kPut, bytes, operation.remote_address}, local, operation.cookie);
   } else if (operation.kind == ISOMEM_OPERATION_SEND) {
-    outbox_.push({Opcode::kSend, bytes}, local, operation.cookie);
+    send_queue_.push({Opcode::kSend, bytes}, local, operation.cookie);
   } else {
-    if (questions_.size() == kMaxQuestions) return false;
-    questions_.push_back(question);
-    outbox_.push(operation.kind == ISOMEM_OPERATION_GET
-                     ? Frame{Opcode::kGet, bytes, operation.remote_address}
-                     : Frame{Opcode::kFlush});
+    if (requests_.size() == kMaxRequests) return false;
+    requests_.push_back(request);
+    send_queue_.push(operation.kind == ISOMEM_OPERATION_GET
+                         ? Frame{Opcode::kGet, bytes, operation.remote_address}
+                         : Frame{Opcode::kFlush});
   }
-  latest_ = question;
+  latest_ = request;
   return true;
 }
 
 std::span<char> Channel::space() {
-  return reads_directly() ? landing_.rest
-                          : std::span(inbox_.get() + filled_, kInboxBytes - filled_);
+  return reads_directly()
+             ? destination_.rest
+             : std::span(receive_buffer_.get() + filled_, kReceiveBufferBytes - filled_);
 }
 
 void Channel::received(size_t bytes) {
   if (reads_directly()) {
-    landed(bytes);
+    advance_destination(bytes);
   } else {
     filled_ += bytes;
     parse();
@@ -45,116 +49,115 @@ void Channel::received(size_t bytes) {
 }
 
 void Channel::parse() {
-  Piece unread(inbox_.get(), filled_);
-  if (!landing_.rest.empty()) {
-    const size_t bytes = std::min(unread.size(), landing_.rest.size());
-    std::memcpy(landing_.rest.data(), unread.data(), bytes);
-    landed(bytes);
+  Piece unread(receive_buffer_.get(), filled_);
+  if (!destination_.rest.empty()) {
+    const size_t bytes = std::min(unread.size(), destination_.rest.size());
+    std::memcpy(destination_.rest.data(), unread.data(), bytes);
+    advance_destination(bytes);
     unread = unread.subspan(bytes);
   }
   while (unread.size() >= sizeof(Frame)) {
     Frame frame;
     std::memcpy(&frame, unread.data(), sizeof frame);
-    const std::optional<size_t> used = act_on(frame, unread.subspan(sizeof frame));
+    const std::optional<size_t> used = execute(frame, unread.subspan(sizeof frame));
     if (!used) break;
     unread = unread.subspan(sizeof frame + *used);
   }
-  std::memmove(inbox_.get(), unread.data(), unread.size());
+  std::memmove(receive_buffer_.get(), unread.data(), unread.size());
   filled_ = unread.size();
 }
 
-std::optional<size_t> Channel::act_on(const Frame& frame, Piece following) {
-  if (heard_goodbye_) throw ProtocolError("it sent more after its goodbye");
+std::optional<size_t> Channel::execute(const Frame& frame, Piece following) {
+  if (received_goodbye_) throw ProtocolError("it sent more after its goodbye");
   switch (frame.opcode) {
-    case Opcode::kPut: return land({{registered("PUT", frame), frame.bytes}}, following);
+    case Opcode::kPut: return store_payload({{registered("PUT", frame), frame.bytes}}, following);
     case Opcode::kGet:
-      answer({Opcode::kGetAnswer, frame.bytes}, registered("GET", frame));
+      respond({Opcode::kGetResponse, frame.bytes}, registered("GET", frame));
       return 0;
     case Opcode::kSend:
       if (frame.bytes == 0 || frame.bytes > kMaxMessageBytes) {
-        throw ProtocolError("it sent a message of " + std::to_string(frame.bytes) + " bytes");
+        throw ProtocolError(fmt::format("it sent a message of {} bytes", frame.bytes));
       }
       if (following.size() < frame.bytes) return std::nullopt;
       args_.receive(args_.context, pe_, following.data(), frame.bytes);
       return frame.bytes;
-    case Opcode::kFlush: answer({Opcode::kFlushAnswer}, nullptr); return 0;
-    case Opcode::kGetAnswer:
-      return land({{answered_question(ISOMEM_OPERATION_GET, frame).local, frame.bytes}, true},
-                  following);
-    case Opcode::kFlushAnswer:
-      answered_question(ISOMEM_OPERATION_FLUSH, frame);
-      complete_question();
+    case Opcode::kFlush: respond({Opcode::kFlushResponse}, nullptr); return 0;
+    case Opcode::kGetResponse:
+      return store_payload(
+          {.rest = {matching_request(ISOMEM_OPERATION_GET, frame).local, frame.bytes},
+           .is_response = true},
+          following);
+    case Opcode::kFlushResponse:
+      matching_request(ISOMEM_OPERATION_FLUSH, frame);
+      complete_request();
       return 0;
-    case Opcode::kGoodbye: heard_goodbye_ = true; return 0;
+    case Opcode::kGoodbye: received_goodbye_ = true; return 0;
   }
-  throw ProtocolError("it sent the unknown opcode " + std::to_string(uint32_t(frame.opcode)));
+  throw ProtocolError(fmt::format("it sent the unknown opcode {}", uint32_t(frame.opcode)));
 }
 
-std::optional<size_t> Channel::land(Landing landing, Piece following) {
-  const size_t bytes = std::min(following.size(), landing.rest.size());
-  if (bytes == landing.rest.size()) {
-    copy_to_shared(landing.rest.data(), following.data(), bytes);
-  } else if (landing.rest.size() > sizeof(uint64_t)) {
-    std::memcpy(landing.rest.data(), following.data(), bytes);
+std::optional<size_t> Channel::store_payload(Destination destination, Piece following) {
+  const size_t bytes = std::min(following.size(), destination.rest.size());
+  if (bytes == destination.rest.size()) {
+    copy_to_shared(destination.rest.data(), following.data(), bytes);
+  } else if (destination.rest.size() > sizeof(uint64_t)) {
+    std::memcpy(destination.rest.data(), following.data(), bytes);
   } else {
-    return std::nullopt;  // A word must not land in two parts.
+    return std::nullopt;  // A thread that polls the word must never see half of the new value.
   }
-  landing_ = landing;
-  landed(bytes);
+  destination_ = destination;
+  advance_destination(bytes);
   return bytes;
 }
 
-void Channel::landed(size_t bytes) {
-  landing_.rest = landing_.rest.subspan(bytes);
-  if (landing_.rest.empty() && landing_.is_answer) complete_question();
+void Channel::advance_destination(size_t bytes) {
+  destination_.rest = destination_.rest.subspan(bytes);
+  if (destination_.rest.empty() && destination_.is_response) complete_request();
 }
 
 char* Channel::registered(const char* operation, const Frame& frame) {
   char* memory = frame.bytes == 0 ? nullptr : regions_.find(frame.address, frame.bytes);
   if (memory != nullptr) return memory;
-  char text[128];
-  std::snprintf(text, sizeof text,
-                "its %s of %" PRIu32 " bytes at 0x%" PRIx64 " is outside registered memory",
-                operation, frame.bytes, frame.address);
-  throw ProtocolError(text);
+  throw ProtocolError(fmt::format("its {} of {} bytes at {:#x} is outside registered memory",
+                                  operation, frame.bytes, frame.address));
 }
 
-void Channel::answer(const Frame& frame, const char* payload) {
-  while (!answer_ends_.empty() && answer_ends_.front() <= outbox_.bytes_consumed()) {
-    answer_ends_.pop_front();
+void Channel::respond(const Frame& frame, const char* payload) {
+  while (!response_ends_.empty() && response_ends_.front() <= send_queue_.bytes_consumed()) {
+    response_ends_.pop_front();
   }
-  if (answer_ends_.size() == kMaxQuestions) throw ProtocolError("it asks without reading answers");
-  outbox_.push(frame, payload);
-  answer_ends_.push_back(outbox_.bytes_pushed());
+  if (response_ends_.size() == kMaxRequests)
+    throw ProtocolError("it sends requests without reading the responses");
+  send_queue_.push(frame, payload);
+  response_ends_.push_back(send_queue_.bytes_pushed());
 }
 
-const Channel::Question& Channel::answered_question(uint32_t kind, const Frame& frame) const {
-  if (questions_.empty() || questions_.front().kind != kind ||
-      (kind == ISOMEM_OPERATION_GET && questions_.front().bytes != frame.bytes)) {
-    throw ProtocolError(std::string("it answered a ") + plugin::operation_name(kind) +
-                        " that was not asked");
+const Channel::Request& Channel::matching_request(uint32_t kind, const Frame& frame) const {
+  if (requests_.empty() || requests_.front().kind != kind ||
+      (kind == ISOMEM_OPERATION_GET && requests_.front().bytes != frame.bytes)) {
+    throw ProtocolError(
+        fmt::format("it responded to a {} that was not sent", plugin::operation_name(kind)));
   }
-  return questions_.front();
+  return requests_.front();
 }
 
-void Channel::complete_question() {
-  outcomes_.complete(questions_.front().cookie);
-  questions_.pop_front();
+void Channel::complete_request() {
+  outcomes_.complete(requests_.front().cookie);
+  requests_.pop_front();
 }
 
 bool Channel::uses_unregistered_memory() const {
-  const bool landing_outside = !landing_.rest.empty() && !landing_.is_answer &&
-                               regions_.find(reinterpret_cast<uint64_t>(landing_.rest.data()),
-                                             landing_.rest.size()) == nullptr;
-  return landing_outside || outbox_.answers_from_outside(regions_);
+  const bool writes_outside = !destination_.rest.empty() && !destination_.is_response &&
+                              regions_.find(reinterpret_cast<uint64_t>(destination_.rest.data()),
+                                            destination_.rest.size()) == nullptr;
+  return writes_outside || send_queue_.reads_unregistered_memory(regions_);
 }
 
 std::string Channel::activity() const {
-  const Question& operation = questions_.empty() ? latest_ : questions_.front();
-  std::string link = "the link to PE " + std::to_string(pe_);
-  if (operation.kind == 0) return link;
+  const Request& operation = requests_.empty() ? latest_ : requests_.front();
+  if (operation.kind == 0) return fmt::format("the link to PE {}", pe_);
   const std::string text = plugin::describe(operation.kind, operation.bytes, pe_);
-  return idle() ? link + ", last used for a " + text + "," : text;
+  return idle() ? fmt::format("the link to PE {}, last used for a {},", pe_, text) : text;
 }
 
 }  // namespace isomem::tcp

@@ -1,15 +1,16 @@
-// The protocol with one peer: operations become bytes, and the peer's bytes become effects.
-// It knows no socket, and trusts nothing that it reads.
+// The protocol with one peer. It encodes our operations as frames, and checks and executes the
+// peer's frames. The transport moves the bytes between it and the socket.
 #pragma once
 
 #include <isomem/abi/transport.h>
 
 #include <deque>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 
-#include "outbox.hpp"
+#include "send_queue.hpp"
 
 namespace isomem::tcp {
 
@@ -18,61 +19,63 @@ class Channel {
   Channel(int32_t pe, const isomem_transport_args& args, Regions& regions,
           plugin::Outcomes& outcomes);
 
-  // False if there is no room yet.
+  // Returns false if there is no room yet.
   bool submit(const isomem_operation& operation);
-  Outbox& outbox() { return outbox_; }
+  SendQueue& send_queue() { return send_queue_; }
 
-  // Where the next bytes from the peer belong; for a large payload, its final place.
+  // Where to receive the peer's next bytes. A large payload goes straight to its destination.
   std::span<char> space();
-  // Acts on `bytes` bytes that were written there. Throws ProtocolError.
+  // Processes `bytes` bytes that were received there. Throws ProtocolError.
   void received(size_t bytes);
 
-  bool heard_goodbye() const { return heard_goodbye_; }
-  bool idle() const { return outbox_.empty() && questions_.empty(); }
+  bool received_goodbye() const { return received_goodbye_; }
+  bool idle() const { return send_queue_.empty() && requests_.empty(); }
   bool uses_unregistered_memory() const;
-  // For a failure's message: the oldest operation that awaits an answer, or else the latest.
+  // Describes, for an error message, the oldest operation that awaits a response, or else the last.
   std::string activity() const;
 
  private:
-  static constexpr size_t kInboxBytes = 2 * kMaxMessageBytes;
+  static constexpr size_t kReceiveBufferBytes = 2 * kMaxMessageBytes;
   static constexpr size_t kSmallestDirectRead = 16 << 10;
 
-  struct Question {
+  // An operation of ours. GETs and FLUSHes are kept until their response arrives.
+  struct Request {
     uint32_t kind;
     uint32_t bytes;
     char* local;
     uint64_t cookie;
   };
 
-  // The rest of a payload that arrives in parts.
-  struct Landing {
+  // The destination of a payload that has not arrived completely.
+  struct Destination {
     std::span<char> rest;
-    bool is_answer = false;
+    bool is_response = false;
   };
 
-  bool reads_directly() const { return landing_.rest.size() >= kSmallestDirectRead; }
+  bool reads_directly() const { return destination_.rest.size() >= kSmallestDirectRead; }
   void parse();
-  // Gives how many of the bytes after the header it used, or nothing if it needs more.
-  std::optional<size_t> act_on(const Frame& frame, Piece following);
-  std::optional<size_t> land(Landing landing, Piece following);
-  void landed(size_t bytes);
+  // These return how many of the bytes after the header they used, or nothing if they need more.
+  std::optional<size_t> execute(const Frame& frame, Piece following);
+  std::optional<size_t> store_payload(Destination destination, Piece following);
+  void advance_destination(size_t bytes);
   char* registered(const char* operation, const Frame& frame);
-  void answer(const Frame& frame, const char* payload);
-  const Question& answered_question(uint32_t kind, const Frame& frame) const;
-  void complete_question();
+  void respond(const Frame& frame, const char* payload);
+  const Request& matching_request(uint32_t kind, const Frame& frame) const;
+  void complete_request();
 
   int32_t pe_;
   const isomem_transport_args& args_;
   Regions& regions_;
   plugin::Outcomes& outcomes_;
-  Outbox outbox_;
-  std::deque<Question> questions_;
-  std::deque<uint64_t> answer_ends_;  // Where each unsent answer ends, in the outbox's count.
-  Question latest_{};
-  std::unique_ptr<char[]> inbox_ = std::make_unique_for_overwrite<char[]>(kInboxBytes);
+  SendQueue send_queue_;
+  std::deque<Request> requests_;
+  std::deque<uint64_t> response_ends_;  // Where each unsent response ends in the outgoing stream.
+  Request latest_{};
+  std::unique_ptr<char[]> receive_buffer_ =
+      std::make_unique_for_overwrite<char[]>(kReceiveBufferBytes);
   size_t filled_ = 0;
-  Landing landing_;
-  bool heard_goodbye_ = false;
+  Destination destination_;
+  bool received_goodbye_ = false;
 };
 
 }  // namespace isomem::tcp

@@ -1,4 +1,4 @@
-// What travels on a connection once both ends have proved who they are.
+// The frames that a connection carries after its handshake.
 #pragma once
 
 #include <bit>
@@ -7,15 +7,25 @@
 
 namespace isomem::tcp {
 
-static_assert(std::endian::native == std::endian::little, "frames are sent as they lie in memory");
+static_assert(std::endian::native == std::endian::little,
+              "frames are sent in the byte order of memory");
 
 constexpr uint32_t kMaxTransferBytes = 1U << 30;
 constexpr uint32_t kMaxMessageBytes = 64 << 10;
-// How many GETs and FLUSHes may await an answer. It bounds what a peer can make us queue.
-constexpr uint32_t kMaxQuestions = 1024;
+// How many GETs and FLUSHes may await a response. It bounds what a peer can make us queue.
+constexpr uint32_t kMaxRequests = 1024;
 
-// Put, Send and GetAnswer are followed by `bytes` bytes. Answers come in the order of questions.
-enum class Opcode : uint32_t { kPut = 1, kGet, kSend, kFlush, kGetAnswer, kFlushAnswer, kGoodbye };
+// kPut, kSend and kGetResponse are followed by a payload of `bytes` bytes. Responses come in the
+// order of their requests. kGoodbye tells the peer that the end of the stream is not a crash.
+enum class Opcode : uint32_t {
+  kPut = 1,
+  kGet,
+  kSend,
+  kFlush,
+  kGetResponse,
+  kFlushResponse,
+  kGoodbye
+};
 
 struct Frame {
   Opcode opcode;
@@ -23,7 +33,7 @@ struct Frame {
   uint64_t address;
 };
 
-// The peer broke the rules, so nothing more that it sends can be trusted.
+// The peer has violated the protocol, so nothing more that it sends can be trusted.
 struct ProtocolError : std::runtime_error {
   using runtime_error::runtime_error;
 };

@@ -1,4 +1,4 @@
-// The memory that peers may read and write.
+// The registered memory that peers may read and write.
 #pragma once
 
 #include <cstdint>
@@ -23,7 +23,7 @@ class Regions {
     latest_ = {};
   }
 
-  // Null unless one region holds the whole range.
+  // Returns null unless one region holds the whole range.
   char* find(uint64_t address, uint64_t bytes) {
     if (latest_.holds(address, bytes)) return reinterpret_cast<char*>(address);
     for (const Region* region : all_) {
@@ -36,7 +36,7 @@ class Regions {
 
  private:
   std::vector<const Region*> all_;
-  Region latest_;
+  Region latest_;  // A cache of the last region that was found.
 };
 
 }  // namespace isomem::tcp

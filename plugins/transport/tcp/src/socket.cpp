@@ -1,4 +1,7 @@
+// The only file of this plugin that includes Asio, which is slow to compile.
 #include "socket.hpp"
+
+#include <fmt/core.h>
 
 #include <utility>  // Older Asio uses std::exchange without including it.
 
@@ -7,8 +10,7 @@
 #include <optional>
 
 #include <isomem/support/error.hpp>
-#include <isomem/support/services.hpp>
-#include "unshared.hpp"
+#include "close_on_fork.hpp"
 
 namespace isomem::tcp {
 namespace {
@@ -33,7 +35,7 @@ Tcp::endpoint to_endpoint(const sockaddr_storage& address) {
   return endpoint;
 }
 
-// Asio's own open would leave the descriptor to programs that this one starts.
+// Asio's own open does not set close-on-exec.
 int open_descriptor(const Tcp& protocol) {
   return ::socket(protocol.family(), protocol.type() | SOCK_CLOEXEC, protocol.protocol());
 }
@@ -54,15 +56,15 @@ std::string error_text(int error) {
 std::string endpoint_text(const sockaddr_storage& address) {
   const Tcp::endpoint endpoint = to_endpoint(address);
   const std::string host = endpoint.address().to_string();
-  return (endpoint.address().is_v6() ? "[" + host + "]" : host) + ":" +
-         std::to_string(endpoint.port());
+  return endpoint.address().is_v6() ? fmt::format("[{}]:{}", host, endpoint.port())
+                                    : fmt::format("{}:{}", host, endpoint.port());
 }
 
 struct Socket::State {
   explicit State(AsioSocket opened) : socket(std::move(opened)) {}
 
   AsioSocket socket;
-  Unshared unshared{socket.native_handle()};
+  CloseOnFork close_on_fork{socket.native_handle()};
 };
 
 Socket::Socket(std::unique_ptr<State> state) : state_(std::move(state)) {}
@@ -97,7 +99,7 @@ void Socket::tolerate_stopped_peer() {
   state_->socket.set_option(TcpOption<TCP_USER_TIMEOUT>{0}, shows_in_next_read);
 }
 
-// Probes of a closed window grow to be minutes apart, so silence alone says nothing.
+// Silence alone proves nothing: zero-window probes to a stopped peer end up minutes apart.
 bool Socket::is_cut(std::chrono::milliseconds longest_silence) const {
   tcp_info info{};
   socklen_t bytes = sizeof info;
@@ -106,19 +108,20 @@ bool Socket::is_cut(std::chrono::milliseconds longest_silence) const {
          (info.tcpi_retransmits >= 2 || info.tcpi_probes >= 3);
 }
 
-struct Network::State {
+struct Listener::State {
   asio::io_context context{BOOST_ASIO_CONCURRENCY_HINT_UNSAFE};
   AsioAcceptor acceptor{context.get_executor()};
-  std::optional<Unshared> unshared;
+  std::optional<CloseOnFork> close_on_fork;
   Tcp::endpoint endpoint;
   int link_timeout = 0;
 
-  std::unique_ptr<Socket> adopt(int descriptor, const Tcp& protocol) {
+  std::unique_ptr<Socket> make_socket(int descriptor, const Tcp& protocol) {
     auto made = std::make_unique<Socket::State>(AsioSocket(context, protocol, descriptor));
     AsioSocket& socket = made->socket;
     socket.non_blocking(true);
     socket.set_option(Tcp::no_delay(true));
-    // Sending restarts the kernel's count, so each of two counts gets half of the time.
+    // A send restarts the kernel's timeout, so a cut may take the keep-alives' time and then
+    // TCP_USER_TIMEOUT to show. Each of the two therefore gets less than half of the link timeout.
     const int milliseconds = link_timeout * 1000 / 2;
     socket.set_option(TcpOption<TCP_USER_TIMEOUT>{milliseconds * 4 / 5});
     const int idle = std::clamp(link_timeout / 6, 1, 600);
@@ -132,7 +135,7 @@ struct Network::State {
   }
 };
 
-Network::Network(const sockaddr_storage& interface, int link_timeout)
+Listener::Listener(const sockaddr_storage& interface, int link_timeout)
     : state_(std::make_unique<State>()) {
   state_->link_timeout = link_timeout;
   const Tcp::endpoint wanted = to_endpoint(interface);
@@ -140,42 +143,43 @@ Network::Network(const sockaddr_storage& interface, int link_timeout)
     const int descriptor = open_descriptor(wanted.protocol());
     if (descriptor < 0) throw std::system_error(errno, std::generic_category(), "socket");
     state_->acceptor.assign(wanted.protocol(), descriptor);
-    state_->unshared.emplace(descriptor);
+    state_->close_on_fork.emplace(descriptor);
     state_->acceptor.non_blocking(true);
     state_->acceptor.bind(wanted);
     state_->acceptor.listen();
     state_->endpoint = state_->acceptor.local_endpoint();
   } catch (const std::runtime_error& failure) {
-    throw support::Error(ISOMEM_ERROR_NETWORK,
-                         "cannot listen on " + endpoint_text(interface) + ": " + failure.what());
+    throw support::Error(
+        ISOMEM_ERROR_NETWORK,
+        fmt::format("cannot listen on {}: {}", endpoint_text(interface), failure.what()));
   }
 }
 
-Network::~Network() = default;
+Listener::~Listener() = default;
 
-int Network::descriptor() const { return state_->acceptor.native_handle(); }
+int Listener::descriptor() const { return state_->acceptor.native_handle(); }
 
-sockaddr_storage Network::address() const {
+sockaddr_storage Listener::address() const {
   sockaddr_storage address{};
   std::memcpy(&address, state_->endpoint.data(), state_->endpoint.size());
   return address;
 }
 
-std::unique_ptr<Socket> Network::accept(int& error) {
+std::unique_ptr<Socket> Listener::accept(int& error) {
   const int accepted = accept4(descriptor(), nullptr, nullptr, SOCK_CLOEXEC);
-  // Other errors belong to the one connection, which is then gone.
+  // Any other error concerns only that connection, which the kernel has dropped.
   error = accepted < 0 && (errno == EMFILE || errno == ENFILE) ? errno : 0;
-  return accepted < 0 ? nullptr : state_->adopt(accepted, state_->endpoint.protocol());
+  return accepted < 0 ? nullptr : state_->make_socket(accepted, state_->endpoint.protocol());
 }
 
-std::unique_ptr<Socket> Network::dial(const sockaddr_storage& address, int& error) {
+std::unique_ptr<Socket> Listener::connect(const sockaddr_storage& address, int& error) {
   const Tcp::endpoint peer = to_endpoint(address);
   const int descriptor = open_descriptor(peer.protocol());
   error = descriptor < 0 ? errno : 0;
   if (error != 0) return nullptr;
-  std::unique_ptr<Socket> socket = state_->adopt(descriptor, peer.protocol());
-  // Asio's synchronous connect waits, even on a socket that must not.
-  if (connect(descriptor, peer.data(), peer.size()) == 0 || errno == EINPROGRESS) return socket;
+  std::unique_ptr<Socket> socket = state_->make_socket(descriptor, peer.protocol());
+  // Asio's synchronous connect blocks, even on a non-blocking socket.
+  if (::connect(descriptor, peer.data(), peer.size()) == 0 || errno == EINPROGRESS) return socket;
   error = errno;
   return nullptr;
 }

@@ -1,5 +1,5 @@
-// TCP sockets that never block. Asio opens, tunes and moves bytes; readiness comes from our own
-// poller, because the library needs a descriptor to sleep on and Asio's reactor lends none.
+// Non-blocking TCP sockets, on Asio. Readiness comes from plugin::Poller and not from Asio's event
+// loop, because the progress thread needs one descriptor to sleep on, which Asio does not expose.
 #pragma once
 
 #include <sys/socket.h>
@@ -11,7 +11,7 @@
 
 namespace isomem::tcp {
 
-// The outcome of a read or a write. Zero bytes with no error means "not now".
+// The result of a read or a write. Zero bytes with no error means that it would have blocked.
 struct Transfer {
   size_t bytes = 0;
   int error = 0;  // An errno value, or kEndOfStream.
@@ -33,31 +33,31 @@ class Socket {
   Transfer read(std::span<char> space);
   Transfer write(std::span<const std::span<const char>> pieces);
 
-  // Until this call, the kernel gives up on a peer that takes no data, as one that is stopped does.
-  // Afterwards it only does so on an idle link, and the caller must ask is_cut now and then.
+  // Turns off TCP_USER_TIMEOUT, which would break the connection to a peer that is only stopped.
+  // Keep-alives still detect the cut of an idle link. For a busy one, call is_cut periodically.
   void tolerate_stopped_peer();
-  // Whether the peer's host has acknowledged nothing for so long, though it was asked to.
+  // Whether the peer's host has left retransmissions or probes unacknowledged for that long.
   bool is_cut(std::chrono::milliseconds longest_silence) const;
 
  private:
   std::unique_ptr<State> state_;
 };
 
-// Listens on one interface, and makes this PE's sockets, which it must outlive.
-class Network {
+// Listens on one interface. It also makes the outgoing sockets, and must outlive all its sockets.
+class Listener {
  public:
   // Its sockets report a failure to connect, or the cut of an idle link, within `link_timeout`
   // seconds.
-  Network(const sockaddr_storage& interface, int link_timeout);
-  ~Network();
+  Listener(const sockaddr_storage& interface, int link_timeout);
+  ~Listener();
 
   int descriptor() const;
   sockaddr_storage address() const;
 
-  // Null if nobody waits; `error` then says whether something is wrong.
+  // Returns null if no connection is waiting, or with `error` set if no descriptor is free.
   std::unique_ptr<Socket> accept(int& error);
-  // Starts to connect. Unless it fails at once, the outcome shows in the first read.
-  std::unique_ptr<Socket> dial(const sockaddr_storage& address, int& error);
+  // Starts to connect. Unless it fails at once, the first read gives the result.
+  std::unique_ptr<Socket> connect(const sockaddr_storage& address, int& error);
 
  private:
   struct State;

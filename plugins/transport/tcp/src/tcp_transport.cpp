@@ -1,3 +1,4 @@
+// Submission, progress and failure handling, and the plugin's entry point.
 #include "tcp_transport.hpp"
 
 #include <isomem/plugin/transport/table.hpp>
@@ -7,7 +8,7 @@ namespace {
 
 constexpr int kReadsPerTurn = 4;  // So that one stream cannot starve the others.
 constexpr int kTurnsBetweenPolls = 32;
-constexpr int kTurnsBeforeUnwatching = 1024;  // Enough to repay two system calls.
+constexpr int kTurnsBeforeUnwatching = 1024;  // Then the two epoll_ctl calls are worth it.
 
 }  // namespace
 
@@ -16,18 +17,18 @@ TcpTransport::TcpTransport(const isomem_transport_args& args)
       rank_(args.job->world->rank),
       longest_silence_(plugin::link_timeout(*args.job->services) * 1000 / 2),
       interface_(support::chosen_interface(*args.job->services)),
-      switchboard_(args_, interface_.address, poller_,
+      connections_(args_, interface_.address, poller_,
                    {[this](int32_t pe, auto socket) { connected(pe, std::move(socket)); },
                     [this](int32_t pe, const std::string& cause) { fail(link_to(pe), cause); }}),
       links_(args.job->world->count) {}
 
-// The goodbye tells peers that the end of the stream is no crash. The caller's buffers may be gone
-// by now, so a peer with work outstanding gets none.
+// A peer with unsent frames gets no goodbye. Those frames would have to be sent first, and the
+// caller may have freed their payloads by now.
 TcpTransport::~TcpTransport() {
   const Frame goodbye{Opcode::kGoodbye};
   const Piece bytes(reinterpret_cast<const char*>(&goodbye), sizeof goodbye);
   for (Link* link : connected_) {
-    if (link->channel->outbox().empty()) link->socket->write({&bytes, 1});
+    if (link->channel->send_queue().empty()) link->socket->write({&bytes, 1});
   }
 }
 
@@ -38,7 +39,7 @@ isomem_transport_capabilities TcpTransport::capabilities() {
       .max_message_bytes = kMaxMessageBytes};
 }
 
-// The key stays empty: a peer has proved itself, and its addresses are checked as they come.
+// No remote key is needed: peers are authenticated, and each address is checked on arrival.
 std::unique_ptr<Region> TcpTransport::register_memory(const isomem_memory_range& range,
                                                       isomem_remote_key&) {
   auto region = std::make_unique<Region>();
@@ -71,8 +72,8 @@ size_t TcpTransport::submit(std::span<const isomem_operation> operations) {
   while (accepted < operations.size() && enqueue(operations[accepted])) ++accepted;
   for (Link* link : touched_) {
     link->touched = false;
-    if (link->pe != rank_) switchboard_.connect(link->pe);
-    if (link->socket && !link->awaits_room) write(*link);
+    if (link->pe != rank_) connections_.connect(link->pe);
+    if (link->socket && !link->awaits_writable) write(*link);
   }
   touched_.clear();
   return accepted;
@@ -102,17 +103,17 @@ void TcpTransport::connected(int32_t pe, std::unique_ptr<Socket> socket) {
 }
 
 void TcpTransport::write(Link& link) {
-  Outbox& outbox = link.channel->outbox();
-  if (!outbox.empty()) {
+  SendQueue& send_queue = link.channel->send_queue();
+  if (!send_queue.empty()) {
     std::array<Piece, Socket::kMaxPieces> pieces;
-    const Transfer sent = link.socket->write(outbox.peek(pieces));
-    if (sent.error != 0) return ended(link, sent.error);
-    outbox.consume(sent.bytes);
+    const Transfer sent = link.socket->write(send_queue.peek(pieces));
+    if (sent.error != 0) return on_disconnect(link, sent.error);
+    send_queue.consume(sent.bytes);
   }
-  if (link.awaits_room == outbox.empty()) {
+  if (link.awaits_writable == send_queue.empty()) {
     watch_all();
-    link.awaits_room = !outbox.empty();
-    poller_.change(link.socket->descriptor(), link.pe, link.awaits_room);
+    link.awaits_writable = !send_queue.empty();
+    poller_.change(link.socket->descriptor(), link.pe, link.awaits_writable);
   }
 }
 
@@ -121,14 +122,14 @@ bool TcpTransport::read(Link& link) {
     const std::span<char> space = link.channel->space();
     const Transfer got = link.socket->read(space);
     if (got.error != 0) {
-      ended(link, got.error);
+      on_disconnect(link, got.error);
       return true;
     }
     if (got.bytes == 0 && turn == 0) return false;
     if (!deliver(link, got.bytes)) return true;
-    if (got.bytes < space.size()) break;  // Drained: asking again would waste a system call.
+    if (got.bytes < space.size()) break;  // The socket is drained, so another read is useless.
   }
-  if (!link.awaits_room) write(link);
+  if (!link.awaits_writable) write(link);
   return true;
 }
 
@@ -144,14 +145,14 @@ bool TcpTransport::deliver(Link& link, size_t bytes) {
 
 bool TcpTransport::loop_back() {
   Link* self = links_[rank_].get();
-  if (self == nullptr || !self->channel || self->channel->outbox().empty()) return false;
-  for (int turn = 0; turn < kReadsPerTurn && !self->channel->outbox().empty(); ++turn) {
+  if (self == nullptr || !self->channel || self->channel->send_queue().empty()) return false;
+  for (int turn = 0; turn < kReadsPerTurn && !self->channel->send_queue().empty(); ++turn) {
     Piece next;
-    self->channel->outbox().peek({&next, 1});
+    self->channel->send_queue().peek({&next, 1});
     const std::span<char> space = self->channel->space();
     const size_t bytes = std::min(next.size(), space.size());
     std::memmove(space.data(), next.data(), bytes);
-    self->channel->outbox().consume(bytes);
+    self->channel->send_queue().consume(bytes);
     if (!deliver(*self, bytes)) break;
   }
   return true;
@@ -159,17 +160,17 @@ bool TcpTransport::loop_back() {
 
 bool TcpTransport::progress() {
   const bool looped = loop_back();
-  if (connected_.size() != 1 || connected_[0]->awaits_room) return poll() || looped;
+  if (connected_.size() != 1 || connected_[0]->awaits_writable) return poll() || looped;
 
-  // With one peer, asking which socket is ready would double the system calls of a message. Even
-  // to be watched by the poller delays each packet.
+  // With one peer it reads the socket directly, since epoll_wait would double the system calls of
+  // a message. Being in an epoll set also delays each packet, so a long spin takes the socket out.
   Link& only = *connected_[0];
   if (unwatched_ == nullptr && ++turns_watched_ == kTurnsBeforeUnwatching) {
     poller_.remove(only.socket->descriptor());
     unwatched_ = &only;
   }
-  const bool heard = read(only);
-  return (--turns_until_poll_ <= 0 && poll()) || heard || looped;
+  const bool has_read = read(only);
+  return (--turns_until_poll_ <= 0 && poll()) || has_read || looped;
 }
 
 void TcpTransport::watch_all() {
@@ -183,8 +184,8 @@ bool TcpTransport::poll() {
   turns_until_poll_ = kTurnsBetweenPolls;
   for (const epoll_event& event : events) {
     const uint64_t tag = event.data.u64;
-    if (tag >= Switchboard::kFirstTag) {
-      switchboard_.handle(tag);
+    if (tag >= ConnectionManager::kFirstTag) {
+      connections_.handle(tag);
       if (tag == plugin::Poller::kTick) drop_cut_links();
       turns_until_poll_ = 0;
       continue;
@@ -198,7 +199,7 @@ bool TcpTransport::poll() {
 
 void TcpTransport::drop_cut_links() {
   for (Link* link : std::vector(connected_)) {
-    if (link->socket->is_cut(longest_silence_)) ended(*link, ETIMEDOUT);
+    if (link->socket->is_cut(longest_silence_)) on_disconnect(*link, ETIMEDOUT);
   }
 }
 
@@ -206,12 +207,12 @@ int TcpTransport::prepare_to_sleep() {
   watch_all();
   turns_until_poll_ = 0;
   Link* self = links_[rank_].get();
-  const bool looping = self != nullptr && self->channel && !self->channel->outbox().empty();
+  const bool looping = self != nullptr && self->channel && !self->channel->send_queue().empty();
   return looping ? -1 : poller_.descriptor();
 }
 
-void TcpTransport::ended(Link& link, int error) {
-  if (!link.channel->heard_goodbye()) return fail(link, error_text(error));
+void TcpTransport::on_disconnect(Link& link, int error) {
+  if (!link.channel->received_goodbye()) return fail(link, error_text(error));
   if (!link.channel->idle()) return fail(link, "the peer has closed its transport");
   link.departed = true;
   disconnect(link);
@@ -229,7 +230,8 @@ void TcpTransport::disconnect(Link& link) {
 void TcpTransport::fail(Link& link, const std::string& cause) {
   if (!link.channel) return;
   const std::string place = endpoint_text(plugin::address_of<sockaddr_storage>(args_, link.pe));
-  outcomes_.fail(link.pe, link.channel->activity() + " failed at " + place + ": " + cause);
+  outcomes_.fail(link.pe,
+                 fmt::format("{} failed at {}: {}", link.channel->activity(), place, cause));
   link.channel.reset();
   disconnect(link);
 }

@@ -1,9 +1,12 @@
-// Joins each peer's channel to its socket.
+// The tcp transport. It moves bytes between each peer's Channel and that peer's socket.
 #pragma once
 
+#include <fmt/core.h>
+
 #include <isomem/support/ip_interfaces.hpp>
+
 #include "channel.hpp"
-#include "switchboard.hpp"
+#include "connection_manager.hpp"
 
 namespace isomem::tcp {
 
@@ -15,8 +18,10 @@ class TcpTransport {
   ~TcpTransport();
 
   static isomem_transport_capabilities capabilities();
-  std::string device() const { return interface_.name + " " + endpoint_text(address()); }
-  sockaddr_storage address() const { return switchboard_.address(); }
+  std::string device() const {
+    return fmt::format("{} {}", interface_.name, endpoint_text(address()));
+  }
+  sockaddr_storage address() const { return connections_.address(); }
   plugin::Outcomes& outcomes() { return outcomes_; }
 
   std::unique_ptr<Region> register_memory(const isomem_memory_range& range, isomem_remote_key& key);
@@ -28,11 +33,12 @@ class TcpTransport {
  private:
   struct Link {
     int32_t pe;
-    std::optional<Channel> channel;  // Gone once the peer has failed.
-    std::unique_ptr<Socket> socket;  // Null for ourselves, before connecting and after the end.
-    bool departed = false;
-    bool awaits_room = false;
-    bool touched = false;
+    std::optional<Channel> channel;  // Empty once the peer has failed.
+    std::unique_ptr<Socket> socket;  // Null for this PE itself, and while not connected.
+    bool departed = false;           // The peer has said goodbye and disconnected.
+    bool awaits_writable =
+        false;             // The socket's buffer is full, so the poller watches for EPOLLOUT.
+    bool touched = false;  // It is in touched_.
   };
 
   Link& link_to(int32_t pe);
@@ -45,7 +51,7 @@ class TcpTransport {
   bool poll();
   void drop_cut_links();
   void watch_all();
-  void ended(Link& link, int error);
+  void on_disconnect(Link& link, int error);
   void disconnect(Link& link);
   void fail(Link& link, const std::string& cause);
 
@@ -56,12 +62,12 @@ class TcpTransport {
   plugin::Outcomes outcomes_;
   Regions regions_;
   plugin::Poller poller_;
-  Switchboard switchboard_;
+  ConnectionManager connections_;
   std::vector<std::unique_ptr<Link>> links_;  // By rank; null until first used.
   std::vector<Link*> connected_;
-  std::vector<Link*> touched_;
+  std::vector<Link*> touched_;  // The links that the present submit has queued operations on.
   int turns_until_poll_ = 0;
-  Link* unwatched_ = nullptr;  // The only link, while a caller spins on it and the poller lacks it.
+  Link* unwatched_ = nullptr;  // The only link, while it is busy-polled and out of the poller.
   int turns_watched_ = 0;
 };
 

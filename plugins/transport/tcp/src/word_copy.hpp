@@ -19,7 +19,7 @@ bool as_word(const void* address, size_t bytes, Visit visit) {
   }
 }
 
-// The release lets a waiter that sees the word also see the PUTs before it.
+// The release store lets a thread that sees the word also see the PUTs that came before it.
 inline void copy_to_shared(char* shared, const char* from, size_t bytes) {
   const bool done = as_word(shared, bytes, [&](auto word) {
     std::memcpy(&word, from, sizeof word);

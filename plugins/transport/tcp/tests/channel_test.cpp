@@ -1,13 +1,14 @@
+// The protocol with one peer, without sockets.
 #include <gtest/gtest.h>
 
 #include <random>
 
-#include "lone_channel.hpp"
+#include "test_channel.hpp"
 
 namespace isomem::tcp {
 namespace {
 
-std::string refusal(LoneChannel& end, const Frame& frame) {
+std::string refusal(TestChannel& end, const Frame& frame) {
   try {
     end.feed(frame);
   } catch (const ProtocolError& error) {
@@ -32,33 +33,33 @@ TEST(Channel, RefusesFramesThatBreakTheRules) {
            {Opcode::kGet, 1, 64, "is outside registered memory"},
            {Opcode::kSend, 0, 0, "a message of 0 bytes"},
            {Opcode::kSend, kMaxMessageBytes + 1, 0, "a message of 65537 bytes"},
-           {Opcode::kGetAnswer, 8, 0, "a GET that was not asked"},
-           {Opcode::kFlushAnswer, 0, 0, "a FLUSH that was not asked"},
+           {Opcode::kGetResponse, 8, 0, "a GET that was not sent"},
+           {Opcode::kFlushResponse, 0, 0, "a FLUSH that was not sent"},
            {Opcode(99), 8, 0, "unknown opcode 99"}}) {
-    LoneChannel end(64);
+    TestChannel end(64);
     const std::string said = refusal(end, {bad.opcode, bad.bytes, end.region.start + bad.offset});
     EXPECT_NE(said.find(bad.complaint), std::string::npos) << said;
   }
 }
 
-TEST(Channel, RefusesAnAnswerLongerThanItsGet) {
-  LoneChannel end(64);
+TEST(Channel, RefusesAResponseLongerThanItsGet) {
+  TestChannel end(64);
   char local[8];
   end.channel.submit({.kind = ISOMEM_OPERATION_GET, .local = local, .bytes = sizeof local});
-  EXPECT_EQ(refusal(end, {Opcode::kGetAnswer, 9}), "it answered a GET that was not asked");
+  EXPECT_EQ(refusal(end, {Opcode::kGetResponse, 9}), "it responded to a GET that was not sent");
 }
 
-TEST(Channel, QueuesOnlySoManyAnswers) {
-  LoneChannel end(64);
-  for (uint32_t i = 0; i < kMaxQuestions; ++i) end.feed({Opcode::kFlush});
+TEST(Channel, LimitsQueuedResponses) {
+  TestChannel end(64);
+  for (uint32_t i = 0; i < kMaxRequests; ++i) end.feed({Opcode::kFlush});
   end.drain(sizeof(Frame));
   EXPECT_EQ(refusal(end, {Opcode::kFlush}), "accepted");
-  EXPECT_EQ(refusal(end, {Opcode::kFlush}), "it asks without reading answers");
+  EXPECT_EQ(refusal(end, {Opcode::kFlush}), "it sends requests without reading the responses");
 }
 
-TEST(Channel, AWordThatArrivesInPartsLandsWhole) {
+TEST(Channel, AWordThatArrivesInPartsIsStoredAtOnce) {
   for (const uint32_t bytes : {2, 4, 8}) {
-    LoneChannel end(8);
+    TestChannel end(8);
     end.feed({Opcode::kPut, bytes, end.region.start});
     for (uint32_t fed = 0; fed < bytes; ++fed) {
       EXPECT_EQ(end.memory, std::vector<char>(8));
@@ -70,7 +71,7 @@ TEST(Channel, AWordThatArrivesInPartsLandsWhole) {
 
 TEST(Channel, ForgetsUnregisteredMemory) {
   for (const Opcode opcode : {Opcode::kPut, Opcode::kGet}) {
-    LoneChannel end(100'000);
+    TestChannel end(100'000);
     end.feed({opcode, 100'000, end.region.start});
     EXPECT_FALSE(end.channel.uses_unregistered_memory());
     end.regions.remove(&end.region);
@@ -80,17 +81,17 @@ TEST(Channel, ForgetsUnregisteredMemory) {
 }
 
 TEST(Channel, GathersSmallOperationsAndCopiesNoLargeOne) {
-  LoneChannel from(1 << 20);
+  TestChannel from(1 << 20);
   isomem_operation put{.kind = ISOMEM_OPERATION_PUT, .local = from.memory.data(), .bytes = 8};
   for (int i = 0; i < 1000; ++i) ASSERT_TRUE(from.channel.submit(put));
   put.bytes = from.memory.size();
   ASSERT_TRUE(from.channel.submit(put));
   Piece room[8];
-  const std::span<const Piece> pieces = from.channel.outbox().peek(room);
+  const std::span<const Piece> pieces = from.channel.send_queue().peek(room);
   ASSERT_EQ(pieces.size(), 2);
   EXPECT_EQ(pieces[1].data(), from.memory.data());
 
-  LoneChannel to(1 << 20);
+  TestChannel to(1 << 20);
   to.feed({Opcode::kPut, 1 << 20, to.region.start});
   EXPECT_EQ(to.channel.space().data(), to.memory.data());
 }
@@ -98,8 +99,8 @@ TEST(Channel, GathersSmallOperationsAndCopiesNoLargeOne) {
 TEST(Channel, AgreesWithAModelHoweverTheStreamIsCut) {
   std::minstd_rand random(5);
   constexpr size_t kBytes = 200'000;
-  LoneChannel from(kBytes);
-  LoneChannel to(kBytes);
+  TestChannel from(kBytes);
+  TestChannel to(kBytes);
   std::ranges::generate(from.memory, std::ref(random));
   std::vector<char> expected_memory(kBytes);
   std::vector<std::string> expected_messages;

@@ -87,33 +87,33 @@ class Pair {
   char byte_ = 0;
 };
 
-// Sockets of our own, with no handshake behind them.
+// Makes plain sockets, which are not part of the job.
 struct Outsider {
-  explicit Outsider(const Pair& pair) : network(any_port(pair.addresses[0]), 30) {}
+  explicit Outsider(const Pair& pair) : listener(any_port(pair.addresses[0]), 30) {}
 
   static sockaddr_storage any_port(sockaddr_storage address) {
     reinterpret_cast<sockaddr_in&>(address).sin_port = 0;
     return address;
   }
-  std::unique_ptr<Socket> dial(const sockaddr_storage& address) {
-    return network.dial(address, error);
+  std::unique_ptr<Socket> connect(const sockaddr_storage& address) {
+    return listener.connect(address, error);
   }
   template <class Record>
   static void write(Socket& socket, const Record& record) {
     const Piece piece(reinterpret_cast<const char*>(&record), sizeof record);
     EXPECT_EQ(socket.write({&piece, 1}).bytes, sizeof record);
   }
-  // Throws away what was said, and counts it.
-  bool is_hung_up(Socket& socket) {
-    char scrap[256];
-    const Transfer got = socket.read(scrap);
-    bytes_heard += got.bytes;
+  // It reads, counts and discards what has arrived.
+  bool is_closed(Socket& socket) {
+    char discarded[256];
+    const Transfer got = socket.read(discarded);
+    bytes_received += got.bytes;
     return got.error != 0;
   }
 
-  Network network;
+  Listener listener;
   int error = 0;
-  size_t bytes_heard = 0;
+  size_t bytes_received = 0;
 };
 
 int open_descriptors() {
@@ -145,7 +145,7 @@ TEST(Connection, WakesAPeThatSleepsAfterALongSpin) {
   }
 }
 
-TEST(Connection, CallsThatCrossLeaveOneConnection) {
+TEST(Connection, SimultaneousConnectsLeaveOneConnection) {
   Pair pair;
   const int before = open_descriptors();
   pair.exchange();
@@ -174,41 +174,58 @@ TEST(Connection, AnUnknownInterfaceIsNamedBesideTheKnown) {
   }
 }
 
-TEST(Connection, AWrongProofIsHungUpOnAndLearnsNothing) {
+TEST(Connection, AWrongSignatureGetsNoReply) {
   Pair pair;
   Outsider outsider(pair);
   for (const int32_t claimed : {1, 0, -1, 2}) {
-    const auto socket = outsider.dial(pair.addresses[0]);
-    outsider.bytes_heard = 0;
-    pair.run_until([&] { return outsider.is_hung_up(*socket) || outsider.bytes_heard != 0; });
-    Outsider::write(*socket, Introduction{claimed});
+    const auto socket = outsider.connect(pair.addresses[0]);
+    outsider.bytes_received = 0;
+    pair.run_until([&] { return outsider.is_closed(*socket) || outsider.bytes_received != 0; });
+    Outsider::write(*socket, Handshake::Hello{{claimed, 0}});
     Outsider::write(*socket, std::pair(Frame{Opcode::kSend, 8}, uint64_t{}));
-    pair.run_until([&] { return outsider.is_hung_up(*socket); });
-    EXPECT_EQ(outsider.bytes_heard, sizeof(Challenge));
+    pair.run_until([&] { return outsider.is_closed(*socket); });
+    EXPECT_EQ(outsider.bytes_received, sizeof(Handshake::Challenge));
   }
   EXPECT_EQ(pair.messages, 0);
   pair.exchange();
 }
 
-TEST(Connection, SilentCallersStallNothingAndAreDropped) {
+TEST(Connection, ASignedHelloIsAcceptedOnlyBetweenTwoRanksOfTheJob) {
+  Pair pair;
+  Outsider outsider(pair);
+  for (const Ranks ranks : {Ranks{1, 1}, Ranks{0, 0}, Ranks{2, 0}, Ranks{-1, 0}, Ranks{1, 0}}) {
+    const auto socket = outsider.connect(pair.addresses[0]);
+    Handshake::Challenge challenge{};
+    pair.run_until([&] {
+      return socket->read({reinterpret_cast<char*>(&challenge), sizeof challenge}).bytes != 0;
+    });
+    Outsider::write(*socket, Handshake().make_hello(pair.jobs[1], challenge, ranks).value());
+    outsider.bytes_received = 0;
+    pair.run_until([&] { return outsider.is_closed(*socket) || outsider.bytes_received != 0; });
+    const bool is_valid = ranks.client == 1 && ranks.server == 0;
+    EXPECT_EQ(outsider.bytes_received, is_valid ? sizeof(Handshake::Reply) : 0) << ranks.client;
+  }
+}
+
+TEST(Connection, SilentClientsStallNothingAndAreDropped) {
   Pair pair(Settings{{"NVSHMEM_LINK_TIMEOUT", "4"}});
   Outsider outsider(pair);
   std::vector<std::unique_ptr<Socket>> silent(100);
-  for (auto& socket : silent) socket = outsider.dial(pair.addresses[1]);
+  for (auto& socket : silent) socket = outsider.connect(pair.addresses[1]);
   pair.exchange();
-  pair.run_until([&] { return outsider.is_hung_up(*silent.front()); });
-  EXPECT_FALSE(outsider.is_hung_up(*silent.back())) << "only the oldest make room";
-  pair.run_until([&] { return usleep(10'000) == 0 && outsider.is_hung_up(*silent.back()); });
+  pair.run_until([&] { return outsider.is_closed(*silent.front()); });
+  EXPECT_FALSE(outsider.is_closed(*silent.back())) << "only the oldest make room";
+  pair.run_until([&] { return usleep(10'000) == 0 && outsider.is_closed(*silent.back()); });
   pair.exchange();
 }
 
-TEST(Connection, APeThatIsCrowdedOutCallsAgain) {
+TEST(Connection, APeThatIsDroppedAmongStrangersConnectsAgain) {
   Pair pair;
   Outsider outsider(pair);
   pair.send(0);
   std::vector<std::unique_ptr<Socket>> crowd(100);
-  for (auto& socket : crowd) socket = outsider.dial(pair.addresses[1]);
-  while (!outsider.is_hung_up(*crowd.front())) pair.ends[1]->progress();
+  for (auto& socket : crowd) socket = outsider.connect(pair.addresses[1]);
+  while (!outsider.is_closed(*crowd.front())) pair.ends[1]->progress();
   pair.run_until([&] { return pair.messages == 1; });
   EXPECT_EQ(pair.failure, "");
 }
@@ -216,16 +233,16 @@ TEST(Connection, APeThatIsCrowdedOutCallsAgain) {
 TEST(Connection, AListenerWithoutTheSecretGetsNoData) {
   Pair pair;
   Outsider impostor(pair);
-  pair.addresses[1] = impostor.network.address();
+  pair.addresses[1] = impostor.listener.address();
   pair.send(0);
   std::unique_ptr<Socket> socket;
-  pair.run_until([&] { return (socket = impostor.network.accept(impostor.error)) != nullptr; });
-  Outsider::write(*socket, Challenge{kProtocol});
-  Outsider::write(*socket, Verdict{Claim::kWelcome});
+  pair.run_until([&] { return (socket = impostor.listener.accept(impostor.error)) != nullptr; });
+  Outsider::write(*socket, Handshake::Challenge{kProtocol});
+  Outsider::write(*socket, Handshake::Reply{Verdict::kAccepted});
   pair.expect_failure("SEND of 1 bytes to PE 1 failed at 127.0.0.1:",
                       "what answers there does not hold the job's secret");
-  pair.run_until([&] { return impostor.is_hung_up(*socket); });
-  EXPECT_EQ(impostor.bytes_heard, sizeof(Introduction));
+  pair.run_until([&] { return impostor.is_closed(*socket); });
+  EXPECT_EQ(impostor.bytes_received, sizeof(Handshake::Hello));
 }
 
 TEST(Connection, AFailureNamesPeerOperationAndCause) {

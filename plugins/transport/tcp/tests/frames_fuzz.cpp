@@ -3,8 +3,8 @@
 #include <fuzzer/FuzzedDataProvider.h>
 
 #include "channel.cpp"
-#include "lone_channel.hpp"
-#include "outbox.cpp"
+#include "send_queue.cpp"
+#include "test_channel.hpp"
 
 namespace isomem::tcp {
 namespace {
@@ -22,8 +22,8 @@ Frame plausible_frame(FuzzedDataProvider& input, const Region& region) {
 
 void play(FuzzedDataProvider& input) {
   static const std::vector<char> filler(kMaxMessageBytes + 1, 'x');
-  std::deque<std::vector<char>> answers;
-  LoneChannel end(kRegisteredBytes);
+  std::deque<std::vector<char>> buffers;
+  TestChannel end(kRegisteredBytes);
   while (input.remaining_bytes() != 0) {
     switch (input.ConsumeIntegralInRange(0, 5)) {
       case 0: {
@@ -33,15 +33,15 @@ void play(FuzzedDataProvider& input) {
       }
       case 1: end.drain(input.ConsumeIntegral<uint16_t>()); break;
       case 2: {
-        auto& answer = answers.emplace_back(input.PickValueInArray({1, 8, 9, 20'000}));
+        auto& buffer = buffers.emplace_back(input.PickValueInArray({1, 8, 9, 20'000}));
         const uint32_t kind = input.ConsumeBool() ? ISOMEM_OPERATION_GET : ISOMEM_OPERATION_FLUSH;
-        end.channel.submit({.kind = kind, .local = answer.data(), .bytes = answer.size()});
+        end.channel.submit({.kind = kind, .local = buffer.data(), .bytes = buffer.size()});
         break;
       }
       default: {
         const Frame frame = plausible_frame(input, end.region);
         end.feed(frame);
-        if (frame.opcode == Opcode::kGet || frame.opcode == Opcode::kFlushAnswer) break;
+        if (frame.opcode == Opcode::kGet || frame.opcode == Opcode::kFlushResponse) break;
         const size_t bytes = std::min<size_t>(frame.bytes, filler.size());
         const size_t first = input.ConsumeIntegralInRange<size_t>(0, bytes);
         end.feed(filler.data(), first);
@@ -59,7 +59,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   try {
     isomem::tcp::play(input);
   } catch (const isomem::tcp::ProtocolError&) {
-    return 0;  // Refusing is the right answer to most inputs.
+    return 0;  // A refusal is the right response to most inputs.
   }
   return 0;
 }

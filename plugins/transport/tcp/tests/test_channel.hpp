@@ -1,4 +1,4 @@
-// A channel with some registered memory, fed by hand.
+// A channel with some registered memory, to which a test gives bytes in place of a socket.
 #pragma once
 
 #include <cstring>
@@ -9,8 +9,8 @@
 
 namespace isomem::tcp {
 
-struct LoneChannel {
-  explicit LoneChannel(size_t registered_bytes) : memory(registered_bytes) { regions.add(&region); }
+struct TestChannel {
+  explicit TestChannel(size_t registered_bytes) : memory(registered_bytes) { regions.add(&region); }
 
   void feed(const void* data, size_t bytes) {
     for (Piece rest(static_cast<const char*>(data), bytes); !rest.empty();) {
@@ -27,15 +27,15 @@ struct LoneChannel {
   std::string drain(size_t most) {
     std::string bytes;
     Piece pieces[4];
-    for (const Piece piece : channel.outbox().peek(pieces)) {
+    for (const Piece piece : channel.send_queue().peek(pieces)) {
       bytes.append(piece.data(), std::min(piece.size(), most - bytes.size()));
     }
-    channel.outbox().consume(bytes.size());
+    channel.send_queue().consume(bytes.size());
     return bytes;
   }
 
   static void receive(void* context, int32_t, const void* message, size_t bytes) {
-    static_cast<LoneChannel*>(context)->messages.emplace_back(static_cast<const char*>(message),
+    static_cast<TestChannel*>(context)->messages.emplace_back(static_cast<const char*>(message),
                                                               bytes);
   }
 
