@@ -4,11 +4,13 @@ include(../../cmake/Isomem.cmake)
 isomem_require(interfaces components/core)
 
 isomem_add_component(proxy
-  SOURCES src/api.cpp src/memory/atomics.cpp src/memory/attach.cpp src/memory/buffers.cpp src/cuda/copier.cpp
-          src/cuda/copy_kernel.cpp src/cuda/device.cpp
-          src/engine/engine.cpp src/engine/link.cpp src/memory/memory.cpp src/engine/ordering.cpp src/engine/outbox.cpp src/engine/peer.cpp
-          src/progress_thread.cpp src/proxy.cpp src/memory/regions.cpp src/engine/remote_atomics.cpp
-          src/engine/request.cpp src/engine/requester.cpp src/engine/responder.cpp src/ring/reader.cpp src/engine/transfers.cpp
+  SOURCES src/api.cpp src/progress_thread.cpp src/proxy.cpp src/proxy_registration.cpp
+    src/cuda/copier.cpp src/cuda/copy_kernel.cpp src/cuda/device.cpp
+    src/engine/engine.cpp src/engine/engine_ordering.cpp src/engine/peer.cpp src/engine/request.cpp
+    src/engine/requester.cpp src/engine/requester_atomics.cpp src/engine/requester_transfers.cpp
+    src/engine/responder.cpp src/engine/send_queue.cpp src/engine/transport.cpp
+    src/memory/atomics.cpp src/memory/buffer_pool.cpp src/memory/local_memory.cpp
+    src/memory/regions.cpp src/ring/reader.cpp
   LIBRARIES isomem::core isomem::support)
 
 if(ISOMEM_WITH_CUDA)

@@ -1,23 +1,14 @@
-// The C interface.
+// The proxy's C interface. A call that returns no status can fail only for lack of memory.
 #include "proxy.hpp"
 
 using isomem::proxy::Device;
 using isomem::proxy::Proxy;
+using isomem::support::ignore_errors;
 using isomem::support::to_status;
 
 struct isomem_proxy {
   Proxy self;
 };
-
-namespace {
-
-// For calls with no status, which can fail only for want of memory.
-template <class Body>
-void without_status(Body body) {
-  isomem::support::ignore_errors(body);
-}
-
-}  // namespace
 
 const char* isomem_proxy_version() { return ISOMEM_PROJECT_VERSION; }
 
@@ -44,7 +35,7 @@ isomem_status isomem_proxy_attach(isomem_proxy* proxy, int32_t space, const isom
 }
 
 void isomem_proxy_detach(isomem_proxy* proxy, int32_t space, const isomem_region* region) {
-  without_status([&] { proxy->self.detach(space, *region); });
+  ignore_errors([&] { proxy->self.detach(space, *region); });
 }
 
 void isomem_proxy_open_queues(isomem_proxy* proxy, uint32_t count) {
@@ -62,7 +53,7 @@ isomem_status isomem_proxy_execute(isomem_proxy* proxy, const isomem_request* re
 void isomem_proxy_progress(isomem_proxy* proxy) { proxy->self.progress(); }
 
 void isomem_proxy_fail_peer(isomem_proxy* proxy, int32_t pe, const char* message) {
-  without_status([&] { proxy->self.fail_peer(pe, message); });
+  ignore_errors([&] { proxy->self.fail_peer(pe, message); });
 }
 
 const char* isomem_proxy_peer_failure(isomem_proxy* proxy, int32_t pe) {
@@ -75,5 +66,5 @@ isomem_status isomem_proxy_register_buffer(isomem_proxy* proxy, void* address, u
 }
 
 void isomem_proxy_unregister_buffer(isomem_proxy* proxy, void* address) {
-  without_status([&] { proxy->self.unregister_buffer(address); });
+  ignore_errors([&] { proxy->self.unregister_buffer(address); });
 }

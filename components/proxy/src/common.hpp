@@ -1,20 +1,23 @@
-// Small things that every part of the proxy uses.
+// Addresses, word arithmetic and the names that every part of the proxy uses.
 #pragma once
 
+#include <fmt/core.h>
 #include <isomem/abi/base.h>
 
-#include <isomem/core/call/describe.hpp>
 #include <isomem/support/error.hpp>
 #include <isomem/support/pe_names.hpp>
 #include <string>
 
 namespace isomem::proxy {
 
-using core::hexadecimal;
 using support::Error;
 using support::pe_name;
 
 inline constexpr const char* kLogSubsystem = "proxy";
+
+// Where a request comes from, which determines what memory its local operand can be. kReplySlot is
+// a kernel's get into the ring's own pinned memory.
+enum class Origin { kHost, kKernel, kReplySlot };
 
 // An address, and which kind of memory lies there.
 struct Location {
@@ -30,7 +33,7 @@ inline char* pointer_to(uint64_t address) { return reinterpret_cast<char*>(addre
 
 constexpr uint64_t round_to_words(uint64_t bytes) { return (bytes + 7) & ~uint64_t{7}; }
 
-// Whether `bytes` at `address` can be loaded or stored in one piece.
+// Whether the range is one naturally aligned word of 1, 2, 4 or 8 bytes.
 constexpr bool is_word(uint64_t address, uint64_t bytes) {
   return bytes - 1 < 8 && (bytes & (bytes - 1)) == 0 && (address & (bytes - 1)) == 0;
 }

@@ -1,4 +1,5 @@
-// The thread that keeps a PE's requests moving, and serves its peers, while no caller does.
+// The proxy's progress thread. It polls the ring and the transport whenever no thread of the
+// program is doing so.
 #pragma once
 
 #include <atomic>
@@ -10,45 +11,45 @@ namespace isomem::proxy {
 
 class ProgressThread {
  public:
-  struct Rest {
+  struct Sleep {
     enum Kind {
-      kNone,      // There is work to do.
-      kNap,       // Something must be polled.
-      kUntilWork  // The descriptor, or wake(), will say when.
+      kNone,      // There is work to do, so do not sleep.
+      kBriefly,   // The ring or the transport must be polled again soon.
+      kUntilWork  // Until the descriptor is readable or wake() is called.
     } kind;
     int descriptor = -1;
   };
 
   class Work {
    public:
-    // Says whether anything happened.
-    virtual bool take_turn() = 0;
-    // Must call mark_asleep() under the lock that callers of wake() hold.
-    virtual Rest prepare_to_rest() = 0;
-    virtual void deliver_notices() = 0;
+    // Polls once, and returns whether anything happened.
+    virtual bool try_progress() = 0;
+    // It must call mark_asleep() while it holds the lock that callers of wake() hold.
+    virtual Sleep prepare_to_sleep() = 0;
+    virtual void report_failures() = 0;
 
    protected:
     ~Work() = default;
   };
 
-  // `linger` is how long it keeps polling after the last sign of work.
-  ProgressThread(Work& work, std::chrono::nanoseconds linger);
+  // `spin_time` is how long the thread keeps busy-polling after its last work.
+  ProgressThread(Work& work, std::chrono::nanoseconds spin_time);
   ~ProgressThread();
 
   void start();
 
-  // A caller has done a turn, so the thread can stand by.
-  void note_callers_turn() {
+  // A thread of the program has just driven progress, so this thread can stand by.
+  void note_caller_progress() {
     const Clock::time_point now = Clock::now();
     if (now >= next_postponement_.load(std::memory_order_relaxed)) postpone(now);
   }
   void mark_asleep() { asleep_.store(true, std::memory_order_relaxed); }
-  // For a caller that has touched the transport or left work behind.
+  // Call it after using the transport, or after leaving work for the thread.
   void wake() {
-    if (asleep_.load(std::memory_order_relaxed) && asleep_.exchange(false)) ring_bell();
+    if (asleep_.load(std::memory_order_relaxed) && asleep_.exchange(false)) interrupt_sleep();
   }
-  // Also ends a stand-by, for long enough to deliver notices.
-  void ring_bell() const;
+  // Unlike wake(), this also interrupts standby, for long enough to report failures.
+  void interrupt_sleep() const;
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -59,9 +60,9 @@ class ProgressThread {
   bool sleep(std::chrono::nanoseconds at_most, int descriptor);
 
   Work& work_;
-  std::chrono::nanoseconds linger_;
-  support::Descriptor bell_;
-  support::Descriptor alarm_;  // Goes off when callers have stopped doing turns.
+  std::chrono::nanoseconds spin_time_;
+  support::Descriptor wakeup_;
+  support::Descriptor standby_timer_;  // Expires when callers have stopped driving progress.
   std::atomic<bool> stopping_ = false;
   std::atomic<bool> asleep_ = false;
   std::atomic<bool> stands_by_ = false;

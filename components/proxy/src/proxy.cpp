@@ -1,3 +1,4 @@
+// Takes requests from host threads and from the ring, and drives the engine under one lock.
 #include "proxy.hpp"
 
 #include <isomem/core/call/call.hpp>
@@ -7,14 +8,15 @@
 namespace isomem::proxy {
 namespace {
 
-// After a pause, this many small requests leave at once. The rest of a burst is batched.
-constexpr int kPromptSends = 2;
-constexpr uint64_t kBacklogWorthSending = 48 << 10;
-constexpr uint64_t kSlotsPerTurn = 768;
+// After an idle period, this many small requests are sent at once, for latency. Later ones are
+// batched until kBatchBytes have gathered.
+constexpr int kEagerSends = 2;
+constexpr uint64_t kBatchBytes = 48 << 10;
+constexpr uint64_t kSlotsPerPoll = 768;
 
-// Kernels cannot wake the thread, so it is slower to doze off when there are any.
-constexpr std::chrono::microseconds kLingerForKernels{2000};
-constexpr std::chrono::microseconds kLingerForPeers{50};
+// Kernels cannot wake the thread, so it busy-polls for longer if there is a ring.
+constexpr std::chrono::microseconds kSpinTimeWithRing{2000};
+constexpr std::chrono::microseconds kSpinTimeWithoutRing{50};
 
 class Counted {
  public:
@@ -36,58 +38,55 @@ bool needs_waiter(const isomem_request& request) {
   }
 }
 
-std::string describe_routes(const Link* link, int32_t heap_memory) {
-  if (link == nullptr) return "no transport; kernels' atomics by the CPU";
-  const std::string by_proxy = heap_memory == ISOMEM_MEMORY_DEVICE
-                                   ? "the owner's proxy, with the copy engine"
-                                   : "the owner's proxy, with the CPU";
-  std::string text = link->name() + " on " + link->capabilities().device + "; ";
-  if (!link->has(ISOMEM_TRANSPORT_RMA)) {
-    text += "transfers in messages";
-  } else if (link->has(ISOMEM_TRANSPORT_OFFLOAD)) {
-    text += "transfers by RMA";
-  } else {
-    text += "small transfers in messages, large ones by RMA";
-  }
-  return text + "; atomics by " +
-         (link->has(ISOMEM_TRANSPORT_ATOMICS)
-              ? "the NIC where it can register the heap, else by " + by_proxy
-              : by_proxy);
+std::string describe_routes(const Transport* transport, int32_t heap_memory) {
+  if (transport == nullptr) return "no transport; kernels' atomics by the CPU";
+  const char* transfers = "small transfers in messages, large ones by RMA";
+  if (transport->has(ISOMEM_TRANSPORT_OFFLOAD)) transfers = "transfers by RMA";
+  if (!transport->has(ISOMEM_TRANSPORT_RMA)) transfers = "transfers in messages";
+  return fmt::format("{} on {}; {}; atomics by {}the owner's proxy, with the {}", transport->name(),
+                     transport->capabilities().device, transfers,
+                     transport->has(ISOMEM_TRANSPORT_ATOMICS)
+                         ? "the NIC where it can register the heap, else by "
+                         : "",
+                     heap_memory == ISOMEM_MEMORY_DEVICE ? "copy engine" : "CPU");
 }
 
 }  // namespace
 
-// A host thread in execute().
-class Proxy::Caller final : public Waiter {
+// A host thread that waits in execute(). It throws a failure itself, so the runtime need not be
+// told of that one.
+class Proxy::HostWaiter final : public Waiter {
  public:
-  explicit Caller(std::vector<Notice>& notices) : notices_(notices) {}
+  explicit HostWaiter(std::vector<FailureEvent>& events) : failure_events_(events) {}
 
   void finish() override {
     if (failure != nullptr) {
-      std::erase_if(notices_, [this](const Notice& notice) { return notice.failure == failure; });
+      std::erase_if(failure_events_,
+                    [this](const FailureEvent& event) { return event.failure == failure; });
     }
     done_.store(true, std::memory_order_release);
   }
   bool is_done() const { return done_.load(std::memory_order_acquire); }
 
  private:
-  std::vector<Notice>& notices_;
+  std::vector<FailureEvent>& failure_events_;
   std::atomic<bool> done_ = false;
 };
 
 Proxy::Proxy(const isomem_proxy_config& config, const OpenDevice& open_device,
-             uint64_t most_queued_tasks)
+             uint64_t max_queued_tasks)
     : config_(config),
-      patient_state_{.watch = &never_aborted_, .host = config.host_state->host},
-      ring_limit_(most_queued_tasks) {
-  std::unique_ptr<Link> link;
-  if (config.transport_count != 0) link = Link::choose(config);
-  description_ = describe_routes(link.get(), config.heap_memory);
+      unabortable_state_{.watch = &never_aborted_, .host = config.host_state->host},
+      ring_limit_(max_queued_tasks) {
+  std::unique_ptr<Transport> transport;
+  if (config.transport_count != 0) transport = Transport::choose(config);
+  description_ = describe_routes(transport.get(), config.heap_memory);
   support::all_or_none(*config.job->world, [&] {
     device_ = open_device();
     if (device_ != nullptr) ring_.emplace(*device_);
-    if (link != nullptr) engine_.emplace(config, std::move(link), device_.get(), notices_);
-    thread_.emplace(static_cast<Work&>(*this), ring_ ? kLingerForKernels : kLingerForPeers);
+    if (transport != nullptr)
+      engine_.emplace(config, std::move(transport), device_.get(), failure_events_);
+    thread_.emplace(static_cast<Work&>(*this), ring_ ? kSpinTimeWithRing : kSpinTimeWithoutRing);
     if (ring_ || engine_) thread_->start();
   });
   support::log(*config.job->services, ISOMEM_LOG_INFO, kLogSubsystem, description_);
@@ -115,12 +114,12 @@ void Proxy::wait_until(const isomem_state& state, const isomem_request& request,
   }
 }
 
-// The holder may be waiting for a copy, so this is a wait like any other.
+// The lock's holder may be stuck in a GPU copy, so waiting for the lock also reports stalls.
 Proxy::Lock Proxy::lock_for(const isomem_request& request) {
   Lock held(mutex_, std::try_to_lock);
   if (!held) {
     const Counted at_lock(callers_at_lock_);
-    wait_until(patient_state_, request, [&] { return held.try_lock(); });
+    wait_until(unabortable_state_, request, [&] { return held.try_lock(); });
   }
   return held;
 }
@@ -147,7 +146,7 @@ uint64_t Proxy::execute(isomem_request request) {
   Lock held = lock_for(request);
   if (ring_ && request.kind == ISOMEM_REQUEST_QUIET) {
     const uint64_t end = ring_->filled_end();
-    // An abort ends this one, since a kernel that traps may leave a gap in the ring.
+    // An abort may end this wait, since a kernel that traps can leave a slot unfilled for ever.
     wait_under_lock(held, *config_.host_state, request, [&] { return ring_->taken() >= end; });
   }
   if (!engine_) return execute_on_mapped_heap(*config_.host_state, request);
@@ -155,52 +154,53 @@ uint64_t Proxy::execute(isomem_request request) {
   if (request.kind == ISOMEM_REQUEST_FENCE && engine_->has_mapped_updates()) {
     request.kind = ISOMEM_REQUEST_QUIET;
   }
-  wait_under_lock(held, patient_state_, request, [&] { return engine_->has_room_for(request); });
-  Caller caller(notices_);
+  wait_under_lock(held, unabortable_state_, request,
+                  [&] { return engine_->has_room_for(request); });
+  HostWaiter waiter(failure_events_);
   const bool waits = needs_waiter(request);
   if (!engine_->continue_burst(request))
-    engine_->submit(request, waits ? &caller : nullptr, Origin::kHost);
-  set_off(request, waits ? &caller : nullptr);
+    engine_->submit(request, waits ? &waiter : nullptr, Origin::kHost);
+  send_or_batch(request, waits ? &waiter : nullptr);
   held.unlock();
   if (!waits) return 0;
 
-  wait_until(patient_state_, request, [&] { return caller.is_done(); });
-  if (caller.failure == nullptr) return caller.value;
+  wait_until(unabortable_state_, request, [&] { return waiter.is_done(); });
+  if (waiter.failure == nullptr) return waiter.value;
   held = lock();
-  wait_under_lock(held, patient_state_, request, [&] { return !engine_->is_draining(); });
-  throw Error(*caller.failure);
+  wait_under_lock(held, unabortable_state_, request, [&] { return !engine_->is_draining(); });
+  throw Error(*waiter.failure);
 }
 
-// Decides whether a request from the host leaves now, or with those that follow it.
-void Proxy::set_off(const isomem_request& request, const Caller* caller) {
-  engine_->publish();
-  called_since_last_turn_ = true;
-  // A small put that does not block is most often the first of several, or a signal's payload.
+// Sends a host's request now, or holds it back to be batched with those that follow.
+void Proxy::send_or_batch(const isomem_request& request, const HostWaiter* waiter) {
+  engine_->notify_waiters();
+  called_since_last_poll_ = true;
+  // A small non-blocking put is usually followed by more, or by its signal.
   const bool expects_more = request.kind == ISOMEM_REQUEST_FENCE ||
-                            (request.kind == ISOMEM_REQUEST_PUT && caller == nullptr &&
-                             engine_->backlog() < kBacklogOfPiece * 16);
-  if (engine_->backlog() >= kBacklogWorthSending) {
-    turn();
-    thread_->note_callers_turn();
-  } else if (caller != nullptr && !caller->is_done()) {
+                            (request.kind == ISOMEM_REQUEST_PUT && waiter == nullptr &&
+                             engine_->backlog() < kBacklogPerOperation * 16);
+  if (engine_->backlog() >= kBatchBytes) {
+    progress_locked();
+    thread_->note_caller_progress();
+  } else if (waiter != nullptr && !waiter->is_done()) {
     engine_->send();
-    thread_->note_callers_turn();
+    thread_->note_caller_progress();
   } else if (!engine_->has_work()) {
     return;
-  } else if (prompt_sends_ < kPromptSends && !expects_more) {
-    ++prompt_sends_;
+  } else if (eager_sends_ < kEagerSends && !expects_more) {
+    ++eager_sends_;
     engine_->send();
   }
-  announce_notices();
+  wake_for_failures();
   thread_->wake();
 }
 
 void Proxy::progress() {
   const Lock held = try_lock();
-  thread_->note_callers_turn();
+  thread_->note_caller_progress();
   if (!held) return;
-  turn();
-  prompt_sends_ = 0;
+  progress_locked();
+  eager_sends_ = 0;
   thread_->wake();
 }
 
@@ -208,7 +208,7 @@ void Proxy::fail_peer(int32_t pe, const std::string& message) {
   const Lock held = lock();
   if (!engine_ || pe < 0 || pe >= config_.job->world->count) return;
   engine_->drop(pe, {ISOMEM_ERROR_PEER_FAILED, message});
-  engine_->publish();
+  engine_->notify_waiters();
 }
 
 const char* Proxy::peer_failure(int32_t pe) {
@@ -217,49 +217,49 @@ const char* Proxy::peer_failure(int32_t pe) {
   return failure != nullptr ? failure->what() : nullptr;
 }
 
-bool Proxy::turn() {
+bool Proxy::progress_locked() {
   bool busy = ring_ && read_ring();
   if (engine_) {
     if (busy || engine_->has_work()) busy |= engine_->send();
     if (engine_->poll()) {
-      engine_->publish();
+      engine_->notify_waiters();
       if (engine_->has_work()) engine_->send();
       busy = true;
     }
   }
-  announce_notices();
+  wake_for_failures();
   return busy;
 }
 
 bool Proxy::read_ring() {
   if (engine_ && !ring_limit_.admits(engine_->queued_tasks())) return false;
   const uint64_t first = ring_->taken();
-  const uint64_t end = first + kSlotsPerTurn;
+  const uint64_t end = first + kSlotsPerPoll;
   ValueRun run;
   RingReader::Entry entry{};
   do {
     if (engine_ && ring_->take_run(run)) {
-      carry_out(run);
+      dispatch(run);
     } else if (!ring_->take(entry)) {
       break;
     } else if (!engine_ || !engine_->continue_burst(entry.request)) {
-      carry_out(entry);
+      dispatch(entry);
     }
-  } while (ring_->taken() < end && (!engine_ || engine_->backlog() < kBacklogWorthSending));
+  } while (ring_->taken() < end && (!engine_ || engine_->backlog() < kBatchBytes));
   if (ring_->taken() == first) return false;
   ring_->release_slots();
   return true;
 }
 
-void Proxy::carry_out(const ValueRun& run) {
+void Proxy::dispatch(const ValueRun& run) {
   for (size_t done = 0; done < run.count;) {
     const size_t taken = engine_->continue_burst(run, done);
-    if (taken == 0) carry_out({run.request(done), nullptr, Origin::kKernel});
+    if (taken == 0) dispatch({run.request(done), nullptr, Origin::kKernel});
     done += std::max<size_t>(taken, 1);
   }
 }
 
-void Proxy::carry_out(const RingReader::Entry& entry) {
+void Proxy::dispatch(const RingReader::Entry& entry) {
   try {
     if (engine_) return engine_->submit(entry.request, entry.waiter, entry.origin);
     const uint64_t value = execute_on_mapped_heap(*config_.host_state, entry.request);
@@ -267,56 +267,57 @@ void Proxy::carry_out(const RingReader::Entry& entry) {
     entry.waiter->value = value;
     entry.waiter->finish();
   } catch (const Error& error) {
-    refuse(entry, error);
+    fail_request(entry, error);
   }
 }
 
-void Proxy::refuse(const RingReader::Entry& entry, const Error& error) {
+void Proxy::fail_request(const RingReader::Entry& entry, const Error& error) {
   if (!kernel_fault_) {
     const int32_t pe = entry.request.pe;
     const std::string target = pe == ISOMEM_ALL_PES ? "all PEs" : pe_name(pe);
     kernel_fault_.emplace(error.status(),
-                          "a kernel's request to " + target + " failed: " + error.what());
-    notices_.push_back({&*kernel_fault_, error.status() == ISOMEM_ERROR_INVALID_VALUE ? -1 : pe});
+                          fmt::format("a kernel's request to {} failed: {}", target, error.what()));
+    failure_events_.push_back(
+        {&*kernel_fault_, error.status() == ISOMEM_ERROR_INVALID_VALUE ? -1 : pe});
   }
   if (entry.waiter == nullptr) return;
   entry.waiter->failure = &*kernel_fault_;
   entry.waiter->finish();
 }
 
-bool Proxy::take_turn() {
+bool Proxy::try_progress() {
   const Lock held = try_lock();
   if (!held) return false;
-  if (!std::exchange(called_since_last_turn_, false)) prompt_sends_ = 0;
-  return turn();
+  if (!std::exchange(called_since_last_poll_, false)) eager_sends_ = 0;
+  return progress_locked();
 }
 
-ProgressThread::Rest Proxy::prepare_to_rest() {
-  using Rest = ProgressThread::Rest;
+ProgressThread::Sleep Proxy::prepare_to_sleep() {
+  using Sleep = ProgressThread::Sleep;
   const Lock held = try_lock();
-  if (!held) return {Rest::kNap};
-  if (called_since_last_turn_ || !notices_.empty()) return {Rest::kNone};
-  Rest rest{Rest::kNap};
+  if (!held) return {Sleep::kBriefly};
+  if (called_since_last_poll_ || !failure_events_.empty()) return {Sleep::kNone};
+  Sleep sleep{Sleep::kBriefly};
   if (engine_ && engine_->can_sleep()) {
-    rest.descriptor = engine_->link().prepare_to_sleep();
-    if (rest.descriptor < 0) return {Rest::kNone};
-    if (!ring_ && !engine_->has_work()) rest.kind = Rest::kUntilWork;
+    sleep.descriptor = engine_->transport().prepare_to_sleep();
+    if (sleep.descriptor < 0) return {Sleep::kNone};
+    if (!ring_ && !engine_->has_work()) sleep.kind = Sleep::kUntilWork;
   }
   thread_->mark_asleep();
-  return rest;
+  return sleep;
 }
 
-void Proxy::announce_notices() {
-  if (!notices_.empty() && !has_notices_.exchange(true)) thread_->ring_bell();
+void Proxy::wake_for_failures() {
+  if (!failure_events_.empty() && !has_failure_events_.exchange(true)) thread_->interrupt_sleep();
 }
 
-void Proxy::deliver_notices() {
-  if (!has_notices_.load(std::memory_order_relaxed)) return;
+void Proxy::report_failures() {
+  if (!has_failure_events_.load(std::memory_order_relaxed)) return;
   Lock held = lock();
-  has_notices_ = false;
-  const std::vector<Notice> notices = std::exchange(notices_, {});
+  has_failure_events_ = false;
+  const std::vector<FailureEvent> events = std::exchange(failure_events_, {});
   held.unlock();
-  for (const auto& [failure, pe] : notices) {
+  for (const auto& [failure, pe] : events) {
     config_.failed(config_.context, failure->status(), pe, failure->what());
   }
 }

@@ -1,4 +1,5 @@
-// One PE's proxy: the engine, the ring and the thread, behind one lock.
+// One PE's proxy: the engine, the reader of the kernels' ring and the progress thread, behind one
+// lock.
 #pragma once
 
 #include <isomem/component/proxy.h>
@@ -13,14 +14,14 @@
 
 namespace isomem::proxy {
 
-// Any thread may call it. See proxy.h for what each call promises.
+// Thread-safe. isomem/component/proxy.h documents the calls.
 class Proxy final : ProgressThread::Work {
  public:
   using OpenDevice = std::function<std::unique_ptr<Device>()>;
 
-  // Collective. `open_device` gives null for a PE with no GPU.
+  // Collective. `open_device` returns null on a PE with no GPU.
   Proxy(const isomem_proxy_config& config, const OpenDevice& open_device,
-        uint64_t most_queued_tasks = kMaxQueuedTasks);
+        uint64_t max_queued_tasks = kMaxQueuedTasks);
 
   const std::string& description() const { return description_; }
   const isomem_ring* ring() const { return ring_ ? ring_->device_half() : nullptr; }
@@ -31,7 +32,7 @@ class Proxy final : ProgressThread::Work {
   void fail_peer(int32_t pe, const std::string& message);
   const char* peer_failure(int32_t pe);
 
-  // In attach.cpp.
+  // In proxy_registration.cpp.
   void attach(int32_t space, const isomem_group& group, const isomem_region& region);
   void detach(int32_t space, const isomem_region& region);
   void register_buffer(void* address, uint64_t bytes);
@@ -39,7 +40,7 @@ class Proxy final : ProgressThread::Work {
 
  private:
   using Lock = std::unique_lock<std::mutex>;
-  class Caller;
+  class HostWaiter;
 
   Lock lock();
   Lock lock_for(const isomem_request& request);
@@ -50,32 +51,32 @@ class Proxy final : ProgressThread::Work {
   void wait_under_lock(Lock& held, const isomem_state& state, const isomem_request& request,
                        Ready ready);
 
-  void set_off(const isomem_request& request, const Caller* caller);
-  bool turn();
+  void send_or_batch(const isomem_request& request, const HostWaiter* waiter);
+  bool progress_locked();
   bool read_ring();
-  void carry_out(const ValueRun& run);
-  void carry_out(const RingReader::Entry& entry);
-  void refuse(const RingReader::Entry& entry, const Error& error);
-  void announce_notices();
+  void dispatch(const ValueRun& run);
+  void dispatch(const RingReader::Entry& entry);
+  void fail_request(const RingReader::Entry& entry, const Error& error);
+  void wake_for_failures();
 
-  bool take_turn() override;
-  ProgressThread::Rest prepare_to_rest() override;
-  void deliver_notices() override;
+  bool try_progress() override;
+  ProgressThread::Sleep prepare_to_sleep() override;
+  void report_failures() override;
 
   isomem_proxy_config config_;
-  // For waits that an abort must not end: a transport cannot hand back a caller's buffer early.
-  // They end when their peer answers or fails.
+  // For waits that an abort must not end, because the transport may still be using the caller's
+  // buffer. They end when their peer responds or fails.
   isomem_watch never_aborted_{};
-  isomem_state patient_state_;
+  isomem_state unabortable_state_;
   std::string description_;
 
   std::mutex mutex_;
-  std::atomic<int> callers_at_lock_ = 0;  // Pollers give way to them.
-  std::vector<Notice> notices_;
-  std::atomic<bool> has_notices_ = false;
-  std::optional<Error> kernel_fault_;  // The first request of a kernel to be refused.
-  int prompt_sends_ = 0;
-  bool called_since_last_turn_ = false;
+  std::atomic<int> callers_at_lock_ = 0;  // While it is not zero, pollers skip their turn.
+  std::vector<FailureEvent> failure_events_;
+  std::atomic<bool> has_failure_events_ = false;
+  std::optional<Error> kernel_fault_;  // The error of the first kernel request that failed.
+  int eager_sends_ = 0;
+  bool called_since_last_poll_ = false;
 
   std::unique_ptr<Device> device_;
   std::optional<RingReader> ring_;

@@ -1,3 +1,4 @@
+// Starts the proxies of a test's job, and attaches their heaps.
 #include "cluster.hpp"
 
 #include <isomem/core/proxy/ring.hpp>
@@ -17,18 +18,17 @@ void note_wait(void* context, const isomem_report* report) {
 
 void note_failure(void* context, isomem_status status, int32_t pe, const char* message) {
   const std::lock_guard lock(pe_at(context).mutex);
-  pe_at(context).heard +=
-      "status " + std::to_string(status) + ", " + pe_name(pe) + ": " + message + "\n";
+  pe_at(context).reported_failures += fmt::format("status {}, PE {}: {}\n", status, pe, message);
 }
 
 }  // namespace
 
 uint64_t Pe::request(const isomem_request& what) {
-  if (!cluster->shape.from_kernels) {
-    const Fabric::CountPolls counting(turns_of_waits);
+  if (!cluster->config.from_kernels) {
+    const Fabric::CountPolls counting(polls_while_waiting);
     return proxy->execute(what);
   }
-  // A thread cannot read the fake device's addresses, as it would those of a small operand.
+  // A kernel reads a small operand itself, so the thread that plays it needs an accessible alias.
   isomem_request reachable = what;
   if (has_local_operand(what) && what.extent <= core::kMaxCarriedPutBytes) {
     reachable.operand = address_of(cluster->device_memory.view(pointer_to(what.operand)));
@@ -36,8 +36,8 @@ uint64_t Pe::request(const isomem_request& what) {
   return from_kernel(reachable);
 }
 
-uint64_t Pe::from_kernel(const isomem_request& what, bool addressable) {
-  return core::ring_request({kernel_state, "kernel"}, what, addressable);
+uint64_t Pe::from_kernel(const isomem_request& what, KernelMemory operand) {
+  return core::ring_request({kernel_state, "kernel"}, what, operand == KernelMemory::kGlobal);
 }
 
 void Pe::put(uint64_t offset, const void* source, uint64_t bytes, int32_t pe, uint8_t flags) {
@@ -63,16 +63,16 @@ char* Pe::own(uint64_t offset) const { return cluster->device_memory.view(heap +
 
 std::string Pe::failures() {
   const std::lock_guard lock(mutex);
-  return heard;
+  return reported_failures;
 }
 
-Cluster::Cluster(const Shape& how, const std::function<void(Cluster&)>& prepare)
-    : shape(how), fabric(how.capabilities, how.pes, device_memory), job(how.pes), pes_(how.pes) {
+Cluster::Cluster(const Config& how, const std::function<void(Cluster&)>& prepare)
+    : config(how), fabric(how.capabilities, how.pes, device_memory), job(how.pes), pes_(how.pes) {
   if (prepare) prepare(*this);
   for (Pe& pe : pes_) {
-    pe.host_heap.resize(shape.device_heap ? 0 : kHeapBytes / sizeof(uint64_t));
+    pe.host_heap.resize(config.device_heap ? 0 : kHeapBytes / sizeof(uint64_t));
     pe.heap =
-        shape.device_heap ? allocate_device_heap() : reinterpret_cast<char*>(pe.host_heap.data());
+        config.device_heap ? allocate_device_heap() : reinterpret_cast<char*>(pe.host_heap.data());
   }
   job.run([this](const isomem_job& own_job) { start(pes_[own_job.world->rank], own_job); });
 }
@@ -81,41 +81,41 @@ void Cluster::start(Pe& pe, const isomem_job& own_job) {
   pe.cluster = this;
   pe.rank = own_job.world->rank;
   for (const Pe& other : pes_) {
-    const bool mapped = &other == &pe || !shape.has_transport;
+    const bool mapped = &other == &pe || !config.has_transport;
     pe.heap_offsets.push_back(mapped ? other.heap - pe.heap : ISOMEM_UNMAPPED);
   }
   pe.kernel_hooks = {.size = sizeof pe.kernel_hooks, .context = &pe, .waiting = note_wait};
   pe.host_hooks = pe.kernel_hooks;
   pe.kernel_hooks.progress = [](void* context) {
-    pe_at(context).turns_of_waits.fetch_add(1, std::memory_order_relaxed);
+    pe_at(context).polls_while_waiting.fetch_add(1, std::memory_order_relaxed);
   };
   pe.host_state = {.abi_version = ISOMEM_ABI_VERSION,
                    .my_pe = pe.rank,
-                   .n_pes = shape.pes,
+                   .n_pes = config.pes,
                    .heap_base = pe.heap,
                    .heap_committed = &kCommittedBytes,
                    .heap_offsets = pe.heap_offsets.data(),
                    .watch = &pe.watch,
                    .host = &pe.host_hooks};
 
-  const int32_t memory = shape.device_heap ? ISOMEM_MEMORY_DEVICE : ISOMEM_MEMORY_HOST;
-  const isomem_proxy_config config{.size = sizeof config,
-                                   .job = &own_job,
-                                   .transports = &plugin,
-                                   .transport_count = shape.has_transport ? 1U : 0U,
-                                   .heap_memory = memory,
-                                   .host_state = &pe.host_state,
-                                   .context = &pe,
-                                   .failed = note_failure};
+  const int32_t memory = config.device_heap ? ISOMEM_MEMORY_DEVICE : ISOMEM_MEMORY_HOST;
+  const isomem_proxy_config proxy_config{.size = sizeof proxy_config,
+                                         .job = &own_job,
+                                         .transports = &plugin,
+                                         .transport_count = config.has_transport ? 1U : 0U,
+                                         .heap_memory = memory,
+                                         .host_state = &pe.host_state,
+                                         .context = &pe,
+                                         .failed = note_failure};
   pe.proxy = std::make_unique<Proxy>(
-      config,
+      proxy_config,
       [&]() -> std::unique_ptr<Device> {
         if (cuda_context != nullptr) return open_cuda_device(cuda_context, *own_job.services);
-        if (!shape.device_heap && !shape.from_kernels) return nullptr;
+        if (!config.device_heap && !config.from_kernels) return nullptr;
         return std::make_unique<FakeDevice>(device_memory, device);
       },
-      most_queued_tasks);
-  pe.proxy->open_queues(shape.queues);
+      max_queued_tasks);
+  pe.proxy->open_queues(config.queues);
   pe.kernel_state = pe.host_state;
   pe.kernel_state.host = &pe.kernel_hooks;
   pe.kernel_state.ring = pe.proxy->ring();

@@ -13,22 +13,25 @@ inline constexpr uint64_t kRegionBytes = 128 << 10;
 inline constexpr uint64_t kHeapBytes = 3 * kRegionBytes;
 inline constexpr uint64_t kScratchBytes = 4096;
 
-struct Shape {
+struct Config {
   const char* name = "";
   uint64_t capabilities = 0;
   bool device_heap = false;
   bool from_kernels = false;  // Requests go through the ring, from threads that play kernels.
   bool has_transport = true;
   int pes = 2;
-  uint32_t queues = 0;  // Created ones.
+  uint32_t queues = 0;  // How many queues the program has created.
 };
 
 class Cluster;
 
+// kThreadPrivate stands for shared or local memory, which the proxy cannot address.
+enum class KernelMemory { kGlobal, kThreadPrivate };
+
 struct Pe {
-  // A request by the shape's way in.
+  // Issues a request from the host, or through the ring if the Config says so.
   uint64_t request(const isomem_request& what);
-  uint64_t from_kernel(const isomem_request& what, bool addressable = true);
+  uint64_t from_kernel(const isomem_request& what, KernelMemory operand = KernelMemory::kGlobal);
 
   void put(uint64_t offset, const void* source, uint64_t bytes, int32_t pe, uint8_t flags = 0);
   void get(void* dest, uint64_t offset, uint64_t bytes, int32_t pe, uint8_t flags = 0);
@@ -41,7 +44,7 @@ struct Pe {
   // The heap as this PE's own code sees it.
   char* own(uint64_t offset = 0) const;
   uint64_t own_word(uint64_t offset) const { return load_word(own(offset), sizeof(uint64_t)); }
-  // What `failed` has been told, a line each.
+  // The failures reported through the `failed` callback, one on each line.
   std::string failures();
 
   Cluster* cluster = nullptr;
@@ -57,27 +60,27 @@ struct Pe {
   isomem_state host_state{};
   isomem_state kernel_state{};
   std::atomic<int64_t> last_awaited_pe = -2;
-  std::atomic<uint64_t> turns_of_waits = 0;
+  std::atomic<uint64_t> polls_while_waiting = 0;
   std::mutex mutex;
-  std::string heard;
+  std::string reported_failures;
   std::unique_ptr<Proxy> proxy;
 };
 
 class Cluster {
  public:
   // `prepare` may adjust the public members before any PE uses them.
-  explicit Cluster(const Shape& how, const std::function<void(Cluster&)>& prepare = {});
+  explicit Cluster(const Config& how, const std::function<void(Cluster&)>& prepare = {});
 
   Pe& operator[](int32_t pe) { return pes_[pe]; }
   void on_all(const std::function<void(Pe&)>& body);
 
-  Shape shape;
+  Config config;
   DeviceMemory device_memory;
   DeviceBehaviour device;
   Fabric fabric;
   testing::ThreadJob job;
   const isomem_transport_plugin* plugin = Fabric::plugin();
-  uint64_t most_queued_tasks = kMaxQueuedTasks;
+  uint64_t max_queued_tasks = kMaxQueuedTasks;
   // A real GPU, if these are set, and not the fake one.
   void* cuda_context = nullptr;
   std::function<char*()> allocate_device_heap = [this] {
@@ -90,7 +93,7 @@ class Cluster {
   std::vector<Pe> pes_;
 };
 
-// Waits, with no call to any proxy, and says whether `condition` came to hold.
+// Waits without driving any proxy, and returns whether `condition` became true in time.
 bool eventually(const std::function<bool()>& condition);
 // The status and message of what `body` throws.
 Error error_of(const std::function<void()>& body);

@@ -1,3 +1,4 @@
+// The fake transport's endpoints, which move data between the threads of a test.
 #include "fabric.hpp"
 
 #include <sys/eventfd.h>
@@ -34,7 +35,7 @@ void require(bool condition, const char* rule) {
 
 struct Endpoint {
   // A PUT completes when its source has been read, and lands later.
-  struct Flight {
+  struct InFlight {
     isomem_operation operation;
     std::string payload;
     bool completed = false;
@@ -67,14 +68,14 @@ struct Endpoint {
   }
 
   size_t submit(const isomem_operation* operations, size_t count) {
-    const size_t flying = std::count_if(flights.begin(), flights.end(), [&](const Flight& flight) {
-      return flight.operation.pe == operations->pe;
-    });
-    const size_t room = random() % 8 == 0 ? 0 : fabric.most_in_flight_to_one_pe - flying;
+    const size_t outstanding =
+        std::count_if(in_flight.begin(), in_flight.end(),
+                      [&](const InFlight& entry) { return entry.operation.pe == operations->pe; });
+    const size_t room = random() % 8 == 0 ? 0 : fabric.max_in_flight_per_pe - outstanding;
     const size_t accepted = std::min(count, room);
     for (const isomem_operation& operation : std::span(operations, accepted)) {
       check(operation);
-      flights.push_back({operation});
+      in_flight.push_back({operation});
       ++fabric.counts_[operation.kind];
       if (operation.kind == ISOMEM_OPERATION_SEND) fabric.message_bytes_ += operation.bytes;
     }
@@ -84,21 +85,21 @@ struct Endpoint {
 
   void deliver(int32_t from, std::string message) {
     inbox.emplace_back(from, std::move(message));
-    eventfd_write(bell, 1);
+    eventfd_write(wakeup, 1);
   }
 
-  // Gives the completion's value.
-  uint64_t land(const Flight& flight) {
-    const isomem_operation& operation = flight.operation;
+  // Executes the operation, and returns the value for its completion.
+  uint64_t land(const InFlight& entry) {
+    const isomem_operation& operation = entry.operation;
     char* remote = view(operation.remote_address);
     auto* word = reinterpret_cast<uint64_t*>(remote);
     char* local = view(address_of(operation.local));
     switch (operation.kind) {
       case ISOMEM_OPERATION_PUT:
         if (operation.bytes > kMaxBytesCopiedByWords) {
-          std::memcpy(remote, flight.payload.data(), operation.bytes);
+          std::memcpy(remote, entry.payload.data(), operation.bytes);
         } else {
-          copy_like_hardware(remote, flight.payload.data(), operation.bytes);
+          copy_like_hardware(remote, entry.payload.data(), operation.bytes);
         }
         return 0;
       case ISOMEM_OPERATION_GET: std::memcpy(local, remote, operation.bytes); return 0;
@@ -119,7 +120,7 @@ struct Endpoint {
     const Endpoint* target = fabric.endpoints_[operation.pe];
     if (target == nullptr || fabric.stalled_.contains(operation.pe)) return false;
     if (fabric.held_back_[operation.kind]) return false;
-    if (fabric.ration_ && (behind != 0 || operation.bytes > *fabric.ration_)) return false;
+    if (fabric.byte_limit_ && (behind != 0 || operation.bytes > *fabric.byte_limit_)) return false;
     const bool behind_put = (behind & 1U << ISOMEM_OPERATION_PUT) != 0;
     switch (operation.kind) {
       case ISOMEM_OPERATION_FLUSH: return !behind_put;
@@ -132,22 +133,22 @@ struct Endpoint {
     }
   }
 
-  size_t fly(isomem_completion* completions, size_t capacity) {
+  size_t advance(isomem_completion* completions, size_t capacity) {
     size_t count = 0;
     std::vector<unsigned> behind(fabric.endpoints_.size());
-    std::erase_if(flights, [&](Flight& flight) {
-      const isomem_operation& operation = flight.operation;
-      const bool moves = count < capacity && (fabric.ration_ || random() % 3 == 0);
-      // A rationed link has no room to keep a payload in.
-      if (moves && operation.kind == ISOMEM_OPERATION_PUT && !flight.completed &&
-          (!fabric.ration_ || may_land(operation, behind[operation.pe]))) {
-        flight.payload.assign(view(address_of(operation.local)), operation.bytes);
-        flight.completed = true;
+    std::erase_if(in_flight, [&](InFlight& entry) {
+      const isomem_operation& operation = entry.operation;
+      const bool moves = count < capacity && (fabric.byte_limit_ || random() % 3 == 0);
+      // Under a byte limit, a PUT's source is not read until it can land.
+      if (moves && operation.kind == ISOMEM_OPERATION_PUT && !entry.completed &&
+          (!fabric.byte_limit_ || may_land(operation, behind[operation.pe]))) {
+        entry.payload.assign(view(address_of(operation.local)), operation.bytes);
+        entry.completed = true;
         completions[count++] = {operation.cookie, 0};
       } else if (moves && may_land(operation, behind[operation.pe])) {
-        const uint64_t value = land(flight);
-        if (fabric.ration_) *fabric.ration_ -= operation.bytes;
-        if (!flight.completed) completions[count++] = {operation.cookie, value};
+        const uint64_t value = land(entry);
+        if (fabric.byte_limit_) *fabric.byte_limit_ -= operation.bytes;
+        if (!entry.completed) completions[count++] = {operation.cookie, value};
         return true;
       }
       behind[operation.pe] |= 1U << operation.kind;
@@ -172,7 +173,7 @@ struct Endpoint {
     const std::unique_ptr<Endpoint> endpoint(&of(self));
     const std::lock_guard lock(endpoint->fabric.mutex_);
     endpoint->fabric.endpoints_[endpoint->pe] = nullptr;
-    ::close(endpoint->bell);
+    ::close(endpoint->wakeup);
   }
 
   static isomem_status register_memory(isomem_transport* self, const isomem_memory_range* range,
@@ -206,11 +207,11 @@ struct Endpoint {
       counter->fetch_add(1, std::memory_order_relaxed);
     if (!self.lost_peers.empty()) {
       *failed_pe = self.lost_peers.extract(self.lost_peers.begin()).value();
-      std::erase_if(self.flights, [&](Flight& one) { return one.operation.pe == *failed_pe; });
+      std::erase_if(self.in_flight, [&](InFlight& one) { return one.operation.pe == *failed_pe; });
       std::snprintf(error->message, sizeof error->message, "retry count exceeded");
       return ISOMEM_ERROR_NETWORK;
     }
-    *count = self.fly(completions, capacity);
+    *count = self.advance(completions, capacity);
     const auto inbox = std::exchange(self.inbox, {});
     lock.unlock();
     for (const auto& [from, message] : inbox) {
@@ -224,18 +225,18 @@ struct Endpoint {
     Endpoint& self = of(transport);
     const std::lock_guard lock(self.fabric.mutex_);
     eventfd_t rings = 0;
-    eventfd_read(self.bell, &rings);
-    const bool idle = self.flights.empty() && self.inbox.empty() && self.lost_peers.empty();
-    return idle && !std::exchange(self.refused, false) ? self.bell : -1;
+    eventfd_read(self.wakeup, &rings);
+    const bool idle = self.in_flight.empty() && self.inbox.empty() && self.lost_peers.empty();
+    return idle && !std::exchange(self.refused, false) ? self.wakeup : -1;
   }
 
   Fabric& fabric;
   isomem_transport_args args;
   int32_t pe;
   uint64_t seed;
-  int bell = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+  int wakeup = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
   bool refused = false;
-  std::list<Flight> flights;
+  std::list<InFlight> in_flight;
   std::deque<std::pair<int32_t, std::string>> inbox;
   std::set<int32_t> lost_peers;
 };
@@ -291,14 +292,14 @@ void Fabric::hold_back(uint32_t kind, bool held) {
   held_back_[kind] = held;
 }
 
-void Fabric::ration(uint64_t bytes) {
+void Fabric::limit_bytes(uint64_t bytes) {
   const std::lock_guard lock(mutex_);
-  ration_ = bytes;
+  byte_limit_ = bytes;
 }
 
-void Fabric::end_rationing() {
+void Fabric::remove_byte_limit() {
   const std::lock_guard lock(mutex_);
-  ration_.reset();
+  byte_limit_.reset();
 }
 
 void Fabric::cut_off(int32_t pe) {
@@ -307,7 +308,7 @@ void Fabric::cut_off(int32_t pe) {
   for (Endpoint* endpoint : endpoints_) {
     if (endpoint->pe == pe) continue;
     endpoint->lost_peers.insert(pe);
-    eventfd_write(endpoint->bell, 1);
+    eventfd_write(endpoint->wakeup, 1);
   }
 }
 

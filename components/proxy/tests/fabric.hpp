@@ -1,5 +1,5 @@
-// A transport between the PEs of one process. It delays, reorders and refuses whatever its
-// capabilities allow, and fails an operation that breaks the rules of transport.h.
+// A fake transport between the PEs of one process. It delays, reorders and refuses operations as
+// far as its capabilities allow, and fails any that breaks the rules of transport.h.
 #pragma once
 
 #include <isomem/abi/transport.h>
@@ -42,15 +42,15 @@ class Fabric {
   void set_stalled(int32_t pe, bool stalled);
   // Operations of this kind never land while it is held back.
   void hold_back(uint32_t kind, bool held);
-  // Only so many more bytes of PUTs, GETs and SENDs land, in the order in which they were given.
-  void ration(uint64_t bytes);
-  void end_rationing();
+  // From now on only `bytes` more bytes of PUTs, GETs and SENDs land, in order of submission.
+  void limit_bytes(uint64_t bytes);
+  void remove_byte_limit();
   void cut_off(int32_t pe);
   void inject(int32_t from, int32_t to, const std::string& message);
 
   // To be set before the first PE opens it.
   int32_t pe_that_cannot_register = -1;
-  size_t most_in_flight_to_one_pe = 48;
+  size_t max_in_flight_per_pe = 48;
   uint64_t max_message_bytes = 8192;
   uint64_t max_transfer_bytes = 20000;
 
@@ -63,7 +63,7 @@ class Fabric {
   std::vector<Endpoint*> endpoints_;
   std::set<int32_t> stalled_;
   std::array<bool, ISOMEM_OPERATION_FLUSH + 1> held_back_{};
-  std::optional<uint64_t> ration_;
+  std::optional<uint64_t> byte_limit_;
   std::array<uint64_t, ISOMEM_OPERATION_FLUSH + 1> counts_{};
   uint64_t message_bytes_ = 0;
   uint64_t polls_ = 0;

@@ -1,5 +1,5 @@
 // Bad requests, bad messages, dead peers and transports that do not open.
-#include "shapes.hpp"
+#include "configs.hpp"
 
 namespace isomem::proxy::test {
 namespace {
@@ -35,19 +35,19 @@ TEST(Failure, ABadRequestNamesItsFaultAndDoesNoHarm) {
 TEST(Failure, AMalformedMessageFailsItsSenderAndTouchesNothing) {
   using enum RecordKind;
   std::string flood;
-  for (uint64_t sync = 0; sync <= kMaxQuestions; ++sync) flood += message_of({kSync});
+  for (uint64_t sync = 0; sync <= kMaxPendingResponses; ++sync) flood += message_of({kSync});
   const std::pair<std::string, const char*> cases[] = {
       {"short", "a cut-off record"},
       {message_of({RecordKind{9}}), "unknown kind 9"},
       {message_of({kWrite, 0, 0, 0, 9}, 8), "longer than its message"},
       {message_of({kWrite, 0, 0, 0, 9, kHeapBytes - 8}, 9), "outside attached memory"},
-      {message_of({kWrite, 0, 0, 0, 8, place_of(2, 0)}, 8), "of space 2 are outside"},
+      {message_of({kWrite, 0, 0, 0, 8, wire_address_of(2, 0)}, 8), "of space 2 are outside"},
       {message_of({kWrite, 8, 0, 0, 12}, 12), "does not fit its width"},
       {message_of({kRead, 0, 0, 0, 1U << 31}), "a read of 2147483648 bytes"},
       {message_of({kAtomic, 8, 1, 0, 16, 4}, 16), "an atomic with a bad"},
       {message_of({kAtomic, 8, 8, 0, 16}, 16), "an atomic with a bad"},
-      {message_of({kAnswer, 0, 0, 0, 8}, 8), "that nothing asked for"},
-      {flood, "more unanswered questions"}};
+      {message_of({kResponse, 0, 0, 0, 8}, 8), "that nothing asked for"},
+      {flood, "more records await a response"}};
   for (const auto& [message, text] : cases) {
     Cluster cluster({});
     cluster.fabric.inject(1, 0, message);
@@ -66,7 +66,7 @@ TEST(Failure, ADetachedRegionIsNoLongerServed) {
   EXPECT_TRUE(mentions(cluster[1].failures(), "of space 1 are outside attached memory"));
 }
 
-TEST(Failure, ABlockedCallerReportsItsWaitAndHearsOfALostLink) {
+TEST(Failure, ABlockedCallerReportsItsWaitAndFailsWithTheLink) {
   Cluster cluster({.capabilities = kLikeTcp, .pes = 3});
   cluster.fabric.set_stalled(1, true);
   const std::jthread cutter([&] {
@@ -97,7 +97,7 @@ TEST(Failure, LostPutsAreReportedAndFailTheNextQuiet) {
   EXPECT_EQ(cluster[2].own_word(0), 9);
 }
 
-TEST(Failure, NewsOfADeadPeerEndsWaitsForIt) {
+TEST(Failure, FailingAPeerEndsTheWaitsForIt) {
   for (const bool from_kernels : {false, true}) {
     Cluster cluster({.capabilities = kLikeNic, .from_kernels = from_kernels});
     cluster.fabric.set_stalled(1, true);
@@ -112,7 +112,7 @@ TEST(Failure, NewsOfADeadPeerEndsWaitsForIt) {
 constexpr uint64_t kDirectBytes = 16 << 10;
 
 // Lets PE 1 answer some time after a get has gone to it.
-std::jthread answer_late(Cluster& cluster, const std::function<void()>& meanwhile) {
+std::jthread respond_late(Cluster& cluster, const std::function<void()>& meanwhile) {
   cluster.fabric.set_stalled(1, true);
   return std::jthread([&cluster, meanwhile] {
     eventually([&] { return cluster.fabric.count(ISOMEM_OPERATION_GET) != 0; });
@@ -122,7 +122,7 @@ std::jthread answer_late(Cluster& cluster, const std::function<void()>& meanwhil
   });
 }
 
-TEST(Failure, AnAbortCostsASlowPeerNothing) {
+TEST(Failure, AnAbortDoesNotEndAWaitForASlowPeer) {
   for (const uint8_t flags : {kBlocking, uint8_t{0}}) {
     Cluster cluster({.capabilities = kLikeTcp});
     Pe& pe = cluster[0];
@@ -130,7 +130,7 @@ TEST(Failure, AnAbortCostsASlowPeerNothing) {
     std::memset(cluster[1].own(), 'x', kDirectBytes);
     std::string dest(kDirectBytes, '-');
     const std::jthread peer =
-        answer_late(cluster, [&] { eventually([&] { return pe.last_awaited_pe != -2; }); });
+        respond_late(cluster, [&] { eventually([&] { return pe.last_awaited_pe != -2; }); });
     pe.get(dest.data(), 0, dest.size(), 1, flags);
     if (flags == 0) pe.order(ISOMEM_REQUEST_QUIET);
     EXPECT_TRUE(dest == std::string(kDirectBytes, 'x'));
@@ -138,12 +138,12 @@ TEST(Failure, AnAbortCostsASlowPeerNothing) {
   }
 }
 
-TEST(Failure, AFailedPeersLateAnswerNeverFollowsTheReturn) {
+TEST(Failure, AFailedGetWritesNothingAfterItReturns) {
   for (const uint8_t flags : {kBlocking, uint8_t{0}}) {
     Cluster cluster({.capabilities = kLikeTcp});
     Pe& pe = cluster[0];
     std::string dest(kDirectBytes, '-');
-    std::jthread peer = answer_late(cluster, [&] { pe.proxy->fail_peer(1, "PE 1 has left"); });
+    std::jthread peer = respond_late(cluster, [&] { pe.proxy->fail_peer(1, "PE 1 has left"); });
     const Error error = error_of([&] {
       pe.get(dest.data(), 0, dest.size(), 1, flags);
       pe.order(ISOMEM_REQUEST_QUIET);
@@ -156,7 +156,7 @@ TEST(Failure, AFailedPeersLateAnswerNeverFollowsTheReturn) {
   }
 }
 
-TEST(Failure, AFailedCopyIsNeverTakenForDone) {
+TEST(Failure, AFailedGpuCopyFailsItsRequest) {
   Cluster cluster({.capabilities = kLikeTcp, .device_heap = true});
   cluster.device.broken = true;
   const Error error = error_of([&] { cluster[0].put(0, cluster[0].heap, 100, 1, kBlocking); });

@@ -1,5 +1,5 @@
-// A GPU for tests. The CPU faults on its addresses, and its copies are as late, and as disorderly
-// within themselves, as the rules allow.
+// A fake GPU. The CPU faults on its addresses, and its copies happen as late as the rules allow,
+// with their bytes out of order.
 #pragma once
 
 #include <sys/mman.h>
@@ -14,7 +14,7 @@
 
 namespace isomem::proxy::test {
 
-// Backwards, and with no aligned word torn.
+// Copies backwards, without splitting any aligned word.
 inline void copy_like_hardware(char* to, const char* from, uint64_t bytes) {
   while (bytes != 0) {
     const uint64_t end = address_of(to + bytes);
@@ -30,7 +30,7 @@ inline void copy_like_hardware(char* to, const char* from, uint64_t bytes) {
   }
 }
 
-// Addresses that only the device can use, each with a twin that stands for a kernel's access.
+// Fake GPU memory. Its addresses fault, and view() gives an alias that tests can access.
 class DeviceMemory {
  public:
   static constexpr uint64_t kBytes = 64 << 20;
@@ -76,7 +76,7 @@ class FakeDevice final : public Device {
     return std::memcpy(allocate_pinned(bytes), contents, bytes);
   }
 
-  Location locate(void* address, bool) override {
+  Location locate(void* address, Origin) override {
     return {static_cast<char*>(address),
             memory_.holds(address) ? ISOMEM_MEMORY_DEVICE : ISOMEM_MEMORY_HOST};
   }

@@ -7,8 +7,8 @@
 #include <isomem/core/rma/route.hpp>
 #include <isomem/support/cuda/driver.hpp>
 
+#include "configs.hpp"
 #include "gpu_kernels.hpp"
-#include "shapes.hpp"
 
 namespace isomem::proxy::test {
 
@@ -74,7 +74,7 @@ class Gpu : public ::testing::Test {
 
   void start(const isomem_transport_plugin* plugin = Fabric::plugin()) {
     cluster_.reset();
-    cluster_.emplace(Shape{.capabilities = kLikeTcp, .device_heap = true}, [&](Cluster& self) {
+    cluster_.emplace(Config{.capabilities = kLikeTcp, .device_heap = true}, [&](Cluster& self) {
       self.plugin = plugin;
       self.fabric.max_message_bytes = 64 << 10;
       self.cuda_context = context_;

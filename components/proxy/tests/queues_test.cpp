@@ -1,8 +1,8 @@
-// What is held back on one PE or queue holds up no other, and each queue keeps its own order.
+// A stalled PE or queue blocks no other, and each queue keeps its own order.
 #include <deque>
 #include <random>
 
-#include "shapes.hpp"
+#include "configs.hpp"
 
 namespace isomem::proxy::test {
 namespace {
@@ -39,7 +39,7 @@ struct Route {
   uint32_t queue;
 };
 
-// Runs calls that may block, and lets the fabric go before it waits for them at the end.
+// Runs calls that may block on their own threads, and unblocks the fabric before it joins them.
 class Callers {
  public:
   explicit Callers(Cluster& cluster) : cluster_(cluster) {}
@@ -58,8 +58,8 @@ class Callers {
     return eventually([&] { return done.load(); });
   }
   void release() {
-    cluster_.fabric.end_rationing();
-    for (int32_t pe = 0; pe < cluster_.shape.pes; ++pe) cluster_.fabric.set_stalled(pe, false);
+    cluster_.fabric.remove_byte_limit();
+    for (int32_t pe = 0; pe < cluster_.config.pes; ++pe) cluster_.fabric.set_stalled(pe, false);
     for (uint32_t kind = 0; kind <= ISOMEM_OPERATION_FLUSH; ++kind) {
       cluster_.fabric.hold_back(kind, false);
     }
@@ -72,12 +72,17 @@ class Callers {
   std::vector<std::jthread> threads_;
 };
 
-constexpr Shape kQueueShapes[] = {{"MessagesOnly", 0, false, false, true, 3, 3},
-                                  {"Tcp_Kernels", kLikeTcp, false, true, true, 3, 3},
-                                  {"UnorderedNic", kLikeNic, false, false, true, 3, 3},
-                                  {"UnorderedNic_Kernels", kLikeNic, false, true, true, 3, 3}};
+constexpr Config kQueueConfigs[] = {
+    {.name = "MessagesOnly", .capabilities = 0, .pes = 3, .queues = 3},
+    {.name = "Tcp_Kernels", .capabilities = kLikeTcp, .from_kernels = true, .pes = 3, .queues = 3},
+    {.name = "UnorderedNic", .capabilities = kLikeNic, .pes = 3, .queues = 3},
+    {.name = "UnorderedNic_Kernels",
+     .capabilities = kLikeNic,
+     .from_kernels = true,
+     .pes = 3,
+     .queues = 3}};
 
-class Queues : public ::testing::TestWithParam<Shape> {
+class Queues : public ::testing::TestWithParam<Config> {
  protected:
   void TearDown() override {
     callers.release();
@@ -88,7 +93,7 @@ class Queues : public ::testing::TestWithParam<Shape> {
   std::vector<std::vector<char>> large_regions;
   // Like a real one, the transport takes whatever it is given, in pieces of any length.
   Cluster cluster{GetParam(), [](Cluster& self) {
-                    self.fabric.most_in_flight_to_one_pe = 4096;
+                    self.fabric.max_in_flight_per_pe = 4096;
                     self.fabric.max_transfer_bytes = 1 << 30;
                     self.fabric.max_message_bytes = 64 << 10;
                   }};
@@ -98,10 +103,10 @@ class Queues : public ::testing::TestWithParam<Shape> {
 };
 
 TEST_P(Queues, AQuietOrFlushOfOnePeOrQueuePassesAStalledPe) {
-  cluster.fabric.ration(0);  // So that not even a source is read.
+  cluster.fabric.limit_bytes(0);  // So that not even a source is read.
   cluster.fabric.set_stalled(1, true);
   for (int put = 0; put < 16; ++put) Route{pe, 1, 2}.put(0, pe.heap, kHeapBytes);
-  cluster.fabric.ration(1 << 30);
+  cluster.fabric.limit_bytes(1 << 30);
   const auto& full_quiet = callers.start([&] { pe.order(kQuiet); });
   const auto& own_quiet = callers.start([&] { pe.order(kQuiet, 1, 2); });
   const auto& flush = callers.start([&] { pe.order(kFlush); });
@@ -125,7 +130,7 @@ TEST_P(Queues, AQuietOrFlushOfOnePeOrQueuePassesAStalledPe) {
 // The link carries a fraction of the long transfer, and then nothing more.
 TEST_P(Queues, AQuietOfOneQueuePassesALongTransferOnAnother) {
   constexpr uint64_t kTransferBytes = 16 << 20;
-  large_regions.resize(cluster.shape.pes, std::vector<char>(kTransferBytes));
+  large_regions.resize(cluster.config.pes, std::vector<char>(kTransferBytes));
   cluster.job.run([&](const isomem_job& job) {
     const int32_t rank = job.world->rank;
     cluster[rank].proxy->attach(
@@ -136,14 +141,14 @@ TEST_P(Queues, AQuietOfOneQueuePassesALongTransferOnAnother) {
   for (const uint8_t kind : {ISOMEM_REQUEST_PUT, ISOMEM_REQUEST_GET}) {
     const Route busy{pe, 1, kind == ISOMEM_REQUEST_GET ? 1U : 0U};
     const Route brief{pe, 1, kind == ISOMEM_REQUEST_GET ? 0U : 2U};
-    cluster.fabric.ration(0);
+    cluster.fabric.limit_bytes(0);
     pe.request({kind, 0, 0, 0, 1, large, large, kTransferBytes, busy.queue});
     brief.put_word(0, kind);
-    const uint64_t turns = pe.turns_of_waits;
+    const uint64_t turns = pe.polls_while_waiting;
     const auto& short_quiet = callers.start([&] { brief.order(kQuiet); });
-    EXPECT_TRUE(eventually([&] { return pe.turns_of_waits > turns + 100; }));
+    EXPECT_TRUE(eventually([&] { return pe.polls_while_waiting > turns + 100; }));
     const auto& long_quiet = callers.start([&] { busy.order(kQuiet); });
-    cluster.fabric.ration(kTransferBytes / 2);
+    cluster.fabric.limit_bytes(kTransferBytes / 2);
     EXPECT_TRUE(eventually([&] { return short_quiet.load(); }));
     EXPECT_EQ(cluster[1].own_word(0), kind);
     EXPECT_FALSE(long_quiet);
@@ -174,7 +179,7 @@ TEST_P(Queues, GetsThatNeverEndHoldUpNoSignalFenceOrQuietOfAnotherQueue) {
   EXPECT_EQ(private_memory.substr(0, 9001), std::string(9000, 'x') + '-');
 }
 
-// Sizes decide the way that an update takes, and the fence's scope whether a queue may change.
+// An update's size decides its path. The queue changes only after a fence of all queues.
 TEST_P(Queues, TheLaterOfTwoFencedUpdatesWins) {
   std::mt19937 random(5);
   uint64_t value = 0;
@@ -215,7 +220,7 @@ TEST_P(Queues, EachThreadsQueueKeepsItsSignalsBehindTheirPayloads) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Proxy, Queues, ::testing::ValuesIn(kQueueShapes),
+INSTANTIATE_TEST_SUITE_P(Proxy, Queues, ::testing::ValuesIn(kQueueConfigs),
                          ::testing::PrintToStringParamName());
 
 // Large puts go by RMA here and small ones in messages, so only the former are held back.
@@ -280,7 +285,7 @@ TEST(StalledPe, HoldsUpNeitherKernelsNorTheHostThoughItHasFilledTheRing) {
   EXPECT_EQ(cluster[1].own_word(0), kAdds);
 }
 
-TEST(StalledPe, AKernelThatWaitsForItKeepsNoOtherFromAMailbox) {
+TEST(StalledPe, AKernelThatWaitsForItKeepsNoOtherFromAReplySlot) {
   Cluster cluster({.capabilities = kLikeTcp, .from_kernels = true, .pes = 3});
   Pe& pe = cluster[0];
   Callers callers(cluster);

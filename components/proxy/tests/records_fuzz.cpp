@@ -2,18 +2,18 @@
 // access that the checks let through.
 #include "discard_transport.hpp"
 #include "engine/engine.cpp"
-#include "engine/link.cpp"
-#include "engine/ordering.cpp"
-#include "engine/outbox.cpp"
+#include "engine/engine_ordering.cpp"
 #include "engine/peer.cpp"
-#include "engine/remote_atomics.cpp"
 #include "engine/request.cpp"
 #include "engine/requester.cpp"
+#include "engine/requester_atomics.cpp"
+#include "engine/requester_transfers.cpp"
 #include "engine/responder.cpp"
-#include "engine/transfers.cpp"
+#include "engine/send_queue.cpp"
+#include "engine/transport.cpp"
 #include "memory/atomics.cpp"
-#include "memory/buffers.cpp"
-#include "memory/memory.cpp"
+#include "memory/buffer_pool.cpp"
+#include "memory/local_memory.cpp"
 #include "memory/regions.cpp"
 
 namespace isomem::proxy::test {
@@ -23,7 +23,7 @@ constexpr int32_t kPes[] = {0, 1};
 constexpr int64_t kOffsets[] = {0, ISOMEM_UNMAPPED};
 constexpr uint64_t kBytesEach = 64;
 
-// Copies with memcpy, and lends the same memory to every run.
+// Copies with memcpy, and reuses one arena in every run.
 class PlainDevice final : public Device {
  public:
   void* allocate_pinned(uint64_t bytes) override {
@@ -33,7 +33,7 @@ class PlainDevice final : public Device {
   }
   void* allocate_mapped(uint64_t) override { std::abort(); }
   void* allocate(const void*, uint64_t) override { std::abort(); }
-  Location locate(void* address, bool) override { return {static_cast<char*>(address)}; }
+  Location locate(void* address, Origin) override { return {static_cast<char*>(address)}; }
   void start_upload(void* to, const void* from, uint64_t bytes) override {
     std::memcpy(to, from, bytes);
   }
@@ -48,7 +48,7 @@ class PlainDevice final : public Device {
   uint64_t lent_ = 0;
 };
 
-isomem_status gather_twins(void*, const void* mine, void* all, size_t bytes, isomem_error*) {
+isomem_status gather_copies(void*, const void* mine, void* all, size_t bytes, isomem_error*) {
   for (const int32_t pe : kPes) std::memcpy(static_cast<char*>(all) + pe * bytes, mine, bytes);
   return ISOMEM_OK;
 }
@@ -56,7 +56,7 @@ isomem_status gather_twins(void*, const void* mine, void* all, size_t bytes, iso
 void serve(std::span<const char> message) {
   using Discard = DiscardTransport<0>;
   const isomem_services services{.log = [](void*, int, const char*, const char*) {}};
-  const isomem_group world{sizeof world, nullptr, 0, 2, kPes, gather_twins};
+  const isomem_group world{sizeof world, nullptr, 0, 2, kPes, gather_copies};
   const isomem_job job{sizeof job, &services, &world};
   const isomem_state state{.heap_offsets = kOffsets};
   const isomem_transport_plugin* plugin = Discard::plugin();
@@ -67,13 +67,13 @@ void serve(std::span<const char> message) {
   std::vector<char> on_device(kBytesEach);
   std::vector<char> fetched(5);
   PlainDevice device;
-  std::vector<Notice> notices;
-  Engine engine(config, Link::choose(config), &device, notices);
+  std::vector<FailureEvent> events;
+  Engine engine(config, Transport::choose(config), &device, events);
   engine.regions().add(ISOMEM_SPACE_HEAP, {0, kBytesEach, on_host.data(), ISOMEM_MEMORY_HOST});
   engine.regions().add(ISOMEM_SPACE_HEAP,
                        {kBytesEach, kBytesEach, on_device.data(), ISOMEM_MEMORY_DEVICE});
 
-  // So that an answer can be valid.
+  // An outstanding get, so that a response record can be valid.
   engine.submit({ISOMEM_REQUEST_GET, 0, 0, 0, 1, address_of(on_host.data()),
                  address_of(fetched.data()), fetched.size()},
                 nullptr, Origin::kHost);
@@ -82,8 +82,8 @@ void serve(std::span<const char> message) {
   args.receive(args.context, 1, message.data(), message.size());
   engine.send();
   engine.poll();
-  for (const Notice& notice : notices) {
-    if (notice.pe != 1 || notice.failure->status() != ISOMEM_ERROR_NETWORK) std::abort();
+  for (const FailureEvent& event : events) {
+    if (event.pe != 1 || event.failure->status() != ISOMEM_ERROR_NETWORK) std::abort();
   }
 }
 

@@ -2,13 +2,13 @@
 #include <numeric>
 #include <random>
 
-#include "shapes.hpp"
+#include "configs.hpp"
 
 namespace isomem::proxy::test {
 namespace {
 
-constexpr Shape kKernelsOverTcp{.capabilities = kLikeTcp, .from_kernels = true};
-constexpr Shape kKernelsOnOneNode{.from_kernels = true, .has_transport = false};
+constexpr Config kKernelsOverTcp{.capabilities = kLikeTcp, .from_kernels = true};
+constexpr Config kKernelsOnOneNode{.from_kernels = true, .has_transport = false};
 
 isomem_ring& ring_of(Pe& pe) { return *const_cast<isomem_ring*>(pe.proxy->ring()); }
 
@@ -22,7 +22,7 @@ TEST(Ring, CarriesEachRequestOnceOverManyLaps) {
   Cluster cluster(kKernelsOnOneNode);
   constexpr uint64_t kThreads = 4;
   constexpr uint64_t kEach = ISOMEM_RING_SLOTS * 3 / kThreads;
-  constexpr uint64_t kStep = 1ULL << 63 | 1;  // Both ends of a word must get past the tags.
+  constexpr uint64_t kStep = 1ULL << 63 | 1;  // Tests a word's top bit, and its tagged low bit.
   on_threads(kThreads, [&](size_t) {
     for (uint64_t turn = 0; turn < kEach; ++turn) {
       cluster[0].atomic(0, {ISOMEM_ATOMIC_ADD, 8, kStep + turn}, 1, 0);
@@ -32,7 +32,7 @@ TEST(Ring, CarriesEachRequestOnceOverManyLaps) {
   EXPECT_EQ(cluster[1].own_word(0), kThreads * (kEach * kStep + kEach * (kEach - 1) / 2));
 }
 
-TEST(Ring, GivesEachThreadItsOwnReplyOverManyLapsOfTheMailboxes) {
+TEST(Ring, GivesEachThreadItsOwnReplyOverManyLapsOfTheReplySlots) {
   Cluster cluster(kKernelsOnOneNode);
   constexpr uint64_t kThreads = 16;
   constexpr uint64_t kStep = 1ULL << 33 | 1;
@@ -54,12 +54,13 @@ TEST(Ring, MovesMemoryThatTheProxyCannotAddress) {
     const uint64_t offset = kRegionBytes - bytes / 2;
     const uint64_t remote = address_of(pe.heap + offset);
     pe.from_kernel({ISOMEM_REQUEST_PUT, 0, 0, 0, 1, remote, address_of(&source[skew]), bytes},
-                   false);
+                   KernelMemory::kThreadPrivate);
     pe.order(ISOMEM_REQUEST_QUIET);
     EXPECT_EQ(std::string(cluster[1].own(offset), bytes + 1), source.substr(skew, bytes) + '\0');
 
     std::string dest(skew + bytes + 16, '*');
-    pe.from_kernel({ISOMEM_REQUEST_GET, 0, 0, 0, 1, remote, address_of(&dest[skew]), bytes}, false);
+    pe.from_kernel({ISOMEM_REQUEST_GET, 0, 0, 0, 1, remote, address_of(&dest[skew]), bytes},
+                   KernelMemory::kThreadPrivate);
     EXPECT_EQ(dest, std::string(skew, '*') + source.substr(skew, bytes) + std::string(16, '*'));
   }
 }
@@ -105,7 +106,7 @@ TEST(Ring, OrderingTakesNoSlotWhenAllIsComplete) {
   EXPECT_EQ(ring_of(pe).tickets, 3);
 }
 
-TEST(Ring, AFetchDoesNotVouchForEarlierPuts) {
+TEST(Ring, AFetchDoesNotMarkEarlierPutsComplete) {
   Cluster cluster(kKernelsOverTcp);
   Pe& pe = cluster[0];
   pe.put_word(pe.heap, 5, 1);
@@ -114,7 +115,7 @@ TEST(Ring, AFetchDoesNotVouchForEarlierPuts) {
 }
 
 TEST(Ring, AFullRingWaitsForAStalledPeerAndLosesNothing) {
-  Cluster cluster(kKernelsOverTcp, [](Cluster& self) { self.most_queued_tasks = 18000; });
+  Cluster cluster(kKernelsOverTcp, [](Cluster& self) { self.max_queued_tasks = 18000; });
   Pe& pe = cluster[0];
   cluster.fabric.set_stalled(1, true);
   constexpr uint64_t kAdds = 70000;  // More than the buffers, the queue and the ring can hold.

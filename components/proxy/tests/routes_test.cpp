@@ -1,32 +1,43 @@
-// What must hold over every mix of capabilities, kind of heap and way in.
+// What must hold for every set of capabilities and kind of heap, from the host and from kernels.
 #include <bit>
 #include <random>
 
-#include "shapes.hpp"
+#include "configs.hpp"
 
 namespace isomem::proxy::test {
 namespace {
 
 constexpr uint64_t kOrderedNic = kLikeNic | ISOMEM_TRANSPORT_ORDERED;
 
-constexpr Shape kShapes[] = {
-    {"MessagesOnly", 0},
-    {"MessagesOnly_DeviceHeap_Kernels", 0, true, true},
-    {"UnorderedRma", ISOMEM_TRANSPORT_RMA},
-    {"UnorderedRma_Kernels", ISOMEM_TRANSPORT_RMA, false, true},
-    {"Tcp", kLikeTcp},
-    {"Tcp_DeviceHeap", kLikeTcp, true},
-    {"Tcp_DeviceHeap_Kernels", kLikeTcp, true, true},
-    {"UnorderedNic", kLikeNic},
-    {"OrderedNic_Kernels", kOrderedNic, false, true},
-    {"NicWithoutGpuDirect_DeviceHeap", kOrderedNic, true},
-    {"NicWithPeerMemory_DeviceHeap", kLikeNic | ISOMEM_TRANSPORT_DEVICE_MEMORY, true},
-    {"NicWithDmabuf_DeviceHeap_Kernels", kOrderedNic | ISOMEM_TRANSPORT_DMABUF, true, true}};
+constexpr Config kConfigs[] = {
+    {.name = "MessagesOnly", .capabilities = 0},
+    {.name = "MessagesOnly_DeviceHeap_Kernels",
+     .capabilities = 0,
+     .device_heap = true,
+     .from_kernels = true},
+    {.name = "UnorderedRma", .capabilities = ISOMEM_TRANSPORT_RMA},
+    {.name = "UnorderedRma_Kernels", .capabilities = ISOMEM_TRANSPORT_RMA, .from_kernels = true},
+    {.name = "Tcp", .capabilities = kLikeTcp},
+    {.name = "Tcp_DeviceHeap", .capabilities = kLikeTcp, .device_heap = true},
+    {.name = "Tcp_DeviceHeap_Kernels",
+     .capabilities = kLikeTcp,
+     .device_heap = true,
+     .from_kernels = true},
+    {.name = "UnorderedNic", .capabilities = kLikeNic},
+    {.name = "OrderedNic_Kernels", .capabilities = kOrderedNic, .from_kernels = true},
+    {.name = "NicWithoutGpuDirect_DeviceHeap", .capabilities = kOrderedNic, .device_heap = true},
+    {.name = "NicWithPeerMemory_DeviceHeap",
+     .capabilities = kLikeNic | ISOMEM_TRANSPORT_DEVICE_MEMORY,
+     .device_heap = true},
+    {.name = "NicWithDmabuf_DeviceHeap_Kernels",
+     .capabilities = kOrderedNic | ISOMEM_TRANSPORT_DMABUF,
+     .device_heap = true,
+     .from_kernels = true}};
 
-class Routes : public ::testing::TestWithParam<Shape> {
+class Routes : public ::testing::TestWithParam<Config> {
  protected:
   void TearDown() override {
-    for (int32_t pe = 0; pe < cluster.shape.pes; ++pe) EXPECT_EQ(cluster[pe].failures(), "");
+    for (int32_t pe = 0; pe < cluster.config.pes; ++pe) EXPECT_EQ(cluster[pe].failures(), "");
   }
 
   void fill(char* bytes, uint64_t count) {
@@ -46,7 +57,7 @@ TEST_P(Routes, TransfersOfAnySizeAndAlignmentMatchAModel) {
   std::vector<char> registered(kMaxBytes + 8);
   std::vector<char*> locals{unregistered.data(), registered.data(),
                             cluster[0].heap + kRegionBytes / 2};
-  if (cluster.shape.device_heap) locals.push_back(cluster.device_memory.allocate(kMaxBytes + 8));
+  if (cluster.config.device_heap) locals.push_back(cluster.device_memory.allocate(kMaxBytes + 8));
   cluster[0].proxy->register_buffer(registered.data(), registered.size());
 
   std::string model(kHeapBytes, '\0');
@@ -133,7 +144,7 @@ TEST_P(Routes, AFlagLandsAfterItsPayload) {
   }
 }
 
-// Sizes decide the way that a put takes, so these cross from each way to each other.
+// A put's size decides its path, so this tries every pair of paths.
 TEST_P(Routes, TheLaterOfTwoFencedUpdatesWins) {
   Pe& sender = cluster[0];
   constexpr uint64_t kWords[] = {0, 1, 100, 3000};  // Zero stands for an atomic.
@@ -226,7 +237,7 @@ TEST_P(Routes, AFenceCompletesAtomicsToAMappedPeer) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Proxy, Routes, ::testing::ValuesIn(kShapes),
+INSTANTIATE_TEST_SUITE_P(Proxy, Routes, ::testing::ValuesIn(kConfigs),
                          ::testing::PrintToStringParamName());
 
 }  // namespace

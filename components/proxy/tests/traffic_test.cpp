@@ -1,6 +1,6 @@
 // Which way requests go, how they are batched, and what happens under load.
+#include "configs.hpp"
 #include "cuda/rows.hpp"
-#include "shapes.hpp"
 
 namespace isomem::proxy::test {
 namespace {
@@ -50,7 +50,7 @@ TEST(Traffic, IdleThreadsSleep) {
 
 TEST(Traffic, TwoFullPeersDoNotWaitForEachOther) {
   Cluster cluster({});
-  constexpr uint64_t kGets = 3 * kMaxQuestions;
+  constexpr uint64_t kGets = 3 * kMaxPendingResponses;
   constexpr uint64_t kBytes = 1000;
   for (const int32_t pe : {0, 1}) {
     std::memset(cluster[pe].own(), 'a' + pe, kRegionBytes);

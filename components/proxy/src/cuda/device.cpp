@@ -50,7 +50,7 @@ class CudaAccess final : public Device {
     return block;
   }
 
-  Location locate(void* address, bool from_kernel) override {
+  Location locate(void* address, Origin origin) override {
     const support::ContextScope scope(context_);
     const support::PointerKind kind = support::query_pointer(address, support::HostAddress::kQuery);
 
@@ -58,7 +58,7 @@ class CudaAccess final : public Device {
     if (kind.is_managed != 0) return {static_cast<char*>(address), ISOMEM_MEMORY_HOST};
     if (kind.is_device_only()) return {static_cast<char*>(address), ISOMEM_MEMORY_DEVICE};
     // Memory that the driver does not know is either pageable or from `malloc` in a kernel.
-    if (kind.is_unknown() && from_kernel &&
+    if (kind.is_unknown() && origin == Origin::kKernel &&
         (!context_.device().has(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS) ||
          cpu_would_fault(address))) {
       return {static_cast<char*>(address), ISOMEM_MEMORY_DEVICE};

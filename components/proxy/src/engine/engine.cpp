@@ -1,3 +1,4 @@
+// Queues requests by peer, drives the transport, and handles a peer's failure.
 #include "engine/engine.hpp"
 
 #include <algorithm>
@@ -10,26 +11,28 @@ constexpr size_t kCompletionsPerPoll = 1024;
 
 }  // namespace
 
-Engine::Engine(const isomem_proxy_config& config, std::unique_ptr<Link> link, Device* device,
-               std::vector<Notice>& notices)
+Engine::Engine(const isomem_proxy_config& config, std::unique_ptr<Transport> transport,
+               Device* device, std::vector<FailureEvent>& events)
     : services_(*config.job->services),
       state_(*config.host_state),
       device_(device),
-      notices_(notices),
-      link_(std::move(link)),
-      buffers_(*link_, device),
+      failure_events_(events),
+      transport_(std::move(transport)),
+      buffers_(*transport_, device),
       memory_(device),
-      resources_{*link_, regions_, buffers_, memory_, config.job->world->rank},
+      resources_{*transport_, regions_, buffers_, memory_, config.job->world->rank},
       peers_(config.job->world->count),
       completions_(kCompletionsPerPoll) {
-  link_->deliver_to([this](int32_t pe, std::span<const char> message) { receive(pe, message); });
+  transport_->deliver_to(
+      [this](int32_t pe, std::span<const char> message) { receive(pe, message); });
 }
 
-// Registrations go before the transport, and the memory that it may be reading after it.
+// Registrations are released before the transport closes. The buffers are freed after that, since
+// it may still be reading them.
 Engine::~Engine() {
   regions_.unregister_all();
   buffers_.unregister();
-  link_.reset();
+  transport_.reset();
 }
 
 [[gnu::noinline]] Peer& Engine::add_peer(int32_t pe) {
@@ -44,14 +47,14 @@ bool Engine::has_room_for(const isomem_request& request) const {
 
 void Engine::check_queue(uint32_t queue) const {
   if (queue <= resources_.created_queues) return;
-  throw Error(ISOMEM_ERROR_INVALID_VALUE, "queue " + std::to_string(queue) +
-                                              " does not exist: nvshmemx_qp_create has made " +
-                                              std::to_string(resources_.created_queues));
+  throw Error(ISOMEM_ERROR_INVALID_VALUE,
+              fmt::format("queue {} does not exist: nvshmemx_qp_create has made {}", queue,
+                          resources_.created_queues));
 }
 
 void Engine::submit(const isomem_request& request, Waiter* waiter, Origin origin) {
   if (is_ordering(request)) return submit_ordering(request, waiter);
-  check_form(request, static_cast<int32_t>(peers_.size()));
+  check_request(request, static_cast<int32_t>(peers_.size()));
   const uint64_t bytes = bytes_of(request);
   if (bytes != 0) regions_.check_symmetric(request.symmetric, bytes);
   Peer& target = peer(request.pe);
@@ -62,12 +65,13 @@ void Engine::submit(const isomem_request& request, Waiter* waiter, Origin origin
   with_peer(target, [&] { requester->add(task); });
 }
 
-// The bookkeeping for a task, which those that follow it in a burst need not repeat.
+// Applies pending fences, and puts the peer on the lists of work. This starts a burst: until the
+// next send or fence, further requests to the peer skip this function.
 Requester& Engine::prepare(Peer& target, Task& task) {
   const isomem_request& request = task.request;
   check_queue(request.queue);
   Requester& requester = target.requester(request.queue);
-  if (requester.is_settled()) requester.fences.when_settled = fences_;
+  if (requester.is_complete()) requester.fences.when_complete = fences_;
   if (requester.fences.seen != fences_) {
     with_peer(target, [&] { task.follows_fence = pass_fences(target, requester); });
   }
@@ -81,29 +85,28 @@ Requester& Engine::prepare(Peer& target, Task& task) {
     ++mapped_updates_;
   }
   list_as_working(target);
-  if (!std::exchange(target.listed_as_unsettled, true)) unsettled_.push_back(&target);
+  if (!std::exchange(target.listed_as_incomplete, true)) incomplete_.push_back(&target);
   return requester;
 }
 
 Location Engine::locate(uint64_t address, Origin origin) const {
   char* pointer = pointer_to(address);
-  if (device_ == nullptr || origin == Origin::kMailbox) return {pointer};
+  if (device_ == nullptr || origin == Origin::kReplySlot) return {pointer};
   if (const Region* region = regions_.local(address)) return {pointer, region->start.memory};
-  return device_->locate(pointer, origin == Origin::kKernel);
+  return device_->locate(pointer, origin);
 }
 
 void Engine::finish_copies() {
   try {
     memory_.finish();
   } catch (const Error& error) {
-    fail(-1, error, true);
-    for (Waiter* waiter : resources_.finished) waiter->failure = &failures_.back();
+    fail_everything(error);
   }
 }
 
-void Engine::publish() {
+void Engine::notify_waiters() {
   while (true) {
-    while (rounds_.any_is_due()) begin(rounds_.take_due());
+    while (quiets_.any_is_due()) begin(quiets_.take_due());
     finish_copies();
     if (resources_.finished.empty()) return;
     for (Waiter* waiter : resources_.finished) waiter->finish();
@@ -112,15 +115,15 @@ void Engine::publish() {
 }
 
 bool Engine::send() {
-  if (rounds_.any_is_due()) publish();
+  if (quiets_.any_is_due()) notify_waiters();
   bool busy = false;
-  for (Peer* peer : working_) with_peer(*peer, [&] { busy |= peer->fill_outbox(); });
+  for (Peer* peer : working_) with_peer(*peer, [&] { busy |= peer->fill_send_queue(); });
   finish_copies();
   for (Peer* peer : working_) {
     with_peer(*peer, [&] {
-      busy |= peer->outbox.submit();
-      busy |=
-          peer->outbox.loop_back([&](std::span<const char> message) { peer->receive(message); });
+      busy |= peer->send_queue.submit();
+      busy |= peer->send_queue.loop_back(
+          [&](std::span<const char> message) { peer->receive(message); });
     });
   }
   resources_.backlog = 0;
@@ -130,19 +133,19 @@ bool Engine::send() {
     peer->listed_as_working = peer->has_work();
     return !peer->listed_as_working;
   });
-  // Each peer in turn has the first pick of the buffers.
+  // Round-robin, so that no peer always gets the free buffers first.
   if (working_.size() > 1) std::rotate(working_.begin(), working_.begin() + 1, working_.end());
-  publish();
+  notify_waiters();
   return busy;
 }
 
 bool Engine::poll() {
   if (transport_is_broken_) return false;
-  const Link::Progress progress = link_->progress(completions_);
+  const Transport::Progress progress = transport_->progress(completions_);
   for (size_t first = 0, end = 0; first < progress.completions; first = end) {
     const uint64_t cookie = completions_[first].cookie;
     end = first + 1;
-    while (end < progress.completions && Outbox::share_a_run(cookie, completions_[end].cookie)) {
+    while (end < progress.completions && SendQueue::share_a_run(cookie, completions_[end].cookie)) {
       ++end;
     }
     complete(completions_[first], end - first);
@@ -155,56 +158,62 @@ void Engine::receive(int32_t pe, std::span<const char> message) {
   if (static_cast<size_t>(pe) >= peers_.size()) return;
   Peer& sender = peer(pe);
   with_peer(sender, [&] { sender.receive(message); });
-  if (sender.responder.owes_answers()) list_as_working(sender);
+  if (sender.responder.has_responses()) list_as_working(sender);
 }
 
 void Engine::complete(const isomem_completion& completion, size_t count) {
-  const int32_t pe = Outbox::pe_of(completion.cookie);
+  const int32_t pe = SendQueue::pe_of(completion.cookie);
   try {
     Peer& target = peer(static_cast<size_t>(pe) < peers_.size() ? pe : 0);
-    const Pending& pending = target.outbox.complete(completion.cookie, count);
+    const PendingOp& pending = target.send_queue.complete(completion.cookie, count);
     if (target.failure != nullptr || pending.requester == nullptr) return;
     pending.requester->complete(pending, completion.value);
   } catch (const Error& error) {
-    fail(-1, error, true);
-    for (Waiter* waiter : resources_.finished) waiter->failure = &failures_.back();
+    fail_everything(error);
   }
 }
 
-// A peer that goes away with nothing of ours under way may just have finished first.
-void Engine::transport_failed(const Link::Progress& progress) {
+// Losing a peer with no requests outstanding is not reported: it may simply have finalized first.
+void Engine::transport_failed(const Transport::Progress& progress) {
   const bool of_one_peer = static_cast<size_t>(progress.failed_pe) < peers_.size();
   const int32_t pe = of_one_peer ? progress.failed_pe : -1;
   const isomem_status status =
       progress.status == ISOMEM_ERROR_PEER_FAILED ? progress.status : ISOMEM_ERROR_NETWORK;
-  const std::string what = of_one_peer ? "the connection to " + pe_name(pe) : "the network";
-  const Error failure(status, what + " failed in " + link_->name() + ": " + link_->last_failure());
-  fail(pe, failure, !of_one_peer || !peer(pe).is_settled());
-  if (of_one_peer) peer(pe).outbox.reclaim();
+  const std::string what = of_one_peer ? fmt::format("the connection to PE {}", pe) : "the network";
+  const Error failure(status, fmt::format("{} failed in {}: {}", what, transport_->name(),
+                                          transport_->last_failure()));
+  const bool lost_requests = !of_one_peer || !peer(pe).is_complete();
+  fail(pe, failure, lost_requests ? Report::kToRuntime : Report::kNone);
+  if (of_one_peer) peer(pe).send_queue.reclaim();
   transport_is_broken_ = !of_one_peer;
+}
+
+void Engine::fail_everything(const Error& error) {
+  fail(ISOMEM_ALL_PES, error, Report::kToRuntime);
+  for (Waiter* waiter : resources_.finished) waiter->failure = &failures_.back();
 }
 
 void Engine::fail_traffic(int32_t pe, const Error& error) {
   fail(pe,
        {error.status(),
-        "traffic with " + pe_name(pe) + " over " + link_->name() + ": " + error.what()},
-       true);
+        fmt::format("traffic with PE {} over {}: {}", pe, transport_->name(), error.what())},
+       Report::kToRuntime);
 }
 
-void Engine::fail(int32_t pe, const Error& failure, bool tell_runtime) {
+void Engine::fail(int32_t pe, const Error& failure, Report report) {
   if (pe >= 0 && peer(pe).failure != nullptr) return;
   const Error& kept = failures_.emplace_back(failure);
   support::log(services_, ISOMEM_LOG_INFO, kLogSubsystem, kept.what());
-  if (tell_runtime) notices_.push_back({&kept, pe});
+  if (report == Report::kToRuntime) failure_events_.push_back({&kept, pe});
 
   const int32_t end = pe < 0 ? static_cast<int32_t>(peers_.size()) : pe + 1;
   for (int32_t rank = std::max(pe, 0); rank < end; ++rank) {
     Peer& lost = peer(rank);
     if (lost.failure != nullptr) continue;
     lost.for_each_requester(ISOMEM_ALL_QUEUES, [&](const Requester& requester) {
-      if (requester.is_settled()) return;
+      if (requester.is_complete()) return;
       losses_.push_back({rank, requester.queue()});
-      rounds_.full_quiet().failure = &kept;
+      quiets_.full_quiet().failure = &kept;
     });
     lost.abandon(kept);
   }
@@ -213,30 +222,30 @@ void Engine::fail(int32_t pe, const Error& failure, bool tell_runtime) {
 void Engine::drop(int32_t pe, const Error& failure) {
   if (peer(pe).failure != nullptr) return;
   dropped_.push_back(&peer(pe));
-  longest_drain_ =
-      std::chrono::seconds(support::number_setting(services_, "NVSHMEM_LINK_TIMEOUT", 30));
+  drain_timeout_ = std::chrono::seconds(support::number_setting(services_, "NVSHMEM_LINK_TIMEOUT"));
   drain_ = {};
-  fail(pe, failure, false);
+  fail(pe, failure, Report::kNone);
 }
 
 bool Engine::is_draining() const {
-  if (transport_is_broken_ || drain_.elapsed() > longest_drain_) return false;
-  return std::ranges::any_of(dropped_, [](const Peer* peer) { return peer->outbox.has_direct(); });
+  if (transport_is_broken_ || drain_.elapsed() > drain_timeout_) return false;
+  return std::ranges::any_of(dropped_,
+                             [](const Peer* peer) { return peer->send_queue.has_direct(); });
 }
 
 void Engine::retire(std::unique_ptr<Region> region) {
   if (region == nullptr) return;
   const isomem_registration* registration = region->registration.handle.get();
   for (const std::unique_ptr<Peer>& peer : peers_) {
-    if (registration == nullptr || peer == nullptr || !peer->outbox.uses(registration)) continue;
+    if (registration == nullptr || peer == nullptr || !peer->send_queue.uses(registration))
+      continue;
     fail(peer->pe,
-         {ISOMEM_ERROR_INVALID_VALUE, "the memory at " +
-                                          hexadecimal(address_of(region->start.address)) +
-                                          " was released during a transfer with " +
-                                          pe_name(peer->pe) + "; call nvshmem_quiet first"},
-         true);
+         {ISOMEM_ERROR_INVALID_VALUE, fmt::format("the memory at {:#x} was released during a "
+                                                  "transfer with PE {}; call nvshmem_quiet first",
+                                                  address_of(region->start.address), peer->pe)},
+         Report::kToRuntime);
   }
-  publish();
+  notify_waiters();
   region->registration = {};
   if (!region->remotes.empty()) retired_.push_back(std::move(region));
 }

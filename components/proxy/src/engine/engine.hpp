@@ -1,5 +1,5 @@
-// Carries requests over a transport, and serves those of peers. It never waits for the network,
-// and one thread at a time calls it.
+// The engine sends this PE's requests over the transport, and serves those of its peers. It never
+// waits for the network, and is not thread-safe.
 #pragma once
 
 #include <array>
@@ -10,74 +10,78 @@
 #include <vector>
 
 #include "engine/peer.hpp"
-#include "engine/round.hpp"
+#include "engine/quiet_batch.hpp"
 #include "ring/limit.hpp"
 
 namespace isomem::proxy {
 
-// A failure that the runtime is to hear of.
-struct Notice {
+// A failure that has yet to be reported to the runtime.
+struct FailureEvent {
   const Error* failure;
   int32_t pe;
 };
 
 class Engine {
  public:
-  Engine(const isomem_proxy_config& config, std::unique_ptr<Link> link, Device* device,
-         std::vector<Notice>& notices);
+  Engine(const isomem_proxy_config& config, std::unique_ptr<Transport> transport, Device* device,
+         std::vector<FailureEvent>& events);
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
   ~Engine();
 
-  Link& link() { return *link_; }
+  Transport& transport() { return *transport_; }
   Regions& regions() { return regions_; }
 
   // Requests may now name the queues from 1 to `count`.
   void open_queues(uint32_t count) { resources_.created_queues = count; }
 
-  // Callers bound these, by submitting no more.
+  // The number of requests that cannot be sent yet. Callers bound it by holding back new ones.
   uint64_t queued_tasks() const { return resources_.queued_tasks; }
-  // Whether to take a request whose caller can wait. It waits only if its own queue is behind.
+  // Backpressure for host threads: false if too many are queued, some on this request's own queue.
   bool has_room_for(const isomem_request& request) const;
-  // Throws if the request is bad or its peer has failed; `waiter` is then never told.
+  // Throws if the request is invalid or its peer has failed. `waiter` is then never notified.
   void submit(const isomem_request& request, Waiter* waiter, Origin origin);
-  // A shorter way than submit, which takes only some requests; it says whether it took this one.
+  // A fast path for small puts in a burst. If it returns false, call submit.
   bool continue_burst(const isomem_request& request);
-  // Likewise, and says how many values it took, from `first` on.
+  // The same for a run of values, starting at `first`. Returns how many it took.
   size_t continue_burst(const ValueRun& run, size_t first) {
     Requester* requester = in_burst(run.pe, run.queue);
     return requester != nullptr
-               ? requester->put_at_once({run.values + first, run.count - first}, run.width)
+               ? requester->put_immediately({run.values + first, run.count - first}, run.width)
                : 0;
   }
-  // Whether a fence must wait: stores to a mapped peer would overtake what is on its way there.
+  // Whether atomics to a mapped peer are in flight. A fence must then wait for them, since later
+  // stores to that peer bypass the proxy.
   bool has_mapped_updates() const {
-    return mapped_updates_ != rounds_.full_quiet().finished_mark();
+    return mapped_updates_ != quiets_.full_quiet().finished_mark();
   }
   uint64_t backlog() const { return resources_.backlog; }
 
-  // Tells the waiters that are done.
-  void publish();
-  // Gives the transport what has gathered. Both say whether anything happened.
+  // Starts the quiets that are due, and notifies the waiters whose requests are complete.
+  void notify_waiters();
+  // Submits the batched work to the transport. Returns whether anything happened.
   bool send();
-  // Lets the transport deliver and complete.
+  // Receives messages and completions from the transport. Returns whether anything happened.
   bool poll();
   bool has_work() const { return !working_.empty(); }
-  bool can_sleep() const { return !transport_is_broken_ && link_->can_sleep(); }
+  bool can_sleep() const { return !transport_is_broken_ && transport_->can_sleep(); }
 
-  // Fails a peer that the transport may still be serving.
+  // Marks a peer as failed before the transport has noticed, so its operations may still be in
+  // flight.
   void drop(int32_t pe, const Error& failure);
-  // Whether the transport may yet touch a caller's memory for a dropped peer.
+  // Whether an operation to a dropped peer may still read or write a caller's memory.
   bool is_draining() const;
   const Error* failure_of(int32_t pe) const {
     return find(pe) != nullptr ? find(pe)->failure : nullptr;
   }
-  // Takes a region out of use. Operations that were reading or writing it fail with their peers.
+  // Unregisters a region. Any peer with an operation in flight on it is failed.
   void retire(std::unique_ptr<Region> region);
 
  private:
+  enum class Report { kNone, kToRuntime };
+
   // Requests that were incomplete when their peer failed.
-  struct Loss {
+  struct LostRequests {
     int32_t pe;
     uint32_t queue;
     bool reported = false;
@@ -103,7 +107,7 @@ class Engine {
   void list_as_working(Peer& peer) {
     if (!std::exchange(peer.listed_as_working, true)) working_.push_back(&peer);
   }
-  // Runs a step for a healthy peer, which fails if the step throws.
+  // Runs `step` unless the peer has failed. If `step` throws, the peer fails.
   template <class Step>
   void with_peer(Peer& peer, Step step) {
     if (peer.failure != nullptr) return;
@@ -114,8 +118,9 @@ class Engine {
     }
   }
 
-  // A `pe` of -1 means all.
-  void fail(int32_t pe, const Error& failure, bool tell_runtime);
+  // `pe` may be ISOMEM_ALL_PES.
+  void fail(int32_t pe, const Error& failure, Report report);
+  void fail_everything(const Error& error);
   void fail_traffic(int32_t pe, const Error& error);
   Requester& prepare(Peer& target, Task& task);
   void check_queue(uint32_t queue) const;
@@ -123,52 +128,54 @@ class Engine {
   void finish_copies();
   void receive(int32_t pe, std::span<const char> message);
   void complete(const isomem_completion& completion, size_t count);
-  void transport_failed(const Link::Progress& progress);
+  void transport_failed(const Transport::Progress& progress);
 
-  // In ordering.cpp.
+  // In engine_ordering.cpp.
   void submit_ordering(const isomem_request& request, Waiter* waiter);
   void note_fence(const Scope& scope);
   bool pass_fences(Peer& target, Requester& requester);
-  void begin(Round& round);
-  void add_markers(Peer& target, Round& round);
-  void report_losses(Round& round);
+  void begin(QuietBatch& batch);
+  void add_markers(Peer& target, QuietBatch& batch);
+  void report_losses(QuietBatch& batch);
 
   const isomem_services& services_;
   const isomem_state& state_;
   Device* device_;
-  std::vector<Notice>& notices_;
-  std::unique_ptr<Link> link_;
-  Buffers buffers_;
+  std::vector<FailureEvent>& failure_events_;
+  std::unique_ptr<Transport> transport_;
+  BufferPool buffers_;
   Regions regions_;
-  Memory memory_;
+  LocalMemory memory_;
   Resources resources_;
 
   std::vector<std::unique_ptr<Peer>> peers_;  // Each is made on first use.
   std::vector<Peer*> working_;
-  std::vector<Peer*> unsettled_;
-  Rounds rounds_;
-  uint64_t fences_ = 0;  // Of any scope. Each is known by this count just after it.
-  std::array<uint64_t, ISOMEM_ALL_QUEUES + 1> last_fences_{};  // Of all PEs, by queue.
+  std::vector<Peer*> incomplete_;
+  QuietBatches quiets_;
+  uint64_t fences_ = 0;  // Counts fences of any scope. A fence's number is the new count.
+  // By queue: the number of its last fence that covered all PEs.
+  std::array<uint64_t, ISOMEM_ALL_QUEUES + 1> last_fences_{};
   uint64_t mapped_updates_ = 0;
 
   std::vector<isomem_completion> completions_;
   std::deque<Error> failures_;
-  std::vector<Loss> losses_;
+  std::vector<LostRequests> losses_;
   std::vector<const Peer*> dropped_;
-  std::chrono::seconds longest_drain_{};
+  std::chrono::seconds drain_timeout_{};
   mutable support::Stopwatch drain_;
   bool transport_is_broken_ = false;
-  std::vector<std::unique_ptr<Region>> retired_;  // Their keys may be in the transport's hands.
+  // Kept because the transport may still point to their remote keys.
+  std::vector<std::unique_ptr<Region>> retired_;
 };
 
-// It takes a put that holds its own bytes, to a peer that has just been given another.
+// Takes only a put that carries its data inline, to a peer that is in a burst.
 [[gnu::always_inline]] inline bool Engine::continue_burst(const isomem_request& request) {
   const bool is_valid = request.kind == ISOMEM_REQUEST_PUT_VALUE
                             ? is_word(request.symmetric, request.width)
                             : request.kind == ISOMEM_REQUEST_PUT_BYTES && request.width - 1U < 16;
   Requester* requester =
       is_valid && request.flags == 0 ? in_burst(request.pe, request.queue) : nullptr;
-  return requester != nullptr && requester->put_at_once(request);
+  return requester != nullptr && requester->put_immediately(request);
 }
 
 }  // namespace isomem::proxy

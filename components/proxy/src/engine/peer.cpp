@@ -1,3 +1,4 @@
+// Parses a peer's messages, and shares its send queue among responses and requests.
 #include "engine/peer.hpp"
 
 #include <algorithm>
@@ -6,8 +7,9 @@ namespace isomem::proxy {
 
 [[gnu::noinline]] Requester& Peer::add_requester(uint32_t queue) {
   requesters.resize(std::max<size_t>(requesters.size(), queue + 1));
-  requesters[queue] = std::make_unique<Requester>(resources, outbox, questions, pe, queue);
-  return *turns.emplace_back(requesters[queue].get());
+  requesters[queue] =
+      std::make_unique<Requester>(resources, send_queue, pending_responses, pe, queue);
+  return *round_robin.emplace_back(requesters[queue].get());
 }
 
 void Peer::receive(std::span<const char> message) {
@@ -21,8 +23,8 @@ void Peer::receive(std::span<const char> message) {
     if (payload_bytes > message.size() - at) {
       throw Error(ISOMEM_ERROR_NETWORK, "a record that is longer than its message");
     }
-    if (record.kind == RecordKind::kAnswer) {
-      take_answer(record, message.data() + at);
+    if (record.kind == RecordKind::kResponse) {
+      take_response(record, message.data() + at);
     } else {
       responder.serve(record, message.data() + at);
     }
@@ -30,54 +32,55 @@ void Peer::receive(std::span<const char> message) {
   }
 }
 
-void Peer::take_answer(const Record& record, const char* payload) {
-  if (questions.empty() || questions.front().bytes != record.bytes) {
+void Peer::take_response(const Record& record, const char* payload) {
+  if (pending_responses.empty() || pending_responses.front().bytes != record.bytes) {
     throw Error(ISOMEM_ERROR_NETWORK,
-                "an answer of " + std::to_string(record.bytes) + " bytes that nothing asked for");
+                fmt::format("a response of {} bytes that nothing asked for", record.bytes));
   }
-  questions.front().asker->take_answer(payload);
+  pending_responses.front().requester->take_response(payload);
 }
 
-// Answers and requests take turns at the buffers, so that a flood of one cannot starve the other.
-bool Peer::fill_outbox() {
-  answers_first = !answers_first;
-  if (answers_first) responder.answer();
+// Responses and requests go first in alternation, so that neither can starve the other of buffers.
+bool Peer::fill_send_queue() {
+  responses_first = !responses_first;
+  if (responses_first) responder.send_responses();
   const bool advanced = advance_requesters();
-  if (!answers_first) responder.answer();
-  outbox.close();
+  if (!responses_first) responder.send_responses();
+  send_queue.close();
   return advanced;
 }
 
-// The first queue to get any room goes to the back, so that a long transfer cannot keep it all.
+// The first queue that sends anything moves to the back, so a long transfer cannot starve others.
 bool Peer::advance_requesters() {
   bool advanced = false;
-  auto served = turns.end();
-  for (auto turn = turns.begin(); turn != turns.end(); ++turn) {
+  auto served = round_robin.end();
+  for (auto turn = round_robin.begin(); turn != round_robin.end(); ++turn) {
     const uint64_t backlog = resources.backlog;
     advanced |= (*turn)->advance();
-    if (served == turns.end() && resources.backlog != backlog) served = turn;
+    if (served == round_robin.end() && resources.backlog != backlog) served = turn;
   }
-  if (served != turns.end()) std::rotate(served, served + 1, turns.end());
+  if (served != round_robin.end()) std::rotate(served, served + 1, round_robin.end());
   return advanced;
 }
 
 bool Peer::has_work() const {
-  return responder.owes_answers() || outbox.has_unsent() ||
-         std::ranges::any_of(turns, [](const Requester* one) { return one->has_tasks(); });
+  return responder.has_responses() || send_queue.has_unsent() ||
+         std::ranges::any_of(round_robin, [](const Requester* one) { return one->has_tasks(); });
 }
 
-bool Peer::is_settled() const {
-  return std::ranges::all_of(turns, [](const Requester* one) { return one->is_settled(); });
+bool Peer::is_complete() const {
+  return std::ranges::all_of(round_robin, [](const Requester* one) { return one->is_complete(); });
 }
 
 void Peer::abandon(const Error& cause) {
   failure = &cause;
   burst_of_fence = kNoBurst;
-  for (Requester* one : turns) one->abandon(cause);
-  for (const Question& question : questions) resources.release(question.waiter, &cause);
-  questions.clear();
+  for (Requester* one : round_robin) one->abandon(cause);
+  for (const PendingResponse& response : pending_responses)
+    resources.release(response.waiter, &cause);
+  pending_responses.clear();
   responder.abandon();
-  outbox.abandon(cause);
+  send_queue.abandon(cause);
 }
 
 }  // namespace isomem::proxy

@@ -1,4 +1,4 @@
-// This PE's traffic with one other, or with itself.
+// All state of the traffic with one peer, which may be this PE itself.
 #pragma once
 
 #include <memory>
@@ -13,7 +13,7 @@ struct Peer {
   static constexpr uint64_t kNoBurst = ~uint64_t{0};
 
   Peer(Resources& shared, int32_t rank)
-      : resources(shared), pe(rank), outbox(shared, rank), responder(shared, outbox) {}
+      : resources(shared), pe(rank), send_queue(shared, rank), responder(shared, send_queue) {}
 
   // Null until the queue's first request to this peer.
   Requester* find_requester(uint32_t queue) const {
@@ -28,38 +28,41 @@ struct Peer {
   template <class Visit>
   void for_each_requester(uint32_t queue, Visit visit) {
     if (queue == ISOMEM_ALL_QUEUES) {
-      for (Requester* one : turns) visit(*one);
+      for (Requester* one : round_robin) visit(*one);
     } else if (Requester* one = find_requester(queue)) {
       visit(*one);
     }
   }
 
-  // Throws if the message is malformed; the records before the fault have taken effect.
+  // Throws at the first malformed record. The records before it have taken effect.
   void receive(std::span<const char> message);
-  void take_answer(const Record& record, const char* payload);
-  // Moves what it can into the outbox and closes that. Says whether any request got on.
-  bool fill_outbox();
+  void take_response(const Record& record, const char* payload);
+  // Moves requests and responses into the send queue, and ends its open message. Returns whether
+  // any request left its queue.
+  bool fill_send_queue();
   bool advance_requesters();
   bool has_work() const;
-  bool is_settled() const;
+  bool is_complete() const;
   void abandon(const Error& cause);
 
   Resources& resources;
   int32_t pe;
-  Outbox outbox;
+  SendQueue send_queue;
   Responder responder;
   std::vector<std::unique_ptr<Requester>> requesters;  // By queue.
-  std::vector<Requester*> turns;  // The same, in the order in which they get room in the outbox.
-  Questions questions;
+  // The same requesters, in the order in which they are served.
+  std::vector<Requester*> round_robin;
+  PendingResponses pending_responses;
   const Error* failure = nullptr;
 
-  uint64_t last_fence = 0;  // The number of the last fence of all its queues, and of no other PE.
-  // Equals the count of fences while requests to it need none of the engine's bookkeeping.
+  uint64_t last_fence = 0;  // The number of the last fence of all queues that named only this PE.
+  // During a burst this equals the engine's count of fences, and requests skip Engine::prepare. A
+  // new fence therefore ends the burst.
   uint64_t burst_of_fence = kNoBurst;
-  Requester* bursting = nullptr;  // The last one that was given a request in the burst.
-  bool answers_first = false;
+  Requester* bursting = nullptr;  // The requester of the burst's latest request.
+  bool responses_first = false;
   bool listed_as_working = false;
-  bool listed_as_unsettled = false;
+  bool listed_as_incomplete = false;
 };
 
 }  // namespace isomem::proxy

@@ -1,3 +1,4 @@
+// Errors for invalid requests, and requests in a job that has no transport.
 #include "engine/request.hpp"
 
 #include <isomem/core/rma/route.hpp>
@@ -6,29 +7,29 @@ namespace isomem::proxy {
 
 void throw_no_such_pe(int32_t pe, int32_t pes) {
   throw Error(ISOMEM_ERROR_INVALID_VALUE,
-              pe_name(pe) + " is not in this job of " + std::to_string(pes) + " PEs");
+              fmt::format("PE {} is not in this job of {} PEs", pe, pes));
 }
 
 void throw_malformed(const isomem_request& request, int32_t pes) {
   if (request.pe < 0 || request.pe >= pes) throw_no_such_pe(request.pe, pes);
   throw Error(ISOMEM_ERROR_INVALID_VALUE,
-              "the operand at " + hexadecimal(request.symmetric) +
-                  " is not aligned to its width of " + std::to_string(request.width) +
-                  " bytes, or there is no request of kind " + std::to_string(request.kind) +
-                  " and atomic " + std::to_string(request.atomic));
+              fmt::format("the operand at {:#x} is not aligned to its width of {} bytes, or there "
+                          "is no request of kind {} and atomic {}",
+                          request.symmetric, request.width, request.kind, request.atomic));
 }
 
 uint64_t execute_on_mapped_heap(const isomem_state& state, const isomem_request& request) {
   if (is_ordering(request)) return 0;  // Each request was complete before the next was read.
-  check_form(request, state.n_pes);
+  check_request(request, state.n_pes);
   const int64_t offset = state.heap_offsets[request.pe];
   if (offset == ISOMEM_UNMAPPED || has_local_operand(request) ||
       request.kind == ISOMEM_REQUEST_PUT_BYTES) {
-    throw Error(ISOMEM_ERROR_NOT_SUPPORTED, "there is no transport to " + pe_name(request.pe));
+    throw Error(ISOMEM_ERROR_NOT_SUPPORTED,
+                fmt::format("there is no transport to PE {}", request.pe));
   }
   if (!core::is_in_heap(state, pointer_to(request.symmetric), request.width)) {
     throw Error(ISOMEM_ERROR_INVALID_VALUE,
-                hexadecimal(request.symmetric) + " is not in symmetric memory");
+                fmt::format("{:#x} is not in symmetric memory", request.symmetric));
   }
   Atomic atomic = Atomic::of(request);
   if (request.kind == ISOMEM_REQUEST_PUT_VALUE) atomic.operation = ISOMEM_ATOMIC_SWAP;

@@ -1,4 +1,4 @@
-// What is true of a request whichever way it is carried out.
+// Types and checks for requests (abi/request.h), whichever route they take.
 #pragma once
 
 #include <isomem/abi/ring.h>
@@ -8,22 +8,19 @@
 
 namespace isomem::proxy {
 
-// Who made a request, which says what its local operand can be.
-enum class Origin { kHost, kKernel, kMailbox };
-
-// A caller that waits for a request. It is told once, under the proxy's lock.
+// Someone who waits for a request. finish() is called once, under the proxy's lock.
 struct Waiter {
   virtual void finish() = 0;
 
   uint64_t value = 0;
   const Error* failure = nullptr;
-  uint32_t holds = 0;  // One for the request, and one for each piece of it that is under way.
+  uint32_t references = 0;  // One for the request, and one for each piece of it in flight.
 
  protected:
   ~Waiter() = default;
 };
 
-// Plain PUT_VALUE requests of one width, PE and queue, which are far cheaper to handle together.
+// Consecutive PUT_VALUE requests of one width, PE and queue, which are much cheaper in bulk.
 struct ValueRun {
   static constexpr size_t kMax = 256;
   struct Value {
@@ -59,8 +56,8 @@ constexpr uint64_t bytes_of(const isomem_request& request) {
 [[noreturn]] void throw_no_such_pe(int32_t pe, int32_t pes);
 [[noreturn]] void throw_malformed(const isomem_request& request, int32_t pes);
 
-// For a request that has a target. Throws if no route could carry it out.
-inline void check_form(const isomem_request& request, int32_t pes) {
+// Checks the PE, kind, width and alignment of any request but a fence, quiet or flush.
+inline void check_request(const isomem_request& request, int32_t pes) {
   bool valid = has_local_operand(request);
   if (request.kind == ISOMEM_REQUEST_PUT_VALUE || request.kind == ISOMEM_REQUEST_GET_VALUE) {
     valid = is_word(request.symmetric, request.width);

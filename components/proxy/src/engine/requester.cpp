@@ -1,23 +1,24 @@
+// Issues one queue's tasks in order, and tracks which of them are complete.
 #include "engine/requester.hpp"
 
 namespace isomem::proxy {
 
-Requester::Requester(Resources& resources, Outbox& outbox, Questions& questions, int32_t pe,
-                     uint32_t queue)
+Requester::Requester(Resources& resources, SendQueue& send_queue,
+                     PendingResponses& pending_responses, int32_t pe, uint32_t queue)
     : resources_(resources),
-      outbox_(outbox),
-      questions_(questions),
+      send_queue_(send_queue),
+      pending_responses_(pending_responses),
       pe_(pe),
       queue_(queue),
-      has_rma_(resources.link.has(ISOMEM_TRANSPORT_RMA) && pe != resources.my_pe),
-      offloaded_(resources.link.has(ISOMEM_TRANSPORT_OFFLOAD)),
-      ordered_puts_(resources.link.has(ISOMEM_TRANSPORT_ORDERED) ? unsigned{kPuts} : 0) {}
+      has_rma_(resources.transport.has(ISOMEM_TRANSPORT_RMA) && pe != resources.my_pe),
+      offloaded_(resources.transport.has(ISOMEM_TRANSPORT_OFFLOAD)),
+      ordered_puts_(resources.transport.has(ISOMEM_TRANSPORT_ORDERED) ? unsigned{kPuts} : 0) {}
 
 bool Requester::try_now(Task& task) {
   try {
     return issue(task);
   } catch (const Error&) {
-    enqueue(task);  // So that its waiter fails with the peer.
+    enqueue(task);  // Its waiter is then failed along with the peer's other tasks.
     throw;
   }
 }
@@ -25,11 +26,11 @@ bool Requester::try_now(Task& task) {
 void Requester::enqueue(const Task& task) {
   tasks_.push_back(task);
   ++resources_.queued_tasks;
-  resources_.backlog += kBacklogOfPiece;
+  resources_.backlog += kBacklogPerOperation;
 }
 
-// `other` gets a FENCE that completes its updates, and this queue one that waits for that to pass.
-// Each waits only for tasks that are older than itself, so queues never wait in a circle.
+// `other` gets a FENCE task that completes its updates, and this queue gets one that waits for that
+// task. A task only ever waits for older tasks, so queues cannot deadlock.
 void Requester::follow(Requester& other) {
   Task completing{{.kind = ISOMEM_REQUEST_FENCE}};
   Task waiting{{.kind = ISOMEM_REQUEST_FENCE,
@@ -43,7 +44,7 @@ bool Requester::pass_fence(const Task& task) {
   if (const auto* other = reinterpret_cast<const Requester*>(task.request.operand)) {
     return other->fences_passed_ >= task.request.extent;
   }
-  if (!settle(used_lanes_ & kUpdateLanes)) return false;
+  if (!complete_paths(used_paths_ & kUpdatePaths)) return false;
   ++fences_passed_;
   return true;
 }
@@ -60,93 +61,95 @@ bool Requester::advance() {
 bool Requester::issue(Task& task) {
   const bool ordered = (task.request.flags & ISOMEM_REQUEST_ORDERED) != 0;
   if (!head_has_begun_ && (ordered || task.follows_fence)) {
-    (task.follows_fence ? fenced_lanes_ : ordered_lanes_) |= used_lanes_ & kUpdateLanes;
-    outbox_.stop_merging();
+    (task.follows_fence ? fenced_paths_ : ordered_paths_) |= used_paths_ & kUpdatePaths;
+    send_queue_.stop_merging();
   }
 
   bool done = false;
   switch (task.request.kind) {
     case ISOMEM_REQUEST_ATOMIC: done = atomic(task); break;
     case ISOMEM_REQUEST_FENCE: done = pass_fence(task); break;
-    case ISOMEM_REQUEST_QUIET: done = settle(used_lanes_); break;
+    case ISOMEM_REQUEST_QUIET: done = complete_paths(used_paths_); break;
     case ISOMEM_REQUEST_FLUSH: done = direct_puts_ == 0; break;
     default: done = transfer(task);
   }
   head_has_begun_ = !done;
   if (done) {
-    ordered_lanes_ = 0;
+    ordered_paths_ = 0;
     resources_.release(task.waiter);
   }
   return done;
 }
 
-// Sets about completing all that is in `lanes`, and says whether that has been done.
-bool Requester::settle(unsigned lanes) {
-  bool settled = true;
-  if ((lanes & kPuts) != 0) {
-    if (has_unflushed_puts_ && outbox_.can_post()) {
-      outbox_.post({.kind = ISOMEM_OPERATION_FLUSH}, {.requester = this});
+// Starts whatever it takes to complete the operations on `paths`: a FLUSH for puts, or a kSync
+// record for messages. Returns whether they are all complete. Call it again until they are.
+bool Requester::complete_paths(unsigned paths) {
+  bool is_done = true;
+  if ((paths & kPuts) != 0) {
+    if (has_unflushed_puts_ && send_queue_.can_post()) {
+      send_queue_.post({.kind = ISOMEM_OPERATION_FLUSH}, {.requester = this});
       has_unflushed_puts_ = false;
       ++flushes_;
     }
-    settled &= !has_unflushed_puts_ && flushes_ == 0 && direct_puts_ == 0;
+    is_done &= !has_unflushed_puts_ && flushes_ == 0 && direct_puts_ == 0;
   }
-  if ((lanes & kMessages) != 0) {
-    if (has_unconfirmed_records_) ask({.kind = RecordKind::kSync}, 0, {});
-    settled &= !has_unconfirmed_records_ && unanswered_ == 0;
+  if ((paths & kMessages) != 0) {
+    if (has_unconfirmed_records_) add_record_with_response({.kind = RecordKind::kSync}, 0, {});
+    is_done &= !has_unconfirmed_records_ && responses_awaited_ == 0;
   }
-  if ((lanes & kGets) != 0) settled &= gets_ == 0;
-  if ((lanes & kNicAtomics) != 0) settled &= nic_atomics_ == 0;
-  if (settled) {
-    used_lanes_ &= ~lanes;
-    fenced_lanes_ &= ~lanes;
-    ordered_lanes_ &= ~lanes;
+  if ((paths & kGets) != 0) is_done &= gets_ == 0;
+  if ((paths & kNicAtomics) != 0) is_done &= nic_atomics_ == 0;
+  if (is_done) {
+    used_paths_ &= ~paths;
+    fenced_paths_ &= ~paths;
+    ordered_paths_ &= ~paths;
   }
-  return settled;
+  return is_done;
 }
 
-char* Requester::ask(const Record& record, uint64_t payload_bytes, const Question& question) {
-  if (questions_.size() >= kMaxQuestions) return nullptr;
-  char* room = outbox_.add_record(record, payload_bytes);
+char* Requester::add_record_with_response(const Record& record, uint64_t payload_bytes,
+                                          const PendingResponse& response) {
+  if (pending_responses_.size() >= kMaxPendingResponses) return nullptr;
+  char* room = send_queue_.add_record(record, payload_bytes);
   if (room == nullptr) return nullptr;
-  questions_.emplace_back(question).asker = this;
-  ++unanswered_;
-  bytes_under_way_ += question.bytes;
-  Resources::hold(question.waiter);
+  pending_responses_.emplace_back(response).requester = this;
+  ++responses_awaited_;
+  bytes_in_flight_ += response.bytes;
+  Resources::add_ref(response.waiter);
   has_unconfirmed_records_ = false;
   return room;
 }
 
-void Requester::take_answer(const char* payload) {
-  const Question& question = questions_.front();
-  if (question.bytes != 0) resources_.memory.write(question.to, payload, question.bytes);
-  resources_.release(question.waiter);
-  bytes_under_way_ -= question.bytes;
-  questions_.pop_front();
-  if (--unanswered_ == 0 && !has_unconfirmed_records_) settle(kMessages);
+void Requester::take_response(const char* payload) {
+  const PendingResponse& response = pending_responses_.front();
+  if (response.bytes != 0) resources_.memory.write(response.to, payload, response.bytes);
+  resources_.release(response.waiter);
+  bytes_in_flight_ -= response.bytes;
+  pending_responses_.pop_front();
+  if (--responses_awaited_ == 0 && !has_unconfirmed_records_) complete_paths(kMessages);
 }
 
-void Requester::complete(const Pending& pending, uint64_t value) {
+void Requester::complete(const PendingOp& pending, uint64_t value) {
   resources_.release(pending.waiter);
   switch (pending.kind) {
     case ISOMEM_OPERATION_FLUSH: --flushes_; break;
     case ISOMEM_OPERATION_PUT:
       --direct_puts_;
-      bytes_under_way_ -= pending.bytes;
+      bytes_in_flight_ -= pending.bytes;
       break;
     case ISOMEM_OPERATION_GET:
       if (pending.staged != nullptr) {
         resources_.memory.write(pending.to, pending.staged, pending.bytes);
       }
-      bytes_under_way_ -= pending.bytes;
-      if (--gets_ == 0) settle(kGets);
+      bytes_in_flight_ -= pending.bytes;
+      if (--gets_ == 0) complete_paths(kGets);
       break;
     default:
       last_fetched_ = value;
       if (pending.waiter != nullptr) {
         pending.waiter->value = value >> pending.shift & mask_of_width(pending.bytes);
       }
-      if (--nic_atomics_ == 0) settle(kNicAtomics);
+      if (--nic_atomics_ == 0) complete_paths(kNicAtomics);
   }
 }
 
@@ -154,7 +157,7 @@ void Requester::abandon(const Error& failure) {
   for (const Task& task : tasks_) resources_.release(task.waiter, &failure);
   resources_.queued_tasks -= tasks_.size();
   tasks_.clear();
-  used_lanes_ = 0;
+  used_paths_ = 0;
 }
 
 }  // namespace isomem::proxy

@@ -1,41 +1,41 @@
-// What one PE's traffic with all of its peers shares.
+// The buffers, tables and counters that the traffic to all peers shares.
 #pragma once
 
 #include <vector>
 
 #include "engine/request.hpp"
-#include "memory/buffers.hpp"
-#include "memory/memory.hpp"
+#include "memory/buffer_pool.hpp"
+#include "memory/local_memory.hpp"
 #include "memory/regions.hpp"
 
 namespace isomem::proxy {
 
 struct Resources {
-  Link& link;
+  Transport& transport;
   Regions& regions;
-  Buffers& buffers;
-  Memory& memory;
+  BufferPool& buffers;
+  LocalMemory& memory;
   int32_t my_pe;
 
   uint32_t created_queues = 0;
   uint64_t queued_tasks = 0;
-  // What has gathered since the transport was last given work: bytes, and a share for each piece.
+  // The work batched since the last send: its bytes, plus kBacklogPerOperation for each operation.
   uint64_t backlog = 0;
-  // Waiters to be told as soon as the copies that they depend on have finished.
+  // Waiters to notify once the GPU copies that they depend on have finished.
   std::vector<Waiter*> finished;
 
-  static Waiter* hold(Waiter* waiter) {
-    if (waiter != nullptr) ++waiter->holds;
+  static Waiter* add_ref(Waiter* waiter) {
+    if (waiter != nullptr) ++waiter->references;
     return waiter;
   }
   void release(Waiter* waiter, const Error* failure = nullptr) {
     if (waiter == nullptr) return;
     if (failure != nullptr) waiter->failure = failure;
-    if (--waiter->holds == 0) finished.push_back(waiter);
+    if (--waiter->references == 0) finished.push_back(waiter);
   }
 };
 
-// The share of `backlog` for an operation or a queued task.
-inline constexpr uint64_t kBacklogOfPiece = 512;
+// What an operation or a queued task adds to `backlog`, besides its bytes.
+inline constexpr uint64_t kBacklogPerOperation = 512;
 
 }  // namespace isomem::proxy

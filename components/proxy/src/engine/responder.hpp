@@ -1,39 +1,40 @@
-// Carries out one peer's records on this PE's memory. It trusts nothing in them.
+// Executes one peer's records on this PE's memory. It validates every field first.
 #pragma once
 
 #include <deque>
 
-#include "engine/outbox.hpp"
+#include "engine/send_queue.hpp"
 
 namespace isomem::proxy {
 
 class Responder {
  public:
-  Responder(Resources& resources, Outbox& outbox) : resources_(resources), outbox_(outbox) {}
+  Responder(Resources& resources, SendQueue& send_queue)
+      : resources_(resources), send_queue_(send_queue) {}
 
-  // Never needs a buffer, so it cannot be held up. Throws if the record is malformed.
+  // It needs no buffer, so it never has to wait. Throws if the record is malformed.
   void serve(const Record& record, const char* payload);
 
-  // Puts as many answers in the outbox as it has room for.
-  void answer();
-  bool owes_answers() const { return !owed_.empty(); }
-  void abandon() { owed_.clear(); }
+  // Adds queued responses to the send queue for as long as it has room.
+  void send_responses();
+  bool has_responses() const { return !responses_.empty(); }
+  void abandon() { responses_.clear(); }
 
  private:
-  // A read is done only when its answer has a buffer to go into.
-  struct Answer {
+  // A read is deferred until there is a buffer for its response.
+  struct Response {
     bool is_read;
     uint32_t bytes;
-    uint64_t place_or_value;
+    uint64_t address_or_value;
   };
 
   void write(const Record& record, const char* payload);
   uint64_t apply(const Record& record, const char* payload);
-  void owe(const Answer& answer);
+  void queue_response(const Response& send_responses);
 
   Resources& resources_;
-  Outbox& outbox_;
-  std::deque<Answer> owed_;
+  SendQueue& send_queue_;
+  std::deque<Response> responses_;
 };
 
 }  // namespace isomem::proxy

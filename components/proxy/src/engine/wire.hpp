@@ -1,5 +1,5 @@
-// What proxies say to each other. A message is a run of records, each followed by its payload and
-// padded to whole words. The receiver carries them out in order, and answers in order.
+// The wire format between proxies. A message is a sequence of records, each followed by its payload
+// and padded to 8 bytes. The receiver executes them in order, and responds in order.
 #pragma once
 
 #include <bit>
@@ -10,12 +10,12 @@ namespace isomem::proxy {
 static_assert(std::endian::native == std::endian::little, "values travel as their low bytes");
 
 enum class RecordKind : uint8_t {
-  kWrite = 1,        // Stores the payload at `place`; with a `width`, element by element.
-  kRead = 2,         // Has no payload, and is answered with `bytes` bytes from `place`.
+  kWrite = 1,        // Stores the payload; with a `width`, element by element.
+  kRead = 2,         // Has no payload. The response has the `bytes` bytes.
   kAtomic = 3,       // The payload is an AtomicOperands.
-  kFetchAtomic = 4,  // Likewise, and is answered with the old value in 8 bytes.
-  kSync = 5,  // Is answered with no bytes. Any answer shows that earlier records took effect.
-  kAnswer = 6
+  kFetchAtomic = 4,  // The same, and the response has the old value in 8 bytes.
+  kSync = 5,         // Gets an empty response. Any response confirms all earlier records.
+  kResponse = 6
 };
 
 struct Record {
@@ -24,7 +24,7 @@ struct Record {
   uint8_t atomic;  // ISOMEM_ATOMIC_*
   uint8_t reserved;
   uint32_t bytes;
-  uint64_t place;
+  uint64_t wire_address;
 };
 static_assert(sizeof(Record) == 16);
 
@@ -33,8 +33,8 @@ struct AtomicOperands {
   uint64_t compare;
 };
 
-// No PE leaves more questions than this unanswered at one peer. So the peer can always take a
-// message, however full its own way back is, and two full peers never wait for each other.
-inline constexpr uint64_t kMaxQuestions = 1024;
+// A PE awaits at most this many responses from one peer. The peer can therefore queue the responses
+// to any message even if it cannot send, so two congested peers never deadlock.
+inline constexpr uint64_t kMaxPendingResponses = 1024;
 
 }  // namespace isomem::proxy

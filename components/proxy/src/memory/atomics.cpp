@@ -1,7 +1,9 @@
+// Dispatches atomics and word accesses on their width, to core's typed ones.
 #include "memory/atomics.hpp"
 
 #include <cstring>
 #include <isomem/core/platform/narrow_float.hpp>
+#include <isomem/core/platform/platform.hpp>
 
 namespace isomem::proxy {
 namespace {

@@ -22,14 +22,14 @@ struct Atomic {
     return is_word(address, width) && operation <= ISOMEM_ATOMIC_FLOAT_ADD &&
            (operation != ISOMEM_ATOMIC_FLOAT_ADD || width > 1);
   }
-  // What a word that held `old` holds afterwards.
+  // The value that this atomic leaves in a word that held `old`.
   uint64_t applied_to(uint64_t old) const;
 };
 
-// Gives the old value.
+// Applies it atomically, and returns the old value.
 uint64_t apply_on_cpu(char* word, const Atomic& atomic);
 
-// With acquire, and with release for each element.
+// The load has acquire order, and the store of each element has release order.
 uint64_t load_word(const char* from, unsigned width);
 void store_words(char* to, const char* from, uint64_t bytes, unsigned width);
 

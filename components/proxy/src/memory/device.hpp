@@ -1,4 +1,4 @@
-// All that the proxy asks of a GPU. Tests put a stand-in here.
+// What the proxy needs from a GPU. cuda/device.cpp implements it, and tests use a fake.
 #pragma once
 
 #include <isomem/abi/services.h>
@@ -13,14 +13,14 @@ class Device {
  public:
   virtual ~Device() = default;
 
-  // All last as long as the device: pinned memory for copies, pinned memory for kernels, and GPU
-  // memory with the given contents.
+  // In order: pinned memory for copies, pinned memory that kernels can address, and GPU memory with
+  // the given contents. All of it is freed with the Device.
   virtual void* allocate_pinned(uint64_t bytes) = 0;
   virtual void* allocate_mapped(uint64_t bytes) = 0;
   virtual void* allocate(const void* contents, uint64_t bytes) = 0;
 
-  // How to reach an address. Throws if it came from a kernel and only kernels can use it.
-  virtual Location locate(void* address, bool from_kernel) = 0;
+  // Finds out whether an address is host or GPU memory.
+  virtual Location locate(void* address, Origin origin) = 0;
 
   // Copies from and to pinned memory. They run in order, even while a kernel fills the GPU.
   virtual void start_upload(void* to, const void* from, uint64_t bytes) = 0;
@@ -29,7 +29,7 @@ class Device {
 
   // Whether a running kernel sees a NIC's writes in the order in which they were made.
   virtual bool orders_nic_writes() = 0;
-  // A descriptor for the caller to close, or -1.
+  // Returns a dma-buf descriptor, which the caller closes, or -1.
   virtual int export_dmabuf(void* address, uint64_t bytes) = 0;
 };
 

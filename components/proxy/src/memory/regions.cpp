@@ -1,3 +1,4 @@
+// Adds, removes and looks up regions by local address and by wire address.
 #include "memory/regions.hpp"
 
 #include <iterator>
@@ -5,7 +6,7 @@
 namespace isomem::proxy {
 namespace {
 
-// The entry whose range, which begins at its key, holds `point`; or null.
+// Returns the region that contains `point`, or null. The map is keyed by start.
 template <class Map>
 const Region* covering(const Map& regions, uint64_t point) {
   const auto after = regions.upper_bound(point);
@@ -20,22 +21,22 @@ Region& Regions::add(int32_t space, const isomem_region& region) {
   const bool whole_words = (region.offset | region.bytes | address_of(region.address)) % 8 == 0;
   if (space < 0 || space > ISOMEM_SPACE_DEVICE_SCRATCH || !whole_words ||
       (region.offset | region.bytes) >> (kSpaceShift - 1) != 0) {
-    throw Error(ISOMEM_ERROR_INVALID_VALUE, "cannot attach " + std::to_string(region.bytes) +
-                                                " bytes at offset " + hexadecimal(region.offset) +
-                                                " of space " + std::to_string(space));
+    throw Error(ISOMEM_ERROR_INVALID_VALUE,
+                fmt::format("cannot attach {} bytes at offset {:#x} of space {}", region.bytes,
+                            region.offset, space));
   }
-  const uint64_t place = place_of(space, region.offset);
-  std::unique_ptr<Region>& entry = by_place_[place];
+  const uint64_t wire_address = wire_address_of(space, region.offset);
+  std::unique_ptr<Region>& entry = by_wire_address_[wire_address];
   if (entry == nullptr) {
     const Location start{static_cast<char*>(region.address), region.memory};
-    entry = std::make_unique<Region>(Region{start, region.bytes, place});
+    entry = std::make_unique<Region>(Region{start, region.bytes, wire_address});
     by_address_[address_of(region.address)] = entry.get();
   }
   return *entry;
 }
 
 std::unique_ptr<Region> Regions::remove(int32_t space, const isomem_region& region) {
-  auto entry = by_place_.extract(place_of(space, region.offset));
+  auto entry = by_wire_address_.extract(wire_address_of(space, region.offset));
   if (entry.empty()) return nullptr;
   by_address_.erase(address_of(entry.mapped()->start.address));
   last_ = last_resolved_ = &none_;
@@ -47,9 +48,9 @@ Region& Regions::add_buffer(Location start, uint64_t bytes) {
   const auto next = buffers_.lower_bound(address);
   if (bytes == 0 || covering(buffers_, address) != nullptr ||
       (next != buffers_.end() && next->first - address < bytes)) {
-    throw Error(ISOMEM_ERROR_INVALID_VALUE, "the buffer of " + std::to_string(bytes) +
-                                                " bytes at " + hexadecimal(address) +
-                                                " is empty or overlaps a registered one");
+    throw Error(ISOMEM_ERROR_INVALID_VALUE,
+                fmt::format("the buffer of {} bytes at {:#x} is empty or overlaps a registered one",
+                            bytes, address));
   }
   return *(buffers_[address] = std::make_unique<Region>(Region{start, bytes}));
 }
@@ -60,7 +61,7 @@ std::unique_ptr<Region> Regions::remove_buffer(const void* address) {
 }
 
 void Regions::unregister_all() {
-  for (Table* table : {&by_place_, &buffers_}) {
+  for (Table* table : {&by_wire_address_, &buffers_}) {
     for (auto& [key, region] : *table) region->registration = {};
   }
 }
@@ -77,12 +78,12 @@ const Region& Regions::find_symmetric(uint64_t address) const {
 }
 
 void Regions::throw_not_symmetric(uint64_t address) {
-  throw Error(ISOMEM_ERROR_INVALID_VALUE, hexadecimal(address) + " is not in symmetric memory");
+  throw Error(ISOMEM_ERROR_INVALID_VALUE, fmt::format("{:#x} is not in symmetric memory", address));
 }
 
-const Region& Regions::find_place(uint64_t place) const {
-  const Region* region = covering(by_place_, place);
-  if (region == nullptr) throw_outside(place, 1);
+const Region& Regions::find_wire_address(uint64_t wire_address) const {
+  const Region* region = covering(by_wire_address_, wire_address);
+  if (region == nullptr) throw_outside(wire_address, 1);
   return *region;
 }
 
@@ -90,19 +91,19 @@ void Regions::check_span(uint64_t address, uint64_t bytes) {
   for (uint64_t done = 0; done < bytes;) {
     const Region* region = covering(by_address_, address + done);
     if (region == nullptr) {
-      throw Error(ISOMEM_ERROR_INVALID_VALUE, std::to_string(bytes) + " bytes at " +
-                                                  hexadecimal(address) +
-                                                  " run past the end of symmetric memory");
+      throw Error(
+          ISOMEM_ERROR_INVALID_VALUE,
+          fmt::format("{} bytes at {:#x} run past the end of symmetric memory", bytes, address));
     }
     done += region->bytes - region->offset_of(address + done);
   }
 }
 
-void Regions::throw_outside(uint64_t place, uint64_t bytes) {
-  const uint64_t space = place >> kSpaceShift;
-  throw Error(ISOMEM_ERROR_NETWORK, std::to_string(bytes) + " bytes at offset " +
-                                        hexadecimal(place - (space << kSpaceShift)) + " of space " +
-                                        std::to_string(space) + " are outside attached memory");
+void Regions::throw_outside(uint64_t wire_address, uint64_t bytes) {
+  const uint64_t space = wire_address >> kSpaceShift;
+  throw Error(ISOMEM_ERROR_NETWORK,
+              fmt::format("{} bytes at offset {:#x} of space {} are outside attached memory", bytes,
+                          wire_address - (space << kSpaceShift), space));
 }
 
 }  // namespace isomem::proxy

@@ -1,22 +1,23 @@
-// The memory that requests may name, and what the transport knows of it.
+// The table of memory regions that requests may name, with their registrations and remote keys.
 #pragma once
 
 #include <map>
 #include <memory>
 #include <vector>
 
-#include "engine/link.hpp"
+#include "engine/transport.hpp"
 
 namespace isomem::proxy {
 
-// A place names a symmetric byte on any PE: its space in the top byte, then its offset.
+// A wire address names the same symmetric byte on every PE. Its top byte is the space
+// (ISOMEM_SPACE_*), and the rest is the offset in that space.
 inline constexpr unsigned kSpaceShift = 56;
 
-constexpr uint64_t place_of(int32_t space, uint64_t offset) {
+constexpr uint64_t wire_address_of(int32_t space, uint64_t offset) {
   return static_cast<uint64_t>(space) << kSpaceShift | offset;
 }
 
-// What lets the transport reach one PE's copy of a region.
+// The address and remote key of one PE's copy of a region.
 struct RemoteRegion {
   uint64_t address;
   uint64_t registered;
@@ -27,14 +28,14 @@ struct RemoteRegion {
 struct Region {
   Location start;
   uint64_t bytes = 0;
-  uint64_t place = 0;
-  Link::Registration registration;
+  uint64_t wire_address = 0;
+  Transport::Registration registration;
   std::vector<std::unique_ptr<RemoteRegion>> remotes;  // By PE.
   bool nic_atomics = false;
 
   uint64_t offset_of(uint64_t address) const { return address - address_of(start.address); }
   bool holds(uint64_t address) const { return offset_of(address) < bytes; }
-  // Null if only messages can reach that PE's copy.
+  // Null if that PE has not registered its copy, which then only messages can reach.
   const RemoteRegion* remote(int32_t pe) const {
     return remotes[pe] != nullptr && remotes[pe]->registered != 0 ? remotes[pe].get() : nullptr;
   }
@@ -42,9 +43,9 @@ struct Region {
 
 class Regions {
  public:
-  // Gives the region that is there already, if it is attached again.
+  // Returns the existing region if it has been added before.
   Region& add(int32_t space, const isomem_region& region);
-  // Gives it up, or null if it was never added.
+  // Returns the removed region, or null if there was none.
   std::unique_ptr<Region> remove(int32_t space, const isomem_region& region);
 
   Region& add_buffer(Location start, uint64_t bytes);
@@ -52,7 +53,8 @@ class Regions {
 
   void unregister_all();
 
-  // The region of a request's remote operand. If there is none, the second throws.
+  // The region that contains a symmetric address. If there is none, the first returns an empty
+  // region, and the second throws.
   const Region& symmetric_or_empty(uint64_t address) {
     if (!last_->holds(address)) last_ = &find_symmetric(address);
     return *last_;
@@ -70,11 +72,12 @@ class Regions {
   // The region or buffer of a local operand, or null.
   const Region* local(uint64_t address) const;
 
-  // The bytes that a peer names. Throws unless they lie within one region.
-  Location resolve(uint64_t place, uint64_t bytes) {
-    if (place - last_resolved_->place >= last_resolved_->bytes) last_resolved_ = &find_place(place);
-    const uint64_t offset = place - last_resolved_->place;
-    if (bytes > last_resolved_->bytes - offset) throw_outside(place, bytes);
+  // Translates a range from a peer's message. Throws unless it lies within one region.
+  Location resolve(uint64_t wire_address, uint64_t bytes) {
+    if (wire_address - last_resolved_->wire_address >= last_resolved_->bytes)
+      last_resolved_ = &find_wire_address(wire_address);
+    const uint64_t offset = wire_address - last_resolved_->wire_address;
+    if (bytes > last_resolved_->bytes - offset) throw_outside(wire_address, bytes);
     return last_resolved_->start + offset;
   }
 
@@ -82,12 +85,12 @@ class Regions {
   using Table = std::map<uint64_t, std::unique_ptr<Region>>;
 
   const Region& find_symmetric(uint64_t address) const;
-  const Region& find_place(uint64_t place) const;
+  const Region& find_wire_address(uint64_t wire_address) const;
   void check_span(uint64_t address, uint64_t bytes);
   [[noreturn]] static void throw_not_symmetric(uint64_t address);
-  [[noreturn]] static void throw_outside(uint64_t place, uint64_t bytes);
+  [[noreturn]] static void throw_outside(uint64_t wire_address, uint64_t bytes);
 
-  Table by_place_;
+  Table by_wire_address_;
   std::map<uint64_t, const Region*> by_address_;
   Table buffers_;
   Region none_;

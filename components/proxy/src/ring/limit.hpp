@@ -1,7 +1,7 @@
-// How many requests may wait in the proxy before it stops reading the ring.
+// Backpressure: how many requests may be queued in the proxy before it stops reading the ring.
 //
-// A short queue is the fastest. But all threads share the ring, so when a stalled PE or queue has
-// filled it, the requests behind get through only if the proxy takes in those ahead of them.
+// A short queue is fastest. But all kernels share the ring, so if requests for a stalled PE fill
+// it, those behind them get through only if the proxy queues more. The limit therefore grows.
 #pragma once
 
 #include <algorithm>
@@ -16,9 +16,9 @@ inline constexpr uint64_t kMaxQueuedTasks = 1 << 20;
 
 class RingLimit {
  public:
-  explicit RingLimit(uint64_t most) : most_(most) {}
+  explicit RingLimit(uint64_t max_count) : max_(max_count) {}
 
-  // The limit doubles whenever it has kept the ring unread for a while.
+  // Whether to read more. The limit doubles each time it has blocked the ring for a millisecond.
   bool admits(uint64_t queued) {
     if (queued < kUsualQueuedTasks) limit_ = kUsualQueuedTasks;
     if (queued < limit_) {
@@ -27,15 +27,15 @@ class RingLimit {
     }
     const Clock::time_point now = Clock::now();
     if (!full_since_) full_since_ = now;
-    if (now - *full_since_ >= kPatience) limit_ = std::min(2 * limit_, most_);
+    if (now - *full_since_ >= kTimeBeforeDoubling) limit_ = std::min(2 * limit_, max_);
     return false;
   }
 
  private:
   using Clock = std::chrono::steady_clock;
-  static constexpr std::chrono::milliseconds kPatience{1};
+  static constexpr std::chrono::milliseconds kTimeBeforeDoubling{1};
 
-  uint64_t most_;
+  uint64_t max_;
   uint64_t limit_ = kUsualQueuedTasks;
   std::optional<Clock::time_point> full_since_;
 };

@@ -1,3 +1,4 @@
+// Decodes the ring's slots into requests, and writes replies for the kernels that wait.
 #include "ring/reader.hpp"
 
 #include <algorithm>
@@ -9,7 +10,8 @@ namespace {
 
 constexpr uint64_t tag_of(uint64_t ticket) { return ~(ticket / ISOMEM_RING_SLOTS) & 1; }
 
-// A slot's words, whose lowest bits are zero if they belong to the ticket.
+// The four words of a ticket's slot, XORed with the lap's tag. A word's lowest bit is then zero if
+// a kernel has written it for this ticket.
 struct Slot {
   Slot(const isomem_ring_host& host, uint64_t ticket) {
     const uint64_t index = ticket % ISOMEM_RING_SLOTS;
@@ -53,7 +55,7 @@ RingReader::RingReader(Device& device)
 }
 
 bool RingReader::take_run(ValueRun& run) {
-  constexpr uint64_t kSlotsAhead = 256;  // The GPU's writes leave nothing in this core's cache.
+  constexpr uint64_t kSlotsAhead = 256;  // The GPU's writes never land in this core's cache.
   constexpr uint64_t kSlotsPerLine = 64 / sizeof(isomem_ring_pair);
   constexpr uint64_t kOperandBits = (1 << ISOMEM_SLOT_KIND) - 2;
   const Slot leader(*host_, taken_);
@@ -62,7 +64,7 @@ bool RingReader::take_run(ValueRun& run) {
     return false;
   }
 
-  // A run ends with the lap, so that one tag serves it all.
+  // A run stops at the end of the ring, so all its slots have the same tag.
   const uint64_t first = taken_ % ISOMEM_RING_SLOTS;
   const uint64_t end = std::min<uint64_t>(first + ValueRun::kMax, ISOMEM_RING_SLOTS);
   const uint64_t tag = tag_of(taken_);
@@ -104,7 +106,7 @@ bool RingReader::take(Entry& entry) {
   reply.mailbox = &host_->mailboxes[mail % ISOMEM_RING_MAILBOXES];
   reply.tag = ~(mail / ISOMEM_RING_MAILBOXES) & 1;
   entry.waiter = &reply;
-  if (entry.request.operand == address_of(reply.mailbox->data)) entry.origin = Origin::kMailbox;
+  if (entry.request.operand == address_of(reply.mailbox->data)) entry.origin = Origin::kReplySlot;
   return true;
 }
 

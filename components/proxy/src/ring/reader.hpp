@@ -1,4 +1,4 @@
-// The consuming half of the ring. One thread at a time calls it.
+// The consumer of the ring into which kernels write requests (abi/ring.h). It is not thread-safe.
 #pragma once
 
 #include <isomem/abi/ring.h>
@@ -25,7 +25,7 @@ class RingReader {
 
   // Takes the next request, if its slot has been filled.
   bool take(Entry& entry);
-  // Likewise for a run of values, if one comes next.
+  // Takes consecutive PUT_VALUE requests of one PE, queue and width, if the next request is one.
   bool take_run(ValueRun& run);
   // Lets kernels reuse the slots that have been taken.
   void release_slots() { core::store_release(&host_->consumed, taken_); }

@@ -1,7 +1,7 @@
-/* A transport plugin moves bytes to PEs whose memory is not mapped.
+/* The interface of a transport plugin, which moves bytes to PEs whose memory is not mapped.
  *
- * It is small and never blocks. Chunking, staging, fences and atomic emulation are done above it.
- * One thread at a time calls into an open transport. */
+ * No call may block. Isomem splits, stages and orders transfers, and emulates missing atomics,
+ * above this interface. One thread at a time calls an open transport. */
 #ifndef ISOMEM_ABI_TRANSPORT_H
 #define ISOMEM_ABI_TRANSPORT_H
 
@@ -9,22 +9,23 @@
 
 ISOMEM_BEGIN_C
 
-/* One PE's endpoint, and a range of memory that it knows. Each plugin defines them. */
+/* A PE's endpoint and a registered range of memory. Each plugin defines these types. */
 typedef struct isomem_transport isomem_transport;
 typedef struct isomem_registration isomem_registration;
 
 enum { ISOMEM_TRANSPORT_ADDRESS_BYTES = 1024, ISOMEM_TRANSPORT_KEY_BYTES = 248 };
 
-/* What lets a peer reach one registration. Plain data, which the library carries to the peer. */
+/* A peer's handle for a registration, such as an rkey. It is plain data, which Isomem sends. */
 typedef struct isomem_remote_key {
   uint64_t bytes_used;
   uint8_t bytes[ISOMEM_TRANSPORT_KEY_BYTES];
 } isomem_remote_key;
 
 enum {
-  /* PUT and GET work. Without it the library carries them in SENDs. */
+  /* PUT and GET are supported. Without this, Isomem carries their data in SENDs. */
   ISOMEM_TRANSPORT_RMA = 1 << 0,
-  /* GPU memory can be registered (it may still fail for one range), by address or by dma-buf. */
+  /* GPU memory can be registered by address, or with DMABUF by a dma-buf descriptor. Registering a
+   * particular range may still fail. */
   ISOMEM_TRANSPORT_DEVICE_MEMORY = 1 << 1,
   ISOMEM_TRANSPORT_DMABUF = 1 << 2,
   /* The NIC does FETCH_ADD and COMPARE_SWAP on aligned 64-bit words. */
@@ -33,8 +34,8 @@ enum {
   ISOMEM_TRANSPORT_ORDERED = 1 << 4,
   /* The local buffer of a PUT or GET needs no registration if it is host memory. */
   ISOMEM_TRANSPORT_ANY_LOCAL_MEMORY = 1 << 5,
-  /* Once a peer is connected, PUT and GET need no CPU there, and they never tear an aligned word
-   * of up to 8 bytes. */
+  /* Once a peer is connected, PUT and GET need no help from its CPU, and they never split an
+   * aligned word of up to 8 bytes into several accesses. */
   ISOMEM_TRANSPORT_OFFLOAD = 1 << 6
 };
 
@@ -54,7 +55,7 @@ enum {
   /* A message for the peer's `receive`, from unregistered host memory. Messages to one peer arrive
    * once, whole and in order. Completes when `local` may be reused. */
   ISOMEM_OPERATION_SEND = 3,
-  /* Both complete with the old value, in host byte order, in the completion. */
+  /* The completion of either has the old value, in host byte order. */
   ISOMEM_OPERATION_FETCH_ADD = 4,
   ISOMEM_OPERATION_COMPARE_SWAP = 5,
   /* Completes when every PUT submitted earlier to `pe` is visible in that PE's memory. */
@@ -69,12 +70,12 @@ typedef struct isomem_operation {
   isomem_registration* local_registration; /* Null where none is needed. */
   uint64_t bytes;                          /* At least 1 for PUT, GET and SEND. */
   uint64_t remote_address;                 /* As the peer registered it. */
-  const isomem_remote_key* remote_key;     /* Stays in place until the operation completes. */
+  const isomem_remote_key* remote_key;     /* Valid until the operation completes. */
   uint64_t operand;
   uint64_t compare;
 } isomem_operation;
 
-/* Every accepted operation gets exactly one, in any order. */
+/* Every accepted operation gets exactly one completion, in any order. */
 typedef struct isomem_completion {
   uint64_t cookie;
   uint64_t value;
@@ -86,9 +87,11 @@ typedef struct isomem_transport_args {
   const char* gpu_pci_address; /* "0000:3b:00.0", to choose the nearest NIC; null with no GPU. */
   int32_t node_rank;           /* This PE's rank among those of its host. */
   void* context;
-  /* Called inside progress, with memory that is valid for the call. It does not call the plugin. */
+  /* The plugin calls this from progress for each message, which need be valid only during the call.
+   * It never calls back into the plugin. */
   void (*receive)(void* context, int32_t from_pe, const void* message, size_t bytes);
-  /* A peer's address, once init has gathered them. Connect to a peer on first use. */
+  /* Returns the address that a peer's open wrote. Do not call it from open: connect to a peer on
+   * first use. */
   const void* (*peer_address)(void* context, int32_t pe);
 } isomem_transport_args;
 
@@ -97,7 +100,7 @@ typedef struct isomem_memory_range {
   void* address;
   uint64_t bytes;
   int32_t memory;        /* ISOMEM_MEMORY_* */
-  int32_t dmabuf;        /* A descriptor for the range, which stays the caller's; or -1. */
+  int32_t dmabuf;        /* A dma-buf descriptor, which the caller closes; or -1. */
   int32_t remote_access; /* Zero for a buffer that is only ever a local operand. */
 } isomem_memory_range;
 
@@ -107,9 +110,9 @@ typedef struct isomem_transport_plugin {
   const char* name;
   const char* version;
   const char* description;
-  int32_t priority; /* With none named, the highest that opens on all PEs is used. */
+  int32_t priority; /* Unless the user names one, the highest that opens on all PEs is used. */
 
-  /* Local, not collective. Fails with the reason if it cannot work here. */
+  /* Not collective. If the transport cannot work on this host, it fails with the reason. */
   isomem_status (*open)(const isomem_transport_args* args, isomem_transport** out,
                         isomem_transport_capabilities* capabilities,
                         uint8_t address[ISOMEM_TRANSPORT_ADDRESS_BYTES], isomem_error* error);
@@ -121,19 +124,21 @@ typedef struct isomem_transport_plugin {
                                    isomem_error* error);
   void (*unregister_memory)(isomem_transport* self, isomem_registration* registration);
 
-  /* Takes the first `*accepted` operations, perhaps none; offer the rest again after progress. */
+  /* Starts the first `*accepted` operations, which may be none. Isomem submits the rest again after
+   * a call of progress. */
   isomem_status (*submit)(isomem_transport* self, const isomem_operation* operations, size_t count,
                           size_t* accepted, isomem_error* error);
 
-  /* Serves peers and gives up to `capacity` completions. `*busy` is set if anything happened.
-   * A failure sets `*failed_pe` (or -1), and its message names the operation and the transport's
-   * own status. That peer's operations then never complete; other peers stay usable. */
+  /* Receives from peers, and returns up to `capacity` completions. It sets `*busy` if anything
+   * happened. On a failure it sets `*failed_pe` to the peer or to -1, and its message names the
+   * operation and the network's own status. That peer's operations then never complete, while other
+   * peers stay usable. */
   isomem_status (*progress)(isomem_transport* self, isomem_completion* completions, size_t capacity,
                             size_t* count, int* busy, int32_t* failed_pe, isomem_error* error);
 
-  /* Optional. Gives a descriptor that turns readable when progress is next needed, or -1 if it is
-   * needed already. The promise lasts until the next submit or progress. Without this entry the
-   * library polls, with naps. */
+  /* Optional. Returns a descriptor that becomes readable when progress is next needed, or -1 if it
+   * is needed now. That holds until the next submit or progress. Without this entry, Isomem polls
+   * with short sleeps. */
   int (*prepare_to_sleep)(isomem_transport* self);
 } isomem_transport_plugin;
 

@@ -1,4 +1,4 @@
-// The transport that the job agreed on.
+// The open transport plugin that all PEs of the job have agreed on.
 #pragma once
 
 #include <isomem/component/proxy.h>
@@ -13,13 +13,16 @@
 
 namespace isomem::proxy {
 
-class Link {
+// Whether peers may name a registered range, or it is only ever a local operand.
+enum class Access { kLocal, kRemote };
+
+class Transport {
  public:
   struct Unregister {
-    Link* link;
+    Transport* transport;
     void operator()(isomem_registration* registration) const;
   };
-  // A transport may give null for a registration that succeeded, so `valid` says whether it did.
+  // A plugin may return a null handle on success, so `valid` says whether it succeeded.
   struct Registration {
     std::unique_ptr<isomem_registration, Unregister> handle;
     isomem_remote_key key{};
@@ -28,14 +31,14 @@ class Link {
   using Receiver = std::function<void(int32_t pe, std::span<const char> message)>;
 
   // Collective: opens the first of PE 0's candidates that every PE has and can open.
-  static std::unique_ptr<Link> choose(const isomem_proxy_config& config);
+  static std::unique_ptr<Transport> choose(const isomem_proxy_config& config);
 
-  Link(const isomem_proxy_config& config, const isomem_transport_plugin& plugin);
-  Link(const Link&) = delete;
-  Link& operator=(const Link&) = delete;
-  ~Link();
+  Transport(const isomem_proxy_config& config, const isomem_transport_plugin& plugin);
+  Transport(const Transport&) = delete;
+  Transport& operator=(const Transport&) = delete;
+  ~Transport();
 
-  // What every PE's transport can do.
+  // The capabilities are those that all PEs have in common.
   bool has(uint64_t flags) const { return (capabilities_.flags & flags) == flags; }
   const isomem_transport_capabilities& capabilities() const { return capabilities_; }
   std::string name() const { return plugin_.name; }
@@ -43,8 +46,8 @@ class Link {
   // `receiver` must not throw.
   void deliver_to(Receiver receiver) { receiver_ = std::move(receiver); }
 
-  // Memory that cannot be registered is no error, since it can be staged. The log says why.
-  Registration register_memory(Location where, uint64_t bytes, bool remote_access, Device* device);
+  // A failure is logged and not thrown, since unregistered memory can be staged.
+  Registration register_memory(Location where, uint64_t bytes, Access access, Device* device);
 
   size_t submit(std::span<const isomem_operation> operations);
 
@@ -58,10 +61,10 @@ class Link {
   const char* last_failure() const { return failure_.message; }
 
   bool can_sleep() const;
-  int prepare_to_sleep() { return plugin_.prepare_to_sleep(transport_); }
+  int prepare_to_sleep() { return plugin_.prepare_to_sleep(handle_); }
 
  private:
-  struct Card {
+  struct EndpointInfo {
     uint64_t flags;
     uint64_t max_transfer_bytes;
     uint64_t max_message_bytes;
@@ -69,16 +72,16 @@ class Link {
   };
 
   void open();
-  void exchange_cards();
+  void exchange_endpoints();
 
   const isomem_job& job_;
   const isomem_transport_plugin& plugin_;
   isomem_transport_args args_;
-  isomem_transport* transport_ = nullptr;
+  isomem_transport* handle_ = nullptr;
   bool opened_ = false;
   isomem_transport_capabilities capabilities_{sizeof capabilities_};
-  Card card_{};
-  std::vector<Card> cards_;
+  EndpointInfo own_endpoint_{};
+  std::vector<EndpointInfo> endpoints_;
   Receiver receiver_;
   isomem_error failure_{};
 };

@@ -1,4 +1,5 @@
-#include "engine/outbox.hpp"
+// Packs records into messages, merges adjacent puts, and tracks operations until they complete.
+#include "engine/send_queue.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -6,73 +7,74 @@
 
 namespace isomem::proxy {
 
-Outbox::Outbox(Resources& resources, int32_t pe)
+SendQueue::SendQueue(Resources& resources, int32_t pe)
     : resources_(resources), pe_(pe), capacity_(resources.buffers.bytes_each() - kSlack) {}
 
-// Peers that have stopped reading must not tie up the buffers that the others need. So one holds at
-// most a quarter, and the last quarter goes only to those that have none.
-Buffer* Outbox::take_buffer() {
-  const bool is_scarce = resources_.buffers.unused() <= most_buffers();
-  if (buffers_held_ >= (is_scarce ? 1 : most_buffers())) return nullptr;
+// Stalled peers must not hold the buffers that others need. So one peer may hold at most a quarter
+// of them, and the last free quarter goes only to peers that hold none.
+Buffer* SendQueue::take_buffer() {
+  const bool is_scarce = resources_.buffers.unused() <= max_buffers();
+  if (buffers_held_ >= (is_scarce ? 1 : max_buffers())) return nullptr;
   Buffer* buffer = resources_.buffers.take();
   if (buffer != nullptr) ++buffers_held_;
   return buffer;
 }
 
-void Outbox::drop_buffer(Buffer* buffer) {
+void SendQueue::drop_buffer(Buffer* buffer) {
   if (buffer == nullptr || --buffer->users != 0) return;
   resources_.buffers.give_back(buffer);
   --buffers_held_;
 }
 
-bool Outbox::open_message() {
+bool SendQueue::open_message() {
   close_message();
   message_ = take_buffer();
   return message_ != nullptr;
 }
 
-void Outbox::close_message() {
+void SendQueue::close_message() {
   Buffer* message = std::exchange(message_, nullptr);
   if (message == nullptr) return;
-  write_end_ = kNowhere;
+  write_end_ = kNoAddress;
   if (pe_ == resources_.my_pe) {
-    looped_.push_back(message);
+    loopback_.push_back(message);
   } else {
     post({.kind = ISOMEM_OPERATION_SEND, .local = message->data, .bytes = message->used},
          {.buffer = message});
   }
 }
 
-// As add_write for each, but with the message's state in registers.
-size_t Outbox::add_writes(Values values, WordRange words, uint64_t place) {
+// Equivalent to add_write for each value, but it keeps the message's state in registers.
+size_t SendQueue::add_writes(Values values, WordRange words, uint64_t wire_address) {
   const unsigned width = words.width;
-  const uint64_t to_place = place - words.start;
-  char* room = add_write(values[0].symmetric + to_place, width, width);
+  const uint64_t to_wire_address = wire_address - words.start;
+  char* room = add_write(values[0].symmetric + to_wire_address, width, width);
   if (room == nullptr) return 0;
   std::memcpy(room, &values[0].bits, sizeof(uint64_t));
 
   constexpr uint64_t kMaxBytesEach = sizeof(Record) + 2 * sizeof(uint64_t);
-  const size_t most = std::min(values.size(), 1 + (capacity_ - message_->used) / kMaxBytesEach);
+  const size_t max_count =
+      std::min(values.size(), 1 + (capacity_ - message_->used) / kMaxBytesEach);
   char* const data = message_->data;
   uint64_t used = message_->used;
   uint64_t end = write_end_;
   Record* record = last_record_;
   uint32_t bytes = record->bytes;
   size_t count = 1;
-  for (; count < most && words.holds(values[count].symmetric); ++count) {
+  for (; count < max_count && words.holds(values[count].symmetric); ++count) {
     const auto [symmetric, bits] = values[count];
-    place = symmetric + to_place;
-    if (place != end) {
+    wire_address = symmetric + to_wire_address;
+    if (wire_address != end) {
       record->bytes = std::exchange(bytes, 0);
       used = round_to_words(used);
-      record =
-          new (data + used) Record{RecordKind::kWrite, static_cast<uint8_t>(width), 0, 0, 0, place};
+      record = new (data + used)
+          Record{RecordKind::kWrite, static_cast<uint8_t>(width), 0, 0, 0, wire_address};
       used += sizeof(Record);
     }
     std::memcpy(data + used, &bits, sizeof bits);
     used += width;
     bytes += width;
-    end = place + width;
+    end = wire_address + width;
   }
   record->bytes = bytes;
   last_record_ = record;
@@ -81,32 +83,33 @@ size_t Outbox::add_writes(Values values, WordRange words, uint64_t place) {
   return count;
 }
 
-// As add_staged_put for each, but they join the last put's run, with its state in registers.
-size_t Outbox::add_staged_puts(Values values, WordRange words, const RemoteRegion& remote) {
+// Equivalent to add_staged_put for each value, but the puts share the previous put's PendingOp, and
+// the state stays in registers.
+size_t SendQueue::add_staged_puts(Values values, WordRange words, const RemoteRegion& remote) {
   const unsigned width = words.width;
   if (!run_is_open_ || !can_post() || staging_->used + width > capacity_) {
     char* room = add_staged_put(remote, values[0].symmetric - words.start, width, width);
     if (room != nullptr) std::memcpy(room, &values[0].bits, sizeof(uint64_t));
     return room != nullptr ? 1 : 0;
   }
-  const size_t most = std::min({values.size(), kMaxOperations - operations_,
-                                (capacity_ - staging_->used) >> std::countr_zero(width)});
-  const uint64_t most_merged = resources_.link.capabilities().max_transfer_bytes - width;
+  const size_t max_count = std::min({values.size(), kMaxOperations - operations_,
+                                     (capacity_ - staging_->used) >> std::countr_zero(width)});
+  const uint64_t max_merged = resources_.transport.capabilities().max_transfer_bytes - width;
   const uint64_t to_address = remote.address - words.start;
   isomem_registration* const registration = resources_.buffers.registration();
   const int32_t pe = pe_;
   const size_t before = unsent_.size();
-  unsent_.resize(before + most);
+  unsent_.resize(before + max_count);
   isomem_operation* last = &unsent_[before - 1];
   char* room = staging_->data + staging_->used;
   uint64_t cookie = last->cookie;
   uint64_t bytes = last->bytes;
-  uint64_t end = width == put_width_ ? put_end_ : kNowhere;
+  uint64_t end = width == put_width_ ? put_end_ : kNoAddress;
   size_t count = 0;
-  for (; count < most && words.holds(values[count].symmetric); ++count) {
+  for (; count < max_count && words.holds(values[count].symmetric); ++count) {
     const auto [symmetric, bits] = values[count];
     const uint64_t address = symmetric + to_address;
-    if (address != end || bytes > most_merged) {
+    if (address != end || bytes > max_merged) {
       bytes = 0;
       ++last;
       last->kind = ISOMEM_OPERATION_PUT;
@@ -131,11 +134,11 @@ size_t Outbox::add_staged_puts(Values values, WordRange words, const RemoteRegio
   pending_[cookie % kNextInRun].operations += added;
   operations_ += added;
   staging_->used += count * width;
-  resources_.backlog += count * width + added * kBacklogOfPiece;
+  resources_.backlog += count * width + added * kBacklogPerOperation;
   return count;
 }
 
-char* Outbox::stage(uint64_t bytes) {
+char* SendQueue::stage(uint64_t bytes) {
   if (staging_ == nullptr || staging_->used + bytes > capacity_) {
     run_is_open_ = false;
     drop_buffer(staging_);
@@ -145,8 +148,8 @@ char* Outbox::stage(uint64_t bytes) {
   return staging_->data + std::exchange(staging_->used, staging_->used + bytes);
 }
 
-// Entries are filled where they lie: building them first and copying them takes twice as long.
-inline Pending& Outbox::add_operation(uint32_t kind, uint64_t bytes) {
+// Entries are filled in place, which takes half the time of building and copying them.
+inline PendingOp& SendQueue::add_operation(uint32_t kind, uint64_t bytes) {
   if (unused_.empty()) {
     unused_.push_back(static_cast<uint32_t>(pending_.size()));
     pending_.emplace_back();
@@ -159,27 +162,27 @@ inline Pending& Outbox::add_operation(uint32_t kind, uint64_t bytes) {
   operation.pe = pe_;
   operation.cookie = static_cast<uint64_t>(pe_) << 32 | index;
   operation.bytes = bytes;
-  put_end_ = kNowhere;
+  put_end_ = kNoAddress;
   run_is_open_ = false;
-  resources_.backlog += bytes + kBacklogOfPiece;
+  resources_.backlog += bytes + kBacklogPerOperation;
   return pending_[index];
 }
 
-void Outbox::post(const isomem_operation& operation, const Pending& pending) {
-  Pending& entry = add_operation(operation.kind, operation.bytes);
+void SendQueue::post(const isomem_operation& operation, const PendingOp& pending) {
+  PendingOp& entry = add_operation(operation.kind, operation.bytes);
   entry = pending;
   entry.operations = 1;
   entry.kind = static_cast<uint8_t>(operation.kind);
   entry.registration = operation.local_registration;
-  Resources::hold(entry.waiter);
+  Resources::add_ref(entry.waiter);
   const uint64_t cookie = std::exchange(unsent_.back(), operation).cookie;
   unsent_.back().pe = pe_;
   unsent_.back().cookie = cookie;
 }
 
-inline Pending& Outbox::post_staged(uint8_t kind, const RemoteRegion& remote, uint64_t offset,
-                                    char* room, uint32_t bytes) {
-  Pending& entry = add_operation(kind, bytes);
+inline PendingOp& SendQueue::post_staged(uint8_t kind, const RemoteRegion& remote, uint64_t offset,
+                                         char* room, uint32_t bytes) {
+  PendingOp& entry = add_operation(kind, bytes);
   entry.operations = 1;
   entry.kind = kind;
   entry.bytes = bytes;
@@ -198,13 +201,13 @@ inline Pending& Outbox::post_staged(uint8_t kind, const RemoteRegion& remote, ui
   return entry;
 }
 
-char* Outbox::add_staged_put(const RemoteRegion& remote, uint64_t offset, unsigned width,
-                             uint64_t bytes) {
+char* SendQueue::add_staged_put(const RemoteRegion& remote, uint64_t offset, unsigned width,
+                                uint64_t bytes) {
   const uint64_t address = remote.address + offset;
   const bool merges =
       address == put_end_ && width == put_width_ && staging_->used + bytes <= capacity_ &&
-      unsent_.back().bytes + bytes <= resources_.link.capabilities().max_transfer_bytes;
-  if (!merges) put_end_ = kNowhere;
+      unsent_.back().bytes + bytes <= resources_.transport.capabilities().max_transfer_bytes;
+  if (!merges) put_end_ = kNoAddress;
   char* room = merges || can_post() ? stage(bytes) : nullptr;
   if (room == nullptr) return nullptr;
   if (merges) {
@@ -219,47 +222,47 @@ char* Outbox::add_staged_put(const RemoteRegion& remote, uint64_t offset, unsign
   return room;
 }
 
-Pending* Outbox::add_staged_get(const RemoteRegion& remote, uint64_t offset, uint32_t bytes,
-                                Location to, Waiter* waiter) {
-  put_end_ = kNowhere;
+PendingOp* SendQueue::add_staged_get(const RemoteRegion& remote, uint64_t offset, uint32_t bytes,
+                                     Location to, Waiter* waiter) {
+  put_end_ = kNoAddress;
   char* room = can_post() ? stage(bytes) : nullptr;
   if (room == nullptr) return nullptr;
-  Pending& entry = post_staged(ISOMEM_OPERATION_GET, remote, offset, room, bytes);
+  PendingOp& entry = post_staged(ISOMEM_OPERATION_GET, remote, offset, room, bytes);
   entry.to = to;
-  entry.waiter = Resources::hold(waiter);
+  entry.waiter = Resources::add_ref(waiter);
   return &entry;
 }
 
-void Outbox::close() {
+void SendQueue::close() {
   close_message();
   drop_buffer(std::exchange(staging_, nullptr));
   run_is_open_ = false;
-  put_end_ = kNowhere;
+  put_end_ = kNoAddress;
 }
 
-bool Outbox::submit() {
+bool SendQueue::submit() {
   if (unsent_.empty()) return false;
   decltype(unsent_) offered;
-  offered.swap(unsent_);  // If the transport fails, any of them may be in its hands.
-  const size_t accepted = resources_.link.submit(offered);
+  offered.swap(unsent_);  // If submit throws, the transport may have taken any of them.
+  const size_t accepted = resources_.transport.submit(offered);
   offered.erase(offered.begin(), offered.begin() + static_cast<ptrdiff_t>(accepted));
   offered.swap(unsent_);
   return accepted != 0;
 }
 
-bool Outbox::forget_looped() {
-  const bool any = !looped_.empty();
-  for (Buffer* message : looped_) drop_buffer(message);
-  looped_.clear();
+bool SendQueue::clear_loopback() {
+  const bool any = !loopback_.empty();
+  for (Buffer* message : loopback_) drop_buffer(message);
+  loopback_.clear();
   return any;
 }
 
-const Pending& Outbox::complete(uint64_t cookie, size_t count) {
+const PendingOp& SendQueue::complete(uint64_t cookie, size_t count) {
   const uint32_t index = cookie % kNextInRun;
   if (index >= pending_.size() || pending_[index].operations < count) {
     throw Error(ISOMEM_ERROR_INTERNAL, "the transport completed an operation that it did not have");
   }
-  Pending& pending = pending_[index];
+  PendingOp& pending = pending_[index];
   operations_ -= count;
   pending.operations -= count;
   if (pending.operations == 0) {
@@ -269,23 +272,23 @@ const Pending& Outbox::complete(uint64_t cookie, size_t count) {
   return pending;
 }
 
-bool Outbox::uses(const isomem_registration* registration) const {
-  return std::any_of(pending_.begin(), pending_.end(), [&](const Pending& pending) {
+bool SendQueue::uses(const isomem_registration* registration) const {
+  return std::any_of(pending_.begin(), pending_.end(), [&](const PendingOp& pending) {
     return pending.operations != 0 && pending.registration == registration;
   });
 }
 
-bool Outbox::has_direct() const {
-  return std::ranges::any_of(pending_, [](const Pending& pending) {
+bool SendQueue::has_direct() const {
+  return std::ranges::any_of(pending_, [](const PendingOp& pending) {
     return pending.operations != 0 && pending.staged == nullptr &&
            (pending.kind == ISOMEM_OPERATION_PUT || pending.kind == ISOMEM_OPERATION_GET);
   });
 }
 
-void Outbox::abandon(const Error& failure) {
+void SendQueue::abandon(const Error& failure) {
   close();
-  forget_looped();
-  for (Pending& pending : pending_) {
+  clear_loopback();
+  for (PendingOp& pending : pending_) {
     if (pending.operations != 0)
       resources_.release(std::exchange(pending.waiter, nullptr), &failure);
   }
@@ -293,7 +296,7 @@ void Outbox::abandon(const Error& failure) {
   unsent_.clear();
 }
 
-void Outbox::reclaim() {
+void SendQueue::reclaim() {
   for (size_t index = 0; index < pending_.size(); ++index) {
     if (pending_[index].operations != 0) complete(index, pending_[index].operations);
   }

@@ -20,6 +20,6 @@ inline ::testing::AssertionResult mentions(const std::string& text, const char* 
   return ::testing::AssertionFailure() << '"' << text << "\" lacks \"" << part << '"';
 }
 
-inline void PrintTo(const Shape& shape, std::ostream* out) { *out << shape.name; }
+inline void PrintTo(const Config& config, std::ostream* out) { *out << config.name; }
 
 }  // namespace isomem::proxy::test

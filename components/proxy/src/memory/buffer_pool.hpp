@@ -1,10 +1,10 @@
-// The fixed store of host memory in which messages are built and transfers are staged.
+// A fixed pool of host buffers, in which messages are built and transfers are staged.
 #pragma once
 
 #include <memory>
 #include <vector>
 
-#include "engine/link.hpp"
+#include "engine/transport.hpp"
 
 namespace isomem::proxy {
 
@@ -14,9 +14,9 @@ struct Buffer {
   uint32_t users = 0;
 };
 
-class Buffers {
+class BufferPool {
  public:
-  Buffers(Link& link, Device* device);
+  BufferPool(Transport& transport, Device* device);
 
   size_t count() const { return buffers_.size(); }
   size_t unused() const { return free_.size(); }
@@ -35,13 +35,13 @@ class Buffers {
   }
   void give_back(Buffer* buffer) { free_.push_back(buffer); }
 
-  // The memory outlives the transport, which may use it until it closes; a registration cannot.
+  // Call it before the transport closes. The memory itself must last until it has closed.
   void unregister() { registration_ = {}; }
 
  private:
   uint64_t bytes_each_;
   std::unique_ptr<char[]> pageable_;
-  Link::Registration registration_;
+  Transport::Registration registration_;
   bool serve_rma_ = false;
   std::vector<Buffer> buffers_;
   std::vector<Buffer*> free_;

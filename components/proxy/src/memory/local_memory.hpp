@@ -1,4 +1,4 @@
-// Reads and writes this PE's memory, be it the host's or the GPU's.
+// Reads and writes this PE's own memory, on the host or on the GPU.
 #pragma once
 
 #include "memory/atomics.hpp"
@@ -6,16 +6,18 @@
 
 namespace isomem::proxy {
 
-// Accesses take effect in the order of the calls. Those to the GPU may do so as late as finish().
-class Memory {
+// Accesses take effect in the order of the calls. Those to GPU memory are asynchronous, and are
+// complete only after finish().
+class LocalMemory {
  public:
-  explicit Memory(Device* device);
+  explicit LocalMemory(Device* device);
 
-  // With a `width`, each element lands in one piece, with release. `from` is free on return.
+  // If `width` is not zero, each element of that size is stored atomically, with release order.
+  // `from` may be reused on return.
   void write(Location to, const char* from, uint64_t bytes, unsigned width = 0);
-  // If `from` is on the GPU, `to` is pinned.
+  // If `from` is GPU memory, `to` must be pinned.
   void read(char* to, Location from, uint64_t bytes);
-  // Gives the old value.
+  // Returns the old value.
   uint64_t apply(Location word, const Atomic& atomic);
 
   void finish() {
@@ -23,8 +25,8 @@ class Memory {
   }
 
  private:
-  // Keeps the word of the last atomic, so that a run on one counter costs one copy each way.
-  struct HeldWord {
+  // The GPU word of the last atomic, so that a run of atomics on it costs one copy each way.
+  struct CachedWord {
     char* address = nullptr;
     unsigned width = 0;
     uint64_t value = 0;
@@ -33,13 +35,13 @@ class Memory {
 
   char* stage(uint64_t bytes);
   void upload(char* to, const char* from, uint64_t bytes);
-  void put_back_word();
+  void write_back_word();
   void finish_on_device();
 
   Device* device_;
   char* staging_ = nullptr;
   uint64_t staged_ = 0;
-  HeldWord held_;
+  CachedWord cached_;
   bool unfinished_ = false;
 };
 

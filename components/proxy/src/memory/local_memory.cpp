@@ -1,4 +1,5 @@
-#include "memory/memory.hpp"
+// Accesses host memory directly, and GPU memory by copies through a pinned staging buffer.
+#include "memory/local_memory.hpp"
 
 #include <algorithm>
 #include <cstring>
@@ -11,15 +12,15 @@ constexpr uint64_t kUploadStagingBytes = 1 << 20;
 
 }  // namespace
 
-Memory::Memory(Device* device) : device_(device) {
+LocalMemory::LocalMemory(Device* device) : device_(device) {
   if (device_ != nullptr) {
     staging_ = static_cast<char*>(device_->allocate_pinned(kUploadStagingBytes));
   }
 }
 
-void Memory::write(Location to, const char* from, uint64_t bytes, unsigned width) {
+void LocalMemory::write(Location to, const char* from, uint64_t bytes, unsigned width) {
   if (to.on_device()) {
-    put_back_word();
+    write_back_word();
     upload(to.address, from, bytes);
     return;
   }
@@ -31,9 +32,9 @@ void Memory::write(Location to, const char* from, uint64_t bytes, unsigned width
   }
 }
 
-void Memory::read(char* to, Location from, uint64_t bytes) {
+void LocalMemory::read(char* to, Location from, uint64_t bytes) {
   if (from.on_device()) {
-    put_back_word();
+    write_back_word();
     unfinished_ = true;
     device_->start_download(to, from.address, bytes);
   } else if (is_word(address_of(from.address), bytes)) {
@@ -44,30 +45,30 @@ void Memory::read(char* to, Location from, uint64_t bytes) {
   }
 }
 
-uint64_t Memory::apply(Location word, const Atomic& atomic) {
+uint64_t LocalMemory::apply(Location word, const Atomic& atomic) {
   if (!word.on_device()) {
     finish();
     return apply_on_cpu(word.address, atomic);
   }
-  if (held_.address != word.address || held_.width != atomic.width) {
-    put_back_word();
+  if (cached_.address != word.address || cached_.width != atomic.width) {
+    write_back_word();
     char* copy = stage(atomic.width);
     read(copy, word, atomic.width);
     finish();
-    held_ = {word.address, atomic.width, load_word(copy, atomic.width)};
+    cached_ = {word.address, atomic.width, load_word(copy, atomic.width)};
   }
-  const uint64_t old = std::exchange(held_.value, atomic.applied_to(held_.value));
-  held_.changed |= held_.value != old;
+  const uint64_t old = std::exchange(cached_.value, atomic.applied_to(cached_.value));
+  cached_.changed |= cached_.value != old;
   unfinished_ = true;
   return old;
 }
 
-char* Memory::stage(uint64_t bytes) {
+char* LocalMemory::stage(uint64_t bytes) {
   if (staged_ + bytes > kUploadStagingBytes) finish_on_device();
   return staging_ + std::exchange(staged_, staged_ + round_to_words(bytes));
 }
 
-void Memory::upload(char* to, const char* from, uint64_t bytes) {
+void LocalMemory::upload(char* to, const char* from, uint64_t bytes) {
   for (uint64_t done = 0; done < bytes; done += kUploadStagingBytes) {
     const uint64_t piece = std::min(bytes - done, kUploadStagingBytes);
     char* copy = stage(piece);
@@ -77,14 +78,14 @@ void Memory::upload(char* to, const char* from, uint64_t bytes) {
   }
 }
 
-// A word that no atomic changed is left alone, so that a fetch never undoes a kernel's store.
-void Memory::put_back_word() {
-  const HeldWord word = std::exchange(held_, {});
+// An unchanged word is not written back, so an atomic fetch never undoes a kernel's store.
+void LocalMemory::write_back_word() {
+  const CachedWord word = std::exchange(cached_, {});
   if (word.changed) upload(word.address, reinterpret_cast<const char*>(&word.value), word.width);
 }
 
-void Memory::finish_on_device() {
-  put_back_word();
+void LocalMemory::finish_on_device() {
+  write_back_word();
   unfinished_ = false;
   staged_ = 0;
   device_->finish_copies();

@@ -1,5 +1,5 @@
-// Quiets, or flushes, of one scope that wait together. One round is under way at a time, and those
-// that come meanwhile share the next, so a thousand threads cost two round trips and none starves.
+// Batches concurrent quiets, or flushes, of the same scope. One batch is in flight at a time, and
+// those that arrive meanwhile form the next. So a thousand threads cost two round trips.
 #pragma once
 
 #include <map>
@@ -27,10 +27,10 @@ struct Scope {
   }
 };
 
-class Round final : public Waiter {
+class QuietBatch final : public Waiter {
  public:
-  // It adds itself to `due` whenever it should begin.
-  Round(Scope scope, std::vector<Round*>& due) : scope_(scope), due_(due) {}
+  // The batch adds itself to `due` when it is ready to begin.
+  QuietBatch(Scope scope, std::vector<QuietBatch*>& due) : scope_(scope), due_(due) {}
 
   const Scope& scope() const { return scope_; }
   bool is_idle() const { return current_.empty() && next_.empty(); }
@@ -40,16 +40,16 @@ class Round final : public Waiter {
     next_.push_back(waiter);
   }
 
-  // `mark` says how far the caller's own count of requests has got.
+  // `mark` is any counter of the caller's. It becomes finished_mark() when this batch finishes.
   void begin(uint64_t mark) {
     current_.swap(next_);
     begun_mark_ = mark;
-    holds = 1;
+    references = 1;
   }
   uint64_t finished_mark() const { return finished_mark_; }
 
-  // `failure` may also be set between rounds, for requests that were lost. It is reported to those
-  // who are waiting when the next round ends, and later rounds speak for the surviving peers.
+  // Engine::fail may set `failure` between batches, for lost requests. Everyone who is waiting when
+  // the next batch finishes gets that failure. Later batches cover only the surviving peers.
   void finish() override {
     finished_mark_ = begun_mark_;
     if (const Error* cause = std::exchange(failure, nullptr)) {
@@ -63,20 +63,20 @@ class Round final : public Waiter {
 
  private:
   Scope scope_;
-  std::vector<Round*>& due_;
+  std::vector<QuietBatch*>& due_;
   std::vector<Waiter*> current_;
   std::vector<Waiter*> next_;
   uint64_t begun_mark_ = 0;
   uint64_t finished_mark_ = 0;
 };
 
-// The rounds of different scopes know nothing of each other.
-class Rounds {
+// One QuietBatch for each scope in use. They are independent of each other.
+class QuietBatches {
  public:
-  Round& full_quiet() { return full_quiet_; }
-  const Round& full_quiet() const { return full_quiet_; }
+  QuietBatch& full_quiet() { return full_quiet_; }
+  const QuietBatch& full_quiet() const { return full_quiet_; }
 
-  Round& of(Scope scope) {
+  QuietBatch& of(Scope scope) {
     if (scope == full_quiet_.scope()) return full_quiet_;
     if (others_.size() >= kMaxKept) {
       std::erase_if(others_, [](const auto& entry) { return entry.second.is_idle(); });
@@ -85,18 +85,18 @@ class Rounds {
   }
 
   bool any_is_due() const { return !due_.empty(); }
-  Round& take_due() {
-    Round& round = *due_.back();
+  QuietBatch& take_due() {
+    QuietBatch& batch = *due_.back();
     due_.pop_back();
-    return round;
+    return batch;
   }
 
  private:
   static constexpr size_t kMaxKept = size_t{4} * ISOMEM_RING_MAILBOXES;
 
-  std::vector<Round*> due_;
-  Round full_quiet_{{ISOMEM_REQUEST_QUIET}, due_};
-  std::map<Scope, Round> others_;
+  std::vector<QuietBatch*> due_;
+  QuietBatch full_quiet_{{ISOMEM_REQUEST_QUIET}, due_};
+  std::map<Scope, QuietBatch> others_;
 };
 
 }  // namespace isomem::proxy

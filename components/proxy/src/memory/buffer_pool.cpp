@@ -1,4 +1,5 @@
-#include "memory/buffers.hpp"
+// Allocates the staging buffers, and registers them if the transport needs that.
+#include "memory/buffer_pool.hpp"
 
 #include <algorithm>
 
@@ -10,16 +11,17 @@ constexpr uint64_t kAllBuffersBytes = 4 << 20;
 
 }  // namespace
 
-Buffers::Buffers(Link& link, Device* device)
-    : bytes_each_(std::min(link.capabilities().max_message_bytes, kLargestBufferBytes)),
+BufferPool::BufferPool(Transport& transport, Device* device)
+    : bytes_each_(std::min(transport.capabilities().max_message_bytes, kLargestBufferBytes)),
       buffers_(kAllBuffersBytes / bytes_each_) {
   if (device == nullptr) pageable_.reset(new char[kAllBuffersBytes]);
   char* memory = device != nullptr ? static_cast<char*>(device->allocate_pinned(kAllBuffersBytes))
                                    : pageable_.get();
-  if (!link.has(ISOMEM_TRANSPORT_ANY_LOCAL_MEMORY) || link.has(ISOMEM_TRANSPORT_OFFLOAD)) {
-    registration_ = link.register_memory({memory}, kAllBuffersBytes, false, device);
+  if (!transport.has(ISOMEM_TRANSPORT_ANY_LOCAL_MEMORY) ||
+      transport.has(ISOMEM_TRANSPORT_OFFLOAD)) {
+    registration_ = transport.register_memory({memory}, kAllBuffersBytes, Access::kLocal, device);
   }
-  serve_rma_ = registration_.valid || link.has(ISOMEM_TRANSPORT_ANY_LOCAL_MEMORY);
+  serve_rma_ = registration_.valid || transport.has(ISOMEM_TRANSPORT_ANY_LOCAL_MEMORY);
   for (Buffer& buffer : buffers_) {
     buffer.data = memory + free_.size() * bytes_each_;
     free_.push_back(&buffer);

@@ -1,0 +1,194 @@
+// Chooses the transport that all PEs can open, and wraps its plugin table.
+#include "engine/transport.hpp"
+
+#include <algorithm>
+#include <isomem/support/agreement.hpp>
+#include <isomem/support/descriptor.hpp>
+#include <isomem/support/services.hpp>
+#include <isomem/support/text.hpp>
+
+namespace isomem::proxy {
+namespace {
+
+constexpr uint64_t kMinMessageBytes = 8192;
+
+using Names = std::vector<std::string>;
+
+// Gathers the names of each PE's transports, which differ if their installations do.
+std::vector<Names> gather_names(const isomem_proxy_config& config) {
+  std::string text;
+  std::array<char, 1024> mine{};
+  for (size_t at = 0; at < config.transport_count; ++at) {
+    text += fmt::format("{}\n", config.transports[at]->name);
+  }
+  text.copy(mine.data(), mine.size() - 1);
+  std::vector<Names> all;
+  for (const auto& theirs : support::allgather(*config.job->world, mine)) {
+    const std::string_view lines = theirs.data();
+    all.push_back(support::fields(lines.substr(0, lines.rfind('\n') + 1), '\n'));
+  }
+  return all;
+}
+
+// Returns the transports that all PEs have, in PE 0's order, and describes the others in
+// `rejections`.
+Names common_names(const isomem_proxy_config& config, std::string& rejections) {
+  const std::vector<Names> all = gather_names(config);
+  Names known;
+  for (const Names& names : all) {
+    for (const std::string& name : names) {
+      if (std::ranges::count(known, name) == 0) known.push_back(name);
+    }
+  }
+  Names common;
+  for (const std::string& name : known) {
+    std::vector<int32_t> lacking;
+    for (int32_t pe = 0; pe < config.job->world->count; ++pe) {
+      if (std::ranges::count(all[pe], name) == 0) lacking.push_back(pe);
+    }
+    if (lacking.empty()) {
+      common.push_back(name);
+      continue;
+    }
+    const std::string text =
+        fmt::format("{} is missing or does not load on {}", name, support::pe_names(lacking));
+    rejections += fmt::format("\n  {}", text);
+    if (config.job->world->rank != 0) continue;
+    support::log(*config.job->services, ISOMEM_LOG_WARN, kLogSubsystem,
+                 fmt::format("the transport {}", text));
+  }
+  return common;
+}
+
+}  // namespace
+
+std::unique_ptr<Transport> Transport::choose(const isomem_proxy_config& config) {
+  std::string rejections;
+  const std::span plugins(config.transports, config.transport_count);
+  for (const std::string& name : common_names(config, rejections)) {
+    const auto* plugin = *std::ranges::find(plugins, name, &isomem_transport_plugin::name);
+    auto transport = std::make_unique<Transport>(config, *plugin);
+    try {
+      support::all_or_none(*config.job->world, [&] { transport->open(); });
+    } catch (const Error& failure) {
+      if (failure.status() == ISOMEM_ERROR_PEER_FAILED) throw;
+      const std::string rejection = fmt::format("{} was rejected {}", name, failure.what());
+      support::log(*config.job->services, ISOMEM_LOG_INFO, kLogSubsystem, rejection);
+      rejections += fmt::format("\n  {}", rejection);
+      continue;
+    }
+    transport->exchange_endpoints();
+    return transport;
+  }
+  throw Error(ISOMEM_ERROR_NOT_SUPPORTED,
+              fmt::format("no transport works on all PEs:{}", rejections));
+}
+
+Transport::Transport(const isomem_proxy_config& config, const isomem_transport_plugin& plugin)
+    : job_(*config.job),
+      plugin_(plugin),
+      args_{.size = sizeof args_,
+            .job = config.job,
+            .gpu_pci_address = config.gpu_pci_address,
+            .node_rank = config.node_rank,
+            .context = this} {
+  args_.receive = [](void* self, int32_t pe, const void* message, size_t bytes) {
+    static_cast<Transport*>(self)->receiver_(pe, {static_cast<const char*>(message), bytes});
+  };
+  args_.peer_address = [](void* self, int32_t pe) -> const void* {
+    const std::vector<EndpointInfo>& endpoints = static_cast<Transport*>(self)->endpoints_;
+    return static_cast<size_t>(pe) < endpoints.size() ? endpoints[pe].address.data() : nullptr;
+  };
+}
+
+Transport::~Transport() {
+  if (opened_) plugin_.close(handle_);
+}
+
+void Transport::open() {
+  support::check(plugin_.open, &args_, &handle_, &capabilities_, own_endpoint_.address.data());
+  opened_ = true;
+  capabilities_.device[sizeof capabilities_.device - 1] = '\0';
+  if (capabilities_.max_message_bytes < kMinMessageBytes) {
+    throw Error(ISOMEM_ERROR_NOT_SUPPORTED,
+                fmt::format("its messages hold {} bytes, and {} are needed",
+                            capabilities_.max_message_bytes, kMinMessageBytes));
+  }
+  if (capabilities_.max_transfer_bytes < sizeof(uint64_t)) {
+    capabilities_.flags &= ~uint64_t{ISOMEM_TRANSPORT_RMA};
+  }
+}
+
+void Transport::exchange_endpoints() {
+  own_endpoint_.flags = capabilities_.flags;
+  own_endpoint_.max_transfer_bytes =
+      capabilities_.max_transfer_bytes & ~uint64_t{7};  // Whole words.
+  own_endpoint_.max_message_bytes = capabilities_.max_message_bytes & ~uint64_t{7};
+  endpoints_ = support::allgather(*job_.world, own_endpoint_);
+  isomem_transport_capabilities& common = capabilities_;
+  for (const EndpointInfo& endpoint : endpoints_) {
+    common.flags &= endpoint.flags;
+    common.max_transfer_bytes = std::min(common.max_transfer_bytes, endpoint.max_transfer_bytes);
+    common.max_message_bytes = std::min(common.max_message_bytes, endpoint.max_message_bytes);
+  }
+}
+
+void Transport::Unregister::operator()(isomem_registration* registration) const {
+  transport->plugin_.unregister_memory(transport->handle_, registration);
+}
+
+Transport::Registration Transport::register_memory(Location where, uint64_t bytes, Access access,
+                                                   Device* device) {
+  Registration result;
+  if (!has(ISOMEM_TRANSPORT_RMA) && !has(ISOMEM_TRANSPORT_ATOMICS)) return result;
+
+  isomem_error error{};
+  const auto attempt = [&](int dmabuf) {
+    const isomem_memory_range range{sizeof range, where.address, bytes,
+                                    where.memory, dmabuf,        access == Access::kRemote ? 1 : 0};
+    isomem_registration* handle = nullptr;
+    result.valid =
+        plugin_.register_memory(handle_, &range, &handle, &result.key, &error) == ISOMEM_OK;
+    if (result.valid) result.handle = {handle, Unregister{this}};
+  };
+
+  const char* cause = error.message;
+  if (!where.on_device()) {
+    attempt(-1);
+  } else if (!device->orders_nic_writes()) {
+    cause = "kernels on this GPU may see a NIC's writes out of order";
+  } else {
+    const support::Descriptor dmabuf(
+        has(ISOMEM_TRANSPORT_DMABUF) ? device->export_dmabuf(where.address, bytes) : -1);
+    if (dmabuf.is_open()) attempt(dmabuf.get());
+    if (!result.valid && has(ISOMEM_TRANSPORT_DEVICE_MEMORY)) attempt(-1);
+    if (*cause == '\0') cause = "it has no access to GPU memory";
+  }
+  if (!result.valid) {
+    support::log(*job_.services, ISOMEM_LOG_INFO, kLogSubsystem,
+                 fmt::format("{} bytes at {:#x} are staged, since {} cannot register them: {}",
+                             bytes, address_of(where.address), name(), cause));
+  }
+  return result;
+}
+
+size_t Transport::submit(std::span<const isomem_operation> operations) {
+  size_t accepted = 0;
+  support::check(plugin_.submit, handle_, operations.data(), operations.size(), &accepted);
+  return std::min(accepted, operations.size());
+}
+
+Transport::Progress Transport::progress(std::span<isomem_completion> completions) {
+  Progress result;
+  result.status = plugin_.progress(handle_, completions.data(), completions.size(),
+                                   &result.completions, &result.busy, &result.failed_pe, &failure_);
+  result.completions = std::min(result.completions, completions.size());
+  return result;
+}
+
+bool Transport::can_sleep() const {
+  return ISOMEM_HAS_FIELD(isomem_transport_plugin, &plugin_, prepare_to_sleep) &&
+         plugin_.prepare_to_sleep != nullptr;
+}
+
+}  // namespace isomem::proxy
