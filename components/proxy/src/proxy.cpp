@@ -46,7 +46,7 @@ std::string describe_routes(const Transport* transport, int32_t heap_memory) {
   return fmt::format("{} on {}; {}; atomics by {}the owner's proxy, with the {}", transport->name(),
                      transport->capabilities().device, transfers,
                      transport->has(ISOMEM_TRANSPORT_ATOMICS)
-                         ? "the NIC where it can register the heap, else by "
+                         ? "the NIC if they are 64-bit and it can register the heap, else by "
                          : "",
                      heap_memory == ISOMEM_MEMORY_DEVICE ? "copy engine" : "CPU");
 }

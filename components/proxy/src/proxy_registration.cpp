@@ -40,7 +40,7 @@ void Proxy::attach(int32_t space, const isomem_group& group, const isomem_region
       transport.has(ISOMEM_TRANSPORT_ATOMICS) && registered == config_.job->world->count;
   support::log(*config_.job->services, ISOMEM_LOG_INFO, kLogSubsystem,
                fmt::format("{} bytes of the heap at offset {:#x} are registered on {} of {} PEs; "
-                           "their atomics go to {}",
+                           "their 64-bit atomics go to {}",
                            region.bytes, region.offset, registered, group.count,
                            own.nic_atomics ? "the NIC" : "the owner's proxy"));
 }

@@ -103,7 +103,7 @@ TEST_P(Routes, ValuesOfEachWidthTouchOnlyTheirOwnBytes) {
     for (const uint8_t width : {1, 2, 4, 8}) {
       EXPECT_EQ(cluster[0].request({ISOMEM_REQUEST_GET_VALUE, kBlocking, width, 0, pe,
                                     address_of(cluster[0].heap + 8)}),
-                cluster[pe].own_word(8) & mask_of_width(width));
+                cluster[pe].own_word(8) & ~uint64_t{0} >> (64 - 8 * width));
     }
   }
 }

@@ -86,11 +86,23 @@ TEST(Traffic, GpuDirectNeedsNoCopy) {
   Cluster cluster({.capabilities = kGpuDirectNic, .device_heap = true});
   const uint64_t copies = cluster.device.copies;
   cluster[0].put(0, cluster[0].heap, kHeapBytes, 1);
-  cluster[0].atomic(0, {ISOMEM_ATOMIC_XOR, 4, 1}, 1, kOrdered);
+  cluster[0].atomic(0, {ISOMEM_ATOMIC_XOR, 8, 1}, 1, kOrdered);
   cluster[0].order(ISOMEM_REQUEST_QUIET);
   EXPECT_EQ(cluster[1].own_word(0), 1);
   EXPECT_EQ(cluster.device.copies, copies);
-  EXPECT_TRUE(mentions(cluster.job.log(), "their atomics go to the NIC"));
+  EXPECT_TRUE(mentions(cluster.job.log(), "their 64-bit atomics go to the NIC"));
+}
+
+// A NIC's atomic is not atomic with respect to the owner's stores to the rest of its 64 bits.
+TEST(Traffic, ANarrowAtomicNeverUsesTheNicsWholeWord) {
+  for (const bool device_heap : {false, true}) {
+    Cluster cluster({.capabilities = kGpuDirectNic, .device_heap = device_heap});
+    EXPECT_EQ(cluster[0].atomic(4, {ISOMEM_ATOMIC_ADD, 4, 5}, 1, kBlocking), 0);
+    EXPECT_EQ(cluster[0].atomic(2, {ISOMEM_ATOMIC_SWAP, 2, 7}, 1, kBlocking), 0);
+    EXPECT_EQ(cluster[1].own_word(0), 5ULL << 32 | 7 << 16);
+    EXPECT_EQ(cluster.fabric.count(ISOMEM_OPERATION_COMPARE_SWAP), 0);
+    EXPECT_EQ(cluster.fabric.count(ISOMEM_OPERATION_FETCH_ADD), 0);
+  }
 }
 
 TEST(Traffic, AGpuThatReordersNicWritesIsStaged) {
@@ -120,7 +132,7 @@ TEST(Traffic, OnePeThatCannotRegisterTakesAllAtomicsOffTheNic) {
   }
   EXPECT_EQ(cluster.fabric.count(ISOMEM_OPERATION_FETCH_ADD), 0);
   EXPECT_TRUE(mentions(cluster.job.log(), "cannot register them: the locked memory limit"));
-  EXPECT_TRUE(mentions(cluster.job.log(), "their atomics go to the owner's proxy"));
+  EXPECT_TRUE(mentions(cluster.job.log(), "their 64-bit atomics go to the owner's proxy"));
 }
 
 TEST(Traffic, TheRowsOfASmallUploadCoverItAndTearNoElement) {

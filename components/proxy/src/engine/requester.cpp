@@ -146,9 +146,7 @@ void Requester::complete(const PendingOp& pending, uint64_t value) {
       break;
     default:
       last_fetched_ = value;
-      if (pending.waiter != nullptr) {
-        pending.waiter->value = value >> pending.shift & mask_of_width(pending.bytes);
-      }
+      if (pending.waiter != nullptr) pending.waiter->value = value;
       if (--nic_atomics_ == 0) complete_paths(kNicAtomics);
   }
 }

@@ -122,7 +122,7 @@ class Requester {
   bool atomic(const Task& task);
   bool atomic_by_message(const Task& task, uint64_t wire_address);
   bool atomic_by_nic(const Task& task, const RemoteRegion& remote, uint64_t offset);
-  bool emulate_with_cas(const Task& task, isomem_operation operation, unsigned shift);
+  bool emulate_with_cas(const Task& task, isomem_operation operation);
 
   Resources& resources_;
   SendQueue& send_queue_;

@@ -4,11 +4,14 @@
 
 namespace isomem::proxy {
 
+// A NIC has only 64-bit atomics. One on the word around a narrower value would rewrite its
+// neighbour, and could undo a plain store to that.
 bool Requester::atomic(const Task& task) {
   const Region& region = resources_.regions.symmetric(task.request.symmetric);
   const uint64_t offset = region.offset_of(task.request.symmetric);
-  return region.nic_atomics ? atomic_by_nic(task, *region.remote(pe_), offset)
-                            : atomic_by_message(task, region.wire_address + offset);
+  return region.nic_atomics && task.request.width == sizeof(uint64_t)
+             ? atomic_by_nic(task, *region.remote(pe_), offset)
+             : atomic_by_message(task, region.wire_address + offset);
 }
 
 bool Requester::atomic_by_message(const Task& task, uint64_t wire_address) {
@@ -34,38 +37,32 @@ bool Requester::atomic_by_message(const Task& task, uint64_t wire_address) {
 bool Requester::atomic_by_nic(const Task& task, const RemoteRegion& remote, uint64_t offset) {
   if (!may_use(kNicAtomics) || !send_queue_.can_post()) return false;
   const isomem_request& request = task.request;
-  const auto shift = static_cast<uint8_t>(offset % 8 * 8);
   isomem_operation operation{.kind = ISOMEM_OPERATION_FETCH_ADD,
                              .bytes = sizeof(uint64_t),
-                             .remote_address = remote.address + offset - offset % 8,
+                             .remote_address = remote.address + offset,
                              .remote_key = &remote.key};
-  const bool whole_word = request.width == sizeof(uint64_t);
-  if (whole_word && request.atomic == ISOMEM_ATOMIC_ADD) {
+  if (request.atomic == ISOMEM_ATOMIC_ADD) {
     operation.operand = request.operand;
-  } else if (whole_word && request.atomic == ISOMEM_ATOMIC_COMPARE_SWAP) {
+  } else if (request.atomic == ISOMEM_ATOMIC_COMPARE_SWAP) {
     operation.kind = ISOMEM_OPERATION_COMPARE_SWAP;
     operation.operand = request.operand;
     operation.compare = request.extent;
   } else if (request.atomic != ISOMEM_ATOMIC_FETCH) {
-    return emulate_with_cas(task, operation, shift);
+    return emulate_with_cas(task, operation);
   }
-  send_queue_.post(
-      operation,
-      {.shift = shift, .bytes = request.width, .waiter = task.waiter, .requester = this});
+  send_queue_.post(operation, {.waiter = task.waiter, .requester = this});
   ++nic_atomics_;
   return true;
 }
 
 // One step of a compare-and-swap loop. Returns true when the atomic is done. A queue runs one such
 // loop at a time, since its loops on one word would make each other retry.
-bool Requester::emulate_with_cas(const Task& task, isomem_operation operation, unsigned shift) {
+bool Requester::emulate_with_cas(const Task& task, isomem_operation operation) {
   if (nic_atomics_ != 0) return false;
-  const uint64_t mask = mask_of_width(task.request.width);
   const uint64_t word = last_fetched_;  // The first try guesses the value that was last seen.
-  const uint64_t old = word >> shift & mask;
-  const uint64_t updated = word ^ (old ^ Atomic::of(task.request).applied_to(old)) << shift;
+  const uint64_t updated = Atomic::of(task.request).applied_to(word);
   if (cas_expected_ && (word == *cas_expected_ || updated == word)) {
-    if (task.waiter != nullptr) task.waiter->value = old;
+    if (task.waiter != nullptr) task.waiter->value = word;
     last_fetched_ = updated;
     cas_expected_.reset();
     return true;

@@ -17,7 +17,6 @@ class Requester;
 struct PendingOp {
   uint16_t operations = 0;  // Those that have yet to complete.
   uint8_t kind = 0;         // ISOMEM_OPERATION_*
-  uint8_t shift = 0;        // Where the result of an atomic lies in its 64-bit word, in bits.
   uint32_t bytes = 0;
   Waiter* waiter = nullptr;
   Requester* requester = nullptr;  // Null for a SEND or a staged put, which nothing awaits.

@@ -7,8 +7,6 @@
 
 namespace isomem::proxy {
 
-constexpr uint64_t mask_of_width(unsigned width) { return ~uint64_t{0} >> (64 - 8 * width); }
-
 struct Atomic {
   uint8_t operation;  // ISOMEM_ATOMIC_*
   uint8_t width;
