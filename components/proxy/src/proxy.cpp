@@ -86,6 +86,8 @@ Proxy::Proxy(const isomem_proxy_config& config, const OpenDevice& open_device,
     if (device_ != nullptr) ring_.emplace(*device_);
     if (transport != nullptr)
       engine_.emplace(config, std::move(transport), device_.get(), failure_events_);
+    if (engine_ && device_)
+      copy_watchdog_.emplace(engine_->memory().copy_calls(), *config.host_state->host);
     thread_.emplace(static_cast<Work&>(*this), ring_ ? kSpinTimeWithRing : kSpinTimeWithoutRing);
     if (ring_ || engine_) thread_->start();
   });

@@ -13,6 +13,9 @@ Pe& pe_at(void* context) { return *static_cast<Pe*>(context); }
 void note_wait(void* context, const isomem_report* report) {
   if (report->cause == ISOMEM_CAUSE_WAITING_PROXY) {
     pe_at(context).last_awaited_pe = report->values[1];
+    if (core::describe_cause(*report).find("cudaStreamSynchronize") != std::string::npos) {
+      pe_at(context).reported_blocked_copy = true;
+    }
   }
 }
 

@@ -61,6 +61,7 @@ struct Pe {
   isomem_state kernel_state{};
   std::atomic<int64_t> last_awaited_pe = -2;
   std::atomic<uint64_t> polls_while_waiting = 0;
+  std::atomic<bool> reported_blocked_copy = false;
   std::mutex mutex;
   std::string reported_failures;
   std::unique_ptr<Proxy> proxy;

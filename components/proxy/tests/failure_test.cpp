@@ -164,6 +164,19 @@ TEST(Failure, AFailedGpuCopyFailsItsRequest) {
   EXPECT_EQ(cluster.fabric.count(ISOMEM_OPERATION_SEND), 0);
 }
 
+// The target makes no call of its own, so no other wait could report the stall.
+TEST(Failure, AGpuCopyThatCudaBlocksIsReportedWithItsRemedy) {
+  Cluster cluster({.capabilities = kLikeTcp, .device_heap = true});
+  cluster.device.blocked = true;
+  cluster[0].put_word(cluster[0].heap, 7, 1);
+  EXPECT_TRUE(eventually([&] { return cluster[1].reported_blocked_copy.load(); }));
+  EXPECT_FALSE(cluster[0].reported_blocked_copy);
+  cluster.device.blocked = false;
+  cluster.device.blocked.notify_all();
+  cluster[0].order(ISOMEM_REQUEST_QUIET);
+  EXPECT_EQ(cluster[1].own_word(0), 7);
+}
+
 using Plugins = std::vector<const isomem_transport_plugin*>;
 
 // Through the C interface. Gives each PE's description, or its error.

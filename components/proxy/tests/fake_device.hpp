@@ -58,6 +58,7 @@ class DeviceMemory {
 struct DeviceBehaviour {
   bool orders_nic_writes = true;
   std::atomic<bool> broken = false;
+  std::atomic<bool> blocked = false;  // As behind a thread in cudaFree.
   std::atomic<uint64_t> copies = 0;
 };
 
@@ -88,6 +89,7 @@ class FakeDevice final : public Device {
     start({pinned(to, bytes), memory_.view(from), bytes});
   }
   void finish_copies() override {
+    behaviour_.blocked.wait(true);
     const std::vector<Copy> copies = std::exchange(copies_, {});
     if (behaviour_.broken) throw Error(ISOMEM_ERROR_INTERNAL, "the GPU fell off the bus");
     for (const Copy& copy : copies) copy_like_hardware(copy.to, copy.from, copy.bytes);

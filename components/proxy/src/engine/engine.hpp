@@ -31,6 +31,7 @@ class Engine {
 
   Transport& transport() { return *transport_; }
   Regions& regions() { return regions_; }
+  const LocalMemory& memory() const { return memory_; }
 
   // Requests may now name the queues from 1 to `count`.
   void open_queues(uint32_t count) { resources_.created_queues = count; }

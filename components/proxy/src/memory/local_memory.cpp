@@ -10,6 +10,20 @@ namespace {
 
 constexpr uint64_t kUploadStagingBytes = 1 << 20;
 
+// Adds one to a counter at each end of a scope. The counter has one writer at a time.
+class CountedCall {
+ public:
+  explicit CountedCall(std::atomic<uint64_t>& counter) : counter_(counter) { count(); }
+  ~CountedCall() { count(); }
+
+ private:
+  void count() {
+    counter_.store(counter_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+  }
+
+  std::atomic<uint64_t>& counter_;
+};
+
 }  // namespace
 
 LocalMemory::LocalMemory(Device* device) : device_(device) {
@@ -36,6 +50,7 @@ void LocalMemory::read(char* to, Location from, uint64_t bytes) {
   if (from.on_device()) {
     write_back_word();
     unfinished_ = true;
+    const CountedCall counted(copy_calls_);
     device_->start_download(to, from.address, bytes);
   } else if (is_word(address_of(from.address), bytes)) {
     const uint64_t value = load_word(from.address, bytes);
@@ -74,6 +89,7 @@ void LocalMemory::upload(char* to, const char* from, uint64_t bytes) {
     char* copy = stage(piece);
     std::memcpy(copy, from + done, piece);
     unfinished_ = true;
+    const CountedCall counted(copy_calls_);
     device_->start_upload(to + done, copy, piece);
   }
 }
@@ -88,6 +104,7 @@ void LocalMemory::finish_on_device() {
   write_back_word();
   unfinished_ = false;
   staged_ = 0;
+  const CountedCall counted(copy_calls_);
   device_->finish_copies();
 }
 

@@ -1,6 +1,8 @@
 // Reads and writes this PE's own memory, on the host or on the GPU.
 #pragma once
 
+#include <atomic>
+
 #include "memory/atomics.hpp"
 #include "memory/device.hpp"
 
@@ -24,6 +26,10 @@ class LocalMemory {
     if (unfinished_) finish_on_device();
   }
 
+  // Counts each entry into a copy call of the Device and each return, so it is odd during a call.
+  // Any thread may read it.
+  const std::atomic<uint64_t>& copy_calls() const { return copy_calls_; }
+
  private:
   // The GPU word of the last atomic, so that a run of atomics on it costs one copy each way.
   struct CachedWord {
@@ -43,6 +49,7 @@ class LocalMemory {
   uint64_t staged_ = 0;
   CachedWord cached_;
   bool unfinished_ = false;
+  std::atomic<uint64_t> copy_calls_ = 0;
 };
 
 }  // namespace isomem::proxy

@@ -166,6 +166,10 @@ inline std::string describe_cause(const isomem_report& report) {
       return "waiting " + (report.values[1] < 0 ? "" : "for PE " + number(1) + " ") + "in team " +
              number(0);
     case ISOMEM_CAUSE_WAITING_PROXY:
+      if (report.values[0] == ISOMEM_WAITING_FOR_GPU_COPY) {
+        return "waiting for a GPU copy that CUDA holds behind a cudaFree or cudaMemcpy; call "
+               "cudaStreamSynchronize before those";
+      }
       return "waiting for the network" + (report.values[1] < 0 ? "" : " to PE " + number(1));
     case ISOMEM_CAUSE_ELEMENT_TOO_LARGE:
       return "an element of " + bytes(0) + " is too large for this team, which reduces at most " +
