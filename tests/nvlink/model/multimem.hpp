@@ -2,8 +2,10 @@
 // the model flags an access that has no fence before it, and delays stores until the next fence.
 #pragma once
 
+#include <cstdint>
 #include <cstring>
-#include <type_traits>
+#include <isomem/core/collective/operators.hpp>
+#include <isomem/core/collective/reducer.hpp>
 #include <vector>
 
 #include "gpu_model.hpp"
@@ -17,7 +19,7 @@ struct MultimemThread {
   bool has_unfenced_access = false;
   size_t bytes_loaded = 0;
   size_t bytes_stored = 0;
-  std::vector<std::pair<char*, std::vector<char>>> stores_under_way;
+  std::vector<std::pair<char*, std::vector<char>>> pending_stores;
 
   std::vector<char*> access(const void* address, size_t bytes) {
     if (!is_fenced) violation("no proxy fence comes before a multimem access");
@@ -35,8 +37,8 @@ ISOMEM_BEGIN_CORE
 
 inline void fence_aliases() {
   gpu_model::MultimemThread& thread = gpu_model::multimem;
-  for (const auto& [to, data] : thread.stores_under_way) std::memcpy(to, data.data(), data.size());
-  thread.stores_under_way.clear();
+  for (const auto& [to, data] : thread.pending_stores) std::memcpy(to, data.data(), data.size());
+  thread.pending_stores.clear();
   thread.is_fenced = true;
   thread.has_unfenced_access = false;
 }
@@ -45,7 +47,7 @@ template <class Unit>
 void store_to_all(Unit* to, Unit value) {
   const auto* data = reinterpret_cast<const char*>(&value);
   for (char* target : gpu_model::multimem.access(to, sizeof value)) {
-    gpu_model::multimem.stores_under_way.push_back({target, {data, data + sizeof value}});
+    gpu_model::multimem.pending_stores.push_back({target, {data, data + sizeof value}});
   }
   gpu_model::multimem.bytes_stored += sizeof value;
 }
@@ -67,6 +69,9 @@ struct ModelledMultimem {
     return bit_cast<Unit>(totals);
   }
 };
+
+template <class T, class Operator>
+struct Multimem;
 
 // There is one specialization for each width that the real instructions have.
 template <>

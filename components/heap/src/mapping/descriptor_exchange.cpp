@@ -67,9 +67,8 @@ void DescriptorExchange::accept(const Message& message, Descriptor attached) {
   });
   if (state == states_.end()) return;
 
-  if (!support::is_signed(job_, SignedFields{message.kind, message.sender, name()},
-                          message.signature))
-    return;
+  const SignedFields fields{message.kind, message.sender, name()};
+  if (!support::is_signed(job_, fields, message.signature)) return;
 
   if (message.kind == Kind::kRequest) {
     state->request_received = true;

@@ -1,6 +1,7 @@
 // The set of PEs whose heaps this PE maps, including itself.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <vector>
 
