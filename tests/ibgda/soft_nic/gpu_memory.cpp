@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <cstring>
 
+#include "common.hpp"
 #include "controls.hpp"
 #include "cuda/copier.hpp"
 
@@ -28,8 +29,8 @@ constexpr isomem_services kDefaultServices{
 }  // namespace
 
 struct GpuMemory::State {
-  State(CUcontext programs_context, CUdevice device)
-      : copier(programs_context, device, kDefaultServices) {}
+  explicit State(CUcontext program_context)
+      : copier(isomem::support::CudaContext(program_context), kDefaultServices) {}
 
   isomem::proxy::CudaCopier copier;
   size_t capacity = controls.max_message_bytes;
@@ -45,15 +46,10 @@ bool GpuMemory::holds(const void* address) {
          type == CU_MEMORYTYPE_DEVICE;
 }
 
-GpuMemory::GpuMemory(const void* address) {
+GpuMemory::GpuMemory(const void*) {
   CUcontext context = nullptr;
-  int ordinal = 0;
-  CUdevice device = 0;
   ISOMEM_CU(cuCtxGetCurrent, &context);
-  ISOMEM_CU(cuPointerGetAttribute, &ordinal, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
-            isomem::support::device_pointer(address));
-  ISOMEM_CU(cuDeviceGet, &device, ordinal);
-  state_ = std::make_unique<State>(context, device);
+  state_ = std::make_unique<State>(context);
 }
 
 void GpuMemory::read(uint64_t address, std::span<char> into) {
