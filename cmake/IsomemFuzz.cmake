@@ -1,5 +1,5 @@
 # isomem_add_fuzzer(NAME SOURCE RUNS [CLANG_OPTION...]): builds SOURCE.cpp with clang's libFuzzer, and
-# adds a seeded test of RUNS inputs from SOURCE.dict. For a longer hunt, run the program with no -runs.
+# adds a seeded test of RUNS inputs from SOURCE.dict. To fuzz longer, run the program with no -runs.
 function(isomem_add_fuzzer name source runs)
   if(ISOMEM_SANITIZE)
     return() # It has sanitizers of its own, in the plain build.

@@ -30,7 +30,7 @@ if(NOT DEFINED ISOMEM_WITH_CUDA)
 endif()
 
 # Makes .cu files compile in the calling directory and below, for the chosen architectures.
-# The library itself only runs nvcc, so a project that embeds it is left to enable CUDA its own way.
+# The library itself calls nvcc directly, so the language is not enabled in a project that embeds it.
 macro(isomem_enable_cuda)
   if(NOT ISOMEM_CUDA_ENABLED)
     set(ISOMEM_CUDA_ENABLED ON)
@@ -47,7 +47,7 @@ macro(isomem_enable_cuda)
     endif()
     list(LENGTH ISOMEM_CUDA_ARCHITECTURES _count)
     if(_count GREATER 1)
-      list(APPEND CMAKE_CUDA_ARCHITECTURES ${_newest}-virtual) # For GPUs still to come.
+      list(APPEND CMAKE_CUDA_ARCHITECTURES ${_newest}-virtual) # PTX for newer GPUs.
     endif()
     if(NOT CMAKE_CUDA_COMPILER)
       set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})

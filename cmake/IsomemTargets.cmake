@@ -28,7 +28,7 @@ function(isomem_configure target)
     $<${host}:-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off>
     $<$<AND:$<COMPILE_LANG_AND_ID:CXX,GNU>,$<BOOL:${ISOMEM_UNITY}>>:-Wno-subobject-linkage>
     $<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-Wall,-Wextra,-Wno-missing-field-initializers>)
-  # Inside a project that has chosen no build type.
+  # A project that embeds Isomem may have chosen no build type.
   target_compile_options(${target} PRIVATE $<$<AND:${host},$<CONFIG:>>:-O2>)
   if(ISOMEM_WERROR)
     target_compile_options(${target} PRIVATE
@@ -40,7 +40,7 @@ function(isomem_configure target)
     target_link_options(${target} PRIVATE -fsanitize=${ISOMEM_SANITIZE})
   endif()
   if(ISOMEM_SANITIZE MATCHES address)
-    # The same checks as calls, which compile in a quarter less time.
+    # The checks are function calls rather than inlined, which compiles in a quarter less time.
     target_compile_options(${target} PRIVATE
       $<$<COMPILE_LANG_AND_ID:CXX,Clang>:-fsanitize-address-outline-instrumentation>)
   endif()

@@ -27,7 +27,7 @@ function(isomem_add_test name)
   if(NOT arg_TIMEOUT)
     set(arg_TIMEOUT 300)
   endif()
-  list(PREPEND arg_ENVIRONMENT ISOMEM_CONF_FILES=) # None of this machine's.
+  list(PREPEND arg_ENVIRONMENT ISOMEM_CONF_FILES=) # Ignore this machine's configuration files.
   add_test(NAME ${name} COMMAND ${arg_COMMAND})
   set_tests_properties(${name} PROPERTIES LABELS "${arg_LABELS}" ENVIRONMENT "${arg_ENVIRONMENT}"
     TIMEOUT ${arg_TIMEOUT} SKIP_RETURN_CODE 77)

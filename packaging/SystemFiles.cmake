@@ -28,7 +28,7 @@ function(add_debian_documents root package)
   file(REMOVE ${folder}/changelog)
 endfunction()
 
-# Debian's MPI and PMIx name private folders when they are linked, but are on the loader's path.
+# Linking to Debian's MPI and PMIx adds run paths, which are needless because the loader finds both.
 function(remove_system_run_paths root)
   file(GLOB plugins ${root}${CPACK_PACKAGING_INSTALL_PREFIX}/lib/isomem/*.so)
   foreach(plugin IN LISTS plugins)
@@ -51,6 +51,6 @@ foreach(component IN LISTS CPACK_COMPONENTS_ALL)
     file(COPY ${CMAKE_CURRENT_LIST_DIR}/../LICENSE
       DESTINATION ${root}/usr/share/licenses/${CPACK_RPM_${name}_PACKAGE_NAME})
   endif()
-  # Whatever the umask was.
+  # The permissions must not depend on the builder's umask.
   execute_process(COMMAND chmod -R go-w,a+rX ${root} COMMAND_ERROR_IS_FATAL ANY)
 endforeach()

@@ -8,7 +8,8 @@ set(here ${CMAKE_CURRENT_SOURCE_DIR})
 isomem_add_test(abi.baselines
   COMMAND ${Python3_EXECUTABLE} -B ${here}/test_baselines.py ${ISOMEM_OUTPUT_DIR})
 
-# A test, so that a changed layout does not stop the build that its new baseline is made from.
+# This is compiled by a test, because a changed layout must not stop the build from which the new
+# baseline is made.
 set(layouts -std=c++17 -I${ISOMEM_SOURCE_DIR}/interfaces/include ${here}/layouts.cpp)
 isomem_add_test(abi.layouts.host COMMAND ${CMAKE_CXX_COMPILER} -fsyntax-only ${layouts})
 if(ISOMEM_WITH_CUDA)

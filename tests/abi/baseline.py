@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""baseline.py refresh BUILD: makes BUILD's ABI the one that later builds are held against."""
+"""baseline.py refresh BUILD: stores BUILD's ABI as the baseline that later builds must match."""
 
 import lzma
 import re
@@ -37,7 +37,7 @@ def is_reserved(member: ET.Element) -> bool:
 
 
 def is_size_led(struct: ET.Element) -> bool:
-    """By a size_t, which the next field's offset tells from a team's 32-bit count of members."""
+    """Whether it begins with its own size. That is a size_t, unlike the 32-bit `size` of a team."""
     return name_of(struct[0]) == "size" and (len(struct) == 1 or offset_of(struct[1]) == 64)
 
 

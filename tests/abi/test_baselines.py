@@ -1,4 +1,4 @@
-"""test_baselines.py BUILD: the libraries keep their baselines, and the check can tell."""
+"""test_baselines.py BUILD: the libraries match their ABI baselines, and a seeded change does not."""
 
 import shutil
 import sys
@@ -21,7 +21,7 @@ class BaselineTest(unittest.TestCase):
     def changed(self, header: str, old: str, new: str) -> Headers:
         copy = self.scratch / "include"
         shutil.copytree(INCLUDES[0], copy, dirs_exist_ok=True)
-        path = copy / "isomem/abi" / header
+        (path,) = copy.glob(f"isomem/*/{header}")
         self.assertIn(old, path.read_text())
         path.write_text(path.read_text().replace(old, new, 1))
         return Headers([copy, *INCLUDES[1:]], self.scratch)
@@ -31,7 +31,7 @@ class BaselineTest(unittest.TestCase):
         return faults(INTERFACES, described, self.scratch)
 
     def heap_faults(self, headers: Headers, symbols: list[str]) -> str:
-        """Of a stand-in for the heap's library that exports these."""
+        """How a stand-in for the heap's library that exports these symbols breaks the baseline."""
         pairs = [symbol.split("@@") for symbol in symbols]
         nodes = {v: "".join(f"{name};" for name, its in pairs if its == v) for _, v in pairs}
         script = self.scratch / "heap.map"

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# versions_test.sh BUILD minor|major: the table of docs/compatibility.md. "this" is BUILD, and the
-# later versions are what make-version has left in BUILD/versions. The major needs the minor too.
+# versions_test.sh BUILD minor|major: checks the table of docs/compatibility.md. The version called
+# "this" is BUILD. make-version has built the later ones in BUILD/versions; "major" needs both.
 # shellcheck source=tests/transport/common.sh
 source "$(dirname "$0")/../transport/common.sh"
 here=$(realpath "$(dirname "$0")")
@@ -14,7 +14,7 @@ declare -A tree=([this]=$here/../..) lib=([this]=$build/lib) number
 templates=$here/../../sdk/templates
 plugins=$build/lib/isomem
 
-# against VERSION OUTPUT ARGUMENT...
+# against VERSION OUTPUT ARGUMENT...: compiles and links against that version.
 against() {
   local root=${tree[$1]}
   cc -I"$root/interfaces/include" -I"$root/sdk/include" -DISOMEM_NO_CUDA_HEADERS -o "${@:2}" \
@@ -81,7 +81,7 @@ check_minor() {
     for nodes in 1 2; do
       expect 0 "ran on 3 PEs" on mixed shmem-run -n 3 --nodes $nodes ./this
     done
-    # No one of them makes the library a later minor.
+    # One newer component does not make the whole library a later minor version.
     refused "$too_old" on mixed ./minor
   done
 }

@@ -14,7 +14,7 @@ function(conformance_add_objects name optimisation)
   isomem_configure(${name})
   target_compile_definitions(${name} PRIVATE ISOMEM_NO_CUDA_HEADERS)
   target_compile_options(${name} PRIVATE ${optimisation})
-  target_link_libraries(${name} PRIVATE isomem::sdk GTest::gtest)
+  target_link_libraries(${name} PRIVATE isomem::sdk isomem::support GTest::gtest)
 endfunction()
 
 conformance_add_objects(conformance_harness -O1
@@ -25,7 +25,7 @@ set(suite
   suite/atomic_test.cpp suite/collective_test.cpp suite/error_test.cpp suite/every_name_test.cpp
   suite/heap_test.cpp suite/main.cpp suite/model_test.cpp suite/ordering_test.cpp
   suite/rma_test.cpp suite/team_test.cpp suite/wait_test.cpp
-  suite/queue_test.cpp) # Last, so that on the host the others run with no created queue.
+  suite/qp_test.cpp) # It comes last, so that the other tests run before any QP is created.
 conformance_add_objects(conformance_suite -O0 ${suite})
 
 isomem_add_test_program(conformance_host OWN_MAIN
@@ -56,7 +56,7 @@ endif()
 
 set(units programs/first_unit.cu programs/second_unit.cu)
 if(ISOMEM_WITH_CUDA)
-  # Assembling a kernel's thousands of functions one by one, as -rdc does, is several times faster.
+  # With -rdc, ptxas assembles a kernel's thousands of functions one by one, which is much faster.
   set(kernels gpu/every_name.cu gpu/mixed.cu gpu/every_reduction.cu)
   set_source_files_properties(${kernels} ${units} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   set_source_files_properties(${kernels} PROPERTIES

@@ -2,8 +2,8 @@
 set(expect_status ${CMAKE_CURRENT_SOURCE_DIR}/programs/expect-status)
 
 # conformance_run(NAME PROGRAM PES [NODES N] [FILTER PATTERN] [STATUS N] [ARGUMENTS ...]
-#                 [SETTINGS A=B ...] [LABELS ...] [BEFORE ...]). STATUS is the job's exit status, if
-# not zero. BEFORE stands before the program: shmem-run's options, or a wrapper.
+#                 [SETTINGS A=B ...] [LABELS ...] [BEFORE ...]). STATUS is the exit status that
+# the job must end with. BEFORE is put in front of the program: options of shmem-run, or a wrapper.
 function(conformance_run name program pes)
   cmake_parse_arguments(PARSE_ARGV 3 arg "" "NODES;FILTER;STATUS"
     "ARGUMENTS;SETTINGS;LABELS;BEFORE")

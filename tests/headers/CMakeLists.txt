@@ -11,7 +11,7 @@ if(ISOMEM_WITH_CUDA)
   isomem_add_test(headers.nvcc COMMAND ${test} Nvcc
     ENVIRONMENT ${compilers} NVCC=${CUDAToolkit_NVCC_EXECUTABLE})
 
-  # tools/quickstart installs the other two. Older versions of Clang do not know CUDA 13.
+  # tools/quickstart installs CUDA 12.8 and Clang 22. Older versions of Clang do not know CUDA 13.
   function(headers_compiler_test name class compiler)
     isomem_add_test(headers.${name}
       COMMAND ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/compilers_test.py ${class}

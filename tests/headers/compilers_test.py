@@ -1,4 +1,4 @@
-"""Device code builds with other compilers than the build's, and beside other libraries' rules."""
+"""Device code builds with other compilers than the build's, and with other libraries' flags and declarations."""
 import os
 import re
 import shutil

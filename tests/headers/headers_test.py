@@ -12,7 +12,7 @@ FOLDERS = [HERE.parents[1] / part / "include" for part in ("interfaces", "compon
 CC, CXX, NVCC = os.environ["CC"], os.environ["CXX"], os.environ.get("NVCC", "")
 STRICT = "-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wundef -Wcast-qual".split()
 
-# The public paths of NVSHMEM 3.4.5 and 3.9.1, by a name that each must give when included alone.
+# The public paths of NVSHMEM 3.4.5 and 3.9.1, under a name that each must declare when included alone.
 HOST_PATHS = {
     "nvshmemx_collective_launch": """nvshmem_host.h host/nvshmem_api.h host/nvshmemx_api.h
         host/nvshmem_coll_api.h host/nvshmemx_coll_api.h host/nvshmem_macros.h c_api/nvshmem_api.h

@@ -30,5 +30,5 @@ package_tests(source full fetch without_cuda without_unity)
 package_tests(packages "" deb rpm)
 package_tests(packages full lintian clean_root)
 
-# It builds more of the next minor, in the folder where the ABI tests have begun it.
+# It builds more targets of the next minor version, in the build folder of the ABI tests.
 set_tests_properties(package.clean_root PROPERTIES RUN_SERIAL ON FIXTURES_REQUIRED minor)

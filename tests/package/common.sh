@@ -17,7 +17,8 @@ quietly() { "$@" >"$work/output" 2>&1 || { cat "$work/output" && echo "Failed: $
 
 rings() { for program; do expect 0 "ring of 2" shmem-run -n 2 "$program"; done; }
 
-# links_by_bootstrap_names PREFIX: each name alone is enough, and the program does not come to need it.
+# links_by_bootstrap_names PREFIX: a program links with any one of the names of NVSHMEM's bootstraps,
+# and does not need that file at run time.
 links_by_bootstrap_names() {
   gcc -I "$1/include" -c "$consumer/ring.c" -o ring.o
   for name in nvshmem_bootstrap_{pmi,pmi2,pmix,mpi,shmem,uid}.so{,.3}; do

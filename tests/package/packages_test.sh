@@ -69,7 +69,7 @@ check_rpm() {
   expect 1 "^0$" grep -c 'isomem\|shmem-' < <(find root)
 }
 
-# In a new Debian or Ubuntu root, which is fetched from this machine's own mirror.
+# Installs the packages in a new Debian or Ubuntu root, fetched from this machine's own mirror.
 check_clean_root() {
   needs dpkg-shlibdeps mmdebstrap unshare
   unshare --mount --pid --fork true || skip "a clean root needs root's right to mount"

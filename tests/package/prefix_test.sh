@@ -12,7 +12,7 @@ mv installed "$home"
 PATH=$home/bin:$PATH
 strict=(-Wall -Wextra -pedantic -Werror)
 
-# without_cuda COMPILER -xLANGUAGE ARGUMENT...: CUDA's headers may be on the default path.
+# without_cuda COMPILER -xLANGUAGE ARGUMENT...: compiles with CUDA's headers off the default path.
 without_cuda() {
   local folder options=(-nostdinc)
   while read -r folder; do
@@ -37,7 +37,7 @@ check_plain() {
   gcc "$consumer/ring.c" -o configured "${flags[@]}"
   LD_LIBRARY_PATH=$home/lib rings ./host ./archive ./configured
   expect 0 'NEEDED.*\[libisomem\.so\.[0-9]+\]' readelf --dynamic archive
-  # No program may come to need NVIDIA's soname, since NVIDIA's library could then be loaded.
+  # No program may depend on NVIDIA's soname, because NVIDIA's library could then be loaded.
   expect 1 "^0$" grep -c libnvshmem < <(readelf --dynamic host archive configured)
 
   links_by_bootstrap_names "$home"

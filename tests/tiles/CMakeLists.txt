@@ -1,4 +1,4 @@
-# The algorithms on the CPU, in the team component's machine and on the model of multimem.
+# The algorithms on the CPU, with the team component's simulated PEs and the model of multimem.
 isomem_add_test_program(tiles_test
   SOURCES arguments_test.cpp results_test.cpp ${ISOMEM_SOURCE_DIR}/components/team/tests/machine.cpp
   LIBRARIES isomem_team_objects isomem::testing)

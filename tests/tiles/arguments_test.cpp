@@ -1,7 +1,9 @@
 // Which arguments tile calls take, and how they refuse the others.
+#include <fmt/core.h>
+
 #include <set>
 
-#include "player.hpp"
+#include "member.hpp"
 
 namespace isomem::tiles {
 namespace {
@@ -43,56 +45,61 @@ constexpr Fault kFaults[] = {
      [](Given& given) { given.source.strides[0] = given.dest.strides[0] = 1 << 24; }},
 };
 
-// After each refusal the team must be in step, and no memory may have changed.
+// After each refusal the team must still work, and no memory may have changed.
 void check_refusals_of_one_member(const Description& described) {
   Machine(described).run([](Pe& pe) {
-    Player player(pe, 0, 2);
-    int culprit = 0;
+    Member member(pe, 0, 2);
+    int faulty_rank = 0;
     uint32_t seed = 0;
-    for (const Verb verb : {Verb::kReduce, Verb::kRooted, Verb::kTwoShot}) {
+    for (const Operation operation :
+         {Operation::kReduce, Operation::kRooted, Operation::kTwoShot}) {
       for (const Fault& fault : kFaults) {
-        culprit = (culprit + 1) % player.size();
+        faulty_rank = (faulty_rank + 1) % member.size();
         Given given = fit_arguments(pe);
-        if (pe.rank == culprit) fault.spoil(given);
+        if (pe.rank == faulty_rank) fault.spoil(given);
         std::fill_n(pe.heap, 2048, 0x3c);
-        expect_phrase(player.make<float>(verb, given, pe.rank),
-                      pe.rank == culprit
+        expect_phrase(member.make<float>(operation, given, pe.rank),
+                      pe.rank == faulty_rank
                           ? fault.phrase
-                          : "PE " + std::to_string(culprit) + " of team 0 has unfit");
+                          : fmt::format("PE {} of team 0 has unfit", faulty_rank));
         EXPECT_EQ(std::count(pe.heap, pe.heap + 2048, 0x3c), 2048);
-        if (++seed % 3 == 0) player.check(random_case(verb, player.size(), seed));
+        if (++seed % 3 == 0) member.check(random_case(operation, member.size(), seed));
       }
     }
-    expect_phrase(player.make<float>(Verb::kRooted, fit_arguments(pe), pe.rank - 1),
+    expect_phrase(member.make<float>(Operation::kRooted, fit_arguments(pe), pe.rank - 1),
                   pe.rank == 0 ? "root is -1" : "PE 0 of team 0");
-    expect_phrase(player.wait(true, pe.rank == 1), pe.rank == 1 ? "flag is 1" : "PE 1 of team 0");
-    EXPECT_EQ(player.wait(true), "");
+    expect_phrase(member.wait(Direction::kPush, pe.rank == 1),
+                  pe.rank == 1 ? "flag is 1" : "PE 1 of team 0");
+    EXPECT_EQ(member.wait(Direction::kPush), "");
   });
 }
 
-TEST(Arguments, OneMappedMembersFaultIsEveryones) { check_refusals_of_one_member(one_node(3)); }
-TEST(Arguments, OneUnmappedMembersFaultIsEveryones) { check_refusals_of_one_member({{0, 1, 0}}); }
+TEST(Arguments, OneMappedMembersErrorReachesAll) { check_refusals_of_one_member(one_node(3)); }
+TEST(Arguments, OneUnmappedMembersErrorReachesAll) { check_refusals_of_one_member({{0, 1, 0}}); }
 
 TEST(Arguments, CallsThatWaitForNobodyRefuseAlone) {
   Machine(one_node(2)).run([](Pe& pe) {
     if (pe.rank != 0) return;
-    Player player(pe, 0, 2);
-    for (const Verb verb : {Verb::kPut, Verb::kGet, Verb::kBroadcast}) {
+    Member member(pe, 0, 2);
+    for (const Operation operation : {Operation::kPut, Operation::kGet, Operation::kBroadcast}) {
       for (const Fault& fault : kFaults) {
         Given given = fit_arguments(pe);
         fault.spoil(given);
-        expect_phrase(player.make<float>(verb, given, 0), fault.phrase);
+        expect_phrase(member.make<float>(operation, given, 0), fault.phrase);
       }
     }
-    expect_phrase(player.make<float>(Verb::kPut, fit_arguments(pe), 2), "pe is 2");
-    expect_phrase(player.make<float>(Verb::kGet, fit_arguments(pe), -1), "pe is -1");
-    expect_phrase(player.wait(false, 3), "flag is 3");
-    EXPECT_EQ(player.wait(false), "");
+    expect_phrase(member.make<float>(Operation::kPut, fit_arguments(pe), 2), "pe is 2");
+    expect_phrase(member.make<float>(Operation::kGet, fit_arguments(pe), -1), "pe is -1");
+    expect_phrase(member.wait(Direction::kPull, 3), "flag is 3");
+    EXPECT_EQ(member.wait(Direction::kPull), "");
 
-    Player outsider(pe, -1, 2);
-    expect_phrase(outsider.make<float>(Verb::kReduce, fit_arguments(pe), 0), "team -1 is invalid");
-    expect_phrase(outsider.make<float>(Verb::kAllgather, fit_arguments(pe), 0), "team -1");
-    for (const bool pushes : {false, true}) expect_phrase(outsider.wait(pushes), "team -1");
+    Member outsider(pe, -1, 2);
+    expect_phrase(outsider.make<float>(Operation::kReduce, fit_arguments(pe), 0),
+                  "team -1 is invalid");
+    expect_phrase(outsider.make<float>(Operation::kAllgather, fit_arguments(pe), 0), "team -1");
+    for (const Direction direction : {Direction::kPull, Direction::kPush}) {
+      expect_phrase(outsider.wait(direction), "team -1");
+    }
   });
 }
 
@@ -103,7 +110,7 @@ TEST(Arguments, AnAllgathersDestHoldsOneSourceForEachMember) {
       Given given = fit_arguments(pe);
       given.dest = {pe.heap + at, {rows, columns}, {pitch, 1}};
       given.source.data = pe.heap + 8192;
-      return Player(pe, 0, 1).make<float>(Verb::kAllgather, given, 0);
+      return Member(pe, 0, 1).make<float>(Operation::kAllgather, given, 0);
     };
     EXPECT_EQ(gather(8, 12, 12), "");
     for (const auto& [rows, columns] : {std::pair(4, 6), {4, 18}, {12, 8}, {32, 3}, {9, 12}}) {
@@ -119,44 +126,47 @@ TEST(Arguments, ReducedElementsMustBeAligned) {
   Machine(one_node(1)).run([](Pe& pe) {
     Given given = fit_arguments(pe);
     given.dest.data += 2;
-    expect_phrase(Player(pe, 0, 1).make<float>(Verb::kReduce, given, 0), "misaligned");
+    expect_phrase(Member(pe, 0, 1).make<float>(Operation::kReduce, given, 0), "misaligned");
   });
 }
 
-// Two roots of one tile, of which one would overwrite it under the other.
+// Two roots of one tile, of which one would overwrite it while the other reads it.
 TEST(Arguments, AReductionInPlaceThatWouldRaceIsRefused) {
   for (const Description& described : {one_node(3), Description{{0, 1, 2}}}) {
     Machine(described).run([](Pe& pe) {
       auto* const floats = reinterpret_cast<float*>(pe.heap);
-      for (const Verb verb : {Verb::kReduce, Verb::kRooted, Verb::kTwoShot}) {
+      for (const Operation operation :
+           {Operation::kReduce, Operation::kRooted, Operation::kTwoShot}) {
         std::fill_n(floats, 512, 1);
         Given given = fit_arguments(pe);
         if (pe.rank == 0) given.dest = given.source;
-        Player player(pe, 0, 2);
-        const std::string message = player.make<float>(verb, given, std::min(pe.rank, 1));
-        EXPECT_EQ(player.wait(verb == Verb::kTwoShot), "");
+        Member member(pe, 0, 2);
+        const std::string message = member.make<float>(operation, given, std::min(pe.rank, 1));
+        EXPECT_EQ(
+            member.wait(operation == Operation::kTwoShot ? Direction::kPush : Direction::kPull),
+            "");
         if (pe.rank == 0) expect_phrase(message, "dst is src, which PE ");
         EXPECT_EQ(message.empty(), pe.rank != 0);
         EXPECT_EQ(floats[0], 1);
-        EXPECT_EQ(floats[256],
-                  pe.rank == 1 || verb == Verb::kTwoShot || (verb == Verb::kReduce && pe.rank == 2)
-                      ? 3
-                      : 1);
+        EXPECT_EQ(floats[256], pe.rank == 1 || operation == Operation::kTwoShot ||
+                                       (operation == Operation::kReduce && pe.rank == 2)
+                                   ? 3
+                                   : 1);
       }
     });
   }
 }
 
-TEST(Arguments, OddOnesThatMakeSenseAreTaken) {
+TEST(Arguments, UnusualButValidOnesAreAccepted) {
   Machine(one_node(2)).run([](Pe& pe) {
-    Player player(pe, 0, 2);
+    Member member(pe, 0, 2);
     auto* const floats = reinterpret_cast<float*>(pe.heap);
     // Gives how many elements the sum has written on PE 0.
     const auto written = [&](const View& source, const View& dest, int64_t limit = 100) {
       std::fill_n(floats, 512, 1);
       Given given{tile_of(source, floats), tile_of(dest, floats), {100, limit}, 0, sizeof(float)};
       if (pe.rank != 0) given.dest.data = nullptr;
-      EXPECT_EQ(player.make<float>(Verb::kRooted, given, pe.rank == 0 ? 0 : 2), "");
+      EXPECT_EQ(member.make<float>(Operation::kRooted, given, pe.rank == 0 ? 0 : 2), "");
       return std::count(floats, floats + 512, 2);
     };
     const int is_root = pe.rank == 0;

@@ -11,13 +11,14 @@
 
 namespace isomem::tiles {
 
-enum class Verb { kPut, kGet, kBroadcast, kAllgather, kReduce, kRooted, kTwoShot };
+enum class Operation { kPut, kGet, kBroadcast, kAllgather, kReduce, kRooted, kTwoShot };
 enum class Combine { kSum, kMin, kMax };
 
-inline constexpr Verb kVerbs[] = {Verb::kPut,    Verb::kGet,    Verb::kBroadcast, Verb::kAllgather,
-                                  Verb::kReduce, Verb::kRooted, Verb::kTwoShot};
+inline constexpr Operation kOperations[] = {
+    Operation::kPut,    Operation::kGet,    Operation::kBroadcast, Operation::kAllgather,
+    Operation::kReduce, Operation::kRooted, Operation::kTwoShot};
 
-// A tile in a PE's arena. All numbers count elements.
+// A tile in the arena, which is the symmetric buffer that a case uses. All numbers count elements.
 struct View {
   int64_t first;
   int64_t extents[2];
@@ -27,7 +28,7 @@ struct View {
 };
 
 // What one member passes.
-struct Share {
+struct MemberArguments {
   View source;
   View dest;
   int64_t start[2];
@@ -36,33 +37,34 @@ struct Share {
 };
 
 struct Case {
-  Verb verb;
+  Operation operation;
   int inner;  // The dimension of stride 1.
   bool clips;
   bool in_place;
-  int64_t arena;  // Its elements.
+  int64_t arena;  // The number of elements in the arena.
   uint32_t seed;
-  std::vector<Share> shares;  // By rank.
+  std::vector<MemberArguments> members;  // By rank.
 
-  bool reduces() const { return verb >= Verb::kReduce; }
+  bool reduces() const { return operation >= Operation::kReduce; }
 };
 
-// A tile's length along its dimension of stride 1, and along the other. Zero is for any.
+// A tile's length along its dimension of stride 1, and along the other. Zero means random.
 struct Size {
   int64_t length = 0;
   int64_t rows = 0;
 };
 
-inline Case random_case(Verb verb, int members, uint32_t seed, Size size = {}) {
-  std::mt19937 random(seed * 8 + static_cast<uint32_t>(verb));
+inline Case random_case(Operation operation, int members, uint32_t seed, Size size = {}) {
+  std::mt19937 random(seed * 8 + static_cast<uint32_t>(operation));
   const auto below = [&](int64_t limit) { return static_cast<int>(random() % limit); };
-  // Half of all cases are aligned to 16 bytes, and some of the rest are all skewed alike.
+  // Half of all cases are aligned to 16 bytes, and in some others all tiles have one misalignment.
   const int unit = below(2) == 0 ? 8 : 1;
   const bool skewed_alike = unit == 1 && below(2) == 0;
   const int64_t length = size.length != 0 ? size.length : unit * (1 + below(72 / unit));
   const int64_t rows = size.rows != 0 ? size.rows : 1 + below(9);
   const int inner = below(2);
-  Case c{verb, inner, below(3) == 0, verb >= Verb::kBroadcast && below(3) == 0, 0, seed, {}};
+  Case c{operation, inner, below(3) == 0, operation >= Operation::kBroadcast && below(3) == 0, 0,
+         seed,      {}};
 
   const int skew = below(8);
   const auto place = [&](int64_t width, int64_t height) {
@@ -75,64 +77,68 @@ inline Case random_case(Verb verb, int members, uint32_t seed, Size size = {}) {
     c.arena = view.first + height * pitch + 8;
     return view;
   };
-  int abreast = 1 + below(members);
-  while (members % abreast != 0) --abreast;
+  int tiles_across = 1 + below(members);
+  while (members % tiles_across != 0) --tiles_across;
   // Members that write to others, or reduce in place beside others, need tiles of their own.
-  const bool has_many_roots = verb >= Verb::kRooted && below(2) == 0;
-  const bool own_tiles = verb == Verb::kBroadcast || (verb >= Verb::kReduce && below(2) == 0);
+  const bool has_many_roots = operation >= Operation::kRooted && below(2) == 0;
+  const bool own_tiles =
+      operation == Operation::kBroadcast || (operation >= Operation::kReduce && below(2) == 0);
   const int root = below(members);
 
-  Share share{};
+  MemberArguments arguments{};
   for (int rank = 0; rank < members; ++rank) {
     if (rank == 0 || own_tiles) {
-      share.dest = verb == Verb::kAllgather ? place(length * abreast, rows * members / abreast)
-                                            : place(length, rows);
-      share.source = c.in_place ? share.dest : place(length, rows);
+      arguments.dest = operation == Operation::kAllgather
+                           ? place(length * tiles_across, rows * members / tiles_across)
+                           : place(length, rows);
+      arguments.source = c.in_place ? arguments.dest : place(length, rows);
       for (const int d : {0, 1}) {
         const int64_t extent = d == inner ? length : rows;
-        share.start[d] = below(100);
-        share.boundary[d] = share.start[d] + (c.clips ? below(extent + 4) - 1 : extent);
+        arguments.start[d] = below(100);
+        arguments.boundary[d] = arguments.start[d] + (c.clips ? below(extent + 4) - 1 : extent);
       }
     }
-    if (verb == Verb::kAllgather && c.in_place) {
-      share.source.extents[inner] = length;
-      share.source.extents[1 - inner] = rows;
-      share.source.first = share.dest.first + rank % abreast * length +
-                           rank / abreast * rows * share.dest.strides[1 - inner];
+    if (operation == Operation::kAllgather && c.in_place) {
+      arguments.source.extents[inner] = length;
+      arguments.source.extents[1 - inner] = rows;
+      arguments.source.first = arguments.dest.first + rank % tiles_across * length +
+                               rank / tiles_across * rows * arguments.dest.strides[1 - inner];
     }
-    share.other = verb <= Verb::kGet ? (rank + root) % members : has_many_roots ? rank : root;
-    // Several may write one dest only in the way that has no race: all together, in place.
-    if (verb == Verb::kTwoShot && !own_tiles && !c.in_place) share.other = root;
-    if (has_many_roots && own_tiles && below(4) == 0) share.other = members;
-    c.shares.push_back(share);
+    arguments.other = operation <= Operation::kGet ? (rank + root) % members
+                      : has_many_roots             ? rank
+                                                   : root;
+    // Several roots may write one dest only if all reduce it in place. Anything else is a race.
+    if (operation == Operation::kTwoShot && !own_tiles && !c.in_place) arguments.other = root;
+    if (has_many_roots && own_tiles && below(4) == 0) arguments.other = members;
+    c.members.push_back(arguments);
   }
   return c;
 }
 
 inline std::string describe(const Case& c, int rank) {
-  const Share& share = c.shares[rank];
+  const MemberArguments& arguments = c.members[rank];
   std::ostringstream text;
-  text << "verb " << static_cast<int>(c.verb) << ", seed " << c.seed << ", rank " << rank << " of "
-       << c.shares.size() << ", other " << share.other;
-  for (const View& view : {share.source, share.dest}) {
+  text << "operation " << static_cast<int>(c.operation) << ", seed " << c.seed << ", rank " << rank
+       << " of " << c.members.size() << ", other " << arguments.other;
+  for (const View& view : {arguments.source, arguments.dest}) {
     text << ", (" << view.extents[0] << ", " << view.extents[1] << "):(" << view.strides[0] << ", "
          << view.strides[1] << ") at " << view.first;
   }
   return text.str();
 }
 
-// Codec has the element's Type, and widen and narrow between it and float.
-template <class Codec>
+// Conversion has the element's Type, and widen and narrow between it and float.
+template <class Conversion>
 struct Reference {
-  using T = typename Codec::Type;
+  using T = typename Conversion::Type;
   const Case& c;
   Combine combine;
 
-  // Their sums round, so that the order of the terms shows.
+  // Sums of these values are inexact, so a wrong order of the terms changes the result.
   T initial(size_t rank, int64_t element) const {
     auto hash = static_cast<uint32_t>(element * 977 + rank * 131071 + c.seed) * 2654435761U;
     hash = (hash ^ hash >> 15) * 2246822519U;
-    return Codec::narrow(static_cast<float>(static_cast<int>(hash >> 12) - (1 << 19)) / 3001);
+    return Conversion::narrow(static_cast<float>(static_cast<int>(hash >> 12) - (1 << 19)) / 3001);
   }
 
   std::vector<T> before(int rank) const {
@@ -142,35 +148,35 @@ struct Reference {
   }
 
   T reduced(int64_t element) const {
-    float total = Codec::widen(initial(0, element));
-    for (size_t rank = 1; rank < c.shares.size(); ++rank) {
-      const float next = Codec::widen(initial(rank, element));
+    float total = Conversion::widen(initial(0, element));
+    for (size_t rank = 1; rank < c.members.size(); ++rank) {
+      const float next = Conversion::widen(initial(rank, element));
       total = combine == Combine::kSum   ? total + next
               : combine == Combine::kMin ? std::min(total, next)
                                          : std::max(total, next);
     }
-    return Codec::narrow(total);
+    return Conversion::narrow(total);
   }
 
   bool writes_to(int caller, int rank) const {
-    const int other = c.shares[caller].other;
-    switch (c.verb) {
-      case Verb::kPut: return other == rank;
-      case Verb::kGet:
-      case Verb::kReduce: return caller == rank;
-      case Verb::kRooted: return caller == rank && other == rank;
-      case Verb::kTwoShot: return other == caller;
+    const int other = c.members[caller].other;
+    switch (c.operation) {
+      case Operation::kPut: return other == rank;
+      case Operation::kGet:
+      case Operation::kReduce: return caller == rank;
+      case Operation::kRooted: return caller == rank && other == rank;
+      case Operation::kTwoShot: return other == caller;
       default: return true;
     }
   }
 
   std::vector<T> after(int rank) const {
     std::vector<T> arena = before(rank);
-    for (int caller = 0; caller < static_cast<int>(c.shares.size()); ++caller) {
+    for (int caller = 0; caller < static_cast<int>(c.members.size()); ++caller) {
       if (!writes_to(caller, rank)) continue;
-      const auto& [source, dest, start, boundary, other] = c.shares[caller];
+      const auto& [source, dest, start, boundary, other] = c.members[caller];
       int64_t corner[2] = {0, 0};
-      if (c.verb == Verb::kAllgather) {
+      if (c.operation == Operation::kAllgather) {
         const int64_t along = caller * source.extents[c.inner];
         corner[c.inner] = along % dest.extents[c.inner];
         corner[1 - c.inner] = along / dest.extents[c.inner] * source.extents[1 - c.inner];
@@ -178,8 +184,9 @@ struct Reference {
       for (int64_t i = 0; i < source.extents[0] && start[0] + i < boundary[0]; ++i) {
         for (int64_t j = 0; j < source.extents[1] && start[1] + j < boundary[1]; ++j) {
           arena[dest.at(corner[0] + i, corner[1] + j)] =
-              c.reduces() ? reduced(source.at(i, j))
-                          : initial(c.verb == Verb::kGet ? other : caller, source.at(i, j));
+              c.reduces()
+                  ? reduced(source.at(i, j))
+                  : initial(c.operation == Operation::kGet ? other : caller, source.at(i, j));
         }
       }
     }

@@ -6,11 +6,11 @@
 
 namespace isomem::tiles {
 
-// One member's call. `share.other` is a world rank, as the team is the world.
-struct Order {
-  Verb verb;
-  Share share;
-  bool is_usual;  // Else it takes the verb's other algorithm or overload.
+// One member's call. `arguments.other` is a world rank, as the team is the world.
+struct TileRequest {
+  Operation operation;
+  MemberArguments arguments;
+  bool is_usual;  // If false, the call uses the operation's other algorithm or overload.
 };
 
 __device__ int statuses;  // Of all calls and threads, or'ed together.
@@ -29,32 +29,32 @@ __device__ Matrix<T> matrix_of(const View& view, T* arena) {
     static constexpr unsigned kCallers = callers;                                                 \
                                                                                                   \
     template <class M>                                                                            \
-    __device__ static int call(const Order& order, M from, M to, Pair start, Pair end) {          \
+    __device__ static int call(const TileRequest& request, M from, M to, Pair start, Pair end) {  \
       using namespace nvshmemx;                                                                   \
       constexpr nvshmem_team_t kWorld = NVSHMEM_TEAM_WORLD;                                       \
-      const int other = order.share.other;                                                        \
-      const bool usual = order.is_usual;                                                          \
-      switch (order.verb) {                                                                       \
-        case Verb::kPut:                                                                          \
+      const int other = request.arguments.other;                                                  \
+      const bool usual = request.is_usual;                                                        \
+      switch (request.operation) {                                                                \
+        case Operation::kPut:                                                                     \
           return usual ? tile_put##suffix<M, M, Pair, REMOTE_PUSH_NBI>(from, to, start, end,      \
                                                                        other, 0)                  \
                        : tile_put##suffix<M, M, Pair, PEER_PUSH_NBI>(from, to, start, end, other, \
                                                                      0);                          \
-        case Verb::kGet:                                                                          \
+        case Operation::kGet:                                                                     \
           return usual ? tile_get##suffix<M, M, Pair, REMOTE_PULL_NBI>(from, to, start, end,      \
                                                                        other, 0)                  \
                        : tile_get##suffix<M, M, Pair, PEER_PULL_NBI>(from, to, start, end, other, \
                                                                      0);                          \
-        case Verb::kBroadcast:                                                                    \
+        case Operation::kBroadcast:                                                               \
           return tile_broadcast##suffix<M, M, Pair, kPush>(kWorld, from, to, start, end, 0);      \
-        case Verb::kAllgather:                                                                    \
+        case Operation::kAllgather:                                                               \
           return tile_allgather##suffix<M, M, Pair, kPush>(kWorld, from, to, start, end, 0);      \
-        case Verb::kReduce:                                                                       \
+        case Operation::kReduce:                                                                  \
           return usual ? tile_##op##_reduce##suffix<M, M, Pair, kPull>(kWorld, from, to, start,   \
                                                                        end, 0)                    \
                        : tile_##op##_reduce##suffix<M, M, Pair, kPull>(kWorld, from, to, start,   \
                                                                        end, -1, 0);               \
-        case Verb::kRooted:                                                                       \
+        case Operation::kRooted:                                                                  \
           return tile_##op##_rooted_reduce##suffix<M, M, Pair, kPull>(kWorld, from, to, start,    \
                                                                       end, other, 0);             \
         default:                                                                                  \
@@ -63,12 +63,13 @@ __device__ Matrix<T> matrix_of(const View& view, T* arena) {
       }                                                                                           \
     }                                                                                             \
                                                                                                   \
-    __device__ static int wait(Verb verb) {                                                       \
+    __device__ static int wait(Operation operation) {                                             \
       using namespace nvshmemx;                                                                   \
-      if (verb == Verb::kTwoShot)                                                                 \
+      if (operation == Operation::kTwoShot)                                                       \
         return tile_collective_wait##suffix<kTwoShot>(NVSHMEM_TEAM_WORLD, 0);                     \
-      return verb >= Verb::kReduce ? tile_collective_wait##suffix<kPull>(NVSHMEM_TEAM_WORLD, 0)   \
-                                   : tile_collective_wait##suffix<kPush>(NVSHMEM_TEAM_WORLD, 0);  \
+      return operation >= Operation::kReduce                                                      \
+                 ? tile_collective_wait##suffix<kPull>(NVSHMEM_TEAM_WORLD, 0)                     \
+                 : tile_collective_wait##suffix<kPush>(NVSHMEM_TEAM_WORLD, 0);                    \
     }                                                                                             \
   };
 #define ISOMEM_FORMS(Name, suffix, threads, callers) \
@@ -81,19 +82,19 @@ ISOMEM_FORMS(Warp, _warp, 64, 32)
 ISOMEM_FORMS(Warpgroup, _warpgroup, 256, 128)
 ISOMEM_FORMS(Block, _block, 200, 200)
 
-// The kernel copies the arena out, so that nothing counts which lands after the wait has returned.
+// The kernel copies the arena out, so data that arrives after the wait has returned fails the test.
 template <class Form, class T>
-__global__ void make_call(Order order, T* arena, T* result, int64_t elements) {
+__global__ void make_call(TileRequest request, T* arena, T* result, int64_t elements) {
   if (threadIdx.x + Form::kCallers >= Form::kThreads) {
-    const auto& [source, dest, start, boundary, other] = order.share;
-    int status = Form::call(order, matrix_of(source, arena), matrix_of(dest, arena),
+    const auto& [source, dest, start, boundary, other] = request.arguments;
+    int status = Form::call(request, matrix_of(source, arena), matrix_of(dest, arena),
                             {start[0], start[1]}, {boundary[0], boundary[1]});
-    if (order.verb > Verb::kGet) status |= Form::wait(order.verb);
+    if (request.operation > Operation::kGet) status |= Form::wait(request.operation);
     atomicOr_system(&statuses, status);
   }
   __syncthreads();
-  if (threadIdx.x == 0 && order.verb == Verb::kGet && order.is_usual) nvshmem_quiet();
-  if (threadIdx.x == 0 && order.verb == Verb::kPut) nvshmem_barrier_all();
+  if (threadIdx.x == 0 && request.operation == Operation::kGet && request.is_usual) nvshmem_quiet();
+  if (threadIdx.x == 0 && request.operation == Operation::kPut) nvshmem_barrier_all();
   __syncthreads();
   for (int64_t at = threadIdx.x; at < elements; at += blockDim.x) result[at] = arena[at];
 }

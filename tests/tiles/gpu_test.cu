@@ -10,7 +10,7 @@ constexpr size_t kArenaBytes = 4 << 20;
 
 // Elements are kept as T, and given to the calls as Named.
 template <class T, class Named = T>
-struct Codec {
+struct Conversion {
   using Type = T;
   using Element = Named;
   static float widen(T value) { return static_cast<float>(value); }
@@ -40,7 +40,7 @@ __global__ void through_shared_memory(float* symmetric, float* result) {
   atomicOr_system(&statuses, status);
 }
 
-// PE 0 alone gives a flag.
+// Only PE 0 passes a bad flag, but every PE must get the error.
 __global__ void refused(Matrix<float> tile) {
   const int status = nvshmemx::tile_sum_reduce_block<Matrix<float>, Matrix<float>, None, kPull>(
       NVSHMEM_TEAM_WORLD, tile, tile, {}, {}, nvshmem_my_pe() == 0);
@@ -50,23 +50,23 @@ __global__ void refused(Matrix<float> tile) {
 class Suite {
  public:
   int run() {
-    using Half = Codec<half>;
-    using BFloat16 = Codec<__nv_bfloat16>;
+    using Half = Conversion<half>;
+    using BFloat16 = Conversion<__nv_bfloat16>;
     check_refusal();
     check_form<Thread_sum, Half>(Combine::kSum);
-    check_form<Thread_min, Codec<float>>(Combine::kMin);
+    check_form<Thread_min, Conversion<float>>(Combine::kMin);
     check_form<Thread_max, BFloat16>(Combine::kMax);
     check_form<Warp_sum, BFloat16>(Combine::kSum);
     check_form<Warp_min, Half>(Combine::kMin);
-    check_form<Warp_max, Codec<float>>(Combine::kMax);
-    check_form<Warpgroup_sum, Codec<half, cutlass::half_t>>(Combine::kSum);
-    check_form<Warpgroup_min, Codec<__nv_bfloat16, cutlass::bfloat16_t>>(Combine::kMin);
+    check_form<Warp_max, Conversion<float>>(Combine::kMax);
+    check_form<Warpgroup_sum, Conversion<half, cutlass::half_t>>(Combine::kSum);
+    check_form<Warpgroup_min, Conversion<__nv_bfloat16, cutlass::bfloat16_t>>(Combine::kMin);
     check_form<Warpgroup_max, Half>(Combine::kMax);
-    check_form<Block_sum, Codec<float>>(Combine::kSum);
+    check_form<Block_sum, Conversion<float>>(Combine::kSum);
     check_form<Block_min, BFloat16>(Combine::kMin);
     check_form<Block_max, Half>(Combine::kMax);
-    for (const Verb verb : kVerbs)
-      check_case<Block_sum, Codec<float>>(Combine::kSum, verb, {2048, 24});
+    for (const Operation operation : kOperations)
+      check_case<Block_sum, Conversion<float>>(Combine::kSum, operation, {2048, 24});
     check_shared_memory();
     check_a_team_for_each_block();
     printf("PE %d: %d of %d checks failed\n", me_, failures_, checks_);
@@ -100,30 +100,30 @@ class Suite {
     if (++failures_ <= 10) printf("PE %d, status %d: %s\n", me_, status, what.c_str());
   }
 
-  template <class Form, class Codec>
-  void check_case(Combine combine, Verb verb, Size size = {}) {
-    using Element = typename Codec::Element;
-    const Case c = random_case(verb, pes_, ++seed_, size);
+  template <class Form, class Conversion>
+  void check_case(Combine combine, Operation operation, Size size = {}) {
+    using Element = typename Conversion::Element;
+    const Case c = random_case(operation, pes_, ++seed_, size);
     if (c.arena * sizeof(Element) > kArenaBytes) return expect(false, "too many PEs for this test");
-    const Reference<Codec> reference{c, combine};
+    const Reference<Conversion> reference{c, combine};
     upload(reference.before(me_));
-    make_call<Form><<<1, Form::kThreads>>>(Order{verb, c.shares[me_], seed_ % 2 == 0},
+    make_call<Form><<<1, Form::kThreads>>>(TileRequest{operation, c.members[me_], seed_ % 2 == 0},
                                            static_cast<Element*>(arena_),
                                            static_cast<Element*>(result_), c.arena);
     const int64_t wrong =
-        reference.first_wrong(me_, download<typename Codec::Type>(result_, c.arena));
+        reference.first_wrong(me_, download<typename Conversion::Type>(result_, c.arena));
     expect(wrong < 0, std::string(Form::kName) + ", element " + std::to_string(wrong) + " of " +
                           describe(c, me_));
   }
 
-  // Each verb gets two cases that are whole and have a root, and two of any kind.
-  template <class Form, class Codec>
+  // Each operation gets two cases that have a root and no clipping, and two of any kind.
+  template <class Form, class Conversion>
   void check_form(Combine combine) {
-    const auto is_plain = [&](const Case& c) { return !c.clips && c.shares[0].other < pes_; };
-    for (const Verb verb : kVerbs) {
+    const auto is_plain = [&](const Case& c) { return !c.clips && c.members[0].other < pes_; };
+    for (const Operation operation : kOperations) {
       for (int turn = 0; turn < 4; ++turn) {
-        while (turn < 2 && !is_plain(random_case(verb, pes_, seed_ + 1))) seed_ += 2;
-        check_case<Form, Codec>(combine, verb);
+        while (turn < 2 && !is_plain(random_case(operation, pes_, seed_ + 1))) seed_ += 2;
+        check_case<Form, Conversion>(combine, operation);
       }
     }
   }
@@ -142,8 +142,8 @@ class Suite {
     expect(download<float>(result_, wanted.size()) == wanted, "tiles in shared memory");
   }
 
-  // Five rows for four blocks leave the last with minus one. Every PE but the last is the root of
-  // its own tile of one matrix.
+  // With five rows for four blocks, the last block's extent is -1. Every PE but the last is the
+  // root of its own tile of one matrix.
   void check_a_team_for_each_block() {
     constexpr int kBlocks = 4;
     constexpr int64_t kRows = 5;
@@ -156,17 +156,17 @@ class Suite {
 
     const int64_t pitch = kColumns * pes_;
     const int64_t half_way = kRows * pitch;
-    Case c{Verb::kRooted, 1, false, false, 2 * half_way, 0, {}};
+    Case c{Operation::kRooted, 1, false, false, 2 * half_way, 0, {}};
     for (int pe = 0; pe < pes_; ++pe) {
       const View source{pe * kColumns, {kRows, kColumns}, {pitch, 1}};
       const View dest{half_way + source.first, {kRows, kColumns}, {pitch, 1}};
-      c.shares.push_back({source, dest, {0, 0}, {kRows, kColumns}, pe + 1 < pes_ ? pe : pes_});
+      c.members.push_back({source, dest, {0, 0}, {kRows, kColumns}, pe + 1 < pes_ ? pe : pes_});
     }
-    const Reference<Codec<float>> reference{c, Combine::kSum};
+    const Reference<Conversion<float>> reference{c, Combine::kSum};
     upload(reference.before(me_));
     float* const from = static_cast<float*>(arena_) + me_ * kColumns;
     rooted_sum<<<kBlocks, 512>>>(from, from + half_way, {kRows, kColumns}, {pitch, 1},
-                                 c.shares[me_].other, static_cast<nvshmem_team_t*>(result_));
+                                 c.members[me_].other, static_cast<nvshmem_team_t*>(result_));
     expect(reference.first_wrong(me_, download<float>(arena_, c.arena)) < 0,
            "a team for each block");
     for (const nvshmem_team_t team : teams) nvshmem_team_destroy(team);

@@ -1,16 +1,17 @@
 // What tile calls leave in memory, on mapped, unmapped and mixed teams.
 #include <cmath>
 
-#include "player.hpp"
+#include "member.hpp"
 
 namespace isomem::tiles {
 namespace {
 
-// Members differ in their numbers of lanes, as nothing says that they may not.
+// The members' groups have different numbers of lanes, which the API allows.
 void check_random_cases(Pe& pe, int team, uint32_t first_seed, uint32_t seeds) {
   for (uint32_t seed = first_seed; seed < first_seed + seeds; ++seed) {
-    Player player(pe, team, 1 + (seed + pe.rank) % 3);
-    for (const Verb verb : kVerbs) player.check(random_case(verb, player.size(), seed));
+    Member member(pe, team, 1 + (seed + pe.rank) % 3);
+    for (const Operation operation : kOperations)
+      member.check(random_case(operation, member.size(), seed));
   }
 }
 
@@ -36,13 +37,14 @@ TEST(Results, OnTeamsWhoseRanksAreNotTheWorlds) {
 // Unmapped members' tiles come through scratch, some 64 KiB of each at a time.
 TEST(Results, OfTilesLargerThanTheScratch) {
   Machine({{0, 1, 0}}).run([](Pe& pe) {
-    Player player(pe, 0, 2);
+    Member member(pe, 0, 2);
     uint32_t seed = 600;
     for (const Size size : {Size{40003, 1}, Size{136, 300}, Size{36000, 2}}) {
-      for (const Verb verb : {Verb::kReduce, Verb::kRooted, Verb::kTwoShot}) {
+      for (const Operation operation :
+           {Operation::kReduce, Operation::kRooted, Operation::kTwoShot}) {
         // A clipped tile may be small.
-        while (random_case(verb, 3, ++seed, size).clips) continue;
-        player.check(random_case(verb, 3, seed, size));
+        while (random_case(operation, 3, ++seed, size).clips) continue;
+        member.check(random_case(operation, 3, seed, size));
       }
     }
   });
@@ -57,36 +59,36 @@ TEST(Results, OfATwoShotThatAnotherCollectiveFollows) {
     float* const dest = source + kCount;
     float* const others = dest + kCount;
     const View view{0, {kCount, 1}, {1, 1}};
-    Player player(pe, 0, 1);
+    Member member(pe, 0, 1);
     for (int turn = 0; turn < 24; ++turn) {
       const int root = turn % 3;
       std::fill_n(source, kCount, pe.rank + root);
       std::fill_n(others, kOthers, 100);
       const core::TileArguments given{
           tile_of(view, source), tile_of(view, dest), {kCount, 1}, 0, sizeof(float)};
-      EXPECT_EQ(player.make<float>(Verb::kTwoShot, given, root), "");
+      EXPECT_EQ(member.make<float>(Operation::kTwoShot, given, root), "");
       core::run_collective(
-          player.call(), core::Thread{}, core::find_team(pe.state(), 0),
+          member.call(), core::Thread{}, core::find_team(pe.state(), 0),
           core::collective(core::Kind::kReduce, others, others, kOthers * sizeof(float)),
           core::ElementReducer<float, core::Sum>{});
-      EXPECT_EQ(player.wait(true), "");
+      EXPECT_EQ(member.wait(Direction::kPush), "");
       EXPECT_EQ(std::count(dest, dest + kCount, 3 + 3 * root), kCount);
       EXPECT_EQ(std::count(others, others + kOthers, 300), kOthers);
     }
   });
 }
 
-// Reduces nine copies of each member's value, which makes vectors and a rest.
+// Reduces nine copies of each member's value, which takes both vector and scalar accesses.
 template <class T, class Operator>
 float reduce_values(Pe& pe, const std::vector<float>& values) {
   auto* const source = reinterpret_cast<T*>(pe.heap);
   T* const dest = source + 16;
-  std::fill_n(source, 9, Codec<T>::narrow(values[pe.rank]));
+  std::fill_n(source, 9, Conversion<T>::narrow(values[pe.rank]));
   const View view{0, {9, 1}, {1, 1}};
   const core::TileArguments given{tile_of(view, source), tile_of(view, dest), {9, 1}, 0, sizeof(T)};
-  EXPECT_EQ((Player(pe, 0, 1).make<T, Operator>(Verb::kReduce, given, 0)), "");
+  EXPECT_EQ((Member(pe, 0, 1).make<T, Operator>(Operation::kReduce, given, 0)), "");
   EXPECT_EQ(core::bit_cast<core::WordOf<T>>(dest[0]), core::bit_cast<core::WordOf<T>>(dest[8]));
-  return Codec<T>::widen(dest[0]);
+  return Conversion<T>::widen(dest[0]);
 }
 
 TEST(Results, RoundOnceAndKeepSpecialValues) {
@@ -112,7 +114,7 @@ void with_multicast(uint64_t limit, const std::function<void(Pe&)>& body) {
   Machine machine(one_node(3));
   multicast_machine = &machine;
   machine.run([&](Pe& pe) {
-    isomem_state& state = pe.sides.back().state;
+    isomem_state& state = pe.memories.back().state;
     state.multicast_limit = &limit;
     const_cast<isomem_team_state*>(state.teams)->multicast_offset = kMulticastOffset;
     body(pe);
@@ -124,38 +126,40 @@ TEST(Multimem, GivesTheSameResults) {
 }
 
 // The bytes that PE 0 loads and stores by multimem for 4 rows of 10 floats, as the root.
-std::pair<size_t, size_t> multimem_bytes(Pe& pe, Verb verb, int64_t source, int64_t dest) {
+std::pair<size_t, size_t> multimem_bytes(Pe& pe, Operation operation, int64_t source,
+                                         int64_t dest) {
   auto* const arena = reinterpret_cast<float*>(pe.heap);
-  const int64_t rows = verb == Verb::kAllgather ? 12 : 4;
-  if (verb == Verb::kBroadcast) dest += 64 * pe.rank;
+  const int64_t rows = operation == Operation::kAllgather ? 12 : 4;
+  if (operation == Operation::kBroadcast) dest += 64 * pe.rank;
   const core::TileArguments given{tile_of({source, {4, 10}, {16, 1}}, arena),
                                   tile_of({dest, {rows, 10}, {16, 1}}, arena),
                                   {4, 10},
                                   0,
                                   sizeof(float)};
-  Player player(pe, 0, 3);
-  EXPECT_EQ(player.make<float>(verb, given, 0), "");
-  EXPECT_EQ(player.wait(true), "");
-  return {player.multimem_loaded, player.multimem_stored};
+  Member member(pe, 0, 3);
+  EXPECT_EQ(member.make<float>(operation, given, 0), "");
+  EXPECT_EQ(member.wait(Direction::kPush), "");
+  return {member.multimem_loaded, member.multimem_stored};
 }
 
 TEST(Multimem, CarriesWhatIsAlignedBoundAndSummedOnce) {
   with_multicast(4096, [](Pe& pe) {
-    const auto expect = [&](Verb verb, int64_t source, int64_t dest, size_t loads, size_t stores) {
-      const auto moved = multimem_bytes(pe, verb, source, dest);
+    const auto expect = [&](Operation operation, int64_t source, int64_t dest, size_t loads,
+                            size_t stores) {
+      const auto moved = multimem_bytes(pe, operation, source, dest);
       if (pe.rank != 0) return;
       EXPECT_EQ(moved, std::pair(loads, stores))
-          << static_cast<int>(verb) << " from " << source << " to " << dest;
+          << static_cast<int>(operation) << " from " << source << " to " << dest;
     };
-    expect(Verb::kBroadcast, 0, 64, 0, 128);
-    expect(Verb::kAllgather, 0, 64, 0, 128);
-    expect(Verb::kRooted, 0, 64, 128, 0);
-    expect(Verb::kTwoShot, 0, 64, 128, 128);
-    expect(Verb::kReduce, 0, 0, 64, 64);
-    expect(Verb::kReduce, 0, 64, 0, 0);
-    expect(Verb::kTwoShot, 0, 65, 0, 0);
-    expect(Verb::kTwoShot, 0, 1000, 128, 0);
-    expect(Verb::kTwoShot, 1000, 0, 0, 128);
+    expect(Operation::kBroadcast, 0, 64, 0, 128);
+    expect(Operation::kAllgather, 0, 64, 0, 128);
+    expect(Operation::kRooted, 0, 64, 128, 0);
+    expect(Operation::kTwoShot, 0, 64, 128, 128);
+    expect(Operation::kReduce, 0, 0, 64, 64);
+    expect(Operation::kReduce, 0, 64, 0, 0);
+    expect(Operation::kTwoShot, 0, 65, 0, 0);
+    expect(Operation::kTwoShot, 0, 1000, 128, 0);
+    expect(Operation::kTwoShot, 1000, 0, 0, 128);
   });
 }
 

@@ -1,3 +1,4 @@
+// Chooses the default cases for each kind of function.
 #include "cases/cases.hpp"
 
 namespace conformance {
@@ -8,14 +9,15 @@ void add_any(Batch& batch, const Function& f) {
     case Op::kPut:
     case Op::kGet:
     case Op::kPutSignal:
-      return add_transfer(batch, f, {.dest_stride = 3, .source_stride = 2, .prompt = true});
+      return add_transfer(batch, f,
+                          {.dest_stride = 3, .source_stride = 2, .checks_on_return = true});
     case Op::kAtomic:
     case Op::kFetchAtomic: return add_atomic(batch, f, 1);
     case Op::kWait: return add_awaited_put(batch, f);
     case Op::kTest:
-      add_watch(batch, f, {{7, 3, 9, 7}, {7, 4, 9, 7}, NVSHMEM_CMP_EQ, {0, 0, 0, 1}});
-      add_watch(batch, f, {{7, 8, 2}, {6, 7, 1}, NVSHMEM_CMP_GT, {0, 0, 1}});
-      return add_watch(batch, f, {{7, 8, 2}, {7, 8, 3}, NVSHMEM_CMP_LT, {0, 0, 1}});
+      add_wait_or_test(batch, f, {{7, 3, 9, 7}, {7, 4, 9, 7}, NVSHMEM_CMP_EQ, {0, 0, 0, 1}});
+      add_wait_or_test(batch, f, {{7, 8, 2}, {6, 7, 1}, NVSHMEM_CMP_GT, {0, 0, 1}});
+      return add_wait_or_test(batch, f, {{7, 8, 2}, {7, 8, 3}, NVSHMEM_CMP_LT, {0, 0, 1}});
     case Op::kSignal:
     case Op::kSignalWait:
     case Op::kSignalFetch:
@@ -24,11 +26,11 @@ void add_any(Batch& batch, const Function& f) {
     case Op::kFence:
     case Op::kQuiet:
     case Op::kFlush:
-      if (!is_on_queue(f)) return add_ordering(batch, f, api(f.form, "putmem_nbi"), 200);
+      if (!takes_qp(f)) return add_ordering(batch, f, api(f.form, "putmem_nbi"), 200);
       return add_ordering(batch, f, api(f.form, "qp_uchar_put_nbi"), 200,
-                          {some_queue(0), {some_queue(0)}});
+                          {some_qp(0), {some_qp(0)}});
     case Op::kBarrier:
-    case Op::kSync: return add_meeting(batch, f, world);
+    case Op::kSync: return add_barrier(batch, f, world);
     case Op::kQuery: return add_query(batch, f, world);
     case Op::kBroadcast:
     case Op::kGather:

@@ -1,3 +1,6 @@
+// The cases for the collectives that move or reduce data.
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "cases/cases.hpp"
@@ -5,7 +8,7 @@
 namespace conformance {
 namespace {
 
-// What one call takes and gives, in blocks of `count` elements.
+// The source and the expected result of one call on each member, in blocks of `count` elements.
 struct Model {
   const Function& f;
   int members;
@@ -48,17 +51,16 @@ struct Model {
   }
 };
 
-std::string describe(const Team& team, const Exchange& e) {
-  using std::to_string;
+std::string describe(const Team& team, const CollectiveCase& e) {
   constexpr const char* kOverlaps[] = {"", ", dest == source", ", in its own slice"};
-  return to_string(e.count) + " elements, team " + team.name + ", dest +" +
-         to_string(e.dest_shift) + ", source +" + to_string(e.source_shift) +
-         kOverlaps[static_cast<int>(e.overlap)] + ", " + to_string(e.rounds) + " rounds" +
-         (e.graphs ? " with graphs" : "");
+  return fmt::format("{} elements, team {}, dest +{}, source +{}{}, {} rounds{}", e.count,
+                     team.name, e.dest_shift, e.source_shift,
+                     kOverlaps[static_cast<int>(e.overlap)], e.rounds,
+                     e.graphs ? " with graphs" : "");
 }
 
-// Teams of several sizes may be at work, so there is room for a team of all PEs.
-Plan lay_out(Batch& batch, const Model& model, int rank, const Exchange& e) {
+// Symmetric buffers must be alike on PEs whose teams differ in size, so they are sized for all PEs.
+Plan lay_out(Batch& batch, const Model& model, int rank, const CollectiveCase& e) {
   const bool strided = model.f.variant == Variant::kStrided;
   Plan plan{.dest_stride = strided ? static_cast<ptrdiff_t>(e.dest_stride) : 1,
             .source_stride = strided ? static_cast<ptrdiff_t>(e.source_stride) : 1,
@@ -85,7 +87,7 @@ Plan lay_out(Batch& batch, const Model& model, int rank, const Exchange& e) {
 
 }  // namespace
 
-void add_collective(Batch& batch, const Function& f, const Team& team, const Exchange& e) {
+void add_collective(Batch& batch, const Function& f, const Team& team, const CollectiveCase& e) {
   const uint64_t seed = batch.begin(f, describe(team, e));
   const Model model{f, team.size(), static_cast<int>(seed % team.size()), e.count};
   const int rank = team.rank();
@@ -115,8 +117,8 @@ void add_collective(Batch& batch, const Function& f, const Team& team, const Exc
     Bytes source = model.source(round_seed, rank);
     Bytes result = model.result(round_seed, rank);
     if (f.variant == Variant::kStrided) {
-      source = spread(source, width, plan.source_stride, in_place ? gaps : Bytes());
-      result = spread(result, width, plan.dest_stride, in_place ? source : gaps);
+      source = with_stride(source, width, plan.source_stride, in_place ? gaps : Bytes());
+      result = with_stride(result, width, plan.dest_stride, in_place ? source : gaps);
     }
     if (e.rounds == 1) {
       batch.set(buffers.source, source);

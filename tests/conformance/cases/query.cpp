@@ -1,3 +1,6 @@
+// The cases for the queries about PEs, teams, pointers and versions.
+#include <fmt/core.h>
+
 #include <cstdlib>
 
 #include "cases/cases.hpp"
@@ -37,7 +40,7 @@ void expect_translations(Batch& batch, const Function& f, const Team& team) {
   }
 }
 
-// A pointer exists just for the shared team, and leads to that PE's copy.
+// nvshmem_ptr gives the peer's copy for the members of the shared team, and null for other PEs.
 void expect_pointers(Batch& batch, const Function& f) {
   const Buffer mark = batch.holding(Space::kSymmetric, pack({mix(0, my_pe())}));
   for (int pe = 0; pe < pe_count(); ++pe) {
@@ -47,14 +50,14 @@ void expect_pointers(Batch& batch, const Function& f) {
           nvshmem_team_translate_pe(NVSHMEM_TEAM_WORLD, pe, NVSHMEM_TEAM_SHARED) >= 0;
       const bool right = mapped ? pointer != nullptr && unpack(read_bytes(pointer, 8)) == mix(0, pe)
                                 : pointer == nullptr;
-      return right ? "" : "the pointer to PE " + std::to_string(pe) + " is wrong";
+      return right ? "" : fmt::format("the pointer to PE {} is wrong", pe);
     });
   }
 }
 
 // Only a device heap can have a multicast address, and whether it does depends on the machine.
 void expect_no_multicast(Batch& batch, const Function& f, const Team& team) {
-  // Racks have one even where the CPU stands in for their GPUs.
+  // The jobs of tests/nvlink have a device heap too, on the model of the CUDA driver.
   const bool device_heap =
       platform::has_gpu() || std::getenv("CONFORMANCE_PES_PER_RACK") != nullptr;
   const Space space = device_heap ? Space::kPrivate : Space::kSymmetric;
@@ -64,7 +67,7 @@ void expect_no_multicast(Batch& batch, const Function& f, const Team& team) {
 }  // namespace
 
 void add_query(Batch& batch, const Function& f, const Team& team) {
-  batch.begin(f, "team " + team.name);
+  batch.begin(f, fmt::format("team {}", team.name));
   const Plan of_team{.team = team.handle};
   switch (f.variant) {
     case Variant::kMyPe: batch.call(f, {}, team.members.at(team.rank())); break;
@@ -79,7 +82,7 @@ void add_query(Batch& batch, const Function& f, const Team& team) {
     case Variant::kName: return expect_name(batch, f);
     case Variant::kVersion: return expect_numbers(batch, f, {1, 3});
     case Variant::kVendorVersion: return expect_numbers(batch, f, {3, 9, 1});
-    default: fail(describe(f) + " is not a query");
+    default: fail(fmt::format("{} is not a query", describe(f)));
   }
 }
 

@@ -1,17 +1,18 @@
+// The cases for puts, gets and signals.
+#include <fmt/core.h>
+
 #include "cases/cases.hpp"
 
 namespace conformance {
 namespace {
 
 std::string describe(const Transfer& t) {
-  using std::to_string;
-  return to_string(t.count) + " elements, dest +" + to_string(t.dest_shift) + " stride " +
-         to_string(t.dest_stride) + ", source +" + to_string(t.source_shift) + " stride " +
-         to_string(t.source_stride) + ", PE me + " + to_string(t.distance) +
-         (t.local == Space::kSymmetric ? "" : ", private operand");
+  return fmt::format("{} elements, dest +{} stride {}, source +{} stride {}, PE me + {}{}", t.count,
+                     t.dest_shift, t.dest_stride, t.source_shift, t.source_stride, t.distance,
+                     t.local == Space::kSymmetric ? "" : ", private operand");
 }
 
-// A signal word with the value that it has at first, the operand, and what the two make.
+// A signal word, with its values before and after one update.
 struct SignalWord {
   SignalWord(Batch& batch, uint64_t seed, int op)
       : operand(mix(seed, 1)),
@@ -49,18 +50,19 @@ void add_transfer(Batch& batch, const Function& f, Transfer t) {
   const Bytes mine = data_of(my_pe());
   const Bytes arriving = data_of(peer(outgoing ? -t.distance : t.distance));
   const Bytes old_dest = padding(t.dest_stride, 1);
-  const Bytes new_dest = spread(arriving, width, t.dest_stride, old_dest);
-  Plan plan{.dest = batch.holding(outgoing ? Space::kSymmetric : t.local, old_dest, t.dest_shift),
-            .source = batch.holding(
-                outgoing ? t.local : Space::kSymmetric,
-                spread(mine, width, t.source_stride, padding(t.source_stride, 2)), t.source_shift),
-            .dest_stride = static_cast<ptrdiff_t>(t.dest_stride),
-            .source_stride = static_cast<ptrdiff_t>(t.source_stride),
-            .count = t.count,
-            .value = single ? unpack(mine, 0, width) : 0,
-            .op = t.signal_op,
-            .pe = peer(t.distance)};
-  if (is_on_queue(f)) plan.qp = t.qp ? *t.qp : some_queue(seed);
+  const Bytes new_dest = with_stride(arriving, width, t.dest_stride, old_dest);
+  Plan plan{
+      .dest = batch.holding(outgoing ? Space::kSymmetric : t.local, old_dest, t.dest_shift),
+      .source = batch.holding(
+          outgoing ? t.local : Space::kSymmetric,
+          with_stride(mine, width, t.source_stride, padding(t.source_stride, 2)), t.source_shift),
+      .dest_stride = static_cast<ptrdiff_t>(t.dest_stride),
+      .source_stride = static_cast<ptrdiff_t>(t.source_stride),
+      .count = t.count,
+      .value = single ? unpack(mine, 0, width) : 0,
+      .op = t.signal_op,
+      .pe = peer(t.distance)};
+  if (takes_qp(f)) plan.qp = t.qp ? *t.qp : some_qp(seed);
   if (single && !outgoing) {
     batch.call(f, plan, unpack(arriving, 0, width));
     return;
@@ -73,7 +75,7 @@ void add_transfer(Batch& batch, const Function& f, Transfer t) {
   }
   batch.call(f, plan);
   batch.expect(plan.dest, new_dest);
-  if (!t.prompt) return;
+  if (!t.checks_on_return) return;
 
   if (f.variant != Variant::kNbi && outgoing) {
     batch.overwrite(f.form, plan.source, padding(t.source_stride, 3));
@@ -92,12 +94,11 @@ void add_signal(Batch& batch, const Function& f, int signal_op) {
     return f.op == op ? f : api(f.form, stem);
   };
   if (my_pe() % 2 == 0) batch.delay(f.form, 50);
-  batch.call(unless_tested(Op::kSignal, "signal_op"),
-             {.signal = signal.where,
-              .value = signal.operand,
-              .op = signal_op,
-              .pe = peer(1),
-              .qp = is_on_queue(f) ? some_queue(seed) : 0});
+  batch.call(unless_tested(Op::kSignal, "signal_op"), {.signal = signal.where,
+                                                       .value = signal.operand,
+                                                       .op = signal_op,
+                                                       .pe = peer(1),
+                                                       .qp = takes_qp(f) ? some_qp(seed) : 0});
   signal.await(batch, unless_tested(Op::kSignalWait, "signal_wait_until"));
   batch.expect_now(f.form, signal.where, pack({signal.last}));
   if (f.op == Op::kSignalFetch) batch.call(f, {.signal = signal.where}, signal.last);

@@ -1,3 +1,6 @@
+// The cases for waits and tests.
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "cases/cases.hpp"
@@ -16,37 +19,38 @@ bool is_vector(const Function& f) {
          f.variant == Variant::kSomeVector;
 }
 
-struct Verdict {
+struct Outcome {
   size_t selected = 0;
   std::vector<uint64_t> satisfied;
   bool met = false;
 };
 
-Verdict judge(const Function& f, const Watch& watch) {
-  Verdict verdict;
-  for (size_t i = 0; i < watch.variables.size(); ++i) {
-    if (!watch.mask.empty() && watch.mask[i] != 0) continue;
-    ++verdict.selected;
-    if (holds(f.type, watch.variables[i], watch.cmp, watch.values[is_vector(f) ? i : 0])) {
-      verdict.satisfied.push_back(i);
+Outcome expected_outcome(const Function& f, const WaitCase& wait_case) {
+  Outcome outcome;
+  for (size_t i = 0; i < wait_case.variables.size(); ++i) {
+    if (!wait_case.mask.empty() && wait_case.mask[i] != 0) continue;
+    ++outcome.selected;
+    if (holds(f.type, wait_case.variables[i], wait_case.cmp,
+              wait_case.values[is_vector(f) ? i : 0])) {
+      outcome.satisfied.push_back(i);
     }
   }
-  verdict.met = verdict.satisfied.size() == verdict.selected ||
-                ((is_any(f) || is_some(f)) && !verdict.satisfied.empty());
-  return verdict;
+  outcome.met = outcome.satisfied.size() == outcome.selected ||
+                ((is_any(f) || is_some(f)) && !outcome.satisfied.empty());
+  return outcome;
 }
 
-// Calls `f` on `variables`, which hold what `watch` says by the time that it returns.
-void call_and_check(Batch& batch, const Function& f, Buffer variables, const Watch& watch) {
+// Calls `f` on `variables`, which hold what `wait_case` says by the time that it returns.
+void call_and_check(Batch& batch, const Function& f, Buffer variables, const WaitCase& wait_case) {
   const Space local = local_space(f.form);
   Plan plan{.dest = variables,
-            .count = watch.variables.size(),
-            .cmp = watch.cmp,
-            .value = watch.values.front()};
-  if (is_vector(f)) plan.source = batch.holding(local, pack(watch.values, f.type.bytes));
-  if (!watch.mask.empty()) plan.mask = batch.holding(local, pack(watch.mask, sizeof(int)));
-  const Verdict verdict = judge(f, watch);
-  const std::vector<uint64_t>& satisfied = verdict.satisfied;
+            .count = wait_case.variables.size(),
+            .cmp = wait_case.cmp,
+            .value = wait_case.values.front()};
+  if (is_vector(f)) plan.source = batch.holding(local, pack(wait_case.values, f.type.bytes));
+  if (!wait_case.mask.empty()) plan.mask = batch.holding(local, pack(wait_case.mask, sizeof(int)));
+  const Outcome outcome = expected_outcome(f, wait_case);
+  const std::vector<uint64_t>& satisfied = outcome.satisfied;
 
   if (is_some(f)) {
     plan.indices = batch.buffer(local, plan.count * sizeof(size_t));
@@ -64,60 +68,60 @@ void call_and_check(Batch& batch, const Function& f, Buffer variables, const Wat
       const uint64_t index = batch.result(step);
       return std::count(satisfied.begin(), satisfied.end(), index) == 1
                  ? ""
-                 : "entry " + std::to_string(index) + " is masked or not satisfied";
+                 : fmt::format("entry {} is masked or not satisfied", index);
     });
   } else {
-    batch.call(f, plan, is_any(f) ? SIZE_MAX : f.op == Op::kTest && verdict.met);
+    batch.call(f, plan, is_any(f) ? SIZE_MAX : f.op == Op::kTest && outcome.met);
   }
 }
 
 std::string list_of(const std::vector<uint64_t>& values) {
   std::string text;
-  for (const uint64_t value : values) text += " " + std::to_string(static_cast<int64_t>(value));
+  for (const uint64_t value : values) text += fmt::format(" {}", static_cast<int64_t>(value));
   return text.empty() ? " none" : text;
 }
 
 }  // namespace
 
-void add_watch(Batch& batch, const Function& f, Watch watch) {
+void add_wait_or_test(Batch& batch, const Function& f, WaitCase wait_case) {
   if (f.variant == Variant::kSingle) {
-    watch.variables.resize(1);
-    watch.mask.clear();
+    wait_case.variables.resize(1);
+    wait_case.mask.clear();
   }
-  if (f.op == Op::kWait && !judge(f, watch).met) return;
-  batch.begin(f, "variables" + list_of(watch.variables) + ", cmp " + std::to_string(watch.cmp) +
-                     ", values" + list_of(watch.values) + ", mask" + list_of(watch.mask));
-  const Bytes variables = pack(watch.variables, f.type.bytes);
-  call_and_check(batch, f, batch.holding(Space::kSymmetric, variables, f.type.bytes), watch);
+  if (f.op == Op::kWait && !expected_outcome(f, wait_case).met) return;
+  batch.begin(f, fmt::format("variables{}, cmp {}, values{}, mask{}", list_of(wait_case.variables),
+                             wait_case.cmp, list_of(wait_case.values), list_of(wait_case.mask)));
+  const Bytes variables = pack(wait_case.variables, f.type.bytes);
+  call_and_check(batch, f, batch.holding(Space::kSymmetric, variables, f.type.bytes), wait_case);
 }
 
 void add_awaited_put(Batch& batch, const Function& f) {
   const uint64_t seed = batch.begin(f, "waiting for a put");
   const size_t width = f.type.bytes;
   const bool needs_one = is_any(f) || is_some(f);
-  Watch watch{.values = {mix(seed, 0)}};
+  WaitCase wait_case{.values = {mix(seed, 0)}};
   size_t awaited = 0;
   if (f.variant != Variant::kSingle) {
-    for (int i = 1; i < 4; ++i) watch.values.push_back(mix(seed, is_vector(f) ? i : 0));
-    watch.mask = {0, 1, 0, 0};
+    for (int i = 1; i < 4; ++i) wait_case.values.push_back(mix(seed, is_vector(f) ? i : 0));
+    wait_case.mask = {0, 1, 0, 0};
     awaited = 2;
   }
-  // The masked entry is the one that would end the wait early, or never.
-  watch.variables = watch.values;
-  for (size_t i = 0; i < watch.variables.size(); ++i) {
-    if ((i == 1) != needs_one || i == awaited) watch.variables[i] = ~watch.values[i];
+  // If the mask were ignored, its entry would end an any or some wait early, and block an all wait.
+  wait_case.variables = wait_case.values;
+  for (size_t i = 0; i < wait_case.variables.size(); ++i) {
+    if ((i == 1) != needs_one || i == awaited) wait_case.variables[i] = ~wait_case.values[i];
   }
-  const Buffer variables = batch.holding(Space::kSymmetric, pack(watch.variables, width));
-  watch.variables[awaited] = watch.values[awaited];
+  const Buffer variables = batch.holding(Space::kSymmetric, pack(wait_case.variables, width));
+  wait_case.variables[awaited] = wait_case.values[awaited];
 
   if (my_pe() == static_cast<int>(seed % pe_count())) batch.delay(f.form, 30);
   batch.call(api(f.form, "putmem"),
              {.dest = variables + awaited * width,
-              .source = batch.holding(Space::kPrivate, pack({watch.values[awaited]}, width)),
+              .source = batch.holding(Space::kPrivate, pack({wait_case.values[awaited]}, width)),
               .count = width,
               .pe = peer(1)});
-  call_and_check(batch, f, variables, watch);
-  batch.expect_now(f.form, variables, pack(watch.variables, width));
+  call_and_check(batch, f, variables, wait_case);
+  batch.expect_now(f.form, variables, pack(wait_case.variables, width));
 }
 
 }  // namespace conformance

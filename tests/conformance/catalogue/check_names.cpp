@@ -45,7 +45,7 @@ int main(int argc, char** argv) {
   int faults = 0;
   std::ifstream list(argv[1]);
   for (std::string name, where; list >> name >> where; ++listed) {
-    // Wherever a call of a host-only function stands, it is the host's.
+    // A call of a host-only function counts even if it is in a .cu file.
     const bool called = where == "host"
                             ? host.contains(name) || device.contains(name)
                             : device.contains(name) && (where == "device" || host.contains(name));

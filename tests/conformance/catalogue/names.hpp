@@ -164,7 +164,7 @@
 // What exists only for the host and for one thread, with no type in its name.
 #define QUERY(F, prefix, stem, variant, result, arguments) \
   F(prefix, stem, kQuery, variant, Raw<1>, result, arguments)
-#define SOLO_UNTYPED(F) SIGNALS(F, bits_of<uint64_t>) \
+#define SINGLE_THREAD_UNTYPED(F) SIGNALS(F, bits_of<uint64_t>) \
   F(nvshmem_, fence, kFence, kPlain, Raw<1>, NOTHING, ()) \
   F(nvshmem_, signal_fetch, kSignalFetch, kPlain, uint64_t, bits_of<uint64_t>, (SIGNAL)) \
   F(nvshmemx_, uint64_signal, kSignal, kSet, uint64_t, NOTHING, (SIGNAL, c.value, c.pe)) \
@@ -184,7 +184,7 @@
 #define IN_ALL_FORMS(F) BARRIERS(F) \
   MEM_RMA(F) BIT_WIDTHS(SIZED_RMA, F) RMA_TYPES(TYPED_RMA, F) \
   MEM_COLLECTIVES(F) RMA_TYPES(TYPED_COLLECTIVES, F)
-#define SOLO(F) SOLO_UNTYPED(F) RMA_TYPES(SINGLE_RMA, F) WAIT_TYPES(WAITS, F) \
+#define SOLO(F) SINGLE_THREAD_UNTYPED(F) RMA_TYPES(SINGLE_RMA, F) WAIT_TYPES(WAITS, F) \
   AMO_EXT_TYPES(EXT_ATOMICS, F) AMO_STD_TYPES(STD_ATOMICS, F) AMO_BIT_TYPES(BIT_ATOMICS, F) \
   AMO_FLOAT_TYPES(FLOAT_ATOMICS, F) ROOTED(F, nvshmemx_, broadcastmem, kBroadcast, Raw<1>, void)
 #define REDUCTIONS(F) RED_TYPES(ARITHMETIC_REDUCTIONS, F) RED_BIT_TYPES(BITWISE_REDUCTIONS, F)
@@ -194,7 +194,7 @@
 #define HOST_NAMES IN_ALL_FORMS(HOST) SOLO(HOST) SOLO_REDUCTIONS(HOST) \
   IN_ALL_FORMS(STREAM) SIGNALS(STREAM, NOTHING) RMA_TYPES(SINGLE_RMA, STREAM) \
   WAIT_TYPES(STREAM_WAITS, STREAM) REDUCTIONS(STREAM)
-// The device's reductions are apart, since each type and operator is a function of its own.
+// The device's reductions are listed apart, because each type and operator is slow to compile.
 #define DEVICE_NAMES IN_ALL_FORMS(THREAD) SOLO(THREAD) IN_ALL_FORMS(WARP) IN_ALL_FORMS(BLOCK) \
   TEAM_BARRIER(WARPGROUP) KERNEL_ORDERING QP_NAMES \
   UNROOTED(BLOCK, nvshmemx_, double2_maxloc_reduce, kReduce, kMaxloc, Raw<16>, double2)

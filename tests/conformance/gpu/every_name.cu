@@ -1,3 +1,4 @@
+// A kernel that can call every device function, but only a few of the reductions.
 // clang-format off
 #define SOME_REDUCTIONS(F) \
   REDUCTION(F, int8_max, kMax, int8_t) REDUCTION(F, ushort_xor, kXor, unsigned short) \

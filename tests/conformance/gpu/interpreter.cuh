@@ -12,7 +12,7 @@
 namespace conformance {
 namespace {
 
-// Apart, these compile in time linear in their number; as one function they do not.
+// As separate functions these compile in linear time. Inlined into one, they take far longer.
 #define ENTRY(form, name, stem, op, variant, T, result, arguments)               \
   __device__ __noinline__ uint64_t call_##name([[maybe_unused]] const Call& c) { \
     return result(name arguments);                                               \
@@ -40,9 +40,9 @@ __device__ void pause_for(uint64_t nanoseconds) {
   while (clock64() < end) __nanosleep(200);
 }
 
-// The group's last thread is late, and has the first byte. A call that does not synchronise its
-// group on entry or exit then meets stale data.
-__device__ void help(const Step& step, unsigned rank, unsigned width) {
+// The group's last thread is delayed, and copies the first byte. So an API call that fails to
+// synchronise its group on entry or exit reads stale data.
+__device__ void copy_or_delay(const Step& step, unsigned rank, unsigned width) {
   if (rank == width - 1) pause_for(step.action == kDelay ? 1000 * step.call.value : 1000);
   auto* to = static_cast<char*>(step.call.dest);
   const auto* from = static_cast<const char*>(step.call.source);
@@ -52,7 +52,7 @@ __device__ void help(const Step& step, unsigned rank, unsigned width) {
 
 __device__ bool needs_sync(const Step& before, const Step& step) {
   return before.form != step.form || (before.action < 0 && step.action < 0) ||
-         before.crowd.every_group || step.crowd.every_group;
+         before.repetition.every_group || step.repetition.every_group;
 }
 
 __device__ unsigned group_width(Form form, unsigned threads) {
@@ -61,7 +61,8 @@ __device__ unsigned group_width(Form form, unsigned threads) {
   return form == Form::kWarpgroup ? 128 : threads;
 }
 
-// A step falls to the block's last whole group of its form, so that no rank is zero by luck.
+// The block's last whole thread, warp or warpgroup takes a step, which catches code that assumes
+// that its group begins at thread 0.
 __global__ void __launch_bounds__(1024) interpret(Step* steps, int count) {
   const unsigned threads = blockDim.x * blockDim.y * blockDim.z;
   const unsigned thread = threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z);
@@ -71,16 +72,17 @@ __global__ void __launch_bounds__(1024) interpret(Step* steps, int count) {
     const unsigned width = group_width(step.form, threads);
     const unsigned group = thread / width;
     const unsigned groups = threads / width;
-    if (step.crowd.every_group ? group >= groups : group != groups - 1) continue;
+    if (step.repetition.every_group ? group >= groups : group != groups - 1) continue;
     if (step.action < 0) {
-      help(step, thread % width, width);
+      copy_or_delay(step, thread % width, width);
       continue;
     }
     Call call = step.call;
-    call.dest = static_cast<char*>(call.dest) + group * step.crowd.spacing;
-    call.source = static_cast<char*>(call.source) + group * step.crowd.spacing;
+    call.dest = static_cast<char*>(call.dest) + group * step.repetition.spacing;
+    call.source = static_cast<char*>(call.source) + group * step.repetition.spacing;
     unsigned long long sum = 0;
-    for (unsigned turn = 0; turn < step.crowd.repeats; ++turn) sum += dispatch(step.action, call);
+    for (unsigned turn = 0; turn < step.repetition.repeats; ++turn)
+      sum += dispatch(step.action, call);
     if (sum != 0) atomicAdd_system(&step.result, sum);
   }
 }

@@ -5,7 +5,7 @@
 
 namespace conformance {
 
-// A few types in all three device forms in one kernel, for the tests in depth.
+// A few types in all three device forms in one kernel, for the tests that vary their arguments.
 Table mixed_table();
 
 // Every name, but of the reductions only a few.

@@ -1,3 +1,4 @@
+// Tests of nvshmemx_collective_launch.
 #include <cuda_runtime.h>
 
 #include "gpu/kernels.hpp"
@@ -24,9 +25,9 @@ class CollectiveLaunch : public testing::Test {
   }
 
   void expect_blocks_met(uint64_t blocks) const {
-    const uint64_t note = blocks > 0 ? peer(-1) + 1 : 0;
+    const uint64_t message = blocks > 0 ? peer(-1) + 1 : 0;
     EXPECT_EQ(read_bytes(state_, sizeof(Rendezvous)),
-              pack({blocks, blocks, note, note}, sizeof(unsigned)));
+              pack({blocks, blocks, message, message}, sizeof(unsigned)));
   }
 
   const Symmetric memory_ = allocate_symmetric(sizeof(Rendezvous));

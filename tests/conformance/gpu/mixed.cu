@@ -1,5 +1,5 @@
-// What the tests in depth call. It is one kernel so that no launch comes between two steps, where
-// it would order them whether or not the library does.
+// A kernel with every kind of device call, for a few types. It is one kernel because a launch
+// between two steps would order them, whether or not the library does.
 #include "catalogue/operands.hpp"
 
 namespace conformance {
@@ -17,7 +17,7 @@ __device__ void copy_staged(void* to, const void* from, size_t bytes) {
   if (kBlock) __syncthreads();
 }
 
-// The stage keeps the local operand's misalignment.
+// Gives the staging buffer the same misalignment as the local operand.
 __device__ char* align_like(char* stage, const void* operand) {
   return stage + reinterpret_cast<uintptr_t>(operand) % 16;
 }
@@ -59,10 +59,10 @@ __device__ void putmem_by_stores(const Call& c) {
 
 // clang-format off
 #define OWN(form, name, op) ENTRY(form, name, #name, op, kPlain, Raw<1>, NOTHING, (c))
-#define IN_DEPTH(F) BARRIERS(F) MEM_RMA(F) STRIDED(F, int_iput, int_iget, int, int) \
+#define FOR_EACH_GROUP(F) BARRIERS(F) MEM_RMA(F) STRIDED(F, int_iput, int_iget, int, int) \
   MEM_COLLECTIVES(F) REDUCTION(F, float_sum, kSum, float) QP_RMA(F, uchar, unsigned char)
-#define NAMES IN_DEPTH(THREAD) IN_DEPTH(WARP) IN_DEPTH(BLOCK) TEAM_BARRIER(WARPGROUP) \
-  SOLO_UNTYPED(THREAD) SINGLE_RMA(THREAD, uint64, uint64_t) WAITS(THREAD, uint64, uint64_t) \
+#define NAMES FOR_EACH_GROUP(THREAD) FOR_EACH_GROUP(WARP) FOR_EACH_GROUP(BLOCK) TEAM_BARRIER(WARPGROUP) \
+  SINGLE_THREAD_UNTYPED(THREAD) SINGLE_RMA(THREAD, uint64, uint64_t) WAITS(THREAD, uint64, uint64_t) \
   EXT_ATOMICS(THREAD, uint64, uint64_t) STD_ATOMICS(THREAD, uint64, uint64_t) \
   BIT_ATOMICS(THREAD, uint64, uint64_t) KERNEL_ORDERING QP_SINGLE_RMA(THREAD, uint64, uint64_t) \
   OWN(kBlock, putmem_from_shared, kPut) OWN(kBlock, getmem_to_shared, kGet) \

@@ -14,9 +14,9 @@
 namespace conformance::platform {
 namespace {
 
-cudaStream_t streams[kLanes];
+cudaStream_t streams[kStreams];
 
-// Nothing more can be learnt after a CUDA error, and the other PEs would wait for this one.
+// A CUDA error ends the job: no later result would count, and the other PEs would wait for ever.
 void check(cudaError_t status, const char* what) {
   if (status == cudaSuccess) return;
   std::printf("PE %d: %s: %s\n", nvshmem_my_pe(), what, cudaGetErrorString(status));
@@ -31,7 +31,7 @@ bool runs_in_kernel(const Task& task) {
 }
 
 bool can_share_launch(const Setting& a, const Setting& b) {
-  return a.lane == b.lane && a.block.x == b.block.x && a.block.y == b.block.y &&
+  return a.stream == b.stream && a.block.x == b.block.x && a.block.y == b.block.y &&
          a.block.z == b.block.z;
 }
 
@@ -66,23 +66,23 @@ class Executor {
     cudaGraphExec_t& executable = graphs_[setting.graph];
     if (executable == nullptr) {
       cudaGraph_t graph = nullptr;
-      CUDA(cudaStreamBeginCapture(streams[setting.lane], cudaStreamCaptureModeGlobal));
+      CUDA(cudaStreamBeginCapture(streams[setting.stream], cudaStreamCaptureModeGlobal));
       issue(first, last);
-      CUDA(cudaStreamEndCapture(streams[setting.lane], &graph));
+      CUDA(cudaStreamEndCapture(streams[setting.stream], &graph));
       CUDA(cudaGraphInstantiate(&executable, graph, 0));
       CUDA(cudaGraphDestroy(graph));
     }
-    CUDA(cudaGraphLaunch(executable, streams[setting.lane]));
-    queued_[setting.lane] = true;
+    CUDA(cudaGraphLaunch(executable, streams[setting.stream]));
+    queued_[setting.stream] = true;
   }
 
   void issue(size_t first, size_t last) {
     while (first < last) {
       Task& task = tasks_[first];
-      const int lane = task.setting.lane;
-      if (task.step.form == Form::kHost && queued_[lane])
-        CUDA(cudaStreamSynchronize(streams[lane]));
-      queued_[lane] = task.step.form != Form::kHost;
+      const int stream = task.setting.stream;
+      if (task.step.form == Form::kHost && queued_[stream])
+        CUDA(cudaStreamSynchronize(streams[stream]));
+      queued_[stream] = task.step.form != Form::kHost;
       if (runs_in_kernel(task)) {
         first = launch(first, last);
       } else {
@@ -106,14 +106,14 @@ class Executor {
     }
     if (launcher == nullptr) launcher = mixed_table().functions->launch;
     launcher(device_steps_ + first, static_cast<int>(next - first), setting.block,
-             streams[setting.lane]);
+             streams[setting.stream]);
     CUDA(cudaGetLastError());
     return next;
   }
 
   static void call_from_host(Task& task) {
     Step& step = task.step;
-    cudaStream_t stream = streams[task.setting.lane];
+    cudaStream_t stream = streams[task.setting.stream];
     if (step.action == kCopy) {
       CUDA(cudaMemcpyAsync(step.call.dest, step.call.source, step.call.count, cudaMemcpyDefault,
                            stream));
@@ -121,7 +121,7 @@ class Executor {
     } else if (step.action == kDelay) {
       usleep(step.call.value);
     } else {
-      for (unsigned i = 0; i < step.crowd.repeats; ++i) {
+      for (unsigned i = 0; i < step.repetition.repeats; ++i) {
         step.result += task.function->call_on_host(step.call, stream);
       }
     }
@@ -131,7 +131,7 @@ class Executor {
   std::vector<Step> steps_;
   Step* device_steps_;
   std::map<int, cudaGraphExec_t> graphs_;
-  bool queued_[kLanes] = {};
+  bool queued_[kStreams] = {};
 };
 
 }  // namespace
@@ -144,10 +144,11 @@ std::string start() {
   nvshmem_init();
   CUDA(cudaSetDevice(nvshmem_team_my_pe(NVSHMEMX_TEAM_NODE) % devices));
   nvshmem_barrier_all();
-  for (int lane = 0; lane < kNullStreamLane; ++lane) {
-    CUDA(cudaStreamCreateWithFlags(&streams[lane], cudaStreamNonBlocking));
+  for (int stream = 0; stream < kNullStream; ++stream) {
+    CUDA(cudaStreamCreateWithFlags(&streams[stream], cudaStreamNonBlocking));
   }
-  // A kernel's first launch loads it, which can wait for another that is spinning.
+  // CUDA loads a kernel at its first launch, and the load can block behind a kernel that is
+  // spinning.
   for (const Table& table : tables()) {
     if (table.functions->launch != nullptr) table.functions->launch(nullptr, 0, {}, nullptr);
   }

@@ -1,4 +1,7 @@
+// Finds functions in this program's tables.
 #include "harness/api.hpp"
+
+#include <fmt/core.h>
 
 #include <stdexcept>
 #include <unordered_map>
@@ -41,7 +44,7 @@ std::vector<Form> forms() {
   return {Form::kHost, Form::kStream, Form::kThread, Form::kWarp, Form::kBlock};
 }
 
-std::vector<Form> solo_forms() {
+std::vector<Form> single_thread_forms() {
   if (!platform::has_gpu()) return {Form::kHost};
   return {Form::kHost, Form::kThread};
 }
@@ -49,12 +52,13 @@ std::vector<Form> solo_forms() {
 const Function& api(Form form, const std::string& stem) {
   const Function* function = find_function(form, stem);
   if (function == nullptr && on_device(form)) function = find_function(Form::kThread, stem);
-  if (function == nullptr) throw std::logic_error("no " + form_name(form) + " form of " + stem);
+  if (function == nullptr)
+    throw std::logic_error(fmt::format("no {} form of {}", form_name(form), stem));
   return *function;
 }
 
 std::string describe(const Function& function) {
-  return std::string(function.name) + " (" + form_name(function.form) + " form)";
+  return fmt::format("{} ({} form)", function.name, form_name(function.form));
 }
 
 }  // namespace conformance

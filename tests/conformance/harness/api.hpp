@@ -11,19 +11,19 @@ namespace conformance {
 
 const std::vector<const Function*>& all_functions();
 
-// Of host, stream, thread, warp and block, those that this program has.
+// The forms that this program can call: host and stream, and on a GPU thread, warp and block.
 std::vector<Form> forms();
 
-// Of host and thread, those that this program has: the forms of atomics, tests and queries.
-std::vector<Form> solo_forms();
+// Host, and on a GPU thread. Atomics, tests and queries have only these forms.
+std::vector<Form> single_thread_forms();
 
-// The function with that stem, such as "putmem_nbi". Where a warp or block has none, one of its
-// threads stands in. Throws if there is no such function.
+// The function with that stem, such as "putmem_nbi". If it has no warp or block form, this gives
+// the thread form. Throws if there is no such function.
 const Function& api(Form form, const std::string& stem);
 
 std::string describe(const Function& function);
 
-inline bool is_on_queue(const Function& function) {
+inline bool takes_qp(const Function& function) {
   return std::string_view(function.stem).starts_with("qp_");
 }
 

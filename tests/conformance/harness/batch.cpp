@@ -1,7 +1,9 @@
+// Lays out the buffers of a batch, runs its steps and compares all memory.
 #include "harness/batch.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
-#include <cstdio>
 #include <exception>
 
 namespace conformance {
@@ -11,12 +13,6 @@ constexpr size_t kGuardBytes = 64;
 constexpr size_t kBufferAlignment = 128;
 constexpr size_t kFullBatchBytes = size_t{512} << 10;
 constexpr int kMaxReports = 8;
-
-std::string hex(uint64_t value) {
-  char text[24];
-  std::snprintf(text, sizeof text, "0x%llx", static_cast<unsigned long long>(value));
-  return text;
-}
 
 }  // namespace
 
@@ -63,33 +59,34 @@ void Batch::ignore(Buffer where, size_t bytes) {
 }
 
 size_t Batch::call(const Function& function, const Plan& plan, std::optional<uint64_t> result) {
-  tasks_.push_back({&function, {{}, function.index, function.form, setting.crowd, 0}, setting});
+  tasks_.push_back(
+      {&function, {{}, function.index, function.form, setting.repetition, 0}, setting});
   plans_.push_back({plan, result, cases_.size() - 1});
   return tasks_.size() - 1;
 }
 
-void Batch::add_helper(Form form, int action, const Plan& plan) {
-  // One thread would take too long over a copy, so its block helps.
+void Batch::add_copy_or_delay(Form form, int action, const Plan& plan) {
+  // One thread would take too long over a copy, so its whole block does it.
   if (form == Form::kThread || form == Form::kWarpgroup) form = Form::kBlock;
   tasks_.push_back({nullptr, {{}, action, form, {}, 0}, setting});
   plans_.push_back({plan, std::nullopt, cases_.size() - 1});
 }
 
 void Batch::delay(Form form, uint64_t microseconds) {
-  add_helper(form, kDelay, {.value = microseconds});
+  add_copy_or_delay(form, kDelay, {.value = microseconds});
 }
 
 void Batch::overwrite(Form form, Buffer where, const Bytes& bytes) {
   if (bytes.empty()) return;
   const Buffer staged = holding(Space::kPrivate, bytes);
-  add_helper(form, kCopy, {.dest = where, .source = staged, .count = bytes.size()});
+  add_copy_or_delay(form, kCopy, {.dest = where, .source = staged, .count = bytes.size()});
   expect(where, bytes);
 }
 
 void Batch::expect_now(Form form, Buffer where, const Bytes& bytes) {
   if (bytes.empty()) return;
   const Buffer snapshot = buffer(Space::kPrivate, bytes.size());
-  add_helper(form, kCopy, {.dest = snapshot, .source = where, .count = bytes.size()});
+  add_copy_or_delay(form, kCopy, {.dest = snapshot, .source = where, .count = bytes.size()});
   expect(snapshot, bytes);
   expect(where, bytes);
 }
@@ -107,25 +104,25 @@ void* Batch::address(Buffer where) const {
   return images_.at(static_cast<size_t>(where.space)).memory + where.offset;
 }
 
-// A host barrier completes only what the host issued.
-void Batch::complete_all_sides() {
-  std::array<std::array<bool, kLanes>, 2> used{};
+// A host barrier completes only what the host issued, so streams and kernels need their own quiet.
+void Batch::quiet_streams_and_kernels() {
+  std::array<std::array<bool, kStreams>, 2> used{};
   for (const Task& task : tasks_) {
     if (task.function == nullptr || task.step.form == Form::kHost) continue;
-    used[on_device(task.step.form)][task.setting.lane] = true;
+    used[on_device(task.step.form)][task.setting.stream] = true;
   }
   const Setting kept = setting;
-  for (int lane = 0; lane < kLanes; ++lane) {
-    setting = {.lane = lane};
-    if (used[0][lane]) call(api(Form::kStream, "quiet"), {});
-    if (used[1][lane]) call(api(Form::kThread, "quiet"), {});
+  for (int stream = 0; stream < kStreams; ++stream) {
+    setting = {.stream = stream};
+    if (used[0][stream]) call(api(Form::kStream, "quiet"), {});
+    if (used[1][stream]) call(api(Form::kThread, "quiet"), {});
   }
   setting = kept;
 }
 
 void Batch::run() {
   if (cases_.empty()) return;
-  complete_all_sides();
+  quiet_streams_and_kernels();
   const Symmetric symmetric = allocate_symmetric(image(Space::kSymmetric).before.size() + 1);
   const Symmetric local(
       static_cast<unsigned char*>(platform::allocate(image(Space::kPrivate).before.size() + 1)),
@@ -161,13 +158,13 @@ void Batch::run() {
 
   for (size_t i = 0; i < tasks_.size(); ++i) {
     if (const auto wanted = plans_[i].result; wanted && *wanted != result(i)) {
-      report(plans_[i].owner, std::string(tasks_[i].function->name) + " returned " +
-                                  hex(result(i)) + ", not " + hex(*wanted));
+      report(plans_[i].case_index, fmt::format("{} returned {:#x}, not {:#x}",
+                                               tasks_[i].function->name, result(i), *wanted));
     }
   }
   for (const Space space : {Space::kSymmetric, Space::kPrivate, Space::kPageable}) compare(space);
-  for (const auto& [owner, check] : checks_) {
-    if (const std::string wrong = check(); !wrong.empty()) report(owner, wrong);
+  for (const auto& [case_index, check] : checks_) {
+    if (const std::string wrong = check(); !wrong.empty()) report(case_index, wrong);
   }
 
   for (Image& memory : images_) memory.before.clear(), memory.after.clear();
@@ -195,22 +192,21 @@ void Batch::compare(Space space) {
         std::mismatch(&actual[from], actual.data() + to, &memory.after[from]).first - actual.data();
     from = to;
     if (at == to) continue;
-    report(extent.owner,
-           "byte " + std::to_string(static_cast<ptrdiff_t>(at - extent.start.offset)) + " of a " +
-               kSpaces[static_cast<size_t>(space)] + " buffer of " + std::to_string(extent.bytes) +
-               " bytes is " + hex(actual[at]) + ", not " + hex(memory.after[at]));
+    report(extent.case_index, fmt::format("byte {} of a {} buffer of {} bytes is {:#x}, not {:#x}",
+                                          static_cast<ptrdiff_t>(at - extent.start.offset),
+                                          kSpaces[static_cast<size_t>(space)], extent.bytes,
+                                          actual[at], memory.after[at]));
   }
 }
 
-void Batch::report(size_t owner, const std::string& what) {
+void Batch::report(size_t case_index, const std::string& what) {
   if (++failures_ > kMaxReports) return;
-  const Case& failed = cases_[owner];
-  std::string where = describe(*failed.subject) + ", " + failed.detail;
+  const Case& failed = cases_[case_index];
+  std::string where = fmt::format("{}, {}", describe(*failed.subject), failed.detail);
   if (on_device(failed.subject->form)) {
-    where += ", block " + std::to_string(failed.block.x) + "x" + std::to_string(failed.block.y) +
-             "x" + std::to_string(failed.block.z);
+    where += fmt::format(", block {}x{}x{}", failed.block.x, failed.block.y, failed.block.z);
   }
-  fail(where + ": " + what);
+  fail(fmt::format("{}: {}", where, what));
 }
 
 }  // namespace conformance

@@ -1,6 +1,6 @@
-// Many cases that share one pair of barriers. Each case lays out buffers, says what they hold
-// before and after, and lists this PE's steps. Every other byte, the guards round each buffer
-// included, is noise that must not change.
+// A batch runs many test cases between one pair of barriers. Each case lays out buffers, says what
+// they hold before and after, and lists this PE's steps. All other bytes, including the guard bytes
+// around each buffer, are random and must not change.
 #pragma once
 
 #include <array>
@@ -44,28 +44,30 @@ class Batch {
   Batch& operator=(const Batch&) = delete;
   ~Batch();
 
-  // Starts a case, and gives it a seed that all PEs share. Earlier cases may run now.
+  // Starts a case, and gives it a seed that all PEs share. If the batch is full, it runs first.
   uint64_t begin(const Function& subject, const std::string& detail);
 
-  // Starts `shift` bytes past a 128-byte boundary.
+  // A new buffer, which starts `shift` bytes past a 128-byte boundary.
   Buffer buffer(Space space, size_t bytes, size_t shift = 0);
   Buffer holding(Space space, const Bytes& bytes, size_t shift = 0);
 
-  void set(Buffer where, const Bytes& bytes);     // Before the steps, and after unless...
-  void expect(Buffer where, const Bytes& bytes);  // ...they are to leave this,
-  void ignore(Buffer where, size_t bytes);        // or anything.
+  // Gives memory its first contents. The steps must leave them, unless expect() names other
+  // contents or ignore() allows any.
+  void set(Buffer where, const Bytes& bytes);
+  void expect(Buffer where, const Bytes& bytes);
+  void ignore(Buffer where, size_t bytes);
 
-  // Gives the step's number. With no `result`, anything may be returned.
+  // Adds a step that must return `result`, or anything if that is empty. Gives the step's number.
   size_t call(const Function& function, const Plan& plan, std::optional<uint64_t> result = 0);
   void delay(Form form, uint64_t microseconds);
 
-  // These two use plain loads and stores at this point in the steps: for a device form, inside the
-  // kernel, and for a warp or block with no synchronisation of their own.
+  // These add a step that writes or checks memory with plain stores or loads. For a device form the
+  // step runs inside the kernel, and does not synchronise the warp or block.
   void overwrite(Form form, Buffer where, const Bytes& bytes);
   void expect_now(Form form, Buffer where, const Bytes& bytes);
 
-  // Calls `check` after the steps, when the next three can be used. It returns what is wrong, or
-  // "".
+  // Calls `check` after the steps have run. It may use result(), contents() and address(), and
+  // returns what is wrong, or an empty string.
   void afterwards(std::function<std::string()> check);
   uint64_t result(size_t step) const { return tasks_[step].step.result; }
   Bytes contents(Buffer where, size_t bytes) const;
@@ -90,19 +92,19 @@ class Batch {
   struct Extent {
     Buffer start;
     size_t bytes;
-    size_t owner;
+    size_t case_index;
   };
   struct Planned {
     Plan plan;
     std::optional<uint64_t> result;
-    size_t owner;
+    size_t case_index;
   };
 
   Image& image(Space space) { return images_.at(static_cast<size_t>(space)); }
-  void add_helper(Form form, int action, const Plan& plan);
-  void complete_all_sides();
+  void add_copy_or_delay(Form form, int action, const Plan& plan);
+  void quiet_streams_and_kernels();
   void compare(Space space);
-  void report(size_t owner, const std::string& what);
+  void report(size_t case_index, const std::string& what);
 
   std::array<Image, 3> images_;
   std::vector<Case> cases_;

@@ -53,23 +53,23 @@ struct Arguments {
 };
 using Call = Arguments<void*>;
 
-// Actions that are not API functions. They take `count` bytes, and `value` microseconds.
+// Steps that call no API function: a copy of `count` bytes, and a delay of `value` microseconds.
 constexpr int kCopy = -1;
 constexpr int kDelay = -2;
 
 // How often a step is taken.
-struct Crowd {
+struct Repetition {
   unsigned repeats = 1;
-  bool every_group = false;  // By every thread or every whole warp of the block at once,
-  size_t spacing = 0;        // each with dest and source this many bytes further on.
+  bool every_group = false;  // Every thread, or every whole warp, of the block takes it at once.
+  size_t spacing = 0;  // The distance in bytes between those groups' dests, and their sources.
 };
 
 struct Step {
   Call call;
   int action;  // The function's index in its kernel, kCopy or kDelay.
   Form form;
-  Crowd crowd;
-  unsigned long long result;  // The sum of all that was returned.
+  Repetition repetition;
+  unsigned long long result;  // The sum of the values that the calls returned.
 };
 
 struct Shape {

@@ -1,4 +1,7 @@
+// Helpers for symmetric memory, teams, QPs and captured error messages.
 #include "harness/job.hpp"
+
+#include <fmt/core.h>
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -18,8 +21,7 @@ int peer(int distance) { return (my_pe() + distance % pe_count() + pe_count()) %
 
 Symmetric allocate_symmetric(size_t bytes) {
   void* memory = nvshmem_malloc(bytes);
-  if (memory == nullptr)
-    throw std::runtime_error("no room for " + std::to_string(bytes) + " bytes");
+  if (memory == nullptr) throw std::runtime_error(fmt::format("no room for {} bytes", bytes));
   return {static_cast<unsigned char*>(memory), nvshmem_free};
 }
 
@@ -42,7 +44,7 @@ Bytes from_all_pes(const Bytes& mine) {
   return all;
 }
 
-std::vector<int> create_queues(int count) {
+std::vector<int> create_qps(int count) {
   nvshmemx_qp_handle_t* array = nullptr;
   if (nvshmemx_qp_create(count, &array) != 0) throw std::runtime_error("no queue pairs were made");
   std::vector<int> handles(array, array + count);
@@ -50,8 +52,8 @@ std::vector<int> create_queues(int count) {
   return handles;
 }
 
-int some_queue(uint64_t choice) {
-  static const std::vector<int> handles = create_queues(3);
+int some_qp(uint64_t choice) {
+  static const std::vector<int> handles = create_qps(3);
   return handles[choice % handles.size()];
 }
 
@@ -75,13 +77,12 @@ Team built_in_team(const std::string& name, nvshmem_team_t handle) {
 }
 
 SplitTeam::SplitTeam(const Team& parent, int start, int stride, int count) {
-  name = parent.name + "[start " + std::to_string(start) + ", stride " + std::to_string(stride) +
-         ", size " + std::to_string(count) + "]";
+  name = fmt::format("{}[start {}, stride {}, size {}]", parent.name, start, stride, count);
   for (int i = 0; i < count; ++i) members.push_back(parent.members.at(start + i * stride));
   if (parent.rank() < 0) return;
   handle = NVSHMEM_TEAM_WORLD;  // A non-member must be given the invalid team.
   if (nvshmem_team_split_strided(parent.handle, start, stride, count, nullptr, 0, &handle) != 0) {
-    throw std::runtime_error("could not split " + name);
+    throw std::runtime_error(fmt::format("could not split {}", name));
   }
 }
 
@@ -113,7 +114,7 @@ void CapturedErrors::expect_line_with(const std::string& call, const std::string
     }
     usleep(2000);
   }
-  fail("no line of stderr names " + call + " and \"" + cause + "\": " + text);
+  fail(fmt::format("no line of stderr names {} and \"{}\": {}", call, cause, text));
 }
 
 }  // namespace conformance

@@ -14,10 +14,10 @@ namespace conformance {
 int my_pe();
 int pe_count();
 
-// The PE that many places further round the ring; a negative distance goes back.
+// (my_pe() + distance) mod pe_count(). The distance may be negative.
 int peer(int distance);
 
-// Marks the running test as failed, and returns: the other PEs still count on this one.
+// Marks the running test as failed, and returns, because the other PEs still wait for this one.
 void fail(const std::string& message);
 
 using Symmetric = std::unique_ptr<unsigned char[], void (*)(void*)>;
@@ -28,14 +28,14 @@ Symmetric allocate_symmetric(size_t bytes);
 Bytes read_bytes(const void* from, size_t bytes);
 void write_bytes(void* to, const Bytes& bytes);
 
-// Collective: every PE's record, in order. It relies on no data collective.
+// An allgather made of puts, gets and barriers, so that it does not rely on what it tests.
 Bytes from_all_pes(const Bytes& mine);
 
 // Collective: the handles of new queue pairs. Throws on every PE if there are none.
-std::vector<int> create_queues(int count);
+std::vector<int> create_qps(int count);
 
 // One of three queue pairs that the first call creates, so that call is collective.
-int some_queue(uint64_t choice);
+int some_qp(uint64_t choice);
 
 struct Team {
   std::string name;
@@ -62,7 +62,7 @@ class SplitTeam : public Team {
   ~SplitTeam();
 };
 
-// Holds back what the process writes to stderr.
+// Captures what the process writes to stderr while this object lives.
 class CapturedErrors {
  public:
   CapturedErrors();

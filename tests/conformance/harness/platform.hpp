@@ -8,16 +8,17 @@
 
 namespace conformance {
 
-constexpr int kLanes = 4;
-constexpr int kNullStreamLane = kLanes - 1;
+constexpr int kStreams = 4;
+constexpr int kNullStream = kStreams - 1;
 constexpr int kNoGraph = -1;
 
 struct Setting {
   Shape block;
-  Crowd crowd;
-  // Lanes run at once: as streams in the GPU program, as threads in the host program.
-  int lane = 0;
-  // A run of steps with one number is captured as a CUDA graph. A later one replays that graph.
+  Repetition repetition;
+  // Steps on different streams run concurrently. The host program has a thread for each stream.
+  int stream = 0;
+  // Consecutive steps with one graph number are captured as a CUDA graph. Later steps with that
+  // number replay it.
   int graph = kNoGraph;
 };
 
@@ -34,17 +35,17 @@ std::string start();
 
 bool has_gpu();
 
-// Where a stem is in several tables, tests in depth use the first.
+// If several tables have a function, api() finds it in the first.
 std::vector<Table> tables();
 
 // Memory outside the heap that every form can address.
 void* allocate(size_t bytes);
 void release(void* memory);
 
-// Between any two kinds of memory; done on return.
+// Copies between any two kinds of memory, and waits for the copy.
 void copy(void* to, const void* from, size_t bytes);
 
-// Takes the steps of each lane in order, and fills in their results.
+// Takes the steps of each stream in order, and fills in their results.
 void execute(std::vector<Task>& tasks);
 
 }  // namespace platform

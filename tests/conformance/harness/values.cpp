@@ -1,3 +1,4 @@
+// Generates test data, and computes the expected results.
 #include "harness/values.hpp"
 
 #include <algorithm>
@@ -131,7 +132,7 @@ uint64_t unpack(const Bytes& bytes, size_t index, size_t width) {
   return value;
 }
 
-Bytes spread(const Bytes& dense, size_t width, size_t stride, Bytes onto) {
+Bytes with_stride(const Bytes& dense, size_t width, size_t stride, Bytes onto) {
   if (dense.empty()) return onto;
   onto.resize(std::max(onto.size(), (dense.size() - width) * stride + width));
   const size_t run = stride == 1 ? dense.size() : width;

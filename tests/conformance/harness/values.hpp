@@ -9,7 +9,7 @@ namespace conformance {
 
 using Bytes = std::vector<unsigned char>;
 
-// A well-mixed number that depends on all three.
+// A hash of the three numbers.
 uint64_t mix(uint64_t seed, uint64_t first, uint64_t second = 0);
 
 void fill_with_noise(unsigned char* to, size_t bytes, uint64_t seed);
@@ -20,7 +20,7 @@ Bytes pack(const std::vector<uint64_t>& values, size_t width = sizeof(uint64_t))
 uint64_t unpack(const Bytes& bytes, size_t index = 0, size_t width = sizeof(uint64_t));
 
 // Writes the elements of `dense` to every `stride`th element of `onto`, which grows if it must.
-Bytes spread(const Bytes& dense, size_t width, size_t stride, Bytes onto);
+Bytes with_stride(const Bytes& dense, size_t width, size_t stride, Bytes onto);
 
 inline bool is_real(Type type) { return type.kind == Kind::kFloat || type.kind == Kind::kBfloat; }
 

@@ -11,16 +11,16 @@
 namespace conformance::platform {
 namespace {
 
-void run_lane(std::vector<Task>& tasks, int lane) {
+void run_stream(std::vector<Task>& tasks, int stream) {
   for (Task& task : tasks) {
-    if (task.setting.lane != lane) continue;
+    if (task.setting.stream != stream) continue;
     Step& step = task.step;
     if (step.action == kCopy) {
       copy(step.call.dest, step.call.source, step.call.count);
     } else if (step.action == kDelay) {
       usleep(step.call.value);
     } else {
-      for (unsigned i = 0; i < step.crowd.repeats; ++i) {
+      for (unsigned i = 0; i < step.repetition.repeats; ++i) {
         step.result += task.function->call_on_host(step.call, nullptr);
       }
     }
@@ -42,13 +42,13 @@ void release(void* memory) { std::free(memory); }
 void copy(void* to, const void* from, size_t bytes) { std::memcpy(to, from, bytes); }
 
 void execute(std::vector<Task>& tasks) {
-  bool used[kLanes] = {};
-  for (const Task& task : tasks) used[task.setting.lane] = true;
+  bool used[kStreams] = {};
+  for (const Task& task : tasks) used[task.setting.stream] = true;
   std::vector<std::thread> threads;
-  for (int lane = 1; lane < kLanes; ++lane) {
-    if (used[lane]) threads.emplace_back([&tasks, lane] { run_lane(tasks, lane); });
+  for (int stream = 1; stream < kStreams; ++stream) {
+    if (used[stream]) threads.emplace_back([&tasks, stream] { run_stream(tasks, stream); });
   }
-  run_lane(tasks, 0);
+  run_stream(tasks, 0);
   for (std::thread& thread : threads) thread.join();
 }
 

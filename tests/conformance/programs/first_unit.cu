@@ -1,3 +1,4 @@
+// The first of the two CUDA files that units.hpp describes.
 #include <nvshmem.h>
 
 #include "programs/units.hpp"

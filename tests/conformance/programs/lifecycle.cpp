@@ -63,7 +63,7 @@ void defer_the_choice_of_device() {
   finish();
 }
 
-// With a context, as the GPU program has by now, init needs no finishing.
+// With a context, as the GPU program has by now, init completes in one step.
 void finish_init_by_each_call() {
 #ifndef WITH_KERNELS
   using Finisher = void (*)();

@@ -1,4 +1,4 @@
-// As some programs do: the host's header first, and both as C.
+// This file includes the host's header first, and both inside extern "C", as some programs do.
 extern "C" {
 #include <nvshmem_host.h>
 }

@@ -3,7 +3,7 @@
 
 #include <cuda_runtime.h>
 
-// A shift's kernel puts this PE's rank plus one in the next PE's slot, and meets the other PEs.
+// A shift's kernel puts this PE's rank plus one in the next PE's slot, and then does a barrier.
 #define DECLARE_UNITS(binary)                                                 \
   namespace conformance::binary {                                             \
   __attribute__((visibility("default"))) cudaError_t first_shift(int* slot);  \

@@ -1,3 +1,6 @@
+// Tests of collectives over sizes, alignments, teams, block shapes and graphs.
+#include <fmt/core.h>
+
 #include <cmath>
 #include <deque>
 
@@ -13,31 +16,31 @@ constexpr const char* kCollectives[] = {"broadcastmem",
                                         "alltoallmem",
                                         "float_sum_reduce",
                                         "float_sum_reducescatter"};
-constexpr const char* kMeetings[] = {"barrier", "team_sync"};
+constexpr const char* kBarriers[] = {"barrier", "team_sync"};
 
 // Here the count and the shifts are in bytes, and become whole elements.
-void add_bytes(Batch& batch, const Function& f, const Team& team, Exchange exchange) {
+void add_bytes(Batch& batch, const Function& f, const Team& team, CollectiveCase collective) {
   const size_t width = f.type.bytes;
-  exchange.count = (exchange.count + width - 1) / width;
-  exchange.dest_shift *= width;
-  exchange.source_shift *= width;
-  add_collective(batch, f, team, exchange);
+  collective.count = (collective.count + width - 1) / width;
+  collective.dest_shift *= width;
+  collective.source_shift *= width;
+  add_collective(batch, f, team, collective);
 }
 
-void add_each(Batch& batch, Form form, const Team& team, const Exchange& exchange) {
-  for (const char* stem : kCollectives) add_bytes(batch, api(form, stem), team, exchange);
+void add_each(Batch& batch, Form form, const Team& team, const CollectiveCase& collective) {
+  for (const char* stem : kCollectives) add_bytes(batch, api(form, stem), team, collective);
 }
 
-// With no GPU the stream forms are the host forms again, so one pass in depth serves both.
-std::vector<Form> distinct_forms() { return platform::has_gpu() ? forms() : solo_forms(); }
+// With no GPU the stream forms are the host forms again, so they need no tests of their own.
+std::vector<Form> distinct_forms() { return platform::has_gpu() ? forms() : single_thread_forms(); }
 
-// Not another spelling or another build of a function that is.
-bool is_studied_in_depth(const Function& f) {
+// False for a function that another table also has, and for a stream form without a GPU.
+bool is_distinct(const Function& f) {
   return &f == &api(f.form, f.stem) && (f.form != Form::kStream || platform::has_gpu());
 }
 
-// Small enough to travel with its flags, and too large to.
-constexpr size_t kEitherSide[] = {20, 9000};
+// One size for the LL algorithm, which sends flags with the data, and one that is too large for it.
+constexpr size_t kSmallAndLarge[] = {20, 9000};
 
 TEST(Collectives, SizesOnBothSidesOfEachThreshold) {
   const Team world = world_team();
@@ -47,7 +50,7 @@ TEST(Collectives, SizesOnBothSidesOfEachThreshold) {
       for (const size_t bytes : {power - 4, power, power + 1})
         add_each(batch, form, world, {bytes});
     }
-    // An inbox holds 32 bytes more than its power of two.
+    // The LL buffer for each sender holds 32 bytes more than a power of two.
     for (const size_t bytes : {4 * kKiB + 32, 4 * kKiB + 36, 16 * kKiB, 16 * kKiB + 4}) {
       if (form == Form::kBlock) add_each(batch, form, world, {bytes});
     }
@@ -55,7 +58,7 @@ TEST(Collectives, SizesOnBothSidesOfEachThreshold) {
   batch.run();
 }
 
-// No buffer is much over `largest`.
+// Tries each power of two plus each of `excesses`, until a buffer would be over `largest`.
 void sweep_large(Form form, size_t largest, std::initializer_list<int> excesses) {
   const Team world = world_team();
   Batch batch;
@@ -120,18 +123,18 @@ TEST(Collectives, EveryReductionAtVectorLength) {
                                  stem.starts_with("short_") || stem.starts_with("ushort_") ||
                                  stem.starts_with("int32_") || stem.starts_with("uint_") ||
                                  stem.starts_with("int64_") || stem.starts_with("ulong_");
-    if (f->op != Op::kReduce || !is_studied_in_depth(*f)) continue;
+    if (f->op != Op::kReduce || !is_distinct(*f)) continue;
     if (one_of_its_kind || is_real(f->type)) add_bytes(batch, *f, world, {8300});
   }
   batch.run();
 }
 
-void add_in_place(Batch& batch, Form form, const Team& team, Exchange exchange) {
-  exchange.overlap = Overlap::kSame;
-  add_each(batch, form, team, exchange);
-  exchange.overlap = Overlap::kOwnSlice;
+void add_in_place(Batch& batch, Form form, const Team& team, CollectiveCase collective) {
+  collective.overlap = Overlap::kSame;
+  add_each(batch, form, team, collective);
+  collective.overlap = Overlap::kOwnSlice;
   for (const char* stem : {"gathermem", "scattermem", "fcollectmem", "float_sum_reducescatter"}) {
-    add_bytes(batch, api(form, stem), team, exchange);
+    add_bytes(batch, api(form, stem), team, collective);
   }
 }
 
@@ -149,7 +152,7 @@ TEST(Collectives, IgnoredBuffersMayBeNull) {
   Batch batch;
   for (const Form form : forms()) {
     for (const char* stem : {"gathermem", "scattermem"}) {
-      for (const size_t bytes : kEitherSide) {
+      for (const size_t bytes : kSmallAndLarge) {
         add_bytes(batch, api(form, stem), world_team(), {.count = bytes, .null_if_ignored = true});
       }
     }
@@ -194,7 +197,7 @@ void run_back_to_back(int rounds) {
     add_each(batch, form, world, {.count = 9000, .rounds = rounds / 3});
     add_in_place(batch, form, world, {.count = 100, .rounds = rounds / 3});
     for (int round = 0; round < rounds / 3; ++round) {
-      for (const char* stem : kMeetings) add_meeting(batch, api(form, stem), world);
+      for (const char* stem : kBarriers) add_barrier(batch, api(form, stem), world);
     }
   }
   batch.run();
@@ -214,9 +217,9 @@ TEST(Collectives, OnOtherTeams) {
         built_in_team("shared", NVSHMEM_TEAM_SHARED), built_in_team("node", NVSHMEMX_TEAM_NODE),
         built_in_team("same node rank", NVSHMEMX_TEAM_SAME_MYPE_NODE)}) {
     for (const Form form : distinct_forms()) {
-      for (const size_t bytes : kEitherSide) add_each(batch, form, team, {bytes});
+      for (const size_t bytes : kSmallAndLarge) add_each(batch, form, team, {bytes});
       add_in_place(batch, form, team, {300});
-      for (const char* stem : kMeetings) add_meeting(batch, api(form, stem), team);
+      for (const char* stem : kBarriers) add_barrier(batch, api(form, stem), team);
     }
   }
   batch.run();
@@ -231,7 +234,7 @@ TEST(Collectives, BlocksOfAnyShape) {
     for (const Form form : {Form::kWarp, Form::kBlock}) {
       add_each(batch, form, world, {.count = 52, .rounds = 2});
       add_each(batch, form, world, {8200});
-      for (const char* stem : kMeetings) add_meeting(batch, api(form, stem), world);
+      for (const char* stem : kBarriers) add_barrier(batch, api(form, stem), world);
     }
   }
   batch.run();
@@ -240,15 +243,15 @@ TEST(Collectives, BlocksOfAnyShape) {
 TEST(Collectives, DifferentTeamsAtOnce) {
   const Team world = world_team();
   std::deque<SplitTeam> teams;
-  for (int lane = 0; lane < kLanes; ++lane) teams.emplace_back(world, 0, 1, pe_count());
+  for (int stream = 0; stream < kStreams; ++stream) teams.emplace_back(world, 0, 1, pe_count());
   Batch batch;
   for (const Form form : {Form::kStream, distinct_forms().back()}) {
     for (const char* stem : kCollectives) {
-      for (int lane = 0; lane < kLanes; ++lane) {
-        batch.setting.lane = lane;
-        add_bytes(batch, api(form, stem), teams[lane],
-                  {.count = lane % 2 == 0 ? 40 : size_t{8500}, .rounds = 3});
-        add_meeting(batch, api(form, "barrier"), teams[lane]);
+      for (int stream = 0; stream < kStreams; ++stream) {
+        batch.setting.stream = stream;
+        add_bytes(batch, api(form, stem), teams[stream],
+                  {.count = stream % 2 == 0 ? 40 : size_t{8500}, .rounds = 3});
+        add_barrier(batch, api(form, "barrier"), teams[stream]);
       }
     }
   }
@@ -276,7 +279,7 @@ TEST(Collectives, AGraphOfPutsWaitsAndBarriersReplays) {
   const uint64_t seed = batch.begin(api(kForm, "barrier_all"), "in a graph");
   const Buffer source = batch.buffer(Space::kSymmetric, kBytes);
   const Buffer relay = batch.buffer(Space::kSymmetric, kBytes);
-  const Buffer inbox = batch.buffer(Space::kSymmetric, kBytes);
+  const Buffer receive_buffer = batch.buffer(Space::kSymmetric, kBytes);
   const Buffer signal = batch.holding(Space::kSymmetric, pack({0}));
   const Plan reset{.signal = signal, .value = 0, .op = NVSHMEM_SIGNAL_SET, .pe = my_pe()};
   for (int round = 0; round < 9; ++round) {
@@ -294,10 +297,10 @@ TEST(Collectives, AGraphOfPutsWaitsAndBarriersReplays) {
                {.signal = signal, .cmp = NVSHMEM_CMP_EQ, .value = 1});
     batch.call(api(kForm, "signal_op"), reset);
     batch.call(api(kForm, "putmem_nbi"),
-               {.dest = inbox, .source = relay, .count = kBytes, .pe = peer(1)});
+               {.dest = receive_buffer, .source = relay, .count = kBytes, .pe = peer(1)});
     batch.call(api(kForm, "barrier_all"), {});
     batch.setting.graph = kNoGraph;
-    batch.expect_now(kForm, inbox, noise(mix(seed, round, peer(-2)), kBytes));
+    batch.expect_now(kForm, receive_buffer, noise(mix(seed, round, peer(-2)), kBytes));
     batch.expect(relay, noise(mix(seed, round, peer(-1)), kBytes));
     batch.call(api(kForm, "sync_all"), {});
   }
@@ -315,7 +318,7 @@ Bytes inexact_operands(Type type, uint64_t seed, size_t count) {
 }
 
 // Sums of 16-bit floats accumulate in float, and PEs that all map each other round them once.
-double most_relative_error(Type type) {
+double max_relative_error(Type type) {
   const double epsilon = decode_real(type, encode(type, 1) + 1) - 1;
   if (type.bytes != 2) return epsilon * pe_count();
   const bool all_mapped = nvshmem_team_n_pes(NVSHMEM_TEAM_SHARED) == pe_count();
@@ -324,7 +327,7 @@ double most_relative_error(Type type) {
 }
 
 void add_inexact_sum(Batch& batch, const Function& f, size_t count) {
-  const uint64_t seed = batch.begin(f, std::to_string(count) + " elements that round");
+  const uint64_t seed = batch.begin(f, fmt::format("{} elements that round", count));
   const Type type = f.type;
   const Bytes mine = inexact_operands(type, mix(seed, my_pe()), count);
   std::vector<Buffer> sums;
@@ -350,7 +353,7 @@ void add_inexact_sum(Batch& batch, const Function& f, size_t count) {
             decode_real(type, unpack(inexact_operands(type, mix(seed, pe), i + 1), i, type.bytes));
       }
       const double error = std::abs(decode_real(type, unpack(first, i, type.bytes)) - exact);
-      if (error > exact * most_relative_error(type))
+      if (error > exact * max_relative_error(type))
         return "it is further off than rounding explains";
     }
     return "";
@@ -361,7 +364,7 @@ TEST(Collectives, RoundedSumsAreTheSameOnEveryPeAndRun) {
   Batch batch;
   for (const Function* f : all_functions()) {
     if (f->op != Op::kReduce || f->variant != Variant::kSum || !is_real(f->type)) continue;
-    if (!is_studied_in_depth(*f)) continue;
+    if (!is_distinct(*f)) continue;
     for (const size_t count : {7, 300, 4200}) add_inexact_sum(batch, *f, count);
   }
   batch.run();

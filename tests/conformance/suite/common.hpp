@@ -1,3 +1,4 @@
+// What all tests of the suite use.
 #pragma once
 
 #include <gtest/gtest.h>

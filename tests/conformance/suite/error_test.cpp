@@ -1,4 +1,6 @@
 // A collective that is misused says so, changes nothing, and leaves its team in working order.
+#include <fmt/core.h>
+
 #include "suite/common.hpp"
 
 namespace conformance {
@@ -14,7 +16,7 @@ void expect_refusal(std::initializer_list<const char*> stems, const char* cause,
     for (const char* stem : stems) {
       const Function& f = api(form, stem);
       called.push_back(&f);
-      batch.begin(f, std::string("with a bad ") + cause);
+      batch.begin(f, fmt::format("with a bad {}", cause));
       const size_t room = 64 * (pe_count() + 1);
       Plan plan{.dest = batch.buffer(Space::kSymmetric, room),
                 .source = batch.buffer(Space::kSymmetric, room),

@@ -1,3 +1,4 @@
+// Tests of the symmetric heap.
 #include <algorithm>
 #include <cstdlib>
 
@@ -22,7 +23,8 @@ bool is_set(const char* name) {
   return value != nullptr && std::string(value) == "1";
 }
 
-// A job on racks of multi-node NVLink says how many ranks, in order, each holds.
+// The PEs whose heaps this one must have mapped. A job on the model of multi-node NVLink sets
+// CONFORMANCE_PES_PER_RACK to the number of consecutive ranks in each rack.
 std::vector<int> mapped_pes() {
   if (is_set("NVSHMEM_DISABLE_P2P")) return {my_pe()};
   const char* per_rack = std::getenv("CONFORMANCE_PES_PER_RACK");
@@ -47,7 +49,7 @@ TEST(Heap, BlocksAreAlignedReachableAndApart) {
   }
 }
 
-// The others make these calls only after PE 0 has, so it would be left waiting if they met.
+// The other PEs make these calls only after PE 0 has, so a barrier in any of them would deadlock.
 TEST(Heap, ZeroBytesAndNullDoNotSynchronise) {
   auto* turn = static_cast<uint64_t*>(nvshmem_calloc(1, sizeof(uint64_t)));
   while (my_pe() != 0 && nvshmem_uint64_g(turn, my_pe()) == 0) continue;

@@ -23,7 +23,7 @@ class FailurePrinter : public testing::EmptyTestEventListener {
   const testing::TestInfo* test_ = nullptr;
 };
 
-// PE 0's own summary knows nothing of the other PEs' failures.
+// Every PE fails if any has failed. GoogleTest's summary on PE 0 covers only that PE.
 int agree_on_status(int mine) {
   const Bytes all = from_all_pes(Bytes(1, mine != 0));
   int status = 0;

@@ -1,8 +1,10 @@
 // A seeded random mix of operations. Every PE draws the whole job's operations and applies them one
 // at a time to a model of all PEs' memory, but issues only its own.
 //
-// Races are ruled out by lending each slot to one PE for each epoch. Counters are shared, and get
+// There are no races, because in each epoch only one PE uses each slot, and the shared counters get
 // only additions. An epoch ends with a barrier, and sometimes a collective.
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "suite/common.hpp"
@@ -18,8 +20,7 @@ constexpr size_t kWord = sizeof(uint64_t);
 class RandomMix {
  public:
   explicit RandomMix(uint64_t seed) : seed_(seed) {
-    batch_.begin(api(Form::kHost, "putmem"),
-                 "among a random mix with seed " + std::to_string(seed));
+    batch_.begin(api(Form::kHost, "putmem"), fmt::format("among a random mix with seed {}", seed));
     for (int pe = 0; pe < pe_count(); ++pe) {
       memory_.push_back(noise(mix(seed, pe), (kSlots * kSlotWords + kCounters) * kWord));
     }
@@ -30,7 +31,7 @@ class RandomMix {
     for (int epoch = 0; epoch < epochs; ++epoch) {
       form_ = forms()[below(forms().size())];
       for (size_t slot = 0; slot < kSlots * pe_count(); ++slot) {
-        actor_ = static_cast<int>(below(pe_count()));
+        origin_pe_ = static_cast<int>(below(pe_count()));
         for (size_t left = below(4); left > 0; --left) act(slot / kSlots, slot % kSlots);
       }
       batch_.call(api(form_, "barrier_all"), {});
@@ -44,10 +45,10 @@ class RandomMix {
  private:
   uint64_t draw() { return mix(seed_, ++draws_, 1); }
   size_t below(size_t limit) { return draw() % limit; }
-  bool acting() const { return actor_ == my_pe(); }
+  bool is_origin() const { return origin_pe_ == my_pe(); }
 
   void issue(const std::string& stem, const Plan& plan, uint64_t result = 0) {
-    if (acting()) batch_.call(api(form_, stem), plan, result);
+    if (is_origin()) batch_.call(api(form_, stem), plan, result);
   }
   uint64_t word(int pe, size_t at) const { return unpack(memory_[pe], at / kWord); }
   void store(int pe, size_t at, const Bytes& bytes) {
@@ -84,7 +85,7 @@ class RandomMix {
         .dest = base_ + at, .count = bytes, .value = draw(), .op = NVSHMEM_SIGNAL_ADD, .pe = pe};
     if (kind >= 2) plan.signal = base_ + add_to_counter(pe, plan.value);
     const size_t shift = below(16);
-    if (acting()) plan.source = batch_.holding(Space::kPrivate, data, shift);
+    if (is_origin()) plan.source = batch_.holding(Space::kPrivate, data, shift);
     issue(kStems[kind], plan);
     store(pe, at, data);
   }
@@ -92,7 +93,7 @@ class RandomMix {
   void get(int pe, size_t at, size_t bytes) {
     const char* stem = below(2) == 0 ? "getmem" : "getmem_nbi";
     const size_t shift = below(16);
-    if (!acting()) return;
+    if (!is_origin()) return;
     const Buffer dest = batch_.buffer(Space::kPrivate, bytes, shift);
     issue(stem, {.dest = dest, .source = base_ + at, .count = bytes, .pe = pe});
     batch_.expect(dest, load(pe, at, bytes));
@@ -102,14 +103,14 @@ class RandomMix {
     const size_t stride = 1 + below(4);
     const size_t count = 1 + below(kSlotWords * 2 / stride);
     const Bytes data = noise(draw(), count * sizeof(int));
-    if (acting()) {
+    if (is_origin()) {
       issue("int_iput", {.dest = base_ + at,
                          .source = batch_.holding(Space::kPrivate, data),
                          .dest_stride = static_cast<ptrdiff_t>(stride),
                          .count = count,
                          .pe = pe});
     }
-    store(pe, at, spread(data, sizeof(int), stride, load(pe, at, kSlotWords * kWord)));
+    store(pe, at, with_stride(data, sizeof(int), stride, load(pe, at, kSlotWords * kWord)));
   }
 
   void access_word(int pe, size_t at) {
@@ -133,7 +134,7 @@ class RandomMix {
           {.dest = base_ + add_to_counter(pe, plan.value), .value = plan.value, .pe = pe});
   }
 
-  // From one slot to the same or another, on all PEs.
+  // An allreduce or a broadcast from one slot to the same slot or another.
   void collect() {
     const size_t from = below(kSlots) * kSlotWords * kWord;
     const size_t to = below(kSlots) * kSlotWords * kWord;
@@ -156,7 +157,7 @@ class RandomMix {
   std::vector<Bytes> memory_;
   Buffer base_;
   Form form_ = Form::kHost;
-  int actor_ = 0;
+  int origin_pe_ = 0;
 };
 
 TEST(Model, ARandomMixAgreesWithASequentialModel) {

@@ -1,3 +1,6 @@
+// Tests of the ordering that fence, quiet, flush, signals and barriers give.
+#include <fmt/core.h>
+
 #include "suite/common.hpp"
 
 namespace conformance {
@@ -31,7 +34,7 @@ void pass_signalled_messages(int rounds) {
         add_transfer(batch, api(form, round % 4 < 2 ? "putmem_signal" : "putmem_signal_nbi"),
                      {.count = bytes,
                       .signal_op = round % 2 == 0 ? NVSHMEM_SIGNAL_SET : NVSHMEM_SIGNAL_ADD,
-                      .prompt = true});
+                      .checks_on_return = true});
       }
     }
   }
@@ -56,14 +59,14 @@ TEST(Ordering, BarrierCoversEveryThreadsPuts) {
     const Function& put = api(round % 2 == 0 ? Form::kThread : Form::kWarp, "putmem_nbi");
     const Function& barrier = api(round % 4 < 2 ? Form::kBlock : Form::kThread, "barrier_all");
     const size_t bytes = kPiece * Shape().x / (put.form == Form::kWarp ? 32 : 1);
-    const uint64_t seed = batch.begin(barrier, std::string("after many of ") + put.name);
-    const Buffer inbox = batch.buffer(Space::kSymmetric, bytes);
+    const uint64_t seed = batch.begin(barrier, fmt::format("after many of {}", put.name));
+    const Buffer receive_buffer = batch.buffer(Space::kSymmetric, bytes);
     const Buffer source = batch.holding(Space::kPrivate, noise(mix(seed, my_pe()), bytes));
-    batch.setting.crowd = {.every_group = true, .spacing = kPiece};
-    batch.call(put, {.dest = inbox, .source = source, .count = kPiece, .pe = peer(1)});
-    batch.setting.crowd = {};
+    batch.setting.repetition = {.every_group = true, .spacing = kPiece};
+    batch.call(put, {.dest = receive_buffer, .source = source, .count = kPiece, .pe = peer(1)});
+    batch.setting.repetition = {};
     batch.call(barrier, {});
-    batch.expect_now(Form::kBlock, inbox, noise(mix(seed, peer(-1)), bytes));
+    batch.expect_now(Form::kBlock, receive_buffer, noise(mix(seed, peer(-1)), bytes));
   }
   batch.run();
 }
@@ -76,14 +79,14 @@ TEST(Ordering, BarrierCoversAnEarlierKernelsPuts) {
   for (const Form form : {Form::kStream, Form::kThread}) {
     const Function& barrier = api(form, "barrier_all");
     const uint64_t seed = batch.begin(barrier, "after a kernel's put");
-    const Buffer inbox = batch.buffer(Space::kSymmetric, kBytes);
+    const Buffer receive_buffer = batch.buffer(Space::kSymmetric, kBytes);
     const Buffer source = batch.holding(Space::kSymmetric, noise(mix(seed, my_pe()), kBytes));
     batch.setting.block = {128};
     batch.call(api(Form::kBlock, "putmem_nbi"),
-               {.dest = inbox, .source = source, .count = kBytes, .pe = peer(1)});
+               {.dest = receive_buffer, .source = source, .count = kBytes, .pe = peer(1)});
     batch.setting.block = {};
     batch.call(barrier, {});
-    batch.expect_now(form, inbox, noise(mix(seed, peer(-1)), kBytes));
+    batch.expect_now(form, receive_buffer, noise(mix(seed, peer(-1)), kBytes));
   }
   batch.run();
 }

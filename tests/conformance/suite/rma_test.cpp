@@ -1,3 +1,4 @@
+// Tests of puts and gets over sizes, alignments, strides and kinds of memory.
 #include "suite/common.hpp"
 
 namespace conformance {
@@ -22,7 +23,10 @@ size_t unrolled_bytes(Form form) {
   return form == Form::kBlock ? 32 * kKiB : form == Form::kThread ? 512 : 4 * kKiB;
 }
 
-void sweep_misalignments(bool every_size) {
+enum class Sizes { kTwo, kAll };
+
+void sweep_misalignments(Sizes how_many) {
+  const bool every_size = how_many == Sizes::kAll;
   Batch batch;
   for (const Form form : forms()) {
     const std::vector<size_t> sizes = boundary_sizes(every_size ? unrolled_bytes(form) : 512);
@@ -36,8 +40,8 @@ void sweep_misalignments(bool every_size) {
   batch.run();
 }
 
-TEST(Rma, EveryPairOfMisalignments) { sweep_misalignments(false); }
-TEST(FullRma, EveryPairOfMisalignmentsAtEverySize) { sweep_misalignments(true); }
+TEST(Rma, EveryPairOfMisalignments) { sweep_misalignments(Sizes::kTwo); }
+TEST(FullRma, EveryPairOfMisalignmentsAtEverySize) { sweep_misalignments(Sizes::kAll); }
 
 TEST(Rma, SizesAroundEachBoundary) {
   constexpr size_t kShifts[][2] = {{0, 0}, {3, 3}, {0, 8}, {4, 0}, {0, 2}, {5, 0}};
@@ -95,7 +99,8 @@ void add_each_kind(Batch& batch, Form form, const Transfer& transfer) {
 
 TEST(Rma, ZeroLengthMovesNothingAndStillSignals) {
   Batch batch;
-  for (const Form form : forms()) add_each_kind(batch, form, {.count = 0, .prompt = true});
+  for (const Form form : forms())
+    add_each_kind(batch, form, {.count = 0, .checks_on_return = true});
   batch.run();
 }
 
@@ -103,7 +108,8 @@ TEST(Rma, EveryTargetIncludingOneself) {
   Batch batch;
   for (const Form form : forms()) {
     for (int distance = 0; distance < pe_count(); distance += 1 + distance / 8 * 4) {
-      const Transfer transfer{.count = 70, .dest_stride = 2, .distance = distance, .prompt = true};
+      const Transfer transfer{
+          .count = 70, .dest_stride = 2, .distance = distance, .checks_on_return = true};
       add_each_kind(batch, form, transfer);
       add_transfer(batch, api(form, "uint64_p"), transfer);
       add_transfer(batch, api(form, "uint64_g"), transfer);
@@ -118,8 +124,9 @@ TEST(Rma, PrivateLocalOperands) {
     for (const Space space : {Space::kPrivate, Space::kPageable}) {
       if (space == Space::kPageable && form != Form::kHost) continue;
       for (const size_t count : {1, 8, 100, 2100}) {
-        add_each_kind(batch, form,
-                      {.count = count, .source_stride = 2, .local = space, .prompt = true});
+        add_each_kind(
+            batch, form,
+            {.count = count, .source_stride = 2, .local = space, .checks_on_return = true});
       }
     }
   }
@@ -143,14 +150,14 @@ TEST(Rma, OperandsInSharedAndLocalMemory) {
 
 TEST(Rma, RegisteredBuffers) {
   constexpr size_t kBytes = 64 * kKiB;
-  const Symmetric inbox = allocate_symmetric(kBytes);
+  const Symmetric receive_buffer = allocate_symmetric(kBytes);
   auto* local = static_cast<char*>(platform::allocate(2 * kBytes));
   write_bytes(local, noise(my_pe(), kBytes));
   EXPECT_EQ(nvshmemx_buffer_register(local, kBytes), 0);
   EXPECT_EQ(nvshmemx_buffer_register(local + kBytes, kBytes), 0);
-  nvshmem_putmem_nbi(inbox.get(), local, kBytes, peer(1));
+  nvshmem_putmem_nbi(receive_buffer.get(), local, kBytes, peer(1));
   nvshmem_barrier_all();
-  nvshmem_getmem(local + kBytes, inbox.get(), kBytes, peer(-1));
+  nvshmem_getmem(local + kBytes, receive_buffer.get(), kBytes, peer(-1));
   EXPECT_TRUE(read_bytes(local + kBytes, kBytes) == noise(peer(-2), kBytes));
 
   const CapturedErrors errors;
@@ -183,8 +190,8 @@ TEST(Rma, BlocksOfAnyShape) {
   for (const Shape shape : kOddShapes) {
     batch.setting.block = shape;
     for (const Form form : {Form::kWarp, Form::kBlock}) {
-      add_each_kind(batch, form, {.count = 5, .dest_stride = 2, .prompt = true});
-      add_each_kind(batch, form, {.count = 1237, .source_shift = 4, .prompt = true});
+      add_each_kind(batch, form, {.count = 5, .dest_stride = 2, .checks_on_return = true});
+      add_each_kind(batch, form, {.count = 1237, .source_shift = 4, .checks_on_return = true});
       add_put_and_get(batch, form, {20003, 3, 3});
     }
   }
@@ -193,12 +200,12 @@ TEST(Rma, BlocksOfAnyShape) {
 
 TEST(Rma, OnTheNullStream) {
   Batch batch;
-  batch.setting.lane = kNullStreamLane;
-  add_each_kind(batch, Form::kStream, {.count = 300, .dest_stride = 2, .prompt = true});
+  batch.setting.stream = kNullStream;
+  add_each_kind(batch, Form::kStream, {.count = 300, .dest_stride = 2, .checks_on_return = true});
   batch.run();
 }
 
-// One buffer is the source on PE 0 and the dest on the last PE. Marks stand in for all its bytes.
+// One buffer is the source on PE 0 and the dest on the last PE. Only four short ranges are checked.
 TEST(FullRma, PastFourGiB) {
   if (pe_count() != 2) GTEST_SKIP() << "this takes 4 GiB a PE, so it runs on two";
   constexpr size_t kBytes = (size_t{4} << 30) + 4099;

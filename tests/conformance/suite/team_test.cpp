@@ -1,3 +1,6 @@
+// Tests of the creation and the queries of teams.
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <deque>
 
@@ -6,11 +9,11 @@
 namespace conformance {
 namespace {
 
-// Collective over the job. The team must answer as its list does, and carry a collective.
+// Collective over the job. The team's queries must match its members, and a collective must work.
 void expect_team(const Team& team) {
   EXPECT_EQ(team.handle == NVSHMEM_TEAM_INVALID, team.rank() < 0) << team.name;
   Batch batch;
-  for (const Form form : solo_forms()) {
+  for (const Form form : single_thread_forms()) {
     for (const char* stem : {"team_my_pe", "team_n_pes", "team_translate_pe"}) {
       add_query(batch, api(form, stem), team);
     }
@@ -70,8 +73,8 @@ TEST(Teams, DifferentStartsMakeDisjointTeamsAtOnce) {
 TEST(Teams, TwoDimensions) {
   const SplitTeam parent(world_team(), pe_count() - 1, -1, pe_count());
   for (const int range : {1, 2, 3, pe_count() + 1}) {
-    Team row{"row of " + std::to_string(range)};
-    Team column{"column of " + std::to_string(range)};
+    Team row{fmt::format("row of {}", range)};
+    Team column{fmt::format("column of {}", range)};
     for (int rank = 0; rank < parent.size(); ++rank) {
       if (rank / range == parent.rank() / range) row.members.push_back(parent.members[rank]);
       if (rank % range == parent.rank() % range) column.members.push_back(parent.members[rank]);

@@ -1,4 +1,4 @@
-// Queue pairs: their creation, and what holds on them beyond the effect of each call.
+// Queue pairs (QPs): their creation, and the ordering of the calls that name one.
 #include <array>
 #include <future>
 
@@ -18,9 +18,9 @@ bool has_unmapped_peer() {
 }
 
 TEST(QueuePairs, HandlesRiseInStepsOfThePeCountWhereThereIsANetwork) {
-  std::vector<int> handles = create_queues(2);
-  EXPECT_TRUE(create_queues(0).empty());
-  handles.push_back(create_queues(1)[0]);
+  std::vector<int> handles = create_qps(2);
+  EXPECT_TRUE(create_qps(0).empty());
+  handles.push_back(create_qps(1)[0]);
   // Mapped GPUs have a network too if they lack atomics on each other.
   const bool has_network =
       has_unmapped_peer() || (platform::has_gpu() && handles[0] != NVSHMEMX_QP_DEFAULT);
@@ -35,7 +35,7 @@ TEST(QueuePairs, HandlesRiseInStepsOfThePeCountWhereThereIsANetwork) {
 TEST(QueuePairs, OnePesBadArgumentFailsCreationOnAll) {
   const CapturedErrors errors;
   const bool is_last = my_pe() == pe_count() - 1;
-  const int before = create_queues(1)[0];
+  const int before = create_qps(1)[0];
   nvshmemx_qp_handle_t unchanged = 0;
   nvshmemx_qp_handle_t* handles = &unchanged;
   EXPECT_EQ(nvshmemx_qp_create(is_last ? -3 : 1, &handles), NVSHMEMX_ERROR_INVALID_VALUE);
@@ -47,14 +47,14 @@ TEST(QueuePairs, OnePesBadArgumentFailsCreationOnAll) {
     errors.expect_line_with("nvshmemx_qp_create", "the same number of queue pairs");
   }
   EXPECT_EQ(handles, &unchanged);
-  EXPECT_EQ(create_queues(1)[0], before == NVSHMEMX_QP_DEFAULT ? before : before + pe_count());
+  EXPECT_EQ(create_qps(1)[0], before == NVSHMEMX_QP_DEFAULT ? before : before + pe_count());
 }
 
-// Once there are queues, the proxy cuts long transfers into pieces.
+// Once a QP has been created, the proxy cuts long transfers into pieces.
 TEST(QueuePairs, LongTransfersArriveWhole) {
-  some_queue(0);
+  some_qp(0);
   Batch batch;
-  const Transfer transfer{.count = 3 * kMiB + 5, .dest_shift = 3, .prompt = true};
+  const Transfer transfer{.count = 3 * kMiB + 5, .dest_shift = 3, .checks_on_return = true};
   for (const char* stem : {"putmem_signal", "getmem"}) {
     add_transfer(batch, api(Form::kHost, stem), transfer);
   }
@@ -66,9 +66,9 @@ TEST(QueuePairs, LongTransfersArriveWhole) {
 
 TEST(QueuePairs, FencesAndQuietsCoverWhatTheyName) {
   NEEDS_GPU();
-  const int first = some_queue(0);
-  const int second = some_queue(1);
-  const Queueing cases[] = {{first, {first}},
+  const int first = some_qp(0);
+  const int second = some_qp(1);
+  const QpChoice cases[] = {{first, {first}},
                             {second, {first, second, NVSHMEMX_QP_DEFAULT}},
                             {second, {NVSHMEMX_QP_ALL}},
                             {NVSHMEMX_QP_DEFAULT, {NVSHMEMX_QP_DEFAULT}},
@@ -76,16 +76,16 @@ TEST(QueuePairs, FencesAndQuietsCoverWhatTheyName) {
                             {NVSHMEMX_QP_ANY, {NVSHMEMX_QP_ALL}}};
   Batch batch;
   size_t turn = 0;
-  const auto add = [&](Form form, const char* order, const Queueing& queueing) {
+  const auto add = [&](Form form, const char* order, const QpChoice& qps) {
     add_ordering(batch, api(form, order), api(form, "qp_uchar_put_nbi"),
-                 std::array<size_t, 5>{8, 250, 9000, 600, 20}[turn++ % 5], queueing);
+                 std::array<size_t, 5>{8, 250, 9000, 600, 20}[turn++ % 5], qps);
   };
   for (const Form form : kKernelForms) {
-    for (Queueing queueing : cases) {
+    for (QpChoice qps : cases) {
       for (const bool names_all_pes : {false, true}) {
-        queueing.names_all_pes = names_all_pes;
-        add(form, "qp_fence", queueing);
-        add(form, "qp_quiet", queueing);
+        qps.names_all_pes = names_all_pes;
+        add(form, "qp_fence", qps);
+        add(form, "qp_quiet", qps);
       }
     }
     add(form, "fence", {first});
@@ -98,11 +98,14 @@ TEST(QueuePairs, SignalFollowsItsPayloadOnEachKindOfHandle) {
   NEEDS_GPU();
   Batch batch;
   for (const Form form : kKernelForms) {
-    for (const int qp : {some_queue(0), int{NVSHMEMX_QP_DEFAULT}, int{NVSHMEMX_QP_ANY}}) {
+    for (const int qp : {some_qp(0), int{NVSHMEMX_QP_DEFAULT}, int{NVSHMEMX_QP_ANY}}) {
       for (const int op : {NVSHMEM_SIGNAL_SET, NVSHMEM_SIGNAL_ADD}) {
-        add_transfer(
-            batch, api(form, "qp_uchar_put_signal_nbi"),
-            {.count = 9000, .local = Space::kPrivate, .signal_op = op, .prompt = true, .qp = qp});
+        add_transfer(batch, api(form, "qp_uchar_put_signal_nbi"),
+                     {.count = 9000,
+                      .local = Space::kPrivate,
+                      .signal_op = op,
+                      .checks_on_return = true,
+                      .qp = qp});
       }
     }
   }
@@ -113,17 +116,17 @@ TEST(QueuePairs, ABlocksQuietCoversAllThreadsThatShareAHandle) {
   NEEDS_GPU();
   constexpr size_t kPiece = 96;
   const size_t bytes = kPiece * Shape().x;
-  const int qp = some_queue(2);
+  const int qp = some_qp(2);
   Batch batch;
   for (const char* stem : {"qp_quiet", "quiet"}) {
     const Function& quiet = api(Form::kBlock, stem);
     const uint64_t seed = batch.begin(quiet, "after a get by each thread");
     const Buffer source = batch.holding(Space::kSymmetric, noise(mix(seed, my_pe()), bytes));
     const Buffer dest = batch.buffer(Space::kSymmetric, bytes);
-    batch.setting.crowd = {.every_group = true, .spacing = kPiece};
+    batch.setting.repetition = {.every_group = true, .spacing = kPiece};
     batch.call(api(Form::kThread, "qp_uchar_get_nbi"),
                {.dest = dest, .source = source, .count = kPiece, .pe = peer(1), .qp = qp});
-    batch.setting.crowd = {};
+    batch.setting.repetition = {};
     batch.call(quiet, ordering_plan(batch, {qp, {qp}}, peer(1)));
     batch.expect_now(Form::kBlock, dest, noise(mix(seed, peer(1)), bytes));
   }
@@ -136,13 +139,14 @@ TEST(QueuePairs, CanBeCreatedWhileAKernelRuns) {
   write_bytes(flag.get(), pack({0}));
   auto* word = reinterpret_cast<uint64_t*>(flag.get());
   nvshmemx_uint64_wait_until_on_stream(word, NVSHMEM_CMP_EQ, 1, nullptr);
-  std::future<std::vector<int>> creation = std::async(std::launch::async, create_queues, 8);
+  std::future<std::vector<int>> creation = std::async(std::launch::async, create_qps, 8);
   EXPECT_EQ(creation.wait_for(std::chrono::seconds(10)), std::future_status::ready);
   nvshmem_uint64_p(word, 1, my_pe());
   const int qp = creation.get().back();
   nvshmem_quiet();
   Batch batch;
-  add_transfer(batch, api(Form::kThread, "qp_uchar_put_signal"), {.prompt = true, .qp = qp});
+  add_transfer(batch, api(Form::kThread, "qp_uchar_put_signal"),
+               {.checks_on_return = true, .qp = qp});
   batch.run();
 }
 
