@@ -1,7 +1,10 @@
+// Lists the GPUs through the CUDA driver.
 #include "report.hpp"
 
 #ifdef ISOMEM_WITH_CUDA
-#include <isomem/support/cuda/driver.hpp>
+#include <fmt/core.h>
+
+#include <isomem/support/cuda/device.hpp>
 #endif
 
 namespace isomem::info {
@@ -9,25 +12,16 @@ namespace isomem::info {
 #ifdef ISOMEM_WITH_CUDA
 namespace {
 
-// Makes no context, so it takes no GPU memory and works on a GPU in exclusive mode.
-Gpu describe_gpu(int ordinal) {
-  CUdevice device = 0;
-  ISOMEM_CU(cuDeviceGet, &device, ordinal);
-  const auto attribute = [device](CUdevice_attribute which) {
-    int value = 0;
-    ISOMEM_CU(cuDeviceGetAttribute, &value, which, device);
-    return value;
-  };
+// It creates no context, so it takes no GPU memory and works on a GPU in exclusive mode.
+GpuInfo describe_gpu(support::CudaDevice device) {
   char name[256] = {};
-  char pci_address[32] = {};
   size_t bytes = 0;
-  ISOMEM_CU(cuDeviceGetName, name, sizeof name - 1, device);
-  ISOMEM_CU(cuDeviceGetPCIBusId, pci_address, sizeof pci_address - 1, device);
-  ISOMEM_CU(cuDeviceTotalMem, &bytes, device);
-  return {name, pci_address,
-          std::to_string(attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)) + "." +
-              std::to_string(attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)),
-          bytes, attribute(CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED) != 0};
+  ISOMEM_CU(cuDeviceGetName, name, sizeof name - 1, device.handle());
+  ISOMEM_CU(cuDeviceTotalMem, &bytes, device.handle());
+  return {name, device.pci_address(),
+          fmt::format("{}.{}", device.attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR),
+                      device.attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)),
+          bytes, device.has(CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED)};
 }
 
 }  // namespace
@@ -37,12 +31,11 @@ Gpus gather_gpus() {
   try {
     int version = 0;
     ISOMEM_CU(cuDriverGetVersion, &version);
-    gpus.driver_version =
-        std::to_string(version / 1000) + "." + std::to_string(version % 1000 / 10);
+    gpus.driver_version = fmt::format("{}.{}", version / 1000, version % 1000 / 10);
     ISOMEM_CU(cuInit, 0);
-    int count = 0;
-    ISOMEM_CU(cuDeviceGetCount, &count);
-    for (int ordinal = 0; ordinal < count; ++ordinal) gpus.devices.push_back(describe_gpu(ordinal));
+    for (int ordinal = 0; ordinal < support::CudaDevice::count(); ++ordinal) {
+      gpus.devices.push_back(describe_gpu(support::CudaDevice::from_ordinal(ordinal)));
+    }
   } catch (const support::Error& error) {
     gpus.problem = error.what();
   }

@@ -1,6 +1,8 @@
 #include "job.hpp"
 
+#include <fmt/core.h>
 #include <isomem/component/runtime.h>
+#include <isomem/support/escape.hpp>
 
 #include <filesystem>
 #include <fstream>
@@ -9,13 +11,11 @@
 #include <sstream>
 #include <vector>
 
-#include "escape.hpp"
-
 namespace isomem::info {
 namespace {
 
-// The process itself, then its descendants, nearest first.
-std::vector<int> family_of(int pid) {
+// Lists `pid` and its descendants, breadth first.
+std::vector<int> process_tree(int pid) {
   std::multimap<int, int> children;
   for (const auto& entry : std::filesystem::directory_iterator("/proc")) {
     const int child = std::atoi(entry.path().filename().c_str());
@@ -26,29 +26,29 @@ std::vector<int> family_of(int pid) {
     std::istringstream(line.substr(line.rfind(')') + 1)) >> state >> parent;
     children.emplace(parent, child);
   }
-  std::vector<int> family{pid};
-  for (size_t next = 0; next < family.size(); ++next) {
-    while (auto child = children.extract(family[next])) family.push_back(child.mapped());
+  std::vector<int> tree{pid};
+  for (size_t next = 0; next < tree.size(); ++next) {
+    while (auto child = children.extract(tree[next])) tree.push_back(child.mapped());
   }
-  return family;
+  return tree;
 }
 
 }  // namespace
 
 void print_job(std::ostream& out, int pid) {
   std::string text;
-  const auto keep = [](void* kept, const char* told) { *static_cast<std::string*>(kept) = told; };
-  std::string problem = "process " + std::to_string(pid) +
-                        " is not a PE between init and finalize, and has not started one";
-  for (const int process : family_of(pid)) {
-    // If this PE is the one that is stuck, the next can still tell.
+  const auto keep = [](void* to, const char* status) { *static_cast<std::string*>(to) = status; };
+  std::string problem =
+      fmt::format("process {} is not a PE between init and finalize, and has not started one", pid);
+  for (const int process : process_tree(pid)) {
+    // A PE that is stuck may not answer, but any other PE can report on the whole job.
     isomem_error error;
     if (isomem_runtime_inspect(process, keep, &text, &error) != ISOMEM_OK) problem = error.message;
     if (!text.empty()) break;
   }
   if (text.empty()) throw std::runtime_error(problem);
   std::istringstream lines(text);
-  for (std::string line; std::getline(lines, line);) out << for_terminal(line) << '\n';
+  for (std::string line; std::getline(lines, line);) out << support::for_terminal(line) << '\n';
 }
 
 }  // namespace isomem::info

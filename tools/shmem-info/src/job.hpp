@@ -1,4 +1,4 @@
-// What a running job is doing.
+// shmem-info --job: prints what each PE of a running job is doing.
 #pragma once
 
 #include <ostream>

@@ -1,11 +1,13 @@
+// shmem-info's command line.
+#include <fmt/core.h>
 #include <algorithm>
 #include <boost/program_options/options_description.hpp>
 #include <boost/program_options/parsers.hpp>
 #include <boost/program_options/positional_options.hpp>
 #include <boost/program_options/variables_map.hpp>
 #include <iostream>
+#include <isomem/support/escape.hpp>
 
-#include "escape.hpp"
 #include "job.hpp"
 #include "report.hpp"
 #include "self_test.hpp"
@@ -17,14 +19,14 @@ namespace options = boost::program_options;
 
 enum ExitStatus { kSuccess = 0, kFailure = 1, kBadUsage = 2 };
 
-ExitStatus print_report(bool as_json) {
+ExitStatus print_report(void (*print)(std::ostream&, const Report&)) {
   const Report report = gather_report();
-  (as_json ? print_json : print_text)(std::cout, report);
+  print(std::cout, report);
   const std::vector<Setting>& settings = report.settings.known;
   const auto is_bad = [](const Setting& setting) { return setting.problem.has_value(); };
-  const auto is_flawed = [](const ConfFile& file) { return !file.problems.empty(); };
+  const auto has_bad_line = [](const ConfFile& file) { return !file.problems.empty(); };
   const bool failed = std::ranges::any_of(settings, is_bad) ||
-                      std::ranges::any_of(report.settings.files, is_flawed);
+                      std::ranges::any_of(report.settings.files, has_bad_line);
   return failed ? kFailure : kSuccess;
 }
 
@@ -55,7 +57,7 @@ ExitStatus run(int argc, char** argv) {
   } else if (given.count("job") != 0) {
     const int pid = given["job"].as<int>();
     if (given.size() > 1) throw options::error("--job takes no other option");
-    if (pid < 1) throw options::error("--job takes a process id, not " + std::to_string(pid));
+    if (pid < 1) throw options::error(fmt::format("--job takes a process id, not {}", pid));
     print_job(std::cout, pid);
   } else if (given.count("self-test") != 0) {
     if (given.size() > 1) throw options::error("--self-test takes no other option");
@@ -64,7 +66,7 @@ ExitStatus run(int argc, char** argv) {
     if (given.size() > 1) throw options::error("--markdown takes no other option");
     print_markdown(std::cout, gather_settings());
   } else {
-    return print_report(given.count("json") != 0);
+    return print_report(given.count("json") != 0 ? print_json : print_text);
   }
   return kSuccess;
 }
@@ -74,15 +76,16 @@ ExitStatus run(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   using namespace isomem::info;
+  using isomem::support::for_terminal;
   try {
     const ExitStatus status = run(argc, argv);
     if (!std::cout.flush()) throw std::runtime_error("cannot write to standard output");
     return status;
   } catch (const options::error& error) {
-    std::cerr << "shmem-info: " << for_terminal(error.what()) << "; see shmem-info --help\n";
+    std::cerr << fmt::format("shmem-info: {}; see shmem-info --help\n", for_terminal(error.what()));
     return kBadUsage;
   } catch (const std::exception& error) {
-    std::cerr << "shmem-info: " << for_terminal(error.what()) << '\n';
+    std::cerr << fmt::format("shmem-info: {}\n", for_terminal(error.what()));
     return kFailure;
   }
 }

@@ -1,109 +1,94 @@
-#include "escape.hpp"
+// The report as JSON, whose members the man page lists.
+#include <boost/json/parse.hpp>
+#include <isomem/support/json.hpp>
+
 #include "report.hpp"
 
 namespace isomem::info {
 namespace {
 
-// Each function here gives finished JSON.
+namespace json = boost::json;
+using support::or_null;
 
-std::string json_text(const Text& text) { return text ? json_string(*text) : "null"; }
+json::value to_json(const std::string& text) { return json::value(text); }
 
-std::string json_boolean(bool value) { return value ? "true" : "false"; }
-
-template <class Item, class Convert>
-std::string json_lines(char open, const std::vector<Item>& items, Convert convert, char close) {
-  std::string result(1, open);
-  for (const Item& item : items) {
-    result += &item == items.data() ? "\n  " : ",\n  ";
-    for (const char character : convert(item)) {
-      result += character;
-      if (character == '\n') result += "  ";
-    }
-  }
-  if (!items.empty()) result += '\n';
-  return result + close;
+json::value to_json(const Pairs& pairs) {
+  json::object members;
+  for (const auto& [name, text] : pairs) members[name] = text;
+  return members;
 }
 
-template <class Item, class Convert>
-std::string json_array(const std::vector<Item>& items, Convert convert) {
-  return json_lines('[', items, convert, ']');
+json::value to_json(const Plugin& plugin) {
+  return {{"kind", plugin.kind},
+          {"name", plugin.name},
+          {"path", plugin.path},
+          {"version", or_null(plugin.version)},
+          {"abi_version", or_null(plugin.abi_version)},
+          {"description", or_null(plugin.description)},
+          {"problem", or_null(plugin.problem)}};
 }
 
-std::string json_object(const Pairs& members) {
-  return json_lines(
-      '{', members,
-      [](const auto& member) { return json_string(member.first) + ": " + member.second; }, '}');
+json::value to_json(const GpuInfo& gpu) {
+  return {{"name", gpu.name},
+          {"pci_address", gpu.pci_address},
+          {"compute_capability", gpu.compute_capability},
+          {"memory_bytes", gpu.memory_bytes},
+          {"vmm", gpu.has_vmm}};
 }
 
-std::string json_texts(Pairs pairs) {
-  for (auto& pair : pairs) pair.second = json_string(pair.second);
-  return json_object(pairs);
-}
-
-std::string json_plugin(const Plugin& plugin) {
-  return json_object({{"kind", json_string(plugin.kind)},
-                      {"name", json_string(plugin.name)},
-                      {"path", json_string(plugin.path)},
-                      {"version", json_text(plugin.version)},
-                      {"abi_version", json_text(plugin.abi_version)},
-                      {"description", json_text(plugin.description)},
-                      {"problem", json_text(plugin.problem)}});
-}
-
-std::string json_gpu(const Gpu& gpu) {
-  return json_object({{"name", json_string(gpu.name)},
-                      {"pci_address", json_string(gpu.pci_address)},
-                      {"compute_capability", json_string(gpu.compute_capability)},
-                      {"memory_bytes", std::to_string(gpu.memory_bytes)},
-                      {"vmm", json_boolean(gpu.has_vmm)}});
-}
-
-std::string json_setting(const Setting& setting) {
-  const auto parsed = [&](const Text& value) -> std::string {
-    if (value && setting.type == "boolean") return json_boolean(value == "1");
-    return value && setting.is_number ? *value : json_text(value);
+json::value to_json(const Setting& setting) {
+  const auto typed_value = [&](const OptionalText& value) {
+    if (value && setting.type == "boolean") return json::value(value == "1");
+    return value && setting.is_number ? json::parse(*value) : or_null(value);
   };
-  return json_object({{"name", json_string(setting.name)},
-                      {"type", json_string(setting.type)},
-                      {"default", parsed(setting.default_value)},
-                      {"typed", json_text(setting.typed)},
-                      {"value", parsed(setting.value)},
-                      {"origin", json_string(setting.origin)},
-                      {"problem", json_text(setting.problem)},
-                      {"addition", json_boolean(setting.is_addition)},
-                      {"must_agree", json_boolean(setting.must_agree)},
-                      {"ignored", json_boolean(setting.is_ignored)},
-                      {"help", json_string(setting.help)}});
+  return {{"name", setting.name},
+          {"type", setting.type},
+          {"default", typed_value(setting.default_value)},
+          {"typed", or_null(setting.typed)},
+          {"value", typed_value(setting.value)},
+          {"origin", setting.origin},
+          {"problem", or_null(setting.problem)},
+          {"addition", setting.is_addition},
+          {"must_agree", setting.must_agree},
+          {"ignored", setting.is_ignored},
+          {"help", setting.help}};
 }
 
-std::string json_unknown(const UnknownVariable& variable) {
-  return json_object({{"name", json_string(variable.name)},
-                      {"did_you_mean", json_text(variable.suggestion)},
-                      {"origin", json_string(variable.origin)}});
+json::value to_json(const UnknownVariable& variable) {
+  return {{"name", variable.name},
+          {"did_you_mean", or_null(variable.suggestion)},
+          {"origin", variable.origin}};
 }
 
-std::string json_conf_file(const ConfFile& file) {
-  return json_object({{"path", json_string(file.path)},
-                      {"read", json_boolean(file.was_read)},
-                      {"problems", json_array(file.problems, json_string)}});
+json::value to_json(const ConfFile& file) {
+  return {{"path", file.path},
+          {"read", file.was_read},
+          {"problems", json::array(file.problems.begin(), file.problems.end())}};
+}
+
+template <class Item>
+json::value to_json(const std::vector<Item>& items) {
+  json::array elements;
+  for (const Item& item : items) elements.push_back(to_json(item));
+  return elements;
 }
 
 }  // namespace
 
 void print_json(std::ostream& out, const Report& report) {
-  out << json_object({{"version", json_string(ISOMEM_PROJECT_VERSION)},
-                      {"abi_version", json_string(report.abi_version)},
-                      {"components", json_texts(report.components)},
-                      {"build", json_texts(report.build)},
-                      {"has_run_on", json_texts(report.has_run_on)},
-                      {"plugin_folders", json_array(report.plugin_folders, json_string)},
-                      {"plugins", json_array(report.plugins, json_plugin)},
-                      {"cuda_driver", json_text(report.gpus.driver_version)},
-                      {"gpus", json_array(report.gpus.devices, json_gpu)},
-                      {"gpu_problem", json_text(report.gpus.problem)},
-                      {"conf_files", json_array(report.settings.files, json_conf_file)},
-                      {"settings", json_array(report.settings.known, json_setting)},
-                      {"unknown_variables", json_array(report.settings.unknown, json_unknown)}})
+  out << support::json_text({{"version", ISOMEM_PROJECT_VERSION},
+                             {"abi_version", report.abi_version},
+                             {"components", to_json(report.components)},
+                             {"build", to_json(report.build)},
+                             {"has_run_on", to_json(report.has_run_on)},
+                             {"plugin_folders", to_json(report.plugin_folders)},
+                             {"plugins", to_json(report.plugins)},
+                             {"cuda_driver", or_null(report.gpus.driver_version)},
+                             {"gpus", to_json(report.gpus.devices)},
+                             {"gpu_problem", or_null(report.gpus.problem)},
+                             {"conf_files", to_json(report.settings.files)},
+                             {"settings", to_json(report.settings.known)},
+                             {"unknown_variables", to_json(report.settings.unknown)}})
       << '\n';
 }
 

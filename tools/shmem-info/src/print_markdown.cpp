@@ -1,3 +1,5 @@
+// Writes docs/settings.md from the runtime's table of settings.
+#include <fmt/core.h>
 #include <map>
 
 #include "report.hpp"
@@ -86,17 +88,17 @@ void print_markdown(std::ostream& out, const Settings& settings) {
   for (const Setting& setting : settings.known) {
     if (setting.is_ignored) {
       std::string& names = ignored_by_reason[setting.help];
-      names += (names.empty() ? "`" : ", `") + setting.name + "`";
+      names += fmt::format("{}`{}`", names.empty() ? "" : ", ", setting.name);
       continue;
     }
-    out << "| `" << setting.name << "` | " << setting.type << " | "
-        << setting.default_value.value_or("unset") << " | " << table_cell(setting.help)
-        << (setting.is_addition ? " *Addition.*" : "")
-        << (setting.must_agree ? " *Same on all PEs.*" : "") << " |\n";
+    out << fmt::format("| `{}` | {} | {} | {}{}{} |\n", setting.name, setting.type,
+                       setting.default_value.value_or("unset"), table_cell(setting.help),
+                       setting.is_addition ? " *Addition.*" : "",
+                       setting.must_agree ? " *Same on all PEs.*" : "");
   }
   out << kIgnoredIntroduction;
   for (const auto& [reason, names] : ignored_by_reason) {
-    out << "| " << names << " | " << table_cell(reason) << " |\n";
+    out << fmt::format("| {} | {} |\n", names, table_cell(reason));
   }
 }
 

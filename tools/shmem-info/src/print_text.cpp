@@ -1,6 +1,8 @@
+// The report as aligned tables, for a terminal.
+#include <fmt/core.h>
 #include <algorithm>
+#include <isomem/support/escape.hpp>
 
-#include "escape.hpp"
 #include "report.hpp"
 
 namespace isomem::info {
@@ -8,14 +10,14 @@ namespace {
 
 using Row = std::vector<std::string>;
 
-// Columns line up. A row's last cell does not count, so a long remark widens nothing.
+// Aligns the columns. A row's last cell may be a long remark, so it never widens its column.
 void print_section(std::ostream& out, const std::string& title, std::vector<Row> rows) {
   std::vector<size_t> widths;
   for (Row& row : rows) {
     while (row.size() > 1 && row.back().empty()) row.pop_back();
     widths.resize(std::max(widths.size(), row.size()));
     for (size_t column = 0; column < row.size(); ++column) {
-      row[column] = for_terminal(row[column]);
+      row[column] = support::for_terminal(row[column]);
       if (column + 1 < row.size()) widths[column] = std::max(widths[column], row[column].size());
     }
   }
@@ -45,10 +47,11 @@ void print_plugins(std::ostream& out, const Report& report) {
   std::vector<Row> rows;
   for (const Plugin& plugin : report.plugins) {
     if (plugin.problem) {
-      rows.push_back({plugin.kind, plugin.name, "CANNOT LOAD: " + *plugin.problem});
+      rows.push_back({plugin.kind, plugin.name, fmt::format("CANNOT LOAD: {}", *plugin.problem)});
     } else {
       rows.push_back({plugin.kind, plugin.name, plugin.version.value_or(""),
-                      "ABI " + plugin.abi_version.value_or(""), plugin.description.value_or("")});
+                      fmt::format("ABI {}", plugin.abi_version.value_or("")),
+                      plugin.description.value_or("")});
     }
   }
   print_section(out, "Plugins", rows);
@@ -57,15 +60,17 @@ void print_plugins(std::ostream& out, const Report& report) {
 void print_gpus(std::ostream& out, const Gpus& gpus) {
   std::vector<Row> rows;
   rows.reserve(gpus.devices.size());
-  for (const Gpu& gpu : gpus.devices) {
-    rows.push_back({std::to_string(rows.size()), gpu.name, gpu.pci_address,
-                    "compute capability " + gpu.compute_capability,
-                    std::to_string(gpu.memory_bytes) + " bytes", gpu.has_vmm ? "VMM" : "no VMM"});
+  for (const GpuInfo& gpu : gpus.devices) {
+    rows.push_back({fmt::format("{}", rows.size()), gpu.name, gpu.pci_address,
+                    fmt::format("compute capability {}", gpu.compute_capability),
+                    fmt::format("{} bytes", gpu.memory_bytes), gpu.has_vmm ? "VMM" : "no VMM"});
   }
-  if (gpus.problem) rows.push_back({(rows.empty() ? "none: " : "") + *gpus.problem});
-  print_section(out,
-                "GPUs" + (gpus.driver_version ? " (CUDA driver " + *gpus.driver_version + ")" : ""),
-                rows);
+  if (gpus.problem)
+    rows.push_back({fmt::format("{}{}", rows.empty() ? "none: " : "", *gpus.problem)});
+  print_section(
+      out,
+      gpus.driver_version ? fmt::format("GPUs (CUDA driver {})", *gpus.driver_version) : "GPUs",
+      rows);
 }
 
 void print_conf_files(std::ostream& out, const std::vector<ConfFile>& files) {
@@ -101,7 +106,8 @@ void print_settings(std::ostream& out, const Settings& settings) {
   std::vector<Row> unknown;
   unknown.reserve(settings.unknown.size());
   for (const auto& [name, suggestion, origin] : settings.unknown) {
-    unknown.push_back({name, origin, suggestion ? "did you mean " + *suggestion + "?" : ""});
+    unknown.push_back(
+        {name, origin, suggestion ? fmt::format("did you mean {}?", *suggestion) : ""});
   }
   if (!unknown.empty()) print_section(out, "Variables that are not settings", unknown);
   if (!wrong.empty()) print_section(out, "Bad values", wrong);
@@ -110,7 +116,7 @@ void print_settings(std::ostream& out, const Settings& settings) {
 }  // namespace
 
 void print_text(std::ostream& out, const Report& report) {
-  out << "Isomem " ISOMEM_PROJECT_VERSION ", ABI " << report.abi_version << '\n';
+  out << fmt::format("Isomem {}, ABI {}\n", ISOMEM_PROJECT_VERSION, report.abi_version);
   print_section(out, "Components", pair_rows(report.components));
   print_section(out, "Build", pair_rows(report.build));
   print_section(out, "What these paths have run on", pair_rows(report.has_run_on));

@@ -1,5 +1,6 @@
 #include "report.hpp"
 
+#include <fmt/core.h>
 #include <isomem/abi/heap.h>
 #include <isomem/component/ibgda.h>
 #include <isomem/component/inventory.h>
@@ -14,10 +15,12 @@
 namespace isomem::info {
 namespace {
 
-Text optional_text(const char* text) { return text != nullptr ? Text(text) : std::nullopt; }
+OptionalText optional_text(const char* text) {
+  return text != nullptr ? OptionalText(text) : std::nullopt;
+}
 
-std::string dotted(uint32_t abi_version) {
-  return std::to_string(abi_version >> 16) + "." + std::to_string(abi_version & 0xffff);
+std::string abi_version_text(uint32_t abi_version) {
+  return fmt::format("{}.{}", abi_version >> 16, abi_version & 0xffff);
 }
 
 Pairs has_run_on() {
@@ -56,7 +59,8 @@ void add_plugin(void* context, const isomem_plugin_record* record) {
   static_cast<Report*>(context)->plugins.push_back(
       {record->kind, record->name, record->path, optional_text(record->problem),
        optional_text(record->version), optional_text(record->description),
-       record->problem == nullptr ? Text(dotted(record->abi_version)) : std::nullopt});
+       record->problem == nullptr ? OptionalText(abi_version_text(record->abi_version))
+                                  : std::nullopt});
 }
 
 }  // namespace
@@ -69,7 +73,7 @@ Settings gather_settings() {
 }
 
 Report gather_report() {
-  Report report{.abi_version = dotted(isomem_runtime_abi_version()),
+  Report report{.abi_version = abi_version_text(isomem_runtime_abi_version()),
                 .components = {{"runtime", isomem_runtime_version()},
                                {"heap", isomem_heap_version()},
                                {"team", isomem_team_version()},

@@ -1,4 +1,4 @@
-// All that shmem-info has to say, gathered once and printed in one of three forms.
+// The facts that shmem-info gathers, and the functions that print them as text, JSON or Markdown.
 #pragma once
 
 #include <cstdint>
@@ -10,36 +10,36 @@
 
 namespace isomem::info {
 
-using Text = std::optional<std::string>;
+using OptionalText = std::optional<std::string>;
 using Pairs = std::vector<std::pair<std::string, std::string>>;
 
 struct Plugin {
   std::string kind, name, path;
-  Text problem, version, description, abi_version;
+  OptionalText problem, version, description, abi_version;
 };
 
-struct Gpu {
+struct GpuInfo {
   std::string name, pci_address, compute_capability;
   uint64_t memory_bytes = 0;
   bool has_vmm = false;
 };
 
 struct Gpus {
-  Text driver_version;
-  Text problem;  // Why there are none.
-  std::vector<Gpu> devices;
+  OptionalText driver_version;
+  OptionalText problem;  // Why the GPUs could not be listed.
+  std::vector<GpuInfo> devices;
 };
 
 struct Setting {
   std::string name, type, help;
-  Text default_value, typed, value, problem;
+  OptionalText default_value, typed, value, problem;
   bool is_addition, must_agree, is_ignored, is_number;
   std::string origin;
 };
 
 struct UnknownVariable {
   std::string name;
-  Text suggestion;
+  OptionalText suggestion;
   std::string origin;
 };
 
@@ -59,7 +59,7 @@ struct Report {
   std::string abi_version;
   Pairs components;
   Pairs build;
-  Pairs has_run_on;  // For each path that needs hardware which the project lacks.
+  Pairs has_run_on;  // What each feature that needs special hardware has been tested on.
   std::vector<std::string> plugin_folders;
   std::vector<Plugin> plugins;
   Gpus gpus;
@@ -72,7 +72,7 @@ Report gather_report();
 
 void print_text(std::ostream& out, const Report& report);
 void print_json(std::ostream& out, const Report& report);
-// The manual's page of settings, which does not depend on the environment.
+// Prints docs/settings.md, which shows only defaults and so does not depend on the environment.
 void print_markdown(std::ostream& out, const Settings& settings);
 
 }  // namespace isomem::info

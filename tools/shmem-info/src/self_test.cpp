@@ -1,14 +1,15 @@
 #include "self_test.hpp"
 
+#include <fmt/core.h>
 #include <nvshmem_host.h>
+#include <isomem/support/cuda/availability.hpp>
 
 #include <array>
-#include <iomanip>
 #include <stdexcept>
 #include <vector>
 
 #ifdef ISOMEM_WITH_CUDA
-#include <isomem/support/cuda/driver.hpp>
+#include <isomem/support/cuda/device.hpp>
 #endif
 
 namespace isomem::info {
@@ -16,9 +17,10 @@ namespace {
 
 using Words = std::vector<uint64_t>;
 
-// One size for each way that a message can travel: inline, batched, and in bulk.
+// In 64-bit words. The network sends these three sizes inline, batched and in bulk.
 constexpr std::array<size_t, 3> kTestCounts = {1, 500, 300000};
 constexpr size_t kMaxWords = kTestCounts.back();
+constexpr int kSumOfAllPes = -1;
 
 enum Route { kOwn, kMapped, kNetwork, kRoutes };
 enum Check { kHostPut, kHostGet, kStreamPut, kStreamGet, kAtomic, kBroadcast, kSum, kChecks };
@@ -27,36 +29,23 @@ constexpr std::array<const char*, kRoutes> kRouteNames = {"to oneself", "mapped"
 constexpr std::array<const char*, kChecks> kCheckNames = {
     "host put", "host get", "stream put with signal", "stream get", "atomic", "broadcast", "sum"};
 
-// Gives the PE the GPU of its rank in the node, if there is one.
+// Selects a GPU by the PE's rank in its node, if there are any.
 void choose_gpu() {
 #ifdef ISOMEM_WITH_CUDA
   int gpus = 0;
   try {
     ISOMEM_CU(cuInit, 0);
-    ISOMEM_CU(cuDeviceGetCount, &gpus);
+    gpus = support::CudaDevice::count();
   } catch (const support::Error&) {
-    return;  // The report says which heap was tested.
+    return;  // The test then runs on the CPU, and the report says so.
   }
   if (gpus == 0) return;
-  CUdevice device = 0;
-  CUcontext context = nullptr;
-  ISOMEM_CU(cuDeviceGet, &device, nvshmem_team_my_pe(NVSHMEMX_TEAM_NODE) % gpus);
-  ISOMEM_CU(cuDevicePrimaryCtxRetain, &context, device);
-  ISOMEM_CU(cuCtxSetCurrent, context);
+  const int ordinal = nvshmem_team_my_pe(NVSHMEMX_TEAM_NODE) % gpus;
+  support::CudaDevice::from_ordinal(ordinal).make_primary_context_current();
 #endif
 }
 
-bool kernels_are_tested() {
-#ifdef ISOMEM_WITH_CUDA
-  CUcontext context = nullptr;
-  return support::cuda_driver_is_loaded() &&
-         ISOMEM_CU_TRY(cuCtxGetCurrent, &context) == CUDA_SUCCESS && context != nullptr;
-#else
-  return false;
-#endif
-}
-
-// Every distance in a small job. In a large one, the near ones and the powers of two.
+// Each PE is tested with the PEs that are these many ranks ahead: 0 to 16, and then powers of two.
 std::vector<int> distances_to_test(int pes) {
   std::vector<int> distances;
   for (int distance = 0; distance < pes; distance += distance < 16 ? 1 : distance) {
@@ -86,7 +75,7 @@ class SelfTest {
            [&] { nvshmemx_uint64_get_on_stream(dest_, source_, count, next, nullptr); });
     }
     const uint64_t before = nvshmem_uint64_atomic_fetch_add(counter_, 1, next);
-    note(kAtomic, route_to(next), next, before == adds_++);
+    record_result(kAtomic, route_to(next), next, before == adds_++);
     nvshmem_barrier_all();
   }
 
@@ -96,7 +85,7 @@ class SelfTest {
         nvshmemx_uint64_broadcast_on_stream(NVSHMEM_TEAM_WORLD, dest_, source_, count, pes_ - 1,
                                             nullptr);
       });
-      step(kSum, -1, count, [&] {
+      step(kSum, kSumOfAllPes, count, [&] {
         nvshmemx_uint64_sum_reduce_on_stream(NVSHMEM_TEAM_WORLD, dest_, source_, count, nullptr);
       });
     }
@@ -111,21 +100,22 @@ class SelfTest {
     const bool passed = all.failures() == 0 && tally_.failures() == 0;
     if (me_ != 0) return passed;
 
-    out << "Self-test of " << pes_ << " PEs; " << nvshmem_team_n_pes(NVSHMEMX_TEAM_NODE)
-        << " on PE 0's node, " << nvshmem_team_n_pes(NVSHMEM_TEAM_SHARED) << " mapped by it\n"
-        << "Stream calls ran on: " << (kernels_are_tested() ? "the GPU" : "the CPU") << '\n'
-        << "Multicast on the world team: "
-        << (nvshmemx_mc_ptr(NVSHMEM_TEAM_WORLD, dest_) != nullptr ? "yes" : "no") << "\n\n";
+    out << fmt::format(
+        "Self-test of {} PEs; {} on PE 0's node, {} mapped by it\nStream calls ran on: {}\n"
+        "Multicast on the world team: {}\n\n",
+        pes_, nvshmem_team_n_pes(NVSHMEMX_TEAM_NODE), nvshmem_team_n_pes(NVSHMEM_TEAM_SHARED),
+        support::has_current_context() ? "the GPU" : "the CPU",
+        nvshmemx_mc_ptr(NVSHMEM_TEAM_WORLD, dest_) != nullptr ? "yes" : "no");
     for (int route = 0; route < kRoutes; ++route) {
       for (int check = 0; check < kChecks; ++check) {
         const Count& count = all.counts[route][check];
         if (count.made == 0) continue;
-        out << "  " << std::left << std::setw(12) << kRouteNames[route] << std::setw(24)
-            << kCheckNames[check] << count.made - count.failed << " of " << count.made
-            << (count.failed == 0 ? " passed\n" : " passed: FAILED\n");
+        out << fmt::format("  {:<12}{:<24}{} of {} passed{}\n", kRouteNames[route],
+                           kCheckNames[check], count.made - count.failed, count.made,
+                           count.failed == 0 ? "" : ": FAILED");
       }
     }
-    out << '\n' << (passed ? "All checks passed." : "Some checks FAILED.") << '\n';
+    out << (passed ? "\nAll checks passed.\n" : "\nSome checks FAILED.\n");
     return passed;
   }
 
@@ -148,11 +138,11 @@ class SelfTest {
   Route route_to(int pe) const {
     return pe == me_ ? kOwn : nvshmem_ptr(dest_, pe) != nullptr ? kMapped : kNetwork;
   }
-  Route widest_route() const {
+  Route slowest_route() const {
     return nvshmem_team_n_pes(NVSHMEM_TEAM_SHARED) < pes_ ? kNetwork : pes_ > 1 ? kMapped : kOwn;
   }
 
-  // PE `pe`'s source in this round, or for -1 the sum of all PEs'.
+  // The data that `pe` sends in this round. For kSumOfAllPes, it is the sum of all PEs' data.
   Words pattern(int pe, size_t count) const {
     const uint64_t weight = pe >= 0 ? pe + 1 : static_cast<uint64_t>(pes_) * (pes_ + 1) / 2;
     Words words(count);
@@ -162,31 +152,31 @@ class SelfTest {
     return words;
   }
 
-  // Runs `work` on fresh data, after which dest must hold the pattern of `origin`.
+  // Fills the source with new data, runs `work`, and checks that dest holds the data of `origin`.
   template <class Work>
   void step(Check check, int origin, size_t count, Work work) {
     ++round_;
     nvshmem_uint64_put(source_, pattern(me_, count).data(), count, me_);
     nvshmem_barrier_all();
     work();
-    nvshmemx_uint64_g_on_stream(signal_, me_, nullptr);  // It waits for the stream.
-    // A signal must bring its data by itself.
+    nvshmemx_uint64_g_on_stream(signal_, me_, nullptr);  // This synchronizes the stream.
+    // A put's data must be visible once its signal is, so that check gets no barrier.
     if (check != kStreamPut) nvshmem_barrier_all();
     Words got(count);
     nvshmem_uint64_get(got.data(), dest_, count, me_);
-    note(check, check >= kBroadcast ? widest_route() : route_to(origin), origin,
-         got == pattern(origin, count));
+    record_result(check, check >= kBroadcast ? slowest_route() : route_to(origin), origin,
+                  got == pattern(origin, count));
     nvshmem_barrier_all();
   }
 
-  void note(Check check, Route route, int peer, bool passed) {
+  void record_result(Check check, Route route, int peer, bool passed) {
     Count& count = tally_.counts[route][check];
     ++count.made;
     if (passed) return;
     ++count.failed;
-    errors_ << "shmem-info: PE " + std::to_string(me_) + ": " + kCheckNames[check] +
-                   (peer >= 0 ? " with PE " + std::to_string(peer) : "") + " (" +
-                   kRouteNames[route] + ") gave wrong data\n";
+    errors_ << fmt::format("shmem-info: PE {}: {}{} ({}) gave wrong data\n", me_,
+                           kCheckNames[check], peer >= 0 ? fmt::format(" with PE {}", peer) : "",
+                           kRouteNames[route]);
   }
 
   std::ostream& errors_;
