@@ -9,9 +9,9 @@ endif()
 if(ISOMEM_WITH_CUDA)
   isomem_enable_cuda()
 endif()
-isomem_require(components/support components/runtime sdk)
+isomem_require(components/support/json components/runtime sdk)
 set(Boost_USE_STATIC_LIBS ON)
-find_package(Boost 1.74 CONFIG REQUIRED COMPONENTS program_options)
+find_package(Boost 1.75 CONFIG REQUIRED COMPONENTS program_options)
 
 # A project that embeds Isomem may not have enabled CUDA.
 set(gpu_source src/gpu_absent.cpp)
@@ -19,7 +19,7 @@ if(ISOMEM_WITH_CUDA AND CMAKE_CUDA_COMPILER_LOADED)
   set(gpu_source src/gpu.cu)
 endif()
 
-# The timed loops and the checks of data. The rest is not worth the optimiser's time.
+# Only the timed loops and the checks of data are optimised. The rest compiles sooner with -O0.
 add_library(shmem-bench-loops OBJECT src/batches.cpp src/floors.cpp src/payload.cpp)
 isomem_configure(shmem-bench-loops)
 target_link_libraries(shmem-bench-loops PUBLIC isomem::sdk isomem::support benchmark::benchmark)
@@ -30,7 +30,7 @@ isomem_add_tool(shmem-bench
   SOURCES src/cliffs.cpp ${gpu_source} src/job.cpp src/main.cpp src/operations.cpp src/options.cpp
     src/print_json.cpp src/print_plot.cpp src/print_text.cpp src/raw_socket.cpp
     src/result_file.cpp src/run.cpp src/sizes.cpp src/sweep.cpp src/timer.cpp
-  LIBRARIES shmem-bench-loops isomem::runtime isomem::support Boost::program_options)
+  LIBRARIES shmem-bench-loops isomem::runtime isomem::json Boost::program_options)
 target_compile_options(shmem-bench PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O0>
   $<$<COMPILE_LANGUAGE:CUDA>:--threads=0>)
 # With -rdc the kernels compile sooner, and can use IBGDA.

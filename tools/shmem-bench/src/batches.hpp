@@ -1,4 +1,4 @@
-// Runs a batch of one operation in its form.
+// Runs one batch of an operation from the host, on a stream or in a kernel.
 #pragma once
 
 #include "job.hpp"
@@ -6,7 +6,7 @@
 
 namespace isomem::bench {
 
-// Gives the seconds that it took; zero on a PE that has no part in it.
+// Returns the seconds that the batch took, or zero on a PE that makes no calls in it.
 double time_calls(const Job& job, const Point& point, const Work& work);
 
 }  // namespace isomem::bench

@@ -20,8 +20,8 @@
     function(a... __VA_ARGS__);                       \
   }
 
-// The calls whose names differ between forms only at their ends. What follows `suffix` is added to
-// each call's arguments.
+// Defines a method for each call whose name differs between forms only in its prefix and suffix.
+// The arguments after `suffix`, such as a stream, are appended to those of each call.
 #define ISOMEM_BENCH_CALLS(prefix, suffix, ...)                                           \
   ISOMEM_BENCH_CALL(put, prefix##_putmem##suffix, __VA_ARGS__)                            \
   ISOMEM_BENCH_CALL(get, prefix##_getmem##suffix, __VA_ARGS__)                            \
@@ -41,26 +41,26 @@
 
 namespace isomem::bench {
 
-// Each atomic's operand comes from the one before, so that they cannot overlap. If all are right,
-// the peer's word and this PE's own both end as the count.
+// Each atomic's operand depends on the result of the one before, so that they cannot overlap. If
+// all are right, the peer's word and this PE's own word both end as the number of iterations.
 ISOMEM_BENCH_FN void chain_atomics(Op op, const Work& w) {
   auto* const word = reinterpret_cast<uint64_t*>(w.dest);
-  uint64_t held = 0;
+  uint64_t fetched = 0;
   if (op == Op::kFetchAdd) {
-    ISOMEM_BENCH_REPEAT held =
-        nvshmem_uint64_atomic_fetch_add(word, 1 + (held >> 63), w.partner) + 1;
+    ISOMEM_BENCH_REPEAT fetched =
+        nvshmem_uint64_atomic_fetch_add(word, 1 + (fetched >> 63), w.partner) + 1;
   } else if (op == Op::kSwap) {
-    ISOMEM_BENCH_REPEAT held = nvshmem_uint64_atomic_swap(word, held + 1, w.partner) + 1;
+    ISOMEM_BENCH_REPEAT fetched = nvshmem_uint64_atomic_swap(word, fetched + 1, w.partner) + 1;
   } else {
-    ISOMEM_BENCH_REPEAT held =
-        nvshmem_uint64_atomic_compare_swap(word, held, held + 1, w.partner) + 1;
+    ISOMEM_BENCH_REPEAT fetched =
+        nvshmem_uint64_atomic_compare_swap(word, fetched, fetched + 1, w.partner) + 1;
   }
-  nvshmem_uint64_p(word, held, w.me);
+  nvshmem_uint64_p(word, fetched, w.me);
 }
 
-// Which word a thread's call goes to, in a rate.
+// The index of the word that a thread updates in an iteration of put_rate or add_rate.
 template <class Calls>
-ISOMEM_BENCH_FN uint64_t rate_place(Calls calls, uint64_t iteration) {
+ISOMEM_BENCH_FN uint64_t rate_word(Calls calls, uint64_t iteration) {
   return (iteration * calls.threads() + calls.thread()) % kRateWords;
 }
 
@@ -69,7 +69,7 @@ ISOMEM_BENCH_FN void call_peer(Calls calls, Op op, const Work& w) {
   char* const dest = w.dest + calls.block() * w.pitch;
   const char* const source = w.source + calls.block() * w.pitch;
   auto* const words = reinterpret_cast<uint64_t*>(w.dest);
-  const auto place = [=](uint64_t i) { return rate_place(calls, i); };
+  const auto word_index = [=](uint64_t i) { return rate_word(calls, i); };
   switch (op) {
     case Op::kPut:
       ISOMEM_BENCH_REPEAT {
@@ -80,9 +80,9 @@ ISOMEM_BENCH_FN void call_peer(Calls calls, Op op, const Work& w) {
     case Op::kGet: ISOMEM_BENCH_REPEAT calls.get(dest, source, w.bytes, w.partner); return;
     case Op::kPutSignal:
       ISOMEM_BENCH_REPEAT {
-        if (w.me != kOrigin) calls.await(w.signal, i + 1);
+        if (w.me != kOrigin) calls.wait_for_signal(w.signal, i + 1);
         calls.put_signal(dest, source, w.bytes, w.signal, i + 1, NVSHMEM_SIGNAL_SET, w.partner);
-        if (w.me == kOrigin) calls.await(w.signal, i + 1);
+        if (w.me == kOrigin) calls.wait_for_signal(w.signal, i + 1);
       }
       return;
     case Op::kPutBandwidth:
@@ -92,10 +92,10 @@ ISOMEM_BENCH_FN void call_peer(Calls calls, Op op, const Work& w) {
       ISOMEM_BENCH_REPEAT calls.get_nbi(dest, source, w.bytes, w.partner);
       break;
     case Op::kPutRate:
-      ISOMEM_BENCH_REPEAT calls.p(words + kStride * place(i), place(i) + 1, w.partner);
+      ISOMEM_BENCH_REPEAT calls.p(words + kStride * word_index(i), word_index(i) + 1, w.partner);
       break;
     case Op::kAddRate:
-      ISOMEM_BENCH_REPEAT nvshmem_uint64_atomic_add(words + kStride * place(i), 1, w.partner);
+      ISOMEM_BENCH_REPEAT nvshmem_uint64_atomic_add(words + kStride * word_index(i), 1, w.partner);
       break;
     default:
       if constexpr (Calls::kIsOneThread) chain_atomics(op, w);
@@ -124,7 +124,7 @@ ISOMEM_BENCH_FN void call_collective(Calls calls, Op op, const Work& w) {
       break;
     case Op::kGather: ISOMEM_BENCH_REPEAT calls.gather(kAll, to, from, w.bytes, kOrigin); break;
     case Op::kScatter: ISOMEM_BENCH_REPEAT calls.scatter(kAll, to, from, w.bytes, kOrigin); break;
-    default: break;  // Only a block has maxloc.
+    default: break;  // maxloc exists only for blocks, so collective_kernel calls it itself.
   }
 }
 

@@ -7,9 +7,9 @@
 
 namespace isomem::bench {
 
-// Noise makes suspects too, so each is timed again in turns with the quickest larger size, and is a
-// cliff only if it loses every round, and the two best times agree. `time_again` gives one more
-// sample of a size, which joins the row's own.
+// Noise can look like a cliff, so a candidate is timed again, in turns with the fastest larger
+// size. It is a cliff only if it is slower in every round and in its best time too. `time_again`
+// returns one more sample of a size, which is added to that row's samples.
 void mark_cliffs(std::vector<Row>& rows, const std::function<double(size_t bytes)>& time_again);
 
 }  // namespace isomem::bench

@@ -1,6 +1,7 @@
 #include "floors.hpp"
 
 #include <benchmark/benchmark.h>
+#include <fmt/core.h>
 #include <nvshmem.h>
 #include <sched.h>
 
@@ -12,27 +13,27 @@ namespace {
 
 Floor longer(const Floor& a, const Floor& b) { return a.seconds >= b.seconds ? a : b; }
 
-// A collective needs only one way of a round trip.
-Floor trips_of(const Operation& operation, Floor round_trip) {
+// A collective waits for a one-way trip, and any other call for a round trip.
+Floor latency_floor(const Operation& operation, Floor round_trip) {
   if (operation.is_collective()) round_trip.seconds /= 2;
   return round_trip;
 }
 
-// Whether each PE takes in a slice from every PE. In a gather or a scatter, each moves one.
+// Whether each PE receives a slice from every PE. In a gather or a scatter, each moves only one.
 bool exchanges_all(const Operation& operation) {
   return !operation.has(kRooted) && (operation.has(kSlicedSource) || operation.has(kSlicedDest));
 }
 
 void bounce_cache_line(const Work& w) {
-  const auto await = [&](uint64_t value) {
+  const auto wait_for_signal = [&](uint64_t value) {
     for (unsigned spins = 0; __atomic_load_n(w.signal, __ATOMIC_ACQUIRE) < value; ++spins) {
       if (spins > 4096) sched_yield();
     }
   };
   for (uint64_t trip = 1; trip <= w.iterations && w.partner >= 0; ++trip) {
-    if (w.me != kOrigin) await(trip);
+    if (w.me != kOrigin) wait_for_signal(trip);
     __atomic_store_n(reinterpret_cast<uint64_t*>(w.dest), trip, __ATOMIC_RELEASE);
-    if (w.me == kOrigin) await(trip);
+    if (w.me == kOrigin) wait_for_signal(trip);
   }
 }
 
@@ -40,7 +41,7 @@ void bounce_cache_line(const Work& w) {
 
 Floors::Floors(const Job& job, const Payload& payload, const Options& options)
     : job_(job), payload_(payload), options_(options) {
-  if (!job.peer_is_mapped || job.most_unmapped != 0) socket_.emplace(job);
+  if (!job.peer_is_mapped || job.max_remote_pes != 0) socket_.emplace(job);
 }
 
 Floor Floors::of(const Point& point) {
@@ -52,16 +53,15 @@ Floor Floors::of(const Point& point) {
 
 Floor Floors::measured(const std::string& name, const std::vector<size_t>& variant,
                        const Batch& batch) {
-  std::string key = name;
-  for (const size_t number : variant) key += ' ' + std::to_string(number);
-  auto [entry, is_new] = known_.try_emplace(key);
+  auto [entry, is_new] = cache_.try_emplace({name, variant});
   if (is_new) {
-    const Batch afresh = [&](uint64_t iterations) {
+    const Batch after_reset = [&](uint64_t iterations) {
       payload_.clear_signal();
       job_.barrier();
       return batch(iterations);
     };
-    entry->second = time_batches(job_, afresh, options_.min_seconds, options_.repetitions).least();
+    entry->second =
+        time_batches(job_, after_reset, options_.min_seconds, options_.repetitions).fastest();
   }
   return {name, entry->second};
 }
@@ -92,7 +92,7 @@ Floor Floors::over_network(const Point& point) {
   Floor floor;
   if (operation.element != Element::kNone) {
     const bool is_sliced = operation.has(kSlicedSource) || operation.has(kSlicedDest);
-    const size_t bytes = point.bytes * (is_sliced ? job_.most_unmapped : point.messages());
+    const size_t bytes = point.bytes * (is_sliced ? job_.max_remote_pes : point.messages());
     floor = measured("socket stream", {bytes}, [&](uint64_t iterations) {
       return seconds_of([&] { socket_->stream(bytes, iterations); });
     });
@@ -100,9 +100,9 @@ Floor Floors::over_network(const Point& point) {
   }
   if (operation.is_pipelined()) return floor;
   return longer(floor,
-                trips_of(operation, measured("socket ping-pong", {}, [&](uint64_t iterations) {
-                           return seconds_of([&] { socket_->ping_pong(iterations); });
-                         })));
+                latency_floor(operation, measured("socket ping-pong", {}, [&](uint64_t iterations) {
+                                return seconds_of([&] { socket_->ping_pong(iterations); });
+                              })));
 }
 
 Floor Floors::on_cpu(const Point& point) {
@@ -128,21 +128,22 @@ Floor Floors::on_cpu(const Point& point) {
         });
       });
   if (operation.op == Op::kPutSignal) floor.seconds *= 2;
-  if (!operation.is_mutual()) return floor;
-  return longer(floor, trips_of(operation, measured("cache line", {}, [&](uint64_t iterations) {
-                                  return seconds_of(
-                                      [w = ping_pong(point, iterations)] { bounce_cache_line(w); });
-                                })));
+  if (!operation.is_two_sided()) return floor;
+  return longer(floor,
+                latency_floor(operation, measured("cache line", {}, [&](uint64_t iterations) {
+                                return seconds_of(
+                                    [w = ping_pong(point, iterations)] { bounce_cache_line(w); });
+                              })));
 }
 
 Floor Floors::launched(const Point& point) {
   const Operation& operation = point.operation;
   const bool waits = point.form == Form::kHost && !operation.is_pipelined();
   const size_t bytes = copy_like(point, 1).bytes;
-  if (bytes == 0 && point.form == Form::kHost)
-    return {};  // CPUs meet in memory that is not the heap's.
+  // A host barrier launches no kernel: the CPUs synchronize through shared host memory.
+  if (bytes == 0 && point.form == Form::kHost) return {};
   const std::string name =
-      std::string(bytes == 0 ? "empty kernel" : "copy kernel") + (waits ? " and wait" : "");
+      fmt::format("{} kernel{}", bytes == 0 ? "empty" : "copy", waits ? " and wait" : "");
   Floor floor = measured(name, {bytes, operation.is_collective(), operation.reads_peer()},
                          [&](uint64_t iterations) {
                            const Work w = copy_like(point, iterations);
@@ -160,33 +161,32 @@ Floor Floors::launched(const Point& point) {
 
 Floor Floors::in_kernel(const Point& point) {
   const Operation& operation = point.operation;
-  const auto run = [&](Launch launch, Plain plain, const Work& work) {
-    return work.iterations != 0 ? job_.gpu->time_plain(launch, plain, work) : 0;
+  const auto run = [&](Launch launch, FloorKind kind, const Work& work) {
+    return work.iterations != 0 ? job_.gpu->time_floor(launch, kind, work) : 0;
   };
   if (operation.category == Category::kRate) {
     return measured("GPU store", {threads_of(point.form), point.blocks}, [&](uint64_t iterations) {
-      return run({point.form, point.blocks, false}, Plain::kStore, copy_like(point, iterations));
+      return run({point.form, point.blocks}, FloorKind::kStore, copy_like(point, iterations));
     });
   }
   if (operation.category == Category::kAtomic) {
     return measured("GPU atomic", {}, [&](uint64_t iterations) {
-      return run({Form::kThread, 1, false}, Plain::kAtomic, copy_like(point, iterations));
+      return run({Form::kThread, 1}, FloorKind::kAtomic, copy_like(point, iterations));
     });
   }
   Floor floor = measured(
-      std::string(name_of(point.form)) + " copy",
+      fmt::format("{} copy", name_of(point.form)),
       {copy_like(point, 1).bytes, point.blocks, operation.is_collective(), operation.reads_peer()},
       [&](uint64_t iterations) {
-        return run({point.form, point.blocks, false}, Plain::kCopy, copy_like(point, iterations));
+        return run({point.form, point.blocks}, FloorKind::kCopy, copy_like(point, iterations));
       });
   if (operation.op == Op::kPutSignal) floor.seconds *= 2;
-  if (!operation.is_mutual()) return floor;
-  return longer(
-      floor,
-      trips_of(
-          operation, measured("GPU flag", {}, [&](uint64_t iterations) {
-            return run({Form::kThread, 1, true}, Plain::kPingPong, ping_pong(point, iterations));
-          })));
+  if (!operation.is_two_sided()) return floor;
+  return longer(floor, latency_floor(operation, measured("GPU flag", {}, [&](uint64_t iterations) {
+                                       return run({Form::kThread, 1, Start::kAfterSync},
+                                                  FloorKind::kPingPong,
+                                                  ping_pong(point, iterations));
+                                     })));
 }
 
 }  // namespace isomem::bench

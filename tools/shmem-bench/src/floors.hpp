@@ -1,4 +1,4 @@
-// What the machine does with no library in the way.
+// Measures floors: the time that plain code, with no library, takes to do the work of a call.
 #pragma once
 
 #include <map>
@@ -18,11 +18,11 @@ class Floors {
   // Collective.
   Floors(const Job& job, const Payload& payload, const Options& options);
 
-  // Collective. A call must both move its bytes and wait for its trips between PEs, so its floor is
-  // the longer of the two. Each is measured when first needed. It spoils dest.
+  // Collective. A call must both move its bytes and wait for its round trips, so its floor is the
+  // longer of those two times. Each is measured when it is first needed, which overwrites dest.
   Floor of(const Point& point);
 
-  // Why points that use the network have no floor; or empty.
+  // Empty unless the raw socket could not connect. Points that use the network then have no floor.
   std::string problem() const { return socket_ ? socket_->problem() : ""; }
 
  private:
@@ -31,18 +31,18 @@ class Floors {
   Floor launched(const Point& point);
   Floor in_kernel(const Point& point);
 
-  // What a plain copy must move to match the point, and between which buffers.
+  // The arguments of a plain copy that moves as much data as the point, in the same direction.
   Work copy_like(const Point& point, uint64_t iterations) const;
-  // Its dest is the partner's signal.
+  // The arguments of a ping-pong, in which dest points to the partner's signal word.
   Work ping_pong(const Point& point, uint64_t iterations) const;
-  // `variant` tells apart the floors of one name.
+  // Times `batch`, unless a floor with this name and `variant` has been measured before.
   Floor measured(const std::string& name, const std::vector<size_t>& variant, const Batch& batch);
 
   const Job& job_;
   const Payload& payload_;
   const Options& options_;
   std::optional<RawSocket> socket_;
-  std::map<std::string, double> known_;
+  std::map<std::pair<std::string, std::vector<size_t>>, double> cache_;
 };
 
 }  // namespace isomem::bench

@@ -1,4 +1,4 @@
-// The process's GPU. gpu.cu has the real one, and gpu_absent.cpp serves a build without CUDA.
+// What the benchmark needs of a GPU. A build without CUDA has gpu_absent.cpp in place of gpu.cu.
 #pragma once
 
 #include <memory>
@@ -10,37 +10,39 @@ struct CUstream_st;
 
 namespace isomem::bench {
 
-// How a batch in a kernel is launched.
+// With kAfterSync every PE launches the kernel, and each starts its clock after a sync of all PEs.
+enum class Start { kAtOnce, kAfterSync };
+
 struct Launch {
   Form form;
   unsigned blocks;
-  bool starts_together;  // Then every PE launches it, and the clock starts when all have.
+  Start start = Start::kAtOnce;
 };
 
-class Gpu {
+class GpuRunner {
  public:
-  virtual ~Gpu() = default;
+  virtual ~GpuRunner() = default;
 
-  // Takes the GPU of that rank in the node, and gives its name. Nothing below works before.
+  // Selects a GPU by the PE's rank in its node, and returns its name. Call this first.
   virtual std::string select(int node_rank) = 0;
 
   virtual CUstream_st* stream() const = 0;
   virtual void wait() const = 0;
 
-  // These two are done when they return.
+  // These two are synchronous.
   virtual void copy(void* to, const void* from, size_t bytes) const = 0;
   virtual void zero(void* address, size_t bytes) const = 0;
 
-  // Each runs one kernel, and gives the seconds that its loop took by the GPU's clock.
+  // Each runs one kernel, and returns the seconds that its loop took by the GPU's clock.
   virtual double time_peer_calls(Launch launch, Op op, const Work& work) const = 0;
   virtual double time_collective(Launch launch, Op op, const Work& work) const = 0;
-  virtual double time_plain(Launch launch, Plain plain, const Work& work) const = 0;
+  virtual double time_floor(Launch launch, FloorKind kind, const Work& work) const = 0;
 
-  // Queues a kernel that copies with as many blocks as it can use; an empty one for no bytes.
+  // Queues a kernel that copies 16 bytes with each thread. For zero bytes it does nothing.
   virtual void queue_plain_copy(const Work& work) const = 0;
 };
 
-// Null if there is none, with the reason in `why_not`. It makes no CUDA context.
-std::unique_ptr<Gpu> find_gpu(std::string& why_not);
+// Returns null if there is no GPU, with the reason in `why_not`. It creates no CUDA context.
+std::unique_ptr<GpuRunner> find_gpu(std::string& why_not);
 
 }  // namespace isomem::bench

@@ -1,8 +1,9 @@
+// Stands in for gpu.cu in a build without the CUDA Toolkit.
 #include "gpu.hpp"
 
 namespace isomem::bench {
 
-std::unique_ptr<Gpu> find_gpu(std::string& why_not) {
+std::unique_ptr<GpuRunner> find_gpu(std::string& why_not) {
   why_not = "shmem-bench was built without the CUDA Toolkit";
   return nullptr;
 }

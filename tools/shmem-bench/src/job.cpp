@@ -1,5 +1,6 @@
 #include "job.hpp"
 
+#include <fmt/core.h>
 #include <isomem/component/inventory.h>
 #include <nvshmem.h>
 
@@ -13,7 +14,7 @@
 namespace isomem::bench {
 namespace {
 
-// Settings are read at init, so this comes before it.
+// Init reads the settings, so this must run before it. Returns whether the heap is on the GPU.
 bool choose_heap_and_transport(const std::string& heap, const std::string& transport) {
   support::override_setting("NVSHMEM_HEAP_KIND", heap);
   if (!transport.empty()) {
@@ -43,18 +44,19 @@ void or_end_job(const std::function<void()>& body) {
   } catch (const SharedFailure&) {
     throw;
   } catch (const std::exception& error) {
-    say("PE " + std::to_string(nvshmem_my_pe()) + ": " + error.what());
+    print_message(fmt::format("PE {}: {}", nvshmem_my_pe(), error.what()));
     nvshmem_global_exit(EXIT_FAILURE);
   }
 }
 
-Membership::Membership() {
+InitGuard::InitGuard() {
   if (nvshmemx_init_attr(0, nullptr) != 0) throw InitFailure();
 }
 
-Membership::~Membership() { nvshmem_finalize(); }
+InitGuard::~InitGuard() { nvshmem_finalize(); }
 
-Job::Job(Gpu* given_gpu, const std::string& heap, const std::string& transport, int given_peer)
+Job::Job(GpuRunner* given_gpu, const std::string& heap, const std::string& transport,
+         int given_peer)
     : gpu(given_gpu), has_device_heap(choose_heap_and_transport(heap, transport)) {
   me = nvshmem_my_pe();
   pes = nvshmem_n_pes();
@@ -64,34 +66,33 @@ Job::Job(Gpu* given_gpu, const std::string& heap, const std::string& transport, 
         "this job has one PE, and two or more are needed; try shmem-run -n 2 shmem-bench");
   }
   if (peer >= pes) {
-    throw std::invalid_argument("--peer " + std::to_string(peer) + ": the job's last PE is " +
-                                std::to_string(pes - 1));
+    throw std::invalid_argument(fmt::format("--peer {}: the job's last PE is {}", peer, pes - 1));
   }
   if (gpu != nullptr) {
     or_end_job([&] { gpu_name = gpu->select(nvshmem_team_my_pe(NVSHMEMX_TEAM_NODE)); });
   }
-  exchange_ = static_cast<char*>(nvshmem_malloc(2 * kMaxShared));
+  exchange_ = static_cast<char*>(nvshmem_malloc(2 * kMaxBroadcastBytes));
   if (exchange_ == nullptr) throw InitFailure();
 
-  peer_is_mapped = greatest(me == kOrigin && nvshmem_ptr(exchange_, peer) != nullptr) != 0;
-  const bool is_far = nvshmem_ptr(exchange_, kOrigin) == nullptr;
-  const int last_far = static_cast<int>(greatest(is_far ? me : 0));
-  far_peer = peer_is_mapped && last_far != 0 ? last_far : peer;
-  most_unmapped = static_cast<int>(greatest(pes - nvshmem_team_n_pes(NVSHMEM_TEAM_SHARED)));
+  peer_is_mapped = allreduce_max(me == kOrigin && nvshmem_ptr(exchange_, peer) != nullptr) != 0;
+  const bool is_remote = nvshmem_ptr(exchange_, kOrigin) == nullptr;
+  const int last_remote = static_cast<int>(allreduce_max(is_remote ? me : 0));
+  remote_peer = peer_is_mapped && last_remote != 0 ? last_remote : peer;
+  max_remote_pes = static_cast<int>(allreduce_max(pes - nvshmem_team_n_pes(NVSHMEM_TEAM_SHARED)));
   const std::string named = library_setting("NVSHMEM_REMOTE_TRANSPORT");
   route = !named.empty() ? named : "network";
-  if (most_unmapped < pes - 1) route = "mapped+" + route;
-  if (most_unmapped == 0) route = "mapped";
+  if (max_remote_pes < pes - 1) route = fmt::format("mapped+{}", route);
+  if (max_remote_pes == 0) route = "mapped";
 }
 
 char* Job::allocate(size_t bytes) {
   void* const block = nvshmem_align(4096, bytes);
   if (block != nullptr) return static_cast<char*>(block);
-  throw SharedFailure("the heap has no room for a buffer of " + std::to_string(bytes) +
-                      " bytes; choose smaller --sizes");
+  throw SharedFailure(
+      fmt::format("the heap has no room for a buffer of {} bytes; choose smaller --sizes", bytes));
 }
 
-double Job::greatest(double own) const {
+double Job::allreduce_max(double own) const {
   auto* const values = reinterpret_cast<double*>(exchange_);
   copy(values, &own, sizeof own);
   nvshmem_double_max_reduce(NVSHMEM_TEAM_WORLD, values + 1, values, 1);
@@ -101,10 +102,10 @@ double Job::greatest(double own) const {
 
 void Job::barrier() const { nvshmem_barrier_all(); }
 
-void Job::share(void* data, size_t bytes, int root) const {
+void Job::broadcast(void* data, size_t bytes, int root) const {
   copy(exchange_, data, bytes);
-  nvshmem_broadcastmem(NVSHMEM_TEAM_WORLD, exchange_ + kMaxShared, exchange_, bytes, root);
-  copy(data, exchange_ + kMaxShared, bytes);
+  nvshmem_broadcastmem(NVSHMEM_TEAM_WORLD, exchange_ + kMaxBroadcastBytes, exchange_, bytes, root);
+  copy(data, exchange_ + kMaxBroadcastBytes, bytes);
 }
 
 void Job::copy(void* to, const void* from, size_t bytes) const {

@@ -1,20 +1,20 @@
-// The timed kernels. Operations share them, since each kernel compiles the library's cold paths
-// anew.
+// The timed kernels. All operations share a few kernels, because each further kernel would compile
+// the library's slow paths again.
 #pragma once
 
 #include "calls.hpp"
 
 namespace isomem::bench {
 
-// Nanoseconds of the GPU's clock. There is one for each block.
+// When one block started and ended its loop, in nanoseconds of the GPU's clock.
 struct Interval {
   uint64_t start, end;
 };
 
-struct Clocked {
+struct TimedBatch {
   Work work;
   Interval* intervals;
-  bool starts_together;
+  bool syncs_first;
 };
 
 template <Form kForm>
@@ -25,7 +25,7 @@ struct Group {
   __device__ static unsigned thread() { return blockIdx.x * blockDim.x + threadIdx.x; }
   __device__ static unsigned threads() { return gridDim.x * blockDim.x; }
 
-  __device__ static void meet() {
+  __device__ static void sync_threads() {
     if (kForm == Form::kWarp) __syncwarp();
     if (kForm == Form::kBlock) __syncthreads();
   }
@@ -33,13 +33,13 @@ struct Group {
     nvshmem_uint64_p(word, value, pe);
   }
   __device__ static void quiet() {
-    meet();
+    sync_threads();
     if (threadIdx.x == 0) nvshmem_quiet();
-    meet();
+    sync_threads();
   }
-  __device__ static void await(uint64_t* signal, uint64_t value) {
+  __device__ static void wait_for_signal(uint64_t* signal, uint64_t value) {
     if (threadIdx.x == 0) nvshmem_signal_wait_until(signal, NVSHMEM_CMP_GE, value);
-    meet();
+    sync_threads();
   }
 };
 
@@ -60,29 +60,29 @@ __device__ inline uint64_t nanoseconds() {
 }
 
 template <class Body>
-ISOMEM_BENCH_FN void run_clocked(const Clocked& clocked, Body body) {
+ISOMEM_BENCH_FN void run_timed(const TimedBatch& batch, Body body) {
   __shared__ uint64_t start;
   if (threadIdx.x == 0) {
-    if (clocked.starts_together) nvshmem_sync_all();
+    if (batch.syncs_first) nvshmem_sync_all();
     start = nanoseconds();
   }
   __syncthreads();
   body();
   __syncthreads();
-  if (threadIdx.x == 0) clocked.intervals[blockIdx.x] = {start, nanoseconds()};
+  if (threadIdx.x == 0) batch.intervals[blockIdx.x] = {start, nanoseconds()};
 }
 
 template <class Calls>
-__global__ void __launch_bounds__(kBlockThreads, 1) peer_kernel(Op op, Clocked clocked) {
-  run_clocked(clocked, [&] {
-    if (clocked.work.partner >= 0) call_peer(Calls{}, op, clocked.work);
+__global__ void __launch_bounds__(kBlockThreads, 1) peer_kernel(Op op, TimedBatch batch) {
+  run_timed(batch, [&] {
+    if (batch.work.partner >= 0) call_peer(Calls{}, op, batch.work);
   });
 }
 
 template <class Calls>
-__global__ void __launch_bounds__(kBlockThreads, 1) collective_kernel(Op op, Clocked clocked) {
-  const Work& w = clocked.work;
-  run_clocked(clocked, [&] {
+__global__ void __launch_bounds__(kBlockThreads, 1) collective_kernel(Op op, TimedBatch batch) {
+  const Work& w = batch.work;
+  run_timed(batch, [&] {
     if constexpr (std::is_same_v<Calls, BlockCalls>) {
       if (op == Op::kMaxloc) {
         ISOMEM_BENCH_REPEAT nvshmemx_double2_maxloc_reduce_block(
@@ -94,7 +94,7 @@ __global__ void __launch_bounds__(kBlockThreads, 1) collective_kernel(Op op, Clo
   });
 }
 
-// The floors. Their copies are of whole vectors, for which the buffers have room.
+// The kernels of the floors. They round a copy up to 16 bytes, for which the buffers have room.
 
 __host__ __device__ inline size_t vectors_in(size_t bytes) {
   return (bytes + sizeof(uint4) - 1) / sizeof(uint4);
@@ -105,29 +105,29 @@ ISOMEM_BENCH_FN void copy_vectors(uint4* __restrict__ to, const uint4* __restric
   size_t at = first;
 #pragma unroll 1
   for (; at + 3 * step < count; at += 4 * step) {
-    const uint4 held[] = {from[at], from[at + step], from[at + 2 * step], from[at + 3 * step]};
-    for (int k = 0; k < 4; ++k) to[at + k * step] = held[k];
+    const uint4 loaded[] = {from[at], from[at + step], from[at + 2 * step], from[at + 3 * step]};
+    for (int k = 0; k < 4; ++k) to[at + k * step] = loaded[k];
   }
 #pragma unroll 1
   for (; at < count; at += step) to[at] = from[at];
   asm volatile("" ::: "memory");
 }
 
-__global__ void __launch_bounds__(kBlockThreads, 1) plain_kernel(Plain plain, Clocked clocked) {
-  const Work& w = clocked.work;
-  run_clocked(clocked, [&] {
-    if (plain == Plain::kCopy) {
+__global__ void __launch_bounds__(kBlockThreads, 1) floor_kernel(FloorKind kind, TimedBatch batch) {
+  const Work& w = batch.work;
+  run_timed(batch, [&] {
+    if (kind == FloorKind::kCopy) {
       auto* const to = reinterpret_cast<uint4*>(w.dest + blockIdx.x * w.pitch);
       const auto* const from = reinterpret_cast<const uint4*>(w.source + blockIdx.x * w.pitch);
       ISOMEM_BENCH_REPEAT copy_vectors(to, from, threadIdx.x, blockDim.x, vectors_in(w.bytes));
-    } else if (plain == Plain::kStore) {
+    } else if (kind == FloorKind::kStore) {
       auto* const words = reinterpret_cast<volatile uint64_t*>(w.dest);
-      ISOMEM_BENCH_REPEAT words[kStride * rate_place(BlockCalls{}, i)] = i;
-    } else if (plain == Plain::kAtomic) {
+      ISOMEM_BENCH_REPEAT words[kStride * rate_word(BlockCalls{}, i)] = i;
+    } else if (kind == FloorKind::kAtomic) {
       auto* const word = reinterpret_cast<unsigned long long*>(w.dest);
-      uint64_t held = 0;
-      ISOMEM_BENCH_REPEAT held = atomicAdd(word, held >> 63);
-      *w.signal = held;
+      uint64_t loaded = 0;
+      ISOMEM_BENCH_REPEAT loaded = atomicAdd(word, loaded >> 63);
+      *w.signal = loaded;
     } else if (w.partner >= 0) {
       auto* const theirs = reinterpret_cast<volatile uint64_t*>(w.dest);
       const volatile uint64_t* const mine = w.signal;

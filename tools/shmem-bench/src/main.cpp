@@ -1,3 +1,5 @@
+// shmem-bench's entry point, which turns errors into a message and an exit status.
+#include <fmt/core.h>
 #include <iostream>
 
 #include "print.hpp"
@@ -11,10 +13,10 @@ int main(int argc, char** argv) {
     if (!std::cout.flush()) throw std::runtime_error("cannot write to standard output");
     return status;
   } catch (const std::invalid_argument& error) {
-    say(std::string(error.what()) + "; see shmem-bench --help");
+    print_message(fmt::format("{}; see shmem-bench --help", error.what()));
     return kBadUsage;
   } catch (const std::exception& error) {
-    say(error.what());
+    print_message(error.what());
     return kFailure;
   }
 }

@@ -19,11 +19,11 @@ enum class Category { kLatency, kBandwidth, kRate, kAtomic, kCollective };
 inline constexpr std::array<std::string_view, 5> kCategoryNames = {"latency", "bandwidth", "rate",
                                                                    "atomics", "collectives"};
 
-// What the source holds.
+// The type of the data in the source buffer.
 enum class Element { kNone, kByte, kFloat, kValueAndIndex, kCounter };
 
 enum Trait : unsigned {
-  kSlicedSource = 1 << 0,  // It has a slice for each PE.
+  kSlicedSource = 1 << 0,  // The buffer has one slice for each PE.
   kSlicedDest = 1 << 1,
   kReduces = 1 << 2,
   kRooted = 1 << 3,
@@ -40,13 +40,13 @@ struct Operation {
   bool has(Trait trait) const { return (traits & trait) != 0; }
   bool has_form(Form form) const;
   bool is_collective() const { return category == Category::kCollective; }
-  // Whether the PEs wait for each other, rather than one working on another's memory.
-  bool is_mutual() const { return is_collective() || op == Op::kPutSignal; }
-  // Whether calls overlap, so that the figure of merit is a rate.
+  // Whether the PEs wait for each other. Otherwise only PE 0 makes calls.
+  bool is_two_sided() const { return is_collective() || op == Op::kPutSignal; }
+  // Whether the calls overlap, so that the result is a throughput and not a latency.
   bool is_pipelined() const {
     return category == Category::kBandwidth || category == Category::kRate;
   }
-  bool is_swept() const { return element != Element::kNone && element != Element::kCounter; }
+  bool has_many_sizes() const { return element != Element::kNone && element != Element::kCounter; }
   bool reads_peer() const { return op == Op::kGet || op == Op::kGetBandwidth; }
   size_t element_bytes() const;
   size_t stride() const { return op == Op::kAlltoalls ? kStride : 1; }
@@ -54,21 +54,21 @@ struct Operation {
 
 std::span<const Operation> all_operations();
 
-// One thing to time.
+// One point of a sweep: an operation in one form at one size.
 struct Point {
   const Operation& operation;
   Form form;
-  size_t bytes;     // Of the call's count: one slice, where a buffer has one for each PE.
-  unsigned blocks;  // In a kernel that is pipelined; otherwise 1.
+  size_t bytes;     // The call's count in bytes, which is one slice of a sliced buffer.
+  unsigned blocks;  // Always 1, except for bandwidth and rate in a kernel.
 
-  // How many calls are made side by side.
+  // How many threads or blocks make the call at the same time.
   size_t messages() const {
     return operation.category == Category::kRate ? blocks * threads_of(form) : blocks;
   }
-  // Each block's message starts a cache line.
+  // The distance between two blocks' messages, each of which starts on a cache line.
   size_t pitch() const { return (bytes + 127) / 128 * 128; }
-  // The larger of its two buffers.
-  size_t span(int pes) const;
+  // The size of the source or the dest, whichever is larger.
+  size_t buffer_bytes(int pes) const;
 };
 
 }  // namespace isomem::bench

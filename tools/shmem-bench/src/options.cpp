@@ -1,13 +1,14 @@
 #include "options.hpp"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <algorithm>
 #include <boost/program_options/options_description.hpp>
 #include <boost/program_options/parsers.hpp>
 #include <boost/program_options/positional_options.hpp>
 #include <boost/program_options/variables_map.hpp>
-#include <cstdio>
 #include <iostream>
-#include <sstream>
+#include <isomem/support/text.hpp>
 
 #include "result_file.hpp"
 
@@ -16,35 +17,36 @@ namespace {
 
 namespace po = boost::program_options;
 
-void require(bool holds, const std::string& complaint) {
-  if (!holds) throw std::invalid_argument(complaint);
+void require(bool is_valid, const std::string& message) {
+  if (!is_valid) throw std::invalid_argument(message);
 }
 
-// The items of an option that takes a list, none twice. It may be given more than once.
+bool contains(const auto& items, std::string_view name) {
+  return std::find(items.begin(), items.end(), name) != items.end();
+}
+
+// The items of an option that takes a list, without duplicates. The option may be repeated.
 std::vector<std::string> items_of(const po::variables_map& given, const std::string& option) {
   std::vector<std::string> items;
   if (given.count(option) == 0) return items;
   for (const std::string& list : given[option].as<std::vector<std::string>>()) {
-    std::istringstream stream(list + ',');
-    for (std::string item; std::getline(stream, item, ',');) {
-      require(!item.empty(), "--" + option + " has an empty item");
-      if (std::find(items.begin(), items.end(), item) == items.end()) items.push_back(item);
+    for (const std::string& item : support::fields(list + ',', ',')) {
+      require(!item.empty(), fmt::format("--{} has an empty item", option));
+      if (!contains(items, item)) items.push_back(item);
     }
   }
   return items;
 }
 
-// The same, where each must be one of `known`.
+// The same, for an option whose items must be among `known`.
 std::vector<std::string> choices_of(const po::variables_map& given, const std::string& option,
                                     std::span<const std::string_view> known) {
-  std::string list;
-  for (const std::string_view name : known) list.append(list.empty() ? "" : ", ").append(name);
   std::vector<std::string> items = items_of(given, option);
-  const auto stray = std::find_if(items.begin(), items.end(), [known](const std::string& item) {
-    return std::find(known.begin(), known.end(), item) == known.end();
-  });
-  if (stray == items.end()) return items;
-  throw std::invalid_argument("--" + option + ": '" + *stray + "' is not one of " + list);
+  for (const std::string& item : items) {
+    require(contains(known, item),
+            fmt::format("--{}: '{}' is not one of {}", option, item, fmt::join(known, ", ")));
+  }
+  return items;
 }
 
 void choose_work(const po::variables_map& given, Options& options) {
@@ -52,23 +54,20 @@ void choose_work(const po::variables_map& given, Options& options) {
   for (const Operation& operation : all_operations()) names.push_back(operation.name);
   const std::vector<std::string> operations = choices_of(given, "operations", names);
   const std::vector<std::string> forms = choices_of(given, "forms", kFormNames);
-  const auto has = [](const std::vector<std::string>& items, std::string_view name) {
-    return std::find(items.begin(), items.end(), name) != items.end();
-  };
   for (const Operation& operation : all_operations()) {
-    if (operations.empty() || has(operations, operation.name) ||
-        has(operations, kCategoryNames[static_cast<size_t>(operation.category)])) {
+    if (operations.empty() || contains(operations, operation.name) ||
+        contains(operations, kCategoryNames[static_cast<size_t>(operation.category)])) {
       options.operations.push_back(&operation);
     }
-    if (has(operations, operation.name)) options.named_operations.push_back(&operation);
+    if (contains(operations, operation.name)) options.named_operations.push_back(&operation);
   }
   for (size_t form = 0; form < kFormNames.size(); ++form) {
-    if (has(forms, kFormNames[form])) options.forms.push_back(static_cast<Form>(form));
+    if (contains(forms, kFormNames[form])) options.forms.push_back(static_cast<Form>(form));
   }
   constexpr std::string_view kHeaps[] = {"device", "sysmem"};
   options.heaps = choices_of(given, "heaps", kHeaps);
   options.transports = items_of(given, "transports");
-  require(options.transports.size() == 1 || !has(options.transports, "all"),
+  require(options.transports.size() == 1 || !contains(options.transports, "all"),
           "--transports: 'all' stands alone");
   for (const std::string& item : items_of(given, "sizes")) {
     for (const size_t size : parse_sizes(item)) options.sizes.push_back(size);
@@ -80,12 +79,11 @@ void print_help(const po::options_description& known) {
                "Times Isomem's calls beside this machine's floors, checks their data, and finds\n"
                "cliffs: sizes that take over 20% longer than a larger one. Any launcher will do.\n"
                "A LIST has commas between its items.\n\n"
-            << known << "\nOperations, and the groups that name several:\n"
-            << std::flush;
+            << known << "\nOperations, and the groups that name several:\n";
   for (const Operation& operation : all_operations()) {
-    std::printf("  %-15s%-13s%s\n", operation.name.data(),
-                kCategoryNames[static_cast<size_t>(operation.category)].data(),
-                operation.meaning.data());
+    std::cout << fmt::format("  {:<15}{:<13}{}\n", operation.name,
+                             kCategoryNames[static_cast<size_t>(operation.category)],
+                             operation.meaning);
   }
 }
 
@@ -97,7 +95,7 @@ std::optional<Options> parse_options(const std::vector<std::string>& words) {
   const auto list = [] { return po::value<std::vector<std::string>>()->value_name("LIST"); };
   po::options_description known("Options", 100);
   auto add = known.add_options();
-  add("operations", list(), "which of those below (default: all)");
+  add("operations", list(), "operations or groups from the list below (default: all)");
   add("forms", list(), "host, thread, warp, block, stream (default: all; with no GPU, host)");
   add("sizes", list(),
       "sizes such as 4K, and ranges such as 8:1M (default: 4 bytes up to 16M, less in kernels)");
@@ -110,10 +108,10 @@ std::optional<Options> parse_options(const std::vector<std::string>& words) {
   add("blocks", po::value(&blocks)->value_name("N"),
       "how many blocks of a kernel send at once, for bandwidth and rate (default 1)");
   add("min-time", po::value(&options.min_seconds)->value_name("SECONDS"),
-      "the least that a batch of calls lasts (default 0.002)");
+      "the shortest time for one batch of calls (default 0.002)");
   add("repetitions", po::value(&options.repetitions)->value_name("N"),
       "how many batches a result is the median of (default 3)");
-  add("no-gpu", "run as a program with no GPU does");
+  add("no-gpu", "use no GPU, even if there is one");
   add("json", po::value(&options.json_file)->value_name("FILE"), "write the results as JSON");
   add("plot", po::value(&options.plot_file)->value_name("FILE"), "plot them, as one HTML page");
   add("fail-on-cliff", "exit with status 3 if there is a cliff");
@@ -144,13 +142,13 @@ std::optional<Options> parse_options(const std::vector<std::string>& words) {
   choose_work(given, options);
   require(given.count("peer") == 0 || options.peer >= 1, "--peer takes a PE other than 0");
   require(blocks >= 1 && blocks <= int{kMaxBlocks},
-          "--blocks takes 1 to " + std::to_string(kMaxBlocks));
+          fmt::format("--blocks takes 1 to {}", kMaxBlocks));
   require(options.min_seconds >= 1e-6 && options.min_seconds <= 60,
           "--min-time takes 0.000001 to 60 seconds");
   require(options.repetitions >= 1 && options.repetitions <= 1000, "--repetitions takes 1 to 1000");
   require(given.count("json") == 0 || !options.json_file.empty(), "--json takes a file's name");
   require(given.count("plot") == 0 || !options.plot_file.empty(), "--plot takes a file's name");
-  require(!name_one_file(options.json_file, options.plot_file),
+  require(!is_same_file(options.json_file, options.plot_file),
           "--json and --plot name the same file");
   options.blocks = blocks;
   options.uses_gpu = given.count("no-gpu") == 0;

@@ -1,4 +1,4 @@
-// The command line.
+// Parses the command line.
 #pragma once
 
 #include <optional>
@@ -10,10 +10,10 @@
 
 namespace isomem::bench {
 
-// Where a list is empty, the job decides.
+// An empty list stands for a default that depends on the machine, such as whether it has a GPU.
 struct Options {
   std::vector<const Operation*> operations;
-  std::vector<const Operation*> named_operations;  // Those that were not just in a group.
+  std::vector<const Operation*> named_operations;  // Those given by name, not through a group.
   std::vector<Form> forms;
   std::vector<std::string> heaps;
   std::vector<std::string> transports;
@@ -28,7 +28,7 @@ struct Options {
   std::string plot_file;
 };
 
-// Gives nothing if it has printed help or the version. Throws std::invalid_argument.
+// Returns nothing after it has printed the help or the version. Throws std::invalid_argument.
 std::optional<Options> parse_options(const std::vector<std::string>& words);
 
 }  // namespace isomem::bench

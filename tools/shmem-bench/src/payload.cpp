@@ -1,16 +1,18 @@
 #include "payload.hpp"
 
+#include <fmt/core.h>
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <vector>
 
 namespace isomem::bench {
 namespace {
 
-// After the last byte that a call may write. It must stay zero.
+// These bytes follow the last one that a call may write, and must stay zero.
 constexpr size_t kGuardBytes = 64;
 constexpr size_t kPieceBytes = 1 << 20;
-// In place of a PE: the reduction of all PEs' sources.
+// Passed in index of a PE, this stands for the reduction of all PEs' sources.
 constexpr int kReduced = -1;
 
 uint32_t scrambled(size_t index, int pe) {
@@ -18,7 +20,7 @@ uint32_t scrambled(size_t index, int pe) {
   return mixed ^ mixed >> 15;
 }
 
-// Writes `bytes`, from `offset` on, of the array whose elements `at` gives.
+// Writes `bytes` bytes, from byte `offset` on, of the array whose element i is at(i).
 template <class At>
 void generate(size_t offset, size_t bytes, char* out, At at) {
   constexpr size_t kEach = sizeof(at(0));
@@ -38,12 +40,12 @@ void generate(size_t offset, size_t bytes, char* out, At at) {
   write_part(0);
 }
 
-// Part of one PE's source. No element is zero, which is what a cleared dest holds.
+// Writes part of one PE's source. No element is zero, so one that never arrives is noticed.
 void write_source(Element element, int pe, int pes, size_t offset, size_t bytes, char* out) {
   if (element == Element::kByte) {
     generate(offset, bytes, out, [=](size_t i) { return scrambled(i, pe) | 0x01010101U; });
   } else if (element == Element::kFloat) {
-    // Whole and small, so that sums are exact in any order.
+    // The values are small integers, so that their sums are exact in any order.
     int terms = 0;
     int own = 0;
     for (int member = std::max(pe, 0); member < (pe == kReduced ? pes : pe + 1); ++member) {
@@ -83,7 +85,7 @@ void Payload::fill_source(Element element) {
 }
 
 void Payload::clear_dest(const Point& point) const {
-  job_.zero(dest_, point.span(job_.pes) + kGuardBytes);
+  job_.zero(dest_, point.buffer_bytes(job_.pes) + kGuardBytes);
 }
 
 void Payload::clear_signal() const { job_.zero(signal_, sizeof *signal_); }
@@ -102,13 +104,13 @@ bool Payload::receives(const Operation& operation) const {
 size_t Payload::expect_counters(const Point& point, uint64_t iterations, char* out) const {
   const Operation& operation = point.operation;
   const uint64_t calls = iterations * point.messages();
-  generate(0, point.span(job_.pes), out, [&](size_t word) -> uint64_t {
-    const size_t place = word / kStride;
+  generate(0, point.buffer_bytes(job_.pes), out, [&](size_t word) -> uint64_t {
+    const size_t index = word / kStride;
     if (operation.category == Category::kAtomic) return word == 0 ? calls : 0;
-    if (word % kStride != 0 || place >= calls) return 0;
-    return operation.op == Op::kPutRate ? place + 1 : (calls - place - 1) / kRateWords + 1;
+    if (word % kStride != 0 || index >= calls) return 0;
+    return operation.op == Op::kPutRate ? index + 1 : (calls - index - 1) / kRateWords + 1;
   });
-  return point.span(job_.pes);
+  return point.buffer_bytes(job_.pes);
 }
 
 size_t Payload::expect(const Point& point, uint64_t iterations, size_t offset, char* out,
@@ -118,10 +120,10 @@ size_t Payload::expect(const Point& point, uint64_t iterations, size_t offset, c
     std::memset(out, 0, bytes);
     return bytes;
   };
-  if (!receives(operation) || offset >= point.span(job_.pes)) return zeros(room);
+  if (!receives(operation) || offset >= point.buffer_bytes(job_.pes)) return zeros(room);
   if (operation.element == Element::kCounter) return expect_counters(point, iterations, out);
 
-  // Dest is a row of slices: one from each PE, or one from each block.
+  // Dest is an array of slices, with one from each PE or one from each block.
   const size_t length = point.bytes * operation.stride();
   const size_t pitch = operation.is_collective() ? length : point.pitch();
   const size_t slice = offset / pitch;
@@ -146,21 +148,20 @@ size_t Payload::expect(const Point& point, uint64_t iterations, size_t offset, c
 }
 
 std::optional<std::string> Payload::find_wrong(const Point& point, uint64_t iterations) const {
-  const size_t end = point.span(job_.pes) + kGuardBytes;
-  std::vector<char> held(std::min(kPieceBytes, end));
-  std::vector<char> right(held.size());
-  for (size_t offset = 0; offset < end; offset += held.size()) {
-    const size_t bytes = std::min(held.size(), end - offset);
+  const size_t end = point.buffer_bytes(job_.pes) + kGuardBytes;
+  std::vector<char> actual(std::min(kPieceBytes, end));
+  std::vector<char> expected(actual.size());
+  for (size_t offset = 0; offset < end; offset += actual.size()) {
+    const size_t bytes = std::min(actual.size(), end - offset);
     for (size_t done = 0; done < bytes;) {
-      done += expect(point, iterations, offset + done, &right[done], bytes - done);
+      done += expect(point, iterations, offset + done, &expected[done], bytes - done);
     }
-    job_.copy(held.data(), dest_ + offset, bytes);
-    if (std::memcmp(held.data(), right.data(), bytes) == 0) continue;
-    const auto [is, should] = std::mismatch(held.begin(), held.end(), right.begin());
-    return "on PE " + std::to_string(job_.me) + ", byte " +
-           std::to_string(offset + (is - held.begin())) + " of dest is " +
-           std::to_string(static_cast<uint8_t>(*is)) + ", not " +
-           std::to_string(static_cast<uint8_t>(*should));
+    job_.copy(actual.data(), dest_ + offset, bytes);
+    if (std::memcmp(actual.data(), expected.data(), bytes) == 0) continue;
+    const auto [is, should] = std::mismatch(actual.begin(), actual.end(), expected.begin());
+    return fmt::format("on PE {}, byte {} of dest is {:d}, not {:d}", job_.me,
+                       offset + (is - actual.begin()), static_cast<uint8_t>(*is),
+                       static_cast<uint8_t>(*should));
   }
   return std::nullopt;
 }

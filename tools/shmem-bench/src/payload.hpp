@@ -1,4 +1,4 @@
-// The data that is moved: what each source holds, and what each dest must come to hold.
+// The buffers of a sweep: fills each source with known data, and checks what arrives in each dest.
 #pragma once
 
 #include <optional>
@@ -11,20 +11,21 @@ namespace isomem::bench {
 
 class Payload {
  public:
-  // Collective. It serves any point whose span is up to `bytes`.
+  // Collective. The buffers are large enough for any point whose buffer_bytes is at most `bytes`.
   Payload(Job& job, size_t bytes);
 
   // Each works on this PE's buffers alone.
   void fill_source(Element element);
   void clear_dest(const Point& point) const;
   void clear_signal() const;
-  // After a batch of that length on a cleared dest: says where it first differs from what is right.
+  // Describes the first wrong byte, after a batch of `iterations` that began with a cleared dest.
   std::optional<std::string> find_wrong(const Point& point, uint64_t iterations) const;
 
   Work work(const Point& point, uint64_t iterations) const;
 
  private:
-  // Writes what dest must hold from `offset` on, and gives how many bytes: at most `room`.
+  // Writes the expected contents of dest from `offset` on, and returns how many bytes it wrote,
+  // which is at most `room`.
   size_t expect(const Point& point, uint64_t iterations, size_t offset, char* out,
                 size_t room) const;
   size_t expect_counters(const Point& point, uint64_t iterations, char* out) const;

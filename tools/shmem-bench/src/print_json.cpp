@@ -1,5 +1,5 @@
-// The keys that Google Benchmark also has keep its meanings, so that its tools read the file.
-#include <isomem/support/escape.hpp>
+// The file of --json. Keys that Google Benchmark also has keep its meanings, so its tools read it.
+#include <isomem/support/json.hpp>
 #include <utility>
 
 #include "print.hpp"
@@ -7,64 +7,65 @@
 namespace isomem::bench {
 namespace {
 
-using support::json_string;
+namespace json = boost::json;
 
-std::string json_number(double value) { return formatted("%.6g", value); }
-
-std::string json_list(const std::vector<std::string>& texts) {
-  std::string list;
-  for (const std::string& text : texts) list += (list.empty() ? "" : ", ") + json_string(text);
-  return "[" + list + "]";
+json::value null_if_empty(const std::string& text) {
+  return text.empty() ? json::value() : json::value(text);
 }
 
-void print_row(std::ostream& out, const Series& series, const Row& row) {
-  const double seconds = row.timing.seconds();
-  const std::string name = json_string(series.name(row));
-  out << R"({"name": )" << name << R"(, "run_name": )" << name << R"(, "run_type": "iteration")"
-      << R"(, "operation": )" << json_string(series.operation->name) << R"(, "form": )"
-      << json_string(name_of(series.form)) << R"(, "heap": )" << json_string(series.heap)
-      << R"(, "transport": )" << json_string(series.route) << R"(, "bytes": )" << row.bytes
-      << R"(, "blocks": )" << series.blocks << R"(, "iterations": )" << row.timing.iterations
-      << R"(, "repetitions": )" << row.timing.samples.size() << R"(, "real_time": )"
-      << json_number(seconds * 1e6) << R"(, "cpu_time": )" << json_number(seconds * 1e6)
-      << R"(, "time_unit": "us", "bytes_per_second": )"
-      << json_number(series.bytes_a_second(row, seconds)) << R"(, "items_per_second": )"
-      << json_number(series.calls_a_second(row, seconds)) << R"(, "floor": )";
-  if (row.floor.name.empty()) {
-    out << "null";
-  } else {
-    out << R"({"name": )" << json_string(row.floor.name) << R"(, "time": )"
-        << json_number(row.floor.seconds * 1e6) << '}';
+json::object to_json(const Series& series, const Row& row) {
+  const double seconds = row.timing.median();
+  json::object result{{"name", series.name(row)},
+                      {"run_name", series.name(row)},
+                      {"run_type", "iteration"},
+                      {"operation", std::string(series.operation->name)},
+                      {"form", std::string(name_of(series.form))},
+                      {"heap", series.heap},
+                      {"transport", series.route},
+                      {"bytes", row.bytes},
+                      {"blocks", series.blocks},
+                      {"iterations", row.timing.iterations},
+                      {"repetitions", row.timing.samples.size()},
+                      {"real_time", seconds * 1e6},
+                      {"cpu_time", seconds * 1e6},
+                      {"time_unit", "us"},
+                      {"bytes_per_second", series.bytes_per_second(row, seconds)},
+                      {"items_per_second", series.calls_per_second(row, seconds)},
+                      {"floor", nullptr},
+                      {"cliff", nullptr},
+                      {"wrong", null_if_empty(row.wrong)}};
+  if (!row.floor.name.empty()) {
+    result["floor"] = {{"name", row.floor.name}, {"time", row.floor.seconds * 1e6}};
   }
-  out << R"(, "cliff": )";
   if (row.cliff) {
-    out << R"({"larger_bytes": )" << row.cliff->larger_bytes << R"(, "ratio": )"
-        << json_number(row.cliff->ratio) << '}';
-  } else {
-    out << "null";
+    result["cliff"] = {{"larger_bytes", row.cliff->larger_bytes}, {"ratio", row.cliff->ratio}};
   }
-  out << R"(, "wrong": )" << (row.wrong.empty() ? "null" : json_string(row.wrong)) << '}';
+  return result;
 }
 
 }  // namespace
 
+// Each result has a line of its own, for grep and diff.
 void print_json(std::ostream& out, const Results& results) {
-  out << "{\n"
-      << R"(  "context": {"version": ")" ISOMEM_PROJECT_VERSION R"(", "date": )"
-      << json_string(results.date) << R"(, "host_name": )" << json_string(results.host)
-      << R"(, "command": )" << json_string(results.command) << R"(, "gpu": )"
-      << (results.gpu.empty() ? "null" : json_string(results.gpu)) << R"(, "pes": )" << results.pes
-      << R"(, "peer": )" << results.peer << R"(, "notes": )" << json_list(results.notes)
-      << R"(, "failures": )" << json_list(results.failures) << "},\n"
-      << R"(  "benchmarks": [)";
-  const char* separator = "\n    ";
+  out << R"({"context":)"
+      << support::json_text(
+             {{"version", ISOMEM_PROJECT_VERSION},
+              {"date", results.date},
+              {"host_name", results.host},
+              {"command", results.command},
+              {"gpu", null_if_empty(results.gpu)},
+              {"pes", results.pes},
+              {"peer", results.peer},
+              {"notes", json::array(results.notes.begin(), results.notes.end())},
+              {"failures", json::array(results.failures.begin(), results.failures.end())}})
+      << ",\n\"benchmarks\":[";
+  const char* separator = "\n";
   for (const Series& series : results.series) {
     for (const Row& row : series.rows) {
-      out << std::exchange(separator, ",\n    ");
-      print_row(out, series, row);
+      out << std::exchange(separator, ",\n") << support::json_text(to_json(series, row));
     }
   }
-  out << "\n  ]\n}\n";
+  out << "\n]}\n";
 }
 
 }  // namespace isomem::bench

@@ -1,5 +1,6 @@
-// One HTML page that loads nothing and runs no script: a chart for each operation that is swept,
-// with a line for each form, and a table of the others.
+// The file of --plot: one HTML page that loads nothing and runs no script. An operation with many
+// sizes gets a chart, with a line for each form. The others are in a table.
+#include <fmt/core.h>
 #include <algorithm>
 #include <cmath>
 #include <isomem/support/escape.hpp>
@@ -11,6 +12,8 @@
 
 namespace isomem::bench {
 namespace {
+
+using support::for_html;
 
 constexpr const char* kPageStart = R"(<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width">
@@ -31,39 +34,31 @@ table { border-collapse: collapse; margin: 1em 0 } td, th { padding: .1em 1.4em 
 
 constexpr double kChartWidth = 400, kChartHeight = 250;
 
-std::string html_text(std::string_view text) {
-  std::string result;
-  for (const char letter : support::for_terminal(text)) {
-    const bool is_special = std::string_view("<>&\"'").find(letter) != std::string_view::npos;
-    result += is_special ? formatted("&#%d;", letter) : std::string(1, letter);
-  }
-  return result;
-}
-
 // A logarithmic axis, from one whole power of its base to another.
 struct Axis {
   double base;
   double first_pixel, last_pixel;
-  int least = INT16_MAX, most = INT16_MIN;
+  int min_power = INT16_MAX, max_power = INT16_MIN;
 
   double power_of(double value) const { return std::log2(value) / std::log2(base); }
   void include(double value) {
-    least = std::min(least, static_cast<int>(std::floor(power_of(value))));
-    most = std::max({most, least + 1, static_cast<int>(std::ceil(power_of(value)))});
+    min_power = std::min(min_power, static_cast<int>(std::floor(power_of(value))));
+    max_power = std::max({max_power, min_power + 1, static_cast<int>(std::ceil(power_of(value)))});
   }
   double pixel(double value) const {
-    return first_pixel + (last_pixel - first_pixel) * (power_of(value) - least) / (most - least);
+    return first_pixel +
+           (last_pixel - first_pixel) * (power_of(value) - min_power) / (max_power - min_power);
   }
 };
 
 class Chart {
  public:
-  // They are of one operation.
+  // All `lines` are of the same operation.
   explicit Chart(std::span<const Series> lines) : lines_(lines) {
     for (const Series& series : lines) {
       for (const Row& row : series.rows) {
         x_.include(static_cast<double>(row.bytes));
-        y_.include(height(series, row, row.timing.seconds()));
+        y_.include(height(series, row, row.timing.median()));
         if (!row.floor.name.empty()) y_.include(height(series, row, row.floor.seconds));
       }
     }
@@ -71,9 +66,10 @@ class Chart {
 
   void print(std::ostream& out) const {
     const Operation& operation = *lines_[0].operation;
-    out << "<figure><figcaption><b>" << operation.name << "</b> <small>"
-        << html_text(operation.meaning) << "</small></figcaption>"
-        << formatted(R"(<svg viewBox="0 0 %g %g" role="img">)", kChartWidth, kChartHeight) << '\n';
+    out << fmt::format(
+        "<figure><figcaption><b>{}</b> <small>{}</small></figcaption>"
+        "<svg viewBox=\"0 0 {:g} {:g}\" role=\"img\">\n",
+        operation.name, for_html(operation.meaning), kChartWidth, kChartHeight);
     print_grid(out);
     for (const Series& series : lines_) print_line(out, series);
     out << "</svg></figure>\n";
@@ -83,57 +79,61 @@ class Chart {
   bool shows_bandwidth() const { return lines_[0].operation->is_pipelined(); }
 
   double height(const Series& series, const Row& row, double seconds) const {
-    return shows_bandwidth() ? series.bytes_a_second(row, seconds) : seconds;
+    return shows_bandwidth() ? series.bytes_per_second(row, seconds) : seconds;
   }
 
   std::string height_text(int power) const {
     constexpr const char* kRates[] = {"B/s", "kB/s", "MB/s", "GB/s", "TB/s"};
     constexpr const char* kTimes[] = {"ns", "µs", "ms", "s", "ks"};
-    const int above_least_unit = shows_bandwidth() ? power : power + 9;
-    const int unit = std::clamp(above_least_unit / 3, 0, 4);
-    return formatted("%g %s", std::pow(10, above_least_unit - 3 * unit),
-                     (shows_bandwidth() ? kRates : kTimes)[unit]);
+    const int exponent = shows_bandwidth() ? power : power + 9;
+    const int unit = std::clamp(exponent / 3, 0, 4);
+    return fmt::format("{:g} {}", std::pow(10, exponent - 3 * unit),
+                       (shows_bandwidth() ? kRates : kTimes)[unit]);
   }
 
   void print_grid(std::ostream& out) const {
     constexpr const char* kRule =
-        R"(<line x1="%.1f" y1="%.1f" x2="%.1f" y2="%.1f"/><text x="%.1f" y="%.1f" text-anchor="%s">%s</text>)";
-    const int step = (x_.most - x_.least + 7) / 8;
-    for (int power = (x_.least + step - 1) / step * step; power <= x_.most; power += step) {
+        R"(<line x1="{:.1f}" y1="{:.1f}" x2="{:.1f}" y2="{:.1f}"/><text x="{:.1f}" y="{:.1f}" text-anchor="{}">{}</text>)";
+    const int step = (x_.max_power - x_.min_power + 7) / 8;
+    for (int power = (x_.min_power + step - 1) / step * step; power <= x_.max_power;
+         power += step) {
       const double x = x_.pixel(std::exp2(power));
-      out << formatted(kRule, x, y_.first_pixel, x, y_.last_pixel, x, y_.first_pixel + 15, "middle",
-                       size_text(size_t{1} << power).c_str());
+      out << fmt::format(kRule, x, y_.first_pixel, x, y_.last_pixel, x, y_.first_pixel + 15,
+                         "middle", size_text(size_t{1} << power));
     }
-    for (int power = y_.least; power <= y_.most; ++power) {
+    for (int power = y_.min_power; power <= y_.max_power; ++power) {
       const double y = y_.pixel(std::pow(10, power));
-      out << formatted(kRule, x_.first_pixel, y, x_.last_pixel, y, x_.first_pixel - 5, y + 4, "end",
-                       height_text(power).c_str());
+      out << fmt::format(kRule, x_.first_pixel, y, x_.last_pixel, y, x_.first_pixel - 5, y + 4,
+                         "end", height_text(power));
     }
   }
 
   void print_line(std::ostream& out, const Series& series) const {
     std::string line, floor, marks;
     for (const Row& row : series.rows) {
-      const double seconds = row.timing.seconds();
+      const double seconds = row.timing.median();
       const double x = x_.pixel(static_cast<double>(row.bytes));
       const double y = y_.pixel(height(series, row, seconds));
-      std::string tip = series.name(row) + ": " + time_text(seconds);
-      line += formatted("%.1f,%.1f ", x, y);
+      std::string tip = fmt::format("{}: {}", series.name(row), time_text(seconds));
+      line += fmt::format("{:.1f},{:.1f} ", x, y);
       if (!row.floor.name.empty()) {
-        floor += formatted("%.1f,%.1f ", x, y_.pixel(height(series, row, row.floor.seconds)));
-        tip += "; " + row.floor.name + " " + time_text(row.floor.seconds);
+        floor += fmt::format("{:.1f},{:.1f} ", x, y_.pixel(height(series, row, row.floor.seconds)));
+        tip += fmt::format("; {} {}", row.floor.name, time_text(row.floor.seconds));
       }
-      if (row.cliff) tip += "; " + cliff_text(*row.cliff);
-      if (!row.wrong.empty()) tip += "; wrong " + row.wrong;
+      if (row.cliff) tip += fmt::format("; {}", cliff_text(*row.cliff));
+      if (!row.wrong.empty()) tip += fmt::format("; wrong {}", row.wrong);
       const char* const look = !row.wrong.empty()        ? R"( class="wrong")"
                                : row.cliff               ? R"( class="cliff")"
                                : series.rows.size() == 1 ? R"( stroke="currentColor")"
                                                          : "";
-      marks += formatted(R"(<circle cx="%.1f" cy="%.1f" r="3.5"%s><title>%s</title></circle>)", x,
-                         y, look, html_text(tip).c_str());
+      marks +=
+          fmt::format(R"(<circle cx="{:.1f}" cy="{:.1f}" r="3.5"{}><title>{}</title></circle>)", x,
+                      y, look, for_html(tip));
     }
-    out << R"(<g class=")" << name_of(series.form) << R"("><polyline class="floor" points=")"
-        << floor << R"("/><polyline points=")" << line << R"("/>)" << marks << "</g>\n";
+    out << fmt::format(
+        R"(<g class="{}"><polyline class="floor" points="{}"/><polyline points="{}"/>)"
+        "{}</g>\n",
+        name_of(series.form), floor, line, marks);
   }
 
   std::span<const Series> lines_;
@@ -141,25 +141,29 @@ class Chart {
   Axis y_{10, kChartHeight - 22, 10};
 };
 
-void print_unswept(std::ostream& out, std::span<const Series> job) {
+void print_single_sizes(std::ostream& out, std::span<const Series> job) {
   const char* heading =
       "<tr><th>operation<th>form<th>time<th>million calls a second<th>floor<th>\n";
   out << "<table>";
   for (const Series& series : job) {
-    if (series.operation->is_swept()) continue;
+    if (series.operation->has_many_sizes()) continue;
     const Row& row = series.rows[0];
-    out << std::exchange(heading, "") << "<tr><td>" << series.operation->name << R"(<td class=")"
-        << name_of(series.form) << R"(">)" << name_of(series.form) << "<td>"
-        << time_text(row.timing.seconds())
-        << formatted("<td>%.4g<td>", series.calls_a_second(row, row.timing.seconds()) / 1e6)
-        << (row.floor.name.empty() ? "" : time_text(row.floor.seconds) + ", " + row.floor.name)
-        << R"(<td class="bad">)" << (row.wrong.empty() ? "" : "wrong " + html_text(row.wrong))
-        << '\n';
+    const double seconds = row.timing.median();
+    const Floor& floor = row.floor;
+    out << std::exchange(heading, "")
+        << fmt::format(
+               "<tr><td>{0}<td class=\"{1}\">{1}<td>{2}<td>{3:.4g}<td>{4}<td "
+               "class=\"bad\">{5}{6}\n",
+               series.operation->name, name_of(series.form), time_text(seconds),
+               series.calls_per_second(row, seconds) / 1e6,
+               floor.name.empty() ? ""
+                                  : fmt::format("{}, {}", time_text(floor.seconds), floor.name),
+               row.wrong.empty() ? "" : "wrong ", for_html(row.wrong));
   }
   out << "</table>\n";
 }
 
-// Takes from `rest` the series that are like its first.
+// Removes and returns the leading series of `rest` that are `alike` to its first.
 std::span<const Series> take_alike(std::span<const Series>& rest,
                                    bool (*alike)(const Series&, const Series&)) {
   size_t count = 1;
@@ -170,19 +174,20 @@ std::span<const Series> take_alike(std::span<const Series>& rest,
 }  // namespace
 
 void print_plot(std::ostream& out, const Results& results) {
-  out << kPageStart << "<p><code>" << html_text(results.command) << "</code><br>"
-      << html_text(job_text(results)) << "<br>" << results.date << ": " << tally_text(results)
-      << "</p>\n";
-  for (const std::string& note : results.notes) out << "<p>Note: " << html_text(note) << "</p>\n";
+  out << kPageStart
+      << fmt::format("<p><code>{}</code><br>{}<br>{}: {}</p>\n", for_html(results.command),
+                     for_html(job_text(results)), results.date, totals_text(results));
+  for (const std::string& note : results.notes)
+    out << fmt::format("<p>Note: {}</p>\n", for_html(note));
   for (const std::string& failure : results.failures)
-    out << R"(<p class="bad">)" << html_text(failure) << "</p>\n";
+    out << fmt::format("<p class=\"bad\">{}</p>\n", for_html(failure));
   out << "<p>";
   for (size_t form = 0; form < kFormNames.size(); ++form) {
     const auto is_of_form = [form](const Series& series) {
       return series.form == static_cast<Form>(form);
     };
     if (std::none_of(results.series.begin(), results.series.end(), is_of_form)) continue;
-    out << R"(<b class=")" << kFormNames[form] << R"(">━ )" << kFormNames[form] << "</b> &ensp;";
+    out << fmt::format(R"(<b class="{0}">━ {0}</b> &ensp;)", kFormNames[form]);
   }
   out << R"(┅ its floor &ensp;<b class="bad">○</b> cliff &ensp;<b class="bad">●</b> wrong data. )"
          "Sizes are in bytes. Hover over a point for its figures.</p>\n";
@@ -191,15 +196,15 @@ void print_plot(std::ostream& out, const Results& results) {
     const auto job = take_alike(rest, [](const Series& a, const Series& b) {
       return a.heap == b.heap && a.route == b.route;
     });
-    out << "<h2>" << job[0].heap << " heap, " << html_text(job[0].route)
-        << R"(</h2><div class="charts">)" << '\n';
+    out << fmt::format("<h2>{} heap, {}</h2><div class=\"charts\">\n", job[0].heap,
+                       for_html(job[0].route));
     for (auto left = job; !left.empty();) {
       const auto lines = take_alike(
           left, [](const Series& a, const Series& b) { return a.operation == b.operation; });
-      if (lines[0].operation->is_swept()) Chart(lines).print(out);
+      if (lines[0].operation->has_many_sizes()) Chart(lines).print(out);
     }
     out << "</div>";
-    print_unswept(out, job);
+    print_single_sizes(out, job);
   }
   out << "</body></html>\n";
 }

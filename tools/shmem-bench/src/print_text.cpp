@@ -1,4 +1,5 @@
-#include <cstdarg>
+// The results as tables, for a terminal.
+#include <fmt/core.h>
 #include <cstdio>
 #include <isomem/support/escape.hpp>
 
@@ -11,59 +12,46 @@ namespace {
 using support::for_terminal;
 
 std::string three_digits(double value) {
-  return formatted("%.*f",
-                   value >= 99.95    ? 0
-                   : value >= 9.995  ? 1
-                   : value >= 0.9995 ? 2
-                                     : 3,
-                   value);
+  const int decimals = value >= 99.95 ? 0 : value >= 9.995 ? 1 : value >= 0.9995 ? 2 : 3;
+  return fmt::format("{:.{}f}", value, decimals);
 }
 
 std::string counted(size_t count, const char* noun) {
-  return std::to_string(count) + " " + noun + (count == 1 ? "" : "s");
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
-std::string remark_on(const Row& row) {
-  if (!row.wrong.empty()) return "WRONG: " + row.wrong;
-  return row.cliff ? "CLIFF: " + cliff_text(*row.cliff) : "";
+// The text that follows a result that is wrong or is a cliff.
+std::string warning_text(const Row& row) {
+  if (!row.wrong.empty()) return fmt::format("  WRONG: {}", row.wrong);
+  return row.cliff ? fmt::format("  CLIFF: {}", cliff_text(*row.cliff)) : "";
 }
 
 }  // namespace
 
-std::string formatted(const char* format, ...) {
-  va_list arguments;
-  va_start(arguments, format);
-  char* text = nullptr;
-  const int length = vasprintf(&text, format, arguments);
-  va_end(arguments);
-  if (length < 0) throw std::bad_alloc();
-  const std::unique_ptr<char, void (*)(void*)> owner(text, std::free);
-  return text;
-}
-
-void say(const std::string& message) {
-  std::fprintf(stderr, "shmem-bench: %s\n", for_terminal(message).c_str());
+void print_message(const std::string& message) {
+  std::fputs(fmt::format("shmem-bench: {}\n", for_terminal(message)).c_str(), stderr);
 }
 
 std::string time_text(double seconds) {
-  if (seconds < 0.9995e-6) return three_digits(seconds * 1e9) + " ns";
-  if (seconds < 0.9995e-3) return three_digits(seconds * 1e6) + " us";
-  return seconds < 0.9995 ? three_digits(seconds * 1e3) + " ms" : three_digits(seconds) + " s";
+  if (seconds < 0.9995e-6) return fmt::format("{} ns", three_digits(seconds * 1e9));
+  if (seconds < 0.9995e-3) return fmt::format("{} us", three_digits(seconds * 1e6));
+  if (seconds < 0.9995) return fmt::format("{} ms", three_digits(seconds * 1e3));
+  return fmt::format("{} s", three_digits(seconds));
 }
 
 std::string cliff_text(const Cliff& cliff) {
-  return formatted("%.0f%% longer than ", 100 * (cliff.ratio - 1)) + size_text(cliff.larger_bytes);
+  return fmt::format("{:.0f}% longer than {}", 100 * (cliff.ratio - 1),
+                     size_text(cliff.larger_bytes));
 }
 
 std::string job_text(const Results& results) {
-  return formatted("%d PEs; PE 0 is on %s, with %s; its peer is PE %d", results.pes,
-                   results.host.c_str(), results.gpu.empty() ? "no GPU" : results.gpu.c_str(),
-                   results.peer);
+  return fmt::format("{} PEs; PE 0 is on {}, with {}; its peer is PE {}", results.pes, results.host,
+                     results.gpu.empty() ? "no GPU" : results.gpu, results.peer);
 }
 
-std::string tally_text(const Results& results) {
-  return counted(results.rows(), "result") + ", " + std::to_string(results.wrong_rows()) +
-         " wrong, " + counted(results.cliffs(), "cliff");
+std::string totals_text(const Results& results) {
+  return fmt::format("{}, {} wrong, {}", counted(results.rows(), "result"), results.wrong_rows(),
+                     counted(results.cliffs(), "cliff"));
 }
 
 void print_heading(std::ostream& out, const Results& results) {
@@ -71,24 +59,20 @@ void print_heading(std::ostream& out, const Results& results) {
 }
 
 void print_table(std::ostream& out, const Series& series) {
-  constexpr const char* kColumns = "%10s %9s %8s %10s %9s %7s  %s";
-  out << '\n'
-      << for_terminal(series.name()) << ": " << series.operation->meaning << '\n'
-      << formatted(kColumns, "bytes", "time", "GB/s", "Mcalls/s", "floor", "ratio", "floor is")
-      << '\n';
+  constexpr const char* kColumns = "{:>10} {:>9} {:>8} {:>10} {:>9} {:>7}  {}{}\n";
+  out << fmt::format("\n{}: {}\n", for_terminal(series.name()), series.operation->meaning)
+      << fmt::format(kColumns, "bytes", "time", "GB/s", "Mcalls/s", "floor", "ratio", "floor is",
+                     "");
   for (const Row& row : series.rows) {
-    const double seconds = row.timing.seconds();
+    const double seconds = row.timing.median();
     const bool has_floor = !row.floor.name.empty();
-    const std::string remark = remark_on(row);
-    out << formatted(kColumns, size_text(row.bytes).c_str(), time_text(seconds).c_str(),
-                     row.bytes != 0
-                         ? three_digits(series.bytes_a_second(row, seconds) / 1e9).c_str()
-                         : "-",
-                     three_digits(series.calls_a_second(row, seconds) / 1e6).c_str(),
-                     has_floor ? time_text(row.floor.seconds).c_str() : "-",
-                     has_floor ? three_digits(seconds / row.floor.seconds).c_str() : "-",
-                     has_floor ? row.floor.name.c_str() : "-")
-        << (remark.empty() ? "" : "  ") << for_terminal(remark) << '\n';
+    out << fmt::format(
+        kColumns, size_text(row.bytes), time_text(seconds),
+        row.bytes != 0 ? three_digits(series.bytes_per_second(row, seconds) / 1e9) : "-",
+        three_digits(series.calls_per_second(row, seconds) / 1e6),
+        has_floor ? time_text(row.floor.seconds) : "-",
+        has_floor ? three_digits(seconds / row.floor.seconds) : "-",
+        has_floor ? row.floor.name : "-", for_terminal(warning_text(row)));
   }
   out.flush();
 }
@@ -98,11 +82,12 @@ void print_summary(std::ostream& out, const Results& results) {
   for (const Series& series : results.series) {
     for (const Row& row : series.rows) {
       if (row.cliff || !row.wrong.empty())
-        out << for_terminal(series.name(row) + "  " + remark_on(row)) << '\n';
+        out << for_terminal(series.name(row) + warning_text(row)) << '\n';
     }
   }
-  for (const std::string& note : results.notes) out << "Note: " << for_terminal(note) << '\n';
-  out << tally_text(results) << '\n' << std::flush;
+  for (const std::string& note : results.notes)
+    out << fmt::format("Note: {}\n", for_terminal(note));
+  out << totals_text(results) << '\n' << std::flush;
 }
 
 }  // namespace isomem::bench

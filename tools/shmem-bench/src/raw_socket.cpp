@@ -66,13 +66,13 @@ Descriptor open_socket(const Address& address) {
 template <class Step>
 void RawSocket::on_pe(int pe, Step step) {
   if (!problem_.empty()) return;
-  char text[Job::kMaxShared] = {};
+  char text[Job::kMaxBroadcastBytes] = {};
   try {
     if (job_.me == pe) step();
   } catch (const std::exception& error) {
     std::snprintf(text, sizeof text, "PE %d: %s", pe, error.what());
   }
-  job_.share(text, sizeof text, pe);
+  job_.broadcast(text, sizeof text, pe);
   problem_ = text;
 }
 
@@ -81,8 +81,8 @@ RawSocket::RawSocket(const Job& job) : job_(job) {
   Address server;
   Descriptor listener;
   on_pe(kOrigin, [&] { client = interface_address(); });
-  job.share(&client, sizeof client, kOrigin);
-  on_pe(job.far_peer, [&] {
+  job.broadcast(&client, sizeof client, kOrigin);
+  on_pe(job.remote_peer, [&] {
     server = interface_address();
     if (server == client) server = loopback_address();
     listener = open_socket(server);
@@ -90,14 +90,14 @@ RawSocket::RawSocket(const Job& job) : job_(job) {
     checked(listen(listener.get(), SOMAXCONN), "listen");
     server = address_of(listener, getsockname);
   });
-  job.share(&server, sizeof server, job.far_peer);
+  job.broadcast(&server, sizeof server, job.remote_peer);
   on_pe(kOrigin, [&] {
     socket_ = open_socket(server);
     checked(connect(socket_.get(), server.get(), server.length()), "connect");
     client = address_of(socket_, getsockname);
   });
-  job.share(&client, sizeof client, kOrigin);
-  on_pe(job.far_peer, [&] {
+  job.broadcast(&client, sizeof client, kOrigin);
+  on_pe(job.remote_peer, [&] {
     do {
       socket_ =
           Descriptor(checked(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC), "accept"));

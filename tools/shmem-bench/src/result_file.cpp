@@ -1,5 +1,6 @@
 #include "result_file.hpp"
 
+#include <fmt/core.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -13,7 +14,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// weakly_canonical alone stops at a link to a file that is yet to be made.
+// Resolves symbolic links. weakly_canonical alone stops at a link whose target does not exist yet.
 fs::path target_of(const std::string& name) {
   constexpr int kMaxLinks = 40;
   std::error_code failure;
@@ -24,7 +25,7 @@ fs::path target_of(const std::string& name) {
   return failure ? path : target;
 }
 
-// Keeps errno.
+// Removes a file without changing errno.
 void discard(const fs::path& path) {
   const int code = errno;
   unlink(path.c_str());
@@ -40,7 +41,7 @@ bool write_text(const fs::path& path, const char* mode, const std::string& text)
 
 }  // namespace
 
-bool name_one_file(const std::string& a, const std::string& b) {
+bool is_same_file(const std::string& a, const std::string& b) {
   std::error_code ignored;
   return !a.empty() && !b.empty() &&
          (target_of(a) == target_of(b) || fs::equivalent(a, b, ignored));
@@ -50,11 +51,10 @@ ResultFile::ResultFile(std::string name, Print print)
     : name_(std::move(name)),
       print_(print),
       target_(target_of(name_)),
-      draft_(target_.parent_path() / formatted(".shmem-bench.%d", getpid())) {}
+      temporary_(target_.parent_path() / fmt::format(".shmem-bench.{}", getpid())) {}
 
-std::string ResultFile::complaint() const {
-  const char* const cause = std::strerror(errno);
-  return "cannot write " + name_ + ": " + cause;
+std::string ResultFile::error_text() const {
+  return fmt::format("cannot write {}: {}", name_, std::strerror(errno));
 }
 
 std::string ResultFile::problem() const {
@@ -62,41 +62,54 @@ std::string ResultFile::problem() const {
   if (access(name_.c_str(), W_OK) == 0) {
     if (!fs::is_directory(name_)) return "";
     errno = EISDIR;
-  } else if (errno == ENOENT && write_draft("")) {
-    discard(draft_);
+  } else if (errno == ENOENT && write_temporary("")) {
+    discard(temporary_);
     return "";
   }
-  return complaint();
+  return error_text();
 }
 
-bool ResultFile::write_draft(const std::string& text) const {
-  discard(draft_);
-  return write_text(draft_, "wx", text);
+bool ResultFile::write_temporary(const std::string& text) const {
+  discard(temporary_);
+  return write_text(temporary_, "wx", text);
 }
 
 bool ResultFile::replace(const std::string& text) const {
-  if (write_draft(text)) {
+  if (write_temporary(text)) {
     struct stat old {};
-    if (stat(target_.c_str(), &old) == 0) chmod(draft_.c_str(), old.st_mode & ACCESSPERMS);
-    if (std::rename(draft_.c_str(), target_.c_str()) == 0) return true;
+    if (stat(target_.c_str(), &old) == 0) chmod(temporary_.c_str(), old.st_mode & ACCESSPERMS);
+    if (std::rename(temporary_.c_str(), target_.c_str()) == 0) return true;
   }
-  discard(draft_);
+  discard(temporary_);
   return false;
 }
 
-bool ResultFile::write(const Results& results, bool is_last) const {
-  if (name_.empty()) return true;
+std::string ResultFile::render(const Results& results) const {
   std::ostringstream text;
   print_(text, results);
+  return text.str();
+}
+
+bool ResultFile::is_regular_or_absent() const {
   struct stat status {};
-  const bool is_plain = stat(name_.c_str(), &status) != 0 || S_ISREG(status.st_mode);
-  if (is_plain && replace(text.str())) return true;
-  if (!is_last) return false;
-  // The folder may be closed to us, or the file a mount point. On a full disk the old one stays.
+  return stat(name_.c_str(), &status) != 0 || S_ISREG(status.st_mode);
+}
+
+void ResultFile::write_partial(const Results& results) const {
+  if (!name_.empty() && is_regular_or_absent()) replace(render(results));
+}
+
+bool ResultFile::write_final(const Results& results) const {
+  if (name_.empty()) return true;
+  const std::string text = render(results);
+  const bool is_regular = is_regular_or_absent();
+  if (is_regular && replace(text)) return true;
+  // The folder may be read-only, or the file may be a mount point. After any other error, such as
+  // a full disk, writing in place would only destroy the old file.
   const bool goes_in_place =
-      !is_plain || errno == EACCES || errno == EPERM || errno == EROFS || errno == EBUSY;
-  if (goes_in_place && write_text(name_, "w", text.str())) return true;
-  say(complaint());
+      !is_regular || errno == EACCES || errno == EPERM || errno == EROFS || errno == EBUSY;
+  if (goes_in_place && write_text(name_, "w", text)) return true;
+  print_message(error_text());
   return false;
 }
 

@@ -1,4 +1,4 @@
-// The file of --json or --plot. It holds what it held before or whole results, at any moment.
+// The file of --json or --plot. It is replaced by a rename, so it is never left half written.
 #pragma once
 
 #include <filesystem>
@@ -8,8 +8,8 @@
 
 namespace isomem::bench {
 
-// However they are spelled, and whether or not the file exists.
-bool name_one_file(const std::string& a, const std::string& b);
+// Whether two paths lead to the same file, which need not exist yet.
+bool is_same_file(const std::string& a, const std::string& b);
 
 class ResultFile {
  public:
@@ -18,21 +18,25 @@ class ResultFile {
   // With an empty name it does nothing.
   ResultFile(std::string name, Print print);
 
-  // Why it cannot be written; or empty. This leaves no trace.
+  // Says why the file cannot be written, or is empty. The check leaves no file behind.
   std::string problem() const;
-  // What cannot be replaced, such as a pipe, gets only the last results. Says why if those fail.
-  bool write(const Results& results, bool is_last) const;
+  // Does nothing if the file cannot be replaced, as with a pipe.
+  void write_partial(const Results& results) const;
+  // Writes in place what cannot be replaced. If that fails too, it prints why and returns false.
+  bool write_final(const Results& results) const;
 
  private:
+  std::string render(const Results& results) const;
+  bool is_regular_or_absent() const;
   // These two set errno if they fail.
-  bool write_draft(const std::string& text) const;
+  bool write_temporary(const std::string& text) const;
   bool replace(const std::string& text) const;
-  std::string complaint() const;
+  std::string error_text() const;
 
   std::string name_;
   Print print_;
-  std::filesystem::path target_;  // Where the name's links lead.
-  std::filesystem::path draft_;
+  std::filesystem::path target_;  // The name, with symbolic links resolved.
+  std::filesystem::path temporary_;
 };
 
 }  // namespace isomem::bench

@@ -1,6 +1,7 @@
-// What a run has found.
+// The results of a run.
 #pragma once
 
+#include <fmt/core.h>
 #include <optional>
 #include <string>
 #include <vector>
@@ -15,17 +16,17 @@ struct Floor {
   double seconds = 0;
 };
 
-// A larger size that takes clearly less time.
+// Marks a size that takes clearly longer than a larger one.
 struct Cliff {
   size_t larger_bytes;
-  double ratio;  // Of the two times, measured in turns.
+  double ratio;  // This size's time divided by the larger size's.
 };
 
 struct Row {
   size_t bytes;
   Timing timing;
   Floor floor;
-  std::string wrong;  // Empty if its data was right.
+  std::string wrong;  // Where the data was first wrong. Empty if it was right.
   std::optional<Cliff> cliff;
 };
 
@@ -40,15 +41,14 @@ struct Series {
 
   Point point(size_t bytes) const { return {*operation, form, bytes, blocks}; }
   std::string name() const {
-    return std::string(operation->name).append("/").append(name_of(form)) + "/" + heap + "/" +
-           route;
+    return fmt::format("{}/{}/{}/{}", operation->name, name_of(form), heap, route);
   }
-  std::string name(const Row& row) const { return name() + "/" + std::to_string(row.bytes); }
-  double calls_a_second(const Row& row, double seconds) const {
+  std::string name(const Row& row) const { return fmt::format("{}/{}", name(), row.bytes); }
+  double calls_per_second(const Row& row, double seconds) const {
     return static_cast<double>(point(row.bytes).messages()) / seconds;
   }
-  double bytes_a_second(const Row& row, double seconds) const {
-    return static_cast<double>(row.bytes) * calls_a_second(row, seconds);
+  double bytes_per_second(const Row& row, double seconds) const {
+    return static_cast<double>(row.bytes) * calls_per_second(row, seconds);
   }
 };
 
@@ -56,7 +56,7 @@ struct Results {
   std::string command;
   std::string host;
   std::string date;
-  std::string gpu;  // Empty with none.
+  std::string gpu;  // Empty with no GPU.
   int pes = 0;
   int peer = 0;
   std::vector<Series> series;

@@ -1,7 +1,7 @@
 #include "run.hpp"
 
-#include <isomem/support/configuration.hpp>
-
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <isomem/component/inventory.h>
 #include <unistd.h>
 
@@ -10,6 +10,7 @@
 #include <cstring>
 #include <ctime>
 #include <iostream>
+#include <isomem/support/configuration.hpp>
 #include <isomem/support/error.hpp>
 
 #include "print.hpp"
@@ -29,8 +30,8 @@ std::vector<std::string> every_transport() {
   return names;
 }
 
-// A value that is no kind of heap is left for init to refuse.
-std::string usual_heap(const Gpu* gpu) {
+// An invalid NVSHMEM_HEAP_KIND is passed on as it was written, so that init reports it.
+std::string default_heap(const GpuRunner* gpu) {
   std::string kind = library_setting("NVSHMEM_HEAP_KIND");
   if (kind.empty()) {
     kind = support::trimmed(support::read_configuration().value_of("NVSHMEM_HEAP_KIND"));
@@ -43,15 +44,16 @@ bool has_form(const Options& options, const Operation& operation) {
                      [&](Form form) { return operation.has_form(form); });
 }
 
-// Fills in what the options leave open, and refuses what this process cannot do.
-void settle(Options& options, const Gpu* gpu, const std::string& why_no_gpu) {
-  if (options.heaps.empty()) options.heaps = {usual_heap(gpu)};
+// Fills in the defaults that depend on the machine, and refuses options that cannot work on it.
+void apply_defaults(Options& options, const GpuRunner* gpu, const std::string& why_no_gpu) {
+  if (options.heaps.empty()) options.heaps = {default_heap(gpu)};
   if (options.forms.empty()) {
     options.forms = {Form::kHost, Form::kThread, Form::kWarp, Form::kBlock, Form::kStream};
     if (gpu == nullptr) options.forms.resize(1);
   }
   const auto need_gpu = [&](const std::string& what) {
-    if (gpu == nullptr) throw std::invalid_argument(what + " needs a GPU, and " + why_no_gpu);
+    if (gpu == nullptr)
+      throw std::invalid_argument(fmt::format("{} needs a GPU, and {}", what, why_no_gpu));
   };
   if (std::count(options.heaps.begin(), options.heaps.end(), "device") != 0)
     need_gpu("a device heap");
@@ -60,27 +62,27 @@ void settle(Options& options, const Gpu* gpu, const std::string& why_no_gpu) {
     if (has_work(operation)) return;
     const std::string name(operation->name);
     if (!operation->has_form(Form::kHost)) need_gpu(name);
-    throw std::invalid_argument(name + " has none of the forms that were chosen");
+    throw std::invalid_argument(fmt::format("{} has none of the forms that were chosen", name));
   };
   for (const Operation* operation : options.named_operations) require_work(operation);
   if (std::none_of(options.operations.begin(), options.operations.end(), has_work))
     require_work(options.operations[0]);
   for (const Form form : options.forms) {
-    if (form != Form::kHost) need_gpu("the form '" + std::string(name_of(form)) + "'");
+    if (form != Form::kHost) need_gpu(fmt::format("the form '{}'", name_of(form)));
   }
   if (options.transports.empty()) options.transports = {""};
   if (options.transports[0] == "all") options.transports = every_transport();
 }
 
-// PEs that went different ways would wait for each other for ever.
+// PEs with different options would make different collective calls, so that is refused first.
 void require_same_plan(const Job& job, const Options& options,
                        const std::vector<std::string>& words) {
-  std::string plan = std::to_string(options.forms.size());
-  for (size_t index = 1; index < words.size(); ++index) plan += '\n' + words[index];
-  for (const std::string& transport : options.transports) plan += '\n' + transport;
+  const std::string plan = fmt::format("{}\n{}\n{}", options.forms.size(),
+                                       fmt::join(words.begin() + 1, words.end(), "\n"),
+                                       fmt::join(options.transports, "\n"));
   const auto digest = static_cast<double>(static_cast<uint32_t>(std::hash<std::string>()(plan)));
-  const double greatest = job.greatest(digest);
-  if (greatest == -job.greatest(-digest)) return;
+  const double highest = job.allreduce_max(digest);
+  if (highest == -job.allreduce_max(-digest)) return;
   throw std::invalid_argument("the PEs differ in their options, their plugins or having a GPU");
 }
 
@@ -90,30 +92,34 @@ class Files {
   explicit Files(const Options& options)
       : json_(options.json_file, print_json), plot_(options.plot_file, print_plot) {}
 
-  // Collective. Finds out before the measuring.
+  // Collective. It runs before any measurement, so that no results are lost to a wrong path.
   void require_writable(const Job& job) const {
-    char problem[Job::kMaxShared] = {};
+    char problem[Job::kMaxBroadcastBytes] = {};
     for (const ResultFile* file : {&json_, &plot_}) {
       if (job.me == kOrigin && problem[0] == '\0')
         file->problem().copy(problem, sizeof problem - 1);
     }
-    job.share(problem, sizeof problem, kOrigin);
+    job.broadcast(problem, sizeof problem, kOrigin);
     if (problem[0] != '\0') throw std::invalid_argument(problem);
   }
 
-  // Each writing is longer than the last, so they are spaced to take at most a fifth of the run.
-  void write_so_far(Results& results, bool is_urgent = false) {
+  void write_partial(Results& results) {
     const auto start = std::chrono::steady_clock::now();
-    if (start < next_ && !is_urgent) return;
     results.notes.emplace_back("the run had not finished when this was written");
-    write(results, false);
+    json_.write_partial(results);
+    plot_.write_partial(results);
     results.notes.pop_back();
     next_ = start + 5 * (std::chrono::steady_clock::now() - start);
   }
 
-  bool write(const Results& results, bool is_last) const {
-    const bool wrote_json = json_.write(results, is_last);
-    return plot_.write(results, is_last) && wrote_json;
+  // The files keep growing, so their writes are spaced out to take at most a fifth of the run.
+  void write_partial_if_due(Results& results) {
+    if (std::chrono::steady_clock::now() >= next_) write_partial(results);
+  }
+
+  bool write_final(const Results& results) const {
+    const bool wrote_json = json_.write_final(results);
+    return plot_.write_final(results) && wrote_json;
   }
 
  private:
@@ -125,14 +131,14 @@ class Files {
 void note_left_out(const Options& options, bool forms_were_chosen, Results& results) {
   for (const Operation* operation : options.operations) {
     if (has_form(options, *operation)) continue;
-    results.notes.push_back(std::string(operation->name) +
-                            " has none of the forms that were measured");
+    results.notes.push_back(
+        fmt::format("{} has none of the forms that were measured", operation->name));
   }
   for (const Form form : options.forms) {
     const auto has_it = [form](const Operation* operation) { return operation->has_form(form); };
     if (forms_were_chosen &&
         std::none_of(options.operations.begin(), options.operations.end(), has_it))
-      results.notes.push_back("none of the operations has the form " + std::string(name_of(form)));
+      results.notes.push_back(fmt::format("none of the operations has the form {}", name_of(form)));
   }
 }
 
@@ -144,15 +150,14 @@ void note_noise(Results& results) {
   });
   if (unsteady * 10 <= results.rows()) return;
   results.notes.push_back(
-      formatted("in %zu results one batch took over twice as long as another; the machine may be "
-                "busy, or have too few cores",
-                unsteady));
+      fmt::format("in {} results one batch took over twice as long as another; the machine may be "
+                  "busy, or have too few cores",
+                  unsteady));
 }
 
 Results describe_run(const std::vector<std::string>& words) {
   Results results;
-  for (const std::string& word : words)
-    results.command += (results.command.empty() ? "" : " ") + word;
+  results.command = fmt::format("{}", fmt::join(words, " "));
   char text[256] = {};
   gethostname(text, sizeof text - 1);
   results.host = text;
@@ -166,14 +171,14 @@ Results describe_run(const std::vector<std::string>& words) {
 ExitStatus run_benchmarks(Options options, const std::vector<std::string>& words) {
   std::string why_no_gpu = "--no-gpu was given";
   if (!options.uses_gpu) setenv("CUDA_VISIBLE_DEVICES", "", 1);
-  const std::unique_ptr<Gpu> gpu = options.uses_gpu ? find_gpu(why_no_gpu) : nullptr;
+  const std::unique_ptr<GpuRunner> gpu = options.uses_gpu ? find_gpu(why_no_gpu) : nullptr;
   const bool tries_all = options.transports == std::vector<std::string>{"all"};
   const bool forms_were_chosen = !options.forms.empty();
-  settle(options, gpu.get(), why_no_gpu);
+  apply_defaults(options, gpu.get(), why_no_gpu);
 
   Results results = describe_run(words);
   if (!gpu && !forms_were_chosen)
-    results.notes.push_back("only the host form was measured, as " + why_no_gpu);
+    results.notes.push_back(fmt::format("only the host form was measured, as {}", why_no_gpu));
   note_left_out(options, forms_were_chosen, results);
   Files files(options);
   std::optional<int> me;
@@ -192,19 +197,19 @@ ExitStatus run_benchmarks(Options options, const std::vector<std::string>& words
         results.peer = job.peer;
         if (me == kOrigin) print_heading(std::cout, results);
       }
-      const std::string stage = jobs > 1 ? formatted("job %zu of %zu: ", index + 1, jobs) : "";
-      or_end_job(
-          [&] { sweep(job, options, stage, results, [&] { files.write_so_far(results); }); });
+      const std::string stage = jobs > 1 ? fmt::format("job {} of {}: ", index + 1, jobs) : "";
+      or_end_job([&] {
+        sweep(job, options, stage, results, [&] { files.write_partial_if_due(results); });
+      });
     } catch (const SharedFailure& failure) {
       const bool was_only_tried =
           tries_all && dynamic_cast<const InitFailure*>(&failure) != nullptr;
       (was_only_tried ? results.notes : results.failures)
-          .push_back("the " + heap + " heap" + (transport.empty() ? "" : " with " + transport) +
-                     " was not measured: " + failure.what());
+          .push_back(fmt::format("the {} heap{}{} was not measured: {}", heap,
+                                 transport.empty() ? "" : " with ", transport, failure.what()));
     }
-    // The next job's init could end the process.
-    if (me == kOrigin && index + 1 < jobs && !results.series.empty())
-      files.write_so_far(results, true);
+    // Save now, in case the next job's init ends the process.
+    if (me == kOrigin && index + 1 < jobs && !results.series.empty()) files.write_partial(results);
   }
 
   bool has_failed =
@@ -212,12 +217,12 @@ ExitStatus run_benchmarks(Options options, const std::vector<std::string>& words
   if (me == kOrigin && !results.series.empty()) {
     note_noise(results);
     print_summary(std::cout, results);
-    has_failed |= !files.write(results, true);
+    has_failed |= !files.write_final(results);
   }
   if (me.value_or(kOrigin) == kOrigin) {
-    for (const std::string& failure : results.failures) say(failure);
+    for (const std::string& failure : results.failures) print_message(failure);
   }
-  // A launcher may end the job at the first PE that fails, and PE 0 has the results to write.
+  // Only PE 0 reports a failure. If another PE did, the launcher could kill PE 0 while it writes.
   if (me.value_or(kOrigin) != kOrigin) return kSuccess;
   return has_failed                                        ? kFailure
          : options.fails_on_cliff && results.cliffs() != 0 ? kHasCliff

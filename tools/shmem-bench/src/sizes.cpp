@@ -1,5 +1,6 @@
 #include "sizes.hpp"
 
+#include <fmt/core.h>
 #include <algorithm>
 #include <charconv>
 #include <set>
@@ -10,11 +11,11 @@ namespace {
 
 constexpr std::string_view kUnitLetters = "KMG";
 constexpr size_t kMaxBytes = size_t{64} << 30;
-constexpr size_t kMaxUsualSpan = 64 << 20;
+constexpr size_t kMaxDefaultBufferBytes = 64 << 20;
 
 size_t parse_size(std::string_view text) {
   const auto refuse = [text](const char* why) {
-    return std::invalid_argument("--sizes: '" + std::string(text) + "' " + why);
+    return std::invalid_argument(fmt::format("--sizes: '{}' {}", text, why));
   };
   size_t number = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
@@ -31,8 +32,8 @@ size_t parse_size(std::string_view text) {
   return number << 10 * power;
 }
 
-// About where a call by that form starts to take a millisecond.
-size_t most_usual_bytes(Form form) {
+// The default sweep ends at about the size at which one call takes a millisecond.
+size_t largest_default_size(Form form) {
   switch (form) {
     case Form::kThread: return 16 << 10;
     case Form::kWarp: return 256 << 10;
@@ -41,35 +42,40 @@ size_t most_usual_bytes(Form form) {
   }
 }
 
-}  // namespace
-
-Sizes parse_sizes(std::string_view text) {
-  const size_t colon = text.find(':');
-  if (colon == std::string_view::npos) return {parse_size(text)};
-  const size_t least = parse_size(text.substr(0, colon));
-  const size_t most = parse_size(text.substr(colon + 1));
-  if (least <= most) return sizes_between(least, most);
-  throw std::invalid_argument("--sizes: '" + std::string(text) + "' ends before it starts");
-}
-
-Sizes sizes_between(size_t least, size_t most) {
-  std::set<size_t> sizes{least, most};
-  for (size_t power = 1; power <= most + 1; power *= 2) {
+// Both ends of a range, and four sizes for each doubling between them. The library changes its
+// method at powers of two, so these are the power, 1 byte less, 16 bytes more, and an odd number of
+// floats half way to the next power.
+Sizes sizes_between(size_t first, size_t last) {
+  std::set<size_t> sizes{first, last};
+  for (size_t power = 1; power <= last + 1; power *= 2) {
     for (const size_t size : {power - 1, power, power + 16, power + power / 2 + 4}) {
       const bool is_apart = size == power || power >= 32;
-      if (is_apart && least < size && size < most) sizes.insert(size);
+      if (is_apart && first < size && size < last) sizes.insert(size);
     }
   }
   return {sizes.begin(), sizes.end()};
 }
 
+}  // namespace
+
+Sizes parse_sizes(std::string_view text) {
+  const size_t colon = text.find(':');
+  if (colon == std::string_view::npos) return {parse_size(text)};
+  const size_t first = parse_size(text.substr(0, colon));
+  const size_t last = parse_size(text.substr(colon + 1));
+  if (first <= last) return sizes_between(first, last);
+  throw std::invalid_argument(fmt::format("--sizes: '{}' ends before it starts", text));
+}
+
 Sizes sizes_for(const Operation& operation, Form form, const Sizes& chosen, unsigned blocks,
                 int pes) {
   const size_t element = operation.element_bytes();
-  if (!operation.is_swept()) return {element};
+  if (!operation.has_many_sizes()) return {element};
   std::set<size_t> sizes;
-  for (const size_t size : chosen.empty() ? sizes_between(4, most_usual_bytes(form)) : chosen) {
-    if (chosen.empty() && Point{operation, form, size, blocks}.span(pes) > kMaxUsualSpan) break;
+  for (const size_t size : chosen.empty() ? sizes_between(4, largest_default_size(form)) : chosen) {
+    if (chosen.empty() &&
+        Point{operation, form, size, blocks}.buffer_bytes(pes) > kMaxDefaultBufferBytes)
+      break;
     sizes.insert(std::max(size / element * element, element));
   }
   return {sizes.begin(), sizes.end()};
@@ -78,7 +84,7 @@ Sizes sizes_for(const Operation& operation, Form form, const Sizes& chosen, unsi
 std::string size_text(size_t bytes) {
   size_t power = 0;
   for (; bytes != 0 && bytes % 1024 == 0 && power < kUnitLetters.size(); ++power) bytes /= 1024;
-  return std::to_string(bytes).append(power == 0 ? "" : kUnitLetters.substr(power - 1, 1));
+  return fmt::format("{}{}", bytes, power == 0 ? "" : kUnitLetters.substr(power - 1, 1));
 }
 
 }  // namespace isomem::bench

@@ -1,5 +1,6 @@
 #include "sweep.hpp"
 
+#include <fmt/core.h>
 #include <algorithm>
 #include <chrono>
 #include <iostream>
@@ -12,7 +13,7 @@
 namespace isomem::bench {
 namespace {
 
-// The series to measure, whose rows have only their sizes.
+// Lists the series to measure. Only the sizes of their rows are filled in.
 std::vector<Series> plan(const Job& job, const Options& options) {
   std::vector<Series> planned;
   for (const Operation* operation : options.operations) {
@@ -28,14 +29,14 @@ std::vector<Series> plan(const Job& job, const Options& options) {
   return planned;
 }
 
-size_t largest_span(const std::vector<Series>& planned, int pes) {
+size_t largest_buffer(const std::vector<Series>& planned, int pes) {
   size_t largest = 0;
   for (const Series& series : planned)
-    largest = std::max(largest, series.point(series.rows.back().bytes).span(pes));
+    largest = std::max(largest, series.point(series.rows.back().bytes).buffer_bytes(pes));
   return largest;
 }
 
-// A line on standard error every few seconds, which suits a terminal and a launcher's pipe alike.
+// Prints a whole line on standard error every few seconds, since launchers forward only lines.
 class Progress {
  public:
   Progress(std::string stage, const std::vector<Series>& planned) : stage_(std::move(stage)) {
@@ -48,8 +49,8 @@ class Progress {
     const auto now = std::chrono::steady_clock::now();
     if (now < next_) return;
     next_ = now + std::chrono::seconds(3);
-    say(stage_ + std::to_string(done_) + " of " + std::to_string(rows_) + " done; " + doing + " " +
-        series.name({bytes}));
+    print_message(
+        fmt::format("{}{} of {} done; {} {}", stage_, done_, rows_, doing, series.name({bytes})));
   }
 
  private:
@@ -65,7 +66,7 @@ class Sweep {
         const std::vector<Series>& planned)
       : job_(job),
         options_(options),
-        payload_(job, largest_span(planned, job.pes)),
+        payload_(job, largest_buffer(planned, job.pes)),
         floors_(job, payload_, options),
         progress_(stage, planned) {}
 
@@ -83,8 +84,8 @@ class Sweep {
       progress_.count_row();
     }
     mark_cliffs(series.rows, [&](size_t bytes) {
-      if (job_.me == kOrigin) progress_.show("trying a cliff at", series, bytes);
-      return time(series.point(bytes), 1).seconds();
+      if (job_.me == kOrigin) progress_.show("confirming a cliff at", series, bytes);
+      return time(series.point(bytes), 1).median();
     });
   }
 
@@ -101,14 +102,15 @@ class Sweep {
     return time_batches(job_, batch, options_.min_seconds, repetitions);
   }
 
-  // Collective: what the lowest PE that has found something wrong says; or nothing.
+  // Collective. Returns the message of the lowest PE that found wrong data, or an empty one.
   std::string first_wrong(const std::optional<std::string>& own) const {
-    const int finder = job_.pes - static_cast<int>(job_.greatest(own ? job_.pes - job_.me : 0));
+    const int finder =
+        job_.pes - static_cast<int>(job_.allreduce_max(own ? job_.pes - job_.me : 0));
     if (finder == job_.pes) return "";
-    char text[Job::kMaxShared] = {};
+    char text[Job::kMaxBroadcastBytes] = {};
     own.value_or("").copy(text, sizeof text - 1);
-    job_.share(text, sizeof text, finder);
-    return text[0] != '\0' ? text : "on PE " + std::to_string(finder);
+    job_.broadcast(text, sizeof text, finder);
+    return text[0] != '\0' ? text : fmt::format("on PE {}", finder);
   }
 
   Job& job_;
@@ -126,8 +128,8 @@ void sweep(Job& job, const Options& options, const std::string& stage, Results& 
   Sweep measuring(job, options, stage, planned);
   if (const std::string problem = measuring.floors().problem(); !problem.empty()) {
     results.notes.push_back(
-        job.route +
-        " has no floors over the network, as a raw socket could not connect: " + problem);
+        fmt::format("{} has no floors over the network, as a raw socket could not connect: {}",
+                    job.route, problem));
   }
   for (Series& series : planned) {
     measuring.measure(series);

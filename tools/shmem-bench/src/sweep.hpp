@@ -1,4 +1,4 @@
-// Measures all that the options ask for on one job.
+// Measures every operation, form and size that the options ask for, within one job.
 #pragma once
 
 #include "job.hpp"
@@ -7,8 +7,8 @@
 
 namespace isomem::bench {
 
-// Collective. Every PE adds the same to `results`, and PE 0 prints each series as it is done and
-// calls `save`. `stage` says which job of the run this is, for the lines of progress.
+// Collective. Every PE adds the same series to `results`. After each series, PE 0 prints it and
+// calls `save`. `stage` is the prefix of the progress lines, such as "job 1 of 2: ".
 void sweep(Job& job, const Options& options, const std::string& stage, Results& results,
            const std::function<void()>& save);
 

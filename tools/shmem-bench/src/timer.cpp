@@ -21,8 +21,8 @@ struct Collector final : benchmark::BenchmarkReporter {
   Timing timing;
 };
 
-// Its flags default to BENCHMARK_ variables, which could differ between PEs or skip the runs.
-// A bad one makes it print its usage and exit with 0. A release ignores flags that it lacks.
+// Google Benchmark takes its defaults from BENCHMARK_ variables, which could differ between PEs,
+// skip the runs, or make it exit. These flags override them. An older release ignores unknown ones.
 bool start_google_benchmark() {
   static std::string words[] = {"shmem-bench",
                                 "--benchmark_filter=.",
@@ -44,13 +44,13 @@ bool start_google_benchmark() {
 
 }  // namespace
 
-double Timing::seconds() const {
+double Timing::median() const {
   std::vector<double> sorted = samples;
   std::sort(sorted.begin(), sorted.end());
   return (sorted[(sorted.size() - 1) / 2] + sorted[sorted.size() / 2]) / 2;
 }
 
-double Timing::least() const { return *std::min_element(samples.begin(), samples.end()); }
+double Timing::fastest() const { return *std::min_element(samples.begin(), samples.end()); }
 
 Timing time_batches(const Job& job, const Batch& batch, double min_seconds, int repetitions) {
   [[maybe_unused]] static const bool started = start_google_benchmark();
@@ -58,13 +58,13 @@ Timing time_batches(const Job& job, const Batch& batch, double min_seconds, int 
     job.barrier();
     const double seconds = batch(iterations);
     job.barrier();  // Idle PEs wait on the CPU, and leave a shared GPU to those being timed.
-    return job.greatest(seconds);
+    return job.allreduce_max(seconds);
   };
   const auto run = [&](benchmark::State& state) {
     while (state.KeepRunningBatch(state.max_iterations))
       state.SetIterationTime(slowest(state.max_iterations));
   };
-  slowest(1);  // A first call may load a kernel or open a connection.
+  slowest(1);  // Warm up: the first call may load a kernel or open a connection.
   benchmark::ClearRegisteredBenchmarks();
   benchmark::RegisterBenchmark("batch", run)
       ->UseManualTime()

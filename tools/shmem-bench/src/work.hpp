@@ -1,4 +1,4 @@
-// One timed batch of calls, as the CPU and kernels alike are told it.
+// The description of one timed batch of calls, which host code and kernels share.
 #pragma once
 
 #include <cstddef>
@@ -32,14 +32,15 @@ enum class Op {
   kMaxloc
 };
 
-// What the floors do in place of a call.
-enum class Plain { kCopy, kStore, kAtomic, kPingPong };
+// The plain code that a floor's kernel runs in place of a call.
+enum class FloorKind { kCopy, kStore, kAtomic, kPingPong };
 
 // The PE that issues point-to-point calls, and the root of collectives.
 inline constexpr int kOrigin = 0;
 inline constexpr unsigned kBlockThreads = 512;
 inline constexpr unsigned kMaxBlocks = 1024;
-// Of alltoalls, and between the words of a rate, so that no layer can merge neighbours.
+// The stride of alltoalls. put_rate and add_rate use it too, so that nothing can coalesce their
+// updates into larger messages.
 inline constexpr size_t kStride = 2;
 inline constexpr size_t kRateWords = 4096;
 
@@ -53,11 +54,11 @@ struct Work {
   char* dest;
   const char* source;
   size_t bytes;
-  size_t pitch;  // Between the messages of two blocks.
+  size_t pitch;  // The distance between two blocks' messages.
   uint64_t iterations;
-  uint64_t* signal;  // Zero at the start.
+  uint64_t* signal;  // It is zero when the batch starts.
   int me;
-  int partner;  // For kOrigin its peer, for that peer kOrigin, and for any other PE -1.
+  int partner;  // The other end of a point-to-point call, or -1 if this PE takes no part.
 };
 
 }  // namespace isomem::bench

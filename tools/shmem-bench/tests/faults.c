@@ -14,12 +14,12 @@ enum { kFaultyBytes = 1000, kFaultyFloats = kFaultyBytes / 4 };
 
 static int is_fault(const char* name) { return strcmp(getenv("FAULT"), name) == 0; }
 
-/* A short call leaves out its last element, and a long one adds one. */
-static size_t spoiled(size_t count, size_t faulty) {
+/* The fault "short" drops the last element of a call of the faulty size, and "long" adds one. */
+static size_t with_fault(size_t count, size_t faulty) {
   return count == faulty ? count - is_fault("short") + is_fault("long") : count;
 }
 
-/* A cliff lasts. Noise ends once a larger size has been timed. */
+/* The fault "cliff" always delays one size. "noise" does so only until a larger size is timed. */
 static void delay_put(size_t bytes) {
   static int has_passed = 0;
   has_passed |= bytes > kFaultyBytes;
@@ -32,34 +32,36 @@ static void delay_put(size_t bytes) {
 
 void nvshmem_putmem(void* dest, const void* source, size_t bytes, int pe) {
   delay_put(bytes);
-  REAL(nvshmem_putmem)(dest, source, spoiled(bytes, kFaultyBytes), pe);
+  REAL(nvshmem_putmem)(dest, source, with_fault(bytes, kFaultyBytes), pe);
 }
 
 void nvshmem_putmem_signal(void* dest, const void* source, size_t bytes, uint64_t* signal,
                            uint64_t value, int op, int pe) {
-  REAL(nvshmem_putmem_signal)(dest, source, spoiled(bytes, kFaultyBytes), signal, value, op, pe);
+  REAL(nvshmem_putmem_signal)(dest, source, with_fault(bytes, kFaultyBytes), signal, value, op, pe);
 }
 
 int nvshmem_float_alltoalls(int team, void* dest, const void* source, size_t dest_stride,
                             size_t source_stride, size_t count) {
   return REAL(nvshmem_float_alltoalls)(team, dest, source, dest_stride, source_stride,
-                                       spoiled(count, kFaultyFloats));
+                                       with_fault(count, kFaultyFloats));
 }
 
 #define TRANSFER(name)                                              \
   void name(void* dest, const void* source, size_t bytes, int pe) { \
-    REAL(name)(dest, source, spoiled(bytes, kFaultyBytes), pe);     \
+    REAL(name)(dest, source, with_fault(bytes, kFaultyBytes), pe);  \
   }
-#define ROOTED(name)                                                           \
-  int name(int team, void* dest, const void* source, size_t bytes, int root) { \
-    return REAL(name)(team, dest, source, spoiled(bytes, kFaultyBytes), root); \
+#define ROOTED(name)                                                              \
+  int name(int team, void* dest, const void* source, size_t bytes, int root) {    \
+    return REAL(name)(team, dest, source, with_fault(bytes, kFaultyBytes), root); \
   }
-#define UNROOTED(name, faulty)                                       \
-  int name(int team, void* dest, const void* source, size_t count) { \
-    return REAL(name)(team, dest, source, spoiled(count, faulty));   \
+#define UNROOTED(name, faulty)                                        \
+  int name(int team, void* dest, const void* source, size_t count) {  \
+    return REAL(name)(team, dest, source, with_fault(count, faulty)); \
   }
-#define UPDATE(name) \
-  void name(uint64_t* dest, uint64_t value, int pe) { REAL(name)(dest, spoiled(value, value), pe); }
+#define UPDATE(name)                                  \
+  void name(uint64_t* dest, uint64_t value, int pe) { \
+    REAL(name)(dest, with_fault(value, value), pe);   \
+  }
 
 TRANSFER(nvshmem_getmem)
 TRANSFER(nvshmem_putmem_nbi)
@@ -74,7 +76,7 @@ UNROOTED(nvshmem_float_sum_reducescatter, kFaultyFloats)
 UPDATE(nvshmem_uint64_p)
 UPDATE(nvshmem_uint64_atomic_add)
 
-/* Left to themselves, the PEs would now choose batches of different lengths. */
+/* With "slow_pe" the PEs measure different times, but must still choose batches of one length. */
 int nvshmem_barrier(int team) {
   if (is_fault("killed")) raise(SIGKILL);
   const int status = REAL(nvshmem_barrier)(team);

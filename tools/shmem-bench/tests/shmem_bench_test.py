@@ -65,7 +65,7 @@ class Case(unittest.TestCase):
         fault: str = "",
         program: str = BENCH,
     ) -> list[Any]:
-        """Gives the rows of the JSON, and leaves what was printed in self.output."""
+        """Returns the rows of the JSON, and leaves what was printed in self.output."""
         preload = ["env", "LD_PRELOAD=" + os.environ["FAULTS"], "FAULT=" + fault] if fault else []
         files = ["--json", str(self.json), "--plot", str(self.plot)]
         pace = [] if "--min-time" in options else QUICK
@@ -76,12 +76,12 @@ class Case(unittest.TestCase):
         self.context = results["context"]
         return list(results["benchmarks"])
 
-    def assert_sound(self, rows: list[Any]) -> None:
+    def assert_valid(self, rows: list[Any]) -> None:
         for row in rows:
             self.assertIsNone(row["wrong"], row)
             self.assertGreater(row["real_time"], 0, row)
-            meets_on_cpu = row["form"] == "host" and row["operation"] in WITHOUT_DATA
-            if not (meets_on_cpu and row["heap"] == "device"):
+            launches_no_kernel = row["form"] == "host" and row["operation"] in WITHOUT_DATA
+            if not (launches_no_kernel and row["heap"] == "device"):
                 self.assertGreater(row["floor"]["time"], 0, row)
 
 
@@ -94,7 +94,7 @@ class OnCpu(Case):
         rows = self.bench(
             "--no-gpu --sizes 3,9001 --transports mapped,tcp", launch=[SHMEM_RUN, "-n", "3"]
         )
-        self.assert_sound(rows)
+        self.assert_valid(rows)
         for transport, floor in ("mapped", "memcpy"), ("tcp", "socket stream"):
             own = [row for row in rows if row["transport"] == transport]
             self.assertEqual(values(own, "operation"), ON_HOST)
@@ -138,6 +138,20 @@ class OnCpu(Case):
         [row] = self.bench("--no-gpu --operations barrier --min-time 0.01", fault="slow_pe")
         self.assertEqual(row["iterations"], 1)
         self.assertGreaterEqual(row["real_time"], 20000)
+
+    def test_the_json_keeps_its_documented_keys_and_types(self) -> None:
+        [row] = self.bench("--no-gpu --operations put --sizes 8")
+        types = {
+            str: "name run_name run_type operation form heap transport time_unit",
+            int: "bytes blocks iterations repetitions",
+            float: "real_time cpu_time bytes_per_second items_per_second",
+            dict: "floor",
+            type(None): "cliff wrong",
+        }
+        expected = {key: kind for kind, keys in types.items() for key in keys.split()}
+        self.assertEqual({key: type(value) for key, value in row.items()}, expected)
+        context = "version date host_name command gpu pes peer notes failures"
+        self.assertEqual(list(self.context), context.split())
 
     def test_a_range_visits_both_sides_of_each_power_of_two(self) -> None:
         rows = self.bench("--no-gpu --operations get,reduce --sizes 1000:2KiB,1")
@@ -187,7 +201,7 @@ class OnCpu(Case):
 
     def test_bad_options_are_named(self) -> None:
         self.plot.symlink_to(self.json)
-        for options, complaint in {
+        for options, message in {
             "": "this job has one PE",
             "--frobnicate": "unrecognised option '--frobnicate'",
             "put": "too many positional options",
@@ -212,7 +226,7 @@ class OnCpu(Case):
             f"--json {self.json} --plot {self.plot}": "name the same file",
             "--peer 0": "--peer takes a PE other than 0",
         }.items():
-            self.assertIn(complaint, self.expect(2, [BENCH, "--no-gpu", *options.split()]))
+            self.assertIn(message, self.expect(2, [BENCH, "--no-gpu", *options.split()]))
 
     def test_options_that_do_not_suit_the_job_are_named(self) -> None:
         self.json.write_text("kept")
@@ -220,14 +234,14 @@ class OnCpu(Case):
         bench = [BENCH, "--no-gpu", "--operations", "put", "--json", str(self.json)]
         differing = ["sh", "-c", 'exec "$@" --sizes 1$SHMEM_RUN_PE', "sh"]
         limited = ["env", "NVSHMEM_MAX_MEMORY_PER_GPU=16M"]
-        for status, command, complaint in [
+        for status, command, message in [
             (2, [*bench, "--peer", "2"], "the job's last PE is 1"),
             (2, [*bench, "--plot", f"{self.folder}/absent/plot"], "No such file or directory"),
             (2, [*bench, "--plot", str(self.folder)], "Is a directory"),
             (2, [*differing, *bench], "the PEs differ in their options"),
             (1, [*limited, *bench, "--sizes", "64M"], "choose smaller --sizes"),
         ]:
-            self.assertIn(complaint, self.expect(status, job + command))
+            self.assertIn(message, self.expect(status, job + command))
         self.assertEqual(self.json.read_text(), "kept")
         full = [*bench, "--sizes", "8", "--plot", "/dev/full"]
         self.assertIn("cannot write /dev/full", self.expect(1, job + full))
@@ -239,20 +253,20 @@ class OnGpu(Case):
         if self.context["gpu"] is None:
             self.skipTest(self.context["notes"][0])
         rows = self.bench("--sizes 20,9001 --blocks 3 --heaps device,sysmem --transports mapped,tcp")
-        self.assert_sound(rows)
+        self.assert_valid(rows)
         self.assertEqual(values(rows, "operation"), ON_HOST | {"maxloc"})
         self.assertEqual(len({(row["form"], row["heap"], row["transport"]) for row in rows}), 20)
 
 
 class Everywhere(Case):
-    def test_the_usual_sweep(self) -> None:
+    def test_the_default_sweep(self) -> None:
         rows = self.bench("--min-time 0.0005")
-        self.assert_sound(rows)
+        self.assert_valid(rows)
         self.assertEqual(max(values(rows, "bytes")), 16 << 20)
 
     def test_every_transport(self) -> None:
         rows = self.bench("--no-gpu --sizes 8,100001 --transports all")
-        self.assert_sound(rows)
+        self.assert_valid(rows)
         self.assertLessEqual({"mapped", "tcp"}, values(rows, "transport"))
 
     def test_other_launchers(self) -> None:
