@@ -1,8 +1,7 @@
 cmake_minimum_required(VERSION 3.24)
 project(isomem_profile VERSION 2.0.0 LANGUAGES C CXX)
 include(../../cmake/Isomem.cmake)
-isomem_require(interfaces components/core)
-find_package(Boost REQUIRED)
+isomem_require(interfaces components/core components/support/json)
 
 set(gpu_sources src/cuda/no_cuda.cpp)
 if(ISOMEM_WITH_CUDA)
@@ -11,28 +10,27 @@ endif()
 
 isomem_add_component(profile
   SOURCES
-    # Recording.
     src/api.cpp
+    src/profile.cpp
+    src/journal.cpp
     src/clocks.cpp
     src/folder.cpp
     src/gather.cpp
-    ${gpu_sources}
-    src/journal.cpp
-    src/profile.cpp
-    src/ranges.cpp
     src/recorder.cpp
-    # Writing.
+    src/ranges.cpp
+    ${gpu_sources}
     src/arrivals.cpp
-    src/charts.cpp
     src/hints.cpp
-    src/report.cpp
     src/run.cpp
     src/summary.cpp
+    src/charts.cpp
+    src/report.cpp
     src/trace.cpp
     src/wording.cpp
-  LIBRARIES isomem::core isomem::support Boost::headers)
+  LIBRARIES isomem::core isomem::json)
 
-# Reading the clock is most of a call's cost, and full optimisation would double the time to build.
+# Full optimisation would double the build time and gain little, since reading the clock is most of
+# the cost of recording a call.
 target_compile_options(isomem_profile_objects PRIVATE $<$<CONFIG:Release>:-O1>)
 
 if(ISOMEM_BUILD_TESTS)

@@ -1,4 +1,4 @@
-"""What the two files say of programs whose calls are known."""
+"""Checks the trace and the report of programs whose calls are known."""
 
 import os
 import subprocess
@@ -49,11 +49,11 @@ class Contents(ProfileTest):
         small = [sizes[f"Up to 8 B, {kind}"] for kind in ("puts", "gets", "signals", "atomics")]
         self.assertEqual(small, ["2", "2", "2", "4"])
         self.assertEqual(profile.chart("All messages")["Up to 4 KiB, puts"], "2")
-        self.assertEqual(profile.remarks("gap"), {})
+        self.assertEqual(profile.notes("gap"), {})
 
     def test_it_names_who_was_last_in_each_team(self) -> None:
         profile = self.profile("-n 4", "late")
-        self.assertRegex(profile.remarks("hint")["PE 2 holds the others up"], "of its 5 collectives")
+        self.assertRegex(profile.notes("hint")["PE 2 holds the others up"], "of its 5 collectives")
         waited = profile.chart("Waiting for the last member")
         self.assertRegex(waited["PE 0, waited"], r"^([5-9]\d\d ms|[\d.]+ s)$")
         self.assertRegex(waited["PE 1, waited"], r"^([2-9]\d\d ms|[\d.]+ s)$")
@@ -71,26 +71,26 @@ class Contents(ProfileTest):
         self.assertGreater(times_last, 2)
         self.assertAlmostEqual(caused * times_last / total, 1, delta=0.03)
 
-    def test_it_sees_lateness_into_other_calls_that_meet(self) -> None:
+    def test_it_sees_lateness_at_allocations_and_other_collectives(self) -> None:
         profile = self.profile("-n 2", "late_elsewhere")
-        self.assertRegex(profile.remarks("hint")["PE 1 holds the others up"], "[45] of its 5 coll")
+        self.assertRegex(profile.notes("hint")["PE 1 holds the others up"], "[45] of its 5 coll")
         waited = profile.chart("Waiting for the last member")
         self.assertRegex(waited["PE 0, waited"], r"^([5-9]\d\d ms|[\d.]+ s)$")
 
-    def test_hints_and_totals_outlast_dropped_events(self) -> None:
+    def test_hints_and_totals_survive_dropped_events(self) -> None:
         self.settings["NVSHMEM_PROFILE_EVENTS"] = "200"
         profile = self.profile("-n 2 --nodes 2", "wasteful")
         self.assertEqual(len(profile.events()), 200)
         self.assertEqual(profile.trace["otherData"]["dropped_events"], 2 * 2006 - 200)
-        self.assertEqual(list(profile.remarks("gap")), ["3,812 events dropped"])
+        self.assertEqual(list(profile.notes("gap")), ["3,812 events dropped"])
         self.assertIn("mean wait for late PEs, in the traced part only", profile.tiles())
         self.assertEqual(profile.row("nvshmem_long_p")[:3], ["nvshmem_long_p", "host", "4,000"])
-        hints = profile.remarks("hint")
+        hints = profile.notes("hint")
         self.assertRegex(hints["Many tiny puts over the network"], "^4,000 puts")
         self.assertRegex(hints["Misaligned bulk copies"], "^2 host calls moved 16 KiB")
 
-    def test_tiny_puts_to_mapped_peers_are_no_fault(self) -> None:
-        hints = self.profile("-n 2", "wasteful").remarks("hint")
+    def test_tiny_puts_to_mapped_peers_draw_no_hint(self) -> None:
+        hints = self.profile("-n 2", "wasteful").notes("hint")
         self.assertNotIn("Many tiny puts over the network", hints)
 
     def test_a_call_that_fails_has_no_traffic(self) -> None:

@@ -1,4 +1,4 @@
-"""However a job begins and ends, it gets a clear refusal or its profile."""
+"""However a job starts and ends, it gets either its profile or a clear error."""
 
 import os
 import signal
@@ -16,17 +16,17 @@ class Endings(ProfileTest):
         command = ["env", f"NVSHMEM_PROFILE={self.place}", self.program, "no_finalize"]
         profile = self.read(self.run_to_end([SHMEM_RUN, "-n", "3", "--nodes", "2", *command]))
         self.assertEqual([profile.names(pe)[-1] for pe in range(3)], ["nvshmem_barrier_all"] * 3)
-        self.assertEqual(profile.remarks("gap"), {})
+        self.assertEqual(profile.notes("gap"), {})
 
     def test_a_global_exit(self) -> None:
         command = ["env", f"NVSHMEM_PROFILE={self.place}", self.program, "global_exit"]
         profile = self.read(self.run_to_end([SHMEM_RUN, "-n", "3", *command]), 7)
         self.assertEqual(profile.names(1)[-1], "nvshmem_global_exit")
-        self.assertIn("PEs 0, 2 were in nvshmem_signal_wait_until", profile.remarks("gap")[CUT_SHORT])
+        self.assertIn("PEs 0, 2 were in nvshmem_signal_wait_until", profile.notes("gap")[CUT_SHORT])
 
     def test_a_call_that_ends_the_job(self) -> None:
         profile = self.profile("-n 2", "misuse", code=1)
-        self.assertIn("PE 1 was in nvshmem_long_p", profile.remarks("gap")[CUT_SHORT])
+        self.assertIn("PE 1 was in nvshmem_long_p", profile.notes("gap")[CUT_SHORT])
         self.assertEqual(profile.tiles()["moved point to point"], "0 B")
 
     def test_a_pe_that_is_killed(self) -> None:
@@ -37,11 +37,11 @@ class Endings(ProfileTest):
         self.assertRegex(profile.tiles()["from first call to last"], LONG)
         self.assertRegex(profile.row("nvshmem_signal_wait_until")[4], LONG)
 
-    def test_a_hang_outlasts_dropped_events(self) -> None:
+    def test_a_hang_survives_dropped_events(self) -> None:
         self.settings["NVSHMEM_PROFILE_EVENTS"] = "4"
         profile = self.profile("-n 2", "killed", code=128 + signal.SIGKILL)
         self.assertNotIn("nvshmem_signal_wait_until", profile.names(0))
-        self.assertIn("PE 0 was in nvshmem_signal_wait_until", profile.remarks("gap")[CUT_SHORT])
+        self.assertIn("PE 0 was in nvshmem_signal_wait_until", profile.notes("gap")[CUT_SHORT])
         self.assertRegex(profile.tiles()["from first call to last"], LONG)
         self.assertRegex(profile.row("nvshmem_signal_wait_until")[4], LONG)
 
@@ -62,7 +62,7 @@ class Endings(ProfileTest):
         cause = f"nvshmem_init: NVSHMEM_PROFILE: on PE 0: cannot make the folder {self.place}/: Not a"
         self.assertIn(cause, result.stderr)
 
-    def test_too_little_room_stops_init(self) -> None:
+    def test_a_full_disk_stops_init(self) -> None:
         result = self.launch("-n 2", "sh", "-c", 'trap "" XFSZ; ulimit -f 1000; "$0" "$@"', "holds")
         self.expect(result, 1)
         self.assertRegex(result.stderr, r"cannot reserve \d+ bytes for .*: File too large")

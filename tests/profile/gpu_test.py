@@ -22,7 +22,7 @@ class OnTheGpu(ProfileTest):
     program = GPU_PROGRAM
 
     def expect_kernel_counts(self, profile: Profile) -> None:
-        self.assertEqual(profile.remarks("gap"), {})
+        self.assertEqual(profile.notes("gap"), {})
         self.assertEqual(profile.chart("Bytes in collectives"), {"PE 0 to PE 1": "48 B"})
         for pe in range(2):
             arrivals = profile.events(pe, phase="i")
@@ -34,7 +34,7 @@ class OnTheGpu(ProfileTest):
         self.assertRegex(waited, r"^[2-9]\d\d ms$")
         self.assertEqual(profile.chart("All messages"), KERNEL_MESSAGES)
         self.assertEqual(profile.chart("Messages"), {"PE 0 to PE 1": "526", "PE 1 to PE 0": "526"})
-        self.assertRegex(profile.remarks("hint")["Misaligned bulk copies"], "^4 kernel calls")
+        self.assertRegex(profile.notes("hint")["Misaligned bulk copies"], "^4 kernel calls")
 
     def test_kernels_with_mapped_peers(self) -> None:
         self.expect_kernel_counts(self.profile("-n 2", "kernels"))
@@ -51,7 +51,7 @@ class OnTheGpu(ProfileTest):
     def test_a_global_exit_beside_a_kernel_that_spins(self) -> None:
         profile = self.profile("-n 2", "global_exit", code=7)
         self.assertEqual(profile.chart("Messages"), {"PE 0 to PE 1": "526"})
-        self.assertIn("Kernels' traffic is missing for PE 1", profile.remarks("gap"))
+        self.assertIn("Kernels' traffic is missing for PE 1", profile.notes("gap"))
 
     def test_teams_that_have_been_destroyed(self) -> None:
         profile = self.profile("-n 3", "teams")
@@ -62,19 +62,19 @@ class OnTheGpu(ProfileTest):
         self.settings["NVSHMEM_PROFILE_GPU"] = "0"
         profile = self.profile("-n 2 --no-mps", "kernels")
         self.assertEqual(profile.events(phase="i"), [])
-        self.assertEqual(list(profile.remarks("gap")), ["Only the host's side was recorded"])
+        self.assertEqual(list(profile.notes("gap")), ["Only the host's side was recorded"])
         if profile.chart("Routes")["PE 0 to PE 1"] == "the same GPU":
-            self.assertIn("PEs share a GPU with no MPS", profile.remarks("hint"))
+            self.assertIn("PEs share a GPU with no MPS", profile.notes("hint"))
 
     def test_streams(self) -> None:
         profile = self.profile("-n 2", "streams")
         self.assertEqual(profile.chart("Messages"), {"PE 0 to PE 1": "2", "PE 1 to PE 0": "2"})
-        self.assertEqual(list(profile.remarks("gap")), ["2 calls captured in graphs"])
+        self.assertEqual(list(profile.notes("gap")), ["2 calls captured in graphs"])
         barrier = "nvshmemx_barrier_all_on_stream"
         (began,), (ended,) = (profile.events(0, barrier, phase) for phase in "be")
         self.assertLess(began["ts"] + 200_000, ended["ts"])
         self.assertLess(profile.events(1, barrier)[0]["ts"], ended["ts"] + SLACK)
-        self.assertIn("PE 1 holds the others up", profile.remarks("hint"))
+        self.assertIn("PE 1 holds the others up", profile.notes("hint"))
 
         calls, starts = (profile.events(0, "nvshmemx_quiet_on_stream", phase) for phase in "Xb")
         self.assertEqual((len(calls), len(starts)), (5000, 5000))

@@ -1,4 +1,4 @@
-// GPU programs whose profiles are known: profiled-gpu SCENARIO
+// GPU programs with known calls, for the tests to profile: profiled-gpu SCENARIO
 #include <nvshmem.h>
 #include <nvshmemx.h>
 #include <unistd.h>
@@ -29,12 +29,12 @@ __global__ void send(char* heap, int next) {
   nvshmem_quiet();
 }
 
-__global__ void meet(char* heap) {
+__global__ void barrier_and_broadcast(char* heap) {
   nvshmemx_barrier_all_block();
   nvshmemx_broadcastmem_block(NVSHMEM_TEAM_WORLD, heap + 256, heap + 512, 48, 0);
 }
 
-__global__ void meet_in(nvshmem_team_t team) { nvshmemx_barrier_block(team); }
+__global__ void team_barrier(nvshmem_team_t team) { nvshmemx_barrier_block(team); }
 
 __global__ void wait_for_ever(char* heap) {
   nvshmem_signal_wait_until(reinterpret_cast<uint64_t*>(heap) + 2, NVSHMEM_CMP_EQ, 1);
@@ -50,7 +50,7 @@ bool run_kernels(char* heap, int me, int next, cudaStream_t stream) {
   CUDA_CHECK(cudaStreamSynchronize(stream));
   nvshmem_barrier_all();
   be_late(me);
-  meet<<<1, 32, 0, stream>>>(heap);
+  barrier_and_broadcast<<<1, 32, 0, stream>>>(heap);
   long words[2];
   CUDA_CHECK(cudaMemcpyAsync(words, heap, sizeof words, cudaMemcpyDefault, stream));
   CUDA_CHECK(cudaStreamSynchronize(stream));
@@ -71,18 +71,18 @@ void run_streams(char* heap, int me, int next, cudaStream_t stream) {
   CUDA_CHECK(cudaGraphInstantiate(&runnable, graph, 0));
   for (int count = 0; count < 3; ++count) CUDA_CHECK(cudaGraphLaunch(runnable, stream));
 
-  // More than there are CUDA events, after a pause that makes the timer take a new anchor.
+  // The pause makes the timer take a new reference event. The calls outnumber its CUDA events.
   usleep(600'000);
   for (int count = 0; count < 5000; ++count) nvshmemx_quiet_on_stream(stream);
   CUDA_CHECK(cudaStreamSynchronize(stream));
 }
 
-// PE 0 meets each other PE, in teams that may have one handle in turn.
+// PE 0 has a barrier with each other PE in turn, in teams that may reuse the same handle.
 void run_teams(int pes, cudaStream_t stream) {
   for (int other = 1; other < pes; ++other) {
     nvshmem_team_t team = NVSHMEM_TEAM_INVALID;
     nvshmem_team_split_strided(NVSHMEM_TEAM_WORLD, 0, other, 2, nullptr, 0, &team);
-    if (team != NVSHMEM_TEAM_INVALID) meet_in<<<1, 32, 0, stream>>>(team);
+    if (team != NVSHMEM_TEAM_INVALID) team_barrier<<<1, 32, 0, stream>>>(team);
     CUDA_CHECK(cudaStreamSynchronize(stream));
     nvshmem_team_destroy(team);
   }

@@ -52,13 +52,13 @@ class Profile:
         return [event["name"] for event in self.events(pe)]
 
     def chart(self, title: str) -> dict[str, str]:
-        """What the pointer shows over each shape, such as {"PE 0 to PE 1": "8 B"}."""
+        """The tooltip of each shape, such as {"PE 0 to PE 1": "8 B"}."""
         (figure,) = (each for each in self.page.iter("figure") if each.findtext(".//h3") == title)
         tips = [(tip.text or "").partition(": ") for tip in figure.iter("title")]
         return {what: value for what, _, value in tips}
 
-    def remarks(self, kind: str) -> dict[str, str]:
-        """Those of the class "hint" or "gap", by title."""
+    def notes(self, kind: str) -> dict[str, str]:
+        """The notes whose class is "hint" or "gap", by title."""
         asides = self.page.findall(f".//aside[@class='{kind}']")
         return {aside.findtext("h3", ""): aside.findtext("p", "") for aside in asides}
 
@@ -81,7 +81,7 @@ class ProfileTest(LaunchTest):
         self.settings["NVSHMEM_REMOTE_TRANSPORT"] = "tcp"
 
     def launch(self, options: str, *command: str) -> Result:
-        """`command` ends with the scenario. Whatever is before that goes before the program."""
+        """The last word of `command` is the scenario. Any earlier ones wrap the program."""
         launcher = [SHMEM_RUN, *options.split(), "--profile", str(self.place)]
         return self.run_to_end([*launcher, *command[:-1], self.program, command[-1]])
 
@@ -95,7 +95,7 @@ class ProfileTest(LaunchTest):
         return self.read(self.launch(options, *command), code)
 
     def expect_overlap(self, profile: Profile, name: str, slack: float = 0) -> None:
-        """Nobody can have left a barrier before everybody came. `slack` is in microseconds."""
+        """No PE can leave a barrier before all have entered it. `slack` is in microseconds."""
         calls = profile.events(name=name)
         self.assertEqual(len(calls), profile.trace["otherData"]["pes"])
         first_out = min(call["ts"] + call["dur"] for call in calls)

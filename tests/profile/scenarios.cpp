@@ -1,4 +1,4 @@
-// Host programs whose profiles are known: profiled-host SCENARIO [WORD...]
+// Host programs with known calls, for the tests to profile: profiled-host SCENARIO [WORD...]
 #include <nvshmem.h>
 #include <nvshmemx.h>
 #include <unistd.h>
@@ -70,16 +70,16 @@ void late(const Job& job) {
 
 // PE 1 is late into an allocation, a free, a timed barrier and finalize.
 void late_elsewhere(const Job& job) {
-  const auto dawdle = [&] { usleep(job.me == 1 ? 200'000 : 0); };
-  dawdle();
-  nvshmem_free(nullptr);  // It meets nobody.
+  const auto be_late = [&] { usleep(job.me == 1 ? 200'000 : 0); };
+  be_late();
+  nvshmem_free(nullptr);  // This one waits for no other PE.
   void* const block = nvshmem_malloc(8);
-  dawdle();
+  be_late();
   nvshmem_free(block);
-  dawdle();
+  be_late();
   while (isomem_barrier_for(NVSHMEM_TEAM_WORLD, 0.02) != 0) {
   }
-  dawdle();
+  be_late();
   nvshmem_finalize();
 }
 
@@ -109,10 +109,10 @@ void threads(const Job& job) {
   const auto work = [&] {
     for (int count = 0; count < 500; ++count) nvshmem_long_atomic_add(job.word(0), 1, job.next);
   };
-  const std::jthread crew[] = {std::jthread(work), std::jthread(work), std::jthread(work)};
+  const std::jthread workers[] = {std::jthread(work), std::jthread(work), std::jthread(work)};
 }
 
-// PE 1 does it while the others wait for a signal that never comes.
+// PE 1 calls `end` while the others wait for a signal that never comes.
 void end_by(const Job& job, void (*end)()) {
   if (job.me != 1) nvshmem_signal_wait_until(job.signal(), NVSHMEM_CMP_EQ, 1);
   usleep(300'000);

@@ -1,5 +1,5 @@
-// Who was last into collectives. Members make a team's collectives in one order, so their nth calls
-// in one form are the same collective.
+// Finds which PE arrived last at each collective. All members make a team's collectives in the same
+// order, so their nth calls in one form belong to the same collective.
 #include <algorithm>
 #include <map>
 
@@ -10,7 +10,7 @@ namespace {
 
 struct Arrival {
   int64_t time;
-  int64_t longest_wait;  // A root, for one, need not wait for the others.
+  int64_t longest_wait;  // The call's duration. A root may leave before the last PE arrives.
   bool is_known;
 };
 
@@ -25,14 +25,14 @@ struct TeamArrivals {
 };
 
 Arrival arrival_of(const Record& record, const Event& event) {
-  const uint32_t form = record.name_of(event).form;
+  const uint32_t form = record.totals_of(event).form;
   if (form == kKernel) return {event.start, INT64_MAX, true};
   if (form == kHost || record.header.gpu_id == 0)
     return {event.start, event.end - event.start, true};
-  return {event.gpu_start, event.gpu_end - event.gpu_start,
-          (event.flags & Event::kHasGpuTimes) != 0};
+  return {event.gpu_start, event.gpu_end - event.gpu_start, event.has(Event::kHasGpuTimes)};
 }
 
+// Adds one collective to the PEs' figures. Returns false if a member's arrival time is unknown.
 bool compare_one(const std::vector<MemberArrivals>& members, size_t index,
                  std::vector<PeSummary>& pes) {
   const MemberArrivals* last = members.data();
@@ -60,15 +60,15 @@ uint64_t compare_arrivals(const Run& run, std::vector<PeSummary>& pes) {
   std::map<std::pair<uint64_t, uint32_t>, TeamArrivals> teams;
   for (const Record& record : run.records) {
     for (const Event& event : record.events) {
-      if ((event.flags & Event::kHasTeam) == 0 || event.team_size < 2) continue;
-      if ((event.flags & Event::kFailed) != 0) continue;  // It may have met nobody.
-      TeamArrivals& team = teams[{event.team_key, record.name_of(event).form}];
+      if (!event.has(Event::kHasTeam) || event.team_size < 2) continue;
+      if (event.has(Event::kFailed)) continue;  // The other members may not have seen it.
+      TeamArrivals& team = teams[{event.team_key, record.totals_of(event).form}];
       team.size = event.team_size;
       if (team.members.empty() || team.members.back().pe != record.header.pe) {
         team.members.push_back({record.header.pe});
       }
       std::vector<Arrival>& arrivals = team.members.back().arrivals;
-      if ((event.flags & Event::kRetry) == 0) {
+      if (!event.has(Event::kRetry)) {
         arrivals.push_back(arrival_of(record, event));
       } else if (!arrivals.empty()) {
         arrivals.back().longest_wait += event.end - event.start;

@@ -1,37 +1,42 @@
 #include "charts.hpp"
 
+#include <fmt/core.h>
 #include <algorithm>
 #include <cmath>
+#include <isomem/support/escape.hpp>
 #include <numeric>
+#include <utility>
 
 #include "wording.hpp"
 
 namespace isomem::profile {
 namespace {
 
-// Coordinates are whole numbers, at two to a pixel.
+using support::for_html;
+
+// Coordinates are integers, in units of half a pixel.
 constexpr int kChartWidth = 1040;
 constexpr int kShades = 7;
 
 class Svg {
  public:
   Svg(int height, const std::string& description)
-      : text_(R"(<svg role="img" viewBox="0 0 )" + std::to_string(kChartWidth) + " " +
-              std::to_string(height) + R"(" aria-label=")" + html_text(description) + "\">\n") {}
+      : text_(fmt::format("<svg role=\"img\" viewBox=\"0 0 {} {}\" aria-label=\"{}\">\n",
+                          kChartWidth, height, for_html(description))) {}
 
   void box(const std::string& style, int x, int y, int width, int height,
            const std::string& tip = "") {
-    open("rect", style, x, y);
-    text_ += " width=\"" + std::to_string(width) + "\" height=\"" + std::to_string(height);
-    text_ += tip.empty() ? "\"/>\n" : "\"><title>" + html_text(tip) + "</title></rect>\n";
+    text_ += fmt::format(R"(<rect class="{}" x="{}" y="{}" width="{}" height="{}")", style, x, y,
+                         width, height);
+    text_ += tip.empty() ? "/>\n" : fmt::format("><title>{}</title></rect>\n", for_html(tip));
   }
 
   void label(const char* style, int x, int y, const std::string& text) {
-    open("text", style, x, y);
-    text_ += ">" + html_text(text) + "</text>\n";
+    text_ += fmt::format("<text class=\"{}\" x=\"{}\" y=\"{}\">{}</text>\n", style, x, y,
+                         for_html(text));
   }
 
-  void upright_label(int x, int y, const char* text) {
+  void vertical_label(int x, int y, const char* text) {
     text_ += "<g transform=\"rotate(-90)\">";
     label("middle", -y, x, text);
     text_ += "</g>\n";
@@ -40,39 +45,33 @@ class Svg {
   std::string finish() const { return text_ + "</svg>\n"; }
 
  private:
-  void open(const char* tag, const std::string& style, int x, int y) {
-    text_.append("<").append(tag).append(" class=\"").append(style);
-    text_.append("\" x=\"").append(std::to_string(x));
-    text_.append("\" y=\"").append(std::to_string(y)).append("\"");
-  }
-
   std::string text_;
 };
 
-// Every so many places get a label.
-int label_step(int places, int most_labels) {
+// The distance between labelled rows or columns, so that at largest `max_labels` of them have one.
+int label_step(int count, int max_labels) {
   int step = 1;
-  while (places > step * most_labels) step *= 2;
+  while (count > step * max_labels) step *= 2;
   return step;
 }
 
 std::string legend_entry(const std::string& style, const std::string& text) {
-  return "<li><i class=\"" + style + "\"></i>" + html_text(text) + "</li>";
+  return fmt::format(R"(<li><i class="{}"></i>{}</li>)", style, for_html(text));
 }
 
 // A square of cells, with PEs down its left and along its top.
 class Grid : public Svg {
  public:
   Grid(const Bins& bins, MapText text)
-      : Svg(kTop + kSide + 8, std::string(text.rows) + " by " + text.columns),
+      : Svg(kTop + kSide + 8, fmt::format("{} by {}", text.rows, text.columns)),
         cell_(kSide / bins.count()),
         gap_(cell_ >= 40 ? 4 : 0) {
     const int side = cell_ * bins.count();
     label("middle", kLeft + side / 2, 18, text.columns);
-    upright_label(kLeft - 84, kTop + side / 2, text.rows);
+    vertical_label(kLeft - 84, kTop + side / 2, text.rows);
     if (gap_ == 0) box("blank", kLeft, kTop, side, side);
     for (int bin = 0; bin < bins.count(); bin += label_step(bins.count(), 12)) {
-      const std::string pe = std::to_string(bins.first(bin));
+      const std::string pe = fmt::format("{}", bins.first(bin));
       label("middle", kLeft + bin * cell_ + cell_ / 2, kTop - 20, pe);
       label("end", kLeft - 12, kTop + bin * cell_ + cell_ / 2, pe);
     }
@@ -102,46 +101,46 @@ class Grid : public Svg {
   int gap_;
 };
 
-// Logarithmic where the values span too much for a straight scale to tell them apart.
+// Maps values to shades. The scale is logarithmic if they span too much for a linear one.
 class Shading {
  public:
   explicit Shading(const Matrix& values) {
     for (const std::vector<uint64_t>& row : values) {
       for (const uint64_t value : row) {
-        if (value != 0) least_ = std::min(least_, static_cast<double>(value));
-        most_ = std::max(most_, static_cast<double>(value));
+        if (value != 0) smallest_ = std::min(smallest_, static_cast<double>(value));
+        largest_ = std::max(largest_, static_cast<double>(value));
       }
     }
   }
 
   int shade(double value) const {
-    const double part =
-        is_logarithmic() ? std::log(value / least_) / std::log(most_ / least_) : value / most_;
+    const double part = is_logarithmic()
+                            ? std::log(value / smallest_) / std::log(largest_ / smallest_)
+                            : value / largest_;
     return std::clamp(static_cast<int>(part * kShades), 0, kShades - 1);
   }
 
   std::string legend(Format format) const {
-    std::string text =
-        "<p class=\"scale\"><span>" + format(is_logarithmic() ? least_ : 0) + "</span>";
-    for (int shade = 0; shade < kShades; ++shade) {
-      text += "<i class=\"heat" + std::to_string(shade) + "\"></i>";
-    }
-    return text + "<span>" + format(most_) + (is_logarithmic() ? ", logarithmic" : "") +
-           "</span></p>\n";
+    std::string shades;
+    for (int shade = 0; shade < kShades; ++shade)
+      shades += fmt::format(R"(<i class="heat{}"></i>)", shade);
+    return fmt::format("<p class=\"scale\"><span>{}</span>{}<span>{}{}</span></p>\n",
+                       format(is_logarithmic() ? smallest_ : 0), shades, format(largest_),
+                       is_logarithmic() ? ", logarithmic" : "");
   }
 
  private:
-  bool is_logarithmic() const { return most_ > 32 * least_; }
+  bool is_logarithmic() const { return largest_ > 32 * smallest_; }
 
-  double least_ = HUGE_VAL;
-  double most_ = 0;
+  double smallest_ = HUGE_VAL;
+  double largest_ = 0;
 };
 
-// A round step, of which at most five reach `most`.
-double tick_step(double most) {
-  const double power = std::pow(10, std::floor(std::log10(std::max(most / 5, 1.0))));
+// A round distance between the ticks of an axis, so that at largest five ticks reach `largest`.
+double tick_step(double largest) {
+  const double power = std::pow(10, std::floor(std::log10(std::max(largest / 5, 1.0))));
   for (const double factor : {1, 2, 5}) {
-    if (5 * factor * power >= most) return factor * power;
+    if (5 * factor * power >= largest) return factor * power;
   }
   return 10 * power;
 }
@@ -169,8 +168,9 @@ std::string heat_map(const Bins& bins, const Matrix& values, MapText text, Forma
         continue;
       }
       const int shade = shading.shade(value);
-      grid.fill(row, column, "heat" + std::to_string(shade),
-                bin_text(bins, row) + " to " + bin_text(bins, column) + ": " + format(value));
+      grid.fill(
+          row, column, fmt::format("heat{}", shade),
+          fmt::format("{} to {}: {}", bin_text(bins, row), bin_text(bins, column), format(value)));
       grid.write_in(row, column, shade > kShades / 2 ? "value strong" : "value", format(value));
     }
   }
@@ -179,7 +179,7 @@ std::string heat_map(const Bins& bins, const Matrix& values, MapText text, Forma
 
 std::string route_map(const Bins& bins, const Matrix& routes,
                       const std::vector<std::string>& names) {
-  const auto style = [](uint64_t route) { return "route" + std::to_string(route); };
+  const auto style = [](uint64_t route) { return fmt::format("route{}", route); };
   Grid grid(bins, {"from PE", "to PE"});
   std::array<bool, kRoutes> is_used{};
   for (int row = 0; row < bins.count(); ++row) {
@@ -189,15 +189,16 @@ std::string route_map(const Bins& bins, const Matrix& routes,
       std::vector<int> peers(bins.last(end - 1) - bins.first(column) + 1);
       std::iota(peers.begin(), peers.end(), bins.first(column));
       grid.fill(row, column, style(route),
-                bin_text(bins, row) + " to " + pes_text(peers) + ": " + names[route], end - column);
+                fmt::format("{} to {}: {}", bin_text(bins, row), pes_text(peers), names[route]),
+                end - column);
       is_used[route] = true;
     }
   }
-  std::string legend = "<ul class=\"legend\">";
+  std::string legend;
   for (int route = 0; route < kRoutes; ++route) {
     if (is_used[route]) legend += legend_entry(style(route), names[route]);
   }
-  return grid.finish() + legend + "</ul>\n";
+  return fmt::format("{}<ul class=\"legend\">{}</ul>\n", grid.finish(), legend);
 }
 
 std::string column_chart(const std::vector<Column>& columns, const std::vector<const char*>& parts,
@@ -207,15 +208,15 @@ std::string column_chart(const std::vector<Column>& columns, const std::vector<c
   constexpr int kHeight = 380;
   constexpr int kWidth = kChartWidth - kLeft - 16;
   constexpr int kWidestBar = 96;
-  double most = 1;
-  for (const Column& column : columns) most = std::max(most, height_of(column));
-  const double step = tick_step(most);
-  const int ticks = static_cast<int>(std::ceil(most / step));
+  double largest = 1;
+  for (const Column& column : columns) largest = std::max(largest, height_of(column));
+  const double step = tick_step(largest);
+  const int ticks = static_cast<int>(std::ceil(largest / step));
   const auto y_of = [&](double value) {
     return kBase - static_cast<int>(std::lround(kHeight * value / (ticks * step)));
   };
 
-  Svg svg(kBase + 80, std::string("By ") + axis);
+  Svg svg(kBase + 80, fmt::format("By {}", axis));
   for (int tick = 0; tick <= ticks; ++tick) {
     svg.box("rule", kLeft, y_of(tick * step), kWidth, 2);
     svg.label("end", kLeft - 12, y_of(tick * step), tick == 0 ? "0" : format(tick * step));
@@ -232,9 +233,10 @@ std::string column_chart(const std::vector<Column>& columns, const std::vector<c
     for (size_t part = 0; part < parts.size(); ++part) {
       if (column.parts[part] == 0) continue;
       below += column.parts[part];
-      const int bottom = std::exchange(top, std::min(y_of(below), top - 2));  // Never invisible.
-      svg.box("part" + std::to_string(part), middle - bar / 2, top, bar, bottom - top,
-              column.description + ", " + parts[part] + ": " + format(column.parts[part]));
+      const int bottom = std::exchange(top, std::min(y_of(below), top - 2));  // At least 1 px.
+      svg.box(
+          fmt::format("part{}", part), middle - bar / 2, top, bar, bottom - top,
+          fmt::format("{}, {}: {}", column.description, parts[part], format(column.parts[part])));
     }
   }
   svg.label("middle", kLeft + kWidth / 2, kBase + 62, axis);
@@ -243,9 +245,9 @@ std::string column_chart(const std::vector<Column>& columns, const std::vector<c
   for (size_t part = 0; part < parts.size() && parts.size() > 1; ++part) {
     const auto has_it = [=](const Column& column) { return column.parts[part] != 0; };
     if (std::ranges::none_of(columns, has_it)) continue;
-    legend += legend_entry("part" + std::to_string(part), parts[part]);
+    legend += legend_entry(fmt::format("part{}", part), parts[part]);
   }
-  return svg.finish() + "<ul class=\"legend\">" + legend + "</ul>\n";
+  return fmt::format("{}<ul class=\"legend\">{}</ul>\n", svg.finish(), legend);
 }
 
 }  // namespace isomem::profile

@@ -1,6 +1,8 @@
-// Charts as inline SVG. Their classes are in the report's style sheet.
+// Draws the report's charts as inline SVG. report_style.hpp defines their CSS classes.
 #pragma once
 
+#include <string>
+#include <vector>
 #include "summary.hpp"
 
 namespace isomem::profile {
@@ -13,17 +15,17 @@ struct MapText {
 };
 
 std::string heat_map(const Bins& bins, const Matrix& values, MapText text, Format format);
-// `names` are by Route.
+// `names` is indexed by Route.
 std::string route_map(const Bins& bins, const Matrix& routes,
                       const std::vector<std::string>& names);
 
 struct Column {
-  std::string label;        // Under it, where there is room.
-  std::string description;  // Under the pointer.
+  std::string label;        // Printed below the column, if there is room.
+  std::string description;  // Shown as a tooltip.
   std::vector<double> parts;
 };
 
-// Stacked, with a legend if there are several `parts`.
+// Draws stacked columns, with a legend if there are several `parts`.
 std::string column_chart(const std::vector<Column>& columns, const std::vector<const char*>& parts,
                          const char* axis, Format format);
 

@@ -1,8 +1,10 @@
 #include "folder.hpp"
 
 #include <fcntl.h>
+#include <fmt/core.h>
 #include <sys/file.h>
 #include <sys/mman.h>
+#include <cstring>
 
 #include <fstream>
 #include <isomem/support/escape.hpp>
@@ -20,23 +22,26 @@ constexpr const char* kTrace = "trace.json";
 constexpr const char* kReport = "report.html";
 constexpr const char* kJournalExtension = ".journal";
 
-std::string shown(const fs::path& path) { return support::for_terminal(path.string()); }
+std::string printable(const fs::path& path) { return support::for_terminal(path.string()); }
 
-[[noreturn]] void refuse_path(const char* action, const fs::path& path, int code = errno) {
-  throw support::Error(ISOMEM_ERROR_INVALID_VALUE, std::string("cannot ") + action + " " +
-                                                       shown(path) + ": " + std::strerror(code));
+[[noreturn]] void throw_path_error(std::string_view action, const fs::path& path,
+                                   int code = errno) {
+  throw support::Error(
+      ISOMEM_ERROR_INVALID_VALUE,
+      fmt::format("cannot {} {}: {}", action, printable(path), std::strerror(code)));
 }
 
 void move_file(const fs::path& from, const fs::path& to) {
-  if (::rename(from.c_str(), to.c_str()) != 0) refuse_path("make", to);
+  if (::rename(from.c_str(), to.c_str()) != 0) throw_path_error("make", to);
 }
 
-bool is_there(const fs::path& path) {
+bool path_exists(const fs::path& path) {
   std::error_code ignored;
   return fs::exists(fs::symlink_status(path, ignored));
 }
 
-// False only if another holds it, since some file systems have no locks.
+// Returns false only if another process holds the lock. Some file systems have no locks at all, and
+// that counts as success.
 bool take_lock(const Descriptor& file, int how) {
   while (::flock(file.get(), how) != 0) {
     if (errno != EINTR) return errno != EWOULDBLOCK;
@@ -46,7 +51,7 @@ bool take_lock(const Descriptor& file, int how) {
 
 Record read_journal(const fs::path& path) {
   std::ifstream file(path, std::ios::binary);
-  if (!file) refuse_path("read", path);
+  if (!file) throw_path_error("read", path);
   std::string bytes(fs::file_size(path), '\0');
   file.read(bytes.data(), std::ssize(bytes));
   bytes.resize(file.gcount());
@@ -59,7 +64,7 @@ void write_file(const fs::path& path, void (*write)(std::ostream&, const Run&), 
   file.open(path);
   if (file) write(file, run);
   file.close();
-  if (!file) refuse_path("write", path);
+  if (!file) throw_path_error("write", path);
 }
 
 }  // namespace
@@ -69,10 +74,10 @@ JournalMemory::JournalMemory(const Header& header, const fs::path& file)
   Descriptor backing;
   if (!file.empty()) {
     backing = Descriptor(::open(file.c_str(), O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
-    if (!backing.is_open()) refuse_path("write", file);
+    if (!backing.is_open()) throw_path_error("write", file);
     // A full disk would otherwise show as SIGBUS, in the middle of the run.
     if (const int code = ::posix_fallocate(backing.get(), 0, static_cast<off_t>(size_))) {
-      refuse_path(("reserve " + std::to_string(size_) + " bytes for").c_str(), file, code);
+      throw_path_error(fmt::format("reserve {} bytes for", size_), file, code);
     }
   }
   memory_ = ::mmap(nullptr, size_, PROT_READ | PROT_WRITE,
@@ -85,12 +90,12 @@ JournalMemory::~JournalMemory() { ::munmap(memory_, size_); }
 
 void JournalMemory::flush() const { ::msync(memory_, size_, MS_SYNC); }
 
-// The program may change its working folder later.
+// The path is made absolute, since the program may change its working directory later.
 Folder::Folder(const std::string& path)
     : path_(fs::absolute(path)), recording_(path_ / ".recording") {}
 
 fs::path Folder::journal_of(int pe) const {
-  return recording_ / (std::to_string(pe) + kJournalExtension);
+  return recording_ / fmt::format("{}{}", pe, kJournalExtension);
 }
 
 Descriptor Folder::open_lock(const char* name) const {
@@ -100,39 +105,42 @@ Descriptor Folder::open_lock(const char* name) const {
 void Folder::claim() {
   std::error_code failure;
   fs::create_directories(path_, failure);
-  if (failure) refuse_path("make the folder", path_, failure.value());
+  if (failure) throw_path_error("make the folder", path_, failure.value());
   if (has_recording()) {
-    if (!is_deserted()) {
-      throw support::Error(ISOMEM_ERROR_INVALID_VALUE,
-                           "another job is recording in " + shown(path_) + "; give each its own");
+    if (!has_no_live_pes()) {
+      throw support::Error(
+          ISOMEM_ERROR_INVALID_VALUE,
+          fmt::format("another job is recording in {}; give each job its own folder",
+                      printable(path_)));
     }
-    publish();
+    write_files();
   }
   fs::create_directory(recording_, failure);
-  if (failure) refuse_path("write in", path_, failure.value());
+  if (failure) throw_path_error("write in", path_, failure.value());
   enter(0);
 }
 
 fs::path Folder::enter(int pe) {
-  if (!presence_.is_open()) presence_ = open_lock("presence");
-  if (!presence_.is_open()) return {};
-  take_lock(presence_, LOCK_SH);
+  if (!liveness_lock_.is_open()) liveness_lock_ = open_lock("presence");
+  if (!liveness_lock_.is_open()) return {};
+  take_lock(liveness_lock_, LOCK_SH);
   return journal_of(pe);
 }
 
 void Folder::leave() {
-  if (presence_.is_open()) take_lock(presence_, LOCK_UN);  // A forked child may have it open.
-  presence_ = {};
+  if (liveness_lock_.is_open())
+    take_lock(liveness_lock_, LOCK_UN);  // A forked child may keep it open.
+  liveness_lock_ = {};
 }
 
-bool Folder::is_deserted() {
-  const Descriptor presence = open_lock("presence");
-  return take_lock(presence, LOCK_EX | LOCK_NB);
+bool Folder::has_no_live_pes() {
+  const Descriptor liveness = open_lock("presence");
+  return take_lock(liveness, LOCK_EX | LOCK_NB);
 }
 
-bool Folder::has_recording() const { return is_there(recording_); }
+bool Folder::has_recording() const { return path_exists(recording_); }
 
-bool Folder::has_journal(int pe) const { return is_there(journal_of(pe)); }
+bool Folder::has_journal(int pe) const { return path_exists(journal_of(pe)); }
 
 void Folder::add_journals(std::vector<Record>& records) const {
   std::set<fs::path> replaced;
@@ -141,29 +149,30 @@ void Folder::add_journals(std::vector<Record>& records) const {
     if (path.extension() != kJournalExtension || replaced.contains(path)) continue;
     isomem_error error;
     if (support::to_status(&error, [&] { records.push_back(read_journal(path)); }) != ISOMEM_OK) {
-      std::fprintf(stderr, "isomem: warning: the profile leaves out %s: %s\n", shown(path).c_str(),
-                   error.message);
+      std::fputs(fmt::format("isomem: warning: the profile leaves out {}: {}\n", printable(path),
+                             error.message)
+                     .c_str(),
+                 stderr);
     }
   }
 }
 
-// As trace.1.json and report.1.html, or with the next number that is free.
-void Folder::set_earlier_files_aside() const {
+// Renames an earlier profile to trace.1.json and report.1.html, or to the next free number.
+void Folder::rename_earlier_files() const {
   const auto numbered = [&](const fs::path& name, int number) {
-    return path_ /
-           (name.stem().string() + "." + std::to_string(number) + name.extension().string());
+    return path_ / fmt::format("{}.{}{}", name.stem().string(), number, name.extension().string());
   };
   int number = 1;
-  while (is_there(numbered(kTrace, number)) || is_there(numbered(kReport, number))) ++number;
+  while (path_exists(numbered(kTrace, number)) || path_exists(numbered(kReport, number))) ++number;
   for (const char* name : {kTrace, kReport}) {
-    if (is_there(path_ / name)) move_file(path_ / name, numbered(name, number));
+    if (path_exists(path_ / name)) move_file(path_ / name, numbered(name, number));
   }
 }
 
-void Folder::publish(std::vector<Record> received) {
-  // Of several PEs that end the job at once, one writes while the others wait.
+void Folder::write_files(std::vector<Record> received) {
+  // If several PEs end the job at once, one writes the files and the others find nothing left.
   const Descriptor writing = open_lock("writing");
-  if (!writing.is_open() && errno != ENOENT) refuse_path("write in", recording_);
+  if (!writing.is_open() && errno != ENOENT) throw_path_error("write in", recording_);
   take_lock(writing, LOCK_EX);
   if (!has_recording()) return;
 
@@ -172,21 +181,22 @@ void Folder::publish(std::vector<Record> received) {
     const Run run(std::move(received));
     write_file(recording_ / kTrace, write_trace, run);
     write_file(recording_ / kReport, write_report, run);
-    set_earlier_files_aside();
+    rename_earlier_files();
     for (const char* name : {kTrace, kReport}) move_file(recording_ / name, path_ / name);
-    std::fprintf(stderr, "isomem: wrote the profile %s\n", shown(path_ / kReport).c_str());
+    std::fputs(fmt::format("isomem: wrote the profile {}\n", printable(path_ / kReport)).c_str(),
+               stderr);
   }
   discard();
 }
 
-// By way of another name, so that it goes at once even where open files delay their removal.
+// The recording is renamed first, since on NFS a folder cannot be removed while its files are open.
 void Folder::discard() {
   leave();
-  const fs::path spent = path_ / ".recorded";
+  const fs::path renamed = path_ / ".recorded";
   std::error_code ignored;
-  fs::remove_all(spent, ignored);
-  fs::rename(recording_, spent, ignored);
-  fs::remove_all(has_recording() ? recording_ : spent, ignored);
+  fs::remove_all(renamed, ignored);
+  fs::rename(recording_, renamed, ignored);
+  fs::remove_all(has_recording() ? recording_ : renamed, ignored);
 }
 
 }  // namespace isomem::profile

@@ -2,14 +2,17 @@
 
 #include <algorithm>
 #include <isomem/support/agreement.hpp>
+#include <utility>
 
 namespace isomem::profile {
 namespace {
 
-// A group has only an allgather, so every member holds this much at a time.
+// A group offers only an allgather, which gives every PE all the data. So the journals are sent in
+// rounds of this total size.
 constexpr size_t kRoundBytes = 4 << 20;
 
-// A mapped file that another machine is writing may not read the same here, so that is sent too.
+// Collective. PE 0 asks for every journal that it cannot see. It also asks for all those of other
+// machines, since a file that is mapped there may read as stale here.
 bool must_send(const isomem_group& world, const Folder& folder, uint64_t machine_id) {
   const std::vector<uint64_t> machines = support::allgather(world, machine_id);
   bool sends = false;

@@ -1,11 +1,11 @@
-// Carries journals to PE 0, for hosts that share no file system.
+// Sends journals to PE 0, so that hosts need no shared file system.
 #pragma once
 
 #include "folder.hpp"
 
 namespace isomem::profile {
 
-// Collective. Gives PE 0 the records of the PEs whose journals it cannot read itself.
+// Collective. On PE 0 it returns the records of the PEs whose journal files it cannot read.
 std::vector<Record> gather_records(const isomem_group& world, const Folder& folder,
                                    const JournalMemory& own);
 

@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <optional>
+#include <vector>
 
 #include "journal.hpp"
 
@@ -13,17 +14,17 @@ class StreamTimer {
  public:
   struct Timing;
   // Where a call's start and end times go. They are on the clock of CUDA events.
-  struct Listener {
-    Name* name;
+  struct Destination {
+    CallTotals* totals;
     Event* event;  // Null if the event was dropped.
   };
 
   virtual ~StreamTimer() = default;
 
-  virtual Fix compare_with_host() = 0;
+  virtual ClockOffset compare_with_host() = 0;
   virtual bool is_capturing(void* stream) = 0;
   // Returns null if too many calls are in flight, or the stream belongs to another context.
-  virtual Timing* start(void* stream, Listener listener) = 0;
+  virtual Timing* start(void* stream, Destination destination) = 0;
   virtual void stop(Timing* timing) = 0;
   // Reports the times of all calls that have finished, and returns how many have not.
   virtual size_t collect() = 0;
@@ -35,7 +36,7 @@ class KernelCounters {
   virtual ~KernelCounters() = default;
 
   virtual isomem_traffic* traffic() = 0;
-  virtual std::optional<Fix> compare_with_host() = 0;
+  virtual std::optional<ClockOffset> compare_with_host() = 0;
 
   // These throw after a timeout if the GPU does not respond.
   virtual isomem_traffic read_totals() = 0;
@@ -51,6 +52,6 @@ std::unique_ptr<KernelCounters> make_kernel_counters(void* context, int pes, uin
 uint64_t identify_gpu(void* context);
 
 // A StreamTimer calls this for each finished call. The recorder defines it.
-void report_gpu_times(StreamTimer::Listener listener, int64_t start, int64_t end);
+void report_gpu_times(StreamTimer::Destination destination, int64_t start, int64_t end);
 
 }  // namespace isomem::profile

@@ -1,19 +1,19 @@
-// What the report says in words.
+// The notes at the top of the report: performance hints, and what the profile is missing.
 #pragma once
 
+#include <string>
+#include <vector>
 #include "summary.hpp"
 
 namespace isomem::profile {
 
 // Plain text, not markup.
-struct Remark {
+struct Note {
   std::string title;
   std::string text;
 };
 
-// What the program might do better.
-std::vector<Remark> find_hints(const Run& run, const Summary& summary);
-// What the profile lacks.
-std::vector<Remark> find_gaps(const Run& run);
+std::vector<Note> find_hints(const Run& run, const Summary& summary);
+std::vector<Note> find_omissions(const Run& run);
 
 }  // namespace isomem::profile

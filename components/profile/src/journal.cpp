@@ -16,7 +16,7 @@ std::span<Part> next_part(char*& at, size_t count) {
 template <class Part>
 std::vector<Part> take_part(std::string_view& bytes, uint64_t capacity, uint64_t count) {
   if (capacity > bytes.size() / sizeof(Part)) {
-    throw support::Error(ISOMEM_ERROR_INVALID_VALUE, "it is cut short");
+    throw support::Error(ISOMEM_ERROR_INVALID_VALUE, "it is truncated");
   }
   std::vector<Part> part(std::min(capacity, count));
   std::copy_n(bytes.data(), part.size() * sizeof(Part), reinterpret_cast<char*>(part.data()));
@@ -30,21 +30,22 @@ void append_part(std::string& bytes, const std::vector<Part>& part) {
 }
 
 template <size_t kBytes>
-void terminate(char (&field)[kBytes]) {
+void null_terminate(char (&field)[kBytes]) {
   field[kBytes - 1] = '\0';
 }
 
 }  // namespace
 
 size_t Journal::bytes_for(const Header& header) {
-  return sizeof header + header.pes * sizeof(Peer) + header.name_capacity * sizeof(Name) +
+  return sizeof header + header.pes * sizeof(Peer) + header.name_capacity * sizeof(CallTotals) +
          header.event_capacity * sizeof(Event);
 }
 
 Journal Journal::at(void* memory) {
   char* rest = static_cast<char*>(memory);
   Header* header = next_part<Header>(rest, 1).data();
-  return {header, next_part<Peer>(rest, header->pes), next_part<Name>(rest, header->name_capacity),
+  return {header, next_part<Peer>(rest, header->pes),
+          next_part<CallTotals>(rest, header->name_capacity),
           next_part<Event>(rest, header->event_capacity)};
 }
 
@@ -56,14 +57,14 @@ Record Record::parse(std::string_view bytes) {
     throw support::Error(ISOMEM_ERROR_INVALID_VALUE, "it is not from this release of Isomem");
   }
   record.peers = take_part<Peer>(bytes, header.pes, header.pes);
-  record.names = take_part<Name>(bytes, header.name_capacity, header.name_count);
+  record.names = take_part<CallTotals>(bytes, header.name_capacity, header.name_count);
   record.events = take_part<Event>(bytes, header.event_capacity, header.event_count);
 
-  terminate(header.command);
-  terminate(header.host);
-  terminate(header.transport);
-  for (Name& name : record.names) {
-    terminate(name.text);
+  null_terminate(header.command);
+  null_terminate(header.host);
+  null_terminate(header.transport);
+  for (CallTotals& name : record.names) {
+    null_terminate(name.text);
     name.form = std::min<uint32_t>(name.form, kKernel);
   }
   std::erase_if(record.events, [&](const Event& event) {

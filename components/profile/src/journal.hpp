@@ -1,7 +1,9 @@
-// All that one PE records. It lies in a mapped file, so that it outlasts a PE that is killed.
+// The layout of a journal, which is all that one PE records. It is kept in a mapped file, so that
+// it survives if the PE is killed.
 #pragma once
 
 #include <isomem/component/profile.h>
+#include <cstdint>
 
 #include <span>
 #include <string>
@@ -18,14 +20,14 @@ using Tally = isomem_tally;
 using SizeTallies = Tally[ISOMEM_TRAFFIC_KINDS][ISOMEM_SIZE_CLASSES];
 
 struct Header {
-  // The last byte counts changes of layout. Only the release that wrote a journal reads it.
+  // Raise the last byte when the layout changes. A journal of another layout is refused.
   static constexpr uint64_t kMagic = 0x49534f4d454d5003;
-  static constexpr int64_t kPulseNs = 50'000'000;
+  static constexpr int64_t kHeartbeatNs = 50'000'000;
 
   uint64_t magic;
   int32_t pe;
   int32_t pes;
-  // Counts go on past the capacities: the excess has been dropped.
+  // A count may exceed its capacity. The difference is how many entries were dropped.
   uint64_t name_capacity;
   uint64_t name_count;
   uint64_t event_capacity;
@@ -33,38 +35,39 @@ struct Header {
 
   char command[1024];
   char host[256];
-  char transport[64];  // Empty with none.
+  char transport[64];  // Empty with no network.
   uint64_t machine_id;
   uint64_t gpu_id;  // Zero with no GPU.
   int32_t heap_memory;
   int32_t gpu_sharing;
   uint32_t has_ibgda;
-  uint32_t ending;  // An ISOMEM_ENDING_*, or zero if the PE was cut short.
+  uint32_t ending;  // An ISOMEM_ENDING_*, or zero if the PE was killed.
 
   int64_t started;
-  int64_t ended;        // Renewed at each pulse, since a PE that is killed cannot say when.
+  int64_t ended;        // Updated by each heartbeat, in case the PE is killed.
   int64_t wall_offset;  // From this process's clock to the time of day.
-  Alignment to_first_pe;
-  Alignment stream_to_host;
-  Alignment kernel_to_host;
+  ClockMapping to_first_pe;
+  ClockMapping stream_to_host;
+  ClockMapping kernel_to_host;
 
-  uint32_t kernels_are_unread;
-  uint32_t leaves_gpu_alone;
+  uint32_t kernels_are_unread;  // The kernels' counters have not been copied from the GPU yet.
+  uint32_t gpu_is_ignored;      // NVSHMEM_PROFILE_GPU=0.
   uint64_t captured_calls;
   uint64_t untimed_stream_calls;
   uint64_t dropped_arrivals;
   Tally misaligned[kForms];
-  SizeTallies sizes[kForms][2];  // By whether the peer is across the network.
+  SizeTallies sizes[kForms][2];  // The second index is 1 for peers across the network.
 };
 
+// This PE's traffic to one peer.
 struct Peer {
   Tally messages[ISOMEM_TRAFFIC_KINDS];
-  uint64_t collective_bytes;  // What this PE contributed to that one's results.
+  uint64_t collective_bytes;  // What this PE contributed to the peer's results.
   uint64_t is_mapped;
 };
 
-// The totals of the calls of one name.
-struct Name {
+// The totals of all calls of one API function.
+struct CallTotals {
   char text[80];
   uint32_t purpose;
   uint32_t form;
@@ -73,11 +76,12 @@ struct Name {
   uint64_t host_ns;
   uint64_t longest_ns;
   uint64_t gpu_ns;
-  // These two tell of calls that never return, even if their events were dropped.
+  // These two identify a call that never returned, even if its event was dropped.
   uint64_t open_calls;
   int64_t last_start;
 };
 
+// One host or stream call, or one arrival of a kernel at a collective.
 struct Event {
   enum Flag : uint8_t {
     kHasPeer = 1,
@@ -86,46 +90,49 @@ struct Event {
     kHasGpuTimes = 8,
     kUnfinished = 16,
     kFailed = 32,
-    kRetry = 64  // Of a timed barrier, whose arrival stands from an earlier call.
+    kRetry = 64  // A timed barrier that goes on after a timeout. It is not a new arrival.
   };
 
-  int64_t start;  // By the kernels' clock for an arrival in a kernel, which has no end.
-  int64_t end;    // Zero while the call lasts.
+  int64_t start;  // For an arrival in a kernel, this is GPU time and there is no end.
+  int64_t end;    // Zero until the call returns.
   int64_t gpu_start;
   int64_t gpu_end;
   uint64_t bytes;
-  uint64_t team_key;  // Equal on a team's members, and for no other set of PEs.
+  uint64_t team_key;  // A hash of the team's handle and members, to match events across PEs.
   int32_t peer_or_team;
   uint32_t thread;
   uint16_t team_size;
   uint16_t stream;  // Counted from 1.
-  uint16_t name;    // An index, plus 1. It is written last.
+  uint16_t name;    // 1 + the index in `names`. It is written last, so zero means incomplete.
   uint8_t flags;
+
+  bool has(Flag flag) const { return (flags & flag) != 0; }
 };
 
-// The parts of a journal, which follow each other.
+// A view of a journal's parts, which lie one after another in memory.
 struct Journal {
   Header* header = nullptr;
   std::span<Peer> peers;
-  std::span<Name> names;
+  std::span<CallTotals> names;
   std::span<Event> events;
 
   static size_t bytes_for(const Header& header);
   static Journal at(void* memory);
 };
 
-// A journal that no longer changes, with only the parts that are in use.
+// A copy of a finished journal, without its unused entries.
 struct Record {
   Header header{};
   std::vector<Peer> peers;
-  std::vector<Name> names;
+  std::vector<CallTotals> names;
   std::vector<Event> events;
 
-  // Throws unless `bytes` are a journal. What a PE was just writing when it died is left out.
+  // Throws unless `bytes` are a journal. An event that was half written when its PE died is left
+  // out.
   static Record parse(std::string_view bytes);
   std::string serialize() const;
   uint64_t dropped_events() const;
-  const Name& name_of(const Event& event) const { return names[event.name - 1]; }
+  const CallTotals& totals_of(const Event& event) const { return names[event.name - 1]; }
 };
 
 template <size_t kBytes>

@@ -1,10 +1,13 @@
 #include "profile.hpp"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <unistd.h>
+#include <array>
+#include <isomem/support/thread.hpp>
 
 #include <algorithm>
 #include <condition_variable>
-#include <csignal>
 #include <fstream>
 #include <future>
 #include <isomem/support/agreement.hpp>
@@ -23,11 +26,9 @@ std::string first_line_of(const char* path) {
 
 std::string command_line() {
   std::ifstream file("/proc/self/cmdline");
-  std::string command;
-  for (std::string word; std::getline(file, word, '\0');) {
-    command.append(command.empty() ? "" : " ").append(word);
-  }
-  return command;
+  std::vector<std::string> words;
+  for (std::string word; std::getline(file, word, '\0');) words.push_back(word);
+  return fmt::format("{}", fmt::join(words, " "));
 }
 
 std::string host_name() {
@@ -41,30 +42,29 @@ std::string machine_name() {
   return boot.empty() ? host_name() : boot;
 }
 
-// A container can have a clock of its own.
+// Equal for processes that share CLOCK_MONOTONIC. A time namespace gives a container its own.
 uint64_t clock_id() {
   return std::hash<std::string>()(machine_name() + first_line_of("/proc/self/timens_offsets"));
 }
 
-// For a process that is ending, in which another thread may be stuck with the driver's locks.
-void read_gpu_or_give_up(Recorder& recorder) {
+// When a process ends early, another thread may be stuck while it holds the CUDA driver's locks. So
+// the GPU is read on a thread that can be abandoned.
+void read_gpu_with_timeout(Recorder& recorder) {
   std::packaged_task<void()> task([&] { recorder.read_gpu(); });
   const std::future<void> done = task.get_future();
-  std::thread(std::move(task)).detach();
+  support::start_thread("isomem-profile", std::move(task)).detach();
   done.wait_for(std::chrono::seconds(2));
 }
 
-void pulse(const std::stop_token& stop, int64_t* ended) {
-  sigset_t signals;
-  sigfillset(&signals);
-  pthread_sigmask(SIG_BLOCK, &signals, nullptr);  // They are for the program's threads.
-  pthread_setname_np(pthread_self(), "isomem-profile");
+// Keeps `ended` current, so that the journal shows how long a PE lived even if it is killed.
+void heartbeat(const std::stop_token& stop, int64_t* ended) {
   std::mutex mutex;
   std::unique_lock lock(mutex);
   std::condition_variable_any sleep;
   while (!stop.stop_requested()) {
     core::store_relaxed(ended, now_ns());
-    sleep.wait_for(lock, stop, std::chrono::nanoseconds(Header::kPulseNs), [] { return false; });
+    sleep.wait_for(lock, stop, std::chrono::nanoseconds(Header::kHeartbeatNs),
+                   [] { return false; });
   }
 }
 
@@ -102,51 +102,51 @@ void Profile::open_journal() {
   set_text(header.host, support::setting(services, "NVSHMEM_NODE_NAME").value_or(host_name()));
   memory_.emplace(header, folder_.enter(view_.my_pe));
   recorder_.emplace(memory_->journal());
-  pulse_ = std::jthread(pulse, &memory_->journal().header->ended);
+  heartbeat_ = support::start_thread<std::jthread>(
+      "isomem-profile",
+      [ended = &this->header().ended](const std::stop_token& stop) { heartbeat(stop, ended); });
 }
 
 isomem_traffic* Profile::attach() {
   const isomem_group& world = *view_.world;
   isomem_traffic* traffic = nullptr;
-  support::all_or_none(world, [&] {
-    traffic =
-        recorder_->attach(view_, support::flag_setting(*view_.services, "NVSHMEM_PROFILE_GPU"));
-  });
-  header().to_first_pe.add(compare_with_first(world, clock_id()));
+  support::all_or_none(world, [&] { traffic = recorder_->attach(view_); });
+  header().to_first_pe.add(measure_offset_to_first(world, clock_id()));
   return traffic;
 }
 
 void Profile::stop(int ending, const isomem_group* world) {
-  // Not held while PEs wait for each other, as another thread may have to end the job.
+  // The lock is released around the collective steps, since another thread may have to end the job.
   std::unique_lock lock(ending_mutex_);
   if (std::exchange(has_stopped_, true)) return;
-  duty_ = ending == ISOMEM_ENDING_JOB ? Duty::kWrite : Duty::kWriteIfLast;
-  pulse_ = {};
+  role_ = ending == ISOMEM_ENDING_JOB ? WriterRole::kWrite : WriterRole::kWriteIfLast;
+  heartbeat_ = {};
   header().ending = ending;
   header().ended = now_ns();
   if (ending == ISOMEM_ENDING_FINALIZE) {
     recorder_->read_gpu();
     recorder_->release_gpu();
   } else if (header().kernels_are_unread != 0) {
-    read_gpu_or_give_up(*recorder_);
+    read_gpu_with_timeout(*recorder_);
   }
   if (world == nullptr) return memory_->flush();
   lock.unlock();
 
-  header().to_first_pe.add(compare_with_first(*world, clock_id()));
+  header().to_first_pe.add(measure_offset_to_first(*world, clock_id()));
   std::vector<Record> received = gather_records(*world, folder_, *memory_);
   lock.lock();
   received_ = std::move(received);
-  duty_ = world->rank == 0 ? Duty::kWrite : Duty::kNone;
+  role_ = world->rank == 0 ? WriterRole::kWrite : WriterRole::kNone;
   if (world->rank != 0) folder_.leave();
 }
 
 void Profile::write() {
   const std::lock_guard lock(ending_mutex_);
-  const Duty duty = std::exchange(duty_, Duty::kNone);
-  if (duty == Duty::kWriteIfLast) folder_.leave();
-  if (duty == Duty::kWrite || (duty == Duty::kWriteIfLast && folder_.is_deserted())) {
-    folder_.publish(std::move(received_));
+  const WriterRole role = std::exchange(role_, WriterRole::kNone);
+  if (role == WriterRole::kWriteIfLast) folder_.leave();
+  if (role == WriterRole::kWrite ||
+      (role == WriterRole::kWriteIfLast && folder_.has_no_live_pes())) {
+    folder_.write_files(std::move(received_));
   }
 }
 

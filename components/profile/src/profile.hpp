@@ -1,15 +1,18 @@
 // One PE's part in a profile, from init to the written files.
 #pragma once
 
+#include <mutex>
 #include <optional>
+#include <string>
 #include <thread>
+#include <vector>
 
 #include "folder.hpp"
 #include "recorder.hpp"
 
 namespace isomem::profile {
 
-// Each function is as in profile.h.
+// isomem/component/profile.h describes these functions.
 class Profile {
  public:
   Profile(const isomem_runtime_view& view, const std::string& folder);
@@ -20,7 +23,8 @@ class Profile {
   void write();
 
  private:
-  enum class Duty { kNone, kWriteIfLast, kWrite };
+  // Whether this PE writes the files.
+  enum class WriterRole { kNone, kWriteIfLast, kWrite };
 
   void open_journal();
   Header& header() const { return *memory_->journal().header; }
@@ -29,11 +33,11 @@ class Profile {
   Folder folder_;
   std::optional<JournalMemory> memory_;
   std::optional<Recorder> recorder_;
-  std::jthread pulse_;
+  std::jthread heartbeat_;
 
-  std::mutex ending_mutex_;  // Threads may end the job at once.
+  std::mutex ending_mutex_;  // Several threads may end the job at once.
   bool has_stopped_ = false;
-  Duty duty_ = Duty::kNone;
+  WriterRole role_ = WriterRole::kNone;
   std::vector<Record> received_;
 };
 

@@ -1,8 +1,11 @@
 #include "ranges.hpp"
 
+#include <fmt/core.h>
+#include <strings.h>
 #include <isomem/support/escape.hpp>
 #include <isomem/support/services.hpp>
-#include <sstream>
+#include <isomem/support/text.hpp>
+#include <optional>
 
 #if defined(ISOMEM_WITH_CUDA) && __has_include(<nvtx3/nvToolsExt.h>)
 #include <nvtx3/nvToolsExt.h>
@@ -12,7 +15,7 @@
 namespace isomem::profile {
 namespace {
 
-// A group is a purpose, but for these.
+// A call's group is its ISOMEM_PURPOSE_*, except that waits and quiets on streams have their own.
 constexpr uint32_t kWaitOnStream = 30;
 constexpr uint32_t kQuietOnStream = 31;
 
@@ -21,7 +24,7 @@ constexpr uint32_t set_of(Groups... groups) {
   return ((1U << groups) | ...);
 }
 
-// The names are those of NVSHMEM.
+// The words of NVSHMEM_NVTX, which are the same as in NVSHMEM.
 constexpr std::pair<std::string_view, uint32_t> kNamedGroups[] = {
     {"init", set_of(ISOMEM_PURPOSE_INIT)},
     {"alloc", set_of(ISOMEM_PURPOSE_RESOURCES)},
@@ -46,9 +49,7 @@ constexpr std::pair<std::string_view, uint32_t> kNamedGroups[] = {
     {"off", 0},
     {"0", 0}};
 
-std::optional<uint32_t> groups_named(std::string word) {
-  std::erase(word, ' ');
-  if (word.empty()) return 0;
+std::optional<uint32_t> groups_named(const std::string& word) {
   for (const auto& [name, groups] : kNamedGroups) {
     if (strcasecmp(name.data(), word.c_str()) == 0) return groups;
   }
@@ -63,31 +64,30 @@ std::optional<uint32_t> groups_named(std::string word) {
 
 }  // namespace
 
-Ranges::Ranges(const isomem_services& services, bool speaks) {
+NvtxRanges::NvtxRanges(const isomem_runtime_view& view) {
   const auto warn = [&](const std::string& text) {
-    if (speaks) support::log(services, ISOMEM_LOG_WARN, "profile", "NVSHMEM_NVTX " + text);
+    if (view.my_pe == 0) support::log(*view.services, ISOMEM_LOG_WARN, "profile", text);
   };
-  const std::optional<std::string> setting = support::setting(services, "NVSHMEM_NVTX");
-  if (!setting) return;
-  std::istringstream words(*setting);
-  for (std::string word; std::getline(words, word, ',');) {
+  const std::string setting = support::setting(*view.services, "NVSHMEM_NVTX").value_or("");
+  for (const std::string& word : support::split(setting, ',')) {
     const std::optional<uint32_t> groups = groups_named(word);
     groups_ |= groups.value_or(0);
     if (groups) continue;
-    warn("has no group \"" + support::for_terminal(word) + "\"; shmem-info lists them");
+    warn(fmt::format("NVSHMEM_NVTX has no group \"{}\"; shmem-info lists them",
+                     support::for_terminal(word)));
   }
   if (groups_ == 0) return;
 #ifdef ISOMEM_HAS_NVTX
   domain_ = nvtxDomainCreateA("NVSHMEM");
 #else
-  warn("does nothing, as this Isomem was built without the CUDA Toolkit's NVTX headers");
+  warn("NVSHMEM_NVTX does nothing, as Isomem was built without the CUDA Toolkit's NVTX headers");
   groups_ = 0;
 #endif
 }
 
 #ifdef ISOMEM_HAS_NVTX
 
-bool Ranges::open(const isomem_call& call) const {
+bool NvtxRanges::open(const isomem_call& call) const {
   if ((groups_ >> group_of(call) % 32 & 1) == 0) return false;
   nvtxEventAttributes_t attributes{.version = NVTX_VERSION, .size = NVTX_EVENT_ATTRIB_STRUCT_SIZE};
   attributes.messageType = NVTX_MESSAGE_TYPE_ASCII;
@@ -96,12 +96,12 @@ bool Ranges::open(const isomem_call& call) const {
   return true;
 }
 
-void Ranges::close() const { nvtxDomainRangePop(static_cast<nvtxDomainHandle_t>(domain_)); }
+void NvtxRanges::close() const { nvtxDomainRangePop(static_cast<nvtxDomainHandle_t>(domain_)); }
 
 #else
 
-bool Ranges::open(const isomem_call&) const { return false; }
-void Ranges::close() const {}
+bool NvtxRanges::open(const isomem_call&) const { return false; }
+void NvtxRanges::close() const {}
 
 #endif
 

@@ -5,18 +5,17 @@
 
 namespace isomem::profile {
 
-class Ranges {
+class NvtxRanges {
  public:
-  // It warns of what it does not understand if it `speaks`.
-  Ranges(const isomem_services& services, bool speaks);
+  explicit NvtxRanges(const isomem_runtime_view& view);
 
   bool is_on() const { return groups_ != 0; }
-  // Whether it opened one, which the same thread must then close.
+  // Returns whether it opened a range, which the same thread must then close.
   bool open(const isomem_call& call) const;
   void close() const;
 
  private:
-  uint32_t groups_ = 0;
+  uint32_t groups_ = 0;                      // One bit for each enabled group.
   [[maybe_unused]] void* domain_ = nullptr;  // A build without CUDA has no NVTX.
 };
 

@@ -1,9 +1,13 @@
 #include "recorder.hpp"
 
 #include <unistd.h>
+#include <algorithm>
+#include <isomem/support/error.hpp>
+#include <isomem/support/services.hpp>
 
 #include <isomem/core/collective/arguments.hpp>
 
+// CUDA errors are ignored in this file, since the program's own CUDA calls will report them.
 namespace isomem::profile {
 namespace {
 
@@ -32,13 +36,7 @@ uint32_t thread_id() {
   return id;
 }
 
-// A failure of the GPU is the program's to hear of, from its own calls.
-template <class Work>
-void try_gpu(Work work) {
-  support::ignore_errors(work);
-}
-
-// Kernels leave no name in the log, only a shape.
+// A kernel logs only the kind of a collective, not the name of the function.
 const char* kernel_collective_name(uint64_t shape) {
   static constexpr const char* kNames[] = {"barrier or sync", "broadcast", "reduce",
                                            "reducescatter",   "fcollect",  "alltoall",
@@ -49,15 +47,15 @@ const char* kernel_collective_name(uint64_t shape) {
 
 }  // namespace
 
-void report_gpu_times(StreamTimer::Listener listener, int64_t start, int64_t end) {
-  add_to(listener.name->gpu_ns, end - start);
-  if (listener.event == nullptr) return;
-  listener.event->gpu_start = start;
-  listener.event->gpu_end = end;
-  listener.event->flags |= Event::kHasGpuTimes;
+void report_gpu_times(StreamTimer::Destination destination, int64_t start, int64_t end) {
+  add_to(destination.totals->gpu_ns, end - start);
+  if (destination.event == nullptr) return;
+  destination.event->gpu_start = start;
+  destination.event->gpu_end = end;
+  destination.event->flags |= Event::kHasGpuTimes;
 }
 
-isomem_traffic* Recorder::attach(const isomem_runtime_view& view, bool watches_gpu) {
+isomem_traffic* Recorder::attach(const isomem_runtime_view& view) {
   header_.gpu_id = identify_gpu(view.cuda_context);
   const std::string_view network = view.network != nullptr ? view.network : "";
   set_text(header_.transport, network.substr(0, network.find(' ')));
@@ -70,19 +68,19 @@ isomem_traffic* Recorder::attach(const isomem_runtime_view& view, bool watches_g
   }
   state_ = view.host_state;
   if (view.cuda_context == nullptr) return nullptr;
-  header_.leaves_gpu_alone = !watches_gpu;
-  if (!watches_gpu) return nullptr;
+  header_.gpu_is_ignored = !support::flag_setting(*view.services, "NVSHMEM_PROFILE_GPU");
+  if (header_.gpu_is_ignored != 0) return nullptr;
 
   const std::lock_guard lock(gpu_mutex_);
   timer_ = make_stream_timer(view.cuda_context);
   counters_ = make_kernel_counters(view.cuda_context, header_.pes, header_.event_capacity);
   header_.stream_to_host.add(timer_->compare_with_host());
-  if (const auto fix = counters_->compare_with_host()) header_.kernel_to_host.add(*fix);
+  if (const auto offset = counters_->compare_with_host()) header_.kernel_to_host.add(*offset);
   header_.kernels_are_unread = 1;
   return counters_->traffic();
 }
 
-Name& Recorder::find_name(const char* literal, uint32_t purpose, Form form) {
+CallTotals& Recorder::find_totals(const char* literal, uint32_t purpose, Form form) {
   const auto slot_for_literal = [&]() -> NameSlot& {
     for (size_t at = core::address_of(literal) * 0x9e3779b97f4a7c15 >> 40;; ++at) {
       NameSlot& slot = name_slots_[at % name_slots_.size()];
@@ -90,27 +88,27 @@ Name& Recorder::find_name(const char* literal, uint32_t purpose, Form form) {
       if (held == literal || held == nullptr) return slot;
     }
   };
-  if (const NameSlot& slot = slot_for_literal(); slot.literal == literal) return *slot.name;
+  if (const NameSlot& slot = slot_for_literal(); slot.literal == literal) return *slot.totals;
 
   const std::lock_guard lock(names_mutex_);
   NameSlot& slot = slot_for_literal();
-  if (slot.literal == literal) return *slot.name;
+  if (slot.literal == literal) return *slot.totals;
   if (header_.name_count == kMaxNames) return journal_.names.back();
-  Name& name = journal_.names[header_.name_count];
-  set_text(name.text, header_.name_count + 1 < kMaxNames ? literal : "other calls");
-  name.purpose = purpose;
-  name.form = form;
+  CallTotals& totals = journal_.names[header_.name_count];
+  set_text(totals.text, header_.name_count + 1 < kMaxNames ? literal : "other calls");
+  totals.purpose = purpose;
+  totals.form = form;
   core::store_release(&header_.name_count, header_.name_count + 1);
-  slot.name = &name;
+  slot.totals = &totals;
   slot.literal = literal;
-  return name;
+  return totals;
 }
 
-Event* Recorder::add_event(const Name& name, Event event) {
+Event* Recorder::add_event(const CallTotals& totals, Event event) {
   const uint64_t index = add_to(header_.event_count, 1);
   if (index >= journal_.events.size()) return nullptr;
   Event& kept = journal_.events[index] = event;
-  core::store_release(&kept.name, static_cast<uint16_t>(&name - journal_.names.data() + 1));
+  core::store_release(&kept.name, static_cast<uint16_t>(&totals - journal_.names.data() + 1));
   return &kept;
 }
 
@@ -126,7 +124,7 @@ void Recorder::count_message(const isomem_call& call, Form form, int kind, uint6
   if (call.dest == nullptr || bytes < ISOMEM_BULK_BYTES) return;
   const auto dest = static_cast<uint32_t>(core::address_of(call.dest));
   const auto source = static_cast<uint32_t>(core::address_of(call.source));
-  // Unlike a kernel, the CPU minds only ends that are out of step with each other.
+  // A kernel needs both addresses to be aligned. The CPU only needs them to be aligned alike.
   const bool by_kernel = form == kStream && header_.gpu_id != 0;
   if (by_kernel ? core::is_misaligned_bulk(bytes, dest | source)
                 : (dest ^ source) % sizeof(core::Vector) != 0) {
@@ -147,11 +145,11 @@ void Recorder::count_collective(int handle, uint64_t shape, uint64_t bytes) {
   }
 }
 
-void Recorder::count_traffic(const isomem_call& call, Name& name) {
+void Recorder::count_traffic(const isomem_call& call, CallTotals& totals) {
   const Form form = form_of(call);
-  add_to(name.bytes, call.bytes);
+  add_to(totals.bytes, call.bytes);
   if ((call.flags & ISOMEM_CALL_SENDS) != 0) {
-    count_message(call, form, call.traffic, call.bytes);  // A put's signal is part of it.
+    count_message(call, form, call.traffic, call.bytes);  // A put-with-signal counts once.
   } else if ((call.flags & ISOMEM_CALL_SIGNALS) != 0) {
     count_message(call, form, ISOMEM_TRAFFIC_SIGNAL, sizeof(uint64_t));
   }
@@ -159,7 +157,8 @@ void Recorder::count_traffic(const isomem_call& call, Name& name) {
     count_collective(call.team, call.shape, call.bytes);
 }
 
-void Recorder::note_team(Event& event, int handle, bool is_timed) {
+void Recorder::note_team(Event& event, int handle, uint32_t call_flags) {
+  const bool is_timed = (call_flags & ISOMEM_CALL_TIMED) != 0;
   const isomem_state* state = state_;
   if (state == nullptr) return;
   const core::Team team = core::find_team(*state, handle);
@@ -168,7 +167,7 @@ void Recorder::note_team(Event& event, int handle, bool is_timed) {
   event.peer_or_team = handle;
   event.team_size = static_cast<uint16_t>(team.size);
   if (is_timed && team.counters().timed_steps_sent != 0) event.flags |= Event::kRetry;
-  event.team_key = is_timed ? ~handle : handle;  // Timed barriers meet only each other.
+  event.team_key = is_timed ? ~handle : handle;  // Timed barriers match only each other.
   for (int member = 0; member < team.size; ++member) {
     event.team_key = (event.team_key + team.pe_of(member) + 1) * 0x9e3779b97f4a7c15;
   }
@@ -185,10 +184,10 @@ StreamTimer* Recorder::note_stream(Event& event, void* stream) {
   return nullptr;
 }
 
-Recorder::Visit Recorder::begin(const isomem_call& call) {
+Recorder::OpenCall Recorder::begin(const isomem_call& call) {
   const Form form = form_of(call);
-  Name& name = find_name(call.name, call.purpose, form);
-  add_to(name.calls, 1);
+  CallTotals& totals = find_totals(call.name, call.purpose, form);
+  add_to(totals.calls, 1);
 
   Event event{.bytes = call.bytes, .thread = thread_id()};
   if ((call.flags & (ISOMEM_CALL_SENDS | ISOMEM_CALL_SIGNALS)) != 0) {
@@ -196,51 +195,54 @@ Recorder::Visit Recorder::begin(const isomem_call& call) {
     event.peer_or_team = call.pe;
   }
   if ((call.flags & ISOMEM_CALL_COLLECTIVE) != 0) {
-    note_team(event, call.team, (call.flags & ISOMEM_CALL_TIMED) != 0);
+    note_team(event, call.team, call.flags);
   }
   StreamTimer* timer = nullptr;
-  if (form == kStream) try_gpu([&] { timer = note_stream(event, call.stream); });
+  if (form == kStream) support::ignore_errors([&] { timer = note_stream(event, call.stream); });
 
-  Visit visit{.name = &name, .event = add_event(name, event), .call = call};
+  OpenCall open_call{.totals = &totals, .event = add_event(totals, event), .call = call};
   if (timer != nullptr) {
-    try_gpu([&] { visit.timing = timer->start(call.stream, {&name, visit.event}); });
-    if (visit.timing == nullptr) add_to(header_.untimed_stream_calls, 1);
+    support::ignore_errors([&] {
+      open_call.timing = timer->start(call.stream, {&totals, open_call.event});
+    });
+    if (open_call.timing == nullptr) add_to(header_.untimed_stream_calls, 1);
   }
-  // Last, so that the call is not charged with the work above.
-  visit.start = call.started_ns != 0 ? static_cast<int64_t>(call.started_ns) : now_ns();
-  if (visit.event != nullptr) core::store_relaxed(&visit.event->start, visit.start);
-  core::store_relaxed(&name.last_start, visit.start);
-  __atomic_fetch_add(&name.open_calls, 1, __ATOMIC_RELEASE);
-  return visit;
+  // The clock is read last, so that the call's time does not include the work above.
+  open_call.start = call.started_ns != 0 ? static_cast<int64_t>(call.started_ns) : now_ns();
+  if (open_call.event != nullptr) core::store_relaxed(&open_call.event->start, open_call.start);
+  core::store_relaxed(&totals.last_start, open_call.start);
+  __atomic_fetch_add(&totals.open_calls, 1, __ATOMIC_RELEASE);
+  return open_call;
 }
 
-void Recorder::end(const Visit& visit, bool failed) {
+void Recorder::end(const OpenCall& open_call, Outcome outcome) {
   const int64_t end = now_ns();
-  __atomic_fetch_sub(&visit.name->open_calls, 1, __ATOMIC_RELAXED);
-  if (visit.event != nullptr) core::store_relaxed(&visit.event->end, end);
-  add_to(visit.name->host_ns, end - visit.start);
-  raise_to(visit.name->longest_ns, end - visit.start);
-  // Before the timer, which may then set a flag from another thread.
-  if (failed && visit.event != nullptr) visit.event->flags |= Event::kFailed;
-  if (visit.timing != nullptr) try_gpu([&] { timer_->stop(visit.timing); });
-  if (!failed) count_traffic(visit.call, *visit.name);
+  const bool failed = outcome == Outcome::kFailed;
+  __atomic_fetch_sub(&open_call.totals->open_calls, 1, __ATOMIC_RELAXED);
+  if (open_call.event != nullptr) core::store_relaxed(&open_call.event->end, end);
+  add_to(open_call.totals->host_ns, end - open_call.start);
+  raise_to(open_call.totals->longest_ns, end - open_call.start);
+  // This must precede stop(), after which another thread may update the event's flags.
+  if (failed && open_call.event != nullptr) open_call.event->flags |= Event::kFailed;
+  if (open_call.timing != nullptr) support::ignore_errors([&] { timer_->stop(open_call.timing); });
+  if (!failed) count_traffic(open_call.call, *open_call.totals);
 }
 
 void Recorder::take_arrivals() {
-  const isomem_traffic totals = counters_->read_totals();
-  const uint64_t logged = std::min(totals.arrival_count, totals.arrival_capacity);
-  header_.dropped_arrivals = totals.arrival_count - logged;
+  const isomem_traffic traffic = counters_->read_totals();
+  const uint64_t logged = std::min(traffic.arrival_count, traffic.arrival_capacity);
+  header_.dropped_arrivals = traffic.arrival_count - logged;
   for (const isomem_arrival& arrival : counters_->read_arrivals(arrivals_read_, logged)) {
-    if (arrival.ns == 0) return;  // A kernel is just writing it.
+    if (arrival.ns == 0) return;  // A kernel is still writing this entry.
     ++arrivals_read_;
-    Name& name =
-        find_name(kernel_collective_name(arrival.shape), ISOMEM_PURPOSE_COLLECTIVE, kKernel);
-    add_to(name.calls, 1);
-    add_to(name.bytes, arrival.bytes);
+    CallTotals& totals =
+        find_totals(kernel_collective_name(arrival.shape), ISOMEM_PURPOSE_COLLECTIVE, kKernel);
+    add_to(totals.calls, 1);
+    add_to(totals.bytes, arrival.bytes);
     Event event{.start = static_cast<int64_t>(arrival.ns), .bytes = arrival.bytes};
     note_team(event, arrival.team);
     count_collective(arrival.team, arrival.shape, arrival.bytes);
-    add_event(name, event);
+    add_event(totals, event);
   }
 }
 
@@ -258,23 +260,23 @@ void Recorder::take_kernel_traffic() {
 
 void Recorder::read_arrivals() {
   const std::lock_guard lock(gpu_mutex_);
-  try_gpu([&] {
+  support::ignore_errors([&] {
     if (counters_) take_arrivals();
   });
 }
 
 void Recorder::read_gpu() {
   const std::lock_guard lock(gpu_mutex_);
-  try_gpu([&] {
+  support::ignore_errors([&] {
     if (!counters_) return;
     add_to(header_.untimed_stream_calls, timer_->collect());
     take_kernel_traffic();
     take_arrivals();
     header_.kernels_are_unread = 0;
-    // At an early end, kernels may fill the GPU for good.
+    // Measuring the clocks launches a kernel. After an early end, waiting kernels may fill the GPU.
     if (header_.ending != ISOMEM_ENDING_FINALIZE) return;
     header_.stream_to_host.add(timer_->compare_with_host());
-    if (const auto fix = counters_->compare_with_host()) header_.kernel_to_host.add(*fix);
+    if (const auto offset = counters_->compare_with_host()) header_.kernel_to_host.add(*offset);
   });
 }
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <atomic>
 #include <map>
+#include <memory>
 #include <mutex>
 
 #include "gpu.hpp"
@@ -12,12 +13,14 @@ namespace isomem::profile {
 
 class Recorder {
  public:
-  // More than the API has host and stream calls.
+  // This exceeds the number of host and stream functions in the API.
   static constexpr uint64_t kMaxNames = 2048;
 
-  // What is kept while a call lasts.
-  struct Visit {
-    Name* name;
+  enum class Outcome { kSucceeded, kFailed };
+
+  // The state of a call between begin() and end().
+  struct OpenCall {
+    CallTotals* totals;
     Event* event;  // Null if it was dropped.
     StreamTimer::Timing* timing;
     int64_t start;
@@ -26,33 +29,34 @@ class Recorder {
 
   explicit Recorder(Journal journal) : journal_(journal), header_(*journal.header) {}
 
-  // Once init is complete. Gives where kernels are to count, or null.
-  isomem_traffic* attach(const isomem_runtime_view& view, bool watches_gpu);
+  // Call it once init is complete. Returns the GPU memory in which kernels count, or null.
+  isomem_traffic* attach(const isomem_runtime_view& view);
 
-  // For any thread.
-  Visit begin(const isomem_call& call);
-  void end(const Visit& visit, bool failed);
+  // Any thread may call these.
+  OpenCall begin(const isomem_call& call);
+  void end(const OpenCall& open_call, Outcome outcome);
   void read_arrivals();
-  // Once, at the end.
+  // Copies the kernels' counters and the streams' times from the GPU. Call it once, at the end.
   void read_gpu();
 
-  // When no kernel runs any more.
+  // No kernel may be running.
   void release_gpu();
 
  private:
+  // An entry of a hash table from the address of a function's name to its totals.
   struct NameSlot {
     std::atomic<const char*> literal;
-    Name* name;
+    CallTotals* totals;
   };
 
-  Name& find_name(const char* literal, uint32_t purpose, Form form);
-  Event* add_event(const Name& name, Event event);
+  CallTotals& find_totals(const char* literal, uint32_t purpose, Form form);
+  Event* add_event(const CallTotals& totals, Event event);
   void count_message(const isomem_call& call, Form form, int kind, uint64_t bytes);
   void add_traffic(Form form, int pe, int kind, uint32_t size_class, Tally tally);
   void count_collective(int handle, uint64_t shape, uint64_t bytes);
-  void count_traffic(const isomem_call& call, Name& name);
-  void note_team(Event& event, int handle, bool is_timed = false);
-  // Gives the timer for the call, if it has one.
+  void count_traffic(const isomem_call& call, CallTotals& totals);
+  void note_team(Event& event, int handle, uint32_t call_flags = 0);
+  // Returns the timer, or null if the call cannot be timed on the GPU.
   StreamTimer* note_stream(Event& event, void* stream);
   void take_arrivals();
   void take_kernel_traffic();

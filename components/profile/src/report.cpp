@@ -1,6 +1,8 @@
-// report.html: one page that needs no other file and no script.
+// Writes report.html, a single page that loads no other file and runs no script.
+#include <fmt/core.h>
 #include <algorithm>
 #include <ctime>
+#include <isomem/support/escape.hpp>
 #include <map>
 #include <numeric>
 #include <ostream>
@@ -31,7 +33,7 @@ uint64_t total_of(const Matrix& matrix) {
 
 std::string unless_zero(uint64_t value, Format format) { return value != 0 ? format(value) : "–"; }
 
-// Each function takes plain text, but for a chart.
+// Every string argument is plain text and is escaped, except for a chart, which is markup.
 class Page {
  public:
   Page(std::ostream& out, const Run& run)
@@ -42,19 +44,19 @@ class Page {
   void write() {
     write_head();
     write_totals();
-    write_remarks("gap", find_gaps(run_));
+    write_notes("gap", find_omissions(run_));
     write_hints();
     write_traffic();
     write_sizes();
     write_waiting();
     write_calls();
     write_hosts();
-    write_foot();
+    write_footer();
   }
 
  private:
   void element(const char* tag, const std::string& text) {
-    out_ << '<' << tag << '>' << html_text(text) << "</" << tag << '>';
+    out_ << fmt::format("<{0}>{1}</{0}>", tag, support::for_html(text));
   }
 
   void figure(const char* title, const std::string& text, const std::string& chart) {
@@ -76,12 +78,12 @@ class Page {
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 )";
-    element("title", std::string("Profile of ") + first_.command);
+    element("title", fmt::format("Profile of {}", first_.command));
     out_ << "\n<style>" << kReportStyle << "</style></head>\n<body><header>";
     element("p", "Isomem profile");
     element("h1", first_.command);
-    element("p", counted(run_.pes, "PE") + " on " + counted(hosts_.size(), "host") + ", started " +
-                     date_text(run_.wall_start));
+    element("p", fmt::format("{} on {}, started {}", counted(run_.pes, "PE"),
+                             counted(hosts_.size(), "host"), date_text(run_.wall_start)));
     out_ << "</header>\n";
   }
 
@@ -108,8 +110,9 @@ class Page {
     tile(time_text(run_.duration), "from first call to last");
     tile(bytes_text(total_of(summary_.bytes)), "moved point to point");
     tile(short_count(messages),
-         from_kernels == 0 ? "messages"
-                           : "messages, " + percent_text(from_kernels, messages) + " from kernels");
+         from_kernels == 0
+             ? "messages"
+             : fmt::format("messages, {} from kernels", percent_text(from_kernels, messages)));
     tile(percent_text(summary_.by_route[kNetwork].calls, messages), "of them over the network");
     tile(time_text(mean(waited, arrivals)),
          run_.dropped_events() == 0 ? "mean wait for late PEs"
@@ -117,25 +120,25 @@ class Page {
     out_ << "</div>\n";
   }
 
-  void write_remarks(const char* style, const std::vector<Remark>& remarks) {
-    for (const Remark& remark : remarks) {
-      out_ << "<aside class=\"" << style << "\">";
-      element("h3", remark.title);
-      element("p", remark.text);
+  void write_notes(const char* style, const std::vector<Note>& notes) {
+    for (const Note& note : notes) {
+      out_ << fmt::format(R"(<aside class="{}">)", style);
+      element("h3", note.title);
+      element("p", note.text);
       out_ << "</aside>\n";
     }
   }
 
   void write_hints() {
-    const std::vector<Remark> hints = find_hints(run_, summary_);
+    const std::vector<Note> hints = find_hints(run_, summary_);
     element("h2", "Hints");
     if (hints.empty()) element("p", "Nothing stands out.");
-    write_remarks("hint", hints);
+    write_notes("hint", hints);
   }
 
   std::vector<std::string> route_names() const {
     std::string network = "network";
-    if (first_.transport[0] != '\0') network.append(", by ").append(first_.transport);
+    if (first_.transport[0] != '\0') network += fmt::format(", by {}", first_.transport);
     if (first_.has_ibgda != 0) network += ", with IBGDA";
     return {"not known",         "itself",        "the same GPU", "peer access between GPUs",
             "multi-node NVLink", "shared memory", network};
@@ -144,14 +147,14 @@ class Page {
   void write_traffic() {
     const Bins& bins = summary_.bins;
     element("h2", "Traffic");
-    if (bins.width > 1) element("p", "Each row and column has " + counted(bins.width, "PE") + ".");
+    if (bins.width > 1) element("p", fmt::format("Each row and column has {} PEs.", bins.width));
     out_ << "<div class=\"cards\">\n";
     if (total_of(summary_.messages) != 0) {
       figure("Bytes", "Puts, gets, signals and atomics, in the direction of the data.",
              heat_map(bins, summary_.bytes, {"from PE", "to PE"}, bytes_text));
       figure("Messages",
-             "The same calls, by who made them. A warp's or block's counts once, and so does a put "
-             "with a signal.",
+             "The same calls, by the PE that made them. A call by a warp or block counts once, and "
+             "so does a put-with-signal.",
              heat_map(bins, summary_.messages, {"caller", "peer"}, short_count));
     }
     figure("Routes",
@@ -160,13 +163,13 @@ class Page {
            route_map(bins, summary_.routes, route_names()));
     if (total_of(summary_.collective_bytes) != 0) {
       figure("Bytes in collectives",
-             "What each PE gave to another's result, whichever way it went.",
+             "What each PE contributed to each other PE's result, whatever the algorithm.",
              heat_map(bins, summary_.collective_bytes, {"from PE", "to PE"}, bytes_text));
     }
     out_ << "</div>\n";
   }
 
-  // From the least size that occurs to the greatest.
+  // One column for each size class, from the smallest that occurs to the largest.
   static std::vector<Column> size_columns(const SizeTallies& tallies, uint64_t Tally::*field,
                                           double scale) {
     std::vector<Column> columns;
@@ -174,7 +177,8 @@ class Page {
     for (int size = 0; size < ISOMEM_SIZE_CLASSES; ++size) {
       const bool is_last = size + 1 == ISOMEM_SIZE_CLASSES;
       const std::string limit = bytes_text(uint64_t{1} << (is_last ? size - 1 : size));
-      Column column{(is_last ? "> " : "") + limit, (is_last ? "Over " : "Up to ") + limit};
+      Column column{fmt::format("{}{}", is_last ? "> " : "", limit),
+                    fmt::format("{} {}", is_last ? "Over" : "Up to", limit)};
       bool occurs = false;
       for (const auto& of_kind : tallies) {
         column.parts.push_back(scale * static_cast<double>(of_kind[size].*field));
@@ -195,9 +199,10 @@ class Page {
       return column_chart(size_columns(tallies, field, scale), kinds, "size, up to", format);
     };
     figure(title, text, chart(&Tally::calls, 1, short_count));
-    figure(
-        title_of_bytes, "The share of " + bytes_text(bytes) + " that each size carried.",
-        chart(&Tally::bytes, 100.0 / bytes, [](double share) { return short_count(share) + "%"; }));
+    figure(title_of_bytes,
+           fmt::format("The share of {} that each size carried.", bytes_text(bytes)),
+           chart(&Tally::bytes, 100.0 / bytes,
+                 [](double share) { return fmt::format("{}%", short_count(share)); }));
   }
 
   void write_sizes() {
@@ -208,16 +213,16 @@ class Page {
     if (bytes == 0) return element("p", "There was no point-to-point message.");
     out_ << "<div class=\"cards\">\n";
     size_charts("All messages",
-                exact_count(forms[kHost].calls) + " from the host, " +
-                    exact_count(forms[kStream].calls) + " on streams and " +
-                    exact_count(forms[kKernel].calls) + " from kernels.",
+                fmt::format("{} from the host, {} on streams and {} from kernels.",
+                            exact_count(forms[kHost].calls), exact_count(forms[kStream].calls),
+                            exact_count(forms[kKernel].calls)),
                 "All bytes", summary_.sizes, bytes);
-    size_charts("Over the network", counted(network.calls, "message") + ".",
+    size_charts("Over the network", fmt::format("{}.", counted(network.calls, "message")),
                 "Bytes over the network", summary_.network_sizes, network.bytes);
     out_ << "</div>\n";
   }
 
-  // PEs that share a column are averaged. Nothing is drawn if all are zero.
+  // Draws a column for each bin, with the mean over its PEs. It draws nothing if all are zero.
   template <class Parts>
   void pe_chart(const char* title, const std::string& text, const std::vector<const char*>& names,
                 Format format, Parts parts_of) {
@@ -225,7 +230,7 @@ class Page {
     std::vector<Column> columns;
     double total = 0;
     for (int bin = 0; bin < bins.count(); ++bin) {
-      Column column{std::to_string(bins.first(bin)), bin_text(bins, bin),
+      Column column{fmt::format("{}", bins.first(bin)), bin_text(bins, bin),
                     std::vector<double>(names.size())};
       for (int pe = bins.first(bin); pe <= bins.last(bin); ++pe) {
         const auto parts = parts_of(summary_.pes[pe]);
@@ -245,8 +250,8 @@ class Page {
     element("h2", "Waiting");
     out_ << "<div class=\"cards\">\n";
     pe_chart("Last into collectives",
-             "How often each PE arrived last, in " +
-                 counted(summary_.compared_collectives, "collective") + ".",
+             fmt::format("How often each PE arrived last, in {}.",
+                         counted(summary_.compared_collectives, "collective")),
              {"times last"}, short_count,
              [](const PeSummary& pe) { return std::array{static_cast<double>(pe.times_last)}; });
     pe_chart("Delay caused",
@@ -268,7 +273,7 @@ class Page {
     element("h2", "Calls of all PEs");
     out_ << "<div class=\"table\"><table>\n";
     row("th", {"call", "form", "calls", "bytes", "on the host", "mean", "longest", "on the GPU"});
-    for (const Name& call : summary_.calls) {
+    for (const CallTotals& call : summary_.calls) {
       row("td", {call.text, form_name(call.form), exact_count(call.calls),
                  unless_zero(call.bytes, bytes_text), unless_zero(call.host_ns, time_text),
                  unless_zero(call.host_ns / std::max<uint64_t>(call.calls, 1), time_text),
@@ -294,15 +299,17 @@ class Page {
     out_ << "</table></div>\n";
   }
 
-  void write_foot() {
+  void write_footer() {
     const std::string clocks =
-        run_.clock_error < 0    ? "The PEs' times follow each host's time of day."
-        : run_.clock_error == 0 ? "All PEs read one clock."
-                                : "The PEs' clocks were aligned with PE 0's to within " +
-                                      time_text(run_.clock_error) + ".";
-    element("footer", clocks +
-                          " For every call in order, open trace.json in Perfetto. Written by " +
-                          "Isomem " ISOMEM_PROJECT_VERSION ".");
+        run_.clock_error < 0 ? "The PEs' times follow each host's time of day."
+        : run_.clock_error == 0
+            ? "All PEs read one clock."
+            : fmt::format("The PEs' clocks were aligned with PE 0's to within {}.",
+                          time_text(run_.clock_error));
+    element("footer",
+            fmt::format(
+                "{} For every call in order, open trace.json in Perfetto. Written by Isomem {}.",
+                clocks, ISOMEM_PROJECT_VERSION));
     out_ << "</body></html>\n";
   }
 

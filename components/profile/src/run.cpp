@@ -7,55 +7,56 @@ namespace {
 
 int rank_of(const Record& record) { return record.header.pe; }
 
-Alignment job_clock(const Header& header, const Header& lowest, bool were_compared) {
-  if (were_compared) return header.to_first_pe;
+ClockMapping job_clock(const Header& header, const Header& lowest, bool has_offsets) {
+  if (has_offsets) return header.to_first_pe;
   return {.first = {0, header.wall_offset - lowest.wall_offset, -1}};
 }
 
-void align_times(Record& record, const Alignment& to_job, int64_t& first, int64_t& last) {
+// Converts a record's times to the job's clock, and widens [first, last] to include them.
+void align_times(Record& record, const ClockMapping& to_job, int64_t& first, int64_t& last) {
   const Header& header = record.header;
-  const auto place = [&](int64_t host_time) {
+  const auto to_job_time = [&](int64_t host_time) {
     const int64_t time = to_job.convert(host_time);
     first = std::min(first, time);
     last = std::max(last, time);
     return time;
   };
   std::erase_if(record.events, [&](const Event& event) {
-    return record.name_of(event).form == kKernel && header.kernel_to_host.fixes == 0;
+    return record.totals_of(event).form == kKernel && header.kernel_to_host.samples == 0;
   });
   for (Event& event : record.events) {
-    if (record.name_of(event).form == kKernel) {
+    if (record.totals_of(event).form == kKernel) {
       event.end = event.start = header.kernel_to_host.convert(event.start);
     }
     if (event.end == 0) event.flags |= Event::kUnfinished;
-    event.end = place(std::max(event.start, event.end));
-    event.start = place(event.start);
-    if ((event.flags & Event::kHasGpuTimes) == 0) continue;
-    event.gpu_start = place(header.stream_to_host.convert(event.gpu_start));
-    event.gpu_end = place(header.stream_to_host.convert(event.gpu_end));
+    event.end = to_job_time(std::max(event.start, event.end));
+    event.start = to_job_time(event.start);
+    if (!event.has(Event::kHasGpuTimes)) continue;
+    event.gpu_start = to_job_time(header.stream_to_host.convert(event.gpu_start));
+    event.gpu_end = to_job_time(header.stream_to_host.convert(event.gpu_end));
   }
 }
 
-// The recorder adds a call's time to the totals only when it returns.
-void end_open_calls(Record& record, const Alignment& to_job, int64_t job_end) {
-  const int64_t end = std::min(job_end, to_job.convert(record.header.ended) + Header::kPulseNs);
-  const auto charge = [&](Name& name, int64_t start, uint64_t calls) {
+// A call that never returned has no time in the totals. Let it last until its PE's last heartbeat.
+void end_open_calls(Record& record, const ClockMapping& to_job, int64_t job_end) {
+  const int64_t end = std::min(job_end, to_job.convert(record.header.ended) + Header::kHeartbeatNs);
+  const auto add_time = [&](CallTotals& totals, int64_t start, uint64_t calls) {
     const uint64_t ns = std::max<int64_t>(end - start, 0);
-    name.host_ns += calls * ns;
-    name.longest_ns = std::max(name.longest_ns, ns);
+    totals.host_ns += calls * ns;
+    totals.longest_ns = std::max(totals.longest_ns, ns);
   };
   std::vector<uint64_t> traced(record.names.size());
   for (Event& event : record.events) {
-    if ((event.flags & Event::kUnfinished) == 0) continue;
+    if (!event.has(Event::kUnfinished)) continue;
     event.end = std::max(event.start, end);
-    charge(record.names[event.name - 1], event.start, 1);
+    add_time(record.names[event.name - 1], event.start, 1);
     ++traced[event.name - 1];
   }
   for (size_t index = 0; index < traced.size(); ++index) {
-    Name& name = record.names[index];
-    name.open_calls = std::max(name.open_calls, traced[index]);
-    const uint64_t dropped = name.open_calls - traced[index];
-    if (dropped != 0) charge(name, to_job.convert(name.last_start), dropped);
+    CallTotals& totals = record.names[index];
+    totals.open_calls = std::max(totals.open_calls, traced[index]);
+    const uint64_t dropped = totals.open_calls - traced[index];
+    if (dropped != 0) add_time(totals, to_job.convert(totals.last_start), dropped);
   }
 }
 
@@ -66,17 +67,16 @@ Run::Run(std::vector<Record> given) : records(std::move(given)) {
   pes = records[0].header.pes;
   std::erase_if(records, [&](const Record& record) { return record.header.pes != pes; });
 
-  const bool were_compared = std::ranges::all_of(
-      records, [](const Record& record) { return record.header.to_first_pe.fixes != 0; });
+  const bool has_offsets = std::ranges::all_of(
+      records, [](const Record& record) { return record.header.to_first_pe.samples != 0; });
   const Header& lowest = records[0].header;
   int64_t first = INT64_MAX;
   int64_t last = 0;
   int64_t ended = 0;
   for (Record& record : records) {
     const Header& header = record.header;
-    const Alignment to_job = job_clock(header, lowest, were_compared);
-    clock_error =
-        were_compared ? std::max({clock_error, to_job.first.error, to_job.last.error}) : -1;
+    const ClockMapping to_job = job_clock(header, lowest, has_offsets);
+    clock_error = has_offsets ? std::max({clock_error, to_job.first.error, to_job.last.error}) : -1;
     align_times(record, to_job, first, last);
     if (header.ended != 0) ended = std::max(ended, to_job.convert(header.ended));
   }
@@ -84,10 +84,10 @@ Run::Run(std::vector<Record> given) : records(std::move(given)) {
   ended = std::max(ended, last);
   traced_duration = last - first;
   duration = ended - first;
-  wall_start = first + lowest.wall_offset - (were_compared ? lowest.to_first_pe.first.offset : 0);
+  wall_start = first + lowest.wall_offset - (has_offsets ? lowest.to_first_pe.first.offset : 0);
 
   for (Record& record : records) {
-    end_open_calls(record, job_clock(record.header, lowest, were_compared), ended);
+    end_open_calls(record, job_clock(record.header, lowest, has_offsets), ended);
     for (Event& event : record.events) {
       for (int64_t* time : {&event.start, &event.end, &event.gpu_start, &event.gpu_end}) {
         *time -= first;

@@ -14,7 +14,7 @@ void operator+=(Tally& sum, const Tally& more) {
 
 Route route_between(const Record& from, int pe, const Record* to) {
   const Header& own = from.header;
-  if (own.to_first_pe.fixes == 0) return kUnknown;  // Its init was never completed.
+  if (own.to_first_pe.samples == 0) return kUnknown;  // Its init was never completed.
   if (from.peers[pe].is_mapped == 0) return kNetwork;
   if (pe == own.pe) return kItself;
   if (own.heap_memory == ISOMEM_MEMORY_HOST) return kSharedMemory;
@@ -60,9 +60,9 @@ void add_sizes(Summary& summary, const Header& header) {
   }
 }
 
-void add_time(PeSummary& pe, const Name& name) {
+void add_time(PeSummary& pe, const CallTotals& totals) {
   Activity activity = kInTransfers;
-  switch (name.purpose) {
+  switch (totals.purpose) {
     case ISOMEM_PURPOSE_INIT:
     case ISOMEM_PURPOSE_RESOURCES:
     case ISOMEM_PURPOSE_LAUNCH: return;
@@ -72,30 +72,30 @@ void add_time(PeSummary& pe, const Name& name) {
     case ISOMEM_PURPOSE_ORDER: activity = kInOrdering; break;
     default: break;
   }
-  pe.host_ns[activity] += static_cast<double>(name.host_ns);
-  pe.gpu_ns[activity] += static_cast<double>(name.gpu_ns);
+  pe.host_ns[activity] += static_cast<double>(totals.host_ns);
+  pe.gpu_ns[activity] += static_cast<double>(totals.gpu_ns);
 }
 
-std::vector<Name> merge_calls(const Run& run) {
+std::vector<CallTotals> merge_calls(const Run& run) {
   std::map<std::pair<std::string_view, uint32_t>, size_t> places;
-  std::vector<Name> calls;
+  std::vector<CallTotals> calls;
   for (const Record& record : run.records) {
-    for (const Name& name : record.names) {
-      const auto [place, is_new] = places.try_emplace({name.text, name.form}, calls.size());
+    for (const CallTotals& totals : record.names) {
+      const auto [place, is_new] = places.try_emplace({totals.text, totals.form}, calls.size());
       if (is_new) {
-        calls.push_back(name);
+        calls.push_back(totals);
         continue;
       }
-      Name& sum = calls[place->second];
-      sum.calls += name.calls;
-      sum.bytes += name.bytes;
-      sum.host_ns += name.host_ns;
-      sum.gpu_ns += name.gpu_ns;
-      sum.longest_ns = std::max(sum.longest_ns, name.longest_ns);
+      CallTotals& sum = calls[place->second];
+      sum.calls += totals.calls;
+      sum.bytes += totals.bytes;
+      sum.host_ns += totals.host_ns;
+      sum.gpu_ns += totals.gpu_ns;
+      sum.longest_ns = std::max(sum.longest_ns, totals.longest_ns);
     }
   }
   std::ranges::sort(calls, std::greater(),
-                    [](const Name& name) { return name.host_ns + name.gpu_ns; });
+                    [](const CallTotals& totals) { return totals.host_ns + totals.gpu_ns; });
   return calls;
 }
 
@@ -112,7 +112,7 @@ Summary::Summary(const Run& run)
   for (const Record& record : run.records) {
     add_pairs(*this, run, record);
     add_sizes(*this, record.header);
-    for (const Name& name : record.names) add_time(pes[record.header.pe], name);
+    for (const CallTotals& totals : record.names) add_time(pes[record.header.pe], totals);
   }
   compared_collectives = compare_arrivals(run, pes);
 }

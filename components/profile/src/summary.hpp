@@ -1,13 +1,15 @@
 // The figures that the report shows.
 #pragma once
 
+#include <algorithm>
 #include <array>
+#include <vector>
 
 #include "run.hpp"
 
 namespace isomem::profile {
 
-// A chart has room for only so many PEs, so in a large job neighbours share a place.
+// A chart has at most kMax rows or columns, so a large job's PEs are grouped by rank into bins.
 struct Bins {
   static constexpr int kMax = 64;
 
@@ -21,7 +23,7 @@ struct Bins {
   int width;
 };
 
-// By bin of the sender, then of the receiver.
+// Indexed by the sender's bin, and then by the receiver's.
 using Matrix = std::vector<std::vector<uint64_t>>;
 
 // From the quickest to the slowest.
@@ -44,18 +46,17 @@ struct PeSummary {
   uint64_t received_bytes = 0;
   uint64_t collectives = 0;  // Those whose every member's arrival is known.
   uint64_t times_last = 0;
-  // Both are sums over collectives.
-  double waited_ns = 0;      // For the last member.
-  double waited_for_ns = 0;  // By an average other member, when this PE was last.
+  // Both are sums over all collectives.
+  double waited_ns = 0;      // How long this PE waited for the last member.
+  double waited_for_ns = 0;  // When this PE was last, how long the others waited on average.
 };
 
 struct Summary {
   explicit Summary(const Run& run);
 
   Bins bins;
-  // Between different PEs, and from a PE to itself. A get's data goes to the caller.
-  Matrix bytes;
-  Matrix messages;  // From the caller.
+  Matrix bytes;  // In the direction of the data, so a get's bytes go from the peer to the caller.
+  Matrix messages;  // From the caller to the peer.
   Matrix collective_bytes;
   Matrix routes;  // The slowest Route of those in a cell.
   std::array<Tally, kRoutes> by_route{};
@@ -67,10 +68,10 @@ struct Summary {
 
   std::vector<PeSummary> pes;
   uint64_t compared_collectives = 0;
-  std::vector<Name> calls;  // Over all PEs, with the most time first.
+  std::vector<CallTotals> calls;  // Over all PEs, with the most time first.
 };
 
-// Fills in who was last into collectives, and gives how many it could compare.
+// Fills in which PEs arrived last at collectives, and returns how many collectives it compared.
 uint64_t compare_arrivals(const Run& run, std::vector<PeSummary>& pes);
 
 }  // namespace isomem::profile

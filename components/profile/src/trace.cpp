@@ -1,5 +1,10 @@
-// trace.json, in Chrome's trace event format.
-#include <isomem/support/escape.hpp>
+// Writes trace.json in Chrome's trace event format. Each event is serialized alone, so a large
+// trace needs no more memory than a small one.
+#include <fmt/core.h>
+#include <utility>
+
+#include <algorithm>
+#include <isomem/support/json.hpp>
 #include <map>
 #include <ostream>
 
@@ -9,117 +14,113 @@
 namespace isomem::profile {
 namespace {
 
-using support::json_string;
+namespace json = boost::json;
 
-struct Microseconds {
-  int64_t ns;
+// Boost.JSON would write a fraction with an exponent, which older releases of Perfetto misread.
+std::string microseconds_member(const char* key, int64_t ns) {
+  ns = std::max<int64_t>(ns, 0);
+  return fmt::format(R"(,"{}":{}.{:03})", key, ns / 1000, ns % 1000);
+}
 
-  friend std::ostream& operator<<(std::ostream& out, Microseconds time) {
-    const int64_t ns = std::max<int64_t>(time.ns, 0);
-    return out << ns / 1000 << '.' << ns / 100 % 10 << ns / 10 % 10 << ns % 10;
-  }
-};
+json::object arguments_of(const Event& event) {
+  json::object arguments;
+  if (event.bytes != 0) arguments["bytes"] = event.bytes;
+  if (event.has(Event::kHasPeer)) arguments["peer"] = event.peer_or_team;
+  if (event.has(Event::kHasTeam)) arguments["team"] = event.peer_or_team;
+  if (event.stream != 0) arguments["stream"] = event.stream;
+  if (event.has(Event::kCaptured)) arguments["captured"] = true;
+  if (event.has(Event::kUnfinished)) arguments["unfinished"] = true;
+  if (event.has(Event::kFailed)) arguments["failed"] = true;
+  return arguments;
+}
 
-// One PE's events. Every one but the file's first follows a comma.
-class ProcessWriter {
+// Writes one PE's events, with commas between them.
+class PeTraceWriter {
  public:
-  ProcessWriter(std::ostream& out, const Record& record) : out_(out), record_(record) {
-    for (const Name& name : record.names) names_.push_back(json_string(name.text));
-  }
+  PeTraceWriter(std::ostream& out, const Record& record) : out_(out), record_(record) {}
 
   void write() {
     const Header& header = record_.header;
-    out_ << R"({"name":"process_name","ph":"M","pid":)" << header.pe << R"(,"args":{"name":)"
-         << json_string("PE " + std::to_string(header.pe) + " on " + header.host) << "}}";
-    describe("process_sort_index", 0) << R"("sort_index":)" << header.pe << "}}";
-    describe("process_labels", 0) << R"("labels":)" << json_string(header.command) << "}}";
+    write_metadata("process_name", 0, "name",
+                   json::value(fmt::format("PE {} on {}", header.pe, header.host)));
+    write_metadata("process_sort_index", 0, "sort_index", header.pe);
+    write_metadata("process_labels", 0, "labels", json::value(std::string(header.command)));
     for (const Event& event : record_.events) {
-      record_.name_of(event).form == kKernel ? write_arrival(event) : write_call(event);
-      if ((event.flags & Event::kHasGpuTimes) != 0) write_gpu_span(event);
+      const uint32_t form = record_.totals_of(event).form;
+      std::string times = microseconds_member("ts", event.start);
+      if (form != kKernel) times += microseconds_member("dur", event.end - event.start);
+      write_line(describe(event, form_name(form), form == kKernel ? "i" : "X"), times);
+      if (!event.has(Event::kHasGpuTimes)) continue;
+      write_gpu_time(event, "b", event.gpu_start);
+      write_gpu_time(event, "e", event.gpu_end);
     }
   }
 
  private:
-  std::ostream& describe(const char* what, uint32_t track) {
-    return out_ << ",\n{\"name\":\"" << what << R"(","ph":"M","pid":)" << record_.header.pe
-                << ",\"tid\":" << track << ",\"args\":{";
+  void write_line(const json::value& event, const std::string& times = "") {
+    std::string line = support::json_text(event);
+    out_ << std::exchange(separator_, ",\n") << line.insert(line.size() - 1, times);
   }
 
-  // Numbered across the job, since threads of different hosts may have one id.
+  void write_metadata(const char* kind, uint32_t track, const char* key, const json::value& value) {
+    json::object arguments;
+    arguments[key] = value;
+    write_line({{"name", kind},
+                {"ph", "M"},
+                {"pid", record_.header.pe},
+                {"tid", track},
+                {"args", arguments}});
+  }
+
+  // Tracks are numbered across the whole job, since threads on different hosts may have equal ids.
   uint32_t track_of(uint32_t thread) {
-    const auto number = static_cast<uint32_t>(tracks_.size() * record_.header.pes);
-    const auto [track, is_new] =
-        tracks_.try_emplace(thread, record_.header.pes + number + record_.header.pe);
+    const auto next =
+        static_cast<uint32_t>((tracks_.size() + 1) * record_.header.pes + record_.header.pe);
+    const auto [track, is_new] = tracks_.try_emplace(thread, next);
     if (is_new) {
-      describe("thread_name", track->second)
-          << R"("name":")" << (thread == 0 ? "kernels" : "thread " + std::to_string(thread))
-          << "\"}}";
+      write_metadata("thread_name", next, "name",
+                     json::value(thread == 0 ? "kernels" : fmt::format("thread {}", thread)));
     }
     return track->second;
   }
 
-  void open_event(const Event& event, const char* category, char phase, int64_t time) {
-    const uint32_t track = track_of(event.thread);
-    out_ << ",\n{\"name\":" << names_[event.name - 1] << R"(,"cat":")" << category << R"(","ph":")"
-         << phase << R"(","pid":)" << record_.header.pe << ",\"tid\":" << track
-         << ",\"ts\":" << Microseconds{time};
+  json::object describe(const Event& event, const char* category, const char* phase) {
+    const char* name = record_.totals_of(event).text;
+    return {{"name", name},
+            {"cat", category},
+            {"ph", phase},
+            {"pid", record_.header.pe},
+            {"tid", track_of(event.thread)},
+            {"args", arguments_of(event)}};
   }
 
-  void close_with_arguments(const Event& event) {
-    const char* separator = "";
-    const auto argument = [&](const char* key) -> std::ostream& {
-      return out_ << std::exchange(separator, ",") << '"' << key << "\":";
-    };
-    out_ << ",\"args\":{";
-    if (event.bytes != 0) argument("bytes") << event.bytes;
-    if ((event.flags & Event::kHasPeer) != 0) argument("peer") << event.peer_or_team;
-    if ((event.flags & Event::kHasTeam) != 0) argument("team") << event.peer_or_team;
-    if (event.stream != 0) argument("stream") << event.stream;
-    if ((event.flags & Event::kCaptured) != 0) argument("captured") << "true";
-    if ((event.flags & Event::kUnfinished) != 0) argument("unfinished") << "true";
-    if ((event.flags & Event::kFailed) != 0) argument("failed") << "true";
-    out_ << "}}";
-  }
-
-  void write_call(const Event& event) {
-    open_event(event, form_name(record_.name_of(event).form), 'X', event.start);
-    out_ << ",\"dur\":" << Microseconds{event.end - event.start};
-    close_with_arguments(event);
-  }
-
-  void write_arrival(const Event& event) {
-    open_event(event, form_name(kKernel), 'i', event.start);
-    close_with_arguments(event);
-  }
-
-  // As an asynchronous span, so that a call is still just one complete event.
-  void write_gpu_span(const Event& event) {
-    const size_t id = &event - record_.events.data();
-    for (const char phase : {'b', 'e'}) {
-      open_event(event, "gpu", phase, phase == 'b' ? event.gpu_start : event.gpu_end);
-      out_ << R"(,"id2":{"local":")" << id << "\"}";
-      close_with_arguments(event);
-    }
+  // The work on the GPU is an asynchronous span, so that each call has only one complete event.
+  void write_gpu_time(const Event& event, const char* phase, int64_t time) {
+    json::object span = describe(event, "gpu", phase);
+    span["id2"].emplace_object()["local"] = fmt::format("{}", &event - record_.events.data());
+    write_line(std::move(span), microseconds_member("ts", time));
   }
 
   std::ostream& out_;
   const Record& record_;
-  std::vector<std::string> names_;
-  std::map<uint32_t, uint32_t> tracks_;
+  const char* separator_ = "";
+  std::map<uint32_t, uint32_t> tracks_;  // By thread id.
 };
 
 }  // namespace
 
 void write_trace(std::ostream& out, const Run& run) {
-  out << R"({"displayTimeUnit":"ns","otherData":{"command":)"
-      << json_string(run.records[0].header.command) << ",\"pes\":" << run.pes
-      << ",\"dropped_events\":" << run.dropped_events()
-      << ",\"clock_error_ns\":" << (run.clock_error < 0 ? "null" : std::to_string(run.clock_error))
-      << "},\n\"traceEvents\":[";
+  out << R"({"displayTimeUnit":"ns","otherData":)"
+      << support::json_text({{"command", std::string(run.records[0].header.command)},
+                             {"pes", run.pes},
+                             {"dropped_events", run.dropped_events()},
+                             {"clock_error_ns",
+                              run.clock_error < 0 ? json::value() : json::value(run.clock_error)}})
+      << ",\n\"traceEvents\":[";
   const char* separator = "\n";
   for (const Record& record : run.records) {
     out << std::exchange(separator, ",\n");
-    ProcessWriter(out, record).write();
+    PeTraceWriter(out, record).write();
   }
   out << "\n]}\n";
 }

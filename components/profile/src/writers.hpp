@@ -1,4 +1,4 @@
-// A profile's two files.
+// The writers of a profile's two files, trace.json and report.html.
 #pragma once
 
 #include <iosfwd>

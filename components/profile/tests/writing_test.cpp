@@ -1,5 +1,6 @@
-// Reports of jobs that cannot be run here, made from journals alone.
+// Summaries and reports of hand-made journals, for jobs that the test machine cannot run.
 #include <gtest/gtest.h>
+#include <boost/json/parse.hpp>
 
 #include <isomem/support/error.hpp>
 #include <random>
@@ -32,9 +33,9 @@ std::vector<Record> ring_of(int pes) {
   return records;
 }
 
-std::string titles(const std::vector<Remark>& remarks) {
+std::string titles(const std::vector<Note>& notes) {
   std::string text;
-  for (const Remark& remark : remarks) text += remark.title + ";";
+  for (const Note& note : notes) text += note.title + ";";
   return text;
 }
 
@@ -89,7 +90,7 @@ TEST(Summary, AMissingMemberMakesNobodyLast) {
   records.erase(records.begin() + 2, records.begin() + 4);
   const profile::Run run(records);
   EXPECT_EQ(Summary(run).compared_collectives, 0U);
-  EXPECT_EQ(titles(find_gaps(run)), "Nothing from PEs 2–3;");
+  EXPECT_EQ(titles(find_omissions(run)), "Nothing from PEs 2–3;");
 }
 
 TEST(Journal, OneThatIsCutOrHasWrongCountsIsRefusedOrWritten) {
@@ -114,6 +115,36 @@ TEST(Journal, OneThatIsCutOrHasWrongCountsIsRefusedOrWritten) {
     }
   }
   EXPECT_GT(written, 0);
+}
+
+TEST(Trace, TimesArePlainDecimalsOfWholeNanoseconds) {
+  std::vector<Record> records = ring_of(2);
+  records[1].events[0].end = 86'400'000'001'006;
+  std::ostringstream out;
+  write_trace(out, profile::Run(records));
+  EXPECT_NE(out.str().find(R"("ts":0.001,"dur":86400000000.005})"), std::string::npos);
+}
+
+TEST(Trace, AStreamCallHasASpanOnTheGpu) {
+  std::vector<Record> records = ring_of(1);
+  records[0].names[0].form = kStream;
+  records[0].events = {{.start = 1000,
+                        .end = 2000,
+                        .gpu_start = 1500,
+                        .gpu_end = 4000,
+                        .thread = 7,
+                        .stream = 1,
+                        .name = 1,
+                        .flags = Event::kHasGpuTimes}};
+  std::ostringstream out;
+  write_trace(out, profile::Run(records));
+  const boost::json::array events = boost::json::parse(out.str()).at("traceEvents").as_array();
+  ASSERT_EQ(events.size(), 7U);  // Four of them name the process and the thread.
+  EXPECT_EQ(events[5],
+            boost::json::parse(R"({"name": "nvshmem_barrier_all", "cat": "gpu", "ph": "b",
+      "pid": 0, "tid": 1, "args": {"stream": 1}, "id2": {"local": "0"}, "ts": 0.5})"));
+  EXPECT_EQ(events[6].at("ph"), "e");
+  EXPECT_EQ(events[6].at("ts"), 3.0);
 }
 
 TEST(Wording, KeepsThreeFigures) {

@@ -46,7 +46,7 @@ class CudaKernelCounters final : public KernelCounters {
 
   isomem_traffic* traffic() override { return reinterpret_cast<isomem_traffic*>(memory_.get()); }
 
-  std::optional<Fix> compare_with_host() override {
+  std::optional<ClockOffset> compare_with_host() override {
     if (read_clock_ == nullptr) return std::nullopt;
     const support::DriverScope scope(context_);
     return side_.compare_with_host(

@@ -29,9 +29,9 @@ class SideStream {
   // and `read` returns it. The host sees the work complete a little after that timestamp, so the
   // smallest offset of several tries is the most accurate.
   template <class Enqueue, class Read>
-  Fix compare_with_host(Enqueue enqueue, Read read) const {
+  ClockOffset compare_with_host(Enqueue enqueue, Read read) const {
     constexpr int kTries = 8;
-    Fix best{0, INT64_MAX, 0};
+    ClockOffset best{0, INT64_MAX, 0};
     for (int tries = 0; tries < kTries; ++tries) {
       enqueue();
       synchronize();

@@ -14,7 +14,7 @@ struct StreamTimer::Timing {
   CudaEvent before;
   CudaEvent after;
   CUstream stream = nullptr;
-  Listener listener{};
+  Destination destination{};
 };
 
 namespace {
@@ -34,7 +34,7 @@ class CudaStreamTimer final : public StreamTimer {
     side_.synchronize();
   }
 
-  Fix compare_with_host() override {
+  ClockOffset compare_with_host() override {
     const std::lock_guard lock(mutex_);
     const support::DriverScope scope(context_);
     return side_.compare_with_host(
@@ -50,7 +50,7 @@ class CudaStreamTimer final : public StreamTimer {
   }
 
   // cuEventRecord blocks while the stream's queue is full, so it is called without the lock.
-  Timing* start(void* stream, Listener listener) override {
+  Timing* start(void* stream, Destination destination) override {
     constexpr size_t kPollsPerCall = 2;
     const support::DriverScope scope(context_);
     std::unique_lock lock(mutex_);
@@ -61,7 +61,7 @@ class CudaStreamTimer final : public StreamTimer {
     lock.unlock();
 
     timing->stream = static_cast<CUstream>(stream);
-    timing->listener = listener;
+    timing->destination = destination;
     if (ISOMEM_CU_TRY(cuEventRecord, timing->before.get(), timing->stream) == CUDA_SUCCESS)
       return timing;
     lock.lock();
@@ -115,7 +115,7 @@ class CudaStreamTimer final : public StreamTimer {
       idle_.push_back(timing);
       const int64_t duration = nanoseconds_between(timing->before, timing->after);
       const int64_t start = time_of(timing->before);
-      report_gpu_times(timing->listener, start, start + duration);
+      report_gpu_times(timing->destination, start, start + duration);
     }
   }
 

@@ -8,26 +8,27 @@ ISOMEM_BEGIN_C
 
 typedef struct isomem_profile isomem_profile;
 
+/* The kinds of call, for NVTX's groups and the report's totals. */
 enum {
   ISOMEM_PURPOSE_INIT = 0,
-  ISOMEM_PURPOSE_RESOURCES = 1, /* Memory and teams. */
+  ISOMEM_PURPOSE_RESOURCES = 1, /* Allocating memory, and creating or destroying teams. */
   ISOMEM_PURPOSE_LAUNCH = 2,
   ISOMEM_PURPOSE_COLLECTIVE = 3,
   ISOMEM_PURPOSE_WAIT = 4,
   ISOMEM_PURPOSE_TEST = 5,
-  ISOMEM_PURPOSE_ORDER = 6,
-  ISOMEM_PURPOSE_FETCH = 7,
+  ISOMEM_PURPOSE_ORDER = 6,  /* A fence or a quiet. */
+  ISOMEM_PURPOSE_FETCH = 7,  /* An atomic that fetches. */
   ISOMEM_PURPOSE_UPDATE = 8, /* An atomic that fetches nothing, or a signal. */
   ISOMEM_PURPOSE_TRANSFER = 9,
   ISOMEM_PURPOSE_TRANSFER_NBI = 10
 };
 
 enum {
-  ISOMEM_CALL_ON_STREAM = 1 << 0,  /* On `stream`. */
-  ISOMEM_CALL_SENDS = 1 << 1,      /* A message of `traffic` and `bytes`, with `pe`. */
-  ISOMEM_CALL_SIGNALS = 1 << 2,    /* A signal to `pe`. */
-  ISOMEM_CALL_COLLECTIVE = 1 << 3, /* A collective of `team`, `shape` and `bytes`. */
-  ISOMEM_CALL_TIMED = 1 << 4       /* With MEETS: a barrier or sync that has a time limit. */
+  ISOMEM_CALL_ON_STREAM = 1 << 0,  /* It is queued on `stream`. */
+  ISOMEM_CALL_SENDS = 1 << 1,      /* It moves `bytes` to or from `pe`, as `traffic` says. */
+  ISOMEM_CALL_SIGNALS = 1 << 2,    /* It signals `pe`. */
+  ISOMEM_CALL_COLLECTIVE = 1 << 3, /* `team`, `shape` and `bytes` describe a collective. */
+  ISOMEM_CALL_TIMED = 1 << 4       /* The collective is a barrier or sync with a timeout. */
 };
 
 /* One host or stream call. Its arguments have not been checked. */
@@ -38,48 +39,50 @@ typedef struct isomem_call {
   uint64_t bytes;
   int32_t traffic; /* ISOMEM_TRAFFIC_* */
   int32_t pe;
-  const void* dest; /* These two are for a contiguous copy. */
+  const void* dest; /* Only a contiguous copy sets these two. */
   const void* source;
   int32_t team;
   uint64_t shape;   /* As in isomem_arrival. */
-  const char* name; /* A literal. */
+  const char* name; /* A string literal, whose address identifies the function. */
   void* stream;
   uint64_t started_ns; /* By CLOCK_MONOTONIC, or zero for now. */
 } isomem_call;
 
-/* What the component keeps while a call lasts. */
+/* Opaque storage for a call's state between isomem_profile_begin and isomem_profile_end. */
 typedef struct isomem_span {
   uint64_t words[16];
 } isomem_span;
 
 enum {
   ISOMEM_ENDING_FINALIZE = 1,
-  ISOMEM_ENDING_EXIT = 2, /* The process leaves without finalize. */
-  ISOMEM_ENDING_JOB = 3   /* It is about to end every PE. */
+  ISOMEM_ENDING_EXIT = 2, /* The process exits without finalize. */
+  ISOMEM_ENDING_JOB = 3   /* This PE is about to end the whole job. */
 };
 
 ISOMEM_EXPORT const char* isomem_profile_version(void);
 
-/* Collective, once the job is joined. It gives null unless a setting asks for a profile or NVTX. */
+/* Collective, after the bootstrap. `out` is null unless a setting asks for a profile or for NVTX.
+ * `view` must stay valid until isomem_profile_stop. */
 ISOMEM_EXPORT isomem_status isomem_profile_create(const isomem_runtime_view* view,
                                                   isomem_profile** out, isomem_error* error);
-/* Collective, once the runtime is complete. Gives where kernels are to count, or null. */
+/* Collective, once init is complete. `traffic` is the GPU memory where kernels count, or null. */
 ISOMEM_EXPORT isomem_status isomem_profile_attach(isomem_profile* profile, isomem_traffic** traffic,
                                                   isomem_error* error);
 
-/* Around each call, on its own thread. Any number of threads may be in calls. A call's traffic
- * counts at its end, unless it `failed`. */
+/* The thread that makes a call calls these two around it. They are thread-safe. A call's traffic is
+ * counted at its end, unless it `failed`. */
 ISOMEM_EXPORT void isomem_profile_begin(isomem_profile* profile, const isomem_call* call,
                                         isomem_span* span);
 ISOMEM_EXPORT void isomem_profile_end(isomem_profile* profile, const isomem_span* span, int failed);
-/* Before a team is released, since kernels know it only by its handle. */
+/* Reads the kernels' log of collectives. Call it before a team is destroyed, since the log names
+ * teams only by their handles, which are reused. */
 ISOMEM_EXPORT void isomem_profile_read_kernels(isomem_profile* profile);
 
-/* `ending` is an ISOMEM_ENDING_*. Collective if `world` is not null: it carries to PE 0 what that
- * cannot read from the folder. Only the first call counts. */
+/* Stops recording; only the first call has an effect. `ending` is an ISOMEM_ENDING_*. If `world` is
+ * not null, the call is collective, and sends PE 0 the journals that it cannot read as files. */
 ISOMEM_EXPORT isomem_status isomem_profile_stop(isomem_profile* profile, int ending,
                                                 const isomem_group* world, isomem_error* error);
-/* After stop, and with no need of the runtime: writes the files if that falls to this PE. */
+/* After isomem_profile_stop, writes the files if that is this PE's job. It needs no runtime. */
 ISOMEM_EXPORT isomem_status isomem_profile_write(isomem_profile* profile, isomem_error* error);
 ISOMEM_EXPORT void isomem_profile_destroy(isomem_profile* profile);
 

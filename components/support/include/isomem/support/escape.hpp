@@ -54,30 +54,4 @@ inline std::string for_html(std::string_view text) {
   return result;
 }
 
-inline bool is_control(uint32_t code) { return code < 0x20 || (code >= 0x7f && code < 0xa0); }
-
-inline std::string hex_escape(char letter, int digits, uint32_t value) {
-  char text[16];
-  std::snprintf(text, sizeof text, "\\%c%0*x", letter, digits, value);
-  return text;
-}
-
-// With its quotes, and all in ASCII. Each byte that is not UTF-8 becomes U+FFFD.
-inline std::string json_string(std::string_view text) {
-  std::string result = "\"";
-  while (!text.empty()) {
-    const uint32_t code = take_utf8(text).code.value_or(0xfffd);
-    if (code == '"' || code == '\\') {
-      result += {'\\', static_cast<char>(code)};
-    } else if (code < 0x80 && !is_control(code)) {
-      result += static_cast<char>(code);
-    } else {
-      char16_t units[2];
-      const char16_t* end = boost::locale::utf::utf_traits<char16_t>::encode(code, units);
-      for (const char16_t* unit = units; unit != end; ++unit) result += hex_escape('u', 4, *unit);
-    }
-  }
-  return result + '"';
-}
-
 }  // namespace isomem::support
