@@ -1,5 +1,7 @@
 #include "raw_socket.hpp"
 
+#include <fmt/core.h>
+#include <cstring>
 #include <netinet/tcp.h>
 #include <sched.h>
 #include <sys/socket.h>
@@ -49,7 +51,7 @@ Address address_of(const Descriptor& socket, decltype(getsockname) end) {
   return address;
 }
 
-// A firewall may drop this connection and not the transport's, so connect and accept give up.
+// A firewall may drop this connection but not the transport's, so connect and accept time out.
 Descriptor open_socket(const Address& address) {
   Descriptor made(
       checked(socket(address.storage.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0), "socket"));
@@ -70,7 +72,7 @@ void RawSocket::on_pe(int pe, Step step) {
   try {
     if (job_.me == pe) step();
   } catch (const std::exception& error) {
-    std::snprintf(text, sizeof text, "PE %d: %s", pe, error.what());
+    fmt::format("PE {}: {}", pe, error.what()).copy(text, sizeof text - 1);
   }
   job_.broadcast(text, sizeof text, pe);
   problem_ = text;
@@ -112,7 +114,7 @@ void RawSocket::send_all(const char* data, size_t bytes) const {
   }
 }
 
-// It polls, as the library does, since a sleeper takes longer to wake than a message to come.
+// It polls, as the library does, since waking a blocked thread takes longer than a message.
 void RawSocket::receive_all(char* data, size_t bytes) const {
   for (size_t done = 0, misses = 0; done < bytes;) {
     const ssize_t received = recv(socket_.get(), data + done, bytes - done, MSG_DONTWAIT);

@@ -1,4 +1,4 @@
-// A plain TCP connection between PE 0 and its far peer: the floor of a transport.
+// A plain TCP connection between PE 0 and a remote PE, on which the network's floors are measured.
 #pragma once
 
 #include <isomem/support/descriptor.hpp>
@@ -13,15 +13,15 @@ class RawSocket {
   // Collective. It uses the interface that the tcp transport would, or loopback within a host.
   explicit RawSocket(const Job& job);
 
-  // The same on all PEs. Empty if the two are connected.
+  // Why the two PEs could not connect, or empty. It is the same on all PEs.
   const std::string& problem() const { return problem_; }
 
-  // Both do nothing on other PEs than those two.
+  // Both do nothing on the PEs that are not connected.
   void ping_pong(uint64_t round_trips) const;
   void stream(size_t bytes, uint64_t messages);
 
  private:
-  // Collective: runs `step` on one PE, unless there is a problem, and tells all if it has one.
+  // Collective. Runs `step` on one PE, unless an earlier step failed, and broadcasts its error.
   template <class Step>
   void on_pe(int pe, Step step);
   void send_all(const char* data, size_t bytes) const;
