@@ -12,21 +12,21 @@ isomem_add_component(profile
   SOURCES
     src/api.cpp
     src/profile.cpp
-    src/journal.cpp
-    src/clocks.cpp
-    src/folder.cpp
-    src/gather.cpp
-    src/recorder.cpp
-    src/ranges.cpp
+    src/journal/journal.cpp
+    src/journal/clocks.cpp
+    src/journal/folder.cpp
+    src/journal/gather.cpp
+    src/record/recorder.cpp
+    src/record/nvtx_ranges.cpp
     ${gpu_sources}
-    src/arrivals.cpp
-    src/hints.cpp
-    src/run.cpp
-    src/summary.cpp
-    src/charts.cpp
-    src/report.cpp
-    src/trace.cpp
-    src/wording.cpp
+    src/analysis/arrivals.cpp
+    src/analysis/run.cpp
+    src/analysis/summary.cpp
+    src/output/charts.cpp
+    src/output/hints.cpp
+    src/output/report.cpp
+    src/output/trace.cpp
+    src/output/number_text.cpp
   LIBRARIES isomem::core isomem::json)
 
 # Full optimisation would double the build time and gain little, since reading the clock is most of

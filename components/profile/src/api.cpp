@@ -4,7 +4,7 @@
 #include <isomem/support/services.hpp>
 
 #include "profile.hpp"
-#include "ranges.hpp"
+#include "record/nvtx_ranges.hpp"
 
 using isomem::profile::Recorder;
 using isomem::support::to_status;

@@ -13,7 +13,7 @@
 #include <isomem/support/agreement.hpp>
 #include <isomem/support/services.hpp>
 
-#include "gather.hpp"
+#include "journal/gather.hpp"
 
 namespace isomem::profile {
 namespace {

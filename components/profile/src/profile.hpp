@@ -7,8 +7,8 @@
 #include <thread>
 #include <vector>
 
-#include "folder.hpp"
-#include "recorder.hpp"
+#include "journal/folder.hpp"
+#include "record/recorder.hpp"
 
 namespace isomem::profile {
 

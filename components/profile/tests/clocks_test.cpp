@@ -1,5 +1,5 @@
 // Measures clock offsets between threads that add a known skew to the time.
-#include "clocks.hpp"
+#include "journal/clocks.hpp"
 
 #include <gtest/gtest.h>
 

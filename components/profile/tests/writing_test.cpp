@@ -6,9 +6,9 @@
 #include <random>
 #include <sstream>
 
-#include "hints.hpp"
-#include "wording.hpp"
-#include "writers.hpp"
+#include "output/hints.hpp"
+#include "output/number_text.hpp"
+#include "output/writers.hpp"
 
 namespace isomem::profile {
 namespace {
@@ -147,7 +147,7 @@ TEST(Trace, AStreamCallHasASpanOnTheGpu) {
   EXPECT_EQ(events[6].at("ts"), 3.0);
 }
 
-TEST(Wording, KeepsThreeFigures) {
+TEST(NumberText, KeepsThreeFigures) {
   EXPECT_EQ(bytes_text(1023), "1023 B");
   EXPECT_EQ(bytes_text(1536), "1.5 KiB");
   EXPECT_EQ(time_text(999'960), "1 ms");

@@ -9,7 +9,7 @@
 #include <isomem/support/configuration.hpp>
 #include <isomem/support/services.hpp>
 
-#include "print.hpp"
+#include "output/print.hpp"
 
 namespace isomem::bench {
 namespace {

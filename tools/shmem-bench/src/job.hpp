@@ -5,7 +5,7 @@
 #include <stdexcept>
 #include <string>
 
-#include "gpu.hpp"
+#include "cuda/gpu_runner.hpp"
 
 namespace isomem::bench {
 

@@ -2,7 +2,7 @@
 #include <fmt/core.h>
 #include <iostream>
 
-#include "print.hpp"
+#include "output/print.hpp"
 #include "run.hpp"
 
 int main(int argc, char** argv) {

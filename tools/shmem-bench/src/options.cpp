@@ -10,7 +10,7 @@
 #include <iostream>
 #include <isomem/support/text.hpp>
 
-#include "result_file.hpp"
+#include "output/result_file.hpp"
 
 namespace isomem::bench {
 namespace {

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "operations.hpp"
-#include "sizes.hpp"
+#include "operations/operations.hpp"
+#include "operations/sizes.hpp"
 
 namespace isomem::bench {
 

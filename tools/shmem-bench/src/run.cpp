@@ -13,9 +13,9 @@
 #include <isomem/support/configuration.hpp>
 #include <isomem/support/error.hpp>
 
-#include "print.hpp"
-#include "result_file.hpp"
-#include "sweep.hpp"
+#include "measure/sweep.hpp"
+#include "output/print.hpp"
+#include "output/result_file.hpp"
 
 namespace isomem::bench {
 namespace {

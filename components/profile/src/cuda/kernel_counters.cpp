@@ -4,7 +4,7 @@
 #include <isomem/support/cuda/memory.hpp>
 
 #include "cuda/side_stream.hpp"
-#include "gpu.hpp"
+#include "record/gpu.hpp"
 
 namespace isomem::profile {
 namespace {

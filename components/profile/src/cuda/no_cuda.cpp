@@ -1,5 +1,5 @@
 // The functions of gpu.hpp in a build without the CUDA Toolkit, in which no PE has a context.
-#include "gpu.hpp"
+#include "record/gpu.hpp"
 
 namespace isomem::profile {
 

@@ -3,7 +3,7 @@
 
 #include <isomem/support/cuda/resources.hpp>
 
-#include "clocks.hpp"
+#include "journal/clocks.hpp"
 
 namespace isomem::profile {
 

@@ -1,0 +1,35 @@
+// Draws the report's charts as inline SVG. report_style.hpp defines their CSS classes.
+#pragma once
+
+#include <string>
+#include <vector>
+#include "analysis/summary.hpp"
+
+namespace isomem::profile {
+
+using Format = std::string (*)(double);
+
+struct MapText {
+  const char* rows;
+  const char* columns;
+};
+
+std::string heat_map(const Bins& bins, const Matrix& values, MapText text, Format format);
+// `names` is indexed by Route.
+std::string route_map(const Bins& bins, const Matrix& routes,
+                      const std::vector<std::string>& names);
+
+struct Column {
+  std::string label;        // Printed below the column, if there is room.
+  std::string description;  // Shown as a tooltip.
+  std::vector<double> parts;
+};
+
+// Draws stacked columns, with a legend if there are several `parts`.
+std::string column_chart(const std::vector<Column>& columns, const std::vector<const char*>& parts,
+                         const char* axis, Format format);
+
+// "PE 3", or "PEs 0–15".
+std::string bin_text(const Bins& bins, int bin);
+
+}  // namespace isomem::profile

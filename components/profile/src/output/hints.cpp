@@ -1,0 +1,193 @@
+#include "output/hints.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <algorithm>
+#include <map>
+#include <optional>
+
+#include "output/number_text.hpp"
+
+namespace isomem::profile {
+namespace {
+
+using Hint = std::optional<Note>;
+
+// Applies if many of the network's messages of one kind are tiny, and they are the majority.
+Hint tiny_network_messages(const Summary& summary, int kind, const char* noun, const char* advice) {
+  constexpr int kLargestTinyClass = 8;
+  constexpr uint64_t kMany = 1000;
+  uint64_t tiny = 0;
+  uint64_t all = 0;
+  for (int size = 0; size < ISOMEM_SIZE_CLASSES; ++size) {
+    all += summary.network_sizes[kind][size].calls;
+    if (size == kLargestTinyClass) tiny = all;
+  }
+  if (tiny < kMany || 2 * tiny < all) return std::nullopt;
+  return Note{fmt::format("Many tiny {}s over the network", noun),
+              fmt::format("{} of at most {} crossed the network, which is {} of all that did. {}",
+                          counted(tiny, noun), bytes_text(1 << kLargestTinyClass),
+                          percent_text(tiny, all), advice)};
+}
+
+Hint tiny_puts(const Run&, const Summary& summary) {
+  return tiny_network_messages(summary, ISOMEM_TRAFFIC_PUT, "put",
+                               "A small message costs about the same whatever its size. Collect a "
+                               "peer's values in a buffer, and send that with one put.");
+}
+
+Hint tiny_gets(const Run&, const Summary& summary) {
+  return tiny_network_messages(summary, ISOMEM_TRAFFIC_GET, "get",
+                               "Each blocking get waits for a round trip. Get whole ranges, use "
+                               "the _nbi forms with one quiet, or have the owner put the data.");
+}
+
+Hint misaligned_copies(const Run&, const Summary& summary) {
+  std::vector<std::string> counts;
+  uint64_t bytes = 0;
+  for (int form = 0; form < kForms; ++form) {
+    const Tally& tally = summary.misaligned[form];
+    if (tally.calls == 0) continue;
+    counts.push_back(counted(tally.calls, fmt::format("{} call", form_name(form))));
+    bytes += tally.bytes;
+  }
+  if (counts.empty()) return std::nullopt;
+  return Note{
+      "Misaligned bulk copies",
+      fmt::format("{} moved {} in copies of {} or more that were not aligned. A kernel then uses "
+                  "narrower accesses, and a CPU slows down a little. Make both addresses and the "
+                  "size multiples of 16 bytes.",
+                  fmt::join(counts, " and "), bytes_text(bytes), bytes_text(ISOMEM_BULK_BYTES))};
+}
+
+Hint no_mps(const Run& run, const Summary&) {
+  if (run.records[0].header.gpu_sharing != ISOMEM_GPU_TIME_SLICED) return std::nullopt;
+  return Note{"PEs share a GPU with no MPS",
+              "Their kernels take turns, so each wait for a peer can cost a time slice of "
+              "milliseconds. Start an MPS daemon, as shmem-run does unless it is given --no-mps, "
+              "or give each PE its own GPU."};
+}
+
+Hint late_pe(const Run& run, const Summary& summary) {
+  constexpr double kMinShareOfRun = 0.1;
+  const PeSummary& pe = *std::ranges::max_element(summary.pes, {}, &PeSummary::waited_for_ns);
+  const auto comes_close = [&](const PeSummary& other) {
+    return &other != &pe && 3 * other.waited_for_ns > pe.waited_for_ns;
+  };
+  if (pe.waited_for_ns <= kMinShareOfRun * run.traced_duration ||
+      std::ranges::any_of(summary.pes, comes_close)) {
+    return std::nullopt;
+  }
+  return Note{
+      fmt::format("PE {} holds the others up", &pe - summary.pes.data()),
+      fmt::format(
+          "It arrived last at {} of its {}. Each other PE waited {} for it in all, which is {} of "
+          "the traced time. See in the trace what it does before them, and spread that work.",
+          exact_count(pe.times_last), counted(pe.collectives, "collective"),
+          time_text(pe.waited_for_ns), percent_text(pe.waited_for_ns, run.traced_duration))};
+}
+
+Hint busy_receiver(const Run& run, const Summary& summary) {
+  constexpr uint64_t kMinBytes = 16 << 20;
+  constexpr uint64_t kTimesTheMean = 4;
+  const PeSummary& pe = *std::ranges::max_element(summary.pes, {}, &PeSummary::received_bytes);
+  uint64_t all = 0;
+  for (const PeSummary& any : summary.pes) all += any.received_bytes;
+  if (pe.received_bytes < std::max(kMinBytes, kTimesTheMean * (all / run.pes) + 1)) {
+    return std::nullopt;
+  }
+  return Note{fmt::format("PE {} receives much of the data", &pe - summary.pes.data()),
+              fmt::format("It received {}, which is {} of all puts and gets. Its links may limit "
+                          "the speed of the whole job.",
+                          bytes_text(pe.received_bytes), percent_text(pe.received_bytes, all))};
+}
+
+template <class Test>
+std::vector<int> pes_that(const Run& run, Test test) {
+  std::vector<int> pes;
+  for (int pe = 0; pe < run.pes; ++pe) {
+    if (test(run.record_of(pe))) pes.push_back(pe);
+  }
+  return pes;
+}
+
+uint64_t sum_of(const Run& run, uint64_t Header::*field) {
+  uint64_t sum = 0;
+  for (const Record& record : run.records) sum += record.header.*field;
+  return sum;
+}
+
+std::string unfinished_calls(const Run& run) {
+  std::map<std::string_view, std::vector<int>> callers;
+  for (const Record& record : run.records) {
+    for (const CallTotals& totals : record.names) {
+      if (totals.open_calls == 0) continue;
+      std::vector<int>& pes = callers[totals.text];
+      if (pes.empty() || pes.back() != record.header.pe) pes.push_back(record.header.pe);
+    }
+  }
+  std::string text;
+  for (const auto& [name, pes] : callers) {
+    text += fmt::format(" {} {} in {}.", pes_text(pes), pes.size() == 1 ? "was" : "were", name);
+  }
+  return text;
+}
+
+}  // namespace
+
+std::vector<Note> find_hints(const Run& run, const Summary& summary) {
+  std::vector<Note> hints;
+  for (const auto find :
+       {no_mps, late_pe, tiny_puts, tiny_gets, misaligned_copies, busy_receiver}) {
+    if (Hint hint = find(run, summary)) hints.push_back(std::move(*hint));
+  }
+  return hints;
+}
+
+std::vector<Note> find_omissions(const Run& run) {
+  std::vector<Note> omissions;
+  if (const uint64_t dropped = run.dropped_events()) {
+    omissions.push_back({fmt::format("{} dropped", counted(dropped, "event")),
+                         "The trace and the figures on late PEs cover only the start of the run. "
+                         "Traffic and time in calls cover all of it, except for kernels' "
+                         "collectives. NVSHMEM_PROFILE_EVENTS raises the limit."});
+  }
+  const auto missing = pes_that(run, [](const Record* record) { return record == nullptr; });
+  if (!missing.empty()) {
+    omissions.push_back(
+        {fmt::format("Nothing from {}", pes_text(missing)),
+         "A PE that does not share PE 0's folder sends its part only in nvshmem_finalize."});
+  }
+  const auto killed = pes_that(
+      run, [](const Record* record) { return record != nullptr && record->header.ending == 0; });
+  if (!killed.empty()) {
+    omissions.push_back(
+        {"The job was cut short",
+         fmt::format("{} did not end normally.{}", pes_text(killed), unfinished_calls(run))});
+  }
+  const auto unread = pes_that(run, [](const Record* record) {
+    return record != nullptr && record->header.kernels_are_unread != 0;
+  });
+  if (!unread.empty()) {
+    omissions.push_back(
+        {fmt::format("Kernels' traffic is missing for {}", pes_text(unread)),
+         "It is read from the GPU in nvshmem_finalize, or at exit if CUDA still works."});
+  }
+  if (run.records[0].header.gpu_is_ignored != 0) {
+    omissions.push_back(
+        {"Only the host's side was recorded",
+         "With NVSHMEM_PROFILE_GPU=0, kernels are not counted and streams not timed."});
+  }
+  if (const uint64_t captured = sum_of(run, &Header::captured_calls)) {
+    omissions.push_back(
+        {fmt::format("{} captured in graphs", counted(captured, "call")),
+         "Each counts once, however often its graph ran, and has no time on the GPU."});
+  }
+  if (const uint64_t untimed = sum_of(run, &Header::untimed_stream_calls)) {
+    omissions.push_back({fmt::format("{} not timed on the GPU", counted(untimed, "stream call")),
+                         "Too many were queued at once, or they had not run when the job ended."});
+  }
+  return omissions;
+}
+
+}  // namespace isomem::profile

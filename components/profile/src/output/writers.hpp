@@ -1,0 +1,13 @@
+// The writers of a profile's two files, trace.json and report.html.
+#pragma once
+
+#include <iosfwd>
+
+#include "analysis/run.hpp"
+
+namespace isomem::profile {
+
+void write_trace(std::ostream& out, const Run& run);
+void write_report(std::ostream& out, const Run& run);
+
+}  // namespace isomem::profile

@@ -1,0 +1,50 @@
+#include "measure/cliffs.hpp"
+
+#include <algorithm>
+#include <array>
+
+namespace isomem::bench {
+namespace {
+
+constexpr double kCliffRatio = 1.2;
+constexpr int kRounds = 5;
+
+std::optional<Cliff> confirm_cliff(Row& candidate, Row& larger,
+                                   const std::function<double(size_t)>& time_again) {
+  Timing ratios;
+  for (int round = 0; round < kRounds; ++round) {
+    // In a fixed order, a scheduler's time slices could fall on the same size each round.
+    for (Row* row :
+         round % 2 == 0 ? std::array{&candidate, &larger} : std::array{&larger, &candidate}) {
+      row->timing.samples.push_back(time_again(row->bytes));
+    }
+    // One slow sample of the larger size must not hide a real cliff.
+    const double baseline = std::min(larger.timing.samples.back(), larger.timing.median());
+    ratios.samples.push_back(candidate.timing.samples.back() / baseline);
+    if (ratios.samples.back() <= kCliffRatio) return std::nullopt;
+  }
+  if (candidate.timing.fastest() <= kCliffRatio * larger.timing.fastest()) return std::nullopt;
+  return Cliff{larger.bytes, ratios.median()};
+}
+
+}  // namespace
+
+void mark_cliffs(std::vector<Row>& rows, const std::function<double(size_t)>& time_again) {
+  const auto is_faster = [](const Row* a, const Row* b) {
+    return a->timing.fastest() < b->timing.fastest();
+  };
+  std::vector<Row*> larger;
+  for (size_t index = rows.size(); index-- > 0;) {
+    Row* const row = &rows[index];
+    if (!row->wrong.empty()) continue;
+    // The fastest larger size may owe its time to one lucky sample, so try the second fastest too.
+    std::sort(larger.begin(), larger.end(), is_faster);
+    for (size_t nth = 0; nth < std::min<size_t>(larger.size(), 2) && !row->cliff; ++nth) {
+      if (row->timing.median() <= kCliffRatio * larger[nth]->timing.fastest()) break;
+      row->cliff = confirm_cliff(*row, *larger[nth], time_again);
+    }
+    larger.push_back(row);
+  }
+}
+
+}  // namespace isomem::bench

@@ -1,0 +1,192 @@
+#include "measure/floors.hpp"
+
+#include <benchmark/benchmark.h>
+#include <fmt/core.h>
+#include <nvshmem.h>
+#include <sched.h>
+
+#include <algorithm>
+#include <cstring>
+
+namespace isomem::bench {
+namespace {
+
+Floor longer(const Floor& a, const Floor& b) { return a.seconds >= b.seconds ? a : b; }
+
+// A collective waits for a one-way trip, and any other call for a round trip.
+Floor latency_floor(const Operation& operation, Floor round_trip) {
+  if (operation.is_collective()) round_trip.seconds /= 2;
+  return round_trip;
+}
+
+// Whether each PE receives a slice from every PE. In a gather or a scatter, each moves only one.
+bool exchanges_all(const Operation& operation) {
+  return !operation.has(kRooted) && (operation.has(kSlicedSource) || operation.has(kSlicedDest));
+}
+
+void bounce_cache_line(const Work& w) {
+  const auto wait_for_signal = [&](uint64_t value) {
+    for (unsigned spins = 0; __atomic_load_n(w.signal, __ATOMIC_ACQUIRE) < value; ++spins) {
+      if (spins > 4096) sched_yield();
+    }
+  };
+  for (uint64_t trip = 1; trip <= w.iterations && w.partner >= 0; ++trip) {
+    if (w.me != kOrigin) wait_for_signal(trip);
+    __atomic_store_n(reinterpret_cast<uint64_t*>(w.dest), trip, __ATOMIC_RELEASE);
+    if (w.me == kOrigin) wait_for_signal(trip);
+  }
+}
+
+}  // namespace
+
+Floors::Floors(const Job& job, const Payload& payload, const Options& options)
+    : job_(job), payload_(payload), options_(options) {
+  if (!job.peer_is_mapped || job.max_remote_pes != 0) socket_.emplace(job);
+}
+
+Floor Floors::of(const Point& point) {
+  const bool crosses = point.operation.is_collective() ? socket_.has_value() : !job_.peer_is_mapped;
+  if (crosses) return problem().empty() ? over_network(point) : Floor{};
+  if (is_in_kernel(point.form)) return in_kernel(point);
+  return point.form == Form::kStream || job_.has_device_heap ? launched(point) : on_cpu(point);
+}
+
+Floor Floors::measured(const std::string& name, const std::vector<size_t>& variant,
+                       const Batch& batch) {
+  auto [entry, is_new] = cache_.try_emplace({name, variant});
+  if (is_new) {
+    const Batch after_reset = [&](uint64_t iterations) {
+      payload_.clear_signal();
+      job_.barrier();
+      return batch(iterations);
+    };
+    entry->second =
+        time_batches(job_, after_reset, options_.min_seconds, options_.repetitions).fastest();
+  }
+  return {name, entry->second};
+}
+
+Work Floors::copy_like(const Point& point, uint64_t iterations) const {
+  const Operation& operation = point.operation;
+  Work work = payload_.work(point, iterations);
+  if (operation.is_collective()) {
+    if (exchanges_all(operation)) work.bytes *= job_.pes;
+  } else if (job_.me != kOrigin) {
+    work.iterations = 0;
+  } else if (operation.reads_peer()) {
+    work.source = static_cast<char*>(nvshmem_ptr(work.source, job_.peer));
+  } else {
+    work.dest = static_cast<char*>(nvshmem_ptr(work.dest, job_.peer));
+  }
+  return work;
+}
+
+Work Floors::ping_pong(const Point& point, uint64_t iterations) const {
+  Work work = payload_.work(point, iterations);
+  if (work.partner >= 0) work.dest = static_cast<char*>(nvshmem_ptr(work.signal, work.partner));
+  return work;
+}
+
+Floor Floors::over_network(const Point& point) {
+  const Operation& operation = point.operation;
+  Floor floor;
+  if (operation.element != Element::kNone) {
+    const bool is_sliced = operation.has(kSlicedSource) || operation.has(kSlicedDest);
+    const size_t bytes = point.bytes * (is_sliced ? job_.max_remote_pes : point.messages());
+    floor = measured("socket stream", {bytes}, [&](uint64_t iterations) {
+      return seconds_of([&] { socket_->stream(bytes, iterations); });
+    });
+    if (operation.op == Op::kPutSignal) floor.seconds *= 2;
+  }
+  if (operation.is_pipelined()) return floor;
+  return longer(floor,
+                latency_floor(operation, measured("socket ping-pong", {}, [&](uint64_t iterations) {
+                                return seconds_of([&] { socket_->ping_pong(iterations); });
+                              })));
+}
+
+Floor Floors::on_cpu(const Point& point) {
+  const Operation& operation = point.operation;
+  if (operation.category == Category::kAtomic || operation.op == Op::kAddRate) {
+    return measured("CPU atomic", {}, [&](uint64_t iterations) {
+      const Work w = copy_like(point, iterations);
+      return seconds_of([w] {
+        for (uint64_t i = 0; i < w.iterations; ++i)
+          __atomic_fetch_add(reinterpret_cast<uint64_t*>(w.dest), 1, __ATOMIC_RELAXED);
+      });
+    });
+  }
+  Floor floor = measured(
+      "memcpy", {copy_like(point, 1).bytes, operation.is_collective(), operation.reads_peer()},
+      [&](uint64_t iterations) {
+        const Work w = copy_like(point, iterations);
+        return seconds_of([w] {
+          for (uint64_t i = 0; i < w.iterations; ++i) {
+            std::memcpy(w.dest, w.source, w.bytes);
+            benchmark::ClobberMemory();
+          }
+        });
+      });
+  if (operation.op == Op::kPutSignal) floor.seconds *= 2;
+  if (!operation.is_two_sided()) return floor;
+  return longer(floor,
+                latency_floor(operation, measured("cache line", {}, [&](uint64_t iterations) {
+                                return seconds_of(
+                                    [w = ping_pong(point, iterations)] { bounce_cache_line(w); });
+                              })));
+}
+
+Floor Floors::launched(const Point& point) {
+  const Operation& operation = point.operation;
+  const bool waits = point.form == Form::kHost && !operation.is_pipelined();
+  const size_t bytes = copy_like(point, 1).bytes;
+  // A host barrier launches no kernel: the CPUs synchronize through shared host memory.
+  if (bytes == 0 && point.form == Form::kHost) return {};
+  const std::string name =
+      fmt::format("{} kernel{}", bytes == 0 ? "empty" : "copy", waits ? " and wait" : "");
+  Floor floor = measured(name, {bytes, operation.is_collective(), operation.reads_peer()},
+                         [&](uint64_t iterations) {
+                           const Work w = copy_like(point, iterations);
+                           return seconds_of([&] {
+                             for (uint64_t i = 0; i < w.iterations; ++i) {
+                               job_.gpu->queue_plain_copy(w);
+                               if (waits) job_.gpu->wait();
+                             }
+                             job_.gpu->wait();
+                           });
+                         });
+  if (operation.op == Op::kPutSignal) floor.seconds *= 2;
+  return floor;
+}
+
+Floor Floors::in_kernel(const Point& point) {
+  const Operation& operation = point.operation;
+  const auto run = [&](Launch launch, FloorKind kind, const Work& work) {
+    return work.iterations != 0 ? job_.gpu->time_floor(launch, kind, work) : 0;
+  };
+  if (operation.category == Category::kRate) {
+    return measured("GPU store", {threads_of(point.form), point.blocks}, [&](uint64_t iterations) {
+      return run({point.form, point.blocks}, FloorKind::kStore, copy_like(point, iterations));
+    });
+  }
+  if (operation.category == Category::kAtomic) {
+    return measured("GPU atomic", {}, [&](uint64_t iterations) {
+      return run({Form::kThread, 1}, FloorKind::kAtomic, copy_like(point, iterations));
+    });
+  }
+  Floor floor = measured(
+      fmt::format("{} copy", name_of(point.form)),
+      {copy_like(point, 1).bytes, point.blocks, operation.is_collective(), operation.reads_peer()},
+      [&](uint64_t iterations) {
+        return run({point.form, point.blocks}, FloorKind::kCopy, copy_like(point, iterations));
+      });
+  if (operation.op == Op::kPutSignal) floor.seconds *= 2;
+  if (!operation.is_two_sided()) return floor;
+  return longer(floor, latency_floor(operation, measured("GPU flag", {}, [&](uint64_t iterations) {
+                                       return run({Form::kThread, 1, Start::kAfterSync},
+                                                  FloorKind::kPingPong,
+                                                  ping_pong(point, iterations));
+                                     })));
+}
+
+}  // namespace isomem::bench
