@@ -26,7 +26,8 @@ ISOMEM_FN void meet_members(Call call, Group group, const Team& team, const Sign
                           begin_long_call(call, keeps_count(group), team, signature));
   }
   Entry entry = enter_call(call, keeps_count(group), team);
-  handshake(call, group, team, tag_in(team, signature), [&] {
+  const auto make_tag = [&] { return tag_in(team, signature); };
+  handshake(call, group, team, make_tag, [&] {
     note_terms(team, entry, signature);
     count_on_gpu(team, entry);
   });

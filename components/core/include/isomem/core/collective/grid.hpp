@@ -35,7 +35,7 @@ ISOMEM_FN void run_on_grid(Call call, Block block, GridPlace place, const Team& 
                                                 signature_of(call.state, c, reducer)));
     if (place.block == 0) {
       note_root_buffer(call.state, lanes, team, c);
-      announce<kWarpLanes>(lanes, team, flag);
+      announce<kWarpLanes>(lanes, team, [=] { return flag; });
       block.sync();
     }
     await_members<kWarpLanes>(call, lanes, team, flag, place.block == 0);
@@ -48,10 +48,11 @@ ISOMEM_FN void run_on_grid(Call call, Block block, GridPlace place, const Team& 
   // The last block to finish has acquired the others' work, and releases it to the members.
   block.sync();
   if (lanes.rank != 0 || count_arrival(&counters.finished_blocks) + 1 != place.blocks) return;
-  announce<1>({0, 1}, team, handshake_flag(entered + 1, 0));
+  const uint64_t closing_flag = handshake_flag(entered + 1, 0);
+  announce<1>({0, 1}, team, [=] { return closing_flag; });
   store_relaxed(&counters.finished_blocks, 0U);
   counters.handshakes = entered + 1;
-  await_members<1>(call, {0, 1}, team, handshake_flag(entered + 1, 0), false);
+  await_members<1>(call, {0, 1}, team, closing_flag, false);
   end_long_call(Thread(), team);
 }
 

@@ -20,14 +20,16 @@ ISOMEM_FN bool has_come(uint64_t theirs, uint64_t flag) {
 }
 
 // Releases what the lanes have seen, so they must have synchronised with the rest of their group.
-template <uint32_t kWidth>
-ISOMEM_FN void announce(Lanes lanes, const Team& team, uint64_t flag) {
+// `make_flag` is called inside the loop so that its loads overlap those of the members' addresses.
+template <uint32_t kWidth, class MakeFlag>
+ISOMEM_FN void announce(Lanes lanes, const Team& team, MakeFlag make_flag) {
   constexpr uint32_t kBatch = kMembersPerTrip<kWidth>;
   const auto last = static_cast<uint32_t>(team.size - 1);
   uint64_t* const own = &team.flag_from(team.rank)->handshakes;
   ISOMEM_NO_UNROLL
   for (uint32_t first = lanes.rank * kBatch; first <= last; first += lanes.size * kBatch) {
-    uint64_t* flags[kBatch];  // Looked up while the fence takes its time.
+    const uint64_t flag = make_flag();
+    uint64_t* flags[kBatch];
     ISOMEM_UNROLL
     for (uint32_t k = 0; k < kBatch; ++k) flags[k] = team.scratch_of(smaller(first + k, last), own);
     if (first == lanes.rank * kBatch) fence_release();
@@ -71,21 +73,24 @@ ISOMEM_FN void await_members(Call call, Lanes lanes, const Team& team, uint64_t 
 
 // The group has synchronised before this, and has again after it. It runs `meanwhile` when its
 // flags are on their way, and synchronises between that and its wait.
-template <class Group, class Meanwhile>
-ISOMEM_FN void handshake(Call call, Group group, const Team& team, uint32_t tag,
+template <class Group, class MakeTag, class Meanwhile>
+ISOMEM_FN void handshake(Call call, Group group, const Team& team, MakeTag make_tag,
                          Meanwhile meanwhile) {
-  const uint64_t count = team.counters().handshakes + 1;
-  announce<Group::kWidth>(fresh_lanes_of(group), team, handshake_flag(count, tag));
+  uint64_t flag = 0;  // Set in the lanes that signal a member, which are those that wait for one.
+  announce<Group::kWidth>(fresh_lanes_of(group), team, [&] {
+    return flag = handshake_flag(team.counters().handshakes + 1, make_tag());
+  });
   meanwhile();
   group.sync();
-  if (group.rank() == 0) team.counters().handshakes = count;
-  await_members<Group::kWidth>(call, fresh_lanes_of(group), team, handshake_flag(count, tag));
+  if (group.rank() == 0) team.counters().handshakes = flag >> 32;
+  await_members<Group::kWidth>(call, fresh_lanes_of(group), team, flag);
   group.sync();
 }
 
 template <class Group>
 ISOMEM_FN void handshake(Call call, Group group, const Team& team, uint32_t tag) {
-  handshake(call, group, team, tag, [] {});
+  const auto same_tag = [=] { return tag; };
+  handshake(call, group, team, same_tag, [] {});
 }
 
 ISOMEM_END_CORE
