@@ -27,9 +27,9 @@ enum {
 /* A member's collective call. The first words are written as it begins, and the rest only if it
  * waits long, for the members that wait for it to read. */
 typedef struct isomem_shown_call {
-  uint64_t terms[ISOMEM_TERMS];
-  uint64_t turn; /* One more than the calls that had ended. Stored last, with release. */
   uint64_t reserved;
+  uint64_t turn; /* One more than the calls that had ended. Stored last, with release. */
+  uint64_t terms[ISOMEM_TERMS];
   uint64_t name[8];
 } isomem_shown_call;
 

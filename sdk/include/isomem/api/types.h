@@ -32,7 +32,9 @@ extern "C++" { /* A program may include this header inside extern "C". */
 #endif
 
 #if defined(ISOMEM_HAS_CUDA_HEADERS) && !defined(__CUDACC_RTC__)
+#ifdef ISOMEM_HAS_IMPLIED_HEADERS
 #include <cuda.h>
+#endif
 #include <cuda_runtime.h>
 typedef dim3 isomem_dim3;
 typedef cudaLaunchConfig_t isomem_launch_config;

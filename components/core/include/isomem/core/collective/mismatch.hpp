@@ -53,32 +53,34 @@ ISOMEM_FN void compare_calls(ColdCall call, int handle, int member) {
   const auto shown = [&]() -> auto& {
     return counters().shown[load_relaxed(&counters().calls_ended) % 2];
   };
-  const auto theirs = [&](const uint64_t* own) {
-    return read_member<kScheduled>(call, opaque(handle), member, own);
-  };
   const auto pe = [&] { return Call(call).state.teams[handle].members[member].pe; };
 
   if (!ISOMEM_ON_GPU && load_relaxed(&shown().terms[0]) == ISOMEM_KIND_LEAVE) return;
   // Read first: a member that has failed had shown its call before.
   const bool has_failed =
       !ISOMEM_ON_GPU && read_member<kScheduled>(call, handle, member, &counters().out_of_step) != 0;
-  const uint64_t their_turn = theirs(&shown().turn);
+  // One loop reads the turn, the terms and the name, since each read is much code in a kernel.
+  constexpr uint32_t kTurn = 1, kTerms = 2, kName = kTerms + ISOMEM_TERMS;  // In words.
+  const auto own = [&](uint32_t at) { return reinterpret_cast<const uint64_t*>(&shown()) + at; };
+  uint32_t differing = 0;
   ISOMEM_NO_UNROLL
-  for (uint32_t term = their_turn == load_relaxed(&shown().turn) ? 0 : ISOMEM_TERMS;
-       term < ISOMEM_TERMS; ++term) {
-    const uint64_t other = theirs(&shown().terms[term]);
-    if (other == load_relaxed(&shown().terms[term])) continue;
-    // One lane tells of it, and the others wait for the kernel's end.
-    if (modify<ISOMEM_ATOMIC_SWAP, true>(&counters().out_of_step, 1U, 0U) != 0) break;
-    counters().other_term = other;
-    ISOMEM_NO_UNROLL
-    for (uint32_t at = 0; at < kNameBytes / sizeof(uint64_t); ++at) {
-      const uint64_t letters = theirs(&shown().name[at]);
-      counters().other_name[at] = letters;
+  for (uint32_t at = kTurn; at < (differing != 0 ? kName + kNameBytes / 8 : kName); ++at) {
+    const uint64_t theirs = read_member<kScheduled>(call, opaque(handle), member, own(at));
+    if (at >= kName) {
+      counters().other_name[at - kName] = theirs;
+    } else if (theirs != load_relaxed(own(at))) {
+      if (at == kTurn) break;  // The member has not published this call yet.
+      // One lane reports the mismatch, and the others wait until the kernel is ended.
+      if (modify<ISOMEM_ATOMIC_SWAP, true>(&counters().out_of_step, 1U, 0U) != 0) break;
+      counters().other_term = theirs;
+      differing = at;
+      at = kName - 1;
     }
+  }
+  if (differing != 0) {
     forget_registers();
-    fail(call, {ISOMEM_CAUSE_DIFFERENT + term, handle, pe(),
-                static_cast<int64_t>(load_relaxed(&shown().terms[term])),
+    fail(call, {ISOMEM_CAUSE_DIFFERENT + differing - kTerms, handle, pe(),
+                static_cast<int64_t>(load_relaxed(own(differing))),
                 static_cast<int64_t>(counters().other_term)});
   }
   if (has_failed) {
