@@ -40,14 +40,14 @@ struct BuiltInReducer {
   case BuiltIn::k##Operator##_##T: return ElementReducer<T, Operator>().ISOMEM_ACTION;
 
   __device__ __noinline__ static Vector add_whole_word(BuiltIn which, Vector total, uint64_t word,
-                                                       Place place) {
-#define ISOMEM_ACTION add_word(total, word, sizeof word, place)
+                                                       CombineStep step) {
+#define ISOMEM_ACTION add_word(total, word, sizeof word, step)
     switch (which) { ISOMEM_BUILT_IN_REDUCTIONS(ISOMEM_CASE) }
 #undef ISOMEM_ACTION
     __builtin_unreachable();
   }
-  ISOMEM_FN Vector add_word(Vector total, uint64_t word, uint32_t, Place place) const {
-    return add_whole_word(which, total, word, place);
+  ISOMEM_FN Vector add_word(Vector total, uint64_t word, uint32_t, CombineStep step) const {
+    return add_whole_word(which, total, word, step);
   }
 
   template <class Inputs, class Outputs>

@@ -75,7 +75,7 @@ class Multimem : public ::testing::Test {
     const core::LocalCopy after = core::copy_after(team, given);
     const core::Collective c = core::between(before, given, after);
     std::copy_n(before.from, before.bytes, before.to);
-    core::note_root_buffer(pe_.state, {0, 1}, team, c);
+    core::send_root_offset(pe_.state, {0, 1}, team, c);
     core::handshake(pe_.call(), core::Thread{}, team, 0);
     size_t moved = 0;
     for (uint32_t lane = 0; lane < lanes_; ++lane) {

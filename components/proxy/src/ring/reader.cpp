@@ -103,7 +103,7 @@ bool RingReader::take(Entry& entry) {
   const uint64_t mail = slot.field(ISOMEM_SLOT_MAIL, ISOMEM_SLOT_PE);
   Reply& reply = replies_[mail % ISOMEM_RING_MAILBOXES];
   reply = {};
-  reply.mailbox = &host_->mailboxes[mail % ISOMEM_RING_MAILBOXES];
+  reply.mailbox = &host_->replies[mail % ISOMEM_RING_MAILBOXES];
   reply.tag = ~(mail / ISOMEM_RING_MAILBOXES) & 1;
   entry.waiter = &reply;
   if (entry.request.operand == address_of(reply.mailbox->data)) entry.origin = Origin::kReplySlot;

@@ -8,7 +8,8 @@
 typedef struct isomem_root {
   isomem_state state;
   uint64_t reserved[3];
-  /* The compiler sets these two, which end the root of every major version. */
+  /* These two are set when the module is compiled. They are the last fields in every major version,
+   * so that any library can read them. */
   uint32_t built_abi_version;
   uint32_t has_ibgda;
 } isomem_root;

@@ -40,7 +40,7 @@ enum {
   ISOMEM_CAUSE_TILE_REFUSED = 47   /* team, a PE whose arguments are unfit */
 };
 
-/* The terms of a collective call, on which members must agree. */
+/* The fields of a collective call that must be equal on all members. */
 enum {
   ISOMEM_TERM_FUNCTION = 0, /* An ISOMEM_FUNCTION. */
   ISOMEM_TERM_BYTES = 1,
@@ -51,7 +51,8 @@ enum {
   ISOMEM_TERMS = 6
 };
 
-/* Plus an ISOMEM_TERM_*, a cause: team, pe, this PE's term, that one's. It fills `other_call`. */
+/* The cause of a mismatch is this plus the ISOMEM_CALL_* that differs. Its values are the team, the
+ * other PE, this PE's field and the other PE's. It also fills `other_call`. */
 enum { ISOMEM_CAUSE_DIFFERENT = 48 };
 
 /* Kinds of collective call. The data collectives follow the first, in the order of core's Kind. */
@@ -61,7 +62,7 @@ enum {
   ISOMEM_KIND_SETUP = 10, /* An exchange of the host library's, as in an allocation or a split. */
   ISOMEM_KIND_DESTROY = 11,
   ISOMEM_KIND_FINALIZE = 12,
-  ISOMEM_KIND_LEAVE = 13 /* Follows DESTROY. It reads no member's scratch, which may be reused. */
+  ISOMEM_KIND_LEAVE = 13 /* Follows DESTROY. Peers' scratch may be reused, so it is not read. */
 };
 
 /* `reduction` is an operator's number times 16 plus a type's, or zero for a program's own. */
@@ -69,7 +70,7 @@ enum {
   ((uint32_t)(kind) | (uint32_t)(reduction) << 8 | (uint32_t)(root) << 16 | \
    (uint64_t)((uint32_t)(element_bytes) << 1 | (uint32_t)(in_place)) << 32)
 
-/* What a profile keeps of a collective, but for its size. */
+/* The kind and root of a collective, as a profile records them. */
 #define ISOMEM_SHAPE(kind, root) ((uint64_t)(kind) << 48 | (uint64_t)(uint16_t)(root) << 32)
 #define ISOMEM_SHAPE_KIND(shape) ((uint8_t)((shape) >> 48))
 #define ISOMEM_SHAPE_ROOT(shape) ((int16_t)((shape) >> 32))
@@ -86,7 +87,7 @@ enum {
 enum { ISOMEM_WAITING_FOR_GPU_COPY = 16 };
 
 typedef struct isomem_report {
-  uint64_t sequence; /* In a watch: the ticket plus one, stored last, with release. */
+  uint64_t sequence; /* In a report queue: the ticket + 1, stored last, with release. */
   uint32_t cause;
   uint32_t fatal;     /* The caller cannot go on. */
   uint64_t waited_ns; /* A wait reports itself about once a second for as long as it lasts. */
@@ -101,13 +102,15 @@ enum { ISOMEM_WATCH_REPORTS = 64 };
 #define ISOMEM_ANY_POLL 1ULL
 #define ISOMEM_POLL_OF_TEAM (1ULL << 63)
 
-/* Host memory that kernels can reach. */
+/* Pinned host memory through which kernels send reports to the runtime, and learn that the job has
+ * failed. */
 typedef struct isomem_watch {
   uint64_t abort;    /* The host sets it; every wait that sees it gives up. */
   uint64_t consumed; /* The host counts the reports that it has read, with release. */
-  /* Once a PE has left, the host looks for loops of tests. A poll's subject is an address, or a
-   * team with ISOMEM_POLL_OF_TEAM. A poll that finds nothing stores its subject and the value seen
-   * (or the PE not heard from), if `wanted_poll` is that subject or ISOMEM_ANY_POLL. */
+  /* Once a PE has left, the host looks for programs that spin on test calls. The subject of such a
+   * poll is the address tested, or a team's handle or'ed with ISOMEM_POLL_OF_TEAM. If `wanted_poll`
+   * is that subject or ISOMEM_ANY_POLL, a test that fails stores its subject and the value that it
+   * saw (for a team, the PE that has not arrived). */
   uint64_t wanted_poll;
   uint64_t polled_subject;
   uint64_t polled_value;

@@ -11,7 +11,7 @@ enum {
   ISOMEM_REQUEST_GET_VALUE = 4, /* Returns `width` bytes. */
   ISOMEM_REQUEST_ATOMIC = 5,    /* `operand` is the value, `extent` the one to compare with. */
   /* The next three cover the earlier requests to `pe` on `queue`, and wait for no others. */
-  ISOMEM_REQUEST_FENCE = 6, /* To each PE, their updates land before the queue's later ones. */
+  ISOMEM_REQUEST_FENCE = 6, /* At each PE, they take effect before later requests. */
   ISOMEM_REQUEST_QUIET = 7, /* Returns when they are complete. */
   ISOMEM_REQUEST_FLUSH = 8  /* Returns when the sources of the puts among them may be reused. */
 };
@@ -24,7 +24,7 @@ enum { ISOMEM_DEFAULT_QUEUE = 0, ISOMEM_ALL_QUEUES = 255, ISOMEM_ALL_PES = -1 };
 enum {
   /* PUT returns when the source may be reused, GET with the data, ATOMIC with the old value. */
   ISOMEM_REQUEST_BLOCKING = 1 << 0,
-  /* Lands after every earlier update to the same PE on the same queue, as a signal does. */
+  /* Takes effect after every earlier update to the same PE on the same queue, as a signal does. */
   ISOMEM_REQUEST_ORDERED = 1 << 1
 };
 

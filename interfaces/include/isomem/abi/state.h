@@ -1,5 +1,6 @@
-/* All that the algorithms know of a PE. Compiled into users' kernels, so frozen: fields are only
- * ever taken from the reserved space. A PE has one state for the CPU and one for its GPU. */
+/* A PE's state as the algorithms of core see it. A PE has one for the CPU and one for its GPU. The
+ * layout is compiled into users' kernels, so it is frozen: new fields come only from the reserved
+ * space. */
 #ifndef ISOMEM_ABI_STATE_H
 #define ISOMEM_ABI_STATE_H
 
@@ -7,7 +8,7 @@
 #include <isomem/abi/request.h>
 #include <isomem/abi/traffic.h>
 
-/* In a table of distances to peers' copies: this peer cannot be reached by load and store. */
+/* In a table of offsets to peers' copies, this marks a peer that is not mapped. */
 #define ISOMEM_UNMAPPED (-0x7fffffffffffffffLL - 1)
 
 typedef struct isomem_member {
@@ -19,55 +20,57 @@ typedef struct isomem_member {
 
 enum {
   ISOMEM_ALGORITHM_AUTO = 0,
-  ISOMEM_ALGORITHM_PACKED = 1,   /* Through scratch, each word carrying its own flag. */
-  ISOMEM_ALGORITHM_DIRECT = 2,   /* Between users' buffers, inside two handshakes. */
-  ISOMEM_ALGORITHM_SCHEDULED = 3 /* By the team's schedule; the only one that crosses a network. */
+  ISOMEM_ALGORITHM_PACKED = 1,   /* One-shot LL: through scratch, flags in the data. */
+  ISOMEM_ALGORITHM_DIRECT = 2,   /* Between users' buffers; two-shot for an allreduce. */
+  ISOMEM_ALGORITHM_SCHEDULED = 3 /* By the team's schedule. It can cross a network. */
 };
 
-/* A member's collective call. The first words are written as it begins, and the rest only if it
- * waits long, for the members that wait for it to read. */
+/* A member's current collective call, for detecting mismatches. The first four fields are written
+ * when it begins. The rest is written only if it waits long, and then other members read it. */
 typedef struct isomem_shown_call {
   uint64_t reserved;
-  uint64_t turn; /* One more than the calls that had ended. Stored last, with release. */
-  uint64_t terms[ISOMEM_TERMS];
+  uint64_t call_number; /* Calls ended before it, plus one. Stored last, with release. */
+  uint64_t fields[ISOMEM_TERMS];
   uint64_t name[8];
 } isomem_shown_call;
 
-/* A team's scratch is zero at first, and begins with this. Only its owner uses the counters. */
+/* A team's scratch begins with this, and is zero at first. Unless a comment says otherwise, only
+ * the owner writes it. */
 typedef struct isomem_team_counters {
   uint64_t handshakes;
   uint32_t packed_rounds;
   uint32_t unused;
   uint32_t finished_blocks;
-  uint32_t calls_skipped; /* Those of size zero, which meet nobody. */
+  uint32_t calls_skipped; /* Calls of size zero, which do not communicate. */
   uint64_t calls_ended;
   uint64_t spare[3];
-  /* Syncs with a time limit: those completed, and how far the next one has got. */
+  /* Barriers with a timeout: how many are complete, and how many steps the next has signalled. */
   uint32_t timed_syncs;
   uint32_t timed_steps_sent;
   uint32_t timed_arrivals[15]; /* Entry s is written by the member 2^s places before this one. */
-  /* Tile collectives, whose meetings use each pair's entries in turn. */
+  /* Tile collectives. Their barriers alternate between entries 0 and 1 of the next two arrays. */
   uint32_t tile_turn;
-  uint64_t tile_refusals[2];  /* A member whose arguments are unfit stores its PE plus one. */
+  uint64_t tile_refusals[2];  /* A member with invalid arguments stores its PE + 1. */
   int64_t tile_sources[2][4]; /* The rows that the owner reduces, for all to read. */
   uint32_t tile_unlike;       /* Not zero: a member's rows differ from the owner's. */
   uint32_t tile_rival;        /* A PE whose rows overlap the owner's, plus one. */
   uint32_t reserved[10];
-  /* An atomic changes this, so it is kept out of the cache line of the counters above. */
+  /* An atomic evicts this from L1, so it is kept out of the cache line of the counters above. */
   uint32_t calls_begun;
-  uint32_t out_of_step;   /* Not zero: a call has failed for differing, and all later ones will. */
-  uint64_t other_name[8]; /* The call that it differed from, and how. */
+  uint32_t out_of_step;   /* Not zero: a mismatch was found, so later calls fail. */
+  uint64_t other_name[8]; /* The name and the differing field of the other member's call. */
   uint64_t other_term;
   uint64_t padding[6];
-  isomem_shown_call shown[2]; /* Used in turn, since a member can be one call ahead. */
+  isomem_shown_call published[2]; /* Alternating: a member can be one call ahead. */
 } isomem_team_counters;
 
-/* One for each member follows the counters, unless the team is scheduled. That member writes it. */
+/* In a mapped team the counters are followed by one of these for each member, which that member
+ * writes. */
 typedef struct isomem_team_flag {
-  uint64_t handshakes;     /* Their count above the call's tag. Release; the owner acquires. */
-  int64_t note;            /* Written before `handshakes`: where a root's buffer is in its heap. */
+  uint64_t handshakes;     /* Their count << 32 | the tag. Stored with release. */
+  int64_t root_offset;     /* The heap offset of a root's buffer. Written first. */
   uint32_t stream_arrived; /* For barriers of stream operations. The owner clears it. */
-  uint32_t stream_freed;   /* The owner's host sets it on abort. A wait is on both words. */
+  uint32_t stream_freed;   /* Set by the owner's host. A stream waits on both words. */
   uint32_t reserved[10];
 } isomem_team_flag;
 
@@ -75,13 +78,13 @@ typedef struct isomem_team_state {
   int32_t size; /* Zero: no such team. */
   int32_t rank;
   uint32_t algorithm; /* ISOMEM_ALGORITHM_*: AUTO unless a setting or the routes force one. */
-  /* The flags are followed by two rounds of one inbox a member, each of this many bytes: a
-   * multiple of 64, of which half is payload. */
+  /* The flags are followed by the packed algorithm's inboxes: two sets, with one inbox for each
+   * member. Each has this many bytes, a multiple of 64, of which half is payload. */
   uint32_t inbox_bytes;
   char* scratch;
   const isomem_member* members;
   const struct isomem_schedules* schedules; /* When the algorithm is SCHEDULED. */
-  /* From an address in this PE's heap to the one that stands for all members' copies; or zero. */
+  /* From an address in this PE's heap to its multicast address, or zero if the team has none. */
   int64_t multicast_offset;
   uint64_t reserved[2];
 } isomem_team_state;
@@ -99,8 +102,9 @@ typedef struct isomem_block_list {
   isomem_block blocks[ISOMEM_CHECKED_BLOCKS]; /* In order. */
 } isomem_block_list;
 
-/* The live allocations are in lists[version % 2]. The host fills the other list and then counts
- * the version up, so a reader that finds it unchanged afterwards has read a whole one. */
+/* The live allocations are in lists[version % 2]. The host fills the other list and then increments
+ * the version, so a reader that sees the same version before and after has read a consistent
+ * list. */
 typedef struct isomem_block_table {
   uint64_t version;
   uint64_t reserved[7];
@@ -115,13 +119,13 @@ typedef struct isomem_host_hooks {
   /* The next two are null in a job with no proxy. */
   isomem_status (*execute)(void* context, const isomem_request* request, uint64_t* result,
                            isomem_error* error);
-  void (*progress)(void* context); /* A waiting thread lends its time to the network. */
+  void (*progress)(void* context); /* A waiting thread calls this to drive the proxy. */
   uint32_t spins_before_yield;     /* Small when PEs outnumber cores. */
   const char* const* last_call;    /* The API call that last could wait, for messages; or null. */
 } isomem_host_hooks;
 
 enum {
-  ISOMEM_STATE_PROXY = 1 << 0,         /* Requests can be under way: fence and quiet tell it. */
+  ISOMEM_STATE_PROXY = 1 << 0,         /* Fence and quiet must also cover the network. */
   ISOMEM_STATE_PROXY_ATOMICS = 1 << 1, /* Every atomic is a request, to mapped peers too. */
   ISOMEM_STATE_CHECK = 1 << 2,         /* NVSHMEM_CHECK */
   ISOMEM_STATE_PROFILE = 1 << 3        /* Calls are counted in `traffic`. */
@@ -133,8 +137,9 @@ typedef struct isomem_state {
   int32_t my_pe;
   int32_t n_pes;
 
-  /* The inlined path: for `window_count` PEs from `window_first`, a peer's copy of p is at
-   * p + (pe - my_pe) * heap_stride. A count of zero sends every call down the cold path. */
+  /* The window, which the inlined fast path serves. For `window_count` PEs from `window_first`, a
+   * peer's copy of p is at p + (pe - my_pe) * heap_stride. A count of zero sends every call to the
+   * slow path. */
   int32_t window_first;
   uint32_t window_count;
   uint32_t atomic_window_count;

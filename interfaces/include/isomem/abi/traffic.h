@@ -29,7 +29,7 @@ typedef struct isomem_peer_traffic {
   isomem_tally tallies[ISOMEM_TRAFFIC_KINDS][ISOMEM_SIZE_CLASSES];
 } isomem_peer_traffic;
 
-/* This PE's entry into a collective. */
+/* The moment at which this PE entered a collective. */
 typedef struct isomem_arrival {
   uint64_t ns;    /* By the GPU's clock. */
   uint64_t shape; /* An ISOMEM_SHAPE, or zero for a barrier or sync. */

@@ -7,7 +7,8 @@ ISOMEM_BEGIN_CORE
 
 inline constexpr int64_t kInNoBlock = -1;
 
-// The bytes from `address`, which is in the heap, to the end of its block; or kInNoBlock.
+// The bytes from `address`, which is in the heap, to the end of its allocation; or kInNoBlock. It
+// retries if the host replaces the table meanwhile.
 ISOMEM_COLD int64_t room_in_block(ColdCall call, const void* address) {
   limit_registers();
   const isomem_state& state = Call(call).state;

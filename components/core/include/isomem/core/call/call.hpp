@@ -1,4 +1,4 @@
-// One API call: how it fails, and the one loop in which it waits.
+// The context of one API call, how the call reports an error, and the loop in which it waits.
 #pragma once
 
 #include <isomem/core/platform/platform.hpp>
@@ -15,8 +15,8 @@ struct Call {
 // The state of this module's kernels. The SDK defines it.
 ISOMEM_FN const isomem_state& module_state();
 
-// A Call as cold functions take and keep it. They find the state again by themselves, which saves
-// two registers and lets them read it from the constant bank.
+// The form in which cold functions take a Call. They get the state from the module's constant
+// again, which saves two registers and lets them read it directly from the constant bank.
 struct ColdCall {
   ColdCall() = default;
   ISOMEM_FN ColdCall(const Call& call) : name(call.name) {}
@@ -36,7 +36,8 @@ struct ColdCall {
 
 #endif
 
-// An ISOMEM_CAUSE_* and its values.
+// What went wrong or is being waited for: an ISOMEM_CAUSE_* and the values that report.h lists for
+// it.
 struct Diagnostic {
   ISOMEM_FN Diagnostic(uint32_t why, int64_t a = 0, int64_t b = 0, int64_t c = 0, int64_t d = 0)
       : cause(why), values{a, b, c, d} {}
@@ -44,14 +45,15 @@ struct Diagnostic {
   int64_t values[4];
 };
 
-// Room on the stack that costs nothing until it is written.
+// Stack space for a T whose constructor is not run, so it costs nothing until it is written.
 template <class T>
 union Scratchpad {
   ISOMEM_FN Scratchpad() {}  // NOLINT(modernize-use-equals-default): that would be deleted.
   T value;
 };
 
-// How long one wait has lasted, in ticks of 2^20 ns.
+// Measures how long one wait has lasted, in ticks of 2^20 ns, and says when to report it: about
+// once a second.
 struct StallTimer {
   static constexpr int kTickShift = 20;
   static constexpr uint32_t kTicksPerReport = 1024;
@@ -71,8 +73,11 @@ struct StallTimer {
   }
 };
 
+enum class Severity : uint32_t { kWaiting, kRefused, kFatal };
+
 ISOMEM_FN void fill_report(isomem_report& report, const Call& call, const Diagnostic& diagnostic,
-                           bool fatal, uint32_t ticks) {
+                           Severity severity, uint32_t ticks) {
+  const bool fatal = severity == Severity::kFatal;
   report.cause = diagnostic.cause;
   report.fatal = fatal;
   report.waited_ns = uint64_t{ticks} << StallTimer::kTickShift;
@@ -94,12 +99,16 @@ ISOMEM_FN void fill_report(isomem_report& report, const Call& call, const Diagno
   }
 }
 
+// For a call that one thread makes alone, as the `is_reporter` of refuse.
+inline constexpr bool kOnlyCaller = true;
+
 ISOMEM_END_CORE
 
-// Each platform gives:
-//   fail(call, diagnostic)            does not return: the GPU traps, the CPU throws
-//   refuse(call, speaks, diagnostic)  for a call with a status: the GPU returns one, the CPU throws
-//   spin_until(call, ready, awaited)
+// Each platform defines:
+// - fail(call, diagnostic), which does not return. The GPU traps and the CPU throws.
+// - refuse(call, is_reporter, diagnostic), for API calls that return a status. The GPU returns one,
+// and only the lane that `is_reporter` posts a report. The CPU throws.
+// - spin_until(call, ready, awaited).
 #if ISOMEM_ON_GPU
 #include <isomem/core/call/gpu.hpp>
 #else

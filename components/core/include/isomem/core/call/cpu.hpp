@@ -13,7 +13,7 @@ inline void require_init(Call) {}
 // The message leaves out the call's name, which the API's boundary adds to every error.
 [[noreturn]] ISOMEM_COLD void fail(Call call, Diagnostic diagnostic) {
   isomem_report report{};
-  fill_report(report, call, diagnostic, true, 0);
+  fill_report(report, call, diagnostic, Severity::kFatal, 0);
   const bool ended = diagnostic.cause == ISOMEM_CAUSE_JOB_ENDED;
   const bool differs = diagnostic.cause == ISOMEM_CAUSE_OUT_OF_STEP ||
                        diagnostic.cause - ISOMEM_CAUSE_DIFFERENT < ISOMEM_TERMS;
@@ -26,13 +26,13 @@ inline void require_init(Call) {}
 inline int refuse(Call call, bool, Diagnostic diagnostic) { fail(call, diagnostic); }
 
 // Pauses or yields between two polls. True when it is time to check for a stall or an abort.
-inline bool back_off(Call call, uint32_t turns) {
-  if (turns < call.state.host->spins_before_yield) {
+inline bool back_off(Call call, uint32_t spins) {
+  if (spins < call.state.host->spins_before_yield) {
     pause();
     return false;
   }
   sched_yield();
-  return turns % 64 == 0;
+  return spins % 64 == 0;
 }
 
 ISOMEM_COLD StallTimer look_around(Call call, StallTimer timer, Diagnostic awaited) {
@@ -40,7 +40,7 @@ ISOMEM_COLD StallTimer look_around(Call call, StallTimer timer, Diagnostic await
   const uint32_t ticks = timer.ticks_waited();
   if (timer.report_is_due(ticks)) {
     isomem_report report{};
-    fill_report(report, call, awaited, false, ticks);
+    fill_report(report, call, awaited, Severity::kWaiting, ticks);
     call.state.host->waiting(call.state.host->context, &report);
   }
   // Once a wait is long, a short nap costs it little and leaves the core to others.
@@ -50,14 +50,15 @@ ISOMEM_COLD StallTimer look_around(Call call, StallTimer timer, Diagnostic await
   return timer;
 }
 
-// Every spin goes through here. `awaited` gives the Diagnostic that describes a long wait.
+// Every spin loop goes through here, so that it notices a failed job and reports a stall. `awaited`
+// returns the Diagnostic for that report.
 template <class Ready, class Awaited>
 void spin_until(const Call& call, Ready ready, Awaited awaited) {
   StallTimer timer;
-  for (uint32_t turns = 1; !ready(); ++turns) {
+  for (uint32_t spins = 1; !ready(); ++spins) {
     const isomem_host_hooks& hooks = *call.state.host;
     if (hooks.progress != nullptr) hooks.progress(hooks.context);
-    if (back_off(call, turns)) timer = look_around(call, timer, awaited());
+    if (back_off(call, spins)) timer = look_around(call, timer, awaited());
   }
 }
 

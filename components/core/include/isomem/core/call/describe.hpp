@@ -1,4 +1,4 @@
-// A report in words. For the CPU only.
+// Turns a report into the message that the user reads. For the CPU only.
 #pragma once
 
 #include <isomem/abi/report.h>
@@ -35,7 +35,7 @@ const char* name_in(const char* const (&names)[kCount], uint64_t index) {
   return index < kCount ? names[index] : "?";
 }
 
-// The parts of an ISOMEM_FUNCTION, each as what it is and its value.
+// Unpacks an ISOMEM_FUNCTION into pairs of a field's name and its value.
 inline std::array<std::pair<const char*, std::string>, 5> parts_of_function(uint64_t function) {
   constexpr const char* kKinds[] = {"barrier or sync",
                                     "broadcast",
@@ -98,7 +98,7 @@ inline std::string describe_difference(const isomem_report& report) {
 inline std::string describe_cause(const isomem_report& report) {
   const auto number = [&](int index) { return std::to_string(report.values[index]); };
   const auto bytes = [&](int index) {
-    // The library's sizes stop at 2^47 rather than wrap.
+    // The library saturates sizes at 2^47, so that they cannot wrap.
     const auto count = static_cast<uint64_t>(report.values[index]);
     return std::to_string(count) + (count == uint64_t{1} << 47 ? " bytes or more" : " bytes");
   };

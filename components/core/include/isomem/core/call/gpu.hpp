@@ -3,8 +3,8 @@
 
 ISOMEM_BEGIN_CORE
 
-// Before init there is no way to the host but an assertion's message. The compiler's own headers
-// declare both of these functions, whether or not NDEBUG is defined.
+// Before init there is no report queue, so the only way to tell the user is an assertion's message.
+// The compiler's own headers declare both functions used here, even with NDEBUG.
 ISOMEM_FN void require_init([[maybe_unused]] const Call& call) {
 #ifdef __CUDA_ARCH__
   if (call.state.abi_version != 0) return;
@@ -17,7 +17,7 @@ ISOMEM_FN void require_init([[maybe_unused]] const Call& call) {
   __assert_fail(message, "isomem", 0, call.name);
 #endif
   __trap();
-  __builtin_unreachable();  // Or callers would save their registers across that call.
+  __builtin_unreachable();  // Otherwise callers would save registers across that call.
 #endif
 }
 
@@ -25,10 +25,9 @@ ISOMEM_FN bool job_has_ended(const isomem_state& state) {
   return load_relaxed(&state.watch->abort) != 0;
 }
 
-enum class Urgency : uint32_t { kWaiting, kRefused, kFatal };
-
-// Writes a report to the watch. When that is full, a wait's report is dropped, as it comes again.
-ISOMEM_FN void post_report(const Call& call, const Diagnostic& diagnostic, Urgency urgency,
+// Writes a report to the queue in host memory. When the queue is full, a wait's report is dropped,
+// since it will be repeated, and any other report waits for room.
+ISOMEM_FN void post_report(const Call& call, const Diagnostic& diagnostic, Severity severity,
                            uint32_t ticks) {
   const isomem_state& state = call.state;
   uint64_t ticket = 0;
@@ -38,28 +37,28 @@ ISOMEM_FN void post_report(const Call& call, const Diagnostic& diagnostic, Urgen
     if (ticket < load_acquire(&state.watch->consumed) + ISOMEM_WATCH_REPORTS) {
       uint64_t* tickets = state.report_tickets;
       if (modify<ISOMEM_ATOMIC_COMPARE_SWAP, true>(tickets, ticket + 1, ticket) == ticket) break;
-    } else if (urgency == Urgency::kWaiting) {
+    } else if (severity == Severity::kWaiting) {
       return;
     } else if (job_has_ended(state)) {
       __trap();
     }
   }
   isomem_report& report = state.watch->reports[ticket % ISOMEM_WATCH_REPORTS];
-  fill_report(report, call, diagnostic, urgency == Urgency::kFatal, ticks);
+  fill_report(report, call, diagnostic, severity, ticks);
   store_release(&report.sequence, ticket + 1);
   fence_total();
 }
 
-// A Diagnostic is passed as its five parts, since a struct would go through the caller's stack.
+// The Diagnostic is passed as five scalars, because a struct would be passed on the caller's stack.
 [[noreturn]] ISOMEM_COLD void report_and_trap(ColdCall given, uint32_t cause, int64_t a, int64_t b,
                                               int64_t c, int64_t d) {
   limit_registers();
   const Call call = given;
   require_init(call);
-  post_report(call, {cause, a, b, c, d}, Urgency::kFatal, 0);
-  // The host gets some seconds to print first, since a program that sees the trap may leave by
-  // _exit or abort. After a global exit the trap waits for the host however long that takes, or it
-  // would race the program's own exit code.
+  post_report(call, {cause, a, b, c, d}, Severity::kFatal, 0);
+  // Give the host up to 5 s to print the report, because a program that sees the trap may leave by
+  // _exit or abort. After a global exit, wait however long it takes, or the trap would race with
+  // the exit status that the program asked for.
   ISOMEM_NO_UNROLL
   for (int naps = 0; !job_has_ended(call.state); ++naps) {
     if (naps == 5000 && cause != ISOMEM_CAUSE_GLOBAL_EXIT) break;
@@ -69,8 +68,8 @@ ISOMEM_FN void post_report(const Call& call, const Diagnostic& diagnostic, Urgen
   __builtin_unreachable();
 }
 
-// Traps if the job has ended. Gives the ticks that the wait has lasted if it is time to report it,
-// and otherwise zero.
+// Traps if the job has ended. Returns the ticks that the wait has lasted if it is time to report
+// it, and zero otherwise.
 ISOMEM_FN uint32_t ticks_to_report(const Call& call, StallTimer& timer) {
   if (job_has_ended(call.state)) __trap();
   const uint32_t ticks = timer.ticks_waited();
@@ -83,7 +82,7 @@ ISOMEM_COLD void report_long_wait(ColdCall given, OnStack<StallTimer> timer, uin
   const Call call = given;
   require_init(call);
   const uint32_t ticks = ticks_to_report(call, timer);
-  if (ticks != 0) post_report(call, {cause, a, b, c, d}, Urgency::kWaiting, ticks);
+  if (ticks != 0) post_report(call, {cause, a, b, c, d}, Severity::kWaiting, ticks);
 }
 
 ISOMEM_COLD void report_refusal(ColdCall given, uint32_t cause, int64_t a, int64_t b, int64_t c,
@@ -91,7 +90,7 @@ ISOMEM_COLD void report_refusal(ColdCall given, uint32_t cause, int64_t a, int64
   limit_registers();
   const Call call = given;
   require_init(call);
-  post_report(call, {cause, a, b, c, d}, Urgency::kRefused, 0);
+  post_report(call, {cause, a, b, c, d}, Severity::kRefused, 0);
 }
 
 [[noreturn]] ISOMEM_FN void fail(const Call& call, const Diagnostic& diagnostic) {
@@ -99,25 +98,28 @@ ISOMEM_COLD void report_refusal(ColdCall given, uint32_t cause, int64_t a, int64
   report_and_trap(call, diagnostic.cause, values[0], values[1], values[2], values[3]);
 }
 
-ISOMEM_FN int refuse(const Call& call, bool speaks, const Diagnostic& diagnostic) {
+ISOMEM_FN int refuse(const Call& call, bool is_reporter, const Diagnostic& diagnostic) {
   const int64_t* const values = diagnostic.values;
-  if (speaks) report_refusal(call, diagnostic.cause, values[0], values[1], values[2], values[3]);
+  if (is_reporter)
+    report_refusal(call, diagnostic.cause, values[0], values[1], values[2], values[3]);
   return ISOMEM_ERROR_INVALID_VALUE;
 }
 
-// About every two milliseconds, since the abort word is across the bus.
+// About every 2 ms. The abort word is in host memory, so reading it is slow.
 inline constexpr uint32_t kTurnsPerLook = 8192;
 
-// Every spin goes through here. `awaited` gives the Diagnostic that describes a long wait.
+// Every spin loop goes through here, so that it notices a failed job and reports a stall. `awaited`
+// returns the Diagnostic for that report.
 template <class Ready, class Awaited>
 ISOMEM_FN void spin_until(const Call& call, Ready ready, Awaited awaited) {
   Scratchpad<StallTimer> timer;
   ISOMEM_NO_UNROLL
   for (bool has_looked = false;; has_looked = true) {
-    // Half of this loop's time adds to every message's latency, so it has one branch and no more.
+    // On average, half an iteration of this loop adds to a message's latency, so it has only one
+    // branch.
     bool is_ready = false;
     ISOMEM_NO_UNROLL
-    for (uint32_t turns = kTurnsPerLook; !((is_ready = ready()) | (--turns == 0));) continue;
+    for (uint32_t spins = kTurnsPerLook; !((is_ready = ready()) | (--spins == 0));) continue;
     if (__builtin_expect(is_ready, 1)) return;
     if (!has_looked) timer.value = {};
     const Diagnostic diagnostic = awaited();

@@ -1,11 +1,12 @@
-// How a call that returns without what it looked for lets the host see a loop of such calls.
+// Lets the host notice a program that spins in its own loop of test calls. Such a loop never enters
+// spin_until, so it would otherwise hang in silence after a peer has left.
 #pragma once
 
 #include <isomem/core/call/call.hpp>
 
 ISOMEM_BEGIN_CORE
 
-// The watch is across the bus, so kernels look at it for a thousandth of their time.
+// The report queue is in host memory, so kernels sample it for only a thousandth of the time.
 ISOMEM_FN bool is_time_to_show_poll() {
 #if ISOMEM_ON_GPU
   uint32_t ticks;
@@ -16,7 +17,8 @@ ISOMEM_FN bool is_time_to_show_poll() {
 #endif
 }
 
-// See isomem_watch. It calls no cold function, which would cost a polling kernel registers.
+// Records that a test found nothing, if the host has asked for that in `wanted_poll`. It calls no
+// cold function, which would cost a polling kernel registers.
 template <class Seen>
 ISOMEM_FN void show_vain_poll(Call call, uint64_t subject, Seen seen) {
   if (!is_time_to_show_poll()) return;
@@ -28,7 +30,8 @@ ISOMEM_FN void show_vain_poll(Call call, uint64_t subject, Seen seen) {
   store_relaxed(&watch->polled_subject, subject);
 }
 
-// A program may reset a flag and poll it anew. Kernels would rarely look in time, so they do not.
+// Tells the host that the test succeeded, since the program may reset the flag and poll it again.
+// Kernels skip this, because their sampling would almost always miss the moment.
 ISOMEM_FN void show_met_poll([[maybe_unused]] Call call, [[maybe_unused]] uint64_t subject) {
 #if !ISOMEM_ON_GPU
   isomem_watch* const watch = call.state.watch;

@@ -1,5 +1,5 @@
-// For a profile: counts what kernels do. It is called on cold paths only, and a profiled state has
-// an empty window, so that every call takes one.
+// Counts kernels' operations for a profile. Only slow paths call this. While a job is profiled its
+// window (see route.hpp) is empty, so every call takes a slow path.
 #pragma once
 
 #include <isomem/core/platform/platform.hpp>
@@ -11,7 +11,7 @@ ISOMEM_FN uint32_t size_class(uint64_t bytes) {
   return ceiling_log2(static_cast<uint32_t>(smaller(bytes, kLargest)));
 }
 
-// `addresses` has those of both ends, or'ed together.
+// `addresses` is the bitwise or of the source's and the destination's address.
 ISOMEM_FN bool is_misaligned_bulk(uint64_t bytes, uint32_t addresses) {
   return bytes >= ISOMEM_BULK_BYTES && (addresses | bytes) % sizeof(Vector) != 0;
 }
@@ -23,7 +23,7 @@ ISOMEM_FN void add_call(isomem_tally& tally, uint64_t bytes) {
   modify<ISOMEM_ATOMIC_ADD, false>(&tally.bytes, calls * bytes, uint64_t{0});
 }
 
-// For one thread of a call, once `pe` has been checked. `kind` is an ISOMEM_TRAFFIC_*.
+// One lane of a call does this, after `pe` has been checked. `kind` is an ISOMEM_TRAFFIC_*.
 ISOMEM_FN void count_message(const isomem_state& state, int pe, int kind, uint64_t bytes,
                              uint32_t addresses = 0) {
   if (state.traffic == nullptr) return;
@@ -31,7 +31,8 @@ ISOMEM_FN void count_message(const isomem_state& state, int pe, int kind, uint64
   if (is_misaligned_bulk(bytes, addresses)) add_call(state.traffic->misaligned, bytes);
 }
 
-// Where to describe an entry into a collective, or null if there is no place for it.
+// The record for this PE's next arrival at a collective, or null if the job is not profiled or the
+// table is full.
 ISOMEM_FN isomem_arrival* next_arrival(isomem_traffic* traffic) {
   if (traffic == nullptr) return nullptr;
   const uint64_t index =

@@ -22,7 +22,7 @@ struct Collective {
   int root;
   char* dest;
   const char* source;
-  size_t bytes;     // Of the call's element count: one slice, where a buffer has one a member.
+  size_t bytes;     // The element count in bytes. A sliced buffer has this much per member.
   Strides strides;  // For kStridedAlltoall.
 
   ISOMEM_FN bool reduces() const { return kind == Kind::kReduce || kind == Kind::kReduceScatter; }
@@ -55,15 +55,16 @@ ISOMEM_FN Collective collective(Kind kind, void* dest, const void* source, size_
   return {kind, root, static_cast<char*>(dest), static_cast<const char*>(source), bytes, {}};
 }
 
-// In a caller's loop, all that follows from the arguments would otherwise be computed beforehand
-// and kept in registers.
-ISOMEM_FN Collective fresh(const Collective& c) {
+// Hides the arguments from the optimiser, which would otherwise hoist what is derived from them out
+// of the user's loop and keep it in registers.
+ISOMEM_FN Collective opaque_copy(const Collective& c) {
   return {c.kind, c.root, opaque(c.dest), opaque(c.source), opaque(c.bytes), c.strides};
 }
 
-// The same call. If it kReduces, the compiler can see that and leave out the other kinds' code.
+// Returns the same call. If kReduces, the compiler can then see that it is a reduction, and drops
+// the code for the other kinds.
 template <bool kReduces>
-ISOMEM_FN Collective narrowed(Collective c) {
+ISOMEM_FN Collective assume_reduction(Collective c) {
   if (kReduces) c.kind = c.kind == Kind::kReduce ? Kind::kReduce : Kind::kReduceScatter;
   return c;
 }
@@ -83,7 +84,7 @@ ISOMEM_FN size_t buffer_span(const Team& team, const Collective& c, bool sliced,
   return (bytes / c.strides.element_bytes - 1) * stride + c.strides.element_bytes;
 }
 
-// Whether buffers that share addresses do so in a way that every algorithm allows.
+// Whether overlapping buffers are in one of the in-place forms that every algorithm supports.
 ISOMEM_FN bool is_in_place(const Team& team, const Collective& c) {
   const auto distance = static_cast<ptrdiff_t>(address_of(c.dest) - address_of(c.source));
   if (c.kind == Kind::kStridedAlltoall) {
@@ -112,7 +113,8 @@ ISOMEM_FN Diagnostic find_fault(const isomem_state& state, const Team& team, con
   const size_t dest_span = buffer_span(team, c, c.dest_is_sliced(), c.strides.dest);
   const size_t source_span = buffer_span(team, c, c.source_is_sliced(), c.strides.source);
   const bool overlap = dest - source < source_span || source - dest < dest_span;
-  // A broadcast's members ignore their source, but refuse with the root rather than wait for it.
+  // Only a broadcast's root reads its source. The other members check theirs all the same, so that
+  // they fail together with the root and do not wait for it.
   const bool uses_both =
       c.kind == Kind::kBroadcast || (c.sends(team.rank) && c.receives(team.rank));
   if (overlap && uses_both && !is_in_place(team, c)) {
@@ -131,14 +133,15 @@ ISOMEM_FN Diagnostic find_fault(const isomem_state& state, const Team& team, con
   return {0};
 }
 
-// The other members go on with such a call, so a refusal would leave the team out of step.
+// Whether only the root can see this fault. The other members then go on with the call, so the root
+// cannot just return a status, and must end the job.
 ISOMEM_FN bool only_root_sees(const Diagnostic& fault, const Collective& c) {
   return (c.kind == Kind::kGather || c.kind == Kind::kScatter) &&
          (fault.cause == ISOMEM_CAUSE_OVERLAP || fault.cause == ISOMEM_CAUSE_NOT_SYMMETRIC);
 }
 
-// For a valid team, in a few instructions: true only if there is work and no fault that a kernel
-// looks for by default.
+// A quick form of find_fault for a valid team. It is true only if the size is not zero and the call
+// has none of the faults that kernels check by default.
 ISOMEM_FN bool is_plainly_valid(const Team& team, const Collective& c) {
   const uint64_t distance = address_of(c.dest) - address_of(c.source);
   const size_t source_span = buffer_span(team, c, c.source_is_sliced(), 0);
@@ -148,15 +151,15 @@ ISOMEM_FN bool is_plainly_valid(const Team& team, const Collective& c) {
          (!c.has_root() | (static_cast<uint32_t>(c.root) < static_cast<uint32_t>(team.size)));
 }
 
-// The one place where a mapped team's algorithm is chosen. Its inputs are equal on all members.
-// Packing doubles the bytes and saves two fences.
+// Chooses between packed and direct. All members choose alike, since they have the same inputs.
+// Packed sends twice the bytes, and saves two system fences.
 ISOMEM_FN bool is_packed(const Team& team, const Collective& c, uint32_t packed_bytes,
                          size_t element_bytes) {
   const uint32_t room = team.inbox_bytes / 2;
-  const uint32_t most_bytes = team.algorithm == ISOMEM_ALGORITHM_AUTO ? smaller(room, packed_bytes)
-                              : team.algorithm == ISOMEM_ALGORITHM_PACKED ? room
-                                                                          : 0;
-  return (c.kind != Kind::kStridedAlltoall) & (8 % element_bytes == 0) & (c.bytes <= most_bytes);
+  const uint32_t max_bytes = team.algorithm == ISOMEM_ALGORITHM_AUTO ? smaller(room, packed_bytes)
+                             : team.algorithm == ISOMEM_ALGORITHM_PACKED ? room
+                                                                         : 0;
+  return (c.kind != Kind::kStridedAlltoall) & (8 % element_bytes == 0) & (c.bytes <= max_bytes);
 }
 
 ISOMEM_END_CORE

@@ -24,8 +24,8 @@ struct ArrayReducer {
   size_t element_bytes() const { return bytes_each; }
   uint32_t number() const { return reduction_number; }
 
-  Vector add_word(Vector total, uint64_t word, uint32_t bytes, Place place) const {
-    if (accumulate == nullptr || (place.is_first && place.is_last)) {
+  Vector add_word(Vector total, uint64_t word, uint32_t bytes, CombineStep step) const {
+    if (accumulate == nullptr || (step.is_first && step.is_last)) {
       combine(op, &total.low, &total.low, &word, bytes / bytes_each);
       return total;
     }
@@ -33,14 +33,15 @@ struct ArrayReducer {
       float at[sizeof(Vector) / sizeof(float)];
     };
     auto totals = bit_cast<Floats>(total);
-    accumulate(totals.at, place.is_last ? &total.low : nullptr,
-               place.is_first ? &total.low : nullptr, &word, bytes / bytes_each);
-    return place.is_last ? total : bit_cast<Vector>(totals);
+    accumulate(totals.at, step.is_last ? &total.low : nullptr, step.is_first ? &total.low : nullptr,
+               &word, bytes / bytes_each);
+    return step.is_last ? total : bit_cast<Vector>(totals);
   }
 
   template <class Inputs, class Outputs>
   void fold(Lanes, Inputs inputs, Outputs outputs, size_t bytes) const {
-    // Partial results stay out of the first output, which may be an input still to come.
+    // Partial results go to a buffer, because the first output may be an input that is yet to be
+    // read.
     alignas(64) float usual[kChunkBytes / sizeof(float)];
     const bool fits = bytes_each <= kChunkBytes;
     const std::unique_ptr<char[]> large(fits ? nullptr : new char[bytes_each]);
@@ -70,7 +71,7 @@ struct ArrayReducer {
   }
 };
 
-// An output that is an input is so element for element, which vectors do not mind.
+// An output may be an input, but only at the same index, so these loops are safe to vectorise.
 #ifdef __clang__
 #define ISOMEM_INDEPENDENT_STEPS _Pragma("clang loop vectorize(assume_safety)")
 #else

@@ -1,8 +1,9 @@
-// How a collective begins and ends, so that members that differ, and two calls at once on one team,
-// are found.
+// Tracks the start and end of each collective, to detect members whose calls differ and two calls
+// that run at once on one team.
 //
-// Every flag carries its call's tag, and a member takes only flags with its own. So members that
-// differ touch none of each other's buffers, and all wait; mismatch.hpp then tells them why.
+// Every flag carries a tag, the hash of its call's arguments, and a member accepts only flags with
+// its own tag. So members that differ never touch each other's buffers. They all wait, and the slow
+// path of that wait finds the difference (mismatch.hpp).
 #pragma once
 
 #include <isomem/core/collective/signature.hpp>
@@ -14,26 +15,28 @@
 
 ISOMEM_BEGIN_CORE
 
-// For one thread, in place of a call of size zero. The count goes into the next calls' tags.
+// One thread calls this for a collective of size zero, which does not communicate. The count is
+// part of later tags, so a call that only some members skipped is detected by the next one.
 ISOMEM_FN void skip_call(const Team& team, uint32_t count = 1) {
   modify<ISOMEM_ATOMIC_ADD, false>(&team.counters().calls_skipped, count, 0U);
 }
 
-// The lane that counts a group's calls. It is the likeliest to have nothing to send.
+// One lane updates the team's call counters. It is the last, which is the likeliest to have no data
+// to send.
 template <class Group>
 ISOMEM_FN bool keeps_count(const Group& group) {
   return rank_from_last(fresh_lanes_of(group)) == 0;
 }
 
-// A call as the lane that keeps count knows it: how many calls had begun and ended before it.
-struct Entry {
+// How many calls had begun and ended on the team before this one. Only the counting lane has them.
+struct CallCounts {
   bool keeps_count;
   uint32_t begun = 0;
   uint64_t ended = 0;
 };
 
-// The test is repeated here because a call that is seen never to return, made by one lane, would
-// cost its kernel 30 registers.
+// `others` is tested again here so that this function may return. A call that one lane makes, and
+// that is known never to return, costs its kernel 30 registers.
 ISOMEM_COLD void fail_if_others_are_open(ColdCall call, int handle, uint32_t others) {
   limit_registers();
   if (opaque(others) == 0) return;
@@ -41,9 +44,9 @@ ISOMEM_COLD void fail_if_others_are_open(ColdCall call, int handle, uint32_t oth
   fail(call, {ISOMEM_CAUSE_CALLS_AT_ONCE, handle});
 }
 
-ISOMEM_FN void require_alone(Call call, const Team& team, const Entry& entry) {
-  if (!entry.keeps_count) return;
-  const uint32_t others = calls_open(opaque(entry.begun), entry.ended);
+ISOMEM_FN void require_alone(Call call, const Team& team, const CallCounts& counts) {
+  if (!counts.keeps_count) return;
+  const uint32_t others = calls_open(opaque(counts.begun), counts.ended);
   if (__builtin_expect(others != 0, 0)) fail_if_others_are_open(call, team.handle, others);
 }
 
@@ -51,39 +54,44 @@ ISOMEM_FN uint32_t tag_in(const Team& team, const Signature& signature) {
   return tag_of(signature, load_count(&team.counters().calls_skipped));
 }
 
-// A call begins in three steps, so that a short one can take the last two when they delay nobody.
+// A call begins with read_call_counts, store_signature and count_call_on_gpu. They are separate so
+// that a short call can do the last two while its data is in flight.
 
-// The CPU counts the call here, before it touches anything. A kernel ends if it was not alone.
-ISOMEM_FN Entry enter_call(Call call, bool keeps_count, const Team& team) {
-  Entry entry{keeps_count};
+// The CPU also counts the call here, and so throws before it touches any buffer. A kernel can check
+// later, since a failure ends it.
+ISOMEM_FN CallCounts read_call_counts(Call call, bool keeps_count, const Team& team) {
+  CallCounts counts{keeps_count};
   isomem_team_counters& counters = team.counters();
   if (!ISOMEM_ON_GPU && load_relaxed(&counters.out_of_step) != 0) {
     fail(call, {ISOMEM_CAUSE_OUT_OF_STEP, team.handle, call.state.my_pe});
   }
-  if (!keeps_count) return entry;
-  entry.ended = load_count(&counters.calls_ended);
+  if (!keeps_count) return counts;
+  counts.ended = load_count(&counters.calls_ended);
 #if !ISOMEM_ON_GPU
-  entry.begun = __atomic_fetch_add(&counters.calls_begun, 1, __ATOMIC_RELAXED);
-  require_alone(call, team, entry);
+  counts.begun = __atomic_fetch_add(&counters.calls_begun, 1, __ATOMIC_RELAXED);
+  require_alone(call, team, counts);
 #endif
-  return entry;
+  return counts;
 }
 
-// The group must synchronise between this and its first wait.
-ISOMEM_FN void note_terms(const Team& team, const Entry& entry, const Signature& signature) {
-  if (!entry.keeps_count) return;
-  auto* const terms = reinterpret_cast<Vector*>(team.counters().shown[entry.ended % 2].terms);
-  store_flagged(terms, {signature.function, signature.bytes});
-  store_flagged(terms + 1, {signature.dest, signature.source});
+// Stores the signature for a long wait to publish. The group must synchronise between this and its
+// first wait.
+ISOMEM_FN void note_terms(const Team& team, const CallCounts& counts, const Signature& signature) {
+  if (!counts.keeps_count) return;
+  auto* const fields =
+      reinterpret_cast<Vector*>(team.counters().published[counts.ended % 2].fields);
+  store_flagged(fields, {signature.function, signature.bytes});
+  store_flagged(fields + 1, {signature.dest, signature.source});
 }
 
-// It orders nothing, so its answer is not awaited until it is used. That of an add would be shared
-// out among the warp at once.
-ISOMEM_FN void count_on_gpu([[maybe_unused]] const Team& team, [[maybe_unused]] Entry& entry) {
+// The atomic is relaxed, so the thread does not stall until it uses the result. It is an `inc`
+// because the compiler would aggregate an `add` over the warp, which waits for the result at once.
+ISOMEM_FN void count_on_gpu([[maybe_unused]] const Team& team,
+                            [[maybe_unused]] CallCounts& counts) {
 #if ISOMEM_ON_GPU
-  if (!entry.keeps_count) return;
-  asm volatile("atom.relaxed.gpu.global.inc.u32 %0, [%1], 0x7fffffff;"
-               : "=r"(entry.begun)
+  if (!counts.keeps_count) return;
+  asm volatile("atom.relaxed.gpu.global.inc.u32 %0, [%1], 0x7fffffff; // same GPU"
+               : "=r"(counts.begun)
                : "l"(&team.counters().calls_begun)
                : "memory");
 #endif
@@ -92,24 +100,24 @@ ISOMEM_FN void count_on_gpu([[maybe_unused]] const Team& team, [[maybe_unused]] 
 // All three steps at once. Returns the call's tag.
 ISOMEM_FN uint32_t begin_long_call(Call call, bool keeps_count, const Team& team,
                                    const Signature& signature) {
-  Entry entry = enter_call(call, keeps_count, team);
-  count_on_gpu(team, entry);
-  note_terms(team, entry, signature);
+  CallCounts counts = read_call_counts(call, keeps_count, team);
+  count_on_gpu(team, counts);
+  note_terms(team, counts, signature);
   const uint32_t tag = tag_in(team, signature);
-  if (ISOMEM_ON_GPU) require_alone(call, team, entry);
+  if (ISOMEM_ON_GPU) require_alone(call, team, counts);
   return tag;
 }
 
-// For both: the group has synchronised before, and has again after.
+// The group must have synchronised before either of these, and they synchronise it again.
 
-// After require_alone.
+// Called after require_no_other_call.
 template <class Group>
-ISOMEM_FN void end_call(Group group, const Team& team, const Entry& entry) {
-  if (entry.keeps_count) store_count(&team.counters().calls_ended, entry.ended + 1);
+ISOMEM_FN void end_call(Group group, const Team& team, const CallCounts& counts) {
+  if (counts.keeps_count) store_count(&team.counters().calls_ended, counts.ended + 1);
   group.sync();
 }
 
-// A long call keeps no Entry in registers.
+// For a call that does not keep its CallCounts in registers.
 template <class Group>
 ISOMEM_FN void end_long_call(Group group, const Team& team) {
   if (group.rank() == 0) {
@@ -118,7 +126,8 @@ ISOMEM_FN void end_long_call(Group group, const Team& team) {
   group.sync();
 }
 
-// On the CPU a call can end by an exception, as when a PE fails, and the team may be used again.
+// On the CPU a call can end with an exception, such as when a PE fails. This counts it as ended, so
+// that the team can be used again.
 class EndOnThrow {
  public:
 #if ISOMEM_ON_GPU

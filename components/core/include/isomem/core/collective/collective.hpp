@@ -1,4 +1,7 @@
-// Barriers and data collectives, as one group calls them. Each returns a status.
+// The entry points of barriers and data collectives, which choose an algorithm:
+// - packed.hpp: one-shot with flags in the data (LL), for small sizes among mapped members.
+// - direct.hpp: between the users' buffers, for large sizes. Its allreduce is two-shot.
+// - scheduled.hpp: for teams that span a network.
 #pragma once
 
 #include <isomem/core/collective/call_tracking.hpp>
@@ -10,14 +13,15 @@
 
 ISOMEM_BEGIN_CORE
 
-// Each call makes one short test for the usual case, and leaves the full ones to a cold function.
-ISOMEM_FN bool is_plain(const isomem_state& state, const Team& team, uint32_t unusual_flags) {
+// The inlined test for the usual case. When it fails, a cold function does the full checks.
+ISOMEM_FN bool takes_fast_path(const isomem_state& state, const Team& team,
+                               uint32_t unusual_flags) {
   const bool is_mapped = !team.is_scheduled();
   return team.is_valid() & is_mapped & ((state.flags & unusual_flags) == 0);
 }
 
-// A sync that only a call of the same signature meets, in a valid team. The group has synchronised
-// before this, and has again after it.
+// Synchronises the members of a valid team, which must all pass the same signature. The group must
+// have synchronised before this, and is synchronised again after it.
 template <class Group>
 ISOMEM_FN void meet_members(Call call, Group group, const Team& team, const Signature& signature) {
   [[maybe_unused]] const EndOnThrow guard(team);
@@ -25,23 +29,25 @@ ISOMEM_FN void meet_members(Call call, Group group, const Team& team, const Sign
     return sync_scheduled(call, group, team,
                           begin_long_call(call, keeps_count(group), team, signature));
   }
-  Entry entry = enter_call(call, keeps_count(group), team);
+  CallCounts counts = read_call_counts(call, keeps_count(group), team);
   const auto make_tag = [&] { return tag_in(team, signature); };
   handshake(call, group, team, make_tag, [&] {
-    note_terms(team, entry, signature);
-    count_on_gpu(team, entry);
+    note_terms(team, counts, signature);
+    count_on_gpu(team, counts);
   });
-  require_alone(call, team, entry);
-  end_call(group, team, entry);
+  require_alone(call, team, counts);
+  end_call(group, team, counts);
 }
 
-// A barrier is a sync that `completes` earlier operations. The sync's own release does that for
-// those to mapped peers.
+enum SyncKind : bool { kSyncOnly, kBarrier };
+
+// A barrier is a sync that also `completes` earlier operations. For those to mapped peers, the
+// sync's own release fence is enough. Those on the network need a quiet.
 template <class Group>
 ISOMEM_FN int synchronize(Call call, Group group, Team team, bool completes,
                           uint32_t kind = ISOMEM_KIND_SYNC) {
   group.sync();
-  if (!is_plain(call.state, team, kWatchedStates | (completes ? ISOMEM_STATE_PROXY : 0))) {
+  if (!takes_fast_path(call.state, team, kWatchedStates | (completes ? ISOMEM_STATE_PROXY : 0))) {
     if (!team.is_valid()) {
       return refuse(call, group.rank() == 0, {ISOMEM_CAUSE_BAD_TEAM, team.handle});
     }
@@ -56,45 +62,47 @@ ISOMEM_FN int synchronize(Call call, Group group, Team team, bool completes,
   return ISOMEM_OK;
 }
 
-// One lane of the group `speaks` for it.
+// Checks the arguments and returns a status. Exactly one lane of the group `is_reporter`.
 template <bool kReduces>
-ISOMEM_FN int examine(const CollectiveCall& made, bool speaks) {
-  if (speaks && is_watched(made.call.state) && find_team(made.call.state, made.team).is_valid()) {
+ISOMEM_FN int validate(const CollectiveCall& made, bool is_reporter) {
+  if (is_reporter && is_watched(made.call.state) &&
+      find_team(made.call.state, made.team).is_valid()) {
     watch_collective<kReduces>(made);
   }
   const Diagnostic fault = find_fault(made.call.state, find_team(made.call.state, made.team),
-                                      narrowed<kReduces>(made.c));
-  if (!kReduces && speaks && only_root_sees(fault, made.c)) fail(made.call, fault);
-  if (fault.cause != 0) return refuse(made.call, speaks, fault);
-  if (speaks && made.c.bytes == 0) skip_call(find_team(made.call.state, made.team));
+                                      assume_reduction<kReduces>(made.c));
+  if (!kReduces && is_reporter && only_root_sees(fault, made.c)) fail(made.call, fault);
+  if (fault.cause != 0) return refuse(made.call, is_reporter, fault);
+  if (is_reporter && made.c.bytes == 0) skip_call(find_team(made.call.state, made.team));
   return ISOMEM_OK;
 }
 
-ISOMEM_COLD int examine_move(OnStack<const CollectiveCall> own_made, bool speaks) {
+ISOMEM_COLD int examine_move(OnStack<const CollectiveCall> stacked_made, bool is_reporter) {
   limit_registers();
-  const CollectiveCall& made = own_made;
-  return examine<false>(made, speaks);
+  const CollectiveCall& made = stacked_made;
+  return validate<false>(made, is_reporter);
 }
 
-// A reduction's arguments fit in registers, and so take none of the kernel's stack.
+// A reduction's arguments fit in registers, so this form adds nothing to the kernel's stack.
 ISOMEM_COLD int examine_reduction(ColdCall call, int team, Kind kind, char* dest,
-                                  const char* source, size_t bytes, bool speaks) {
+                                  const char* source, size_t bytes, bool is_reporter) {
   limit_registers();
-  return examine<true>({call, team, collective(kind, dest, source, bytes)}, speaks);
+  return validate<true>({call, team, collective(kind, dest, source, bytes)}, is_reporter);
 }
 
 template <class Group, class Reducer>
 ISOMEM_FN int run_collective(Call call, Group group, Team team, const Collective& c,
                              const Reducer& reducer) {
   group.sync();
-  if (!(ISOMEM_ON_GPU & is_plain(call.state, team, kWatchedStates) & is_plainly_valid(team, c))) {
-    const bool speaks = group.rank() == 0;
+  if (!(ISOMEM_ON_GPU & takes_fast_path(call.state, team, kWatchedStates) &
+        is_plainly_valid(team, c))) {
+    const bool is_reporter = group.rank() == 0;
     int status = ISOMEM_OK;
     if constexpr (Reducer::kReduces) {
-      status = examine_reduction(call, team.handle, c.kind, c.dest, c.source, c.bytes, speaks);
+      status = examine_reduction(call, team.handle, c.kind, c.dest, c.source, c.bytes, is_reporter);
     } else {
       const CollectiveCall made{call, team.handle, c};
-      status = examine_move(made, speaks);
+      status = examine_move(made, is_reporter);
     }
     if (status != ISOMEM_OK) return status;
     group.sync();
@@ -106,13 +114,13 @@ ISOMEM_FN int run_collective(Call call, Group group, Team team, const Collective
     run_one_round(call, group, team, c, reducer);
     return ISOMEM_OK;
   }
-  const uint32_t tag =
-      begin_long_call(call, keeps_count(group), team, signature_of(call.state, fresh(c), reducer));
+  const uint32_t tag = begin_long_call(call, keeps_count(group), team,
+                                       signature_of(call.state, opaque_copy(c), reducer));
   team = find_team(call.state, opaque(team.handle));
   if (team.is_scheduled()) {
-    run_scheduled(call, group, team, fresh(c), tag, reducer);
+    run_scheduled(call, group, team, opaque_copy(c), tag, reducer);
   } else {
-    run_direct(call, group, team, fresh(c), tag, reducer);
+    run_direct(call, group, team, opaque_copy(c), tag, reducer);
     end_long_call(group, find_team(call.state, opaque(team.handle)));
   }
   return ISOMEM_OK;

@@ -1,5 +1,9 @@
-// Large collectives: data moves once, between users' buffers. One handshake before says that every
-// member's buffers may be touched, and one after that nobody still touches them.
+// The direct algorithm, for large collectives among mapped members. Data moves straight between the
+// users' buffers, with no staging. An allreduce is two-shot: each member reduces one slice
+// (reduce-scatter) and stores the result to all members (allgather).
+//
+// A handshake before the data moves says that every member's buffers are ready. One after it says
+// that no member is still using them.
 #pragma once
 
 #include <isomem/core/collective/exchange.hpp>
@@ -14,8 +18,9 @@ struct LocalCopy {
   size_t bytes;
 };
 
-// When dest is source, this PE's own slice is moved so that no peer's access meets it.
-// A broadcast's private source goes to dest, where peers can read it.
+// A local copy that some calls need before the first handshake. An in-place fcollect or gather
+// moves this PE's data to its own slice, so that peers do not overwrite it. A broadcast's root
+// copies a private source to dest, where peers can read it.
 ISOMEM_FN LocalCopy copy_before(const isomem_state& state, const Team& team, const Collective& c) {
   if (c.kind == Kind::kBroadcast && c.root == team.rank &&
       address_of(c.source) - address_of(state.heap_base) >= state.heap_span) {
@@ -26,6 +31,8 @@ ISOMEM_FN LocalCopy copy_before(const isomem_state& state, const Team& team, con
   return {c.dest, c.dest, 0};  // The compiler would load a constant from global memory.
 }
 
+// An in-place scatter or reduce-scatter leaves its result in this PE's slice while peers still read
+// the buffer, and moves it to the front after the last handshake.
 ISOMEM_FN LocalCopy copy_after(const Team& team, const Collective& c) {
   const bool scatters = c.source_is_sliced() && !c.dest_is_sliced() && c.sends(team.rank);
   if (scatters && c.dest == c.source) return {c.dest, c.source + team.rank * c.bytes, c.bytes};
@@ -39,15 +46,16 @@ ISOMEM_FN Collective between(LocalCopy before, Collective c, LocalCopy after) {
   return c;
 }
 
-// Only the root knows its buffer, so it tells the members before its first handshake. A member's
-// note comes from the lane that then announces to it, so no sync is needed between the two.
-ISOMEM_FN void note_root_buffer(const isomem_state& state, Lanes lanes, const Team& team,
+// Only the root knows which buffer it passed, so it sends that heap offset to the members before
+// the first handshake. The lane that stores a member's offset also stores its flag, so no sync is
+// needed between the two.
+ISOMEM_FN void send_root_offset(const isomem_state& state, Lanes lanes, const Team& team,
                                 const Collective& c) {
   if (!c.has_root() || c.root != team.rank) return;
   const int64_t offset = (c.only_root_sends() ? c.source : c.dest) - state.heap_base;
   ISOMEM_NO_UNROLL
   for (int member = lanes.rank; member < team.size; member += lanes.size) {
-    store_relaxed(&team.scratch_of(member, team.flag_from(team.rank))->note, offset);
+    store_relaxed(&team.scratch_of(member, team.flag_from(team.rank))->root_offset, offset);
   }
 }
 
@@ -55,7 +63,8 @@ template <uint32_t kWidth>
 ISOMEM_FN void move_rooted(const isomem_state& state, Lanes lanes, const Team& team,
                            const Collective& c) {
   const char* own = c.only_root_sends() ? c.source : c.dest;
-  if (c.root != team.rank) own = state.heap_base + load_relaxed(&team.flag_from(c.root)->note);
+  if (c.root != team.rank)
+    own = state.heap_base + load_relaxed(&team.flag_from(c.root)->root_offset);
   const size_t slice = c.kind == Kind::kBroadcast ? 0 : team.rank * c.bytes;
   char* at_root = team.buffer_of(c.root, own + slice);
   copy<kWidth>(lanes, c.only_root_sends() ? c.dest : at_root,
@@ -67,16 +76,16 @@ struct MemberBuffers {
   const Team& team;
   const char* own;
   int count;
-  bool from_own;  // Else in rank order.
+  enum Order : bool { kByRank, kFromOwnRank } order;
 
   ISOMEM_FN char* operator[](int index) const {
-    return team.buffer_of(from_own ? team.after_me(index) : index, own);
+    return team.buffer_of(order == kFromOwnRank ? team.after_me(index) : index, own);
   }
   ISOMEM_FN uint64_t bits_unlike(uint64_t address) const { return address_of(own) ^ address; }
 };
 
-// Each element is combined once, by one member, so all get the same bits. The order is that of the
-// ranks, unless a switch does it.
+// Each element is reduced by exactly one member, so all members get the same bits. The inputs are
+// combined in rank order, unless an NVSwitch reduces them.
 template <class Reducer>
 ISOMEM_FN void move_reduced(const isomem_state& state, Lanes lanes, const Team& team,
                             const Collective& c, const Reducer& reducer) {
@@ -95,8 +104,9 @@ ISOMEM_FN void move_reduced(const isomem_state& state, Lanes lanes, const Team& 
       team.multicast_offset != 0
           ? reduce_by_multicast(state, lanes, team, {to, from, bytes, to_all}, reducer)
           : 0;
-  reducer.fold(lanes, MemberBuffers{team, from + done, team.size, false},
-               MemberBuffers{team, to + done, to_all ? team.size : 1, true}, bytes - done);
+  reducer.fold(lanes, MemberBuffers{team, from + done, team.size, MemberBuffers::kByRank},
+               MemberBuffers{team, to + done, to_all ? team.size : 1, MemberBuffers::kFromOwnRank},
+               bytes - done);
 }
 
 // These lanes' share of the work between the handshakes.
@@ -114,7 +124,7 @@ ISOMEM_FN void move_direct(const isomem_state& state, Lanes lanes, const Team& t
   }
 }
 
-// The group has synchronised before this, and has again after it.
+// The group must have synchronised before this, and is synchronised again after it.
 template <class Group, class Reducer>
 ISOMEM_FN void run_direct(Call call, Group group, const Team& team, const Collective& given,
                           uint32_t tag, const Reducer& reducer) {
@@ -126,13 +136,13 @@ ISOMEM_FN void run_direct(Call call, Group group, const Team& team, const Collec
     copy_plainly(lanes, before.to, before.from, before.bytes);
     group.sync();
   }
-  note_root_buffer(call.state, lanes, team, c);
-  // A loop, so that the handshake is compiled once.
+  send_root_offset(call.state, lanes, team, c);
+  // Handshake, move, handshake. It is a loop so that the handshake's code is inlined only once.
   ISOMEM_NO_UNROLL
   for (int moves_left = opaque(1);; --moves_left) {
     handshake(call, group, found_again(call, team), tag);
     if (moves_left == 0) break;
-    tag = 0;  // The members agree, so no register need keep it.
+    tag = 0;  // The calls are known to match now, so this frees a register.
     move_direct<Group::kWidth>(call.state, fresh_lanes_of(group), found_again(call, team), c,
                                reducer);
     group.sync();

@@ -1,17 +1,18 @@
-// The direct algorithm's moves for fcollect and alltoall, in which each member stores to all.
+// The data movement of the direct algorithm's fcollect (allgather) and alltoall, in which each
+// member stores to every member.
 #pragma once
 
 #include <isomem/core/collective/arguments.hpp>
 
 ISOMEM_BEGIN_CORE
 
-// Lanes, split so that whole warps can serve different members at once.
-struct Ways {
+// A group's lanes, divided so that different warps store to different members at the same time.
+struct MemberSplit {
   Lanes lanes;    // Those that serve one member.
-  Lanes members;  // Which members, by distance.
+  Lanes members;  // Which members those lanes serve, as distances for Team::after_me.
 };
 
-ISOMEM_FN Ways split_among_members(Lanes lanes, const Team& team) {
+ISOMEM_FN MemberSplit split_among_members(Lanes lanes, const Team& team) {
   constexpr uint32_t kWarp = ISOMEM_ON_GPU ? kWarpLanes : 2;
   const auto members = static_cast<uint32_t>(team.size);
   if (lanes.size / kWarp < members) return {lanes, {0, 1}};
@@ -19,7 +20,7 @@ ISOMEM_FN Ways split_among_members(Lanes lanes, const Team& team) {
   return {{lanes.rank % each, each}, {lanes.rank / each, members}};
 }
 
-// One load serves every member.
+// For an aligned fcollect: each vector is loaded once and stored to every member.
 ISOMEM_FN void push_to_all(Lanes lanes, const Team& team, const Collective& c) {
   char* const slice = c.dest + team.rank * c.bytes;
   const size_t vectors = c.bytes / sizeof(Vector);
@@ -40,17 +41,17 @@ ISOMEM_FN void push_to_all(Lanes lanes, const Team& team, const Collective& c) {
 
 template <uint32_t kWidth>
 ISOMEM_FN void push_slices(Lanes lanes, const Team& team, const Collective& c) {
-  const Ways ways = split_among_members(lanes, team);
+  const MemberSplit split = split_among_members(lanes, team);
   ISOMEM_NO_UNROLL
-  for (int distance = ways.members.rank; distance < team.size; distance += ways.members.size) {
+  for (int distance = split.members.rank; distance < team.size; distance += split.members.size) {
     const int member = team.after_me(distance);
     const size_t bytes = opaque(c.bytes);
-    copy_in_passes<kWidth>(ways.lanes, team.buffer_of(member, c.dest + team.rank * bytes),
+    copy_in_passes<kWidth>(split.lanes, team.buffer_of(member, c.dest + team.rank * bytes),
                            c.source + (c.source_is_sliced() ? member * bytes : 0), bytes);
   }
 }
 
-// Two members swap their slices, each doing half.
+// For an in-place alltoall: two members swap their slices, and each does half of the elements.
 ISOMEM_COLD void swap_half(Lanes lanes, char* mine, char* theirs, Strides strides, size_t count,
                            bool first_half) {
   limit_registers();
@@ -70,19 +71,20 @@ ISOMEM_COLD void swap_half(Lanes lanes, char* mine, char* theirs, Strides stride
   }
 }
 
-// An fcollect or alltoall that is strided or in place. It lives on the stack.
+// The state of an fcollect or alltoall that is strided or in place. It is kept on the stack to save
+// registers.
 struct Exchange {
   Team team;
   Collective c;
-  Ways ways;
+  MemberSplit split;
 };
 
-ISOMEM_COLD void exchange_slices(OnStack<Exchange> own_exchange) {
+ISOMEM_COLD void exchange_slices(OnStack<Exchange> stacked_exchange) {
   limit_registers();
-  Exchange& exchange = own_exchange;
+  Exchange& exchange = stacked_exchange;
   const Team& team = exchange.team;
   const Collective& c = exchange.c;
-  Lanes& members = exchange.ways.members;
+  Lanes& members = exchange.split.members;
   ISOMEM_NO_UNROLL
   for (; members.rank < static_cast<uint32_t>(team.size); members.rank += members.size) {
     const int member = team.after_me(members.rank);
@@ -94,12 +96,12 @@ ISOMEM_COLD void exchange_slices(OnStack<Exchange> own_exchange) {
     char* to = team.buffer_of(member, c.dest + team.rank * count * strides.dest);
     if (to == from) continue;
     if (c.dest == c.source && c.source_is_sliced()) {
-      swap_half(exchange.ways.lanes, const_cast<char*>(from), to, strides, count,
+      swap_half(exchange.split.lanes, const_cast<char*>(from), to, strides, count,
                 team.rank < member);
     } else if (strided) {
-      copy_strided(exchange.ways.lanes, to, from, strides, count);
+      copy_strided(exchange.split.lanes, to, from, strides, count);
     } else {
-      copy_seldom(exchange.ways.lanes, to, from, c.bytes);
+      copy_seldom(exchange.split.lanes, to, from, c.bytes);
     }
     forget_registers();
   }

@@ -1,5 +1,7 @@
-// The sync of a mapped team: every member tells all, itself too, how many handshakes it has
-// reached, and in which call. A flag is never more than one handshake old, so its count may wrap.
+// The handshake is the barrier of a mapped team. Each member stores a flag to every member, itself
+// included, and waits for a flag from each. A flag holds the number of handshakes that its sender
+// has reached, and the call's tag. Members are never more than one handshake apart, so that number
+// may wrap.
 #pragma once
 
 #include <isomem/core/collective/mismatch.hpp>
@@ -7,22 +9,23 @@
 
 ISOMEM_BEGIN_CORE
 
-// How many members a lane deals with in one trip to memory. Only a lone thread has many.
+// How many members' flags a lane has in flight at once. Larger groups use one lane for each member.
 template <uint32_t kWidth>
 inline constexpr uint32_t kMembersPerTrip = ISOMEM_ON_GPU&& kWidth == 1 ? 8 : 1;
 
 ISOMEM_FN uint64_t handshake_flag(uint64_t count, uint32_t tag) { return count << 32 | tag; }
 
-// A member that is one handshake ahead has found this one's tag equal to its own.
-ISOMEM_FN bool has_come(uint64_t theirs, uint64_t flag) {
+// A member that is one handshake ahead has already accepted this member's tag, so it counts too.
+ISOMEM_FN bool has_arrived(uint64_t theirs, uint64_t flag) {
   const auto lead = static_cast<int32_t>((theirs >> 32) - (flag >> 32));
   return (theirs == flag) | (lead > 0);
 }
 
-// Releases what the lanes have seen, so they must have synchronised with the rest of their group.
-// `make_flag` is called inside the loop so that its loads overlap those of the members' addresses.
+// Sends the flag to every member, after a release fence. The lanes must have synchronised with the
+// rest of their group, so that the fence covers its writes too. `make_flag` is called inside the
+// loop so that its loads overlap those of the members' addresses.
 template <uint32_t kWidth, class MakeFlag>
-ISOMEM_FN void announce(Lanes lanes, const Team& team, MakeFlag make_flag) {
+ISOMEM_FN void signal_members(Lanes lanes, const Team& team, MakeFlag make_flag) {
   constexpr uint32_t kBatch = kMembersPerTrip<kWidth>;
   const auto last = static_cast<uint32_t>(team.size - 1);
   uint64_t* const own = &team.flag_from(team.rank)->handshakes;
@@ -40,11 +43,13 @@ ISOMEM_FN void announce(Lanes lanes, const Team& team, MakeFlag make_flag) {
   }
 }
 
-// Acquires for these lanes; a sync passes that on to the rest of their group. Only lanes that have
-// synchronised with the call's beginning `can_compare` it with the members' calls.
+enum class OnLongWait : bool { kOnlyReport, kCompareCalls };
+
+// Waits for every member's flag and acquires it. A later sync extends that to the rest of the
+// group. Only lanes that have synchronised with store_signature may compare calls.
 template <uint32_t kWidth>
 ISOMEM_FN void await_members(Call call, Lanes lanes, const Team& team, uint64_t flag,
-                             bool can_compare = true) {
+                             OnLongWait on_long_wait = OnLongWait::kCompareCalls) {
   constexpr uint32_t kBatch = kMembersPerTrip<kWidth>;
   const auto size = static_cast<uint32_t>(team.size);
   ISOMEM_NO_UNROLL
@@ -57,27 +62,28 @@ ISOMEM_FN void await_members(Call call, Lanes lanes, const Team& team, uint64_t 
       }
       bool all = true;
       ISOMEM_UNROLL
-      for (const uint64_t theirs : seen) all &= has_come(theirs, flag);
+      for (const uint64_t theirs : seen) all &= has_arrived(theirs, flag);
       return all;
     };
     spin_until(call, all_have_come, [&] {
       uint32_t missing = 0;
       ISOMEM_UNROLL
-      for (uint32_t k = kBatch; k-- > 0;) missing = has_come(seen[k], flag) ? missing : k;
-      return can_compare ? look_into_wait(call, team, first + missing, false)
-                         : team.waiting_for(call, first + missing);
+      for (uint32_t k = kBatch; k-- > 0;) missing = has_arrived(seen[k], flag) ? missing : k;
+      return on_long_wait == OnLongWait::kCompareCalls
+                 ? look_into_wait(call, team, first + missing, Protocol::kHandshake)
+                 : team.waiting_for(call, first + missing);
     });
     acquire_polled();
   }
 }
 
-// The group has synchronised before this, and has again after it. It runs `meanwhile` when its
-// flags are on their way, and synchronises between that and its wait.
+// The group must have synchronised before this, and is synchronised again after it. `meanwhile`
+// runs while the flags are in flight, and a sync lies between it and the wait.
 template <class Group, class MakeTag, class Meanwhile>
 ISOMEM_FN void handshake(Call call, Group group, const Team& team, MakeTag make_tag,
                          Meanwhile meanwhile) {
   uint64_t flag = 0;  // Set in the lanes that signal a member, which are those that wait for one.
-  announce<Group::kWidth>(fresh_lanes_of(group), team, [&] {
+  signal_members<Group::kWidth>(fresh_lanes_of(group), team, [&] {
     return flag = handshake_flag(team.counters().handshakes + 1, make_tag());
   });
   meanwhile();

@@ -1,4 +1,4 @@
-// What precedes a collective when NVSHMEM_CHECK or a profile watches it.
+// What runs before a collective when NVSHMEM_CHECK or profiling is on.
 #pragma once
 
 #include <isomem/core/collective/arguments.hpp>
@@ -9,7 +9,8 @@ inline constexpr uint32_t kWatchedStates = ISOMEM_STATE_CHECK | ISOMEM_STATE_PRO
 
 ISOMEM_FN bool is_watched(const isomem_state& state) { return (state.flags & kWatchedStates) != 0; }
 
-// For one thread of a member. A barrier or sync has a shape and a size of zero.
+// One lane records the time at which this PE entered the collective. A barrier or sync passes zero
+// for the shape and the size.
 ISOMEM_COLD void note_arrival(ColdCall given, int team, uint64_t shape, uint64_t bytes) {
   limit_registers();
   const Call call = given;
@@ -26,10 +27,10 @@ struct CollectiveCall {
 
 // Buffers in the heap must stay within their allocations.
 template <bool kReduces = false>
-ISOMEM_COLD void check_buffers(OnStack<const CollectiveCall> own_made) {
+ISOMEM_COLD void check_buffers(OnStack<const CollectiveCall> stacked_made) {
   limit_registers();
-  const CollectiveCall& made = own_made;
-  const Collective c = narrowed<kReduces>(made.c);
+  const CollectiveCall& made = stacked_made;
+  const Collective c = assume_reduction<kReduces>(made.c);
   const bool strided = c.kind == Kind::kStridedAlltoall;
   if (made.call.state.blocks == nullptr || c.bytes == 0) return;
   if (strided && (c.strides.dest < 1 || c.strides.source < 1)) return;

@@ -1,6 +1,6 @@
-// A line of the packed algorithm: 16 bytes that hold 8 of payload. Each half is 4 bytes of data and
-// a 4-byte flag, since only that much is sure to be stored in one piece. A flag has 16 bits for the
-// round, which alone tell a fresh half from a stale one, and one half of the call's tag.
+// An LL line: 16 bytes that hold 8 bytes of payload. Only 8 bytes are guaranteed to be stored
+// atomically, so each half has 4 bytes of data and its own 4-byte flag. A flag holds 16 bits of the
+// round number, which tell a new line from an old one, and 16 bits of the call's tag.
 #pragma once
 
 #include <isomem/core/platform/platform.hpp>
@@ -27,7 +27,7 @@ ISOMEM_COLD void store_bytes(char* to, uint64_t word, uint32_t bytes) {
   }
 }
 
-// Halves are inlined too, since one float or int is the commonest payload of all.
+// The 4-byte case is inlined too, since one float or int is the commonest payload.
 ISOMEM_FN uint64_t load_payload(const char* from, uint32_t bytes) {
   const auto bits = static_cast<uint32_t>(address_of(from)) | bytes;
   if (bits % 8 == 0) return load_own_data(reinterpret_cast<const uint64_t*>(from));
@@ -50,7 +50,8 @@ struct Round {
   uint32_t bytes;  // Of each slice.
   uint32_t tag;
 
-  // Never zero, which is what fresh and scrubbed inboxes hold. The inbox tells the round's parity.
+  // The round's part of a flag. It is never zero, which is what a cleared inbox holds. The lowest
+  // bit is free for that, because odd and even rounds use different inboxes.
   ISOMEM_FN uint32_t stamp() const { return (number & 0xffff) | 1; }
   ISOMEM_FN uint64_t low_flag() const { return uint64_t{tag << 16 | stamp()} << 32; }
   ISOMEM_FN uint64_t high_flag() const { return uint64_t{(tag & 0xffff0000) | stamp()} << 32; }
@@ -62,7 +63,7 @@ struct Round {
   ISOMEM_FN Vector pack(uint64_t word) const {
     return {low_flag() | (word & 0xffffffff), high_flag() | word >> 32};
   }
-  // Zero for a line of this round and tag.
+  // Zero if both halves of the line have this round's flags.
   ISOMEM_FN uint32_t staleness(Vector line) const {
     return static_cast<uint32_t>((line.low ^ low_flag()) >> 32) |
            static_cast<uint32_t>((line.high ^ high_flag()) >> 32);

@@ -1,37 +1,42 @@
-// The slow path of a collective's long wait: the member shows its call, and compares it with that
-// of the member that it waits for. Members that differ may wait on different words, but some member
-// always waits for one that differs from it.
+// Finds out why a collective waits long. The member publishes its call in its scratch, and compares
+// it with the published call of the member that it waits for. If any two members differ, some
+// member waits for one that differs from it, so the mismatch is always found.
 #pragma once
 
 #include <isomem/core/collective/team.hpp>
 
 ISOMEM_BEGIN_CORE
 
+// Members that wait by different protocols never see each other's flags, so this is compared too.
+enum class Protocol : bool { kHandshake, kPacked };
+
 inline constexpr uint32_t kNameBytes = sizeof(isomem_shown_call::name);
 
-// Any number of a group's lanes may do this at once, since they store the same values.
-ISOMEM_COLD void show_call(ColdCall call, int handle, bool packs) {
+// Several lanes of a group may do this at once, since they all store the same values.
+ISOMEM_COLD void show_call(ColdCall call, int handle, Protocol protocol) {
   limit_registers();
   isomem_team_counters& counters = counters_of(call, handle);
   const uint64_t ended = load_relaxed(&counters.calls_ended);
   if (calls_open(load_relaxed(&counters.calls_begun), ended) > 1) {
     fail(call, {ISOMEM_CAUSE_CALLS_AT_ONCE, handle});
   }
-  isomem_shown_call& shown = counters.shown[ended % 2];
-  const uint64_t turn = ended + 1;
-  if (load_acquire(&shown.turn) == turn) return;
-  store_relaxed(&shown.terms[ISOMEM_TERM_SKIPPED], uint64_t{load_count(&counters.calls_skipped)});
-  store_relaxed(&shown.terms[ISOMEM_TERM_PACKED], uint64_t{packs});
+  isomem_shown_call& published = counters.published[ended % 2];
+  const uint64_t call_number = ended + 1;
+  if (load_acquire(&published.call_number) == call_number) return;
+  store_relaxed(&published.fields[ISOMEM_TERM_SKIPPED],
+                uint64_t{load_count(&counters.calls_skipped)});
+  store_relaxed(&published.fields[ISOMEM_TERM_PACKED], uint64_t{protocol == Protocol::kPacked});
   const char* name = call.name;
   ISOMEM_NO_UNROLL
   for (uint32_t at = 0; at < kNameBytes; ++at) {
-    store_relaxed(reinterpret_cast<uint8_t*>(shown.name) + at, static_cast<uint8_t>(*name));
+    store_relaxed(reinterpret_cast<uint8_t*>(published.name) + at, static_cast<uint8_t>(*name));
     if (*name != '\0') ++name;
   }
-  store_release(&shown.turn, turn);
+  store_release(&published.call_number, call_number);
 }
 
-// The member's copy of a word of this PE's scratch. Only a scheduled team has unmapped members.
+// Reads a member's copy of a word in this PE's scratch. Only a scheduled team has members that must
+// be read over the network.
 template <bool kScheduled, class Word>
 ISOMEM_FN Word read_member(Call call, int handle, int member, const Word* own) {
   const isomem_member& record = call.state.teams[handle].members[member];
@@ -45,31 +50,36 @@ ISOMEM_FN Word read_member(Call call, int handle, int member, const Word* own) {
   return load_acquire(displaced(own, record.scratch_offset));
 }
 
-// After show_call. Fails if the member has shown another call, or can never come.
+// Called after publish_call. Fails if the member has published a different call, or has already
+// failed and so will never arrive.
 template <bool kScheduled>
 ISOMEM_FN void compare_calls(ColdCall call, int handle, int member) {
-  // Found again each time, so that few registers are kept across a read.
+  // These are recomputed at each use, so that few registers stay live across a network read.
   const auto counters = [&]() -> auto& { return counters_of(call, opaque(handle)); };
-  const auto shown = [&]() -> auto& {
-    return counters().shown[load_relaxed(&counters().calls_ended) % 2];
+  const auto published = [&]() -> auto& {
+    return counters().published[load_relaxed(&counters().calls_ended) % 2];
   };
   const auto pe = [&] { return Call(call).state.teams[handle].members[member].pe; };
 
-  if (!ISOMEM_ON_GPU && load_relaxed(&shown().terms[0]) == ISOMEM_KIND_LEAVE) return;
-  // Read first: a member that has failed had shown its call before.
+  if (!ISOMEM_ON_GPU && load_relaxed(&published().fields[0]) == ISOMEM_KIND_LEAVE) return;
+  // Read this first. A member publishes its call before it fails, so if it has failed, the
+  // comparison below sees that call and can give the better message.
   const bool has_failed =
       !ISOMEM_ON_GPU && read_member<kScheduled>(call, handle, member, &counters().out_of_step) != 0;
-  // One loop reads the turn, the terms and the name, since each read is much code in a kernel.
-  constexpr uint32_t kTurn = 1, kTerms = 2, kName = kTerms + ISOMEM_TERMS;  // In words.
-  const auto own = [&](uint32_t at) { return reinterpret_cast<const uint64_t*>(&shown()) + at; };
+  // One loop reads the call number, the fields and then, after a mismatch, the name. Each place
+  // that reads over the network adds much code to a kernel.
+  constexpr uint32_t kNumber = 1, kFields = 2, kName = kFields + ISOMEM_TERMS;  // In words.
+  const auto own = [&](uint32_t at) {
+    return reinterpret_cast<const uint64_t*>(&published()) + at;
+  };
   uint32_t differing = 0;
   ISOMEM_NO_UNROLL
-  for (uint32_t at = kTurn; at < (differing != 0 ? kName + kNameBytes / 8 : kName); ++at) {
+  for (uint32_t at = kNumber; at < (differing != 0 ? kName + kNameBytes / 8 : kName); ++at) {
     const uint64_t theirs = read_member<kScheduled>(call, opaque(handle), member, own(at));
     if (at >= kName) {
       counters().other_name[at - kName] = theirs;
     } else if (theirs != load_relaxed(own(at))) {
-      if (at == kTurn) break;  // The member has not published this call yet.
+      if (at == kNumber) break;  // The member has not published this call yet.
       // One lane reports the mismatch, and the others wait until the kernel is ended.
       if (modify<ISOMEM_ATOMIC_SWAP, true>(&counters().out_of_step, 1U, 0U) != 0) break;
       counters().other_term = theirs;
@@ -79,7 +89,7 @@ ISOMEM_FN void compare_calls(ColdCall call, int handle, int member) {
   }
   if (differing != 0) {
     forget_registers();
-    fail(call, {ISOMEM_CAUSE_DIFFERENT + differing - kTerms, handle, pe(),
+    fail(call, {ISOMEM_CAUSE_DIFFERENT + differing - kFields, handle, pe(),
                 static_cast<int64_t>(load_relaxed(own(differing))),
                 static_cast<int64_t>(counters().other_term)});
   }
@@ -89,17 +99,17 @@ ISOMEM_FN void compare_calls(ColdCall call, int handle, int member) {
   }
 }
 
-// Returns the member's PE, so that the caller keeps nothing for its report.
-ISOMEM_COLD int show_and_compare(ColdCall call, int handle, int member, bool packs) {
+// Returns the member's PE, so that the caller need not keep anything for its stall report.
+ISOMEM_COLD int show_and_compare(ColdCall call, int handle, int member, Protocol protocol) {
   limit_registers();
-  show_call(call, handle, packs);
+  show_call(call, handle, protocol);
   compare_calls<false>(call, handle, member);
   return Call(call).state.teams[handle].members[member].pe;
 }
 
-// For a long wait in a mapped team.
-ISOMEM_FN Diagnostic look_into_wait(Call call, const Team& team, int member, bool packs) {
-  const int pe = show_and_compare(call, opaque(team.handle), member, packs);
+// Called during a long wait in a mapped team. Returns what to report if the calls match.
+ISOMEM_FN Diagnostic look_into_wait(Call call, const Team& team, int member, Protocol protocol) {
+  const int pe = show_and_compare(call, opaque(team.handle), member, protocol);
   return {ISOMEM_CAUSE_WAITING_MEMBER, opaque(team.handle), pe};
 }
 

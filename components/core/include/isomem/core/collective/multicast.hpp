@@ -1,5 +1,5 @@
-// The direct algorithm's moves by NVLink multicast: a store to a team's multicast address reaches
-// every member's copy, and a load from it combines them in the switch.
+// The data movement of the direct algorithm with NVLink multicast (NVLS). A store to a team's
+// multicast address reaches every member's copy. A load from it reduces all copies in the switch.
 #pragma once
 
 #include <isomem/core/collective/arguments.hpp>
@@ -8,7 +8,8 @@
 
 ISOMEM_BEGIN_CORE
 
-// Where the switch can do the reduction: loads a Unit, combined over all members.
+// Specialised for the reductions that the switch can do. Those load one Unit, reduced over all
+// members.
 template <class T, class Operator>
 struct Multimem {
   using Unit = void;
@@ -25,7 +26,7 @@ ISOMEM_END_CORE
 
 ISOMEM_BEGIN_CORE
 
-// For a team that has a multicast offset.
+// Whether the range is bound to the multicast objects. The team must have a multicast offset.
 ISOMEM_FN bool is_bound(const isomem_state& state, const void* address, size_t bytes) {
   const uint64_t offset = address_of(address) - address_of(state.heap_base);
   return offset < state.heap_span && offset + bytes <= load_relaxed(state.multicast_limit);
@@ -39,7 +40,7 @@ ISOMEM_FN void* multicast_pointer(const isomem_state& state, const Team& team,
   return exists ? copy_at(address, team.multicast_offset) : nullptr;
 }
 
-// Aligned vectors. At least one end is a multicast address.
+// A range of aligned vectors. At least one of the two addresses is a multicast address.
 struct MulticastRun {
   char* to;
   const char* from;
@@ -47,7 +48,7 @@ struct MulticastRun {
   bool to_all;
 };
 
-// Says whether the reducer has a multimem form, and so has done the work.
+// Returns true if the reducer has a multimem instruction, and then has done the reduction.
 template <class Reducer>
 ISOMEM_FN bool fold_by_multicast(const Reducer&, Lanes, const MulticastRun&) {
   return false;
@@ -55,8 +56,8 @@ ISOMEM_FN bool fold_by_multicast(const Reducer&, Lanes, const MulticastRun&) {
 
 #ifdef ISOMEM_HAS_MULTIMEM
 
-// A multicast address is an alias of the members' own, so the handshakes order their accesses to
-// the buffers against these only if a proxy fence lies between.
+// A multicast address is an alias of the members' own addresses. The handshakes order accesses
+// through the two only if a fence.proxy.alias lies between them.
 template <class Unit, class Load>
 ISOMEM_FN void move_units(Lanes lanes, const MulticastRun& run, Load load) {
   constexpr uint32_t kInFlight = 2;
@@ -95,8 +96,8 @@ ISOMEM_FN bool fold_by_multicast(const ElementReducer<T, Operator>&, Lanes lanes
 
 #endif
 
-// Reduces the front of this member's slice, and says how many bytes that was. Slices are apart, so
-// members need not choose alike.
+// Reduces as much of this member's slice as the switch can, from the front, and returns how many
+// bytes that was. The slices are disjoint, so members need not all make the same choice.
 template <class Reducer>
 ISOMEM_FN size_t reduce_by_multicast(const isomem_state& state, Lanes lanes, const Team& team,
                                      MulticastRun slice, const Reducer& reducer) {
@@ -111,8 +112,9 @@ ISOMEM_FN size_t reduce_by_multicast(const isomem_state& state, Lanes lanes, con
   return fold_by_multicast(reducer, lanes, slice) ? slice.bytes : 0;
 }
 
-// Does a broadcast or an fcollect if it can, and says whether it did. A broadcast's members must
-// choose alike, so the choice ignores the root's source and what this file is compiled for.
+// Does a broadcast or an fcollect by multicast if it can, and returns whether it did. All members
+// of a broadcast must make the same choice, so the choice depends neither on the root's source nor
+// on the architecture that this file is compiled for.
 ISOMEM_FN bool spread_by_multicast(const isomem_state& state, Lanes lanes, const Team& team,
                                    const Collective& c) {
   if (c.kind != Kind::kBroadcast && c.kind != Kind::kFcollect) return false;
@@ -123,7 +125,8 @@ ISOMEM_FN bool spread_by_multicast(const isomem_state& state, Lanes lanes, const
   if (!c.sends(team.rank)) return true;
 #ifdef ISOMEM_HAS_MULTIMEM
   if (address_of(c.source) % sizeof(Vector) == 0) {
-    move_units<Vector>(lanes, {to + team.multicast_offset, c.source, c.bytes, true},
+    constexpr bool kToAll = true;
+    move_units<Vector>(lanes, {to + team.multicast_offset, c.source, c.bytes, kToAll},
                        [](const Vector* from) { return load_data(from); });
     return true;
   }

@@ -6,8 +6,8 @@
 
 ISOMEM_BEGIN_CORE
 
-// How a type is computed with. Short unsigned types would otherwise be promoted to int and
-// overflow.
+// How to do arithmetic on a type. Short unsigned types are widened to unsigned, since promotion to
+// int could overflow.
 template <class T>
 struct Arithmetic {
   ISOMEM_FN static auto widen(T value) { return value * 1U; }
@@ -58,7 +58,7 @@ ISOMEM_OPERATOR(BitXor, false, A::narrow(a ^ b));
 
 #undef ISOMEM_OPERATOR
 
-// Sums and products of 16-bit floats are kept as floats from member to member, and rounded once.
+// Sums and products of 16-bit floats accumulate in float, and are rounded once at the end.
 template <class T, class Operator>
 inline constexpr bool kAccumulatesInFloat = false;
 // clang-format off
@@ -95,28 +95,43 @@ struct MaximumWithIndex {
   }
 };
 
-// The numbers by which members compare their reductions. describe.hpp has their names.
-// clang-format off
-template <class Operator> inline constexpr uint32_t kOperatorNumber = 0;
-template <> inline constexpr uint32_t kOperatorNumber<Sum> = 1;
-template <> inline constexpr uint32_t kOperatorNumber<Product> = 2;
-template <> inline constexpr uint32_t kOperatorNumber<Minimum> = 3;
-template <> inline constexpr uint32_t kOperatorNumber<Maximum> = 4;
-template <> inline constexpr uint32_t kOperatorNumber<BitAnd> = 5;
-template <> inline constexpr uint32_t kOperatorNumber<BitOr> = 6;
-template <> inline constexpr uint32_t kOperatorNumber<BitXor> = 7;
-template <> inline constexpr uint32_t kOperatorNumber<MaximumWithIndex> = 8;
+// The numbers of operators and types in a collective's signature. describe.hpp has their names.
+template <class Operator>
+inline constexpr uint32_t kOperatorNumber = 0;
+template <>
+inline constexpr uint32_t kOperatorNumber<Sum> = 1;
+template <>
+inline constexpr uint32_t kOperatorNumber<Product> = 2;
+template <>
+inline constexpr uint32_t kOperatorNumber<Minimum> = 3;
+template <>
+inline constexpr uint32_t kOperatorNumber<Maximum> = 4;
+template <>
+inline constexpr uint32_t kOperatorNumber<BitAnd> = 5;
+template <>
+inline constexpr uint32_t kOperatorNumber<BitOr> = 6;
+template <>
+inline constexpr uint32_t kOperatorNumber<BitXor> = 7;
+template <>
+inline constexpr uint32_t kOperatorNumber<MaximumWithIndex> = 8;
 
-template <class T> inline constexpr uint32_t kTypeNumber = T(-1) < T(1) ? 2 : 1;
-template <> inline constexpr uint32_t kTypeNumber<Half> = 3;
-template <> inline constexpr uint32_t kTypeNumber<BFloat16> = 4;
-template <> inline constexpr uint32_t kTypeNumber<float> = 5;
-template <> inline constexpr uint32_t kTypeNumber<double> = 6;
-template <> inline constexpr uint32_t kTypeNumber<ValueAndIndex> = 7;
+template <class T>
+inline constexpr uint32_t kTypeNumber = T(-1) < T(1) ? 2 : 1;
+template <>
+inline constexpr uint32_t kTypeNumber<Half> = 3;
+template <>
+inline constexpr uint32_t kTypeNumber<BFloat16> = 4;
+template <>
+inline constexpr uint32_t kTypeNumber<float> = 5;
+template <>
+inline constexpr uint32_t kTypeNumber<double> = 6;
+template <>
+inline constexpr uint32_t kTypeNumber<ValueAndIndex> = 7;
 
 template <class T, class Operator, uint32_t kOperator = kOperatorNumber<Operator>>
 inline constexpr uint32_t kReductionNumber = kOperator * 16 + kTypeNumber<T>;
-template <class T, class Operator> inline constexpr uint32_t kReductionNumber<T, Operator, 0> = 0;
+template <class T, class Operator>
+inline constexpr uint32_t kReductionNumber<T, Operator, 0> = 0;
 // clang-format on
 
 ISOMEM_END_CORE

@@ -1,9 +1,10 @@
-// Small collectives with no fence: data goes to members' inboxes in words that carry their own
-// flag.
+// The packed algorithm, for small collectives. It is one-shot and uses the LL (low latency)
+// protocol: each member stores its data straight into the others' inboxes, in lines that carry
+// their own flags, so it needs no fence. See line.hpp.
 //
-// In a round every member sends at least one line to every member, itself too. So nobody can be two
-// rounds ahead, and two sets of inboxes are enough. A round reads all of its source before it
-// writes any dest, which makes every in-place form work.
+// In a round, every member sends at least one line to every member, itself included. So no member
+// can get two rounds ahead of another, and two sets of inboxes are enough. A round reads all of its
+// source before it writes any of its dest, so every in-place form works.
 #pragma once
 
 #include <isomem/core/collective/call_tracking.hpp>
@@ -38,8 +39,8 @@ ISOMEM_FN void send_line(const Team& team, const Collective& c, Round round, uin
   store_flagged(slot, round.pack(word));
 }
 
-// Waits for one line from each of kBatch members, from `first` on, that sends it. Then calls
-// take(member, payload) in rank order for those that bring data.
+// Waits for line number `line` from the kBatch members that begin at `first`. Then calls
+// take(member, payload), in rank order, for those that send data.
 template <uint32_t kBatch, class Take>
 ISOMEM_FN void take_lines(Call call, const Team& team, const Collective& c, Round round,
                           uint32_t first, uint32_t line, Take take) {
@@ -47,7 +48,8 @@ ISOMEM_FN void take_lines(Call call, const Team& team, const Collective& c, Roun
     return (k == 0 || first + k < static_cast<uint32_t>(team.size)) &&
            (line == 0 || c.sends(first + k));
   };
-  // A line that this PE has sent itself stands in for the others, so the loop has no conditions.
+  // For a member that does not send this line, poll this PE's own line 0 instead. That keeps
+  // conditions out of the spin loop.
   const Vector* const inboxes = team.inbox_from(0, round.number);
   uint32_t places[kBatch];
   ISOMEM_UNROLL
@@ -67,7 +69,7 @@ ISOMEM_FN void take_lines(Call call, const Team& team, const Collective& c, Roun
     uint32_t missing = 0;
     ISOMEM_UNROLL
     for (uint32_t k = kBatch; k-- > 0;) missing = round.staleness(got[k]) != 0 ? k : missing;
-    return look_into_wait(call, team, first + missing, true);
+    return look_into_wait(call, team, first + missing, Protocol::kPacked);
   });
   ISOMEM_UNROLL
   for (uint32_t k = 0; k < kBatch; ++k) {
@@ -75,7 +77,7 @@ ISOMEM_FN void take_lines(Call call, const Team& team, const Collective& c, Roun
   }
 }
 
-// How many members' lines a lane looks at in one trip to memory.
+// How many members' lines a lane polls at once.
 inline constexpr uint32_t kLinesPerLook = 4;
 
 ISOMEM_FN void deliver_line(const Team& team, const Collective& c, Round round, uint32_t member,
@@ -97,7 +99,7 @@ ISOMEM_FN void receive_round(Call call, Lanes lanes, const Team& team, const Col
                              Round round, NoReducer) {
   const uint32_t lines = c.receives(team.rank) ? round.lines() : 1;
   const uint32_t shift = ceiling_log2(lines);
-  // With a lane for each line of each member, few instructions follow a line's arrival.
+  // If there is a lane for each line of each member, use the simpler loop, which has less latency.
   if (lanes.size > 1 && static_cast<uint32_t>(team.size) << shift <= lanes.size) {
     const uint32_t member = lanes.rank >> shift;
     const uint32_t line = lanes.rank - (member << shift);
@@ -118,9 +120,9 @@ ISOMEM_FN void receive_round(Call call, Lanes lanes, const Team& team, const Col
   for (uint32_t line = lanes.rank; line < round.lines(); line += lanes.size) {
     Vector total{};
     const auto add = [&](uint32_t member, uint64_t word) {
-      const Place place{member == 1, member + 1 == static_cast<uint32_t>(team.size)};
-      total = member == 0 ? Vector{word, 0}
-                          : reducer.add_word(total, word, round.bytes_of(line), place);
+      const CombineStep step{member == 1, member + 1 == static_cast<uint32_t>(team.size)};
+      total =
+          member == 0 ? Vector{word, 0} : reducer.add_word(total, word, round.bytes_of(line), step);
     };
     uint32_t first = 0;
     ISOMEM_NO_UNROLL
@@ -131,8 +133,9 @@ ISOMEM_FN void receive_round(Call call, Lanes lanes, const Team& team, const Col
   }
 }
 
-// Flags repeat after 2^16 rounds, so inboxes are wiped every 2^15: one set in each of two rounds.
-// The fences of the following rounds order a wipe before members' next writes to that set.
+// A flag's round number wraps after 2^16 rounds, when an old line could pass for a new one. So the
+// inboxes are cleared every 2^15 rounds, one set in each of two rounds. The next rounds also fence,
+// which orders the clearing before the members' next writes to that set.
 inline constexpr uint32_t kRoundsPerScrub = 1U << 15;
 
 ISOMEM_COLD void wipe_and_fence(Lanes lanes, Vector* inboxes, uint32_t lines) {
@@ -160,35 +163,36 @@ ISOMEM_FN void send_round(Lanes lanes, const Team& team, const Collective& c, Ro
                 [&](uint32_t member, uint32_t line) { send_line(team, c, round, member, line); });
 }
 
-// A whole call, for a collective that fits the inboxes. Both buffers may be private. The lane that
-// keeps count does so while the lines are on their way.
-// The group has synchronised before this, and has again after it.
+// Runs a whole collective that fits in the inboxes. Both buffers may be private memory. The
+// counting lane does its work while the lines are in flight. The group must have synchronised
+// before this, and is synchronised again after it.
 template <class Group, class Reducer>
 ISOMEM_FN void run_one_round(Call call, Group group, const Team& team, Collective c,
                              const Reducer& reducer) {
   Round round{load_count(&team.counters().packed_rounds), static_cast<uint32_t>(c.bytes), 0};
-  c.bytes = round.bytes;  // Known to be short, it takes fewer registers and instructions.
+  c.bytes = round.bytes;  // Tells the compiler that the size fits in 32 bits.
   const Lanes lanes = fresh_lanes_of(group);
-  Entry entry = enter_call(call, rank_from_last(lanes) == 0, team);
-  // Warps with no line skip the tag, or they would take the others' turns at the arithmetic units.
+  CallCounts counts = read_call_counts(call, rank_from_last(lanes) == 0, team);
+  // Warps with nothing to send skip the tag, which would take issue slots from the others.
   if (lanes.rank < static_cast<uint32_t>(team.size) << ceiling_log2(round.lines())) {
     round.tag = tag_in(team, signature_of(call.state, c, reducer));
     send_round(lanes, team, c, round);
   }
-  if (entry.keeps_count) note_terms(team, entry, signature_of(call.state, fresh(c), reducer));
+  if (counts.keeps_count)
+    note_terms(team, counts, signature_of(call.state, opaque_copy(c), reducer));
   group.sync();
-  if (entry.keeps_count) store_count(&team.counters().packed_rounds, round.number + 1);
-  count_on_gpu(team, entry);
+  if (counts.keeps_count) store_count(&team.counters().packed_rounds, round.number + 1);
+  count_on_gpu(team, counts);
   receive_round(call, fresh_lanes_of(group), team, c,
                 Round{opaque(round.number), opaque(round.bytes), round.tag}, reducer);
-  require_alone(call, team, entry);
+  require_alone(call, team, counts);
   group.sync();
   scrub_if_due(call, group, team.handle, round.number);
-  end_call(group, team, entry);
+  end_call(group, team, counts);
 }
 
 #if !ISOMEM_ON_GPU
-// Moves any number of bytes, round by round, within a call that has begun.
+// Moves any number of bytes, in as many rounds as it takes, within a call that has already begun.
 inline void run_packed(Call call, const Team& team, Collective c, uint32_t tag) {
   uint32_t* const rounds = &team.counters().packed_rounds;
   for (size_t left = c.bytes; left != 0;) {

@@ -1,11 +1,14 @@
-// A reducer is the typed part of a reduction:
-//   element_bytes()
-//   number()                             kReductionNumber
-//   add_word(total, word, bytes, place)  combines the elements in the low `bytes` of an 8-byte word
-//   fold(lanes, inputs, outputs, bytes)  combines the inputs in order and writes every output
-// Inputs and outputs have `count`, operator[] and bits_unlike(address), the bits in which any of
-// their addresses may differ from that one, of which the low four matter. An output may be an
-// input.
+// A reducer is the part of a reduction that knows the element type and the operator. It has:
+// - element_bytes().
+// - number(), its kReductionNumber.
+// - add_word(total, word, bytes, step), which combines the elements in the low `bytes` of an 8-byte
+// word into a running total.
+// - fold(lanes, inputs, outputs, bytes), which combines the inputs in order and writes the result
+// to every output. An output may also be an input.
+//
+// Inputs and outputs are lists of addresses with `count`, operator[] and differing_bits(address).
+// That has a bit set wherever one of the list's addresses may differ from the given one; only the
+// low four bits are used, to choose the alignment.
 #pragma once
 
 #include <isomem/core/collective/operators.hpp>
@@ -20,14 +23,15 @@ struct NoReducer {
   ISOMEM_FN uint32_t number() const { return 0; }
 };
 
-// Which of a reduction's combinations this is. The total is a plain word in its low half before the
-// first and after the last, and the reducer's own between them.
-struct Place {
+// Whether this is a reduction's first or last add_word. Before the first and after the last, the
+// total is plain elements in the Vector's low half. In between, its format is up to the reducer.
+struct CombineStep {
   bool is_first;
   bool is_last;
 };
 
-// For a place that is aligned only as its elements are, and to at least 4. None is torn.
+// Stores a vector to an address that is aligned only to the element type, and to at least 4. No
+// element is split.
 template <size_t kAlignment>
 ISOMEM_FN void store_in_parts(void* to, Vector value) {
   using Part = typename Sized<kAlignment == 8 ? 8 : 4>::Unsigned;
@@ -41,7 +45,7 @@ ISOMEM_FN void store_in_parts(void* to, Vector value) {
   }
 }
 
-// Combines in registers, so loads of some threads overlap the arithmetic of others.
+// The GPU's reducer. It keeps the running totals in registers.
 template <class T, class Operator>
 struct ElementReducer {
   static constexpr bool kReduces = true;
@@ -51,11 +55,11 @@ struct ElementReducer {
   ISOMEM_FN uint32_t number() const { return kReductionNumber<T, Operator>; }
 
   ISOMEM_FN Vector add_word(Vector total, uint64_t word, uint32_t bytes,
-                            [[maybe_unused]] Place place) const {
+                            [[maybe_unused]] CombineStep step) const {
     if constexpr (kInFloat) {
-      auto totals = place.is_first ? start(total.low) : bit_cast<Totals<uint64_t>>(total);
+      auto totals = step.is_first ? start(total.low) : bit_cast<Totals<uint64_t>>(total);
       add(totals, word, sizeof word);
-      return place.is_last ? Vector{narrow<uint64_t>(totals), 0} : bit_cast<Vector>(totals);
+      return step.is_last ? Vector{narrow<uint64_t>(totals), 0} : bit_cast<Vector>(totals);
     } else if constexpr (sizeof(word) % sizeof(T) == 0) {
       add(total.low, word, bytes);
       return {total.low, 0};
@@ -101,7 +105,8 @@ struct ElementReducer {
   template <class Unit>
   using Totals = Each<float, Unit>;
 
-  // A Unit's running totals are floats, or else the Unit itself, which takes the fewest registers.
+  // Begins the running totals of a Unit. They are floats for 16-bit sums and products, and
+  // otherwise stay packed in the Unit, which takes the fewest registers.
   template <class Unit>
   ISOMEM_FN static auto start(Unit unit) {
     if constexpr (kInFloat) {
@@ -139,7 +144,7 @@ struct ElementReducer {
     }
   }
 
-  // The vector at byte `at` and, unless `next` is zero, the one that many vectors after it.
+  // Reduces the vector at byte `at` and, unless `next` is zero, the one `next` vectors after it.
   template <class Inputs, class Outputs>
   ISOMEM_FN void fold_vectors(const Inputs& inputs, const Outputs& outputs, size_t at,
                               uint32_t next) const {

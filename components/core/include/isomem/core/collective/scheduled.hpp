@@ -1,5 +1,6 @@
-// Collectives of a team that has a schedule: an interpreter for the steps of schedule.h. It is not
-// inlined, and a kernel gets only the kinds of step that its collectives use.
+// Collectives of a team that spans a network. The host has compiled each algorithm into a list of
+// steps (abi/schedule.h), and this interprets the list. It is not inlined, and a kernel contains
+// only the kinds of step that its collectives use.
 #pragma once
 
 #include <isomem/core/collective/call_tracking.hpp>
@@ -8,112 +9,114 @@
 
 ISOMEM_BEGIN_CORE
 
-enum class Cargo { kNone, kBlocks, kStridedBlocks };
+enum class Payload { kNone, kBlocks, kStridedBlocks };
 
-// Moves on to the next stretch of each block, and cuts it into slices.
-ISOMEM_COLD void load_round(OnStack<Pass> own_pass) {
+// Begins the next round. A large collective moves a part of each block in each round, and this
+// works out that part's addresses and how it is cut into slices.
+ISOMEM_COLD void load_round(OnStack<ScheduleRun> stacked_run) {
   limit_registers();
-  Pass& pass = own_pass;
-  const isomem_schedules& schedules = *pass.team->schedules;
-  const uint32_t element = pass.element_bytes;
-  // An element that is fetched must fit in half the area, with room to align it.
-  const uint32_t room = smaller(pass.schedule->round_bytes, schedules.area_bytes / 4);
-  if (element > room) fail(pass.call(), {ISOMEM_CAUSE_ELEMENT_TOO_LARGE, element, room});
+  ScheduleRun& run = stacked_run;
+  const isomem_schedules& schedules = *run.team->schedules;
+  const uint32_t element = run.element_bytes;
+  // A fetched element must fit in half of the staging area, with room to align it.
+  const uint32_t room = smaller(run.schedule->round_bytes, schedules.area_bytes / 4);
+  if (element > room) fail(run.call(), {ISOMEM_CAUSE_ELEMENT_TOO_LARGE, element, room});
 
-  pass.starts[ISOMEM_BUFFER_SOURCE] =
-      copy_at(pass.starts[ISOMEM_BUFFER_SOURCE], pass.carried * pass.strides[ISOMEM_BUFFER_SOURCE]);
-  pass.starts[ISOMEM_BUFFER_DEST] =
-      copy_at(pass.starts[ISOMEM_BUFFER_DEST], pass.carried * pass.strides[ISOMEM_BUFFER_DEST]);
-  pass.starts[ISOMEM_BUFFER_SCRATCH] =
-      pass.team->scratch + schedules.area_offset + pass.round % 2 * schedules.area_bytes;
-  pass.carried = smaller<size_t>(pass.bytes_left, pass.schedule->round_bytes / element * element);
-  pass.bytes_left -= pass.carried;
+  run.starts[ISOMEM_BUFFER_SOURCE] = copy_at(run.starts[ISOMEM_BUFFER_SOURCE],
+                                             run.round_bytes * run.strides[ISOMEM_BUFFER_SOURCE]);
+  run.starts[ISOMEM_BUFFER_DEST] =
+      copy_at(run.starts[ISOMEM_BUFFER_DEST], run.round_bytes * run.strides[ISOMEM_BUFFER_DEST]);
+  run.starts[ISOMEM_BUFFER_SCRATCH] =
+      run.team->scratch + schedules.area_offset + run.round % 2 * schedules.area_bytes;
+  run.round_bytes = smaller<size_t>(run.bytes_left, run.schedule->round_bytes / element * element);
+  run.bytes_left -= run.round_bytes;
 
-  pass.slice_bytes = pass.carried;
-  if (pass.schedule->parts != 0) {
+  run.slice_bytes = run.round_bytes;
+  if (run.schedule->parts != 0) {
     const uint32_t grain = sizeof(Vector) * element;
-    pass.slice_bytes = ((pass.carried - 1) / grain / pass.schedule->parts + 1) * grain;
-    pass.pitches[ISOMEM_BUFFER_SOURCE] = pass.pitches[ISOMEM_BUFFER_DEST] = pass.slice_bytes;
+    run.slice_bytes = ((run.round_bytes - 1) / grain / run.schedule->parts + 1) * grain;
+    run.pitches[ISOMEM_BUFFER_SOURCE] = run.pitches[ISOMEM_BUFFER_DEST] = run.slice_bytes;
   }
-  pass.pitches[ISOMEM_BUFFER_SCRATCH] = pass.slice_bytes;
-  pass.root_position = reinterpret_cast<const int32_t*>(
-      displaced(&schedules, schedules.positions_offset))[pass.root];
+  run.pitches[ISOMEM_BUFFER_SCRATCH] = run.slice_bytes;
+  run.root_position =
+      reinterpret_cast<const int32_t*>(displaced(&schedules, schedules.positions_offset))[run.root];
 }
 
-ISOMEM_FN bool step_applies(const Pass& pass) {
-  const int past_first = pass.root_position - pass.step->root_first;
-  return past_first + (past_first < 0 ? pass.team->size : 0) < pass.step->root_count;
+ISOMEM_FN bool step_applies(const ScheduleRun& run) {
+  const int past_first = run.root_position - run.step->root_first;
+  return past_first + (past_first < 0 ? run.team->size : 0) < run.step->root_count;
 }
 
-template <Cargo kCargo, class Group, class Reducer>
-ISOMEM_FN void take_step(Group group, Pass& pass, const Reducer& reducer) {
-  const int kind = pass.step->kind;
+template <Payload kCargo, class Group, class Reducer>
+ISOMEM_FN void take_step(Group group, ScheduleRun& run, const Reducer& reducer) {
+  const int kind = run.step->kind;
   if (kind <= ISOMEM_STEP_WAIT) {
-    if (pass.lanes.rank >= static_cast<uint32_t>(pass.step->repeats)) return;
-    kind == ISOMEM_STEP_WAIT ? await_signals(pass) : send_words(pass);
-  } else if constexpr (kCargo != Cargo::kNone) {
+    if (run.lanes.rank >= static_cast<uint32_t>(run.step->repeats)) return;
+    kind == ISOMEM_STEP_WAIT ? await_signals(run) : send_words(run);
+  } else if constexpr (kCargo != Payload::kNone) {
     if (kind <= ISOMEM_STEP_QUIET) {
       const uint8_t request =
           kind == ISOMEM_STEP_FLUSH ? ISOMEM_REQUEST_FLUSH : ISOMEM_REQUEST_QUIET;
-      if (pass.lanes.rank == 0) submit(pass.call(), ordering_request(request));
+      if (run.lanes.rank == 0) submit(run.call(), ordering_request(request));
     } else if (kind <= ISOMEM_STEP_GET) {
-      move_pieces<kCargo == Cargo::kStridedBlocks>(pass);
+      move_pieces<kCargo == Payload::kStridedBlocks>(run);
     } else if constexpr (Reducer::kReduces) {
-      reduce_pieces(group, pass, reducer);
+      reduce_pieces(group, run, reducer);
     }
   }
 }
 
-ISOMEM_FN uint64_t& rounds_of(const Pass& pass) {
-  return reinterpret_cast<isomem_team_counters*>(pass.team->scratch)->handshakes;
+ISOMEM_FN uint64_t& rounds_of(const ScheduleRun& run) {
+  return reinterpret_cast<isomem_team_counters*>(run.team->scratch)->handshakes;
 }
 
-// Flags repeat after 2^23 rounds, and some members seldom signal this one. So every 2^22 rounds
-// each set is wiped, after its round: nobody writes it again until this member has begun the next.
+// A flag's round number wraps after 2^23 rounds, and some members signal this one only rarely. So
+// every 2^22 rounds each set of flags is cleared, after its round. No member writes to that set
+// again until this member has begun the next round.
 inline constexpr uint32_t kRoundsPerFlagScrub = 1U << 22;
 
 template <class Group>
-ISOMEM_FN void scrub_flags_if_due(Group group, const Pass& pass) {
-  if (pass.round % kRoundsPerFlagScrub > 1) return;
+ISOMEM_FN void scrub_flags_if_due(Group group, const ScheduleRun& run) {
+  if (run.round % kRoundsPerFlagScrub > 1) return;
   ISOMEM_NO_UNROLL
-  for (int member = pass.lanes.rank; member < pass.team->size; member += pass.lanes.size) {
-    store_relaxed(pass.flag_from(member), uint64_t{0});
+  for (int member = run.lanes.rank; member < run.team->size; member += run.lanes.size) {
+    store_relaxed(run.flag_from(member), uint64_t{0});
   }
   fence_total();
   group.sync();
 }
 
-template <Cargo kCargo, class Group, class Reducer>
-ISOMEM_COLD void interpret(Group group, OnStack<Pass> own_pass, const Reducer& reducer) {
+template <Payload kCargo, class Group, class Reducer>
+ISOMEM_COLD void run_steps(Group group, OnStack<ScheduleRun> stacked_run, const Reducer& reducer) {
   limit_registers();
-  Pass& pass = own_pass;
-  pass.lanes = lanes_of(group);
-  pass.team = pass.call().state.teams + pass.handle;
-  pass.round = rounds_of(pass);
+  ScheduleRun& run = stacked_run;
+  run.lanes = lanes_of(group);
+  run.team = run.call().state.teams + run.handle;
+  run.round = rounds_of(run);
   group.sync();
   do {
-    ++pass.round;
-    if constexpr (kCargo != Cargo::kNone) load_round(pass);
-    pass.step = reinterpret_cast<const isomem_step*>(
-        displaced(pass.team->schedules, pass.schedule->steps_offset));
+    ++run.round;
+    if constexpr (kCargo != Payload::kNone) load_round(run);
+    run.step = reinterpret_cast<const isomem_step*>(
+        displaced(run.team->schedules, run.schedule->steps_offset));
     ISOMEM_NO_UNROLL
-    for (pass.end = pass.step + pass.schedule->step_count; pass.step != pass.end; ++pass.step) {
-      if (kCargo != Cargo::kNone && !step_applies(pass)) continue;
-      take_step<kCargo>(group, pass, reducer);
+    for (run.end = run.step + run.schedule->step_count; run.step != run.end; ++run.step) {
+      if (kCargo != Payload::kNone && !step_applies(run)) continue;
+      take_step<kCargo>(group, run, reducer);
       group.sync();
     }
-    scrub_flags_if_due(group, pass);
-  } while (kCargo != Cargo::kNone && pass.bytes_left != 0);
-  if (pass.lanes.rank == 0) rounds_of(pass) = pass.round;
-  end_long_call(group, Team{*pass.team, pass.handle});
+    scrub_flags_if_due(group, run);
+  } while (kCargo != Payload::kNone && run.bytes_left != 0);
+  if (run.lanes.rank == 0) rounds_of(run) = run.round;
+  end_long_call(group, Team{*run.team, run.handle});
 }
 
-ISOMEM_FN void begin_pass(Pass& pass, Call call, const Team& team, const isomem_schedule& schedule,
-                          uint32_t tag) {
-  pass.tag = tag;
-  pass.cold_call = call;
-  pass.handle = team.handle;
-  pass.schedule = &schedule;
+ISOMEM_FN void begin_pass(ScheduleRun& run, Call call, const Team& team,
+                          const isomem_schedule& schedule, uint32_t tag) {
+  run.tag = tag;
+  run.cold_call = call;
+  run.handle = team.handle;
+  run.schedule = &schedule;
 }
 
 template <class Group, class Reducer>
@@ -121,24 +124,24 @@ ISOMEM_FN void run_schedule(Call call, Group group, const Team& team,
                             const isomem_schedule& schedule, const Collective& c, uint32_t tag,
                             const Reducer& reducer) {
   const bool strided = !Reducer::kReduces && c.kind == Kind::kStridedAlltoall;
-  Pass pass;
-  begin_pass(pass, call, team, schedule, tag);
-  pass.root = c.has_root() ? c.root : 0;
-  pass.element_bytes = strided ? c.strides.element_bytes : reducer.element_bytes();
+  ScheduleRun run;
+  begin_pass(run, call, team, schedule, tag);
+  run.root = c.has_root() ? c.root : 0;
+  run.element_bytes = strided ? c.strides.element_bytes : reducer.element_bytes();
   const auto set_buffer = [&](int buffer, const char* start, ptrdiff_t stride_bytes) {
-    pass.starts[buffer] = const_cast<char*>(start);
-    pass.strides[buffer] = strided ? stride_bytes >> ceiling_log2(pass.element_bytes) : 1;
-    pass.pitches[buffer] = c.bytes * pass.strides[buffer];
+    run.starts[buffer] = const_cast<char*>(start);
+    run.strides[buffer] = strided ? stride_bytes >> ceiling_log2(run.element_bytes) : 1;
+    run.pitches[buffer] = c.bytes * run.strides[buffer];
   };
   set_buffer(ISOMEM_BUFFER_SOURCE, c.source, c.strides.source);
   set_buffer(ISOMEM_BUFFER_DEST, c.dest, c.strides.dest);
-  pass.strides[ISOMEM_BUFFER_SCRATCH] = 1;
-  pass.bytes_left = c.bytes;
-  pass.carried = 0;
+  run.strides[ISOMEM_BUFFER_SCRATCH] = 1;
+  run.bytes_left = c.bytes;
+  run.round_bytes = 0;
   if constexpr (!Reducer::kReduces) {
-    if (strided) return interpret<Cargo::kStridedBlocks>(group, pass, reducer);
+    if (strided) return run_steps<Payload::kStridedBlocks>(group, run, reducer);
   }
-  interpret<Cargo::kBlocks>(group, pass, reducer);
+  run_steps<Payload::kBlocks>(group, run, reducer);
 }
 
 ISOMEM_FN const isomem_plan& plan_of(const Team& team, Kind kind) {
@@ -154,17 +157,19 @@ ISOMEM_FN const isomem_plan& plan_of(const Team& team, Kind kind) {
   return team.schedules->plans[plan];
 }
 
-// For both: the group has synchronised before, and has again after. The arguments are valid, and
-// `c.bytes` is not zero. A barrier has done its quiet. They end the call that `tag` is of.
+// The group must have synchronised before either of these, and they synchronise it again. The
+// arguments are valid, `c.bytes` is not zero, and a barrier has done its quiet. Both end the call
+// that `tag` belongs to.
 
 template <class Group>
 ISOMEM_FN void sync_scheduled(Call call, Group group, const Team& team, uint32_t tag) {
-  Pass pass;
-  begin_pass(pass, call, team, team.schedules->sync, tag);
-  interpret<Cargo::kNone>(group, pass, NoReducer{});
+  ScheduleRun run;
+  begin_pass(run, call, team, team.schedules->sync, tag);
+  run_steps<Payload::kNone>(group, run, NoReducer{});
 }
 
-// The one place where a schedule is chosen. Its inputs are equal on all members.
+// Chooses between a collective's staged and direct schedules. All members choose alike, since they
+// have the same inputs.
 template <class Group, class Reducer>
 ISOMEM_FN void run_scheduled(Call call, Group group, const Team& team, const Collective& c,
                              uint32_t tag, const Reducer& reducer) {

@@ -5,22 +5,22 @@
 
 ISOMEM_BEGIN_CORE
 
-// One call of the reducer, and how far its step has come.
+// The arguments of one call of the reducer's fold, and the progress of its step.
 struct Fold {
   uint32_t piece;
   int count;
   uint32_t unlike;  // The low bits in which an input's address may differ from the first's.
-  uint32_t first;   // Those of the first.
+  uint32_t first;   // The low bits of the first input's address.
   char* to;
   size_t bytes;
-  const isomem_step* last_step;  // Of those that it takes in.
+  const isomem_step* last_step;  // The last of the steps that this fold covers.
 
-  // A list of any length does not fit the stack, so the group keeps one in scratch.
-  ISOMEM_FN void add(const Pass& pass, const char* input) {
+  // The list of inputs can be as long as the team, so it is kept in scratch and not on the stack.
+  ISOMEM_FN void add(const ScheduleRun& run, const char* input) {
     const auto bits = static_cast<uint32_t>(address_of(input));
     if (count == 0) first = bits;
     unlike |= bits ^ first;
-    if (pass.lanes.rank == 0) pass.inputs()[count] = input;
+    if (run.lanes.rank == 0) run.inputs()[count] = input;
     ++count;
   }
 };
@@ -42,94 +42,97 @@ struct FoldOutput {
   ISOMEM_FN uint64_t bits_unlike(uint64_t address) const { return address_of(fold.to) ^ address; }
 };
 
-// Whether `next` only adds more mapped peers' data to what `step` has reduced.
-ISOMEM_FN bool continues(const Pass& pass, const isomem_step& step, const isomem_step& next) {
+// Whether `next` only combines more mapped peers' data into the result of `step`, so that one fold
+// can do both.
+ISOMEM_FN bool continues(const ScheduleRun& run, const isomem_step& step, const isomem_step& next) {
   return next.kind == ISOMEM_STEP_COMBINE && next.to == step.to &&
          next.to_buffer == step.to_buffer && next.from_buffer == step.from_buffer &&
          next.slices == step.slices && next.root_first == step.root_first &&
          next.root_count == step.root_count &&
-         pass.offset_of(next.peer, next.from_buffer) != ISOMEM_UNMAPPED;
+         run.offset_of(next.peer, next.from_buffer) != ISOMEM_UNMAPPED;
 }
 
-// Takes all the mapped peers' copies of the next piece, so that it is rounded once.
-ISOMEM_FN bool fold_mapped(const Pass& pass, Fold& fold) {
-  const isomem_step* step = pass.step;
-  const uint32_t slice = fold.piece++ * pass.slices_a_piece();
+// Lists every mapped peer's copy of the next piece as inputs of one fold, so that a 16-bit sum is
+// rounded only once.
+ISOMEM_FN bool fold_mapped(const ScheduleRun& run, Fold& fold) {
+  const isomem_step* step = run.step;
+  const uint32_t slice = fold.piece++ * run.slices_a_piece();
   if (slice >= static_cast<uint32_t>(step->slices)) return false;
-  fold.to = pass.slice(step->to_buffer, step->to + slice);
-  fold.bytes = pass.piece_bytes(step->from + slice);
-  if (step->kind == ISOMEM_STEP_COMBINE) fold.add(pass, fold.to);
+  fold.to = run.slice(step->to_buffer, step->to + slice);
+  fold.bytes = run.piece_bytes(step->from + slice);
+  if (step->kind == ISOMEM_STEP_COMBINE) fold.add(run, fold.to);
   ISOMEM_NO_UNROLL
   do {
     fold.last_step = step;
     ISOMEM_NO_UNROLL
     for (int repeat = 0; repeat < step->repeats; ++repeat) {
-      fold.add(pass, pass.slice(step->from_buffer, step->from + repeat * step->from_step + slice) +
-                         pass.offset_of(step->peer + repeat * step->peer_step, step->from_buffer));
+      fold.add(run, run.slice(step->from_buffer, step->from + repeat * step->from_step + slice) +
+                        run.offset_of(step->peer + repeat * step->peer_step, step->from_buffer));
     }
     ++step;
-  } while (step != pass.end && continues(pass, step[-1], *step));
+  } while (step != run.end && continues(run, step[-1], *step));
   return true;
 }
 
-// An unmapped peer's data comes through the halves of the round's area: while one piece is on its
-// way, the one before it is reduced.
-ISOMEM_FN bool fold_fetched(const Pass& pass, Fold& fold) {
-  if (fold.piece != 0 && pass.lanes.rank == 0) quiet(pass.call());
+// Fetches an unmapped peer's data with double buffering, in the two halves of the round's staging
+// area. One piece is reduced while the next is in flight.
+ISOMEM_FN bool fold_fetched(const ScheduleRun& run, Fold& fold) {
+  if (fold.piece != 0 && run.lanes.rank == 0) quiet(run.call());
 
-  // A piece is aligned as its place in `to` is, so that the reducer can use wide accesses.
+  // A staged piece gets the same alignment as its destination, so that the reducer can use 16-byte
+  // accesses.
   constexpr uint32_t kAlignment = 64;
-  const isomem_step& step = *pass.step;
-  const uint32_t half = pass.team->schedules->area_bytes / 2;
-  const uint32_t most = (half - kAlignment) / pass.element_bytes * pass.element_bytes;
-  const auto bytes = static_cast<uint32_t>(pass.piece_bytes(step.from));
+  const isomem_step& step = *run.step;
+  const uint32_t half = run.team->schedules->area_bytes / 2;
+  const uint32_t max_bytes = (half - kAlignment) / run.element_bytes * run.element_bytes;
+  const auto bytes = static_cast<uint32_t>(run.piece_bytes(step.from));
   const uint32_t piece = fold.piece++;
-  const uint32_t coming = smaller(piece * most, bytes);
-  const uint32_t arrived = piece == 0 ? 0 : (piece - 1) * most;
+  const uint32_t coming = smaller(piece * max_bytes, bytes);
+  const uint32_t arrived = piece == 0 ? 0 : (piece - 1) * max_bytes;
   if (arrived >= bytes) return false;
 
-  char* const to = pass.slice(step.to_buffer, step.to);
-  const auto landing = [&](uint32_t index, uint32_t start) {
-    return pass.starts[ISOMEM_BUFFER_SCRATCH] + index % 2 * half +
+  char* const to = run.slice(step.to_buffer, step.to);
+  const auto staging = [&](uint32_t index, uint32_t start) {
+    return run.starts[ISOMEM_BUFFER_SCRATCH] + index % 2 * half +
            address_of(to + start) % kAlignment;
   };
   fold.to = to + arrived;
   fold.bytes = coming - arrived;
-  fold.add(pass, fold.to);
-  fold.add(pass, landing(piece - 1, arrived));
-  if (pass.lanes.rank == 0 && coming < bytes) {
-    submit(pass.call(),
-           transfer_request(ISOMEM_REQUEST_GET, false, pass.team->members[step.peer].pe,
-                            pass.slice(step.from_buffer, step.from) + coming,
-                            landing(piece, coming), smaller(most, bytes - coming)));
+  fold.add(run, fold.to);
+  fold.add(run, staging(piece - 1, arrived));
+  if (run.lanes.rank == 0 && coming < bytes) {
+    submit(run.call(),
+           transfer_request(ISOMEM_REQUEST_GET, kNonBlocking, run.team->members[step.peer].pe,
+                            run.slice(step.from_buffer, step.from) + coming, staging(piece, coming),
+                            smaller(max_bytes, bytes - coming)));
   }
   return true;
 }
 
 // Describes the step's next fold, or returns false if there is none.
-ISOMEM_COLD bool prepare_fold(OnStack<const Pass> own_pass, OnStack<Fold> own_fold) {
+ISOMEM_COLD bool prepare_fold(OnStack<const ScheduleRun> stacked_run, OnStack<Fold> stacked_fold) {
   limit_registers();
-  const Pass& pass = own_pass;
-  Fold& fold = own_fold;
+  const ScheduleRun& run = stacked_run;
+  Fold& fold = stacked_fold;
   fold.count = 0;
   fold.unlike = 0;
-  const bool mapped = pass.offset_of(pass.step->peer, pass.step->from_buffer) != ISOMEM_UNMAPPED;
-  return mapped ? fold_mapped(pass, fold) : fold_fetched(pass, fold);
+  const bool mapped = run.offset_of(run.step->peer, run.step->from_buffer) != ISOMEM_UNMAPPED;
+  return mapped ? fold_mapped(run, fold) : fold_fetched(run, fold);
 }
 
 template <class Group, class Reducer>
-ISOMEM_FN void reduce_pieces(Group group, Pass& pass, const Reducer& reducer) {
+ISOMEM_FN void reduce_pieces(Group group, ScheduleRun& run, const Reducer& reducer) {
   Fold fold;
   fold.piece = 0;
-  fold.last_step = pass.step;
+  fold.last_step = run.step;
   ISOMEM_NO_UNROLL
-  while (prepare_fold(pass, fold)) {
+  while (prepare_fold(run, fold)) {
     group.sync();
-    reducer.fold(pass.lanes, FoldInputs{fold, pass.inputs(), fold.count}, FoldOutput{fold},
+    reducer.fold(run.lanes, FoldInputs{fold, run.inputs(), fold.count}, FoldOutput{fold},
                  fold.bytes);
     group.sync();
   }
-  pass.step = fold.last_step;
+  run.step = fold.last_step;
 }
 
 ISOMEM_END_CORE

@@ -5,7 +5,7 @@
 
 ISOMEM_BEGIN_CORE
 
-// A copy of the team's record, so that it stays in registers.
+// A copy of the team's record, so that its fields can stay in registers.
 struct Team : isomem_team_state {
   int handle;
 
@@ -17,12 +17,14 @@ struct Team : isomem_team_state {
   }
   ISOMEM_FN int pe_of(int member) const { return record_of(member).pe; }
 
-  // The member `distance` places after this one. Walking by it spreads the load over the links.
+  // The member `distance` ranks after this one, cyclically. When each member visits its peers in
+  // this order, they do not all use the same link at once.
   ISOMEM_FN int after_me(int distance) const {
     return rank + distance < size ? rank + distance : rank + distance - size;
   }
 
-  // The rest is for teams that are not scheduled.
+  // The functions below are only for mapped teams, whose members all reach each other by load and
+  // store. A scheduled team's scratch has another layout.
 
   ISOMEM_FN char* buffer_of(int member, const void* own) const {
     return copy_at(own, record_of(member).heap_offset);
@@ -48,7 +50,7 @@ struct Team : isomem_team_state {
     return displaced(reinterpret_cast<Vector*>(flag_from(size)), index * inbox_bytes);
   }
 
-  // It reads the team's record again, so that no register holds a part of it for this alone.
+  // Reloads the team's record, so that no register holds a field only for this report.
   ISOMEM_FN Diagnostic waiting_for(const Call& call, int member) const {
     const uint32_t late = opaque(handle);
     return {ISOMEM_CAUSE_WAITING_MEMBER, late, call.state.teams[late].members[member].pe};
@@ -59,9 +61,9 @@ ISOMEM_FN isomem_team_counters& counters_of(Call call, int handle) {
   return Team{call.state.teams[handle], handle}.counters();
 }
 
-// For a count that only the team's current call writes. On the GPU it stays in the first-level
-// cache; on the CPU a second thread that calls at once must be able to read it before it is
-// refused.
+// Reads a counter that only the team's current call writes. A kernel uses a plain load, which can
+// hit L1. The CPU uses an atomic one, because a second thread that wrongly calls at the same time
+// reads it before that error is found.
 template <class Word>
 ISOMEM_FN Word load_count(const Word* count) {
   return ISOMEM_ON_GPU ? *count : load_acquire(count);
@@ -76,19 +78,19 @@ ISOMEM_FN void store_count(Word* count, Word value) {
   }
 }
 
-// The count of calls begun has 31 bits.
+// The difference of the two counters, of which `begun` has 31 bits.
 ISOMEM_FN uint32_t calls_open(uint32_t begun, uint64_t ended) {
   return (begun - static_cast<uint32_t>(ended)) & 0x7fffffff;
 }
 
-// Not valid if this PE has no such team.
+// The result is not valid if this PE has no team with that handle.
 ISOMEM_FN Team find_team(const isomem_state& state, int handle) {
   if (handle == 0) return {state.world, handle};
   if (static_cast<uint32_t>(handle) < state.team_capacity) return {state.teams[handle], handle};
   return {{}, handle};
 }
 
-// Reading a team again, after a cold call or a long loop, saves keeping it in registers till then.
+// Reloading the team after a cold call or a long loop is cheaper than keeping it in registers.
 ISOMEM_FN Team found_again(Call call, const Team& team) {
   return find_team(call.state, team.handle);
 }

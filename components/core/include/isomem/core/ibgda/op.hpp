@@ -258,7 +258,7 @@ class NicErrand : public RingOp {
   // Loops on one word would only defeat each other, so they queue for one mailbox.
   ISOMEM_FN bool enter_mailbox() {
     const uint32_t word = static_cast<uint32_t>(request_.symmetric) / 8 + 61 * request_.pe;
-    local_ = (loops_ ? word : rotation() + thread_number()) % ISOMEM_IBGDA_MAILBOXES;
+    local_ = (loops_ ? word : pseudo_random() + thread_number()) % ISOMEM_IBGDA_MAILBOXES;
     if (!try_to_lock(&nic().mailbox_locks[local_])) {
       backoff(1000);
       return false;

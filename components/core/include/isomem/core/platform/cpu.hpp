@@ -61,7 +61,7 @@ inline void copy_object(void* to, const void* from, size_t bytes) {
   __builtin_memcpy(to, from, bytes);
 }
 
-// The alignment is what the GPU needs; stating it lets UBSan check it here.
+// The GPU needs this alignment. Stating it here lets UBSan check it in the CPU's tests.
 template <class Word>
 inline Word load_data(const Word* from) {
   Word value;
@@ -147,7 +147,7 @@ inline uint64_t clock_ns() {
   return static_cast<uint64_t>(now.tv_sec) * 1000000000 + static_cast<uint64_t>(now.tv_nsec);
 }
 
-inline uint32_t rotation() {
+inline uint32_t pseudo_random() {
   thread_local uint32_t calls = 0;
   return calls++;
 }

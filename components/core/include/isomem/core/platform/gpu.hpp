@@ -8,7 +8,8 @@
 #else
 #define ISOMEM_RELOCATABLE 0
 #endif
-// A cold function is one that is not inlined. Each must begin with limit_registers().
+// A cold function is one that is not inlined, such as an error or network path. Each must begin
+// with limit_registers().
 #if ISOMEM_RELOCATABLE
 #define ISOMEM_COLD inline __device__ __noinline__
 #else
@@ -54,10 +55,10 @@
 
 ISOMEM_BEGIN_CORE
 
-// A cold function's registers count against every kernel that may call it. Under -rdc the compiler
-// does not see those kernels and would use many, so it is held to the least that launch bounds can
-// allow. Unlike the attribute __local_maxnreg__, the pragma also works before CUDA 12.9 and in
-// Clang.
+// A kernel is allotted as many registers as its hungriest callee uses. Under -rdc the compiler
+// cannot see the calling kernels, so this caps the function at 32, the fewest that launch bounds
+// can leave a kernel. The pragma, unlike the attribute __local_maxnreg__, also works before CUDA
+// 12.9 and in Clang.
 ISOMEM_FN void limit_registers() {
 #if ISOMEM_RELOCATABLE
   asm volatile(".pragma \"local_maxnreg 32\";");
@@ -74,7 +75,8 @@ ISOMEM_PTX_STORE(store_fenced, "st.relaxed.sys.global")
 ISOMEM_FN void fence_total() { asm volatile("fence.sc.sys;" ::: "memory"); }
 
 #if ISOMEM_HAS_ONE_WAY_FENCES
-// An acquire empties the multiprocessor's cache, so a spin does it once, at its end.
+// An acquire invalidates the SM's L1 cache, so a spin polls with relaxed loads and acquires once,
+// at its end.
 ISOMEM_PTX_LOAD(load_polled, "ld.relaxed.sys.global")
 ISOMEM_FN void acquire_polled() { asm volatile("fence.acquire.sys;" ::: "memory"); }
 ISOMEM_FN void fence_release() { asm volatile("fence.release.sys;" ::: "memory"); }
@@ -84,7 +86,7 @@ ISOMEM_FN void acquire_polled() {}
 ISOMEM_FN void fence_release() { asm volatile("fence.acq_rel.sys;" ::: "memory"); }
 #endif
 
-// A pair of words that are each a flag.
+// Loads two words that each carry their own flag, as in the LL protocol and the proxy's ring.
 ISOMEM_FN Vector load_flagged(const Vector* from) {
   Vector value;
   asm volatile("ld.relaxed.sys.global.v2.u64 {%0, %1}, [%2];"
@@ -100,8 +102,8 @@ ISOMEM_FN void store_flagged(Vector* to, Vector value) {
                : "memory");
 }
 
-// Users' data, of any type and in any address space. load_data goes past the multiprocessor's
-// cache, which may hold an old copy of a peer's memory; load_own_data does not.
+// For users' data, of any type and in any address space. load_data bypasses the SM's L1 cache,
+// which may hold a stale copy of a peer's memory. load_own_data may use that cache.
 ISOMEM_PTX_LOAD(load_data, "ld.cg")
 ISOMEM_PTX_LOAD(load_own_data, "ld")
 ISOMEM_PTX_STORE(store_data, "st")
@@ -141,7 +143,7 @@ ISOMEM_FN void copy_object(void* to, const void* from, size_t bytes) { memcpy(to
 // Adds one to a counter that only this GPU's threads use, with acquire and release.
 ISOMEM_FN uint32_t count_arrival(uint32_t* counter) {
   uint32_t before;
-  asm volatile("atom.acq_rel.gpu.global.add.u32 %0, [%1], 1;"
+  asm volatile("atom.acq_rel.gpu.global.add.u32 %0, [%1], 1; // same GPU"
                : "=r"(before)
                : "l"(counter)
                : "memory");
@@ -217,8 +219,8 @@ ISOMEM_FN Word modify(Word* word, Word operand, Word compare) {
 }
 // NOLINTEND(bugprone-branch-clone)
 
-// Of a warp's lanes that are here with the same two values, the first gets their number and the
-// others zero.
+// Lets a warp combine equal updates. Among the active lanes that pass the same two values, the
+// first gets the number of such lanes and the others get zero.
 ISOMEM_FN uint32_t coalesced_count(unsigned long long a, unsigned long long b) {
   const uint32_t here = __activemask();
   const uint32_t alike = __match_any_sync(here, a) & __match_any_sync(here, b);
@@ -234,8 +236,8 @@ ISOMEM_FN void assume_global([[maybe_unused]] const void* pointer) {
 #endif
 }
 
-// A reference to an object on the thread's stack, for a cold function's parameter. It takes one
-// register, which the caller need not keep, and accesses through it skip the test of address space.
+// Passes a stack object to a cold function by its 32-bit local address. That takes one register
+// where a reference takes two, and lets the callee use ld.local and st.local.
 template <class T>
 class OnStack {
  public:
@@ -247,7 +249,8 @@ class OnStack {
   uint32_t address_;
 };
 
-// Hides a value's origin, so that what follows from it is computed here rather than kept.
+// Hides a value from the optimiser. Whatever is derived from the result must be computed after this
+// point, so it is not hoisted out of a loop and held in a register.
 ISOMEM_FN int opaque(int value) {
   asm volatile("" : "+r"(value));
   return value;
@@ -272,14 +275,14 @@ ISOMEM_FN uint64_t clock_ns() {
   return now;
 }
 
-// Differs from call to call.
-ISOMEM_FN uint32_t rotation() {
+// A cheap number that varies from call to call, for spreading threads over slots.
+ISOMEM_FN uint32_t pseudo_random() {
   uint32_t ticks;
   asm volatile("mov.u32 %0, %%clock;" : "=r"(ticks));
   return (ticks * 0x9e3779b1U) >> 8;
 }
 
-// The least power of two that is at least `count`, as its exponent.
+// log2(count), rounded up.
 ISOMEM_FN uint32_t ceiling_log2(uint32_t count) { return count > 1 ? 32 - __clz(count - 1) : 0; }
 
 ISOMEM_END_CORE

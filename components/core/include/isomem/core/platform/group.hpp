@@ -1,13 +1,16 @@
-// The threads that make one call together. A group has rank(), size() and sync(), which also orders
-// its members' memory accesses. kWidth is how many of its lanes
-// make one access to memory, and kPackedBytes is its largest collective worth packing.
+// A group is the set of threads that make one API call together: a thread, warp, warpgroup or
+// block. Each thread of a group is called a lane.
+//
+// A group has rank(), size() and sync(), which also orders its lanes' memory accesses. kWidth is
+// how many lanes' accesses the hardware coalesces. kPackedBytes is the largest collective for which
+// the group is faster with the packed (LL) algorithm.
 #pragma once
 
 #include <isomem/core/platform/platform.hpp>
 
 ISOMEM_BEGIN_CORE
 
-// One thread's place among those that share a piece of work.
+// This thread's index among the threads that share a piece of work, and their number.
 struct Lanes {
   uint32_t rank;
   uint32_t size;
@@ -18,24 +21,25 @@ ISOMEM_FN Lanes lanes_of(const Group& group) {
   return {group.rank(), group.size()};
 }
 
-// For small leftovers: the last lanes are the likeliest to have no other work.
+// Small extra jobs go to the last lanes, which are the likeliest to have no other work.
 ISOMEM_FN uint32_t rank_from_last(Lanes lanes) { return lanes.size - 1 - lanes.rank; }
 
-// For a collective's phases. In a caller's loop, all that follows from the lanes would otherwise be
-// computed beforehand and kept in registers.
+// As lanes_of, but hidden from the optimiser. When a user's loop calls a collective, the compiler
+// would otherwise hoist every phase's index arithmetic out of the loop and keep it in registers.
 template <class Group>
 ISOMEM_FN Lanes fresh_lanes_of(const Group& group) {
   if constexpr (Group::kWidth == 1) return lanes_of(group);
   return {opaque(group.rank()), opaque(group.size())};
 }
 
-// For a copy of at most one access a lane. Lanes beyond `size` may take part, and get no work.
+// The lanes for a copy of at most one access each. `size` may be less than the group's size, and
+// lanes beyond it get no work.
 template <class Group>
 ISOMEM_FN Lanes lanes_for_short_copy(const Group& group) {
   return fresh_lanes_of(group);
 }
 
-// For a group that is known to have no short warp.
+// The lanes of a group whose warps are known to have 32 threads each.
 template <class Group>
 ISOMEM_FN Lanes lanes_of_whole_warps(const Group& group) {
   return lanes_of(group);
@@ -44,8 +48,8 @@ ISOMEM_FN Lanes lanes_of_whole_warps(const Group& group) {
 inline constexpr uint32_t kWarpLanes = 32;
 inline constexpr size_t kBlockPackedBytes = 16 << 10;
 
-// What each lane of a copy loads before it stores. With this much, a block runs at its
-// multiprocessor's rate of stores.
+// How many bytes each lane of a copy loads before it stores any. With this much in flight, a block
+// reaches the store bandwidth of its SM.
 inline constexpr uint32_t kBytesInFlight = 64;
 template <class Group>
 inline constexpr uint32_t kBytesInFlightOf = kBytesInFlight;
@@ -70,7 +74,7 @@ struct Block {
   ISOMEM_FN void sync() const { __syncthreads(); }
 };
 
-// A block's last warp or warpgroup may be short.
+// The size of the calling thread's warp or warpgroup. The last one of a block may not be full.
 ISOMEM_FN uint32_t size_of_part(uint32_t full_size, uint32_t rank_in_block) {
   return smaller(full_size, Block().size() - rank_in_block / full_size * full_size);
 }
@@ -80,18 +84,20 @@ struct Warp {
   static constexpr size_t kPackedBytes = 512;
   ISOMEM_FN uint32_t rank() const {
     uint32_t lane;
-    asm volatile("mov.u32 %0, %%laneid;" : "=r"(lane));  // Volatile, so that it is not kept.
+    asm volatile("mov.u32 %0, %%laneid;" : "=r"(lane));  // Volatile, so that it is reread.
     return lane;
   }
   ISOMEM_FN uint32_t size() const { return size_of_part(kWarpLanes, Block().rank()); }
   ISOMEM_FN void sync() const { __syncwarp(); }
 };
 
-// Each warp's message ends in a pass that is part empty, so warps need more for the same rate.
+// A warp's last loop iteration is usually part empty, so warps need more in flight for the same
+// bandwidth.
 template <>
 inline constexpr uint32_t kBytesInFlightOf<Warp> = 80;
 
-// As many lanes as the block's shortest warp has. All warps agree on that, and it is not kept.
+// Uses the size of the block's last warp, which is the smallest. That is the same in every warp, so
+// it needs no register of its own.
 ISOMEM_FN Lanes lanes_for_short_copy(Warp warp) {
   const uint32_t threads = opaque(blockDim.x) * opaque(blockDim.y) * opaque(blockDim.z);
   return {warp.rank(), (threads - 1) % kWarpLanes + 1};
@@ -99,12 +105,12 @@ ISOMEM_FN Lanes lanes_for_short_copy(Warp warp) {
 
 ISOMEM_FN Lanes lanes_of_whole_warps(Warp warp) { return {warp.rank() % kWarpLanes, kWarpLanes}; }
 
-// Uses the block's named barrier 8 + its index.
+// Warpgroup i synchronises with the block's named barrier 8 + i.
 struct Warpgroup {
   static constexpr uint32_t kWidth = kWarpLanes;
   static constexpr uint32_t kThreads = 128;
 
-  // Volatile, so that nothing that follows from it is kept across a call.
+  // Volatile, so that the rank is recomputed after a call and no register holds it meanwhile.
   ISOMEM_FN static uint32_t rank_in_block() {
     uint32_t x, y, z;
     asm volatile("mov.u32 %0, %%tid.x; mov.u32 %1, %%tid.y; mov.u32 %2, %%tid.z;"

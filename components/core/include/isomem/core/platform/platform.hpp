@@ -1,10 +1,12 @@
 // The few primitives that differ between GPU and CPU. Everything else in core is written once.
 //
-// Both platforms offer, on words of 1, 2, 4 or 8 bytes and always at system scope:
-//   load_relaxed, load_acquire, store_relaxed, store_release
-//   load_polled ... acquire_polled   many looks at flags, then one acquire for all of them
-//   fence_release ... store_fenced   one release for many flags
-// The CPU makes each access of those pairs acquire or release, which ThreadSanitizer can follow.
+// Both platforms offer these on words of 1, 2, 4 or 8 bytes, always at system scope:
+// - load_relaxed, load_acquire, store_relaxed and store_release.
+// - load_polled, to spin on any number of flags, and then one acquire_polled for all of them.
+// - fence_release once, and then store_after_fence for any number of flags.
+//
+// The CPU makes each access of those last two pairs an acquire or a release, because
+// ThreadSanitizer does not understand fences.
 #pragma once
 
 #include <isomem/abi/state.h>
@@ -21,7 +23,8 @@
 #define ISOMEM_POP_WARNINGS
 #endif
 
-// Code inlined from two minor versions can meet in one program.
+// The namespace carries the version, because one program may link code that was inlined from the
+// headers of two minor versions.
 #define ISOMEM_JOIN_VERSION(major, minor) v##major##_##minor
 #define ISOMEM_VERSION_NAMESPACE(major, minor) ISOMEM_JOIN_VERSION(major, minor)
 #define ISOMEM_BEGIN_CORE  \
@@ -35,7 +38,7 @@
 
 ISOMEM_BEGIN_CORE
 
-// The widest access. Each half is moved in one piece.
+// The widest load or store. Only each 8-byte half is guaranteed to be single-copy atomic.
 struct alignas(16) Vector {
   uint64_t low;
   uint64_t high;
@@ -75,12 +78,13 @@ ISOMEM_FN T smaller(T a, T b) {
   return b < a ? b : a;
 }
 
-// Makes the compiler read the stack again, rather than keep what is there in registers.
+// Makes the compiler reload values from the stack after this point, which frees their registers.
 ISOMEM_FN void forget_registers() { asm volatile("" ::: "memory"); }
 
 ISOMEM_FN uint64_t address_of(const void* pointer) { return reinterpret_cast<uint64_t>(pointer); }
 
-// On the GPU through char*, since a trip through an integer loses the pointer's address space.
+// Adds a byte offset to a pointer. The GPU does it on a char*, because a cast to an integer would
+// lose the pointer's address space.
 template <class T>
 ISOMEM_FN T* displaced(T* pointer, int64_t bytes) {
 #if ISOMEM_ON_GPU

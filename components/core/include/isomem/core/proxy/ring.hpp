@@ -1,5 +1,6 @@
-// A kernel's way to the proxy: the producing half of the ring. Any number of threads may be in it.
-// It compiles for the CPU too, where tests run it.
+// The producer side of the ring, through which kernels send requests to the proxy. Any number of
+// threads may use it at once. abi/ring.h describes the layout. It also compiles for the CPU, where
+// the tests run it.
 #pragma once
 
 #include <isomem/abi/ring.h>
@@ -9,26 +10,27 @@
 
 ISOMEM_BEGIN_CORE
 
-// Up to these sizes, the thread moves the bytes sooner than the proxy could start a copy.
+// Up to these sizes the thread copies the data itself, which is quicker than a DMA by the proxy.
 inline constexpr uint64_t kMaxCarriedPutBytes = 512;
 inline constexpr uint64_t kMaxCarriedGetBytes = 64;
 
-// One request on its way through the ring.
+// The state machine of one request. It claims a reply slot if it needs an answer, takes a ticket,
+// waits until that ticket's slot is free, writes the slot, and then waits for the reply.
 class RingOp : public Submission {
  public:
-  // Without `addressable`, the proxy is taken not to reach the local operand of a put or get.
+  // Pass false for `addressable` if the proxy must not touch the local operand of a put or get.
   ISOMEM_FN explicit RingOp(const Submission& request, bool addressable = true)
       : Submission(request),
         kind_(request_.kind),
         addressable_(addressable),
-        carried_(false),
+        is_inline_(false),
         awaits_reply_(false) {}
 
-  // Takes one step, and says whether it got anywhere.
+  // Takes one step without blocking. Returns false if the request has to wait.
   ISOMEM_FN bool ring_step() {
     switch (stage_) {
       case Stage::kPlan: plan(); return true;
-      case Stage::kTakeMailbox: return take_mailbox();
+      case Stage::kClaimReplySlot: return claim_reply_slot();
       case Stage::kAwaitSlot: return await_slot();
       case Stage::kStoreTail: store_tail(); return true;
       case Stage::kStoreHead: store_head(); return true;
@@ -47,25 +49,25 @@ class RingOp : public Submission {
     request.kind = kind_;
     return request;
   }
-  // For a caller that has had the proxy do that in another way.
+  // For a caller that has passed proxy_request() to the proxy itself, and has the result.
   ISOMEM_FN void finish(uint64_t value) {
     value_ = value;
     stage_ = Stage::kDone;
   }
 
 #if ISOMEM_ON_GPU
-  // After a step that got nowhere. It does what spin_until would, with less stack.
+  // Called after a step that had to wait. It reports a stall as spin_until does, with less stack.
   ISOMEM_FN void note_idle_turn(int32_t awaited_pe) {
     if (++idle_turns_ % kTurnsPerLook != 0) return;
     const uint32_t ticks = ticks_to_report(call(), timer_);
     if (ticks == 0) return;
-    post_report(call(), {ISOMEM_CAUSE_WAITING_PROXY, request_.kind, awaited_pe}, Urgency::kWaiting,
+    post_report(call(), {ISOMEM_CAUSE_WAITING_PROXY, request_.kind, awaited_pe}, Severity::kWaiting,
                 ticks);
   }
 #endif
 
  protected:
-  // Starts again, with the request's own kind or with a QUIET that must come before it.
+  // Starts the state machine again: for the request itself, or for a QUIET that must precede it.
   ISOMEM_FN void restart(uint8_t kind) {
     kind_ = kind;
     stage_ = Stage::kPlan;
@@ -74,7 +76,7 @@ class RingOp : public Submission {
  private:
   enum class Stage : uint8_t {
     kPlan,
-    kTakeMailbox,
+    kClaimReplySlot,
     kAwaitSlot,
     kStoreTail,
     kStoreHead,
@@ -84,11 +86,12 @@ class RingOp : public Submission {
   };
 
   ISOMEM_FN isomem_ring& ring() const { return *const_cast<isomem_ring*>(state().ring); }
-  ISOMEM_FN uint32_t mailbox_index() const { return mail_ % ISOMEM_RING_MAILBOXES; }
-  ISOMEM_FN isomem_mailbox& mailbox() const { return ring().host->mailboxes[mailbox_index()]; }
+  ISOMEM_FN uint32_t reply_index() const { return reply_ % ISOMEM_RING_MAILBOXES; }
+  ISOMEM_FN isomem_mailbox& reply_slot() const { return ring().host->replies[reply_index()]; }
 
-  // A quiet before a request on the default queue covers everything, since only such a quiet makes
-  // the next one free.
+  // An "inner" quiet is one that precedes a data request. On the default queue it is widened to all
+  // PEs and queues, because only such a quiet advances `settled`, which lets later quiets be
+  // skipped.
   ISOMEM_FN bool is_inner_quiet() const {
     return kind_ == ISOMEM_REQUEST_QUIET && request_.kind < ISOMEM_REQUEST_FENCE;
   }
@@ -105,25 +108,25 @@ class RingOp : public Submission {
     return has(ISOMEM_REQUEST_ORDERED) && kind_ != ISOMEM_REQUEST_QUIET;
   }
 
-  // Memory that the proxy cannot address is small, so 32 bits count what is left of it.
-  ISOMEM_FN int32_t carried_bytes(int32_t most) const {
-    return smaller(static_cast<int32_t>(request_.extent), most);
+  // Inline data is short or lies in shared or local memory, so its size fits in 32 bits.
+  ISOMEM_FN int32_t inline_bytes(int32_t max_bytes) const {
+    return smaller(static_cast<int32_t>(request_.extent), max_bytes);
   }
 
   ISOMEM_FN void plan() {
     stage_ = Stage::kDone;
     bool waits = has(ISOMEM_REQUEST_BLOCKING);
-    bool carried = false;
+    bool is_inline = false;
     bool releases = is_ordered();
     if (kind_ <= ISOMEM_REQUEST_GET) {
       const bool is_put = kind_ == ISOMEM_REQUEST_PUT;
       if (request_.extent == 0) return;
-      carried = !addressable_ || !proxy_can_address(request_.operand) ||
-                request_.extent <= (is_put ? kMaxCarriedPutBytes : waits * kMaxCarriedGetBytes);
-      // The proxy's copy must follow this thread's accesses, and those of any it has heard from.
-      releases |= !carried;
-      if (carried) waits = !is_put;
-      if (carried && is_put) kind_ = ISOMEM_REQUEST_PUT_BYTES;
+      is_inline = !addressable_ || !proxy_can_address(request_.operand) ||
+                  request_.extent <= (is_put ? kMaxCarriedPutBytes : waits * kMaxCarriedGetBytes);
+      // The proxy's DMA must see this thread's writes, and those that it has synchronised with.
+      releases |= !is_inline;
+      if (is_inline) waits = !is_put;
+      if (is_inline && is_put) kind_ = ISOMEM_REQUEST_PUT_BYTES;
     } else {
       if (kind_ >= ISOMEM_REQUEST_FENCE && !needs_ordering()) return;
       if (kind_ != ISOMEM_REQUEST_ATOMIC) {
@@ -131,49 +134,51 @@ class RingOp : public Submission {
       }
     }
     if (releases) fence_release();
-    carried_ = carried;
+    is_inline_ = is_inline;
     awaits_reply_ = waits;
-    waits ? choose_mailbox() : queue_for_slots();
+    waits ? choose_reply_slot() : reserve_slots();
   }
 
-  // A fence, quiet or flush is free when all is known to be complete.
+  // A fence, quiet or flush is skipped when every earlier request is known to be complete.
   ISOMEM_FN bool needs_ordering() {
     const uint64_t settled = load_polled(&ring().settled);
     if (settled >= load_relaxed(&ring().tickets)) {
       acquire_polled();
       return false;
     }
-    // Later stores to a mapped peer would overtake an update that is on its way through the proxy.
+    // An atomic to a mapped peer may still be in the proxy, and this thread's later stores would
+    // overtake it. So the fence must wait for it.
     if (kind_ == ISOMEM_REQUEST_FENCE && load_relaxed(&ring().mapped_updates) > settled) {
       kind_ = ISOMEM_REQUEST_QUIET;
     }
     return true;
   }
 
-  // A mailbox is taken before a ticket, so that no slot stays empty for want of one.
-  ISOMEM_FN void choose_mailbox() {
-    mail_ = take_tickets(&ring().mail_tickets, 1) % ISOMEM_RING_MAILBOXES;
+  // The reply slot is claimed before the ticket is taken. Otherwise the ring would be blocked by an
+  // unwritten slot while this thread waits for a reply slot.
+  ISOMEM_FN void choose_reply_slot() {
+    reply_ = take_tickets(&ring().mail_tickets, 1) % ISOMEM_RING_MAILBOXES;
     count_ = 0;
-    stage_ = Stage::kTakeMailbox;
+    stage_ = Stage::kClaimReplySlot;
   }
 
-  // A mailbox that is held is passed over, since its holder may be waiting for a stalled PE.
-  ISOMEM_FN bool take_mailbox() {
-    uint64_t* const turns = &ring().mail_turns[mail_];
-    const uint64_t seen = load_relaxed(turns);
-    if (seen % 2 != 0 || modify<ISOMEM_ATOMIC_COMPARE_SWAP, true>(turns, seen + 1, seen) != seen) {
-      mail_ = (mail_ + 1 + 2 * rotation()) % ISOMEM_RING_MAILBOXES;
+  // If the reply slot is in use, try another: its holder may be waiting for a stalled PE.
+  ISOMEM_FN bool claim_reply_slot() {
+    uint64_t* const uses = &ring().mail_turns[reply_];
+    const uint64_t seen = load_relaxed(uses);
+    if (seen % 2 != 0 || modify<ISOMEM_ATOMIC_COMPARE_SWAP, true>(uses, seen + 1, seen) != seen) {
+      reply_ = (reply_ + 1 + 2 * pseudo_random()) % ISOMEM_RING_MAILBOXES;
       if (count_ < 9) ++count_;
       backoff(64U << count_);
       return false;
     }
-    mail_ += seen / 2 % 2 * ISOMEM_RING_MAILBOXES;
+    reply_ += seen / 2 % 2 * ISOMEM_RING_MAILBOXES;
     count_ = 0;
-    queue_for_slots();
+    reserve_slots();
     return true;
   }
 
-  ISOMEM_FN void queue_for_slots() {
+  ISOMEM_FN void reserve_slots() {
     const bool in_slots = kind_ == ISOMEM_REQUEST_PUT_BYTES;
     const uint32_t slots = in_slots ? (static_cast<uint32_t>(request_.extent) + 15) / 16 : 1;
     ticket_ = take_tickets(&ring().tickets, slots);
@@ -184,7 +189,8 @@ class RingOp : public Submission {
     }
   }
 
-  // Of the threads that find the ring full, only the first in line looks across the bus.
+  // When the ring is full, only the first waiting thread reads the proxy's count from host memory.
+  // The others sleep and read its copy in GPU memory.
   ISOMEM_FN bool await_slot() {
     const auto ahead = static_cast<int64_t>(ticket_ - load_relaxed(&ring().consumed));
     if (ahead < ISOMEM_RING_SLOTS) {
@@ -198,28 +204,28 @@ class RingOp : public Submission {
   }
 
   ISOMEM_FN Vector tail() {
-    if (!carried_) return {request_.operand, request_.extent};
+    if (!is_inline_) return {request_.operand, request_.extent};
     if (awaits_reply_) {
-      return {address_of(mailbox().data),
-              static_cast<uint64_t>(carried_bytes(ISOMEM_RING_MAILBOX_BYTES))};
+      return {address_of(reply_slot().data),
+              static_cast<uint64_t>(inline_bytes(ISOMEM_RING_MAILBOX_BYTES))};
     }
-    request_.width = carried_bytes(16);
+    request_.width = inline_bytes(16);
     const uint64_t low = gather_bytes(request_.operand, request_.width);
     return {low, gather_bytes(request_.operand + 8, request_.width - 8)};
   }
 
-  ISOMEM_FN void store_tagged(isomem_ring_pair* slots, Vector pair) const {
+  ISOMEM_FN void store_with_phase(isomem_ring_pair* slots, Vector pair) const {
     const auto position = static_cast<uint32_t>(ticket_);
-    const uint64_t tag = ~(position / ISOMEM_RING_SLOTS) & 1;
+    const uint64_t phase = ~(position / ISOMEM_RING_SLOTS) & 1;
     store_flagged(reinterpret_cast<Vector*>(slots + position % ISOMEM_RING_SLOTS),
-                  {(pair.low & ~uint64_t{1}) | tag, (pair.high & ~uint64_t{1}) | tag});
+                  {(pair.low & ~uint64_t{1}) | phase, (pair.high & ~uint64_t{1}) | phase});
   }
 
   ISOMEM_FN void store_tail() {
     const Vector words = tail();
     displaced_bits_ = (words.low & 1) << ISOMEM_SLOT_OPERAND_BIT | (words.high & 1)
                                                                        << ISOMEM_SLOT_EXTENT_BIT;
-    store_tagged(ring().host->tails, words);
+    store_with_phase(ring().host->tails, words);
     const uint64_t segment = ticket_ / ISOMEM_RING_SEGMENT_SLOTS;
     store_relaxed(&ring().host->marks[segment % ISOMEM_RING_SEGMENT_MARKS], segment + 1);
     stage_ = Stage::kStoreHead;
@@ -230,11 +236,11 @@ class RingOp : public Submission {
         is_ordered() * ISOMEM_REQUEST_ORDERED | awaits_reply_ * ISOMEM_REQUEST_BLOCKING;
     const uint32_t what = displaced_bits_ | kind_ << ISOMEM_SLOT_KIND | flags << ISOMEM_SLOT_FLAGS |
                           request_.width << ISOMEM_SLOT_WIDTH |
-                          request_.atomic << ISOMEM_SLOT_ATOMIC | mail_ << ISOMEM_SLOT_MAIL;
+                          request_.atomic << ISOMEM_SLOT_ATOMIC | reply_ << ISOMEM_SLOT_MAIL;
     const uint32_t where =
         static_cast<uint16_t>(scope_pe()) | scope_queue() << (ISOMEM_SLOT_QUEUE - ISOMEM_SLOT_PE);
-    store_tagged(ring().host->heads,
-                 {uint64_t{where} << ISOMEM_SLOT_PE | what, request_.symmetric << 1});
+    store_with_phase(ring().host->heads,
+                     {uint64_t{where} << ISOMEM_SLOT_PE | what, request_.symmetric << 1});
     stage_ = awaits_reply_ ? Stage::kAwaitReply : Stage::kDone;
     if (kind_ == ISOMEM_REQUEST_PUT_BYTES && static_cast<uint32_t>(request_.extent) > 16) {
       skip(16);
@@ -244,8 +250,8 @@ class RingOp : public Submission {
   }
 
   ISOMEM_FN bool take_reply() {
-    const Vector reply = load_flagged(reinterpret_cast<Vector*>(&mailbox().reply));
-    const uint32_t stale = mail_ / ISOMEM_RING_MAILBOXES;
+    const Vector reply = load_flagged(reinterpret_cast<Vector*>(&reply_slot().reply));
+    const uint32_t stale = reply_ / ISOMEM_RING_MAILBOXES;
     if (((reply.low ^ stale) & (reply.high ^ stale) & 1) == 0) return false;
     value_ = reply.low >> 32 | reply.high >> 32 << 32;
     if ((reply.low & ISOMEM_REPLY_FAILED) != 0) fail(call(), {ISOMEM_CAUSE_JOB_ENDED});
@@ -253,8 +259,8 @@ class RingOp : public Submission {
     acquire_flagged();
     if (kind_ == ISOMEM_REQUEST_PUT || kind_ == ISOMEM_REQUEST_FLUSH) return true;
 
-    // Any other request that finds all earlier ones complete leaves it so, and the next quiet is
-    // free.
+    // This request is complete. If all earlier ones are too, record that, so that the next quiet
+    // can be skipped.
     const bool covers_all = scope_pe() == ISOMEM_ALL_PES && scope_queue() == ISOMEM_ALL_QUEUES;
     if (covers_all || load_relaxed(&ring().settled) == ticket_) {
       raise_release(&ring().settled, ticket_ + 1);
@@ -262,20 +268,21 @@ class RingOp : public Submission {
     return true;
   }
 
-  // A carried get comes through one mailbox after another, and leaves each 16 bytes a step.
+  // Copies an inline get's data out of the reply slot, 16 bytes a step, and then releases the slot.
+  // If more data is left, it starts another request.
   ISOMEM_FN void unpack() {
-    if (carried_) {
-      const Vector data = load_data(reinterpret_cast<Vector*>(mailbox().data) + count_);
-      scatter_bytes(request_.operand, carried_bytes(16), data.low);
-      scatter_bytes(request_.operand + 8, carried_bytes(16) - 8, data.high);
-      skip(carried_bytes(16));
-      carried_ = request_.extent != 0;
-      if (carried_ && ++count_ < ISOMEM_RING_MAILBOX_BYTES / sizeof(Vector)) return;
+    if (is_inline_) {
+      const Vector data = load_data(reinterpret_cast<Vector*>(reply_slot().data) + count_);
+      scatter_bytes(request_.operand, inline_bytes(16), data.low);
+      scatter_bytes(request_.operand + 8, inline_bytes(16) - 8, data.high);
+      skip(inline_bytes(16));
+      is_inline_ = request_.extent != 0;
+      if (is_inline_ && ++count_ < ISOMEM_RING_MAILBOX_BYTES / sizeof(Vector)) return;
     }
-    uint64_t* const turns = &ring().mail_turns[mailbox_index()];
-    raise_release(turns, load_relaxed(turns) + 1);
+    uint64_t* const uses = &ring().mail_turns[reply_index()];
+    raise_release(uses, load_relaxed(uses) + 1);
     stage_ = Stage::kDone;
-    if (carried_) choose_mailbox();
+    if (is_inline_) choose_reply_slot();
   }
 
   uint64_t ticket_ = 0;
@@ -283,36 +290,36 @@ class RingOp : public Submission {
   StallTimer timer_;
   uint16_t idle_turns_ = 0;
 #endif
-  uint16_t mail_ = 0;  // As in the slot.
-  uint8_t count_ = 0;  // Of mailboxes that were found held; then of vectors unpacked from this one.
-  uint8_t kind_;       // As in the slot.
-  uint8_t displaced_bits_ = 0;  // Those of the tail that gave way to tags.
+  uint16_t reply_ = 0;          // As in the slot.
+  uint8_t count_ = 0;           // Failed claims of a reply slot; later, the vectors unpacked.
+  uint8_t kind_;                // As in the slot.
+  uint8_t displaced_bits_ = 0;  // The tail's two bits that the phase bits replace.
   Stage stage_ = Stage::kPlan;
   bool addressable_ : 1;
-  // The thread moves the bytes itself: in slots for a put, by mailbox for a get.
-  bool carried_ : 1;
+  // The thread copies the data itself: into ring slots for a put, out of a reply slot for a get.
+  bool is_inline_ : 1;
   bool awaits_reply_ : 1;
 };
 
 ISOMEM_FN bool is_done(const RingOp& op) { return !op.needs_proxy(); }
 ISOMEM_FN int32_t awaited_pe(RingOp& op) { return op.request().pe; }
 
-ISOMEM_COLD bool take_ring_step(OnStack<RingOp> own_op) {
+ISOMEM_COLD bool take_ring_step(OnStack<RingOp> stacked_op) {
   limit_registers();
-  RingOp& op = own_op;
+  RingOp& op = stacked_op;
   return op.ring_step();
 }
 
 #if ISOMEM_ON_GPU
 
 template <class Op>
-ISOMEM_COLD void note_idle_turn(OnStack<Op> own_op) {
+ISOMEM_COLD void note_idle_turn(OnStack<Op> stacked_op) {
   limit_registers();
-  Op& op = own_op;
+  Op& op = stacked_op;
   op.note_idle_turn(awaited_pe(op));
 }
 
-// Runs the request to its end. `step` advances it, or says that it has to wait.
+// Runs the request to its end. `step` advances it, and returns false when it has to wait.
 template <class Op, class Step>
 ISOMEM_FN uint64_t run_to_end(Op& op, Step step) {
   ISOMEM_NO_UNROLL

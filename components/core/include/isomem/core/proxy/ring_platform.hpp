@@ -5,12 +5,12 @@
 
 ISOMEM_BEGIN_CORE
 
-// The ring's counters are shared by one GPU's threads only.
+// Only one GPU's threads use the ring's counters, so GPU scope is enough for them.
 #if ISOMEM_ON_GPU
 
 ISOMEM_FN uint64_t take_tickets(uint64_t* counter, uint64_t count) {
   uint64_t first;
-  asm volatile("atom.relaxed.gpu.global.add.u64 %0, [%1], %2;"
+  asm volatile("atom.relaxed.gpu.global.add.u64 %0, [%1], %2; // same GPU"
                : "=l"(first)
                : "l"(counter), "l"(count)
                : "memory");
@@ -18,22 +18,25 @@ ISOMEM_FN uint64_t take_tickets(uint64_t* counter, uint64_t count) {
 }
 
 ISOMEM_FN void raise_relaxed(uint64_t* counter, uint64_t value) {
-  asm volatile("red.relaxed.gpu.global.max.u64 [%0], %1;" ::"l"(counter), "l"(value) : "memory");
+  asm volatile("red.relaxed.gpu.global.max.u64 [%0], %1; // same GPU" ::"l"(counter), "l"(value)
+               : "memory");
 }
 
 ISOMEM_FN void raise_release(uint64_t* counter, uint64_t value) {
-  asm volatile("red.release.gpu.global.max.u64 [%0], %1;" ::"l"(counter), "l"(value) : "memory");
+  asm volatile("red.release.gpu.global.max.u64 [%0], %1; // same GPU" ::"l"(counter), "l"(value)
+               : "memory");
 }
 
-// Makes an acquire of an earlier load_flagged. Older GPUs have only the two-way fence.
+// Turns an earlier load_flagged into an acquire. Before sm_90 that takes a full acq_rel fence.
 ISOMEM_FN void acquire_flagged() { ISOMEM_HAS_ONE_WAY_FENCES ? acquire_polled() : fence_release(); }
 
-// For a thread that waits behind others, and must not slow them.
+// Sleeps, so that a waiting thread does not slow down those ahead of it.
 ISOMEM_FN void backoff(uint32_t nanoseconds) {
   asm volatile("nanosleep.u32 %0;" ::"r"(smaller(nanoseconds, 30000U)));
 }
 
-// A kernel's parameters count as global memory, yet no copy can reach them.
+// Whether the proxy's DMA can reach the address. PTX counts constants and kernel parameters as
+// global memory, but DMA cannot reach them.
 ISOMEM_FN bool proxy_can_address(uint64_t address) {
   uint32_t can;
   asm("{ .reg .pred global, constant, parameter;"

@@ -1,4 +1,5 @@
-// Copies shared among lanes, at any alignment. An aligned element of up to 8 bytes is never torn.
+// Memory copies that a group's lanes share, at any alignment. An aligned element of up to 8 bytes
+// is never split into several accesses.
 #pragma once
 
 #include <isomem/core/platform/group.hpp>
@@ -8,9 +9,10 @@
 
 ISOMEM_BEGIN_CORE
 
-// Sets to[i] = finish(load(from + i)) for every index below `count`. Speed is the bytes in flight,
-// so a lane does kDepth loads before its stores. kWidth neighbouring lanes take neighbouring
-// indices, and the constant distance between a lane's own keeps their addresses out of registers.
+// Sets to[i] = finish(load(from + i)) for every i below `count`. Bandwidth depends on the bytes in
+// flight, so each lane issues kDepth loads before it stores. Neighbouring lanes take neighbouring
+// indices, so that accesses coalesce. A lane's own accesses are a constant distance apart, so they
+// share one address register.
 template <uint32_t kDepth, uint32_t kWidth, class Unit, class Load, class Finish>
 ISOMEM_FN void stream_units(Lanes lanes, Unit* to, const Unit* from, size_t count, Load load,
                             Finish finish) {
@@ -53,7 +55,7 @@ ISOMEM_FN void store_word(char* to, uint64_t value, uint32_t width) {
   store_data(reinterpret_cast<uint8_t*>(to), static_cast<uint8_t>(value));
 }
 
-// One word at a time, for rare cases that must not cost the common ones registers.
+// A simple, slow copy for rare cases, which adds few registers to the kernel.
 ISOMEM_FN void copy_plainly(Lanes lanes, char* to, const char* from, size_t bytes) {
   const uint32_t width = common_width(address_of(to) | address_of(from) | bytes);
   ISOMEM_NO_UNROLL
@@ -69,7 +71,8 @@ ISOMEM_FN void copy_units(Lanes lanes, char* to, const char* from, size_t bytes)
       [](const Unit* in) { return load_data(in); }, [](Unit value) { return value; });
 }
 
-// `to` is aligned to 4 and `from` is not. It reads up to 3 bytes before `from` and past its end.
+// For a `to` that is aligned to 4 and a `from` that is not. It loads aligned words and shifts them,
+// so it reads up to 3 bytes before `from` and past its end.
 template <uint32_t kWidth>
 ISOMEM_FN void copy_skewed(Lanes lanes, char* to, const char* from, size_t bytes) {
   struct Pair {
@@ -85,18 +88,19 @@ ISOMEM_FN void copy_skewed(Lanes lanes, char* to, const char* from, size_t bytes
       [=](Pair pair) { return shift_down(pair.low, pair.high, skew); });
 }
 
-// The fastest loops count bytes in one register.
+// The fastest loops count bytes in a 32-bit register.
 inline constexpr size_t kMaxBytesCounted = size_t{1} << 30;
 
-// Operands that are an even number of words apart go by pairs instead.
+// Operands whose distance is a multiple of 8 are better copied by 8-byte words.
 ISOMEM_FN bool suits_copy_words(const char* to, const char* from, size_t bytes) {
   return (address_of(to) | address_of(from) | bytes) % 4 == 0 &&
          (address_of(to) ^ address_of(from)) % 8 != 0 && bytes <= kMaxBytesCounted;
 }
 
-// For whole warps, and operands that are aligned to 4 and no more, such as rows of floats. A warp's
-// access costs a request for each cache line that it touches. So stores start at a line, and a lane
-// whose words lie in the source's next line loads each of them one turn later than the others.
+// For full warps, and operands that are aligned only to 4, such as rows of floats. A warp's access
+// costs one transaction for each 128-byte line that it touches. So the stores are aligned to lines,
+// and so are the loads: a lane whose word lies in the source's next line (`is_late`) takes it from
+// the following load.
 template <uint32_t kWidth>
 ISOMEM_FN void copy_words(Lanes lanes, char* to, const char* from, size_t bytes) {
   constexpr int32_t kLine = kWidth * 4;
@@ -121,7 +125,7 @@ ISOMEM_FN void copy_words(Lanes lanes, char* to, const char* from, size_t bytes)
                     ? load_data(reinterpret_cast<const uint32_t*>(from + k * kLine))
                     : 0;
     }
-    left = opaque(left);  // Or each load's test would be kept for its store.
+    left = opaque(left);  // Or the loads' predicates would be kept for the stores.
     ISOMEM_UNROLL
     for (int32_t k = 0; k < kDepth; ++k) {
       if (k * kLine < left)
@@ -132,7 +136,8 @@ ISOMEM_FN void copy_words(Lanes lanes, char* to, const char* from, size_t bytes)
   }
 }
 
-// Any copy. Its body is whole 8-byte words of `to`; one that reads beside itself keeps a margin.
+// Copies at any alignment: a body of whole 8-byte words of `to`, and the edges one word at a time.
+// copy_skewed reads outside its range, so its body stays a margin away from both ends.
 template <uint32_t kWidth>
 ISOMEM_COLD void copy_unaligned(Lanes lanes, char* to, const char* from, size_t bytes) {
   limit_registers();
@@ -156,7 +161,7 @@ ISOMEM_COLD void copy_unaligned(Lanes lanes, char* to, const char* from, size_t 
   copy_skewed<kWidth>(lanes, to + head, from + head, body);
 }
 
-// What follows a copy's last whole vector: a word of 8, 4, 2 and 1 bytes for each bit of `bytes`.
+// Copies the last 1 to 15 bytes of a 16-byte aligned copy, as one word for each bit of `bytes`.
 ISOMEM_COLD void copy_rest(char* to, const char* from, uint32_t bytes) {
   limit_registers();
   uint64_t words[4];
@@ -187,12 +192,12 @@ ISOMEM_FN void copy_in_passes(Lanes lanes, char* to, const char* from, size_t by
   copy_units<Vector, kWidth>(lanes, to, from, bytes);
 }
 
-// Does a copy of at most one access a lane, if it `may`, and says whether it was one. That is the
-// quickest way. It has no branch before its load, since each would add to a small message's
-// latency.
-ISOMEM_FN bool copy_if_short(bool may, Lanes lanes, char* to, const char* from, size_t bytes) {
+// If the peer is mapped and the copy takes at most one access for each lane, does it and returns
+// true. There is no branch before the load, since a branch would add to a small message's latency.
+ISOMEM_FN bool copy_if_short(bool is_mapped, Lanes lanes, char* to, const char* from,
+                             size_t bytes) {
 #if !ISOMEM_ON_GPU
-  if (!may || to == from || bytes == 0) return may;
+  if (!is_mapped || to == from || bytes == 0) return is_mapped;
   if (lanes.size == 1) {
     move_on_cpu(to, from, bytes);
     return true;
@@ -200,11 +205,16 @@ ISOMEM_FN bool copy_if_short(bool may, Lanes lanes, char* to, const char* from, 
 #endif
   const uint32_t bits = static_cast<uint32_t>(address_of(to) | address_of(from) | bytes) | 16;
   const uint32_t width = bits & -bits;
-  const bool fits = may & (width >= 4) & (bytes <= uint64_t{lanes.size} * width);
+  const bool fits = is_mapped & (width >= 4) & (bytes <= uint64_t{lanes.size} * width);
   const uint32_t at = lanes.rank * width;
   const bool has_work = fits & (at < static_cast<uint32_t>(bytes));
   copy_one_access(to, from, at, has_work ? width : 0);
   return fits;
+}
+
+ISOMEM_FN bool copy_if_short(Lanes lanes, char* to, const char* from, size_t bytes) {
+  constexpr bool kIsMapped = true;
+  return copy_if_short(kIsMapped, lanes, to, from, bytes);
 }
 
 // kWidth is 1 for a lone thread.
@@ -212,17 +222,17 @@ template <uint32_t kWidth = kWarpLanes>
 ISOMEM_FN void copy(Lanes lanes, void* dest, const void* source, size_t bytes) {
   auto* const to = static_cast<char*>(dest);
   const auto* const from = static_cast<const char*>(source);
-  if (!copy_if_short(true, lanes, to, from, bytes)) copy_in_passes<kWidth>(lanes, to, from, bytes);
+  if (!copy_if_short(lanes, to, from, bytes)) copy_in_passes<kWidth>(lanes, to, from, bytes);
 }
 
-// The same for cold paths, where the GPU inlines nothing.
+// As copy, but a kernel calls it rather than inlines it.
 template <uint32_t kWidth = kWarpLanes>
 ISOMEM_FN void copy_seldom(Lanes lanes, char* to, const char* from, size_t bytes) {
   ISOMEM_ON_GPU ? copy_unaligned<kWidth>(lanes, to, from, bytes)
                 : copy<kWidth>(lanes, to, from, bytes);
 }
 
-// Elements of one size at a fixed distance, in bytes, from each other.
+// The layout of a strided copy. The two strides are in bytes.
 struct Strides {
   ptrdiff_t dest;
   ptrdiff_t source;

@@ -1,13 +1,13 @@
-// The long copies of puts and gets. They are cold functions, so that the loads which they keep in
-// flight cost the calling kernel no registers.
+// The long copies of puts and gets. They are not inlined, so that the registers for their loads in
+// flight are not added to those of the calling kernel.
 #pragma once
 
 #include <isomem/core/rma/copy.hpp>
 
 ISOMEM_BEGIN_CORE
 
-// For whole warps, and operands and a size that are multiples of 16. It is short, because every
-// call pays for saving the registers that it uses.
+// For full warps, and operands and a size that are multiples of 16. It is kept short, because each
+// call must save and restore the registers that it uses.
 template <class Group>
 ISOMEM_COLD void copy_vectors(Group group, char* to, const char* from, uint32_t bytes) {
   limit_registers();
@@ -32,7 +32,7 @@ ISOMEM_COLD void copy_vectors(Group group, char* to, const char* from, uint32_t 
     for (int32_t k = 0; k < kDepth; ++k) {
       if (k == 0 || k * kRow < left) store_data(reinterpret_cast<Vector*>(to + k * kRow), held[k]);
     }
-    to = opaque(displaced(to, step));  // Or each would be kept as a base and an offset.
+    to = opaque(displaced(to, step));  // Or each would take a base and an offset register.
     from = opaque(displaced(from, step));
   }
 }
@@ -48,11 +48,11 @@ ISOMEM_FN bool has_whole_warps(Group group) {
   return lanes_for_short_copy(group).size % Group::kWidth == 0;
 }
 
-// Any copy, by calls of the functions above.
+// Picks the best of the copy functions for the operands' alignment.
 template <class Group>
 ISOMEM_FN void choose_copy(Group group, char* to, const char* from, size_t bytes) {
   const Lanes lanes = lanes_of(group);
-  if (!ISOMEM_ON_GPU && copy_if_short(true, lanes, to, from, bytes)) return;
+  if (!ISOMEM_ON_GPU && copy_if_short(lanes, to, from, bytes)) return;
   const uint64_t bits = address_of(to) | address_of(from);
   if (has_whole_warps(group) && bits % sizeof(Vector) == 0) {
     const uint32_t rest = bytes % sizeof(Vector);
@@ -78,7 +78,7 @@ ISOMEM_COLD void copy_any(Group group, char* to, const char* from, size_t bytes)
   choose_copy(group, to, from, bytes);
 }
 
-// Any copy, with little code and few registers in the caller.
+// Any copy. Only the test for the commonest case is inlined into the caller.
 template <class Group>
 ISOMEM_FN void copy_by_call(Group group, char* to, const char* from, size_t bytes) {
   const bool aligned = (address_of(to) | address_of(from) | bytes) % sizeof(Vector) == 0;

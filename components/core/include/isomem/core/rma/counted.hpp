@@ -17,7 +17,7 @@ struct CountedPut {
   int pe;
 };
 
-// It looks only at the heap's range of addresses, which needs no load.
+// Tests only the heap's reserved range of addresses, which needs no load.
 ISOMEM_FN bool is_in_span(const isomem_state& state, const Symmetric& operand) {
   const uint64_t offset = address_of(operand.address) - address_of(state.heap_base);
   return offset <= state.heap_span && operand.bytes <= state.heap_span - offset;
@@ -46,7 +46,7 @@ ISOMEM_FN Diagnostic find_fault(const isomem_state& state, const CountedPut& put
           static_cast<int64_t>(count)};
 }
 
-// Counters wrap, so one has reached what is less than 2^63 behind it.
+// Counters wrap, so the comparison is by signed difference.
 ISOMEM_FN void wait_for_count(Call call, const uint64_t* counter, uint64_t expected) {
   spin_until(
       call, [&] { return static_cast<int64_t>(load_polled(counter) - expected) >= 0; },

@@ -5,9 +5,10 @@
 
 ISOMEM_BEGIN_CORE
 
-// glibc gives copies from about 2 KiB to the size of the second-level cache to `rep movsb`. On
-// AMD's Zen 3 that is up to 25 times slower if the dest is 1 to 31 bytes further into its page than
-// the source, as a large block from malloc is beside one from the heap. Shorter pieces use vectors.
+// glibc uses `rep movsb` for copies from about 2 KiB up to the size of L2. On AMD's Zen 3 that is
+// up to 25 times slower if the destination's offset in its page is 1 to 31 bytes past the source's,
+// which is usual between a large block from malloc and one from the heap. For pieces of this size
+// glibc uses vector instructions instead.
 inline constexpr size_t kCpuPieceBytes = 2048;
 inline constexpr size_t kMaxCpuBytesInPieces = 2 << 20;
 

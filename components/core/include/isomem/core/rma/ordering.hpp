@@ -15,7 +15,8 @@ struct Scope {
   int count = 1;
 };
 
-// The lanes share the list, so that its round trips overlap.
+// Submits a fence or a quiet for each queue pair of the list. The lanes share the list, so that the
+// round trips overlap.
 ISOMEM_COLD void order_queues(ColdCall given, uint8_t kind, Lanes lanes, int pe, const int* qps,
                               int count) {
   limit_registers();

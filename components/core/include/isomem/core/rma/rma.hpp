@@ -1,4 +1,4 @@
-// Put, get and signals. A group's call synchronises it on entry and on exit.
+// Put, get and signals. A group's call synchronises the group on entry and on exit.
 #pragma once
 
 #include <isomem/core/rma/copy_calls.hpp>
@@ -9,8 +9,8 @@ ISOMEM_BEGIN_CORE
 inline constexpr int kSignalSet = 9;
 inline constexpr int kSignalAdd = 10;
 
-// Each call has an inlined path for the window and one cold function for all else, so that nothing
-// of the call's own stays in registers across it.
+// Each call has an inlined fast path for the window, and one cold function for everything else.
+// That function is the call's last step, so no register has to be kept across it.
 
 template <class Word>
 ISOMEM_FN uint64_t access_typed(const PackedRequest& request, char* word) {
@@ -19,8 +19,8 @@ ISOMEM_FN uint64_t access_typed(const PackedRequest& request, char* word) {
   return 0;
 }
 
-// A PUT_VALUE, a GET_VALUE or a signal's add. `remote` is the word's window_copy, whether or not
-// the PE is in the window, so that the caller keeps only that one address.
+// The slow path of a single-word put, get or signal. `remote` is the word's window_copy even if the
+// PE is outside the window; see own_copy.
 ISOMEM_COLD uint64_t access_word_slow_path(ColdCall call, const void* remote, uint64_t value,
                                            int pe, int qp, uint32_t constants) {
   limit_registers();
@@ -60,7 +60,7 @@ ISOMEM_FN Word get_value(Call call, const void* source, int pe, int qp = kDefaul
                                               sizeof(Word), ISOMEM_ARGUMENT_SOURCE)));
 }
 
-// One put or get. To a mapped peer even a non-blocking one is done when the call returns.
+// One put or get. To a mapped peer, even a non-blocking one is complete when the call returns.
 struct Transfer {
   void* dest;
   const void* source;
@@ -73,7 +73,7 @@ struct Transfer {
   ISOMEM_FN Symmetric remote() const {
     return {is_put ? dest : source, bytes, is_put ? ISOMEM_ARGUMENT_DEST : ISOMEM_ARGUMENT_SOURCE};
   }
-  // The two ends, given the peer's copy of the remote one.
+  // The copy's destination and source, given the address of the peer's copy of the remote operand.
   ISOMEM_FN char* to(char* peers) const { return is_put ? peers : static_cast<char*>(dest); }
   ISOMEM_FN const char* from(char* peers) const {
     return is_put ? static_cast<const char*>(source) : peers;
@@ -84,7 +84,7 @@ struct Transfer {
   }
 };
 
-// A transfer outside the window. `remote` is as for a word.
+// The slow path of a put or get. `remote` is a window_copy, as in access_word_slow_path.
 template <class Group>
 ISOMEM_COLD void move_slow_path(ColdCall call, Group group, char* remote, const void* local,
                                 size_t bytes, int pe, int qp, uint32_t constants) {
@@ -103,8 +103,8 @@ ISOMEM_COLD void move_slow_path(ColdCall call, Group group, char* remote, const 
   }
 }
 
-// Each lane's share of a transfer, with no synchronisation. Only the shortest copies are inlined:
-// the loads that a long one keeps in flight would cost the calling kernel registers.
+// Does this lane's share of a transfer, without synchronising. Only the shortest copies are
+// inlined, because a long one keeps 16 registers of loads in flight.
 template <class Group>
 ISOMEM_FN void move(Call call, Group group, Transfer transfer) {
   const Symmetric operand = transfer.remote();
@@ -139,7 +139,8 @@ struct StridedTransfer {
   }
 };
 
-// The peer's copy of the first element, or null if it takes requests. `count` is not zero.
+// The address of the peer's first element, or null if the transfer must go through the network.
+// `count` is not zero.
 ISOMEM_FN char* locate_strided(Call call, const StridedTransfer& strided) {
   Symmetric span = strided.first.remote();
   const ptrdiff_t step = strided.first.is_put ? strided.strides().dest : strided.strides().source;
@@ -151,7 +152,7 @@ ISOMEM_FN char* locate_strided(Call call, const StridedTransfer& strided) {
   return remote != nullptr ? remote - lowest : nullptr;
 }
 
-// Requests the elements one by one, and waits for them together.
+// Submits one request for each element, and then waits for all of them at once.
 ISOMEM_FN void request_elements(Call call, Lanes lanes, const StridedTransfer& strided) {
   if (lanes.rank >= strided.count) return;
   ISOMEM_NO_UNROLL
@@ -199,7 +200,7 @@ ISOMEM_FN void check_signal_operation(Call call, int operation) {
   }
 }
 
-// For the host, which refuses a bad signal before it queues anything or moves any data.
+// The host calls this first, so that a bad signal is an error before any data has moved.
 ISOMEM_FN void check_signal(Call call, Signal signal, int pe) {
   check_signal_operation(call, signal.operation);
   locate(call, {signal.address, sizeof(uint64_t), ISOMEM_ARGUMENT_SIGNAL}, pe, sizeof(uint64_t));
@@ -212,7 +213,8 @@ ISOMEM_FN isomem_request signal_request(Signal signal, int pe, bool ordered) {
       {signal.address, sizeof(uint64_t), ISOMEM_ARGUMENT_SIGNAL}, signal.value, ISOMEM_ATOMIC_ADD);
 }
 
-// An `ordered` signal lands after all that this thread did, or saw done, to that PE.
+// An `ordered` signal is a release: it becomes visible after every update to that PE that this
+// thread has made or synchronised with.
 ISOMEM_FN void send_signal(Call call, Signal signal, int pe, bool ordered, int qp = kDefaultQp) {
   check_signal_operation(call, signal.operation);
   const bool adds = signal.operation == kSignalAdd;
@@ -235,8 +237,8 @@ ISOMEM_FN void send_signal(Call call, Signal signal, int pe, bool ordered, int q
 template <class Group>
 ISOMEM_FN void put_with_signal(Call call, Group group, Transfer put, Signal signal) {
   transfer(call, group, put);
-  // The peer's offset is computed again, so that no registers hold it across the copy.
-  if (opaque(group.rank()) == 0) send_signal(call, signal, opaque(put.pe), true, put.qp);
+  // `opaque` makes the peer's offset be recomputed, so that no register holds it during the copy.
+  if (opaque(group.rank()) == 0) send_signal(call, signal, opaque(put.pe), kOrdered, put.qp);
   group.sync();
 }
 

@@ -1,4 +1,8 @@
-// How a call reaches a peer: by an address where it is mapped, else by a request to the proxy.
+// Chooses how a call reaches a peer: by load and store if the peer's heap is mapped, and otherwise
+// by a request to the proxy or the NIC.
+//
+// The "window" is the range of PEs that the inlined fast path serves: their heaps are mapped at
+// evenly spaced addresses. All other PEs, and all checks, take a slow path.
 #pragma once
 
 #include <isomem/core/call/bounds_check.hpp>
@@ -8,12 +12,19 @@
 
 ISOMEM_BEGIN_CORE
 
-// A remote operand: the caller's own copy, and which argument it is, for messages.
+// A remote operand, given as the address of the caller's own copy. `argument` is an
+// ISOMEM_ARGUMENT_*, which names it in error messages.
 struct Symmetric {
   const void* address;
   size_t bytes;
   int argument;
 };
+
+// Values for the boolean parameters of the calls below.
+enum Completion : bool { kNonBlocking, kBlocking };
+enum Direction : bool { kGet, kPut };
+enum SignalOrder : bool { kUnordered, kOrdered };
+enum Access : bool { kLoadOrStore, kAtomicAccess };
 
 ISOMEM_FN bool is_in_heap(const isomem_state& state, const void* address, size_t bytes) {
   const uint64_t offset = address_of(address) - address_of(state.heap_base);
@@ -21,7 +32,8 @@ ISOMEM_FN bool is_in_heap(const isomem_state& state, const void* address, size_t
   return offset <= committed && bytes <= committed - offset;
 }
 
-// The CPU checks every operand, which costs it next to nothing. Kernels check when asked to.
+// The CPU always checks operands, since that costs it little. Kernels do so only with
+// NVSHMEM_CHECK.
 ISOMEM_FN bool checks_operands(const isomem_state& state) {
   return !ISOMEM_ON_GPU || (state.flags & ISOMEM_STATE_CHECK) != 0;
 }
@@ -58,7 +70,7 @@ ISOMEM_FN Diagnostic find_fault(const isomem_state& state, const Symmetric& oper
   return {ISOMEM_CAUSE_MISALIGNED, static_cast<int64_t>(address_of(operand.address)), alignment};
 }
 
-// `pe`'s copy of an address, or null if it takes a request.
+// The address of `pe`'s copy, or null if the access must go through the network.
 ISOMEM_FN char* mapped_copy(const isomem_state& state, const void* address, int pe,
                             bool is_atomic) {
   const int64_t offset = state.heap_offsets[pe];
@@ -66,7 +78,7 @@ ISOMEM_FN char* mapped_copy(const isomem_state& state, const void* address, int 
   return offset == ISOMEM_UNMAPPED || needs_owner ? nullptr : copy_at(address, offset);
 }
 
-// Checks the operand, and gives `pe`'s copy of it, or null if it takes a request.
+// Checks the operand and returns its mapped_copy.
 ISOMEM_FN char* locate_outside_window(const Call& call, const Symmetric& operand, int pe,
                                       uint32_t alignment, bool is_atomic) {
   const isomem_state& state = call.state;
@@ -86,9 +98,10 @@ ISOMEM_COLD char* locate_slow_path(ColdCall given, const void* address, size_t b
   return remote;
 }
 
-// Whether the inlined path serves the operand: then window_copy gives the peer's.
+// Whether the fast path serves the operand. If so, window_copy is the address of the peer's copy.
 ISOMEM_FN bool is_in_window(const isomem_state& state, [[maybe_unused]] Symmetric operand, int pe,
-                            [[maybe_unused]] uint32_t alignment = 1, bool is_atomic = false) {
+                            [[maybe_unused]] uint32_t alignment = 1,
+                            bool is_atomic = kLoadOrStore) {
   const uint32_t window = is_atomic ? state.atomic_window_count : state.window_count;
   bool inlined = static_cast<uint32_t>(pe) - static_cast<uint32_t>(state.window_first) < window;
 #if !ISOMEM_ON_GPU
@@ -98,7 +111,7 @@ ISOMEM_FN bool is_in_window(const isomem_state& state, [[maybe_unused]] Symmetri
   return __builtin_expect(inlined, 1);
 }
 
-// It wraps harmlessly for a PE outside the window, whose result is never used as an address.
+// For a PE outside the window this may wrap, which is harmless: the result is never dereferenced.
 ISOMEM_FN int64_t window_offset(const isomem_state& state, int pe) {
   const auto distance = static_cast<int>(static_cast<uint32_t>(pe) - state.my_pe);
   return static_cast<int64_t>(distance * static_cast<uint64_t>(state.heap_stride));
@@ -109,14 +122,15 @@ ISOMEM_FN T* window_copy(const isomem_state& state, const void* address, int pe)
   return reinterpret_cast<T*>(copy_at(address, window_offset(state, pe)));
 }
 
-// A word's cold path takes the window's address and undoes it, so a caller keeps only that one.
+// The inverse of window_copy. Slow paths take the window_copy and undo it, so that the calling
+// kernel needs to keep only one address in registers.
 ISOMEM_FN const void* own_copy(const isomem_state& state, const void* in_window, int pe) {
   return reinterpret_cast<const void*>(address_of(in_window) - window_offset(state, pe));
 }
 
-// `pe`'s copy of the operand, or null if it takes a request.
+// The address of `pe`'s copy of the operand, or null if the access must go through the network.
 ISOMEM_FN char* locate(Call call, Symmetric operand, int pe, uint32_t alignment = 1,
-                       bool is_atomic = false) {
+                       bool is_atomic = kLoadOrStore) {
   return is_in_window(call.state, operand, pe, alignment, is_atomic)
              ? window_copy(call.state, operand.address, pe)
              : locate_slow_path(call, operand.address, operand.bytes, operand.argument, pe,
@@ -126,12 +140,13 @@ ISOMEM_FN char* locate(Call call, Symmetric operand, int pe, uint32_t alignment 
 // What nvshmem_ptr gives: null for any address or PE that cannot be reached by load and store.
 ISOMEM_FN void* peer_pointer(Call call, const void* address, int pe) {
   const isomem_state& state = call.state;
-  // Kernels call this in inner loops, so they look only at the range, which needs no load.
+  // Kernels call this in inner loops, so they test only the heap's reserved range, which needs no
+  // load.
   const bool inside = ISOMEM_ON_GPU
                           ? address_of(address) - address_of(state.heap_base) < state.heap_span
                           : is_in_heap(state, address, 1);
   require_init(call);
-  // With no branch, a loop can have the loads of several turns in flight.
+  // Without a branch here, the compiler can unroll the caller's loop and overlap its loads.
   const auto peer = static_cast<uint32_t>(pe);
   const bool in_window = peer - static_cast<uint32_t>(state.window_first) < state.window_count;
   int64_t offset = in_window ? window_offset(state, pe) : ISOMEM_UNMAPPED;
@@ -144,9 +159,9 @@ ISOMEM_FN bool has_proxy(Call call) { return (call.state.flags & ISOMEM_STATE_PR
 // The API's handles of queue pairs.
 inline constexpr int kDefaultQp = 1;
 inline constexpr int kFirstCreatedQp = 2;
-inline constexpr int kEveryQp = 0x7fffffff;  // To a transfer, any one.
+inline constexpr int kEveryQp = 0x7fffffff;  // For a put or get, this means any one of them.
 
-// The queue of a transfer on that handle.
+// Maps an API handle to the queue number that requests carry.
 ISOMEM_FN uint8_t queue_of(const Call& call, int qp) {
   if (qp == 0 || qp == kDefaultQp || qp == kEveryQp) return ISOMEM_DEFAULT_QUEUE;
   const uint32_t distance = static_cast<uint32_t>(qp) - kFirstCreatedQp;
@@ -157,13 +172,14 @@ ISOMEM_FN uint8_t queue_of(const Call& call, int qp) {
   return index + 1;
 }
 
-// The small constants of a request, in the one register that passes them to a cold function.
+// Packs a request's compile-time constants into one register, to pass them to a cold function.
 ISOMEM_FN uint32_t request_constants(uint32_t kind, uint32_t flags, uint32_t width,
                                      uint32_t argument) {
   return kind | flags << 8 | width << 16 | argument << 24;
 }
 
-// The header that those constants make. Its only atomic is a signal's add.
+// Unpacks those constants into a RequestHeader. The only atomic that comes this way is a signal's
+// add.
 ISOMEM_FN uint64_t header_of(uint32_t constants) {
   return (constants & 0xffffff) | ISOMEM_ATOMIC_ADD << 24 | uint64_t{constants >> 24} << 56;
 }
@@ -173,9 +189,9 @@ ISOMEM_FN Symmetric remote_operand(const PackedRequest& request) {
           request.kind <= ISOMEM_REQUEST_GET ? request.extent : request.width, request.argument};
 }
 
-ISOMEM_COLD void check_request(OnStack<Submission> own_op, int pe, int qp) {
+ISOMEM_COLD void check_request(OnStack<Submission> stacked_op, int pe, int qp) {
   limit_registers();
-  Submission& op = own_op;
+  Submission& op = stacked_op;
   const Call call = op.call();
   PackedRequest& request = op.request();
   request.symmetric -= window_offset(call.state, pe);
@@ -186,29 +202,30 @@ ISOMEM_COLD void check_request(OnStack<Submission> own_op, int pe, int qp) {
   if (fault.cause != 0) fail(op.call(), fault);
 }
 
-ISOMEM_COLD void check_request_bounds(OnStack<Submission> own_op) {
+ISOMEM_COLD void check_request_bounds(OnStack<Submission> stacked_op) {
   limit_registers();
-  Submission& op = own_op;
+  Submission& op = stacked_op;
   if (remote_operand(op.request()).bytes == 0) return;
   const int64_t room = room_in_block(op.call(), remote_operand(op.request()).address);
   forget_registers();
   require_room(op.call(), remote_operand(op.request()), room);
 }
 
-ISOMEM_COLD void count_request(OnStack<Submission> own_op) {
+ISOMEM_COLD void count_request(OnStack<Submission> stacked_op) {
   limit_registers();
-  Submission& op = own_op;
+  Submission& op = stacked_op;
   const PackedRequest& request = op.request();
   const size_t bytes = remote_operand(request).bytes;
-  // An ordered signal is part of the put before it.
+  // The signal of a put-with-signal is not counted as a call of its own.
   if (request.argument == ISOMEM_ARGUMENT_SIGNAL && (request.flags & ISOMEM_REQUEST_ORDERED) != 0)
     return;
   count_message(op.call().state, request.pe, request.argument, bytes,
                 static_cast<uint32_t>(request.symmetric | request.operand));
 }
 
-// Completes and checks a request, which comes with the window_copy of its remote operand. It gives
-// the peer's copy, or null if the request must be run. The steps are apart to keep the stack small.
+// Fills in and checks a request whose `symmetric` is still a window_copy. Returns the address of
+// the peer's copy, or null if the request must go through the network. The steps are separate
+// functions so that their stack frames do not add up.
 template <class Group>
 ISOMEM_FN char* locate_request(Submission& op, Group group, int pe, int qp) {
   const isomem_state& state = op.call().state;

@@ -1,15 +1,15 @@
-// One request that a thread is carrying out, by the proxy's ring or by a NIC.
+// The state of one request while a thread submits it to the proxy's ring or to a NIC.
 //
-// A cold function's registers and stack count against every kernel that may call it. So a request
-// lives in one small struct on the stack, and advances by steps that each read only what they need
-// and never wait.
+// A cold function's registers and stack count against every kernel that may call it. So the request
+// is kept in one small struct on the stack and run as a state machine, whose steps each load only
+// the fields that they need and never block.
 #pragma once
 
 #include <isomem/core/call/call.hpp>
 
 ISOMEM_BEGIN_CORE
 
-// An isomem_request's small fields, as the one word in which cold functions pass them.
+// The small fields of an isomem_request, packed so that cold functions can pass them as one word.
 struct alignas(8) RequestHeader {
   uint8_t kind;
   uint8_t flags;
@@ -35,8 +35,8 @@ ISOMEM_FN uint64_t header_word(const isomem_request& request) {
          uint64_t{static_cast<uint16_t>(request.pe) | request.queue << 16} << 32;
 }
 
-// Whether a request may be an atomic add of doubles. Only kernels that make one get that
-// arithmetic, since some programs are built to refuse it.
+// Whether a request may be an atomic add of doubles. Only kernels that call one contain that
+// arithmetic, because some programs make any use of doubles a compile error.
 enum class Doubles { kNo, kYes };
 
 class Submission {
@@ -63,7 +63,7 @@ class Submission {
   }
 
   ColdCall call_;
-  PackedRequest request_;  // What is left of it.
+  PackedRequest request_;  // Shrinks as parts of it are submitted.
   uint64_t value_ = 0;
 };
 

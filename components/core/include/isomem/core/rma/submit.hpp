@@ -1,4 +1,5 @@
-// The way into the network for one thread: the ring or a NIC on the GPU, and a hook on the CPU.
+// Submits one thread's request to the network. A kernel writes to the proxy's ring or to a NIC's
+// send queue, and the CPU calls the proxy.
 #pragma once
 
 #include <isomem/core/ibgda/enabled.hpp>
@@ -11,8 +12,8 @@
 
 ISOMEM_BEGIN_CORE
 
-// Each platform gives a NetworkOp, made from a Submission, and run_request(op), which returns what
-// the request fetches.
+// Each platform defines NetworkOp, which is made from a Submission, and run_request(op), which
+// returns the value that the request fetches.
 #if ISOMEM_ON_GPU && ISOMEM_IBGDA
 
 struct NetworkOp : NicErrand {
@@ -45,7 +46,7 @@ uint64_t run_request(NetworkOp& op) {
 
 #if ISOMEM_ON_GPU
 
-// The request is passed as its four words, since a struct would go through the caller's stack.
+// The request is passed as four words, because a struct would be passed on the caller's stack.
 template <Doubles kDoubles>
 ISOMEM_COLD uint64_t submit_words(ColdCall call, uint64_t header, uint64_t symmetric,
                                   uint64_t operand, uint64_t extent) {

@@ -9,7 +9,7 @@ ISOMEM_BEGIN_CORE
 
 class Deadline {
  public:
-  // A limit that is not above zero allows one look.
+  // With a limit of zero or less, the condition is still tested once.
   ISOMEM_FN explicit Deadline(double seconds) : at_(clock_ns()) {
     constexpr double kLongest = 1e9;
     if (seconds > 0) at_ += static_cast<uint64_t>(smaller(seconds, kLongest) * 1e9);
@@ -22,25 +22,27 @@ class Deadline {
 
 ISOMEM_FN bool is_aborted(Call call) { return load_relaxed(&call.state.watch->abort) != 0; }
 
-// `show_vain` is as for a test, since a program may well try again.
+// Returns a status. It calls `record_failure` as a test does, since the program may call again in a
+// loop.
 template <class Ready, class Awaited, class ShowVain>
 ISOMEM_FN int spin_until(Call call, Deadline deadline, Ready ready,
-                         [[maybe_unused]] Awaited awaited, ShowVain show_vain) {
-  constexpr uint32_t kTurnsPerLookAtAbort = ISOMEM_ON_GPU ? 1024 : 1;  // It is across the bus.
+                         [[maybe_unused]] Awaited awaited, ShowVain record_failure) {
+  constexpr uint32_t kTurnsPerLookAtAbort =
+      ISOMEM_ON_GPU ? 1024 : 1;  // The word is in host memory.
   int status = ISOMEM_OK;
-  uint32_t turns = 0;
+  uint32_t spins = 0;
   const auto is_over = [&] {
     const bool is_last_look = deadline.has_passed();
     if (ready()) return true;
-    show_vain();
+    record_failure();
     if (is_last_look) status = ISOMEM_ERROR_TIMED_OUT;
-    if ((is_last_look || ++turns % kTurnsPerLookAtAbort == 0) && is_aborted(call)) {
+    if ((is_last_look || ++spins % kTurnsPerLookAtAbort == 0) && is_aborted(call)) {
       status = ISOMEM_ERROR_PEER_FAILED;
     }
     return status != ISOMEM_OK;
   };
 #if ISOMEM_ON_GPU
-  while (!is_over()) continue;  // The usual loop would trap when a PE fails.
+  while (!is_over()) continue;  // spin_until would trap when a PE fails.
 #else
   spin_until(call, is_over, awaited);
 #endif
@@ -51,24 +53,24 @@ template <class T, class Reader>
 ISOMEM_FN int wait_for_one(Call call, const Conditions<T, Reader>& conditions, Deadline deadline) {
   require_init(call);
   if (static_cast<uint32_t>(conditions.comparison) > kGreaterOrEqual) {
-    return refuse(call, true, {ISOMEM_CAUSE_BAD_COMPARISON, conditions.comparison});
+    return refuse(call, kOnlyCaller, {ISOMEM_CAUSE_BAD_COMPARISON, conditions.comparison});
   }
   const int status = spin_until(
       call, deadline, [&] { return conditions.is_met(0); }, [&] { return conditions.awaited(0); },
-      [&] { conditions.show_vain(call); });
+      [&] { conditions.record_failure(call); });
   if (status == ISOMEM_OK) show_met_poll(call, address_of(conditions.variables));
   acquire_polled();
   return status;
 }
 
-// By dissemination, over words that no other collective uses, for one thread of each member.
-// A call that gives up leaves its arrival standing, and the next one goes on from there.
+// A dissemination barrier with a timeout, for one thread of each member. It has its own words in
+// scratch. A call that times out stays arrived, and the next call continues from the same step.
 ISOMEM_COLD int synchronize_until(ColdCall given, int handle, bool completes, Deadline deadline) {
   limit_registers();
   const Call call = given;
   require_init(call);
   const Team team = find_team(call.state, handle);
-  if (!team.is_valid()) return refuse(call, true, {ISOMEM_CAUSE_BAD_TEAM, handle});
+  if (!team.is_valid()) return refuse(call, kOnlyCaller, {ISOMEM_CAUSE_BAD_TEAM, handle});
   if (is_aborted(call)) return ISOMEM_ERROR_PEER_FAILED;
   isomem_team_counters& counters = team.counters();
   const uint32_t count = counters.timed_syncs + 1;

@@ -1,4 +1,4 @@
-// Waits and tests on the caller's own memory. A success is an acquire.
+// Waits and tests on the caller's own memory. One that succeeds acts as an acquire.
 #pragma once
 
 #include <isomem/core/call/poll.hpp>
@@ -27,7 +27,7 @@ ISOMEM_FN bool holds(T seen, int comparison, T value) {
   }
 }
 
-// Reads a variable where it lies. The host reads a device heap another way.
+// Reads a variable with an ordinary load. The host has another Reader for a heap in GPU memory.
 struct InPlace {
   template <class T>
   ISOMEM_FN T operator()(const T* variable) const {
@@ -35,7 +35,8 @@ struct InPlace {
   }
 };
 
-// Variables, each compared with one value or with its own, less those that `mask` leaves out.
+// The arguments of a wait or a test. Each variable is compared with `value`, or with its own entry
+// of `values`. A non-zero entry of `mask` excludes its variable.
 template <class T, class Reader = InPlace>
 struct Conditions {
   const T* variables;
@@ -45,14 +46,14 @@ struct Conditions {
   T value;
   const T* values;
   Reader read;
-  bool needs_values = false;  // So that the host can refuse a null.
+  bool needs_values = false;  // Lets the host report a null `values` as an error.
 
   ISOMEM_FN bool includes(size_t at) const { return mask == nullptr || mask[at] == 0; }
   ISOMEM_FN T value_at(size_t at) const {
     if (values == nullptr) return value;
     T own;
     copy_object(&own, __builtin_assume_aligned(values + at, sizeof own), sizeof own);
-    return own;  // By bytes, since the program may know them as another integer type.
+    return own;  // Copied as bytes, as the program may use another integer type.
   }
   ISOMEM_FN bool is_met(size_t at) const {
     return holds(read(variables + at), comparison, value_at(at));
@@ -66,7 +67,7 @@ struct Conditions {
     return kNoIndex;
   }
 
-  ISOMEM_FN void show_vain(Call call, size_t at = 0) const {
+  ISOMEM_FN void record_failure(Call call, size_t at = 0) const {
     show_vain_poll(call, address_of(variables), [&] { return read(variables + at); });
   }
 
@@ -107,7 +108,7 @@ ISOMEM_FN bool test_all(Call call, const Conditions<T, Reader>& conditions) {
   check_comparison(call, conditions.comparison);
   for (size_t at = 0; at < conditions.count; ++at) {
     if (conditions.includes(at) && !conditions.is_met(at)) {
-      conditions.show_vain(call, at);
+      conditions.record_failure(call, at);
       return false;
     }
   }
@@ -116,12 +117,12 @@ ISOMEM_FN bool test_all(Call call, const Conditions<T, Reader>& conditions) {
   return true;
 }
 
-// Starts at a changing index, so that no variable that is ready is passed over for ever.
+// Starts at a varying index, so that repeated calls eventually return every variable that is ready.
 template <class T, class Reader>
 ISOMEM_FN size_t test_any(Call call, const Conditions<T, Reader>& conditions) {
   check_comparison(call, conditions.comparison);
   if (conditions.count == 0) return kNoIndex;
-  size_t at = rotation() % static_cast<uint32_t>(smaller<size_t>(conditions.count, 1U << 31));
+  size_t at = pseudo_random() % static_cast<uint32_t>(smaller<size_t>(conditions.count, 1U << 31));
   ISOMEM_NO_UNROLL
   for (size_t tried = 0; tried < conditions.count; ++tried) {
     if (conditions.includes(at) && conditions.is_met(at)) {
@@ -145,14 +146,15 @@ ISOMEM_FN size_t test_some(Call call, const Conditions<T, Reader>& conditions, s
   return found;
 }
 
-// Runs a test once or, if it `waits` and a variable is included, until it finds something.
+// Runs `test` once. If the call `waits`, it repeats it until the result is not `nothing`, unless
+// the mask excludes every variable.
 template <class T, class Reader, class Test>
 ISOMEM_FN size_t repeat_test(Call call, const Conditions<T, Reader>& conditions, bool waits,
                              size_t nothing, Test test) {
   if (!waits) {
     const size_t found = test();
     if (found != nothing) show_met_poll(call, address_of(conditions.variables));
-    if (found == nothing && conditions.count != 0) conditions.show_vain(call);
+    if (found == nothing && conditions.count != 0) conditions.record_failure(call);
     return found;
   }
   const size_t first = conditions.first_included();

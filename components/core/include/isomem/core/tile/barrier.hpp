@@ -1,8 +1,8 @@
-// The barrier of tile collectives, at which members learn of each other's refusals and sources.
+// The barrier of tile collectives, which also exchanges the members' status and source tiles.
 //
-// Members may name different tiles and roots, so none can judge another's arguments. One that
-// refuses its own tells all, and still comes to the barrier. What is told has two places, used in
-// turn, since a member can be one meeting ahead.
+// Members may pass different tiles and roots, so none can check another's arguments. A member whose
+// own arguments are invalid tells all the others, and still enters the barrier. The exchanged
+// values are double-buffered by `tile_parity`, since a member can be one barrier ahead.
 #pragma once
 
 #include <isomem/core/collective/collective.hpp>
@@ -14,18 +14,19 @@ ISOMEM_FN isomem_team_counters& counters_of(const TileCall& work) {
   return *reinterpret_cast<isomem_team_counters*>(work.team().scratch);
 }
 
-// Its callers are inlined: without -rdc, each further level of calls adds to a kernel's registers.
+// Its callers are inlined, because without -rdc each further level of calls adds to a kernel's
+// registers.
 template <class Group>
-ISOMEM_COLD void tile_barrier(Group group, OnStack<const TileCall> own_work) {
+ISOMEM_COLD void tile_barrier(Group group, OnStack<const TileCall> stacked_work) {
   limit_registers();
-  const TileCall& work = own_work;
-  synchronize(work.call(), group, find_team(work.call().state, work.handle), true,
+  const TileCall& work = stacked_work;
+  synchronize(work.call(), group, find_team(work.call().state, work.handle), kBarrier,
               ISOMEM_KIND_TILE);
 }
 
-ISOMEM_COLD void tell_of_refusal(OnStack<const TileCall> own_work, uint64_t* refusal) {
+ISOMEM_COLD void tell_of_refusal(OnStack<const TileCall> stacked_work, uint64_t* refusal) {
   limit_registers();
-  const TileCall& work = own_work;
+  const TileCall& work = stacked_work;
   ISOMEM_NO_UNROLL
   for (int member = work.lanes.rank; member < work.team().size; member += work.lanes.size) {
     const isomem_member& record = work.team().members[member];
@@ -39,8 +40,8 @@ ISOMEM_COLD void tell_of_refusal(OnStack<const TileCall> own_work, uint64_t* ref
   }
 }
 
-// The rows that this member reads of everyone's source, as offsets in the heap. The lowest bit of
-// `count` says whether it also writes them.
+// The rows that this member reads from every member's source, as offsets in the heap. The lowest
+// bit of `count` is set if it also writes them.
 ISOMEM_FN Rows shown_source(const TileCall& work) {
   if (work.whole.rows == 0) return {0, 0, 0, 0};
   Rows rows = work.whole.read();
@@ -49,48 +50,48 @@ ISOMEM_FN Rows shown_source(const TileCall& work) {
   return rows;
 }
 
-// Afterwards either all members have a fault, or none. It returns the meeting's turn, 0 or 1.
+// Afterwards either every member has a fault, or none has. Returns the barrier's parity, 0 or 1.
 template <class Group>
-ISOMEM_FN uint32_t meet(Group group, TileCall& work) {
-  const uint32_t turn = load_relaxed(&counters_of(work).tile_turn);
+ISOMEM_FN uint32_t barrier_with_status(Group group, TileCall& work) {
+  const uint32_t parity = load_relaxed(&counters_of(work).tile_turn);
   if (work.lanes.rank == 0) {
     isomem_team_counters& counters = counters_of(work);
     const Rows rows = shown_source(work);
-    store_relaxed(&counters.tile_sources[turn][0], rows.start);
-    store_relaxed(&counters.tile_sources[turn][1], rows.pitch);
-    store_relaxed(&counters.tile_sources[turn][2], rows.bytes);
-    store_relaxed(&counters.tile_sources[turn][3], rows.count);
-    store_relaxed(&counters.tile_refusals[1 - turn], uint64_t{0});
+    store_relaxed(&counters.tile_sources[parity][0], rows.start);
+    store_relaxed(&counters.tile_sources[parity][1], rows.pitch);
+    store_relaxed(&counters.tile_sources[parity][2], rows.bytes);
+    store_relaxed(&counters.tile_sources[parity][3], rows.count);
+    store_relaxed(&counters.tile_refusals[1 - parity], uint64_t{0});
     store_relaxed(&counters.tile_unlike, 0U);
     store_relaxed(&counters.tile_rival, 0U);
   }
-  if (work.has_fault()) tell_of_refusal(work, &counters_of(work).tile_refusals[turn]);
+  if (work.has_fault()) tell_of_refusal(work, &counters_of(work).tile_refusals[parity]);
   tile_barrier(group, work);
-  if (work.lanes.rank == 0) store_relaxed(&counters_of(work).tile_turn, 1 - turn);
-  const auto who = static_cast<int64_t>(load_relaxed(&counters_of(work).tile_refusals[turn]));
+  if (work.lanes.rank == 0) store_relaxed(&counters_of(work).tile_turn, 1 - parity);
+  const auto who = static_cast<int64_t>(load_relaxed(&counters_of(work).tile_refusals[parity]));
   if (who != 0 && !work.has_fault())
     work.fault() = {ISOMEM_CAUSE_TILE_REFUSED, work.handle, who - 1};
-  return turn;
+  return parity;
 }
 
-// These lanes' share of comparing this member's source with the others'. The group learns the
-// outcome from `tile_unlike` and `tile_rival`.
-ISOMEM_COLD void compare_sources(OnStack<const TileCall> own_work, uint32_t turn) {
+// Compares this member's source tile with the other members'. The lanes share the members, and
+// leave the outcome in `tile_sources_differ` and `tile_overlapping_pe`.
+ISOMEM_COLD void compare_sources(OnStack<const TileCall> stacked_work, uint32_t parity) {
   limit_registers();
-  const TileCall& work = own_work;
+  const TileCall& work = stacked_work;
   ISOMEM_NO_UNROLL
   for (int member = work.lanes.rank; member < work.team().size; member += work.lanes.size) {
     if (member == work.team().rank) continue;
     const isomem_member& record = work.team().members[member];
-    const int64_t* shown = counters_of(work).tile_sources[turn];
+    const int64_t* shown = counters_of(work).tile_sources[parity];
     Rows theirs{};
     if (record.scratch_offset != ISOMEM_UNMAPPED) {
       shown = displaced(shown, record.scratch_offset);
       theirs = {load_relaxed(shown), load_relaxed(shown + 1), load_relaxed(shown + 2),
                 load_relaxed(shown + 3)};
     } else {
-      submit(work.call(),
-             transfer_request(ISOMEM_REQUEST_GET, true, record.pe, shown, &theirs, sizeof theirs));
+      submit(work.call(), transfer_request(ISOMEM_REQUEST_GET, kBlocking, record.pe, shown, &theirs,
+                                           sizeof theirs));
     }
     forget_registers();
     Rows mine = shown_source(work);
@@ -107,8 +108,8 @@ ISOMEM_COLD void compare_sources(OnStack<const TileCall> own_work, uint32_t turn
   }
 }
 
-// The wait for earlier tile collectives. A pull was complete when it returned, so the wait for one
-// touches no scratch: programs make it in every thread of a block at once.
+// Waits for earlier tile collectives. A pull-based one was complete when it returned, so waiting
+// for it touches no scratch. That matters because programs call this from every thread of a block.
 template <class Group>
 ISOMEM_FN int await_tiles(Call call, Group group, int team, uint64_t flag, bool pushes) {
   if (!pushes && flag == 0 && find_team(call.state, team).is_valid()) {
@@ -119,7 +120,7 @@ ISOMEM_FN int await_tiles(Call call, Group group, int team, uint64_t flag, bool 
   work.enter(group);
   if (!work.finds_team()) return work.status();
   if (flag != 0) work.fault() = {ISOMEM_CAUSE_TILE_FLAG, static_cast<int64_t>(flag)};
-  if (pushes) meet(group, work);
+  if (pushes) barrier_with_status(group, work);
   group.sync();
   return work.status();
 }

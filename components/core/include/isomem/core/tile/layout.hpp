@@ -1,4 +1,4 @@
-// A tile call's arguments, what makes them fit, and the rows of bytes that they come to.
+// Checks a tile call's arguments, and turns them into a 2-D copy of rows of bytes.
 #pragma once
 
 #include <isomem/core/call/call.hpp>
@@ -12,13 +12,13 @@ struct Tile {
   int64_t strides[2];
 };
 
-// The limit of a call that does not clip.
+// The limit when the call has no boundary to clip the tile to.
 inline constexpr int64_t kNoLimit = int64_t{1} << 62;
 
 struct TileArguments {
   Tile source;
   Tile dest;
-  int64_t limits[2];  // No more of each dimension is moved.
+  int64_t limits[2];  // At most this many elements are moved in each dimension.
   uint64_t flag;
   uint32_t element_bytes;
 };
@@ -33,7 +33,8 @@ struct Rows {
   ISOMEM_FN int64_t span() const { return (count - 1) * pitch + bytes; }
 };
 
-// A "row" runs along the dimension of stride 1, whichever that is. A lone row has no pitch.
+// A 2-D copy. A "row" runs along whichever dimension has stride 1. A single row has a pitch of
+// zero.
 struct TileMove {
   char* to;
   const char* from;
@@ -72,11 +73,12 @@ ISOMEM_FN bool spans_meet(const Rows& a, const Rows& b) {
          b.start < a.start + a.span();
 }
 
-ISOMEM_COLD bool rows_meet(OnStack<const Rows> own_a, OnStack<const Rows> own_b) {
+ISOMEM_COLD bool rows_meet(OnStack<const Rows> stacked_a, OnStack<const Rows> stacked_b) {
   limit_registers();
-  const Rows& a = own_a;
-  const Rows& b = own_b;
-  // With one pitch, a's later rows meet b just where its first would meet rows before b's own.
+  const Rows& a = stacked_a;
+  const Rows& b = stacked_b;
+  // With equal pitches, a's row i intersects b exactly when a's first row intersects b moved up by
+  // i rows. So one test against a taller b covers all rows.
   const int64_t folded = a.pitch == b.pitch ? a.count - 1 : 0;
   const Rows longer{b.start - folded * b.pitch, b.pitch, b.bytes, b.count + folded};
   ISOMEM_NO_UNROLL
@@ -86,7 +88,7 @@ ISOMEM_COLD bool rows_meet(OnStack<const Rows> own_a, OnStack<const Rows> own_b)
   return false;
 }
 
-// Whether they share a byte. Tiles that lie side by side in one matrix do not.
+// Whether the two share a byte. Tiles that lie side by side in one matrix do not.
 ISOMEM_FN bool overlap(const Rows& a, const Rows& b) { return spans_meet(a, b) && rows_meet(a, b); }
 
 ISOMEM_FN bool is_dense(const Tile& tile, int dimension) {
@@ -101,7 +103,7 @@ ISOMEM_FN int row_dimension(const TileArguments& given) {
   return first ? 0 : second ? 1 : -1;
 }
 
-// Beyond this no memory could hold the tile, and arithmetic on its addresses might wrap.
+// Rejects negative strides, and tiles so large that address arithmetic could wrap.
 ISOMEM_FN bool is_addressable(const Tile& tile, uint32_t element_bytes) {
   const auto reach = [&](int dimension) {
     return static_cast<float>(tile.extents[dimension] - 1) *
@@ -127,7 +129,8 @@ ISOMEM_FN Diagnostic overlapping(const TileArguments& given) {
           static_cast<int64_t>(address_of(given.dest.data))};
 }
 
-// Which of the sources that dest holds is the caller's. Only an allgather has more than one.
+// An allgather's dest holds one source for each member, and `index` is the caller's. Other calls
+// have one slot.
 struct TileSlot {
   int index;
   int count;
@@ -144,11 +147,11 @@ ISOMEM_FN bool find_corner(const TileArguments& given, int inner, TileSlot slot,
                            TileCorner& corner) {
   const int64_t width = given.source.extents[inner];
   const int64_t height = given.source.extents[1 - inner];
-  const int64_t abreast = given.dest.extents[inner] / width;
-  if (abreast < 1 || abreast > slot.count || abreast * width != given.dest.extents[inner]) {
+  const int64_t per_row = given.dest.extents[inner] / width;
+  if (per_row < 1 || per_row > slot.count || per_row * width != given.dest.extents[inner]) {
     return false;
   }
-  const auto across = static_cast<int>(abreast);
+  const auto across = static_cast<int>(per_row);
   const int down = slot.count / across;
   const int64_t rows = given.dest.extents[1 - inner];
   if (down * across != slot.count || rows % down != 0 || rows / down != height) return false;
@@ -156,14 +159,15 @@ ISOMEM_FN bool find_corner(const TileArguments& given, int inner, TileSlot slot,
   return true;
 }
 
-// Gives the move, which has no rows if there is no work, and a fault or a cause of zero.
-// A negative extent counts as zero: callers that deal rows out to blocks give the last ones such.
-ISOMEM_COLD void lay_out(OnStack<const TileArguments> own_given, TileSlot slot,
-                         OnStack<TileMove> own_move, OnStack<Diagnostic> own_fault) {
+// Computes the copy, which has no rows if there is nothing to do, and a fault whose cause is zero
+// if the arguments are valid. A negative extent counts as zero, because kernels that divide a
+// matrix among blocks pass such extents in their last blocks.
+ISOMEM_COLD void compute_move(OnStack<const TileArguments> stacked_given, TileSlot slot,
+                              OnStack<TileMove> stacked_move, OnStack<Diagnostic> stacked_fault) {
   limit_registers();
-  const TileArguments& given = own_given;
-  TileMove& move = own_move;
-  Diagnostic& fault = own_fault;
+  const TileArguments& given = stacked_given;
+  TileMove& move = stacked_move;
+  Diagnostic& fault = stacked_fault;
   const Tile& source = given.source;
   const Tile& dest = given.dest;
   move = {dest.data, source.data, 0, 0, 0, 0};
@@ -197,7 +201,7 @@ ISOMEM_COLD void lay_out(OnStack<const TileArguments> own_given, TileSlot slot,
   const int64_t length = smaller(source.extents[inner], given.limits[inner]);
   const int64_t rows = smaller(source.extents[outer], given.limits[outer]);
   if (length <= 0 || rows <= 0) return;
-  // Only what is left after clipping counts, since a tile may be wider than its whole matrix.
+  // Only the clipped length is checked, since a tile may be wider than its whole matrix.
   const bool has_rows = rows > 1 || dest.extents[outer] != source.extents[outer];
   if (has_rows && dest.strides[outer] < corner.column + length) {
     fault = unfit_strides(given);

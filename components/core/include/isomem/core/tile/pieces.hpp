@@ -1,8 +1,8 @@
-// Cuts a tile into pieces that one width of access serves, and moves them by loads and stores or by
-// requests.
+// Cuts a tile into pieces that each have one access width, and moves them by load and store or by
+// requests to the network.
 //
-// A cold function's registers add to those that its callers keep. So a call's state is in one
-// struct on the stack, and only the loops over vectors are inlined.
+// A cold function's registers are added to those that its callers keep live. So a call's state is
+// in one struct on the stack, and only the loops over 16-byte vectors are inlined.
 #pragma once
 
 #include <isomem/core/collective/multicast.hpp>
@@ -10,8 +10,8 @@
 
 ISOMEM_BEGIN_CORE
 
-// Whose copies of `to` a store goes to: `count` members, cyclically from `first`. With no members,
-// it goes to that address alone.
+// The members whose copies a store goes to: `count` of them, cyclically from `first`. If `members`
+// is null, the store goes only to the given address.
 struct Receivers {
   const isomem_member* members;
   int size;
@@ -24,7 +24,7 @@ struct Receivers {
   }
 };
 
-// One thread's view of a tile call.
+// The state that every tile call has, for one thread.
 struct TileCall {
   ISOMEM_FN TileCall(Call call, int team_handle) : made(call), handle(team_handle) {}
 
@@ -58,7 +58,7 @@ struct TileCall {
   }
 };
 
-// A call that moves data, and how far it has come.
+// The state of a tile call that moves data.
 struct TileWork : TileCall {
   // Indices within a piece have 32 bits.
   static constexpr uint32_t kMaxPieceBytes = 1 << 30;
@@ -71,19 +71,20 @@ struct TileWork : TileCall {
   int64_t store_offset = 0;  // The team's multicast offset if vectors are stored by it, or zero.
   int64_t load_offset = 0;   // Likewise for a reduction's loads.
 
-  uint32_t most_bytes;
+  uint32_t max_bytes;
   bool is_wide;
-  int64_t wide_begin;  // The bytes of each row that go as vectors.
+  int64_t wide_begin;  // The range of bytes in each row that is moved as 16-byte vectors.
   int64_t wide_end;
   int64_t next_row;
   int64_t next_byte;
   TileMove piece;
 };
 
-// Notes a fault unless the rows are symmetric, and else gives `pe`'s copy if that is mapped.
-ISOMEM_COLD char* locate_rows(OnStack<TileWork> own_work, int argument, int pe) {
+// Sets the call's fault if the rows are not symmetric. Otherwise returns `pe`'s copy of them, or
+// null if that PE is not mapped.
+ISOMEM_COLD char* locate_rows(OnStack<TileWork> stacked_work, int argument, int pe) {
   limit_registers();
-  TileWork& work = own_work;
+  TileWork& work = stacked_work;
   const Rows rows = argument == ISOMEM_ARGUMENT_DEST ? work.whole.written() : work.whole.read();
   const Symmetric operand{reinterpret_cast<const void*>(rows.start),
                           static_cast<size_t>(rows.span()), argument};
@@ -105,16 +106,17 @@ ISOMEM_FN int64_t multicast_offset_for([[maybe_unused]] const TileWork& work,
   return 0;
 }
 
-// Each member starts with another, which spreads the load over the links.
-ISOMEM_FN void store_to_members(TileWork& work, bool skips_own) {
+// Each member starts with the next rank, so that they do not all use the same link at once.
+ISOMEM_FN void store_to_members(TileWork& work, bool skips_own = false) {
   const isomem_team_state& team = work.team();
   work.receivers = {team.members, team.size, team.rank + 1, team.size - skips_own};
   work.store_offset = multicast_offset_for(work, work.whole.written());
 }
 
-// `most_bytes` is a multiple of a vector.
-ISOMEM_FN void start_pieces(TileWork& work, uint32_t most_bytes = TileWork::kMaxPieceBytes) {
-  work.most_bytes = most_bytes;
+// Splits the rows into a narrow head, a body of aligned vectors and a narrow tail. `max_bytes` is a
+// multiple of 16.
+ISOMEM_FN void start_pieces(TileWork& work, uint32_t max_bytes = TileWork::kMaxPieceBytes) {
+  work.max_bytes = max_bytes;
   work.next_row = work.next_byte = work.wide_begin = work.wide_end = 0;
   const TileMove& whole = work.whole;
   if (whole.rows == 0) return;
@@ -127,10 +129,11 @@ ISOMEM_FN void start_pieces(TileWork& work, uint32_t most_bytes = TileWork::kMax
   work.wide_end = head + (whole.row_bytes - head) / kWide * kWide;
 }
 
-// Sets `piece` and `is_wide`, or returns false at the end. It goes down one strip after another.
-ISOMEM_COLD bool next_piece(OnStack<TileWork> own_work) {
+// Sets `piece` and `is_wide`, or returns false at the end. It finishes a strip of columns, over all
+// rows, before it begins the next.
+ISOMEM_COLD bool next_piece(OnStack<TileWork> stacked_work) {
   limit_registers();
-  TileWork& work = own_work;
+  TileWork& work = stacked_work;
   const TileMove& whole = work.whole;
   const int64_t byte = work.next_byte;
   if (whole.rows == 0 || byte == whole.row_bytes) return false;
@@ -138,8 +141,8 @@ ISOMEM_COLD bool next_piece(OnStack<TileWork> own_work) {
   const int64_t end = byte < work.wide_begin ? work.wide_begin
                       : work.is_wide         ? work.wide_end
                                              : whole.row_bytes;
-  const auto bytes = static_cast<uint32_t>(smaller<int64_t>(end - byte, work.most_bytes));
-  const int64_t rows = smaller<int64_t>(whole.rows - work.next_row, work.most_bytes / bytes);
+  const auto bytes = static_cast<uint32_t>(smaller<int64_t>(end - byte, work.max_bytes));
+  const int64_t rows = smaller<int64_t>(whole.rows - work.next_row, work.max_bytes / bytes);
   work.piece = whole.part(work.next_row, rows, byte, bytes);
   work.next_row += rows;
   if (work.next_row == whole.rows) {
@@ -174,7 +177,7 @@ ISOMEM_FN void store_units(const TileWork& work, char* const (&to)[kDepth],
   }
 }
 
-// A multicast address is an alias, which syncs order only if a proxy fence lies between.
+// A multicast address is an alias, so barriers order its accesses only across a fence.proxy.alias.
 ISOMEM_FN void fence_multicast([[maybe_unused]] const TileWork& work) {
 #ifdef ISOMEM_HAS_MULTIMEM
   if ((work.store_offset | work.load_offset) != 0) fence_aliases();
@@ -209,7 +212,8 @@ ISOMEM_FN void move_piece(const TileWork& work, Load load) {
   if constexpr (sizeof(Unit) == sizeof(Vector)) fence_multicast(work);
 }
 
-// Requests that lanes share, a row each. A get's `to` advances by `member_step` for each rank.
+// Network requests, one for each row, which the lanes share. For gets from several members, `to`
+// advances by `member_step` for each rank.
 struct RowRequests {
   TileMove move;
   bool is_put;
@@ -217,12 +221,12 @@ struct RowRequests {
   int64_t row;  // This lane's next.
 };
 
-// Leaves `row` so that the lanes which had no row are the first for the next PE.
-ISOMEM_COLD void request_rows(OnStack<const TileWork> own_work, OnStack<RowRequests> own_requests,
-                              int pe) {
+// Leaves `row` so that the next PE's rows begin at the first lane that had one row fewer.
+ISOMEM_COLD void request_rows(OnStack<const TileWork> stacked_work,
+                              OnStack<RowRequests> stacked_requests, int pe) {
   limit_registers();
-  const TileWork& work = own_work;
-  RowRequests& requests = own_requests;
+  const TileWork& work = stacked_work;
+  RowRequests& requests = stacked_requests;
   const TileMove& move = requests.move;
   ISOMEM_NO_UNROLL
   for (; requests.row < move.rows; requests.row += work.lanes.size) {
@@ -230,8 +234,8 @@ ISOMEM_COLD void request_rows(OnStack<const TileWork> own_work, OnStack<RowReque
     const char* const from = move.from + requests.row * move.from_pitch;
     submit(work.call(),
            requests.is_put
-               ? transfer_request(ISOMEM_REQUEST_PUT, false, pe, to, from, move.row_bytes)
-               : transfer_request(ISOMEM_REQUEST_GET, false, pe, from, to, move.row_bytes));
+               ? transfer_request(ISOMEM_REQUEST_PUT, kNonBlocking, pe, to, from, move.row_bytes)
+               : transfer_request(ISOMEM_REQUEST_GET, kNonBlocking, pe, from, to, move.row_bytes));
   }
   requests.row -= move.rows;
 }

@@ -1,5 +1,6 @@
-// Reductions of tiles. A member that receives reads every member's copy of its own source, so
-// members may name different tiles. Values are combined as floats, in rank order, and rounded once.
+// Reductions of tiles. A receiving member reads every member's copy of the source tile that it
+// names, so members may name different tiles. Values are combined as floats, in rank order, and
+// rounded once.
 #pragma once
 
 #include <isomem/abi/schedule.h>
@@ -12,7 +13,7 @@ ISOMEM_BEGIN_CORE
 enum class TileReduction {
   kAll,     // Every member reduces into its own dest.
   kRooted,  // Only one that names itself as the root does.
-  kTwoShot  // That one writes every member's dest, which await_tiles completes.
+  kTwoShot  // The root writes every member's dest. await_tiles completes it.
 };
 
 struct TileReductionWork : TileWork {
@@ -22,11 +23,11 @@ struct TileReductionWork : TileWork {
 
   TileReduction kind;
   bool to_all;
-  // In a scheduled team, unmapped members' pieces land here, `most_bytes` apart by rank.
-  char* landing;
+  // In a scheduled team, unmapped members' pieces are fetched to here, `max_bytes` apart by rank.
+  char* staging;
 };
 
-// Values that any other replaces unchanged.
+// The identity of each operator. For a sum it is -0, since +0 would change a -0.
 ISOMEM_FN float identity_of(Sum) { return -0.0F; }
 ISOMEM_FN float identity_of(Minimum) { return bit_cast<float>(0x7f800000U); }
 ISOMEM_FN float identity_of(Maximum) { return bit_cast<float>(0xff800000U); }
@@ -69,7 +70,7 @@ struct MemberFold {
   ISOMEM_FN const Unit* copy_of(int member, const Unit* own, uint32_t index) const {
     const int64_t offset = members[member].heap_offset;
     if (offset != ISOMEM_UNMAPPED) return displaced(own, offset);
-    return reinterpret_cast<const Unit*>(work.landing + member * work.most_bytes) + index;
+    return reinterpret_cast<const Unit*>(work.staging + member * work.max_bytes) + index;
   }
 
   ISOMEM_FN static void add(float (&totals)[kCount], const Elements& elements) {
@@ -87,9 +88,9 @@ ISOMEM_FN void fold_piece_by(const TileReductionWork& work) {
 }
 
 template <class T, class Operator>
-ISOMEM_COLD void fold_narrow_piece(OnStack<const TileReductionWork> own_work) {
+ISOMEM_COLD void fold_narrow_piece(OnStack<const TileReductionWork> stacked_work) {
   limit_registers();
-  const TileReductionWork& work = own_work;
+  const TileReductionWork& work = stacked_work;
   fold_piece_by<T, Operator, WordOf<T>, 4>(work);
 }
 
@@ -108,15 +109,15 @@ ISOMEM_FN void fold_wide_piece(const TileReductionWork& work) {
 }
 
 // Checks this member's arguments. `whole` is left with no rows unless it has something to reduce.
-ISOMEM_COLD void plan_reduction(OnStack<TileReductionWork> own_work, int root) {
+ISOMEM_COLD void plan_reduction(OnStack<TileReductionWork> stacked_work, int root) {
   limit_registers();
-  TileReductionWork& work = own_work;
+  TileReductionWork& work = stacked_work;
   TileArguments& given = work.given;
   TileMove& whole = work.whole;
   const bool reduces = work.kind == TileReduction::kAll || root == work.team().rank;
   work.to_all = work.kind == TileReduction::kTwoShot;
   if (!reduces && !work.to_all && given.dest.data == nullptr) given.dest.data = given.source.data;
-  lay_out(given, {0, 1}, whole, work.fault());
+  compute_move(given, {0, 1}, whole, work.fault());
   if (work.kind != TileReduction::kAll && root < 0) {
     work.fault() = {ISOMEM_CAUSE_BAD_ROOT, root, work.team().size};
   }
@@ -147,43 +148,46 @@ ISOMEM_FN TileMove slice_of(const TileMove& whole, int rank, int size) {
   return whole.part(0, whole.rows, rank * each, smaller(each, whole.row_bytes - rank * each));
 }
 
-// A member that reduces in place must not overwrite what another still reads. If all reduce one
-// tile in place, each does a slice for all. Any other sharing of the tile is refused.
+// An in-place reduction must not overwrite what another member still reads. If all members reduce
+// the same tile in place, each reduces one slice and stores it to all. Any other overlap is an
+// error.
 template <class Group>
-ISOMEM_COLD void settle_in_place(Group group, OnStack<TileReductionWork> own_work, uint32_t turn) {
+ISOMEM_COLD void settle_in_place(Group group, OnStack<TileReductionWork> stacked_work,
+                                 uint32_t parity) {
   limit_registers();
-  TileReductionWork& work = own_work;
-  compare_sources(work, turn);
+  TileReductionWork& work = stacked_work;
+  compare_sources(work, parity);
   group.sync();
   if (load_relaxed(&counters_of(work).tile_unlike) == 0) {
     work.whole = slice_of(work.whole, work.team().rank, work.team().size);
     work.to_all = true;
-  } else if (const int64_t rival = load_relaxed(&counters_of(work).tile_rival); rival != 0) {
-    work.fault() = {ISOMEM_CAUSE_TILE_IN_PLACE, work.handle, rival - 1};
+  } else if (const int64_t other_pe = load_relaxed(&counters_of(work).tile_rival); other_pe != 0) {
+    work.fault() = {ISOMEM_CAUSE_TILE_IN_PLACE, work.handle, other_pe - 1};
     work.whole.rows = 0;
   }
 }
 
-ISOMEM_COLD void start_reducing(OnStack<TileReductionWork> own_work) {
+ISOMEM_COLD void start_reducing(OnStack<TileReductionWork> stacked_work) {
   limit_registers();
-  TileReductionWork& work = own_work;
-  work.landing = nullptr;
+  TileReductionWork& work = stacked_work;
+  work.staging = nullptr;
   if (work.whole.rows == 0) return start_pieces(work);
-  if (work.to_all) store_to_members(work, false);
-  // A switch may add in another order each time, so it serves only where one member does the sum.
+  if (work.to_all) store_to_members(work);
+  // A switch may add in a different order for each load, so it is used only when a single member
+  // computes each element. All members then get the same bits.
   if (work.to_all || work.kind == TileReduction::kRooted) {
     work.load_offset = multicast_offset_for(work, work.whole.read());
   }
   if (!work.is_scheduled()) return start_pieces(work);
 
-  // Nobody writes to the area of the meeting's round until this member has begun the next.
+  // No peer writes to this round's staging area until this member has begun the next round.
   const isomem_team_state& team = work.team();
   const uint32_t area_bytes = team.schedules->area_bytes;
-  work.landing =
+  work.staging =
       team.scratch + team.schedules->area_offset + counters_of(work).handshakes % 2 * area_bytes;
   constexpr uint32_t kWide = sizeof(Vector);
   start_pieces(work, area_bytes / team.size / kWide * kWide);
-  // Each further strip would cost a request for every row.
+  // Use one narrow strip, since each further strip would cost a network request for every row.
   const bool has_edges = work.wide_end - work.wide_begin != work.whole.row_bytes;
   if (has_edges && work.whole.rows > 1) work.wide_begin = work.wide_end = 0;
 }
@@ -193,42 +197,43 @@ ISOMEM_FN int begin_reduction(Group group, TileReductionWork& work, int root) {
   work.enter(group);
   if (!work.finds_team()) return work.status();
   plan_reduction(work, root);
-  const uint32_t turn = meet(group, work);
+  const uint32_t parity = barrier_with_status(group, work);
   if (work.has_fault()) {
     group.sync();
     return work.status();
   }
-  if (work.whole.rows != 0 && work.whole.is_in_place()) settle_in_place(group, work, turn);
+  if (work.whole.rows != 0 && work.whole.is_in_place()) settle_in_place(group, work, parity);
   start_reducing(work);
   return ISOMEM_OK;
 }
 
 // Moves on to the next piece, and fetches the unmapped members' copies of it.
 template <class Group>
-ISOMEM_COLD bool next_inputs(Group group, OnStack<TileReductionWork> own_work) {
+ISOMEM_COLD bool next_inputs(Group group, OnStack<TileReductionWork> stacked_work) {
   limit_registers();
-  TileReductionWork& work = own_work;
+  TileReductionWork& work = stacked_work;
   if (!next_piece(work)) return false;
-  if (work.landing == nullptr) return true;
+  if (work.staging == nullptr) return true;
   group.sync();
   const TileMove& piece = work.piece;
-  const TileMove fetch{work.landing,     piece.from,      piece.row_bytes,
+  const TileMove fetch{work.staging,     piece.from,      piece.row_bytes,
                        piece.from_pitch, piece.row_bytes, piece.rows};
-  request_from_members(work, {fetch, false, work.most_bytes, 0});
+  request_from_members(work, {fetch, kGet, work.max_bytes, 0});
   group.sync();
   if (work.lanes.rank == 0) quiet(work.call());
   group.sync();
   return true;
 }
 
-// A pull ends in a barrier, so that no member changes its source while another still reads it.
+// A pull-based reduction ends with a barrier, so that no member changes its source while another
+// still reads it.
 template <class Group>
 ISOMEM_FN int end_reduction(Group group, TileReductionWork& work) {
   if (work.to_all && work.is_scheduled()) {
     group.sync();
     work.whole.from = work.whole.to;
     work.whole.from_pitch = work.whole.to_pitch;
-    request_from_members(work, {work.whole, true, 0, 0});
+    request_from_members(work, {work.whole, kPut, 0, 0});
   }
   work.kind == TileReduction::kTwoShot ? group.sync() : tile_barrier(group, work);
   return work.status();

@@ -12,9 +12,9 @@ ISOMEM_FN void copy_piece_by(const TileWork& work) {
   move_piece<Unit, kDepth>(work, [](const Unit* from, uint32_t) { return load_data(from); });
 }
 
-ISOMEM_COLD void copy_narrow_piece(OnStack<const TileWork> own_work) {
+ISOMEM_COLD void copy_narrow_piece(OnStack<const TileWork> stacked_work) {
   limit_registers();
-  const TileWork& work = own_work;
+  const TileWork& work = stacked_work;
   const TileMove& piece = work.piece;
   const uint64_t bits = address_of(piece.to) | address_of(piece.from) | piece.to_pitch |
                         piece.from_pitch | piece.row_bytes;
@@ -28,7 +28,8 @@ ISOMEM_FN void copy_pieces(TileWork& work) {
   while (next_piece(work)) work.is_wide ? copy_piece_by<Vector, 4>(work) : copy_narrow_piece(work);
 }
 
-// After every lane's requests: frees the sources of puts, or completes gets.
+// Called after every lane has submitted its requests. It waits until the sources of puts may be
+// reused, or until the data of gets has arrived.
 template <class Group>
 ISOMEM_FN void settle_requests(Group group, const TileWork& work, bool is_put) {
   group.sync();
@@ -37,12 +38,13 @@ ISOMEM_FN void settle_requests(Group group, const TileWork& work, bool is_put) {
          : quiet(work.call());
 }
 
-// Checks a put or get. It returns true if that takes requests, and else makes `whole` the copy.
-ISOMEM_COLD bool plan_transfer(OnStack<TileWork> own_work, int pe, bool is_put) {
+// Checks a put or get. Returns true if it must go through the network. Otherwise it sets `whole` to
+// the copy between mapped addresses.
+ISOMEM_COLD bool plan_transfer(OnStack<TileWork> stacked_work, int pe, bool is_put) {
   limit_registers();
-  TileWork& work = own_work;
+  TileWork& work = stacked_work;
   TileMove& whole = work.whole;
-  lay_out(work.given, {0, 1}, whole, work.fault());
+  compute_move(work.given, {0, 1}, whole, work.fault());
   if (!work.has_fault() && (pe < 0 || pe >= work.call().state.n_pes)) {
     work.fault() = {ISOMEM_CAUSE_BAD_PE, pe, work.call().state.n_pes};
   }
@@ -67,10 +69,10 @@ ISOMEM_COLD bool plan_transfer(OnStack<TileWork> own_work, int pe, bool is_put) 
 }
 
 template <class Group>
-ISOMEM_COLD int begin_transfer(Group group, OnStack<TileWork> own_work, int pe, bool is_put,
+ISOMEM_COLD int begin_transfer(Group group, OnStack<TileWork> stacked_work, int pe, bool is_put,
                                bool blocking) {
   limit_registers();
-  TileWork& work = own_work;
+  TileWork& work = stacked_work;
   work.enter(group);
   if (plan_transfer(work, pe, is_put)) {
     RowRequests requests{work.whole, is_put, 0, work.lanes.rank};
@@ -82,7 +84,7 @@ ISOMEM_COLD int begin_transfer(Group group, OnStack<TileWork> own_work, int pe, 
   return work.status();
 }
 
-// A put or get. To a mapped peer even a non-blocking one is done when the call returns.
+// A put or get. To a mapped peer, even a non-blocking one is complete when the call returns.
 template <class Group>
 ISOMEM_FN int transfer_tile(Call call, Group group, const TileArguments& given, int pe, bool is_put,
                             bool blocking) {
@@ -93,8 +95,8 @@ ISOMEM_FN int transfer_tile(Call call, Group group, const TileArguments& given, 
   return ISOMEM_OK;
 }
 
-// Whether other members' tiles would land on the source. They may clip theirs in ways that this one
-// does not know, so in a call that clips only the first slot is certain to be written.
+// Whether an allgather would overwrite this member's source. Other members may clip their tiles
+// differently, so in a call that clips, only the first slot is known to be written.
 ISOMEM_FN bool source_is_gathered_on(const TileWork& work) {
   const TileArguments& given = work.given;
   Rows gathered = work.whole.written();
@@ -108,12 +110,12 @@ ISOMEM_FN bool source_is_gathered_on(const TileWork& work) {
   return overlap(work.whole.read(), gathered);
 }
 
-ISOMEM_COLD void plan_spread(OnStack<TileWork> own_work, bool gathers) {
+ISOMEM_COLD void plan_spread(OnStack<TileWork> stacked_work, bool gathers) {
   limit_registers();
-  TileWork& work = own_work;
+  TileWork& work = stacked_work;
   const TileMove& whole = work.whole;
   const TileSlot slot = gathers ? TileSlot{work.team().rank, work.team().size} : TileSlot{0, 1};
-  lay_out(work.given, slot, work.whole, work.fault());
+  compute_move(work.given, slot, work.whole, work.fault());
   if (whole.rows == 0) return;
   locate_rows(work, ISOMEM_ARGUMENT_DEST, work.call().state.my_pe);
   if (!whole.is_in_place() &&
@@ -125,22 +127,22 @@ ISOMEM_COLD void plan_spread(OnStack<TileWork> own_work, bool gathers) {
 }
 
 template <class Group>
-ISOMEM_COLD int begin_spread(Group group, OnStack<TileWork> own_work, bool gathers) {
+ISOMEM_COLD int begin_spread(Group group, OnStack<TileWork> stacked_work, bool gathers) {
   limit_registers();
-  TileWork& work = own_work;
+  TileWork& work = stacked_work;
   work.enter(group);
   if (work.finds_team()) plan_spread(work, gathers);
   if (work.has_fault()) return work.status();
-  if (work.is_scheduled()) request_from_members(work, {work.whole, true, 0, 0});
+  if (work.is_scheduled()) request_from_members(work, {work.whole, kPut, 0, 0});
   start_pieces(work);
   return ISOMEM_OK;
 }
 
 template <class Group>
-ISOMEM_COLD void end_spread(Group group, OnStack<const TileWork> own_work) {
+ISOMEM_COLD void end_spread(Group group, OnStack<const TileWork> stacked_work) {
   limit_registers();
-  const TileWork& work = own_work;
-  if (work.is_scheduled()) settle_requests(group, work, true);
+  const TileWork& work = stacked_work;
+  if (work.is_scheduled()) settle_requests(group, work, kPut);
   group.sync();
 }
 
