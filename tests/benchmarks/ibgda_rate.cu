@@ -93,7 +93,7 @@ void set_up(Arena& gpu, HostSide* host, uint32_t count, bool gpu_rings) {
   nic[0].queues_per_pe = nic[0].queue_count = count;
   nic[0].most_bytes = kHeapBytes;
 
-  static isomem_watch* watch = nullptr;
+  static isomem_report_queue* watch = nullptr;
   if (watch == nullptr) {
     must(cudaMallocHost(&watch, sizeof *watch));
     *watch = {};

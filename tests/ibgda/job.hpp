@@ -69,7 +69,7 @@ class Pe {
   std::mutex mutex_;
   std::vector<isomem_request> put_off_;
   ibgda::StateMemory gpu_memory_;
-  isomem_watch watch_{};
+  isomem_report_queue watch_{};
   isomem_host_hooks hooks_{};
   isomem_state host_state_{};
 

@@ -27,7 +27,7 @@ KERNEL wrong_poll(const uint64_t* flag) {
 
 KERNEL right_fences() {
   __threadfence_system();
-  core::fence_total();
+  core::fence_seq_cst();
 }
 KERNEL right_atomics(uint32_t* word) {
   __shared__ uint32_t in_block;

@@ -93,7 +93,8 @@ class Member {
                                    blocking);
       }
       if (operation <= Operation::kAllgather) {
-        return core::spread_tile(call(), group, handle_, given, operation == Operation::kAllgather);
+        return core::distribute_tile(call(), group, handle_, given,
+                                     operation == Operation::kAllgather);
       }
       const TileReduction kind = operation == Operation::kReduce   ? TileReduction::kAll
                                  : operation == Operation::kRooted ? TileReduction::kRooted

@@ -39,7 +39,7 @@ TEST(Arguments, TheShortTestPassesNoFault) {
       Collective c = collective(static_cast<Kind>(index % 8), middle + distance, middle,
                                 index / 40 * 4, static_cast<int>(index / 8 % 5) - 1);
       c.strides = {0, 0, 4};
-      if (!is_plainly_valid(team, c)) continue;
+      if (!passes_quick_check(team, c)) continue;
       ++passed;
       EXPECT_NE(c.bytes, 0U);
       EXPECT_EQ(find_fault(machine.state(1), team, c).cause, 0U) << index << " " << distance;

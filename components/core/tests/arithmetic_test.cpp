@@ -58,7 +58,7 @@ struct Buffers {
   int count;
 
   char* operator[](int index) const { return at[index]; }
-  uint64_t bits_unlike(uint64_t address) const {
+  uint64_t differing_bits(uint64_t address) const {
     uint64_t bits = 0;
     for (int index = 0; index < count; ++index) bits |= address_of(at[index]) ^ address;
     return bits;

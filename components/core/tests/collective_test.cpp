@@ -132,7 +132,8 @@ TEST(ThreadsOfAGrid, WorkWithAGateAndWithout) {
       const bool gated = (calls++ % 5 >> lane.pe) % 2 != 0;
       copy_in_a_kernel(before);
       if (gated && place.block == 0)
-        open_gate(lane.call, lane.block, team, c, signature_of(lane.call.state, c, reducer));
+        run_entry_handshake(lane.call, lane.block, team, c,
+                            signature_of(lane.call.state, c, reducer));
       if (gated) lane.grid.sync();
       run_on_grid(lane.call, lane.block, place, team, c, reducer, gated);
       copy_in_a_kernel(after);

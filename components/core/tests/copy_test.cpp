@@ -109,7 +109,7 @@ TEST_F(Copy, ByCallsWithShortWholeAndLeftoverWarps) {
 }
 
 TEST_F(Copy, ByALoneThread) { check_every_misalignment(1, around({28, 64}), copy_unaligned<1>); }
-TEST_F(Copy, Plainly) { check_every_misalignment(7, around({56}), copy_plainly); }
+TEST_F(Copy, Plainly) { check_every_misalignment(7, around({56}), copy_word_by_word); }
 
 TEST_F(Copy, StridedLeavesTheGaps) {
   tracer = nullptr;

@@ -124,7 +124,7 @@ class Machine {
   int pes_;
   std::vector<Memory> memory_;
   std::vector<Record> records_;
-  isomem_watch watch_{};
+  isomem_report_queue watch_{};
   isomem_host_hooks hooks_{.size = sizeof hooks_, .waiting = give_up_on_a_hang};
 };
 

@@ -37,7 +37,7 @@ inline const char* request_name(uint8_t opcode) {
 template <class Word>
 Word QueueView::field(uint32_t completion, size_t offset) const {
   return core::load_acquire(
-      core::displaced(static_cast<const Word*>(queue_.completions),
+      core::offset_by(static_cast<const Word*>(queue_.completions),
                       completion * size_t{ISOMEM_IBGDA_ENTRY_BYTES} + offset));
 }
 
@@ -91,7 +91,7 @@ std::optional<std::string> QueueView::failure() const {
 void QueueView::ring(uint16_t count) const {
   const size_t slot = (count - 1U) & (queue_.request_count - 1);
   core::store_to_device(queue_.doorbell,
-                        core::load_relaxed(core::displaced(static_cast<uint64_t*>(queue_.requests),
+                        core::load_relaxed(core::offset_by(static_cast<uint64_t*>(queue_.requests),
                                                            slot * ISOMEM_IBGDA_ENTRY_BYTES)));
 }
 

@@ -112,7 +112,8 @@ void Proxy::wait_until(const isomem_state& state, const isomem_request& request,
   for (uint32_t turns = 1; !ready(); ++turns) {
     progress();
     if (!core::back_off(call, turns)) continue;
-    timer = core::look_around(call, timer, {ISOMEM_CAUSE_WAITING_PROXY, request.kind, request.pe});
+    timer = core::check_abort_and_report(call, timer,
+                                         {ISOMEM_CAUSE_WAITING_PROXY, request.kind, request.pe});
   }
 }
 

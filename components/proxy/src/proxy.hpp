@@ -67,7 +67,7 @@ class Proxy final : ProgressThread::Work {
   isomem_proxy_config config_;
   // For waits that an abort must not end, because the transport may still be using the caller's
   // buffer. They end when their peer responds or fails.
-  isomem_watch never_aborted_{};
+  isomem_report_queue never_aborted_{};
   isomem_state unabortable_state_;
   std::string description_;
 

@@ -33,7 +33,7 @@ uint64_t Pe::request(const isomem_request& what) {
   }
   // A kernel reads a small operand itself, so the thread that plays it needs an accessible alias.
   isomem_request reachable = what;
-  if (has_local_operand(what) && what.extent <= core::kMaxCarriedPutBytes) {
+  if (has_local_operand(what) && what.extent <= core::kMaxInlinePutBytes) {
     reachable.operand = address_of(cluster->device_memory.view(pointer_to(what.operand)));
   }
   return from_kernel(reachable);

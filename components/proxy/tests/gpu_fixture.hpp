@@ -21,7 +21,7 @@ class Gpu : public ::testing::Test {
   void SetUp() override {
     check(cudaSetDevice(0));
     ISOMEM_CU(cuCtxGetCurrent, &context_);
-    watch_ = static_cast<isomem_watch*>(pinned(sizeof *watch_));
+    watch_ = static_cast<isomem_report_queue*>(pinned(sizeof *watch_));
     // A kernel that is stuck sees this and traps, which fails the test.
     watchdog_ = std::jthread([this](const std::stop_token& stop) {
       std::mutex mutex;
@@ -106,7 +106,7 @@ class Gpu : public ::testing::Test {
 
   std::chrono::seconds patience_{5};
   CUcontext context_ = nullptr;
-  isomem_watch* watch_ = nullptr;
+  isomem_report_queue* watch_ = nullptr;
   std::jthread watchdog_;
   std::optional<Cluster> cluster_;
   const isomem_state* states_[2] = {};

@@ -293,7 +293,7 @@ TEST(StalledPe, AKernelThatWaitsForItKeepsNoOtherFromAReplySlot) {
   const auto& fetch = callers.start([&] { Route{pe, 1, 0}.add(0, kBlocking); });
   EXPECT_TRUE(eventually([&] { return cluster.fabric.count(ISOMEM_OPERATION_SEND) != 0; }));
   EXPECT_TRUE(callers.finishes([&] {
-    for (int quiet = 0; quiet <= ISOMEM_RING_MAILBOXES; ++quiet) pe.order(kQuiet, 2);
+    for (int quiet = 0; quiet <= ISOMEM_RING_REPLY_SLOTS; ++quiet) pe.order(kQuiet, 2);
   }));
   EXPECT_FALSE(fetch);
 }

@@ -37,7 +37,7 @@ TEST(Ring, GivesEachThreadItsOwnReplyOverManyLapsOfTheReplySlots) {
   constexpr uint64_t kThreads = 16;
   constexpr uint64_t kStep = 1ULL << 33 | 1;
   on_threads(kThreads, [&](size_t rank) {
-    for (uint64_t turn = 0; turn < 3 * ISOMEM_RING_MAILBOXES / kThreads; ++turn) {
+    for (uint64_t turn = 0; turn < 3 * ISOMEM_RING_REPLY_SLOTS / kThreads; ++turn) {
       ASSERT_EQ(cluster[0].atomic(8 * rank, {ISOMEM_ATOMIC_ADD, 8, kStep + rank}, 1, kBlocking),
                 turn * (kStep + rank));
     }

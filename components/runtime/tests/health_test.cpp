@@ -156,16 +156,16 @@ TEST(Stops, APeerIsStoppedOnlyWhileAHeartbeatOnALiveLinkIsOverdue) {
 
 TEST(ReportQueue, ReadsInOrderAndFindsAFatalReportPastAGap) {
   ReportQueue watch;
-  isomem_watch& shared = watch.pages().watch;
+  isomem_report_queue& shared = watch.pages().watch;
   std::vector<uint64_t> read;
   const auto drain = [&] { watch.drain([&](auto& report) { read.push_back(report.sequence); }); };
   for (uint64_t ticket = 0; ticket < 100; ++ticket) {
-    shared.reports[ticket % ISOMEM_WATCH_REPORTS].sequence = ticket + 1;
+    shared.reports[ticket % ISOMEM_REPORT_QUEUE_SLOTS].sequence = ticket + 1;
     if (ticket % 25 == 24) drain();
   }
   EXPECT_EQ(read.size(), 100U);
   EXPECT_EQ(shared.consumed, 100U);
-  shared.reports[101 % ISOMEM_WATCH_REPORTS] = {.sequence = 102, .fatal = 1};
+  shared.reports[101 % ISOMEM_REPORT_QUEUE_SLOTS] = {.sequence = 102, .fatal = 1};
   drain();
   EXPECT_EQ(read.back(), 102U);
 }

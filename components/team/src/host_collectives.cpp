@@ -19,7 +19,7 @@ void host_allgather(const isomem_state& state, int32_t handle, const void* mine,
   const core::Team team = core::find_team(state, handle);
   // Only the record's size is compared here. Callers compare the contents, and give better errors.
   const core::Signature signature{ISOMEM_KIND_SETUP, bytes};
-  if (bytes == 0) return core::meet_members(call, core::Thread{}, team, signature);
+  if (bytes == 0) return core::sync_members(call, core::Thread{}, team, signature);
 
   const core::Collective fcollect{core::Kind::kFcollect, 0, static_cast<char*>(all),
                                   static_cast<const char*>(mine), bytes};

@@ -227,7 +227,7 @@ TEST(ScheduleFlags, AreWipedBeforeTheyRepeat) {
     const Member member{pe};
     isomem_team_counters& counters = member.team().counters();
     const uint64_t* const flags = reinterpret_cast<uint64_t*>(&counters + 1) + 1;
-    counters.handshakes = core::kRoundsPerFlagScrub - 3;
+    counters.handshakes = core::kRoundsPerFlagClear - 3;
     for (int round = 0; round < 4; ++round) {
       member.sync();
       pe.barrier();

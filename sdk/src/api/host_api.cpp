@@ -241,7 +241,7 @@ uint64_t HostApi::fetch_signal(const uint64_t* signal) const {
   return watch(api::conditions(signal, 1, nullptr, NVSHMEM_CMP_GE, uint64_t{0}),
                [&](core::Call call, const auto& readable) {
                  const uint64_t value = wait_for_one(call, readable);
-                 core::show_vain_poll(call, core::address_of(signal), [&] { return value; });
+                 core::record_failed_poll(call, core::address_of(signal), [&] { return value; });
                  return value;
                });
 }

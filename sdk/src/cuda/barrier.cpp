@@ -27,7 +27,7 @@ CUstreamBatchMemOpParams write_word(uint64_t* word, uint64_t value) {
   return operation;
 }
 
-// The 64-bit wait covers `stream_freed` too, which no write of a barrier clears.
+// The 64-bit wait covers `stream_aborted` too, which no write of a barrier clears.
 CUstreamBatchMemOpParams await_flag(isomem_team_flag* flag, bool or_freed) {
   CUstreamBatchMemOpParams operation{};
   operation.waitValue.operation =
@@ -125,7 +125,7 @@ void StreamBarriers::allow_freeing(isomem_team_flag* flag, int team) {
 
 // Unlike a copy, a stream write gets past a thread that is blocked in the driver.
 void StreamBarriers::write_freed(isomem_team_flag* flag) {
-  ISOMEM_CU(cuStreamWriteValue32, aborts_, support::device_pointer(&flag->stream_freed),
+  ISOMEM_CU(cuStreamWriteValue32, aborts_, support::device_pointer(&flag->stream_aborted),
             static_cast<uint32_t>(are_freed_), 0);
 }
 
@@ -143,7 +143,7 @@ void StreamBarriers::follow_abort(bool is_set) {
     if (traps) {
       constexpr unsigned kThreads = 32;
       const uint64_t* words = view_.stream_barriers;
-      const isomem_watch* watch = view_.device_state->watch;
+      const isomem_report_queue* watch = view_.device_state->watch;
       void* arguments[] = {static_cast<void*>(&words), static_cast<void*>(&watch)};
       ISOMEM_CU(cuLaunchKernel, trap_in_barrier_, ISOMEM_STREAM_BARRIERS / kThreads, 1, 1, kThreads,
                 1, 1, 0, aborts_, arguments, nullptr);

@@ -22,7 +22,7 @@ void agree_before_kernel(core::Call call, const core::Team& team, const core::Co
   const core::Diagnostic fault = core::find_fault(call.state, team, c);
   if (fault.cause != 0) core::fail(call, fault);
   if (c.bytes == 0) return core::skip_call(team);
-  core::meet_members(call, core::Thread(), team,
+  core::sync_members(call, core::Thread(), team,
                      reduction != nullptr ? core::signature_of(call.state, c, reduction->host)
                                           : core::signature_of(call.state, c, core::NoReducer()));
 }

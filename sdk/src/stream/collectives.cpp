@@ -45,7 +45,7 @@ void StreamOps::synchronize(int handle, bool completes) const {
   pe.waiting_call(call);
   const bool has_proxy = (pe.view.device_state->flags & ISOMEM_STATE_PROXY) != 0;
   if (pe.view.gpu_sharing == ISOMEM_GPU_TIME_SLICED && !team.is_scheduled() &&
-      !core::is_watched(pe.state)) {
+      !core::is_instrumented(pe.state)) {
     if (completes && has_proxy) word(core::ordering_request(ISOMEM_REQUEST_QUIET));
     return pe.gpu->queue_barrier_without_kernel(handle, stream);
   }
@@ -103,8 +103,8 @@ void StreamOps::collective(int handle, const core::Collective& given,
       (resident.blocks == 1 || handle == ISOMEM_TEAM_WORLD)) {
     run(c, ISOMEM_LAUNCH_GRID, resident);
   } else {
-    run(c, ISOMEM_LAUNCH_GATE, shape_for(team.size, 1));
-    run(c, ISOMEM_LAUNCH_PAST_GATE, shape_for(lanes, kBlocksPastGate * gpu.multiprocessors()));
+    run(c, ISOMEM_LAUNCH_ENTRY, shape_for(team.size, 1));
+    run(c, ISOMEM_LAUNCH_AFTER_ENTRY, shape_for(lanes, kBlocksPastGate * gpu.multiprocessors()));
   }
   queue_local_copy(*this, after, false);
 }

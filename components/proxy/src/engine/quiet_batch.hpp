@@ -92,7 +92,7 @@ class QuietBatches {
   }
 
  private:
-  static constexpr size_t kMaxKept = size_t{4} * ISOMEM_RING_MAILBOXES;
+  static constexpr size_t kMaxKept = size_t{4} * ISOMEM_RING_REPLY_SLOTS;
 
   std::vector<QuietBatch*> due_;
   QuietBatch full_quiet_{{ISOMEM_REQUEST_QUIET}, due_};

@@ -30,7 +30,7 @@ struct Slot {
     return {static_cast<uint8_t>(field(ISOMEM_SLOT_KIND, ISOMEM_SLOT_FLAGS)),
             static_cast<uint8_t>(field(ISOMEM_SLOT_FLAGS, ISOMEM_SLOT_WIDTH)),
             static_cast<uint8_t>(field(ISOMEM_SLOT_WIDTH, ISOMEM_SLOT_ATOMIC)),
-            static_cast<uint8_t>(field(ISOMEM_SLOT_ATOMIC, ISOMEM_SLOT_MAIL)),
+            static_cast<uint8_t>(field(ISOMEM_SLOT_ATOMIC, ISOMEM_SLOT_REPLY)),
             static_cast<int16_t>(field(ISOMEM_SLOT_PE, ISOMEM_SLOT_QUEUE)),
             symmetric >> 1,
             operand | field(ISOMEM_SLOT_OPERAND_BIT, ISOMEM_SLOT_EXTENT_BIT),
@@ -48,7 +48,7 @@ struct Slot {
 
 RingReader::RingReader(Device& device)
     : host_(static_cast<isomem_ring_host*>(device.allocate_mapped(sizeof *host_))),
-      replies_(ISOMEM_RING_MAILBOXES) {
+      replies_(ISOMEM_RING_REPLY_SLOTS) {
   std::memset(host_, 0, sizeof *host_);
   const isomem_ring fresh{.host = host_};
   device_half_ = static_cast<isomem_ring*>(device.allocate(&fresh, sizeof fresh));
@@ -100,11 +100,11 @@ bool RingReader::take(Entry& entry) {
   entry.origin = Origin::kKernel;
   if ((entry.request.flags & ISOMEM_REQUEST_BLOCKING) == 0) return true;
 
-  const uint64_t mail = slot.field(ISOMEM_SLOT_MAIL, ISOMEM_SLOT_PE);
-  Reply& reply = replies_[mail % ISOMEM_RING_MAILBOXES];
+  const uint64_t mail = slot.field(ISOMEM_SLOT_REPLY, ISOMEM_SLOT_PE);
+  Reply& reply = replies_[mail % ISOMEM_RING_REPLY_SLOTS];
   reply = {};
-  reply.mailbox = &host_->replies[mail % ISOMEM_RING_MAILBOXES];
-  reply.tag = ~(mail / ISOMEM_RING_MAILBOXES) & 1;
+  reply.mailbox = &host_->replies[mail % ISOMEM_RING_REPLY_SLOTS];
+  reply.tag = ~(mail / ISOMEM_RING_REPLY_SLOTS) & 1;
   entry.waiter = &reply;
   if (entry.request.operand == address_of(reply.mailbox->data)) entry.origin = Origin::kReplySlot;
   return true;

@@ -38,7 +38,7 @@ class RingReader {
   struct Reply final : Waiter {
     void finish() override;
 
-    isomem_mailbox* mailbox = nullptr;
+    isomem_reply_slot* mailbox = nullptr;
     uint64_t tag = 0;
   };
 

@@ -15,10 +15,10 @@ typedef struct isomem_root {
 } isomem_root;
 
 enum {
-  ISOMEM_LAUNCH_ONE_BLOCK = 0, /* The packed algorithm, or a schedule. */
-  ISOMEM_LAUNCH_GRID = 1,      /* The direct algorithm, on blocks that are all resident. */
-  ISOMEM_LAUNCH_GATE = 2,      /* Its first handshake alone, on one block. */
-  ISOMEM_LAUNCH_PAST_GATE = 3  /* The rest of it, on any number of blocks. */
+  ISOMEM_LAUNCH_ONE_BLOCK = 0,  /* The packed algorithm, or a schedule. */
+  ISOMEM_LAUNCH_GRID = 1,       /* The direct algorithm, on blocks that are all resident. */
+  ISOMEM_LAUNCH_ENTRY = 2,      /* Its first handshake alone, on one block. */
+  ISOMEM_LAUNCH_AFTER_ENTRY = 3 /* The rest of it, on any number of blocks. */
 };
 
 enum { ISOMEM_LAUNCH_THREADS = 512 }; /* The most in a block. */

@@ -42,13 +42,13 @@ enum {
 
 /* The fields of a collective call that must be equal on all members. */
 enum {
-  ISOMEM_TERM_FUNCTION = 0, /* An ISOMEM_FUNCTION. */
-  ISOMEM_TERM_BYTES = 1,
-  ISOMEM_TERM_DEST = 2,    /* An offset in the heap, or all ones for private memory. */
-  ISOMEM_TERM_SOURCE = 3,  /* Likewise; or, for a strided alltoall, dest's stride in bytes. */
-  ISOMEM_TERM_SKIPPED = 4, /* The earlier calls of size zero. */
-  ISOMEM_TERM_PACKED = 5,  /* Whether the algorithm is the packed one. */
-  ISOMEM_TERMS = 6
+  ISOMEM_CALL_FUNCTION = 0, /* An ISOMEM_FUNCTION. */
+  ISOMEM_CALL_BYTES = 1,
+  ISOMEM_CALL_DEST = 2,    /* An offset in the heap, or all ones for private memory. */
+  ISOMEM_CALL_SOURCE = 3,  /* Likewise; or, for a strided alltoall, dest's stride in bytes. */
+  ISOMEM_CALL_SKIPPED = 4, /* The earlier calls of size zero. */
+  ISOMEM_CALL_PACKED = 5,  /* Whether the algorithm is the packed one. */
+  ISOMEM_CALL_FIELDS = 6
 };
 
 /* The cause of a mismatch is this plus the ISOMEM_CALL_* that differs. Its values are the team, the
@@ -97,14 +97,14 @@ typedef struct isomem_report {
   uint64_t reserved;
 } isomem_report;
 
-enum { ISOMEM_WATCH_REPORTS = 64 };
+enum { ISOMEM_REPORT_QUEUE_SLOTS = 64 };
 
 #define ISOMEM_ANY_POLL 1ULL
 #define ISOMEM_POLL_OF_TEAM (1ULL << 63)
 
 /* Pinned host memory through which kernels send reports to the runtime, and learn that the job has
  * failed. */
-typedef struct isomem_watch {
+typedef struct isomem_report_queue {
   uint64_t abort;    /* The host sets it; every wait that sees it gives up. */
   uint64_t consumed; /* The host counts the reports that it has read, with release. */
   /* Once a PE has left, the host looks for programs that spin on test calls. The subject of such a
@@ -115,7 +115,7 @@ typedef struct isomem_watch {
   uint64_t polled_subject;
   uint64_t polled_value;
   uint64_t reserved[11];
-  isomem_report reports[ISOMEM_WATCH_REPORTS]; /* Kernels write ticket t at t % the count. */
-} isomem_watch;
+  isomem_report reports[ISOMEM_REPORT_QUEUE_SLOTS]; /* Kernels write ticket t at t % the count. */
+} isomem_report_queue;
 
 #endif

@@ -12,8 +12,8 @@ enum {
   ISOMEM_RING_SLOTS = 16384,
   ISOMEM_RING_SEGMENT_SLOTS = 256,
   ISOMEM_RING_SEGMENT_MARKS = 2 * ISOMEM_RING_SLOTS / ISOMEM_RING_SEGMENT_SLOTS,
-  ISOMEM_RING_MAILBOXES = 1024,
-  ISOMEM_RING_MAILBOX_BYTES = 1024
+  ISOMEM_RING_REPLY_SLOTS = 1024,
+  ISOMEM_RING_REPLY_BYTES = 1024
 };
 
 /* A kind of request that only the ring has: a put of `width` bytes, up to 16, that are held in
@@ -35,8 +35,8 @@ enum {
   ISOMEM_SLOT_FLAGS = 7, /* BLOCKING if, and only if, the kernel awaits a reply. */
   ISOMEM_SLOT_WIDTH = 11,
   ISOMEM_SLOT_ATOMIC = 16,
-  ISOMEM_SLOT_MAIL = 20, /* A reply slot, plus their number on every second use of it. */
-  ISOMEM_SLOT_PE = 32,   /* Signed, so that ISOMEM_ALL_PES fits. */
+  ISOMEM_SLOT_REPLY = 20, /* A reply slot, plus their number on every second use of it. */
+  ISOMEM_SLOT_PE = 32,    /* Signed, so that ISOMEM_ALL_PES fits. */
   ISOMEM_SLOT_QUEUE = 48,
   ISOMEM_SLOT_RESERVED = 56
 };
@@ -46,11 +46,11 @@ enum {
  * second word last, with release. */
 enum { ISOMEM_REPLY_FAILED = 1 << 1 };
 
-typedef struct isomem_mailbox {
+typedef struct isomem_reply_slot {
   isomem_ring_pair reply;
   uint64_t reserved[6];
-  unsigned char data[ISOMEM_RING_MAILBOX_BYTES]; /* The data of an inline get. */
-} isomem_mailbox;
+  unsigned char data[ISOMEM_RING_REPLY_BYTES]; /* The data of an inline get. */
+} isomem_reply_slot;
 
 /* Pinned host memory, at one address for the CPU and the GPU. */
 typedef struct isomem_ring_host {
@@ -65,7 +65,7 @@ typedef struct isomem_ring_host {
   /* A slot is split in two so that each store of a warp is contiguous. */
   isomem_ring_pair heads[ISOMEM_RING_SLOTS]; /* The header; `symmetric`, shifted left by one. */
   isomem_ring_pair tails[ISOMEM_RING_SLOTS]; /* `operand`; `extent`. */
-  isomem_mailbox replies[ISOMEM_RING_MAILBOXES];
+  isomem_reply_slot replies[ISOMEM_RING_REPLY_SLOTS];
 } isomem_ring_host;
 
 /* GPU memory. After it is set up, only kernels touch it. */
@@ -78,11 +78,11 @@ typedef struct isomem_ring {
   uint64_t reserved_2[15];
   uint64_t settled;        /* The requests of all tickets below this are complete. */
   uint64_t mapped_updates; /* 1 + the last ticket of a non-blocking atomic to a mapped PE. */
-  uint64_t mail_tickets;
+  uint64_t reply_tickets;
   uint64_t reserved_3[13];
   /* For each reply slot, twice the number of completed uses, plus one while it is in use. A thread
    * releases it, and the next user acquires it. */
-  uint64_t mail_turns[ISOMEM_RING_MAILBOXES];
+  uint64_t reply_uses[ISOMEM_RING_REPLY_SLOTS];
 } isomem_ring;
 
 #endif

@@ -27,12 +27,12 @@ enum {
 
 /* A member's current collective call, for detecting mismatches. The first four fields are written
  * when it begins. The rest is written only if it waits long, and then other members read it. */
-typedef struct isomem_shown_call {
+typedef struct isomem_published_call {
   uint64_t reserved;
   uint64_t call_number; /* Calls ended before it, plus one. Stored last, with release. */
-  uint64_t fields[ISOMEM_TERMS];
+  uint64_t fields[ISOMEM_CALL_FIELDS];
   uint64_t name[8];
-} isomem_shown_call;
+} isomem_published_call;
 
 /* A team's scratch begins with this, and is zero at first. Unless a comment says otherwise, only
  * the owner writes it. */
@@ -49,19 +49,19 @@ typedef struct isomem_team_counters {
   uint32_t timed_steps_sent;
   uint32_t timed_arrivals[15]; /* Entry s is written by the member 2^s places before this one. */
   /* Tile collectives. Their barriers alternate between entries 0 and 1 of the next two arrays. */
-  uint32_t tile_turn;
-  uint64_t tile_refusals[2];  /* A member with invalid arguments stores its PE + 1. */
-  int64_t tile_sources[2][4]; /* The rows that the owner reduces, for all to read. */
-  uint32_t tile_unlike;       /* Not zero: a member's rows differ from the owner's. */
-  uint32_t tile_rival;        /* A PE whose rows overlap the owner's, plus one. */
+  uint32_t tile_parity;
+  uint64_t tile_refusals[2];    /* A member with invalid arguments stores its PE + 1. */
+  int64_t tile_sources[2][4];   /* The rows that the owner reduces, for all to read. */
+  uint32_t tile_sources_differ; /* Not zero: a member's rows differ from the owner's. */
+  uint32_t tile_overlapping_pe; /* A PE whose rows overlap the owner's, plus one. */
   uint32_t reserved[10];
   /* An atomic evicts this from L1, so it is kept out of the cache line of the counters above. */
   uint32_t calls_begun;
   uint32_t out_of_step;   /* Not zero: a mismatch was found, so later calls fail. */
   uint64_t other_name[8]; /* The name and the differing field of the other member's call. */
-  uint64_t other_term;
+  uint64_t other_field;
   uint64_t padding[6];
-  isomem_shown_call published[2]; /* Alternating: a member can be one call ahead. */
+  isomem_published_call published[2]; /* Alternating: a member can be one call ahead. */
 } isomem_team_counters;
 
 /* In a mapped team the counters are followed by one of these for each member, which that member
@@ -70,7 +70,7 @@ typedef struct isomem_team_flag {
   uint64_t handshakes;     /* Their count << 32 | the tag. Stored with release. */
   int64_t root_offset;     /* The heap offset of a root's buffer. Written first. */
   uint32_t stream_arrived; /* For barriers of stream operations. The owner clears it. */
-  uint32_t stream_freed;   /* Set by the owner's host. A stream waits on both words. */
+  uint32_t stream_aborted; /* Set by the owner's host. A stream waits on both words. */
   uint32_t reserved[10];
 } isomem_team_flag;
 
@@ -154,7 +154,7 @@ typedef struct isomem_state {
   const isomem_team_state* teams; /* By handle. */
   isomem_team_state world;        /* teams[0] again, to save a load. */
 
-  isomem_watch* watch;
+  isomem_report_queue* watch;
   uint64_t* report_tickets;         /* GPU only, in its own memory. */
   const struct isomem_ring* ring;   /* GPU only; null with no proxy. */
   const isomem_host_hooks* host;    /* CPU only. */

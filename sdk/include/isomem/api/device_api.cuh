@@ -134,7 +134,7 @@ struct DeviceApi : LibraryFacts {
   }
   ISOMEM_FN uint64_t fetch_signal(const uint64_t* signal) const {
     const uint64_t value = core::load_acquire(signal);
-    core::show_vain_poll(call(), core::address_of(signal), [&] { return value; });
+    core::record_failed_poll(call(), core::address_of(signal), [&] { return value; });
     return value;
   }
   ISOMEM_FN uint64_t wait_for_signal(const uint64_t* signal, int cmp, uint64_t target) const {

@@ -34,15 +34,16 @@ ISOMEM_FN void run_launch(const isomem_collective_launch& launch, const Reducer&
   if (!team.is_valid()) core::fail(call, {ISOMEM_CAUSE_BAD_TEAM, launch.team});
 
   const core::Block block;
-  if (launch.shape == ISOMEM_LAUNCH_GATE) {
-    return core::open_gate(call, block, team, c, core::signature_of(call.state, c, reducer));
+  if (launch.shape == ISOMEM_LAUNCH_ENTRY) {
+    return core::run_entry_handshake(call, block, team, c,
+                                     core::signature_of(call.state, c, reducer));
   }
   if (launch.shape != ISOMEM_LAUNCH_ONE_BLOCK) {
     return core::run_on_grid(call, block, {blockIdx.x, gridDim.x}, team, c, reducer,
-                             launch.shape == ISOMEM_LAUNCH_PAST_GATE);
+                             launch.shape == ISOMEM_LAUNCH_AFTER_ENTRY);
   }
   if (!team.is_scheduled()) return core::run_one_round(call, block, team, c, reducer);
-  const uint32_t tag = core::begin_long_call(call, core::keeps_count(block), team,
+  const uint32_t tag = core::begin_long_call(call, core::is_counting_lane(block), team,
                                              core::signature_of(call.state, c, reducer));
   core::run_scheduled(call, block, team, c, tag, reducer);
 }

@@ -133,7 +133,7 @@ struct TileApi {
   }
 
   ISOMEM_LARGE_FN int spread_bytes(int team, const core::TileArguments& given, bool gathers) const {
-    return core::spread_tile(call(), Group{}, team, given, gathers);
+    return core::distribute_tile(call(), Group{}, team, given, gathers);
   }
 
   template <class Dest, class Operator>

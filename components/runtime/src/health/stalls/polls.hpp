@@ -1,4 +1,5 @@
-// Detects a loop of tests or timed calls that never succeeds, through the fields of isomem_watch.
+// Detects a loop of tests or timed calls that never succeeds, through the fields of
+// isomem_report_queue.
 #pragma once
 
 #include <optional>
@@ -9,7 +10,7 @@ namespace isomem::runtime {
 
 class PollLoopDetector {
  public:
-  PollLoopDetector(isomem_watch& watch, Waiter waiter) : watch_(watch), waiter_(waiter) {}
+  PollLoopDetector(isomem_report_queue& watch, Waiter waiter) : watch_(watch), waiter_(waiter) {}
 
   // To be called periodically. Returns the loop once it has seen one value for a second or more.
   std::optional<Wait> update(Clock::time_point now, const isomem_state* host);
@@ -17,7 +18,7 @@ class PollLoopDetector {
  private:
   void follow(uint64_t subject, Clock::time_point now);
 
-  isomem_watch& watch_;
+  isomem_report_queue& watch_;
   Waiter waiter_;
   uint64_t subject_ = 0;
   uint64_t value_ = 0;

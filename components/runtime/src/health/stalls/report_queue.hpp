@@ -1,4 +1,4 @@
-// The host's end of isomem_watch: the queue of kernels' reports, and the waits' abort words.
+// The host's end of isomem_report_queue: the queue of kernels' reports, and the waits' abort words.
 #pragma once
 
 #include <isomem/component/runtime.h>
@@ -17,13 +17,13 @@ class ReportQueue {
   enum Abort : uint64_t { kClear = 0, kSet = 1 };
 
   struct alignas(65536) Pages {
-    isomem_watch watch;
+    isomem_report_queue watch;
     uint64_t stream_barriers[ISOMEM_STREAM_BARRIERS];
   };
 
   Pages& pages() { return *pages_; }
 
-  isomem_watch& for_host() { return host_; }
+  isomem_report_queue& for_host() { return host_; }
 
   // Host waits have their own abort word. It stays clear when the job ends, so that the program
   // cannot continue and change the exit status.
@@ -37,7 +37,7 @@ class ReportQueue {
   void drain(Visit visit) {
     for (; has_arrived(read_); acknowledge()) visit(slot(read_));
     // A trap can leave one report half written, so look past that gap for a fatal one.
-    for (uint64_t ticket = read_ + 1; ticket < read_ + ISOMEM_WATCH_REPORTS; ++ticket) {
+    for (uint64_t ticket = read_ + 1; ticket < read_ + ISOMEM_REPORT_QUEUE_SLOTS; ++ticket) {
       if (has_arrived(ticket) && slot(ticket).fatal != 0) visit(slot(ticket));
     }
   }
@@ -48,7 +48,7 @@ class ReportQueue {
 
  private:
   const isomem_report& slot(uint64_t ticket) const {
-    return pages_->watch.reports[ticket % ISOMEM_WATCH_REPORTS];
+    return pages_->watch.reports[ticket % ISOMEM_REPORT_QUEUE_SLOTS];
   }
   bool has_arrived(uint64_t ticket) const {
     return __atomic_load_n(&slot(ticket).sequence, __ATOMIC_ACQUIRE) == ticket + 1;
@@ -56,7 +56,7 @@ class ReportQueue {
   void acknowledge() { __atomic_store_n(&pages_->watch.consumed, ++read_, __ATOMIC_RELEASE); }
 
   std::unique_ptr<Pages> pages_ = std::make_unique<Pages>();
-  isomem_watch host_{};
+  isomem_report_queue host_{};
   uint64_t read_ = 0;
   Clock::time_point next_check_;
   std::map<const uint64_t*, Clock::time_point> marked_at_;

@@ -47,8 +47,8 @@ struct Diagnostic {
 
 // Stack space for a T whose constructor is not run, so it costs nothing until it is written.
 template <class T>
-union Scratchpad {
-  ISOMEM_FN Scratchpad() {}  // NOLINT(modernize-use-equals-default): that would be deleted.
+union Uninitialized {
+  ISOMEM_FN Uninitialized() {}  // NOLINT(modernize-use-equals-default): that would be deleted.
   T value;
 };
 
@@ -89,7 +89,7 @@ ISOMEM_FN void fill_report(isomem_report& report, const Call& call, const Diagno
     report.call[length] = call.name[length];
   }
   report.call[length] = '\0';
-  if (fatal && diagnostic.cause - ISOMEM_CAUSE_DIFFERENT < ISOMEM_TERMS) {
+  if (fatal && diagnostic.cause - ISOMEM_CAUSE_DIFFERENT < ISOMEM_CALL_FIELDS) {
     const auto* const counters = reinterpret_cast<const isomem_team_counters*>(
         call.state.teams[diagnostic.values[0]].scratch);
     ISOMEM_NO_UNROLL

@@ -16,7 +16,7 @@ inline void require_init(Call) {}
   fill_report(report, call, diagnostic, Severity::kFatal, 0);
   const bool ended = diagnostic.cause == ISOMEM_CAUSE_JOB_ENDED;
   const bool differs = diagnostic.cause == ISOMEM_CAUSE_OUT_OF_STEP ||
-                       diagnostic.cause - ISOMEM_CAUSE_DIFFERENT < ISOMEM_TERMS;
+                       diagnostic.cause - ISOMEM_CAUSE_DIFFERENT < ISOMEM_CALL_FIELDS;
   throw support::Error(ended     ? ISOMEM_ERROR_PEER_FAILED
                        : differs ? ISOMEM_ERROR_SYMMETRY
                                  : ISOMEM_ERROR_INVALID_VALUE,
@@ -35,7 +35,7 @@ inline bool back_off(Call call, uint32_t spins) {
   return spins % 64 == 0;
 }
 
-ISOMEM_COLD StallTimer look_around(Call call, StallTimer timer, Diagnostic awaited) {
+ISOMEM_COLD StallTimer check_abort_and_report(Call call, StallTimer timer, Diagnostic awaited) {
   if (load_relaxed(&call.state.watch->abort) != 0) fail(call, {ISOMEM_CAUSE_JOB_ENDED});
   const uint32_t ticks = timer.ticks_waited();
   if (timer.report_is_due(ticks)) {
@@ -58,7 +58,7 @@ void spin_until(const Call& call, Ready ready, Awaited awaited) {
   for (uint32_t spins = 1; !ready(); ++spins) {
     const isomem_host_hooks& hooks = *call.state.host;
     if (hooks.progress != nullptr) hooks.progress(hooks.context);
-    if (back_off(call, spins)) timer = look_around(call, timer, awaited());
+    if (back_off(call, spins)) timer = check_abort_and_report(call, timer, awaited());
   }
 }
 

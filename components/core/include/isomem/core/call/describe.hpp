@@ -76,16 +76,16 @@ inline std::string describe_difference(const isomem_report& report) {
     return offset == ~uint64_t{0} ? "private memory" : "heap offset " + number(offset);
   };
   switch (report.cause - ISOMEM_CAUSE_DIFFERENT) {
-    case ISOMEM_TERM_BYTES: return both("size", number(mine) + " bytes", number(theirs));
-    case ISOMEM_TERM_DEST: return both("dest", place(mine), place(theirs));
-    case ISOMEM_TERM_SOURCE:
+    case ISOMEM_CALL_BYTES: return both("size", number(mine) + " bytes", number(theirs));
+    case ISOMEM_CALL_DEST: return both("dest", place(mine), place(theirs));
+    case ISOMEM_CALL_SOURCE:
       return other.find("alltoalls") != std::string::npos
                  ? both("dest's stride", number(mine) + " bytes", number(theirs))
                  : both("source", place(mine), place(theirs));
-    case ISOMEM_TERM_SKIPPED:
+    case ISOMEM_CALL_SKIPPED:
       return both("earlier calls of size zero, such as nvshmem_malloc(0) or nvshmem_free(NULL)",
                   number(mine), number(theirs));
-    case ISOMEM_TERM_PACKED:
+    case ISOMEM_CALL_PACKED:
       return both("form", mine != 0 ? "packed" : "direct", theirs != 0 ? "packed" : "direct");
     default: break;
   }
@@ -112,7 +112,7 @@ inline std::string describe_cause(const isomem_report& report) {
            ") for dst";
   };
 
-  if (report.cause - ISOMEM_CAUSE_DIFFERENT < ISOMEM_TERMS) {
+  if (report.cause - ISOMEM_CAUSE_DIFFERENT < ISOMEM_CALL_FIELDS) {
     return "the members of team " + number(0) + " differ in " + describe_difference(report) +
            "; all must make the same calls in the same order";
   }

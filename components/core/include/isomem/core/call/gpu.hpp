@@ -34,7 +34,7 @@ ISOMEM_FN void post_report(const Call& call, const Diagnostic& diagnostic, Sever
   ISOMEM_NO_UNROLL
   while (true) {
     ticket = load_relaxed(state.report_tickets);
-    if (ticket < load_acquire(&state.watch->consumed) + ISOMEM_WATCH_REPORTS) {
+    if (ticket < load_acquire(&state.watch->consumed) + ISOMEM_REPORT_QUEUE_SLOTS) {
       uint64_t* tickets = state.report_tickets;
       if (modify<ISOMEM_ATOMIC_COMPARE_SWAP, true>(tickets, ticket + 1, ticket) == ticket) break;
     } else if (severity == Severity::kWaiting) {
@@ -43,10 +43,10 @@ ISOMEM_FN void post_report(const Call& call, const Diagnostic& diagnostic, Sever
       __trap();
     }
   }
-  isomem_report& report = state.watch->reports[ticket % ISOMEM_WATCH_REPORTS];
+  isomem_report& report = state.watch->reports[ticket % ISOMEM_REPORT_QUEUE_SLOTS];
   fill_report(report, call, diagnostic, severity, ticks);
   store_release(&report.sequence, ticket + 1);
-  fence_total();
+  fence_seq_cst();
 }
 
 // The Diagnostic is passed as five scalars, because a struct would be passed on the caller's stack.
@@ -106,22 +106,22 @@ ISOMEM_FN int refuse(const Call& call, bool is_reporter, const Diagnostic& diagn
 }
 
 // About every 2 ms. The abort word is in host memory, so reading it is slow.
-inline constexpr uint32_t kTurnsPerLook = 8192;
+inline constexpr uint32_t kSpinsPerAbortCheck = 8192;
 
 // Every spin loop goes through here, so that it notices a failed job and reports a stall. `awaited`
 // returns the Diagnostic for that report.
 template <class Ready, class Awaited>
 ISOMEM_FN void spin_until(const Call& call, Ready ready, Awaited awaited) {
-  Scratchpad<StallTimer> timer;
+  Uninitialized<StallTimer> timer;
   ISOMEM_NO_UNROLL
-  for (bool has_looked = false;; has_looked = true) {
+  for (bool has_timer = false;; has_timer = true) {
     // On average, half an iteration of this loop adds to a message's latency, so it has only one
     // branch.
     bool is_ready = false;
     ISOMEM_NO_UNROLL
-    for (uint32_t spins = kTurnsPerLook; !((is_ready = ready()) | (--spins == 0));) continue;
+    for (uint32_t spins = kSpinsPerAbortCheck; !((is_ready = ready()) | (--spins == 0));) continue;
     if (__builtin_expect(is_ready, 1)) return;
-    if (!has_looked) timer.value = {};
+    if (!has_timer) timer.value = {};
     const Diagnostic diagnostic = awaited();
     const int64_t* const values = diagnostic.values;
     report_long_wait(call, timer.value, diagnostic.cause, values[0], values[1], values[2],

@@ -7,7 +7,7 @@
 ISOMEM_BEGIN_CORE
 
 // The report queue is in host memory, so kernels sample it for only a thousandth of the time.
-ISOMEM_FN bool is_time_to_show_poll() {
+ISOMEM_FN bool should_record_poll() {
 #if ISOMEM_ON_GPU
   uint32_t ticks;
   asm volatile("mov.u32 %0, %%clock;" : "=r"(ticks));
@@ -20,9 +20,9 @@ ISOMEM_FN bool is_time_to_show_poll() {
 // Records that a test found nothing, if the host has asked for that in `wanted_poll`. It calls no
 // cold function, which would cost a polling kernel registers.
 template <class Seen>
-ISOMEM_FN void show_vain_poll(Call call, uint64_t subject, Seen seen) {
-  if (!is_time_to_show_poll()) return;
-  isomem_watch* const watch = call.state.watch;
+ISOMEM_FN void record_failed_poll(Call call, uint64_t subject, Seen seen) {
+  if (!should_record_poll()) return;
+  isomem_report_queue* const watch = call.state.watch;
   if (watch == nullptr) return;
   const uint64_t wanted = load_relaxed(&watch->wanted_poll);
   if (wanted != subject && wanted != ISOMEM_ANY_POLL) return;
@@ -32,9 +32,10 @@ ISOMEM_FN void show_vain_poll(Call call, uint64_t subject, Seen seen) {
 
 // Tells the host that the test succeeded, since the program may reset the flag and poll it again.
 // Kernels skip this, because their sampling would almost always miss the moment.
-ISOMEM_FN void show_met_poll([[maybe_unused]] Call call, [[maybe_unused]] uint64_t subject) {
+ISOMEM_FN void record_successful_poll([[maybe_unused]] Call call,
+                                      [[maybe_unused]] uint64_t subject) {
 #if !ISOMEM_ON_GPU
-  isomem_watch* const watch = call.state.watch;
+  isomem_report_queue* const watch = call.state.watch;
   if (watch != nullptr && load_relaxed(&watch->wanted_poll) == subject) {
     store_relaxed(&watch->wanted_poll, uint64_t{0});
   }

@@ -142,7 +142,7 @@ ISOMEM_FN bool only_root_sees(const Diagnostic& fault, const Collective& c) {
 
 // A quick form of find_fault for a valid team. It is true only if the size is not zero and the call
 // has none of the faults that kernels check by default.
-ISOMEM_FN bool is_plainly_valid(const Team& team, const Collective& c) {
+ISOMEM_FN bool passes_quick_check(const Team& team, const Collective& c) {
   const uint64_t distance = address_of(c.dest) - address_of(c.source);
   const size_t source_span = buffer_span(team, c, c.source_is_sliced(), 0);
   const size_t dest_span = buffer_span(team, c, c.dest_is_sliced(), 0);

@@ -24,30 +24,30 @@ ISOMEM_FN void skip_call(const Team& team, uint32_t count = 1) {
 // One lane updates the team's call counters. It is the last, which is the likeliest to have no data
 // to send.
 template <class Group>
-ISOMEM_FN bool keeps_count(const Group& group) {
-  return rank_from_last(fresh_lanes_of(group)) == 0;
+ISOMEM_FN bool is_counting_lane(const Group& group) {
+  return rank_from_last(opaque_lanes_of(group)) == 0;
 }
 
 // How many calls had begun and ended on the team before this one. Only the counting lane has them.
 struct CallCounts {
-  bool keeps_count;
+  bool is_counting_lane;
   uint32_t begun = 0;
   uint64_t ended = 0;
 };
 
 // `others` is tested again here so that this function may return. A call that one lane makes, and
 // that is known never to return, costs its kernel 30 registers.
-ISOMEM_COLD void fail_if_others_are_open(ColdCall call, int handle, uint32_t others) {
+ISOMEM_COLD void fail_if_calls_overlap(ColdCall call, int handle, uint32_t others) {
   limit_registers();
   if (opaque(others) == 0) return;
   if (!ISOMEM_ON_GPU) store_relaxed(&counters_of(call, handle).out_of_step, 1U);
   fail(call, {ISOMEM_CAUSE_CALLS_AT_ONCE, handle});
 }
 
-ISOMEM_FN void require_alone(Call call, const Team& team, const CallCounts& counts) {
-  if (!counts.keeps_count) return;
-  const uint32_t others = calls_open(opaque(counts.begun), counts.ended);
-  if (__builtin_expect(others != 0, 0)) fail_if_others_are_open(call, team.handle, others);
+ISOMEM_FN void require_no_other_call(Call call, const Team& team, const CallCounts& counts) {
+  if (!counts.is_counting_lane) return;
+  const uint32_t others = calls_in_progress(opaque(counts.begun), counts.ended);
+  if (__builtin_expect(others != 0, 0)) fail_if_calls_overlap(call, team.handle, others);
 }
 
 ISOMEM_FN uint32_t tag_in(const Team& team, const Signature& signature) {
@@ -59,25 +59,26 @@ ISOMEM_FN uint32_t tag_in(const Team& team, const Signature& signature) {
 
 // The CPU also counts the call here, and so throws before it touches any buffer. A kernel can check
 // later, since a failure ends it.
-ISOMEM_FN CallCounts read_call_counts(Call call, bool keeps_count, const Team& team) {
-  CallCounts counts{keeps_count};
+ISOMEM_FN CallCounts read_call_counts(Call call, bool is_counting_lane, const Team& team) {
+  CallCounts counts{is_counting_lane};
   isomem_team_counters& counters = team.counters();
   if (!ISOMEM_ON_GPU && load_relaxed(&counters.out_of_step) != 0) {
     fail(call, {ISOMEM_CAUSE_OUT_OF_STEP, team.handle, call.state.my_pe});
   }
-  if (!keeps_count) return counts;
+  if (!is_counting_lane) return counts;
   counts.ended = load_count(&counters.calls_ended);
 #if !ISOMEM_ON_GPU
   counts.begun = __atomic_fetch_add(&counters.calls_begun, 1, __ATOMIC_RELAXED);
-  require_alone(call, team, counts);
+  require_no_other_call(call, team, counts);
 #endif
   return counts;
 }
 
 // Stores the signature for a long wait to publish. The group must synchronise between this and its
 // first wait.
-ISOMEM_FN void note_terms(const Team& team, const CallCounts& counts, const Signature& signature) {
-  if (!counts.keeps_count) return;
+ISOMEM_FN void store_signature(const Team& team, const CallCounts& counts,
+                               const Signature& signature) {
+  if (!counts.is_counting_lane) return;
   auto* const fields =
       reinterpret_cast<Vector*>(team.counters().published[counts.ended % 2].fields);
   store_flagged(fields, {signature.function, signature.bytes});
@@ -86,10 +87,10 @@ ISOMEM_FN void note_terms(const Team& team, const CallCounts& counts, const Sign
 
 // The atomic is relaxed, so the thread does not stall until it uses the result. It is an `inc`
 // because the compiler would aggregate an `add` over the warp, which waits for the result at once.
-ISOMEM_FN void count_on_gpu([[maybe_unused]] const Team& team,
-                            [[maybe_unused]] CallCounts& counts) {
+ISOMEM_FN void count_call_on_gpu([[maybe_unused]] const Team& team,
+                                 [[maybe_unused]] CallCounts& counts) {
 #if ISOMEM_ON_GPU
-  if (!counts.keeps_count) return;
+  if (!counts.is_counting_lane) return;
   asm volatile("atom.relaxed.gpu.global.inc.u32 %0, [%1], 0x7fffffff; // same GPU"
                : "=r"(counts.begun)
                : "l"(&team.counters().calls_begun)
@@ -98,13 +99,13 @@ ISOMEM_FN void count_on_gpu([[maybe_unused]] const Team& team,
 }
 
 // All three steps at once. Returns the call's tag.
-ISOMEM_FN uint32_t begin_long_call(Call call, bool keeps_count, const Team& team,
+ISOMEM_FN uint32_t begin_long_call(Call call, bool is_counting_lane, const Team& team,
                                    const Signature& signature) {
-  CallCounts counts = read_call_counts(call, keeps_count, team);
-  count_on_gpu(team, counts);
-  note_terms(team, counts, signature);
+  CallCounts counts = read_call_counts(call, is_counting_lane, team);
+  count_call_on_gpu(team, counts);
+  store_signature(team, counts, signature);
   const uint32_t tag = tag_in(team, signature);
-  if (ISOMEM_ON_GPU) require_alone(call, team, counts);
+  if (ISOMEM_ON_GPU) require_no_other_call(call, team, counts);
   return tag;
 }
 
@@ -113,7 +114,7 @@ ISOMEM_FN uint32_t begin_long_call(Call call, bool keeps_count, const Team& team
 // Called after require_no_other_call.
 template <class Group>
 ISOMEM_FN void end_call(Group group, const Team& team, const CallCounts& counts) {
-  if (counts.keeps_count) store_count(&team.counters().calls_ended, counts.ended + 1);
+  if (counts.is_counting_lane) store_count(&team.counters().calls_ended, counts.ended + 1);
   group.sync();
 }
 
@@ -139,7 +140,7 @@ class EndOnThrow {
     if (std::uncaught_exceptions() == 0 || load_relaxed(&counters_.out_of_step) != 0) return;
     const uint64_t ended = load_relaxed(&counters_.calls_ended);
     store_relaxed(&counters_.calls_ended,
-                  ended + calls_open(load_relaxed(&counters_.calls_begun), ended));
+                  ended + calls_in_progress(load_relaxed(&counters_.calls_begun), ended));
   }
 
  private:

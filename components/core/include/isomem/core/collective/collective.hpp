@@ -23,19 +23,19 @@ ISOMEM_FN bool takes_fast_path(const isomem_state& state, const Team& team,
 // Synchronises the members of a valid team, which must all pass the same signature. The group must
 // have synchronised before this, and is synchronised again after it.
 template <class Group>
-ISOMEM_FN void meet_members(Call call, Group group, const Team& team, const Signature& signature) {
+ISOMEM_FN void sync_members(Call call, Group group, const Team& team, const Signature& signature) {
   [[maybe_unused]] const EndOnThrow guard(team);
   if (team.is_scheduled()) {
     return sync_scheduled(call, group, team,
-                          begin_long_call(call, keeps_count(group), team, signature));
+                          begin_long_call(call, is_counting_lane(group), team, signature));
   }
-  CallCounts counts = read_call_counts(call, keeps_count(group), team);
+  CallCounts counts = read_call_counts(call, is_counting_lane(group), team);
   const auto make_tag = [&] { return tag_in(team, signature); };
   handshake(call, group, team, make_tag, [&] {
-    note_terms(team, counts, signature);
-    count_on_gpu(team, counts);
+    store_signature(team, counts, signature);
+    count_call_on_gpu(team, counts);
   });
-  require_alone(call, team, counts);
+  require_no_other_call(call, team, counts);
   end_call(group, team, counts);
 }
 
@@ -47,27 +47,28 @@ template <class Group>
 ISOMEM_FN int synchronize(Call call, Group group, Team team, bool completes,
                           uint32_t kind = ISOMEM_KIND_SYNC) {
   group.sync();
-  if (!takes_fast_path(call.state, team, kWatchedStates | (completes ? ISOMEM_STATE_PROXY : 0))) {
+  if (!takes_fast_path(call.state, team,
+                       kInstrumentedFlags | (completes ? ISOMEM_STATE_PROXY : 0))) {
     if (!team.is_valid()) {
       return refuse(call, group.rank() == 0, {ISOMEM_CAUSE_BAD_TEAM, team.handle});
     }
     if (group.rank() == 0) {
-      if (is_watched(call.state)) note_arrival(call, team.handle, 0, 0);
+      if (is_instrumented(call.state)) record_arrival(call, team.handle, 0, 0);
       if (completes && has_proxy(call)) submit(call, ordering_request(ISOMEM_REQUEST_QUIET));
     }
     group.sync();
-    team = found_again(call, team);
+    team = reload_team(call, team);
   }
-  meet_members(call, group, team, {kind});
+  sync_members(call, group, team, {kind});
   return ISOMEM_OK;
 }
 
 // Checks the arguments and returns a status. Exactly one lane of the group `is_reporter`.
 template <bool kReduces>
 ISOMEM_FN int validate(const CollectiveCall& made, bool is_reporter) {
-  if (is_reporter && is_watched(made.call.state) &&
+  if (is_reporter && is_instrumented(made.call.state) &&
       find_team(made.call.state, made.team).is_valid()) {
-    watch_collective<kReduces>(made);
+    instrument_collective<kReduces>(made);
   }
   const Diagnostic fault = find_fault(made.call.state, find_team(made.call.state, made.team),
                                       assume_reduction<kReduces>(made.c));
@@ -77,15 +78,15 @@ ISOMEM_FN int validate(const CollectiveCall& made, bool is_reporter) {
   return ISOMEM_OK;
 }
 
-ISOMEM_COLD int examine_move(OnStack<const CollectiveCall> stacked_made, bool is_reporter) {
+ISOMEM_COLD int validate_move(OnStack<const CollectiveCall> stacked_made, bool is_reporter) {
   limit_registers();
   const CollectiveCall& made = stacked_made;
   return validate<false>(made, is_reporter);
 }
 
 // A reduction's arguments fit in registers, so this form adds nothing to the kernel's stack.
-ISOMEM_COLD int examine_reduction(ColdCall call, int team, Kind kind, char* dest,
-                                  const char* source, size_t bytes, bool is_reporter) {
+ISOMEM_COLD int validate_reduction(ColdCall call, int team, Kind kind, char* dest,
+                                   const char* source, size_t bytes, bool is_reporter) {
   limit_registers();
   return validate<true>({call, team, collective(kind, dest, source, bytes)}, is_reporter);
 }
@@ -94,27 +95,28 @@ template <class Group, class Reducer>
 ISOMEM_FN int run_collective(Call call, Group group, Team team, const Collective& c,
                              const Reducer& reducer) {
   group.sync();
-  if (!(ISOMEM_ON_GPU & takes_fast_path(call.state, team, kWatchedStates) &
-        is_plainly_valid(team, c))) {
+  if (!(ISOMEM_ON_GPU & takes_fast_path(call.state, team, kInstrumentedFlags) &
+        passes_quick_check(team, c))) {
     const bool is_reporter = group.rank() == 0;
     int status = ISOMEM_OK;
     if constexpr (Reducer::kReduces) {
-      status = examine_reduction(call, team.handle, c.kind, c.dest, c.source, c.bytes, is_reporter);
+      status =
+          validate_reduction(call, team.handle, c.kind, c.dest, c.source, c.bytes, is_reporter);
     } else {
       const CollectiveCall made{call, team.handle, c};
-      status = examine_move(made, is_reporter);
+      status = validate_move(made, is_reporter);
     }
     if (status != ISOMEM_OK) return status;
     group.sync();
     if (c.bytes == 0) return ISOMEM_OK;
-    team = found_again(call, team);
+    team = reload_team(call, team);
   }
   [[maybe_unused]] const EndOnThrow guard(team);
   if (is_packed(team, c, Group::kPackedBytes, reducer.element_bytes())) {
     run_one_round(call, group, team, c, reducer);
     return ISOMEM_OK;
   }
-  const uint32_t tag = begin_long_call(call, keeps_count(group), team,
+  const uint32_t tag = begin_long_call(call, is_counting_lane(group), team,
                                        signature_of(call.state, opaque_copy(c), reducer));
   team = find_team(call.state, opaque(team.handle));
   if (team.is_scheduled()) {

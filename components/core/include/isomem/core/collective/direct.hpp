@@ -81,7 +81,7 @@ struct MemberBuffers {
   ISOMEM_FN char* operator[](int index) const {
     return team.buffer_of(order == kFromOwnRank ? team.after_me(index) : index, own);
   }
-  ISOMEM_FN uint64_t bits_unlike(uint64_t address) const { return address_of(own) ^ address; }
+  ISOMEM_FN uint64_t differing_bits(uint64_t address) const { return address_of(own) ^ address; }
 };
 
 // Each element is reduced by exactly one member, so all members get the same bits. The inputs are
@@ -115,7 +115,7 @@ ISOMEM_FN void move_direct(const isomem_state& state, Lanes lanes, const Team& t
                            const Collective& c, const Reducer& reducer) {
   if constexpr (Reducer::kReduces) {
     move_reduced(state, lanes, team, c, reducer);
-  } else if (team.multicast_offset != 0 && spread_by_multicast(state, lanes, team, c)) {
+  } else if (team.multicast_offset != 0 && copy_by_multicast(state, lanes, team, c)) {
     return;
   } else if (c.has_root()) {
     move_rooted<kWidth>(state, lanes, team, c);
@@ -128,27 +128,27 @@ ISOMEM_FN void move_direct(const isomem_state& state, Lanes lanes, const Team& t
 template <class Group, class Reducer>
 ISOMEM_FN void run_direct(Call call, Group group, const Team& team, const Collective& given,
                           uint32_t tag, const Reducer& reducer) {
-  const Lanes lanes = fresh_lanes_of(group);
+  const Lanes lanes = opaque_lanes_of(group);
   const LocalCopy before = copy_before(call.state, team, given);
   const LocalCopy after = copy_after(team, given);
   const Collective c = between(before, given, after);
   if (before.bytes != 0) {
-    copy_plainly(lanes, before.to, before.from, before.bytes);
+    copy_word_by_word(lanes, before.to, before.from, before.bytes);
     group.sync();
   }
   send_root_offset(call.state, lanes, team, c);
   // Handshake, move, handshake. It is a loop so that the handshake's code is inlined only once.
   ISOMEM_NO_UNROLL
   for (int moves_left = opaque(1);; --moves_left) {
-    handshake(call, group, found_again(call, team), tag);
+    handshake(call, group, reload_team(call, team), tag);
     if (moves_left == 0) break;
     tag = 0;  // The calls are known to match now, so this frees a register.
-    move_direct<Group::kWidth>(call.state, fresh_lanes_of(group), found_again(call, team), c,
+    move_direct<Group::kWidth>(call.state, opaque_lanes_of(group), reload_team(call, team), c,
                                reducer);
     group.sync();
   }
   if (after.bytes != 0) {
-    copy_plainly(fresh_lanes_of(group), after.to, after.from, after.bytes);
+    copy_word_by_word(opaque_lanes_of(group), after.to, after.from, after.bytes);
     group.sync();
   }
 }

@@ -46,8 +46,8 @@ ISOMEM_FN void push_slices(Lanes lanes, const Team& team, const Collective& c) {
   for (int distance = split.members.rank; distance < team.size; distance += split.members.size) {
     const int member = team.after_me(distance);
     const size_t bytes = opaque(c.bytes);
-    copy_in_passes<kWidth>(split.lanes, team.buffer_of(member, c.dest + team.rank * bytes),
-                           c.source + (c.source_is_sliced() ? member * bytes : 0), bytes);
+    copy_long<kWidth>(split.lanes, team.buffer_of(member, c.dest + team.rank * bytes),
+                      c.source + (c.source_is_sliced() ? member * bytes : 0), bytes);
   }
 }
 
@@ -101,9 +101,9 @@ ISOMEM_COLD void exchange_slices(OnStack<Exchange> stacked_exchange) {
     } else if (strided) {
       copy_strided(exchange.split.lanes, to, from, strides, count);
     } else {
-      copy_seldom(exchange.split.lanes, to, from, c.bytes);
+      copy_out_of_line(exchange.split.lanes, to, from, c.bytes);
     }
-    forget_registers();
+    compiler_barrier();
   }
 }
 

@@ -16,9 +16,9 @@ struct GridPlace {
 // Does the first handshake alone, in a kernel of one block. The large grid that follows then never
 // waits with the GPU full, which could keep out another team's kernel that peers are waiting for.
 template <class Block>
-ISOMEM_FN void open_gate(Call call, Block block, const Team& team, const Collective& c,
-                         const Signature& signature) {
-  const uint32_t tag = begin_long_call(call, keeps_count(block), team, signature);
+ISOMEM_FN void run_entry_handshake(Call call, Block block, const Team& team, const Collective& c,
+                                   const Signature& signature) {
+  const uint32_t tag = begin_long_call(call, is_counting_lane(block), team, signature);
   send_root_offset(call.state, lanes_of(block), team, c);
   handshake(call, block, team, tag);
 }
@@ -26,14 +26,14 @@ ISOMEM_FN void open_gate(Call call, Block block, const Team& team, const Collect
 // `has_entered` says that run_entry_handshake has run. If not, all blocks must be resident at once.
 template <class Block, class Reducer>
 ISOMEM_FN void run_on_grid(Call call, Block block, GridPlace place, const Team& team,
-                           const Collective& c, const Reducer& reducer, bool gate_is_open) {
+                           const Collective& c, const Reducer& reducer, bool has_entered) {
   isomem_team_counters& counters = team.counters();
   const Lanes lanes = lanes_of(block);
-  const uint64_t entered = counters.handshakes + (gate_is_open ? 0 : 1);
-  if (!gate_is_open) {
+  const uint64_t entered = counters.handshakes + (has_entered ? 0 : 1);
+  if (!has_entered) {
     const uint64_t flag =
-        handshake_flag(entered, begin_long_call(call, place.block == 0 && keeps_count(block), team,
-                                                signature_of(call.state, c, reducer)));
+        handshake_flag(entered, begin_long_call(call, place.block == 0 && is_counting_lane(block),
+                                                team, signature_of(call.state, c, reducer)));
     if (place.block == 0) {
       send_root_offset(call.state, lanes, team, c);
       signal_members<kWarpLanes>(lanes, team, [=] { return flag; });

@@ -11,7 +11,7 @@ ISOMEM_BEGIN_CORE
 
 // How many members' flags a lane has in flight at once. Larger groups use one lane for each member.
 template <uint32_t kWidth>
-inline constexpr uint32_t kMembersPerTrip = ISOMEM_ON_GPU&& kWidth == 1 ? 8 : 1;
+inline constexpr uint32_t kMembersPerBatch = ISOMEM_ON_GPU&& kWidth == 1 ? 8 : 1;
 
 ISOMEM_FN uint64_t handshake_flag(uint64_t count, uint32_t tag) { return count << 32 | tag; }
 
@@ -26,7 +26,7 @@ ISOMEM_FN bool has_arrived(uint64_t theirs, uint64_t flag) {
 // loop so that its loads overlap those of the members' addresses.
 template <uint32_t kWidth, class MakeFlag>
 ISOMEM_FN void signal_members(Lanes lanes, const Team& team, MakeFlag make_flag) {
-  constexpr uint32_t kBatch = kMembersPerTrip<kWidth>;
+  constexpr uint32_t kBatch = kMembersPerBatch<kWidth>;
   const auto last = static_cast<uint32_t>(team.size - 1);
   uint64_t* const own = &team.flag_from(team.rank)->handshakes;
   ISOMEM_NO_UNROLL
@@ -38,7 +38,7 @@ ISOMEM_FN void signal_members(Lanes lanes, const Team& team, MakeFlag make_flag)
     if (first == lanes.rank * kBatch) fence_release();
     ISOMEM_UNROLL
     for (uint32_t k = 0; k < kBatch; ++k) {
-      if (first + k <= last) store_fenced(flags[k], flag);
+      if (first + k <= last) store_after_fence(flags[k], flag);
     }
   }
 }
@@ -50,12 +50,12 @@ enum class OnLongWait : bool { kOnlyReport, kCompareCalls };
 template <uint32_t kWidth>
 ISOMEM_FN void await_members(Call call, Lanes lanes, const Team& team, uint64_t flag,
                              OnLongWait on_long_wait = OnLongWait::kCompareCalls) {
-  constexpr uint32_t kBatch = kMembersPerTrip<kWidth>;
+  constexpr uint32_t kBatch = kMembersPerBatch<kWidth>;
   const auto size = static_cast<uint32_t>(team.size);
   ISOMEM_NO_UNROLL
   for (uint32_t first = lanes.rank * kBatch; first < size; first += lanes.size * kBatch) {
     uint64_t seen[kBatch];
-    const auto all_have_come = [&] {
+    const auto all_have_arrived = [&] {
       ISOMEM_UNROLL
       for (uint32_t k = 0; k < kBatch; ++k) {
         seen[k] = first + k < size ? load_polled(&team.flag_from(first)[k].handshakes) : flag;
@@ -65,12 +65,12 @@ ISOMEM_FN void await_members(Call call, Lanes lanes, const Team& team, uint64_t 
       for (const uint64_t theirs : seen) all &= has_arrived(theirs, flag);
       return all;
     };
-    spin_until(call, all_have_come, [&] {
+    spin_until(call, all_have_arrived, [&] {
       uint32_t missing = 0;
       ISOMEM_UNROLL
       for (uint32_t k = kBatch; k-- > 0;) missing = has_arrived(seen[k], flag) ? missing : k;
       return on_long_wait == OnLongWait::kCompareCalls
-                 ? look_into_wait(call, team, first + missing, Protocol::kHandshake)
+                 ? diagnose_wait(call, team, first + missing, Protocol::kHandshake)
                  : team.waiting_for(call, first + missing);
     });
     acquire_polled();
@@ -83,13 +83,13 @@ template <class Group, class MakeTag, class Meanwhile>
 ISOMEM_FN void handshake(Call call, Group group, const Team& team, MakeTag make_tag,
                          Meanwhile meanwhile) {
   uint64_t flag = 0;  // Set in the lanes that signal a member, which are those that wait for one.
-  signal_members<Group::kWidth>(fresh_lanes_of(group), team, [&] {
+  signal_members<Group::kWidth>(opaque_lanes_of(group), team, [&] {
     return flag = handshake_flag(team.counters().handshakes + 1, make_tag());
   });
   meanwhile();
   group.sync();
   if (group.rank() == 0) team.counters().handshakes = flag >> 32;
-  await_members<Group::kWidth>(call, fresh_lanes_of(group), team, flag);
+  await_members<Group::kWidth>(call, opaque_lanes_of(group), team, flag);
   group.sync();
 }
 

@@ -5,13 +5,15 @@
 
 ISOMEM_BEGIN_CORE
 
-inline constexpr uint32_t kWatchedStates = ISOMEM_STATE_CHECK | ISOMEM_STATE_PROFILE;
+inline constexpr uint32_t kInstrumentedFlags = ISOMEM_STATE_CHECK | ISOMEM_STATE_PROFILE;
 
-ISOMEM_FN bool is_watched(const isomem_state& state) { return (state.flags & kWatchedStates) != 0; }
+ISOMEM_FN bool is_instrumented(const isomem_state& state) {
+  return (state.flags & kInstrumentedFlags) != 0;
+}
 
 // One lane records the time at which this PE entered the collective. A barrier or sync passes zero
 // for the shape and the size.
-ISOMEM_COLD void note_arrival(ColdCall given, int team, uint64_t shape, uint64_t bytes) {
+ISOMEM_COLD void record_arrival(ColdCall given, int team, uint64_t shape, uint64_t bytes) {
   limit_registers();
   const Call call = given;
   if (isomem_arrival* arrival = next_arrival(call.state.traffic)) {
@@ -49,10 +51,11 @@ ISOMEM_COLD void check_buffers(OnStack<const CollectiveCall> stacked_made) {
 
 // For one thread of a member of a valid team.
 template <bool kReduces = false>
-ISOMEM_FN void watch_collective(const CollectiveCall& made) {
+ISOMEM_FN void instrument_collective(const CollectiveCall& made) {
   const Collective& c = made.c;
-  note_arrival(made.call, made.team,
-               ISOMEM_SHAPE(static_cast<uint32_t>(c.kind) + 1, c.has_root() ? c.root : 0), c.bytes);
+  record_arrival(made.call, made.team,
+                 ISOMEM_SHAPE(static_cast<uint32_t>(c.kind) + 1, c.has_root() ? c.root : 0),
+                 c.bytes);
   check_buffers<kReduces>(made);
 }
 

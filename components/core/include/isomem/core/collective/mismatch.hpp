@@ -10,22 +10,22 @@ ISOMEM_BEGIN_CORE
 // Members that wait by different protocols never see each other's flags, so this is compared too.
 enum class Protocol : bool { kHandshake, kPacked };
 
-inline constexpr uint32_t kNameBytes = sizeof(isomem_shown_call::name);
+inline constexpr uint32_t kNameBytes = sizeof(isomem_published_call::name);
 
 // Several lanes of a group may do this at once, since they all store the same values.
-ISOMEM_COLD void show_call(ColdCall call, int handle, Protocol protocol) {
+ISOMEM_COLD void publish_call(ColdCall call, int handle, Protocol protocol) {
   limit_registers();
   isomem_team_counters& counters = counters_of(call, handle);
   const uint64_t ended = load_relaxed(&counters.calls_ended);
-  if (calls_open(load_relaxed(&counters.calls_begun), ended) > 1) {
+  if (calls_in_progress(load_relaxed(&counters.calls_begun), ended) > 1) {
     fail(call, {ISOMEM_CAUSE_CALLS_AT_ONCE, handle});
   }
-  isomem_shown_call& published = counters.published[ended % 2];
+  isomem_published_call& published = counters.published[ended % 2];
   const uint64_t call_number = ended + 1;
   if (load_acquire(&published.call_number) == call_number) return;
-  store_relaxed(&published.fields[ISOMEM_TERM_SKIPPED],
+  store_relaxed(&published.fields[ISOMEM_CALL_SKIPPED],
                 uint64_t{load_count(&counters.calls_skipped)});
-  store_relaxed(&published.fields[ISOMEM_TERM_PACKED], uint64_t{protocol == Protocol::kPacked});
+  store_relaxed(&published.fields[ISOMEM_CALL_PACKED], uint64_t{protocol == Protocol::kPacked});
   const char* name = call.name;
   ISOMEM_NO_UNROLL
   for (uint32_t at = 0; at < kNameBytes; ++at) {
@@ -47,7 +47,7 @@ ISOMEM_FN Word read_member(Call call, int handle, int member, const Word* own) {
                                     {own, sizeof *own, 0}, 0)));
     }
   }
-  return load_acquire(displaced(own, record.scratch_offset));
+  return load_acquire(offset_by(own, record.scratch_offset));
 }
 
 // Called after publish_call. Fails if the member has published a different call, or has already
@@ -68,7 +68,7 @@ ISOMEM_FN void compare_calls(ColdCall call, int handle, int member) {
       !ISOMEM_ON_GPU && read_member<kScheduled>(call, handle, member, &counters().out_of_step) != 0;
   // One loop reads the call number, the fields and then, after a mismatch, the name. Each place
   // that reads over the network adds much code to a kernel.
-  constexpr uint32_t kNumber = 1, kFields = 2, kName = kFields + ISOMEM_TERMS;  // In words.
+  constexpr uint32_t kNumber = 1, kFields = 2, kName = kFields + ISOMEM_CALL_FIELDS;  // In words.
   const auto own = [&](uint32_t at) {
     return reinterpret_cast<const uint64_t*>(&published()) + at;
   };
@@ -82,16 +82,16 @@ ISOMEM_FN void compare_calls(ColdCall call, int handle, int member) {
       if (at == kNumber) break;  // The member has not published this call yet.
       // One lane reports the mismatch, and the others wait until the kernel is ended.
       if (modify<ISOMEM_ATOMIC_SWAP, true>(&counters().out_of_step, 1U, 0U) != 0) break;
-      counters().other_term = theirs;
+      counters().other_field = theirs;
       differing = at;
       at = kName - 1;
     }
   }
   if (differing != 0) {
-    forget_registers();
+    compiler_barrier();
     fail(call, {ISOMEM_CAUSE_DIFFERENT + differing - kFields, handle, pe(),
                 static_cast<int64_t>(load_relaxed(own(differing))),
-                static_cast<int64_t>(counters().other_term)});
+                static_cast<int64_t>(counters().other_field)});
   }
   if (has_failed) {
     store_relaxed(&counters().out_of_step, 1U);
@@ -100,16 +100,16 @@ ISOMEM_FN void compare_calls(ColdCall call, int handle, int member) {
 }
 
 // Returns the member's PE, so that the caller need not keep anything for its stall report.
-ISOMEM_COLD int show_and_compare(ColdCall call, int handle, int member, Protocol protocol) {
+ISOMEM_COLD int publish_and_compare(ColdCall call, int handle, int member, Protocol protocol) {
   limit_registers();
-  show_call(call, handle, protocol);
+  publish_call(call, handle, protocol);
   compare_calls<false>(call, handle, member);
   return Call(call).state.teams[handle].members[member].pe;
 }
 
 // Called during a long wait in a mapped team. Returns what to report if the calls match.
-ISOMEM_FN Diagnostic look_into_wait(Call call, const Team& team, int member, Protocol protocol) {
-  const int pe = show_and_compare(call, opaque(team.handle), member, protocol);
+ISOMEM_FN Diagnostic diagnose_wait(Call call, const Team& team, int member, Protocol protocol) {
+  const int pe = publish_and_compare(call, opaque(team.handle), member, protocol);
   return {ISOMEM_CAUSE_WAITING_MEMBER, opaque(team.handle), pe};
 }
 

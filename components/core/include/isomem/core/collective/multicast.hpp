@@ -115,8 +115,8 @@ ISOMEM_FN size_t reduce_by_multicast(const isomem_state& state, Lanes lanes, con
 // Does a broadcast or an fcollect by multicast if it can, and returns whether it did. All members
 // of a broadcast must make the same choice, so the choice depends neither on the root's source nor
 // on the architecture that this file is compiled for.
-ISOMEM_FN bool spread_by_multicast(const isomem_state& state, Lanes lanes, const Team& team,
-                                   const Collective& c) {
+ISOMEM_FN bool copy_by_multicast(const isomem_state& state, Lanes lanes, const Team& team,
+                                 const Collective& c) {
   if (c.kind != Kind::kBroadcast && c.kind != Kind::kFcollect) return false;
   char* to = c.dest + (c.kind == Kind::kFcollect ? team.rank * c.bytes : 0);
   if ((address_of(to) | c.bytes) % sizeof(Vector) != 0 || !is_bound(state, to, c.bytes)) {
@@ -134,7 +134,7 @@ ISOMEM_FN bool spread_by_multicast(const isomem_state& state, Lanes lanes, const
   if (c.kind == Kind::kFcollect) return false;
   ISOMEM_NO_UNROLL
   for (int member = 0; member < team.size; ++member) {
-    copy_seldom(lanes, team.buffer_of(member, to), c.source, c.bytes);
+    copy_out_of_line(lanes, team.buffer_of(member, to), c.source, c.bytes);
   }
   return true;
 }

@@ -57,7 +57,7 @@ ISOMEM_FN void take_lines(Call call, const Team& team, const Collective& c, Roun
     places[k] = (comes(k) ? first + k : team.rank) * team.inbox_lines() + (comes(k) ? line : 0);
   }
   Vector got[kBatch];
-  const auto all_have_come = [&] {
+  const auto all_have_arrived = [&] {
     ISOMEM_UNROLL
     for (uint32_t k = 0; k < kBatch; ++k) got[k] = load_flagged(inboxes + opaque(places[k]));
     uint32_t stale = 0;
@@ -65,11 +65,11 @@ ISOMEM_FN void take_lines(Call call, const Team& team, const Collective& c, Roun
     for (const Vector& one : got) stale |= round.staleness(one);
     return stale == 0;
   };
-  spin_until(call, all_have_come, [&] {
+  spin_until(call, all_have_arrived, [&] {
     uint32_t missing = 0;
     ISOMEM_UNROLL
     for (uint32_t k = kBatch; k-- > 0;) missing = round.staleness(got[k]) != 0 ? k : missing;
-    return look_into_wait(call, team, first + missing, Protocol::kPacked);
+    return diagnose_wait(call, team, first + missing, Protocol::kPacked);
   });
   ISOMEM_UNROLL
   for (uint32_t k = 0; k < kBatch; ++k) {
@@ -78,7 +78,7 @@ ISOMEM_FN void take_lines(Call call, const Team& team, const Collective& c, Roun
 }
 
 // How many members' lines a lane polls at once.
-inline constexpr uint32_t kLinesPerLook = 4;
+inline constexpr uint32_t kLinesPerPoll = 4;
 
 ISOMEM_FN void deliver_line(const Team& team, const Collective& c, Round round, uint32_t member,
                             uint32_t line, uint64_t word) {
@@ -106,9 +106,9 @@ ISOMEM_FN void receive_round(Call call, Lanes lanes, const Team& team, const Col
     if (member >= static_cast<uint32_t>(team.size) || line >= lines) return;
     return deliver_lines<1>(call, team, c, round, member, line);
   }
-  const uint32_t batches = (team.size + kLinesPerLook - 1) / kLinesPerLook;
+  const uint32_t batches = (team.size + kLinesPerPoll - 1) / kLinesPerPoll;
   for_each_line(lanes, batches, lines, [&](uint32_t batch, uint32_t line) {
-    deliver_lines<kLinesPerLook>(call, team, c, round, batch * kLinesPerLook, line);
+    deliver_lines<kLinesPerPoll>(call, team, c, round, batch * kLinesPerPoll, line);
   });
 }
 
@@ -127,8 +127,8 @@ ISOMEM_FN void receive_round(Call call, Lanes lanes, const Team& team, const Col
     uint32_t first = 0;
     ISOMEM_NO_UNROLL
     do {
-      take_lines<kLinesPerLook>(call, team, c, round, first, line, add);
-    } while ((first += kLinesPerLook) < static_cast<uint32_t>(team.size));
+      take_lines<kLinesPerPoll>(call, team, c, round, first, line, add);
+    } while ((first += kLinesPerPoll) < static_cast<uint32_t>(team.size));
     deliver_line(team, c, round, 0, line, total.low);
   }
 }
@@ -136,25 +136,25 @@ ISOMEM_FN void receive_round(Call call, Lanes lanes, const Team& team, const Col
 // A flag's round number wraps after 2^16 rounds, when an old line could pass for a new one. So the
 // inboxes are cleared every 2^15 rounds, one set in each of two rounds. The next rounds also fence,
 // which orders the clearing before the members' next writes to that set.
-inline constexpr uint32_t kRoundsPerScrub = 1U << 15;
+inline constexpr uint32_t kRoundsPerInboxClear = 1U << 15;
 
-ISOMEM_COLD void wipe_and_fence(Lanes lanes, Vector* inboxes, uint32_t lines) {
+ISOMEM_COLD void clear_and_fence(Lanes lanes, Vector* inboxes, uint32_t lines) {
   limit_registers();
   ISOMEM_NO_UNROLL
   for (uint32_t line = lanes.rank; line < lines; line += lanes.size) {
     store_flagged(inboxes + line, {0, 0});
   }
-  fence_total();
+  fence_seq_cst();
 }
 
 template <class Group>
-ISOMEM_FN void scrub_if_due(Call call, Group group, int handle, uint32_t round) {
-  const uint32_t rounds_left = kRoundsPerScrub - 1 - round % kRoundsPerScrub;
+ISOMEM_FN void clear_inboxes_if_due(Call call, Group group, int handle, uint32_t round) {
+  const uint32_t rounds_left = kRoundsPerInboxClear - 1 - round % kRoundsPerInboxClear;
   if (__builtin_expect(rounds_left > 2, 1)) return;
   group.sync();
   const Team team{call.state.teams[handle], handle};
-  wipe_and_fence(lanes_of(group), team.inbox_from(0, opaque(round)),
-                 rounds_left > 0 ? team.size * team.inbox_lines() : 0);
+  clear_and_fence(lanes_of(group), team.inbox_from(0, opaque(round)),
+                  rounds_left > 0 ? team.size * team.inbox_lines() : 0);
   group.sync();
 }
 
@@ -171,23 +171,23 @@ ISOMEM_FN void run_one_round(Call call, Group group, const Team& team, Collectiv
                              const Reducer& reducer) {
   Round round{load_count(&team.counters().packed_rounds), static_cast<uint32_t>(c.bytes), 0};
   c.bytes = round.bytes;  // Tells the compiler that the size fits in 32 bits.
-  const Lanes lanes = fresh_lanes_of(group);
+  const Lanes lanes = opaque_lanes_of(group);
   CallCounts counts = read_call_counts(call, rank_from_last(lanes) == 0, team);
   // Warps with nothing to send skip the tag, which would take issue slots from the others.
   if (lanes.rank < static_cast<uint32_t>(team.size) << ceiling_log2(round.lines())) {
     round.tag = tag_in(team, signature_of(call.state, c, reducer));
     send_round(lanes, team, c, round);
   }
-  if (counts.keeps_count)
-    note_terms(team, counts, signature_of(call.state, opaque_copy(c), reducer));
+  if (counts.is_counting_lane)
+    store_signature(team, counts, signature_of(call.state, opaque_copy(c), reducer));
   group.sync();
-  if (counts.keeps_count) store_count(&team.counters().packed_rounds, round.number + 1);
-  count_on_gpu(team, counts);
-  receive_round(call, fresh_lanes_of(group), team, c,
+  if (counts.is_counting_lane) store_count(&team.counters().packed_rounds, round.number + 1);
+  count_call_on_gpu(team, counts);
+  receive_round(call, opaque_lanes_of(group), team, c,
                 Round{opaque(round.number), opaque(round.bytes), round.tag}, reducer);
-  require_alone(call, team, counts);
+  require_no_other_call(call, team, counts);
   group.sync();
-  scrub_if_due(call, group, team.handle, round.number);
+  clear_inboxes_if_due(call, group, team.handle, round.number);
   end_call(group, team, counts);
 }
 
@@ -201,7 +201,7 @@ inline void run_packed(Call call, const Team& team, Collective c, uint32_t tag) 
     send_round({0, 1}, team, c, round);
     store_count(rounds, *rounds + 1);
     receive_round(call, {0, 1}, team, c, round, NoReducer());
-    scrub_if_due(call, Thread(), team.handle, round.number);
+    clear_inboxes_if_due(call, Thread(), team.handle, round.number);
     left -= bytes;
     if (c.sends(team.rank)) c.source += bytes;
     if (c.receives(team.rank)) c.dest += bytes;

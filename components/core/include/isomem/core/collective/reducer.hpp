@@ -74,8 +74,8 @@ struct ElementReducer {
     size_t body = 0;
     if constexpr (sizeof(Vector) % sizeof(T) == 0) {
       const uint64_t first = address_of(inputs[0]);
-      if (inputs.bits_unlike(first) % sizeof(Vector) == 0 && outputs.bits_unlike(first) % 4 == 0 &&
-          first % sizeof(T) == 0) {
+      if (inputs.differing_bits(first) % sizeof(Vector) == 0 &&
+          outputs.differing_bits(first) % 4 == 0 && first % sizeof(T) == 0) {
         head = smaller<size_t>(bytes, -first % sizeof(Vector));
         body = (bytes - head) / sizeof(Vector) * sizeof(Vector);
       }

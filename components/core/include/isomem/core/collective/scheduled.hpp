@@ -39,7 +39,7 @@ ISOMEM_COLD void load_round(OnStack<ScheduleRun> stacked_run) {
   }
   run.pitches[ISOMEM_BUFFER_SCRATCH] = run.slice_bytes;
   run.root_position =
-      reinterpret_cast<const int32_t*>(displaced(&schedules, schedules.positions_offset))[run.root];
+      reinterpret_cast<const int32_t*>(offset_by(&schedules, schedules.positions_offset))[run.root];
 }
 
 ISOMEM_FN bool step_applies(const ScheduleRun& run) {
@@ -47,19 +47,19 @@ ISOMEM_FN bool step_applies(const ScheduleRun& run) {
   return past_first + (past_first < 0 ? run.team->size : 0) < run.step->root_count;
 }
 
-template <Payload kCargo, class Group, class Reducer>
+template <Payload kPayload, class Group, class Reducer>
 ISOMEM_FN void take_step(Group group, ScheduleRun& run, const Reducer& reducer) {
   const int kind = run.step->kind;
   if (kind <= ISOMEM_STEP_WAIT) {
     if (run.lanes.rank >= static_cast<uint32_t>(run.step->repeats)) return;
     kind == ISOMEM_STEP_WAIT ? await_signals(run) : send_words(run);
-  } else if constexpr (kCargo != Payload::kNone) {
+  } else if constexpr (kPayload != Payload::kNone) {
     if (kind <= ISOMEM_STEP_QUIET) {
       const uint8_t request =
           kind == ISOMEM_STEP_FLUSH ? ISOMEM_REQUEST_FLUSH : ISOMEM_REQUEST_QUIET;
       if (run.lanes.rank == 0) submit(run.call(), ordering_request(request));
     } else if (kind <= ISOMEM_STEP_GET) {
-      move_pieces<kCargo == Payload::kStridedBlocks>(run);
+      move_pieces<kPayload == Payload::kStridedBlocks>(run);
     } else if constexpr (Reducer::kReduces) {
       reduce_pieces(group, run, reducer);
     }
@@ -73,20 +73,20 @@ ISOMEM_FN uint64_t& rounds_of(const ScheduleRun& run) {
 // A flag's round number wraps after 2^23 rounds, and some members signal this one only rarely. So
 // every 2^22 rounds each set of flags is cleared, after its round. No member writes to that set
 // again until this member has begun the next round.
-inline constexpr uint32_t kRoundsPerFlagScrub = 1U << 22;
+inline constexpr uint32_t kRoundsPerFlagClear = 1U << 22;
 
 template <class Group>
-ISOMEM_FN void scrub_flags_if_due(Group group, const ScheduleRun& run) {
-  if (run.round % kRoundsPerFlagScrub > 1) return;
+ISOMEM_FN void clear_flags_if_due(Group group, const ScheduleRun& run) {
+  if (run.round % kRoundsPerFlagClear > 1) return;
   ISOMEM_NO_UNROLL
   for (int member = run.lanes.rank; member < run.team->size; member += run.lanes.size) {
     store_relaxed(run.flag_from(member), uint64_t{0});
   }
-  fence_total();
+  fence_seq_cst();
   group.sync();
 }
 
-template <Payload kCargo, class Group, class Reducer>
+template <Payload kPayload, class Group, class Reducer>
 ISOMEM_COLD void run_steps(Group group, OnStack<ScheduleRun> stacked_run, const Reducer& reducer) {
   limit_registers();
   ScheduleRun& run = stacked_run;
@@ -96,23 +96,23 @@ ISOMEM_COLD void run_steps(Group group, OnStack<ScheduleRun> stacked_run, const 
   group.sync();
   do {
     ++run.round;
-    if constexpr (kCargo != Payload::kNone) load_round(run);
+    if constexpr (kPayload != Payload::kNone) load_round(run);
     run.step = reinterpret_cast<const isomem_step*>(
-        displaced(run.team->schedules, run.schedule->steps_offset));
+        offset_by(run.team->schedules, run.schedule->steps_offset));
     ISOMEM_NO_UNROLL
     for (run.end = run.step + run.schedule->step_count; run.step != run.end; ++run.step) {
-      if (kCargo != Payload::kNone && !step_applies(run)) continue;
-      take_step<kCargo>(group, run, reducer);
+      if (kPayload != Payload::kNone && !step_applies(run)) continue;
+      take_step<kPayload>(group, run, reducer);
       group.sync();
     }
-    scrub_flags_if_due(group, run);
-  } while (kCargo != Payload::kNone && run.bytes_left != 0);
+    clear_flags_if_due(group, run);
+  } while (kPayload != Payload::kNone && run.bytes_left != 0);
   if (run.lanes.rank == 0) rounds_of(run) = run.round;
   end_long_call(group, Team{*run.team, run.handle});
 }
 
-ISOMEM_FN void begin_pass(ScheduleRun& run, Call call, const Team& team,
-                          const isomem_schedule& schedule, uint32_t tag) {
+ISOMEM_FN void begin_schedule(ScheduleRun& run, Call call, const Team& team,
+                              const isomem_schedule& schedule, uint32_t tag) {
   run.tag = tag;
   run.cold_call = call;
   run.handle = team.handle;
@@ -125,7 +125,7 @@ ISOMEM_FN void run_schedule(Call call, Group group, const Team& team,
                             const Reducer& reducer) {
   const bool strided = !Reducer::kReduces && c.kind == Kind::kStridedAlltoall;
   ScheduleRun run;
-  begin_pass(run, call, team, schedule, tag);
+  begin_schedule(run, call, team, schedule, tag);
   run.root = c.has_root() ? c.root : 0;
   run.element_bytes = strided ? c.strides.element_bytes : reducer.element_bytes();
   const auto set_buffer = [&](int buffer, const char* start, ptrdiff_t stride_bytes) {
@@ -164,7 +164,7 @@ ISOMEM_FN const isomem_plan& plan_of(const Team& team, Kind kind) {
 template <class Group>
 ISOMEM_FN void sync_scheduled(Call call, Group group, const Team& team, uint32_t tag) {
   ScheduleRun run;
-  begin_pass(run, call, team, team.schedules->sync, tag);
+  begin_schedule(run, call, team, team.schedules->sync, tag);
   run_steps<Payload::kNone>(group, run, NoReducer{});
 }
 

@@ -31,7 +31,7 @@ struct FoldInputs {
   int count;
 
   ISOMEM_FN const char* operator[](int index) const { return list[index]; }
-  ISOMEM_FN uint64_t bits_unlike(uint64_t) const { return fold.unlike; }
+  ISOMEM_FN uint64_t differing_bits(uint64_t) const { return fold.unlike; }
 };
 
 struct FoldOutput {
@@ -39,7 +39,9 @@ struct FoldOutput {
   const Fold& fold;
 
   ISOMEM_FN char* operator[](int) const { return fold.to; }
-  ISOMEM_FN uint64_t bits_unlike(uint64_t address) const { return address_of(fold.to) ^ address; }
+  ISOMEM_FN uint64_t differing_bits(uint64_t address) const {
+    return address_of(fold.to) ^ address;
+  }
 };
 
 // Whether `next` only combines more mapped peers' data into the result of `step`, so that one fold
@@ -56,7 +58,7 @@ ISOMEM_FN bool continues(const ScheduleRun& run, const isomem_step& step, const 
 // rounded only once.
 ISOMEM_FN bool fold_mapped(const ScheduleRun& run, Fold& fold) {
   const isomem_step* step = run.step;
-  const uint32_t slice = fold.piece++ * run.slices_a_piece();
+  const uint32_t slice = fold.piece++ * run.slices_per_piece();
   if (slice >= static_cast<uint32_t>(step->slices)) return false;
   fold.to = run.slice(step->to_buffer, step->to + slice);
   fold.bytes = run.piece_bytes(step->from + slice);

@@ -60,19 +60,19 @@ struct ScheduleRun {
     return buffer == ISOMEM_BUFFER_SCRATCH ? entry.scratch_offset : entry.heap_offset;
   }
   ISOMEM_FN char* slice(int buffer, int index) const {
-    return displaced(starts[buffer], index * pitches[buffer]);  // An ignored buffer may be null.
+    return offset_by(starts[buffer], index * pitches[buffer]);  // An ignored buffer may be null.
   }
 
   // How many of the step's slices one copy moves: all of them, if they are contiguous in both
   // buffers.
-  ISOMEM_FN uint32_t slices_a_piece() const {
+  ISOMEM_FN uint32_t slices_per_piece() const {
     const bool dense =
         pitches[step->from_buffer] == slice_bytes && pitches[step->to_buffer] == slice_bytes;
     return dense ? step->slices : 1;
   }
   // The last slices of a block may be short or empty, since the slice size is rounded up.
   ISOMEM_FN size_t piece_bytes(uint32_t first_slice) const {
-    const size_t bytes = size_t{slices_a_piece()} * slice_bytes;
+    const size_t bytes = size_t{slices_per_piece()} * slice_bytes;
     if (schedule->parts == 0) return bytes;
     return smaller<size_t>(bytes, round_bytes - smaller(round_bytes, first_slice * slice_bytes));
   }
@@ -89,7 +89,7 @@ ISOMEM_FN void send_word(const ScheduleRun& run, int member) {
   }
   const isomem_member& peer = run.team->members[member];
   if (peer.scratch_offset != ISOMEM_UNMAPPED) {
-    store_fenced(displaced(word, peer.scratch_offset), value);
+    store_after_fence(offset_by(word, peer.scratch_offset), value);
   } else {
     submit(run.call(), signal_request({word, value, kSignalSet}, peer.pe, kOrdered));
   }
@@ -134,7 +134,7 @@ ISOMEM_COLD void await_signals(OnStack<const ScheduleRun> stacked_run) {
     };
     StallTimer timer;
     spin_until(run.call(), has_arrived, [&] {
-      show_call(run.call(), run.handle, Protocol::kHandshake);
+      publish_call(run.call(), run.handle, Protocol::kHandshake);
       if (is_time_to_compare(run, peer, timer)) compare_calls<true>(run.call(), run.handle, peer);
       flag = run.flag_from(opaque(peer));  // Recomputed, so as not to stay live across a request.
       awaited = run.flag();
@@ -156,7 +156,7 @@ struct Piece {
 
 // If a piece is too small to occupy all lanes, several pieces are copied at the same time.
 ISOMEM_FN void share_pieces(const ScheduleRun& run, Piece& piece) {
-  const size_t useful = size_t{run.slices_a_piece()} * run.slice_bytes / sizeof(Vector) + 1;
+  const size_t useful = size_t{run.slices_per_piece()} * run.slice_bytes / sizeof(Vector) + 1;
   const auto share = static_cast<uint32_t>(smaller<size_t>(run.lanes.size, useful));
   const uint32_t way = run.lanes.rank / share;
   piece.lanes = {run.lanes.rank - way * share, share};
@@ -172,10 +172,10 @@ ISOMEM_COLD bool locate_piece(OnStack<const ScheduleRun> stacked_run,
   const ScheduleRun& run = stacked_run;
   Piece& piece = stacked_piece;
   const isomem_step& step = *run.step;
-  const uint32_t pieces_a_repeat = run.slices_a_piece() == 1 ? step.slices : 1;
-  const uint32_t repeat = piece.index / pieces_a_repeat;
+  const uint32_t pieces_per_repeat = run.slices_per_piece() == 1 ? step.slices : 1;
+  const uint32_t repeat = piece.index / pieces_per_repeat;
   if (repeat >= static_cast<uint32_t>(step.repeats)) return false;
-  const uint32_t slice = piece.index - repeat * pieces_a_repeat;
+  const uint32_t slice = piece.index - repeat * pieces_per_repeat;
   piece.index += piece.ways;
 
   const uint32_t first = step.from + repeat * step.from_step + slice;

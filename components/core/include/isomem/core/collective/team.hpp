@@ -32,7 +32,7 @@ struct Team : isomem_team_state {
 
   template <class T>
   ISOMEM_FN T* scratch_of(int member, T* own) const {
-    return displaced(own, record_of(member).scratch_offset);
+    return offset_by(own, record_of(member).scratch_offset);
   }
 
   ISOMEM_FN isomem_team_counters& counters() const {
@@ -47,7 +47,7 @@ struct Team : isomem_team_state {
   ISOMEM_FN uint32_t inbox_lines() const { return inbox_bytes / sizeof(Vector); }
   ISOMEM_FN Vector* inbox_from(int member, uint32_t round) const {
     const uint32_t index = round % 2 * size + member;
-    return displaced(reinterpret_cast<Vector*>(flag_from(size)), index * inbox_bytes);
+    return offset_by(reinterpret_cast<Vector*>(flag_from(size)), index * inbox_bytes);
   }
 
   // Reloads the team's record, so that no register holds a field only for this report.
@@ -79,7 +79,7 @@ ISOMEM_FN void store_count(Word* count, Word value) {
 }
 
 // The difference of the two counters, of which `begun` has 31 bits.
-ISOMEM_FN uint32_t calls_open(uint32_t begun, uint64_t ended) {
+ISOMEM_FN uint32_t calls_in_progress(uint32_t begun, uint64_t ended) {
   return (begun - static_cast<uint32_t>(ended)) & 0x7fffffff;
 }
 
@@ -91,7 +91,7 @@ ISOMEM_FN Team find_team(const isomem_state& state, int handle) {
 }
 
 // Reloading the team after a cold call or a long loop is cheaper than keeping it in registers.
-ISOMEM_FN Team found_again(Call call, const Team& team) {
+ISOMEM_FN Team reload_team(Call call, const Team& team) {
   return find_team(call.state, team.handle);
 }
 

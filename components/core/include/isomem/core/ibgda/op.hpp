@@ -175,7 +175,7 @@ class NicErrand : public RingOp {
   ISOMEM_FN void aim() {
     const uint32_t row = has_own_row() ? first_row() : group_number() % nic().queues_per_pe;
     post_.queue = queue_pair(row, request_.pe);
-    forget_registers();
+    compiler_barrier();
     if (request_.kind == ISOMEM_REQUEST_ATOMIC) {
       stage_ = kPlanAtomic;
     } else if (request_.kind > ISOMEM_REQUEST_GET) {
@@ -192,7 +192,7 @@ class NicErrand : public RingOp {
 
   ISOMEM_FN void plan_transfer() {
     const isomem_ibgda_region* const own = find_region(nic(), request_.operand);
-    forget_registers();
+    compiler_barrier();
     const bool is_put = request_.kind == ISOMEM_REQUEST_PUT;
     const auto left = static_cast<uint32_t>(smaller<uint64_t>(request_.extent, ~0U));
     const bool blocks = has(ISOMEM_REQUEST_BLOCKING);
@@ -321,7 +321,8 @@ class NicErrand : public RingOp {
   ISOMEM_FN void mark_filled() const {
     post_.mark_filled();
     const bool reads = opcode_ == kNicRead;
-    if (reads && next_ != kAdvance) return store_fenced(&post_.queue->probed, post_.ticket + 1);
+    if (reads && next_ != kAdvance)
+      return store_after_fence(&post_.queue->probed, post_.ticket + 1);
     modify<ISOMEM_ATOMIC_ADD, false>(&nic().posted, uint64_t{reads} << 32 | 1, uint64_t{0});
   }
 
@@ -360,7 +361,7 @@ class NicErrand : public RingOp {
       sweep_.row = first_row();
       if (request_.pe >= 0 || ++sweep_.pe == state().n_pes) rewind(static_cast<Phase>(phase + 1));
     }
-    forget_registers();
+    compiler_barrier();
     post_.ticket = load_relaxed(&post_.queue->tickets) - 1;
     stage_ = next_ = kSweep;
     waits_ = false;

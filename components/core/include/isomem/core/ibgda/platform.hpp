@@ -43,7 +43,7 @@ inline void order_device_writes() {
 #elif defined(__aarch64__)
   asm volatile("dsb st" ::: "memory");
 #else
-  fence_total();
+  fence_seq_cst();
 #endif
 }
 

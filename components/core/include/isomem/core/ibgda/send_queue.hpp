@@ -95,7 +95,7 @@ struct Posting {
                       is_last ? control_segment(ticket, opcode, queue->number, segments, 0).low
                               : load_relaxed(slot_of(*queue, filled_end - 1)));
     }
-    store_fenced(&queue->published, filled_end);
+    store_after_fence(&queue->published, filled_end);
   }
 
  private:

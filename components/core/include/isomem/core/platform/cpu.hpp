@@ -35,7 +35,7 @@ inline Word load_polled(const Word* from) {
 inline void acquire_polled() {}
 
 template <class Word>
-inline void store_fenced(Word* to, Word value) {
+inline void store_after_fence(Word* to, Word value) {
   store_release(to, value);
 }
 
@@ -44,7 +44,7 @@ inline void store_fenced(Word* to, Word value) {
 #pragma GCC diagnostic ignored "-Wtsan"  // The accesses above carry the order that it checks.
 #endif
 inline void fence_release() { __atomic_thread_fence(__ATOMIC_RELEASE); }
-inline void fence_total() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
+inline void fence_seq_cst() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 #ifdef __SANITIZE_THREAD__
 #pragma GCC diagnostic pop
 #endif
@@ -88,7 +88,7 @@ inline void copy_one_access(char* to, const char* from, uint32_t at, uint32_t wi
   if (width == 4) copy_one<uint32_t>(to + at, from + at);
 }
 
-inline uint32_t shift_down(uint32_t low, uint32_t high, uint32_t bytes) {
+inline uint32_t funnel_shift(uint32_t low, uint32_t high, uint32_t bytes) {
   return low >> 8 * bytes | high << (32 - 8 * bytes);
 }
 

@@ -70,9 +70,9 @@ ISOMEM_PTX_LOAD(load_relaxed, "ld.relaxed.sys.global")
 ISOMEM_PTX_LOAD(load_acquire, "ld.acquire.sys.global")
 ISOMEM_PTX_STORE(store_relaxed, "st.relaxed.sys.global")
 ISOMEM_PTX_STORE(store_release, "st.release.sys.global")
-ISOMEM_PTX_STORE(store_fenced, "st.relaxed.sys.global")
+ISOMEM_PTX_STORE(store_after_fence, "st.relaxed.sys.global")
 
-ISOMEM_FN void fence_total() { asm volatile("fence.sc.sys;" ::: "memory"); }
+ISOMEM_FN void fence_seq_cst() { asm volatile("fence.sc.sys;" ::: "memory"); }
 
 #if ISOMEM_HAS_ONE_WAY_FENCES
 // An acquire invalidates the SM's L1 cache, so a spin polls with relaxed loads and acquires once,
@@ -134,7 +134,7 @@ ISOMEM_FN void copy_one_access(char* to, const char* from, uint32_t at, uint32_t
 }
 
 // The 4 bytes that begin `bytes` (1 to 3) into `low`.
-ISOMEM_FN uint32_t shift_down(uint32_t low, uint32_t high, uint32_t bytes) {
+ISOMEM_FN uint32_t funnel_shift(uint32_t low, uint32_t high, uint32_t bytes) {
   return __funnelshift_r(low, high, 8 * bytes);
 }
 

@@ -27,7 +27,7 @@ ISOMEM_FN uint32_t rank_from_last(Lanes lanes) { return lanes.size - 1 - lanes.r
 // As lanes_of, but hidden from the optimiser. When a user's loop calls a collective, the compiler
 // would otherwise hoist every phase's index arithmetic out of the loop and keep it in registers.
 template <class Group>
-ISOMEM_FN Lanes fresh_lanes_of(const Group& group) {
+ISOMEM_FN Lanes opaque_lanes_of(const Group& group) {
   if constexpr (Group::kWidth == 1) return lanes_of(group);
   return {opaque(group.rank()), opaque(group.size())};
 }
@@ -36,7 +36,7 @@ ISOMEM_FN Lanes fresh_lanes_of(const Group& group) {
 // lanes beyond it get no work.
 template <class Group>
 ISOMEM_FN Lanes lanes_for_short_copy(const Group& group) {
-  return fresh_lanes_of(group);
+  return opaque_lanes_of(group);
 }
 
 // The lanes of a group whose warps are known to have 32 threads each.

@@ -79,14 +79,14 @@ ISOMEM_FN T smaller(T a, T b) {
 }
 
 // Makes the compiler reload values from the stack after this point, which frees their registers.
-ISOMEM_FN void forget_registers() { asm volatile("" ::: "memory"); }
+ISOMEM_FN void compiler_barrier() { asm volatile("" ::: "memory"); }
 
 ISOMEM_FN uint64_t address_of(const void* pointer) { return reinterpret_cast<uint64_t>(pointer); }
 
 // Adds a byte offset to a pointer. The GPU does it on a char*, because a cast to an integer would
 // lose the pointer's address space.
 template <class T>
-ISOMEM_FN T* displaced(T* pointer, int64_t bytes) {
+ISOMEM_FN T* offset_by(T* pointer, int64_t bytes) {
 #if ISOMEM_ON_GPU
   return reinterpret_cast<T*>(const_cast<char*>(reinterpret_cast<const char*>(pointer)) + bytes);
 #else

@@ -11,8 +11,8 @@
 ISOMEM_BEGIN_CORE
 
 // Up to these sizes the thread copies the data itself, which is quicker than a DMA by the proxy.
-inline constexpr uint64_t kMaxCarriedPutBytes = 512;
-inline constexpr uint64_t kMaxCarriedGetBytes = 64;
+inline constexpr uint64_t kMaxInlinePutBytes = 512;
+inline constexpr uint64_t kMaxInlineGetBytes = 64;
 
 // The state machine of one request. It claims a reply slot if it needs an answer, takes a ticket,
 // waits until that ticket's slot is free, writes the slot, and then waits for the reply.
@@ -57,8 +57,8 @@ class RingOp : public Submission {
 
 #if ISOMEM_ON_GPU
   // Called after a step that had to wait. It reports a stall as spin_until does, with less stack.
-  ISOMEM_FN void note_idle_turn(int32_t awaited_pe) {
-    if (++idle_turns_ % kTurnsPerLook != 0) return;
+  ISOMEM_FN void count_idle_spin(int32_t awaited_pe) {
+    if (++idle_spins_ % kSpinsPerAbortCheck != 0) return;
     const uint32_t ticks = ticks_to_report(call(), timer_);
     if (ticks == 0) return;
     post_report(call(), {ISOMEM_CAUSE_WAITING_PROXY, request_.kind, awaited_pe}, Severity::kWaiting,
@@ -86,8 +86,8 @@ class RingOp : public Submission {
   };
 
   ISOMEM_FN isomem_ring& ring() const { return *const_cast<isomem_ring*>(state().ring); }
-  ISOMEM_FN uint32_t reply_index() const { return reply_ % ISOMEM_RING_MAILBOXES; }
-  ISOMEM_FN isomem_mailbox& reply_slot() const { return ring().host->replies[reply_index()]; }
+  ISOMEM_FN uint32_t reply_index() const { return reply_ % ISOMEM_RING_REPLY_SLOTS; }
+  ISOMEM_FN isomem_reply_slot& reply_slot() const { return ring().host->replies[reply_index()]; }
 
   // An "inner" quiet is one that precedes a data request. On the default queue it is widened to all
   // PEs and queues, because only such a quiet advances `settled`, which lets later quiets be
@@ -122,7 +122,7 @@ class RingOp : public Submission {
       const bool is_put = kind_ == ISOMEM_REQUEST_PUT;
       if (request_.extent == 0) return;
       is_inline = !addressable_ || !proxy_can_address(request_.operand) ||
-                  request_.extent <= (is_put ? kMaxCarriedPutBytes : waits * kMaxCarriedGetBytes);
+                  request_.extent <= (is_put ? kMaxInlinePutBytes : waits * kMaxInlineGetBytes);
       // The proxy's DMA must see this thread's writes, and those that it has synchronised with.
       releases |= !is_inline;
       if (is_inline) waits = !is_put;
@@ -157,22 +157,22 @@ class RingOp : public Submission {
   // The reply slot is claimed before the ticket is taken. Otherwise the ring would be blocked by an
   // unwritten slot while this thread waits for a reply slot.
   ISOMEM_FN void choose_reply_slot() {
-    reply_ = take_tickets(&ring().mail_tickets, 1) % ISOMEM_RING_MAILBOXES;
+    reply_ = take_tickets(&ring().reply_tickets, 1) % ISOMEM_RING_REPLY_SLOTS;
     count_ = 0;
     stage_ = Stage::kClaimReplySlot;
   }
 
   // If the reply slot is in use, try another: its holder may be waiting for a stalled PE.
   ISOMEM_FN bool claim_reply_slot() {
-    uint64_t* const uses = &ring().mail_turns[reply_];
+    uint64_t* const uses = &ring().reply_uses[reply_];
     const uint64_t seen = load_relaxed(uses);
     if (seen % 2 != 0 || modify<ISOMEM_ATOMIC_COMPARE_SWAP, true>(uses, seen + 1, seen) != seen) {
-      reply_ = (reply_ + 1 + 2 * pseudo_random()) % ISOMEM_RING_MAILBOXES;
+      reply_ = (reply_ + 1 + 2 * pseudo_random()) % ISOMEM_RING_REPLY_SLOTS;
       if (count_ < 9) ++count_;
       backoff(64U << count_);
       return false;
     }
-    reply_ += seen / 2 % 2 * ISOMEM_RING_MAILBOXES;
+    reply_ += seen / 2 % 2 * ISOMEM_RING_REPLY_SLOTS;
     count_ = 0;
     reserve_slots();
     return true;
@@ -207,7 +207,7 @@ class RingOp : public Submission {
     if (!is_inline_) return {request_.operand, request_.extent};
     if (awaits_reply_) {
       return {address_of(reply_slot().data),
-              static_cast<uint64_t>(inline_bytes(ISOMEM_RING_MAILBOX_BYTES))};
+              static_cast<uint64_t>(inline_bytes(ISOMEM_RING_REPLY_BYTES))};
     }
     request_.width = inline_bytes(16);
     const uint64_t low = gather_bytes(request_.operand, request_.width);
@@ -236,7 +236,7 @@ class RingOp : public Submission {
         is_ordered() * ISOMEM_REQUEST_ORDERED | awaits_reply_ * ISOMEM_REQUEST_BLOCKING;
     const uint32_t what = displaced_bits_ | kind_ << ISOMEM_SLOT_KIND | flags << ISOMEM_SLOT_FLAGS |
                           request_.width << ISOMEM_SLOT_WIDTH |
-                          request_.atomic << ISOMEM_SLOT_ATOMIC | reply_ << ISOMEM_SLOT_MAIL;
+                          request_.atomic << ISOMEM_SLOT_ATOMIC | reply_ << ISOMEM_SLOT_REPLY;
     const uint32_t where =
         static_cast<uint16_t>(scope_pe()) | scope_queue() << (ISOMEM_SLOT_QUEUE - ISOMEM_SLOT_PE);
     store_with_phase(ring().host->heads,
@@ -251,7 +251,7 @@ class RingOp : public Submission {
 
   ISOMEM_FN bool take_reply() {
     const Vector reply = load_flagged(reinterpret_cast<Vector*>(&reply_slot().reply));
-    const uint32_t stale = reply_ / ISOMEM_RING_MAILBOXES;
+    const uint32_t stale = reply_ / ISOMEM_RING_REPLY_SLOTS;
     if (((reply.low ^ stale) & (reply.high ^ stale) & 1) == 0) return false;
     value_ = reply.low >> 32 | reply.high >> 32 << 32;
     if ((reply.low & ISOMEM_REPLY_FAILED) != 0) fail(call(), {ISOMEM_CAUSE_JOB_ENDED});
@@ -277,9 +277,9 @@ class RingOp : public Submission {
       scatter_bytes(request_.operand + 8, inline_bytes(16) - 8, data.high);
       skip(inline_bytes(16));
       is_inline_ = request_.extent != 0;
-      if (is_inline_ && ++count_ < ISOMEM_RING_MAILBOX_BYTES / sizeof(Vector)) return;
+      if (is_inline_ && ++count_ < ISOMEM_RING_REPLY_BYTES / sizeof(Vector)) return;
     }
-    uint64_t* const uses = &ring().mail_turns[reply_index()];
+    uint64_t* const uses = &ring().reply_uses[reply_index()];
     raise_release(uses, load_relaxed(uses) + 1);
     stage_ = Stage::kDone;
     if (is_inline_) choose_reply_slot();
@@ -288,7 +288,7 @@ class RingOp : public Submission {
   uint64_t ticket_ = 0;
 #if ISOMEM_ON_GPU
   StallTimer timer_;
-  uint16_t idle_turns_ = 0;
+  uint16_t idle_spins_ = 0;
 #endif
   uint16_t reply_ = 0;          // As in the slot.
   uint8_t count_ = 0;           // Failed claims of a reply slot; later, the vectors unpacked.
@@ -313,10 +313,10 @@ ISOMEM_COLD bool take_ring_step(OnStack<RingOp> stacked_op) {
 #if ISOMEM_ON_GPU
 
 template <class Op>
-ISOMEM_COLD void note_idle_turn(OnStack<Op> stacked_op) {
+ISOMEM_COLD void count_idle_spin(OnStack<Op> stacked_op) {
   limit_registers();
   Op& op = stacked_op;
-  op.note_idle_turn(awaited_pe(op));
+  op.count_idle_spin(awaited_pe(op));
 }
 
 // Runs the request to its end. `step` advances it, and returns false when it has to wait.
@@ -324,7 +324,7 @@ template <class Op, class Step>
 ISOMEM_FN uint64_t run_to_end(Op& op, Step step) {
   ISOMEM_NO_UNROLL
   while (!is_done(op)) {
-    if (!step()) note_idle_turn<Op>(op);
+    if (!step()) count_idle_spin<Op>(op);
   }
   return op.value();
 }

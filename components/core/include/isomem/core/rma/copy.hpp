@@ -14,8 +14,8 @@ ISOMEM_BEGIN_CORE
 // indices, so that accesses coalesce. A lane's own accesses are a constant distance apart, so they
 // share one address register.
 template <uint32_t kDepth, uint32_t kWidth, class Unit, class Load, class Finish>
-ISOMEM_FN void stream_units(Lanes lanes, Unit* to, const Unit* from, size_t count, Load load,
-                            Finish finish) {
+ISOMEM_FN void transform_units(Lanes lanes, Unit* to, const Unit* from, size_t count, Load load,
+                               Finish finish) {
   ISOMEM_NO_UNROLL
   for (size_t slot = opaque(lanes.rank);; slot += lanes.size) {
     const size_t at = slot / kWidth * (kWidth * kDepth) + slot % kWidth;
@@ -56,7 +56,7 @@ ISOMEM_FN void store_word(char* to, uint64_t value, uint32_t width) {
 }
 
 // A simple, slow copy for rare cases, which adds few registers to the kernel.
-ISOMEM_FN void copy_plainly(Lanes lanes, char* to, const char* from, size_t bytes) {
+ISOMEM_FN void copy_word_by_word(Lanes lanes, char* to, const char* from, size_t bytes) {
   const uint32_t width = common_width(address_of(to) | address_of(from) | bytes);
   ISOMEM_NO_UNROLL
   for (size_t at = lanes.rank * width; at < bytes; at += lanes.size * width) {
@@ -66,7 +66,7 @@ ISOMEM_FN void copy_plainly(Lanes lanes, char* to, const char* from, size_t byte
 
 template <class Unit, uint32_t kWidth>
 ISOMEM_FN void copy_units(Lanes lanes, char* to, const char* from, size_t bytes) {
-  stream_units<kBytesInFlight / sizeof(Unit), kWidth>(
+  transform_units<kBytesInFlight / sizeof(Unit), kWidth>(
       lanes, reinterpret_cast<Unit*>(to), reinterpret_cast<const Unit*>(from), bytes / sizeof(Unit),
       [](const Unit* in) { return load_data(in); }, [](Unit value) { return value; });
 }
@@ -79,22 +79,22 @@ ISOMEM_FN void copy_skewed(Lanes lanes, char* to, const char* from, size_t bytes
     uint32_t low, high;
   };
   const uint32_t skew = address_of(from) % 4;
-  stream_units<7, kWidth>(
+  transform_units<7, kWidth>(
       lanes, reinterpret_cast<uint32_t*>(to), reinterpret_cast<const uint32_t*>(from - skew),
       bytes / 4,
       [](const uint32_t* in) {
         return Pair{load_data(in), load_data(in + 1)};
       },
-      [=](Pair pair) { return shift_down(pair.low, pair.high, skew); });
+      [=](Pair pair) { return funnel_shift(pair.low, pair.high, skew); });
 }
 
 // The fastest loops count bytes in a 32-bit register.
-inline constexpr size_t kMaxBytesCounted = size_t{1} << 30;
+inline constexpr size_t kMaxBytesPerCall = size_t{1} << 30;
 
 // Operands whose distance is a multiple of 8 are better copied by 8-byte words.
 ISOMEM_FN bool suits_copy_words(const char* to, const char* from, size_t bytes) {
   return (address_of(to) | address_of(from) | bytes) % 4 == 0 &&
-         (address_of(to) ^ address_of(from)) % 8 != 0 && bytes <= kMaxBytesCounted;
+         (address_of(to) ^ address_of(from)) % 8 != 0 && bytes <= kMaxBytesPerCall;
 }
 
 // For full warps, and operands that are aligned only to 4, such as rows of floats. A warp's access
@@ -113,8 +113,8 @@ ISOMEM_FN void copy_words(Lanes lanes, char* to, const char* from, size_t bytes)
   const uint32_t first = head + lanes.rank / kWidth * (kLine * kDepth) + column;
   const bool is_late = (address_of(from) + first) % kLine < column;
   const auto step = static_cast<int32_t>(lanes.size * kBytesInFlight);
-  to = opaque(displaced(to, first));
-  from = opaque(displaced(from, int64_t{first} - (is_late ? kLine : 0)));
+  to = opaque(offset_by(to, first));
+  from = opaque(offset_by(from, int64_t{first} - (is_late ? kLine : 0)));
   ISOMEM_NO_UNROLL
   for (auto left = static_cast<int32_t>(bytes - first); left > 0; left -= step) {
     const int32_t loaded = left + (is_late ? kLine : 0);
@@ -131,8 +131,8 @@ ISOMEM_FN void copy_words(Lanes lanes, char* to, const char* from, size_t bytes)
       if (k * kLine < left)
         store_data(reinterpret_cast<uint32_t*>(to + k * kLine), is_late ? held[k + 1] : held[k]);
     }
-    to = opaque(displaced(to, step));
-    from = opaque(displaced(from, step));
+    to = opaque(offset_by(to, step));
+    from = opaque(offset_by(from, step));
   }
 }
 
@@ -162,7 +162,7 @@ ISOMEM_COLD void copy_unaligned(Lanes lanes, char* to, const char* from, size_t 
 }
 
 // Copies the last 1 to 15 bytes of a 16-byte aligned copy, as one word for each bit of `bytes`.
-ISOMEM_COLD void copy_rest(char* to, const char* from, uint32_t bytes) {
+ISOMEM_COLD void copy_tail(char* to, const char* from, uint32_t bytes) {
   limit_registers();
   uint64_t words[4];
   ISOMEM_UNROLL
@@ -176,7 +176,7 @@ ISOMEM_COLD void copy_rest(char* to, const char* from, uint32_t bytes) {
 }
 
 template <uint32_t kWidth>
-ISOMEM_FN void copy_in_passes(Lanes lanes, char* to, const char* from, size_t bytes) {
+ISOMEM_FN void copy_long(Lanes lanes, char* to, const char* from, size_t bytes) {
   const uint64_t bits = address_of(to) | address_of(from);
   if (bits % sizeof(Vector) != 0) {
     if constexpr (kWidth > 1) {
@@ -187,7 +187,7 @@ ISOMEM_FN void copy_in_passes(Lanes lanes, char* to, const char* from, size_t by
   }
   const uint32_t rest = bytes % sizeof(Vector);
   if ((rest != 0) & (rank_from_last(lanes) == 0)) {
-    copy_rest(to + bytes - rest, from + bytes - rest, rest);
+    copy_tail(to + bytes - rest, from + bytes - rest, rest);
   }
   copy_units<Vector, kWidth>(lanes, to, from, bytes);
 }
@@ -222,12 +222,12 @@ template <uint32_t kWidth = kWarpLanes>
 ISOMEM_FN void copy(Lanes lanes, void* dest, const void* source, size_t bytes) {
   auto* const to = static_cast<char*>(dest);
   const auto* const from = static_cast<const char*>(source);
-  if (!copy_if_short(lanes, to, from, bytes)) copy_in_passes<kWidth>(lanes, to, from, bytes);
+  if (!copy_if_short(lanes, to, from, bytes)) copy_long<kWidth>(lanes, to, from, bytes);
 }
 
 // As copy, but a kernel calls it rather than inlines it.
 template <uint32_t kWidth = kWarpLanes>
-ISOMEM_FN void copy_seldom(Lanes lanes, char* to, const char* from, size_t bytes) {
+ISOMEM_FN void copy_out_of_line(Lanes lanes, char* to, const char* from, size_t bytes) {
   ISOMEM_ON_GPU ? copy_unaligned<kWidth>(lanes, to, from, bytes)
                 : copy<kWidth>(lanes, to, from, bytes);
 }

@@ -18,8 +18,8 @@ ISOMEM_COLD void copy_vectors(Group group, char* to, const char* from, uint32_t 
   const uint32_t first =
       lanes.rank / kWidth * (kRow * kDepth) + lanes.rank % kWidth * sizeof(Vector);
   const auto step = static_cast<int32_t>(lanes.size * kBytesInFlightOf<Group>);
-  to = displaced(to, first);
-  from = displaced(from, first);
+  to = offset_by(to, first);
+  from = offset_by(from, first);
   ISOMEM_NO_UNROLL
   for (auto left = static_cast<int32_t>(bytes - first); left > 0; left -= step) {
     Vector held[kDepth];
@@ -32,8 +32,8 @@ ISOMEM_COLD void copy_vectors(Group group, char* to, const char* from, uint32_t 
     for (int32_t k = 0; k < kDepth; ++k) {
       if (k == 0 || k * kRow < left) store_data(reinterpret_cast<Vector*>(to + k * kRow), held[k]);
     }
-    to = opaque(displaced(to, step));  // Or each would take a base and an offset register.
-    from = opaque(displaced(from, step));
+    to = opaque(offset_by(to, step));  // Or each would take a base and an offset register.
+    from = opaque(offset_by(from, step));
   }
 }
 
@@ -57,10 +57,10 @@ ISOMEM_FN void choose_copy(Group group, char* to, const char* from, size_t bytes
   if (has_whole_warps(group) && bits % sizeof(Vector) == 0) {
     const uint32_t rest = bytes % sizeof(Vector);
     bytes -= rest;
-    if ((rest != 0) & (rank_from_last(lanes) == 0)) copy_rest(to + bytes, from + bytes, rest);
+    if ((rest != 0) & (rank_from_last(lanes) == 0)) copy_tail(to + bytes, from + bytes, rest);
     ISOMEM_NO_UNROLL
     for (size_t part = 0; bytes != 0; bytes -= part, to += part, from += part) {
-      part = smaller(bytes, kMaxBytesCounted);
+      part = smaller(bytes, kMaxBytesPerCall);
       copy_vectors(group, to, from, static_cast<uint32_t>(part));
     }
     return;
@@ -82,7 +82,7 @@ ISOMEM_COLD void copy_any(Group group, char* to, const char* from, size_t bytes)
 template <class Group>
 ISOMEM_FN void copy_by_call(Group group, char* to, const char* from, size_t bytes) {
   const bool aligned = (address_of(to) | address_of(from) | bytes) % sizeof(Vector) == 0;
-  if (ISOMEM_ON_GPU & aligned & has_whole_warps(group) & (bytes <= kMaxBytesCounted)) {
+  if (ISOMEM_ON_GPU & aligned & has_whole_warps(group) & (bytes <= kMaxBytesPerCall)) {
     return copy_vectors(group, to, from, static_cast<uint32_t>(bytes));
   }
   copy_any(group, to, from, bytes);

@@ -40,7 +40,7 @@ ISOMEM_FN void fence(Call call) {
 // Unlike a fence, this also keeps later loads behind earlier stores.
 ISOMEM_FN void quiet(Call call) {
   if (has_proxy(call)) submit(call, ordering_request(ISOMEM_REQUEST_QUIET));
-  fence_total();
+  fence_seq_cst();
 }
 
 // In a group every lane fences, because a fence orders only its own thread's later stores.
@@ -61,7 +61,7 @@ ISOMEM_FN void quiet(Call call, Group group, Scope scope) {
     order_queues(call, ISOMEM_REQUEST_QUIET, lanes_of(group), scope.pe, scope.qps, scope.count);
     group.sync();
   }
-  fence_total();
+  fence_seq_cst();
   group.sync();
 }
 

@@ -15,7 +15,7 @@ inline constexpr int kSignalAdd = 10;
 template <class Word>
 ISOMEM_FN uint64_t access_typed(const PackedRequest& request, char* word) {
   if (request.kind == ISOMEM_REQUEST_GET_VALUE) return load_relaxed(reinterpret_cast<Word*>(word));
-  store_fenced(reinterpret_cast<Word*>(word), static_cast<Word>(request.operand));
+  store_after_fence(reinterpret_cast<Word*>(word), static_cast<Word>(request.operand));
   return 0;
 }
 
@@ -41,7 +41,7 @@ template <class Word>
 ISOMEM_FN void put_value(Call call, void* dest, Word value, int pe, int qp = kDefaultQp) {
   auto* const remote = window_copy<Word>(call.state, dest, pe);
   if (is_in_window(call.state, {dest, sizeof(Word)}, pe, sizeof(Word))) {
-    store_fenced(remote, value);
+    store_after_fence(remote, value);
   } else {
     access_word_slow_path(
         call, remote, value, pe, qp,
@@ -230,7 +230,7 @@ ISOMEM_FN void send_signal(Call call, Signal signal, int pe, bool ordered, int q
   if (adds) {
     modify<ISOMEM_ATOMIC_ADD, false>(target, signal.value, uint64_t{0});
   } else {
-    store_fenced(target, signal.value);
+    store_after_fence(target, signal.value);
   }
 }
 

@@ -55,7 +55,7 @@ ISOMEM_FN void require_one_block(const Call& call, const Symmetric& operand) {
 }
 
 ISOMEM_FN char* copy_at(const void* address, int64_t offset) {
-  return displaced(static_cast<char*>(const_cast<void*>(address)), offset);
+  return offset_by(static_cast<char*>(const_cast<void*>(address)), offset);
 }
 
 ISOMEM_FN Diagnostic find_fault(const isomem_state& state, const Symmetric& operand, int pe,
@@ -197,7 +197,7 @@ ISOMEM_COLD void check_request(OnStack<Submission> stacked_op, int pe, int qp) {
   request.symmetric -= window_offset(call.state, pe);
   request.pe = static_cast<int16_t>(pe);
   request.queue = queue_of(call, qp);
-  forget_registers();
+  compiler_barrier();
   const Diagnostic fault = find_fault(call.state, remote_operand(request), pe, request.width);
   if (fault.cause != 0) fail(op.call(), fault);
 }
@@ -207,7 +207,7 @@ ISOMEM_COLD void check_request_bounds(OnStack<Submission> stacked_op) {
   Submission& op = stacked_op;
   if (remote_operand(op.request()).bytes == 0) return;
   const int64_t room = room_in_block(op.call(), remote_operand(op.request()).address);
-  forget_registers();
+  compiler_barrier();
   require_room(op.call(), remote_operand(op.request()), room);
 }
 

@@ -24,19 +24,18 @@ ISOMEM_FN bool is_aborted(Call call) { return load_relaxed(&call.state.watch->ab
 
 // Returns a status. It calls `record_failure` as a test does, since the program may call again in a
 // loop.
-template <class Ready, class Awaited, class ShowVain>
+template <class Ready, class Awaited, class RecordFailure>
 ISOMEM_FN int spin_until(Call call, Deadline deadline, Ready ready,
-                         [[maybe_unused]] Awaited awaited, ShowVain record_failure) {
-  constexpr uint32_t kTurnsPerLookAtAbort =
-      ISOMEM_ON_GPU ? 1024 : 1;  // The word is in host memory.
+                         [[maybe_unused]] Awaited awaited, RecordFailure record_failure) {
+  constexpr uint32_t kSpinsPerCheck = ISOMEM_ON_GPU ? 1024 : 1;  // The word is in host memory.
   int status = ISOMEM_OK;
   uint32_t spins = 0;
   const auto is_over = [&] {
-    const bool is_last_look = deadline.has_passed();
+    const bool is_last_poll = deadline.has_passed();
     if (ready()) return true;
     record_failure();
-    if (is_last_look) status = ISOMEM_ERROR_TIMED_OUT;
-    if ((is_last_look || ++spins % kTurnsPerLookAtAbort == 0) && is_aborted(call)) {
+    if (is_last_poll) status = ISOMEM_ERROR_TIMED_OUT;
+    if ((is_last_poll || ++spins % kSpinsPerCheck == 0) && is_aborted(call)) {
       status = ISOMEM_ERROR_PEER_FAILED;
     }
     return status != ISOMEM_OK;
@@ -58,7 +57,7 @@ ISOMEM_FN int wait_for_one(Call call, const Conditions<T, Reader>& conditions, D
   const int status = spin_until(
       call, deadline, [&] { return conditions.is_met(0); }, [&] { return conditions.awaited(0); },
       [&] { conditions.record_failure(call); });
-  if (status == ISOMEM_OK) show_met_poll(call, address_of(conditions.variables));
+  if (status == ISOMEM_OK) record_successful_poll(call, address_of(conditions.variables));
   acquire_polled();
   return status;
 }
@@ -83,7 +82,7 @@ ISOMEM_COLD int synchronize_until(ColdCall given, int handle, bool completes, De
       const isomem_member& next = team.members[team.after_me(1 << step)];
       fence_release();
       if (next.scratch_offset != ISOMEM_UNMAPPED) {
-        store_fenced(displaced(arrival, next.scratch_offset), count);
+        store_after_fence(offset_by(arrival, next.scratch_offset), count);
       } else {
         submit(call, word_request(ISOMEM_REQUEST_PUT_VALUE, ISOMEM_REQUEST_ORDERED, next.pe,
                                   {arrival, sizeof *arrival, 0}, count));
@@ -95,13 +94,13 @@ ISOMEM_COLD int synchronize_until(ColdCall given, int handle, bool completes, De
         call, deadline, [&] { return static_cast<int32_t>(load_polled(arrival) - count) >= 0; },
         [&] { return team.waiting_for(call, sender()); },
         [&] {
-          show_vain_poll(call, ISOMEM_POLL_OF_TEAM | static_cast<uint32_t>(handle),
-                         [&] { return team.pe_of(sender()); });
+          record_failed_poll(call, ISOMEM_POLL_OF_TEAM | static_cast<uint32_t>(handle),
+                             [&] { return team.pe_of(sender()); });
         });
     if (status != ISOMEM_OK) return status;
     acquire_polled();
   }
-  show_met_poll(call, ISOMEM_POLL_OF_TEAM | static_cast<uint32_t>(handle));
+  record_successful_poll(call, ISOMEM_POLL_OF_TEAM | static_cast<uint32_t>(handle));
   counters.timed_syncs = count;
   counters.timed_steps_sent = 0;
   return ISOMEM_OK;

@@ -68,7 +68,7 @@ struct Conditions {
   }
 
   ISOMEM_FN void record_failure(Call call, size_t at = 0) const {
-    show_vain_poll(call, address_of(variables), [&] { return read(variables + at); });
+    record_failed_poll(call, address_of(variables), [&] { return read(variables + at); });
   }
 
   ISOMEM_FN Diagnostic awaited(size_t at) const {
@@ -112,7 +112,7 @@ ISOMEM_FN bool test_all(Call call, const Conditions<T, Reader>& conditions) {
       return false;
     }
   }
-  show_met_poll(call, address_of(conditions.variables));
+  record_successful_poll(call, address_of(conditions.variables));
   acquire_polled();
   return true;
 }
@@ -153,7 +153,7 @@ ISOMEM_FN size_t repeat_test(Call call, const Conditions<T, Reader>& conditions,
                              size_t nothing, Test test) {
   if (!waits) {
     const size_t found = test();
-    if (found != nothing) show_met_poll(call, address_of(conditions.variables));
+    if (found != nothing) record_successful_poll(call, address_of(conditions.variables));
     if (found == nothing && conditions.count != 0) conditions.record_failure(call);
     return found;
   }

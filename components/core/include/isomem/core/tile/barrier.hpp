@@ -24,7 +24,7 @@ ISOMEM_COLD void tile_barrier(Group group, OnStack<const TileCall> stacked_work)
               ISOMEM_KIND_TILE);
 }
 
-ISOMEM_COLD void tell_of_refusal(OnStack<const TileCall> stacked_work, uint64_t* refusal) {
+ISOMEM_COLD void send_refusal(OnStack<const TileCall> stacked_work, uint64_t* refusal) {
   limit_registers();
   const TileCall& work = stacked_work;
   ISOMEM_NO_UNROLL
@@ -32,7 +32,7 @@ ISOMEM_COLD void tell_of_refusal(OnStack<const TileCall> stacked_work, uint64_t*
     const isomem_member& record = work.team().members[member];
     const uint64_t who = work.call().state.my_pe + 1;
     if (record.scratch_offset != ISOMEM_UNMAPPED) {
-      store_relaxed(displaced(refusal, record.scratch_offset), who);
+      store_relaxed(offset_by(refusal, record.scratch_offset), who);
     } else {
       submit(work.call(),
              word_request(ISOMEM_REQUEST_PUT_VALUE, 0, record.pe, {refusal, sizeof who, 0}, who));
@@ -42,7 +42,7 @@ ISOMEM_COLD void tell_of_refusal(OnStack<const TileCall> stacked_work, uint64_t*
 
 // The rows that this member reads from every member's source, as offsets in the heap. The lowest
 // bit of `count` is set if it also writes them.
-ISOMEM_FN Rows shown_source(const TileCall& work) {
+ISOMEM_FN Rows published_source(const TileCall& work) {
   if (work.whole.rows == 0) return {0, 0, 0, 0};
   Rows rows = work.whole.read();
   rows.start -= static_cast<int64_t>(address_of(work.call().state.heap_base));
@@ -53,21 +53,21 @@ ISOMEM_FN Rows shown_source(const TileCall& work) {
 // Afterwards either every member has a fault, or none has. Returns the barrier's parity, 0 or 1.
 template <class Group>
 ISOMEM_FN uint32_t barrier_with_status(Group group, TileCall& work) {
-  const uint32_t parity = load_relaxed(&counters_of(work).tile_turn);
+  const uint32_t parity = load_relaxed(&counters_of(work).tile_parity);
   if (work.lanes.rank == 0) {
     isomem_team_counters& counters = counters_of(work);
-    const Rows rows = shown_source(work);
+    const Rows rows = published_source(work);
     store_relaxed(&counters.tile_sources[parity][0], rows.start);
     store_relaxed(&counters.tile_sources[parity][1], rows.pitch);
     store_relaxed(&counters.tile_sources[parity][2], rows.bytes);
     store_relaxed(&counters.tile_sources[parity][3], rows.count);
     store_relaxed(&counters.tile_refusals[1 - parity], uint64_t{0});
-    store_relaxed(&counters.tile_unlike, 0U);
-    store_relaxed(&counters.tile_rival, 0U);
+    store_relaxed(&counters.tile_sources_differ, 0U);
+    store_relaxed(&counters.tile_overlapping_pe, 0U);
   }
-  if (work.has_fault()) tell_of_refusal(work, &counters_of(work).tile_refusals[parity]);
+  if (work.has_fault()) send_refusal(work, &counters_of(work).tile_refusals[parity]);
   tile_barrier(group, work);
-  if (work.lanes.rank == 0) store_relaxed(&counters_of(work).tile_turn, 1 - parity);
+  if (work.lanes.rank == 0) store_relaxed(&counters_of(work).tile_parity, 1 - parity);
   const auto who = static_cast<int64_t>(load_relaxed(&counters_of(work).tile_refusals[parity]));
   if (who != 0 && !work.has_fault())
     work.fault() = {ISOMEM_CAUSE_TILE_REFUSED, work.handle, who - 1};
@@ -86,23 +86,23 @@ ISOMEM_COLD void compare_sources(OnStack<const TileCall> stacked_work, uint32_t 
     const int64_t* shown = counters_of(work).tile_sources[parity];
     Rows theirs{};
     if (record.scratch_offset != ISOMEM_UNMAPPED) {
-      shown = displaced(shown, record.scratch_offset);
+      shown = offset_by(shown, record.scratch_offset);
       theirs = {load_relaxed(shown), load_relaxed(shown + 1), load_relaxed(shown + 2),
                 load_relaxed(shown + 3)};
     } else {
       submit(work.call(), transfer_request(ISOMEM_REQUEST_GET, kBlocking, record.pe, shown, &theirs,
                                            sizeof theirs));
     }
-    forget_registers();
-    Rows mine = shown_source(work);
+    compiler_barrier();
+    Rows mine = published_source(work);
     if (theirs.start != mine.start || theirs.pitch != mine.pitch || theirs.bytes != mine.bytes ||
         theirs.count != mine.count) {
-      store_relaxed(&counters_of(work).tile_unlike, 1U);
+      store_relaxed(&counters_of(work).tile_sources_differ, 1U);
     }
     mine.count /= 2;
     theirs.count /= 2;
     if (overlap(mine, theirs)) {
-      store_relaxed(&counters_of(work).tile_rival,
+      store_relaxed(&counters_of(work).tile_overlapping_pe,
                     static_cast<uint32_t>(work.team().members[member].pe + 1));
     }
   }

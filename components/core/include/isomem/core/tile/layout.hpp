@@ -52,8 +52,8 @@ struct TileMove {
   ISOMEM_FN bool is_in_place() const { return to == from && to_pitch == from_pitch; }
 
   ISOMEM_FN TileMove part(int64_t row, int64_t count, int64_t byte, int64_t bytes) const {
-    return {displaced(to, row * to_pitch + byte),
-            displaced(from, row * from_pitch + byte),
+    return {offset_by(to, row * to_pitch + byte),
+            offset_by(from, row * from_pitch + byte),
             to_pitch,
             from_pitch,
             bytes,
@@ -61,19 +61,19 @@ struct TileMove {
   }
 };
 
-ISOMEM_FN bool run_meets(int64_t start, int64_t bytes, const Rows& rows) {
+ISOMEM_FN bool run_intersects(int64_t start, int64_t bytes, const Rows& rows) {
   const int64_t past_first = start - rows.start - rows.bytes;
   if (past_first >= 0 && rows.pitch == 0) return false;
   const int64_t ended = past_first < 0 ? 0 : past_first / rows.pitch + 1;
   return ended < rows.count && rows.start + ended * rows.pitch < start + bytes;
 }
 
-ISOMEM_FN bool spans_meet(const Rows& a, const Rows& b) {
+ISOMEM_FN bool spans_intersect(const Rows& a, const Rows& b) {
   return a.count != 0 && b.count != 0 && a.start < b.start + b.span() &&
          b.start < a.start + a.span();
 }
 
-ISOMEM_COLD bool rows_meet(OnStack<const Rows> stacked_a, OnStack<const Rows> stacked_b) {
+ISOMEM_COLD bool rows_intersect(OnStack<const Rows> stacked_a, OnStack<const Rows> stacked_b) {
   limit_registers();
   const Rows& a = stacked_a;
   const Rows& b = stacked_b;
@@ -83,13 +83,15 @@ ISOMEM_COLD bool rows_meet(OnStack<const Rows> stacked_a, OnStack<const Rows> st
   const Rows longer{b.start - folded * b.pitch, b.pitch, b.bytes, b.count + folded};
   ISOMEM_NO_UNROLL
   for (int64_t row = 0; row < a.count - folded; ++row) {
-    if (run_meets(a.start + row * a.pitch, a.bytes, longer)) return true;
+    if (run_intersects(a.start + row * a.pitch, a.bytes, longer)) return true;
   }
   return false;
 }
 
 // Whether the two share a byte. Tiles that lie side by side in one matrix do not.
-ISOMEM_FN bool overlap(const Rows& a, const Rows& b) { return spans_meet(a, b) && rows_meet(a, b); }
+ISOMEM_FN bool overlap(const Rows& a, const Rows& b) {
+  return spans_intersect(a, b) && rows_intersect(a, b);
+}
 
 ISOMEM_FN bool is_dense(const Tile& tile, int dimension) {
   return tile.strides[dimension] == 1 || tile.extents[dimension] <= 1;
@@ -114,12 +116,12 @@ ISOMEM_FN bool is_addressable(const Tile& tile, uint32_t element_bytes) {
          (reach(0) + reach(1)) * static_cast<float>(element_bytes) < most;
 }
 
-ISOMEM_FN Diagnostic unfit_shapes(uint32_t cause, const TileArguments& given) {
+ISOMEM_FN Diagnostic bad_shapes(uint32_t cause, const TileArguments& given) {
   return {cause, given.source.extents[0], given.source.extents[1], given.dest.extents[0],
           given.dest.extents[1]};
 }
 
-ISOMEM_FN Diagnostic unfit_strides(const TileArguments& given) {
+ISOMEM_FN Diagnostic bad_strides(const TileArguments& given) {
   return {ISOMEM_CAUSE_TILE_STRIDES, given.source.strides[0], given.source.strides[1],
           given.dest.strides[0], given.dest.strides[1]};
 }
@@ -179,22 +181,22 @@ ISOMEM_COLD void compute_move(OnStack<const TileArguments> stacked_given, TileSl
              source.data == nullptr ? ISOMEM_ARGUMENT_SOURCE : ISOMEM_ARGUMENT_DEST};
   } else if (slot.count == 1 &&
              (source.extents[0] != dest.extents[0] || source.extents[1] != dest.extents[1])) {
-    fault = unfit_shapes(ISOMEM_CAUSE_TILE_SHAPES, given);
+    fault = bad_shapes(ISOMEM_CAUSE_TILE_SHAPES, given);
   }
   if (fault.cause != 0 || source.extents[0] <= 0 || source.extents[1] <= 0) return;
 
   const int inner = row_dimension(given);
   if (inner < 0 || !is_addressable(source, given.element_bytes) ||
       !is_addressable(dest, given.element_bytes)) {
-    fault = unfit_strides(given);
+    fault = bad_strides(given);
     return;
   }
-  forget_registers();
+  compiler_barrier();
   TileCorner corner{0, 0};
   const bool fits = slot.count == 1 || find_corner(given, inner, slot, corner);
-  forget_registers();
+  compiler_barrier();
   if (!fits) {
-    fault = unfit_shapes(ISOMEM_CAUSE_TILE_SLOTS, given);
+    fault = bad_shapes(ISOMEM_CAUSE_TILE_SLOTS, given);
     return;
   }
   const int outer = 1 - inner;
@@ -204,7 +206,7 @@ ISOMEM_COLD void compute_move(OnStack<const TileArguments> stacked_given, TileSl
   // Only the clipped length is checked, since a tile may be wider than its whole matrix.
   const bool has_rows = rows > 1 || dest.extents[outer] != source.extents[outer];
   if (has_rows && dest.strides[outer] < corner.column + length) {
-    fault = unfit_strides(given);
+    fault = bad_strides(given);
     return;
   }
   move.to += (corner.row * dest.strides[outer] + corner.column) * given.element_bytes;

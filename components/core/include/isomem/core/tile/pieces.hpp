@@ -31,7 +31,7 @@ struct TileCall {
   ColdCall made;
   int handle;
   Lanes lanes;
-  Scratchpad<Diagnostic> diagnostic;
+  Uninitialized<Diagnostic> diagnostic;
   TileMove whole;
 
   ISOMEM_FN Call call() const { return made; }
@@ -172,7 +172,7 @@ ISOMEM_FN void store_units(const TileWork& work, char* const (&to)[kDepth],
     if (offset == ISOMEM_UNMAPPED) continue;
     ISOMEM_UNROLL
     for (uint32_t k = 0; k < kDepth; ++k) {
-      if (to[k] != nullptr) store_data(reinterpret_cast<Unit*>(displaced(to[k], offset)), held[k]);
+      if (to[k] != nullptr) store_data(reinterpret_cast<Unit*>(offset_by(to[k], offset)), held[k]);
     }
   }
 }

@@ -69,7 +69,7 @@ struct MemberFold {
 
   ISOMEM_FN const Unit* copy_of(int member, const Unit* own, uint32_t index) const {
     const int64_t offset = members[member].heap_offset;
-    if (offset != ISOMEM_UNMAPPED) return displaced(own, offset);
+    if (offset != ISOMEM_UNMAPPED) return offset_by(own, offset);
     return reinterpret_cast<const Unit*>(work.staging + member * work.max_bytes) + index;
   }
 
@@ -100,7 +100,7 @@ ISOMEM_FN void fold_wide_piece(const TileReductionWork& work) {
   if constexpr (kIsUnit<typename Multimem<T, Operator>::Unit>) {
     if (const int64_t offset = work.load_offset; offset != 0) {
       return move_piece<Vector, 4>(work, [=](const Vector* own, uint32_t) {
-        return Multimem<T, Operator>()(displaced(own, offset));
+        return Multimem<T, Operator>()(offset_by(own, offset));
       });
     }
   }
@@ -152,16 +152,17 @@ ISOMEM_FN TileMove slice_of(const TileMove& whole, int rank, int size) {
 // the same tile in place, each reduces one slice and stores it to all. Any other overlap is an
 // error.
 template <class Group>
-ISOMEM_COLD void settle_in_place(Group group, OnStack<TileReductionWork> stacked_work,
-                                 uint32_t parity) {
+ISOMEM_COLD void resolve_in_place(Group group, OnStack<TileReductionWork> stacked_work,
+                                  uint32_t parity) {
   limit_registers();
   TileReductionWork& work = stacked_work;
   compare_sources(work, parity);
   group.sync();
-  if (load_relaxed(&counters_of(work).tile_unlike) == 0) {
+  if (load_relaxed(&counters_of(work).tile_sources_differ) == 0) {
     work.whole = slice_of(work.whole, work.team().rank, work.team().size);
     work.to_all = true;
-  } else if (const int64_t other_pe = load_relaxed(&counters_of(work).tile_rival); other_pe != 0) {
+  } else if (const int64_t other_pe = load_relaxed(&counters_of(work).tile_overlapping_pe);
+             other_pe != 0) {
     work.fault() = {ISOMEM_CAUSE_TILE_IN_PLACE, work.handle, other_pe - 1};
     work.whole.rows = 0;
   }
@@ -202,7 +203,7 @@ ISOMEM_FN int begin_reduction(Group group, TileReductionWork& work, int root) {
     group.sync();
     return work.status();
   }
-  if (work.whole.rows != 0 && work.whole.is_in_place()) settle_in_place(group, work, parity);
+  if (work.whole.rows != 0 && work.whole.is_in_place()) resolve_in_place(group, work, parity);
   start_reducing(work);
   return ISOMEM_OK;
 }

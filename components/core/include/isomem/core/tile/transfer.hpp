@@ -31,7 +31,7 @@ ISOMEM_FN void copy_pieces(TileWork& work) {
 // Called after every lane has submitted its requests. It waits until the sources of puts may be
 // reused, or until the data of gets has arrived.
 template <class Group>
-ISOMEM_FN void settle_requests(Group group, const TileWork& work, bool is_put) {
+ISOMEM_FN void complete_requests(Group group, const TileWork& work, bool is_put) {
   group.sync();
   if (work.lanes.rank != 0 || !has_proxy(work.call())) return;
   is_put ? static_cast<void>(submit(work.call(), ordering_request(ISOMEM_REQUEST_FLUSH)))
@@ -77,7 +77,7 @@ ISOMEM_COLD int begin_transfer(Group group, OnStack<TileWork> stacked_work, int 
   if (plan_transfer(work, pe, is_put)) {
     RowRequests requests{work.whole, is_put, 0, work.lanes.rank};
     request_rows(work, requests, pe);
-    if (blocking) settle_requests(group, work, is_put);
+    if (blocking) complete_requests(group, work, is_put);
     work.whole.rows = 0;
   }
   start_pieces(work);
@@ -110,7 +110,7 @@ ISOMEM_FN bool source_is_gathered_on(const TileWork& work) {
   return overlap(work.whole.read(), gathered);
 }
 
-ISOMEM_COLD void plan_spread(OnStack<TileWork> stacked_work, bool gathers) {
+ISOMEM_COLD void plan_distribution(OnStack<TileWork> stacked_work, bool gathers) {
   limit_registers();
   TileWork& work = stacked_work;
   const TileMove& whole = work.whole;
@@ -127,11 +127,11 @@ ISOMEM_COLD void plan_spread(OnStack<TileWork> stacked_work, bool gathers) {
 }
 
 template <class Group>
-ISOMEM_COLD int begin_spread(Group group, OnStack<TileWork> stacked_work, bool gathers) {
+ISOMEM_COLD int begin_distribution(Group group, OnStack<TileWork> stacked_work, bool gathers) {
   limit_registers();
   TileWork& work = stacked_work;
   work.enter(group);
-  if (work.finds_team()) plan_spread(work, gathers);
+  if (work.finds_team()) plan_distribution(work, gathers);
   if (work.has_fault()) return work.status();
   if (work.is_scheduled()) request_from_members(work, {work.whole, kPut, 0, 0});
   start_pieces(work);
@@ -139,22 +139,22 @@ ISOMEM_COLD int begin_spread(Group group, OnStack<TileWork> stacked_work, bool g
 }
 
 template <class Group>
-ISOMEM_COLD void end_spread(Group group, OnStack<const TileWork> stacked_work) {
+ISOMEM_COLD void end_distribution(Group group, OnStack<const TileWork> stacked_work) {
   limit_registers();
   const TileWork& work = stacked_work;
-  if (work.is_scheduled()) settle_requests(group, work, kPut);
+  if (work.is_scheduled()) complete_requests(group, work, kPut);
   group.sync();
 }
 
 // A broadcast, or an allgather if it `gathers`. The source is free when the call returns. It uses
 // none of the team's scratch, so several groups may be in it at once.
 template <class Group>
-ISOMEM_FN int spread_tile(Call call, Group group, int team, const TileArguments& given,
-                          bool gathers) {
+ISOMEM_FN int distribute_tile(Call call, Group group, int team, const TileArguments& given,
+                              bool gathers) {
   TileWork work(call, team, given);
-  if (const int status = begin_spread(group, work, gathers)) return status;
+  if (const int status = begin_distribution(group, work, gathers)) return status;
   copy_pieces(work);
-  end_spread(group, work);
+  end_distribution(group, work);
   return ISOMEM_OK;
 }
 
