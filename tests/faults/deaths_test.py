@@ -1,7 +1,6 @@
 """When a PE goes, the others say which one, and end."""
 
 import os
-import signal
 import socket
 import subprocess
 import time
@@ -140,13 +139,9 @@ class OtherLaunchers(FaultTest):
         self.check_exits([*HYDRA, "-n", "3"])
 
     def test_a_death_under_hydra(self) -> None:
-        """The first report makes it kill the rest."""
-        job = self.job("late barrier", [*HYDRA, "-n", "4"])
-        culprit = int(job.see(r"PE 2: process (\d+)").group(1))
-        job.see(r"(: process (.|\n)*){4}")
-        time.sleep(0.5)  # Any output does so too.
-        os.kill(culprit, signal.SIGKILL)
-        self.assertRegex(job.end(None), "isomem: PE .: error: PE 2 has died of signal 9")
+        """Hydra kills the other PEs at once, and reports the death itself."""
+        text = self.job("goes killed barrier", [*HYDRA, "-n", "3"]).end(None)
+        self.assertIn("signal 9", text)
 
     def test_an_exit_code_under_hydra(self) -> None:
         text = self.job("goes fails barrier", [*HYDRA, "-n", "3"]).end(None)

@@ -5,7 +5,7 @@ isomem_require(interfaces)
 find_package(Threads REQUIRED)
 
 isomem_add_plugin(bootstrap pmi
-  SOURCES src/connection.cpp src/pmi_plugin.cpp src/reply.cpp src/stand_in.cpp LIBRARIES Threads::Threads)
+  SOURCES src/connection.cpp src/pmi_plugin.cpp src/reply.cpp LIBRARIES Threads::Threads)
 
 if(ISOMEM_BUILD_TESTS)
   include(../testing/BootstrapTests.cmake)

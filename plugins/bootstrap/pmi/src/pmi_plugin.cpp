@@ -1,10 +1,12 @@
 // The bootstrap of a job from a launcher that speaks PMI-1: Hydra, or srun --mpi=pmi2.
 #include "connection.hpp"
-#include "stand_in.hpp"
 
 #include <isomem/plugin/bootstrap/process.hpp>
 #include <isomem/plugin/bootstrap/stall_timer.hpp>
 #include <isomem/plugin/bootstrap/table.hpp>
+
+#include <sys/ioctl.h>
+#include <sys/stat.h>
 
 #include <cstdio>
 
@@ -20,7 +22,8 @@ struct Session {
   size_t piece_bytes = 0;  // How much of a record one value holds.
   uint64_t rounds = 0;     // Part of each key, since a key cannot be written twice.
   bool is_usable = true;   // False during an exchange, and for ever if that fails.
-  pid_t open_in = 0;       // This process from open to close, and otherwise zero.
+  bool is_open = false;
+  pid_t process = ::getpid();  // Tells a forked child that the session is not its own.
 };
 
 Session& process_session(int socket = -1) {
@@ -36,11 +39,32 @@ void finalize_pmi() {
   });
 }
 
-// Hydra would end the job without a word.
-void report_early_exit(int status, void* rank) {
-  if (status == 0 || process_session().open_in != ::getpid()) return;
-  std::fprintf(stderr, "isomem: error: PE %zu has exited with status %d without finalize\n",
-               reinterpret_cast<size_t>(rank), status);
+// Hydra may end the job without reading the rest of a PE's output once that PE has exited. So this
+// waits, for at most a second, until the launcher has emptied both of the output pipes.
+void drain_output() {
+  std::fflush(stdout);
+  const support::Deadline deadline = Clock::now() + 1s;
+  for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) {
+    struct stat file {};
+    int unread = 0;
+    if (::fstat(stream, &file) != 0 || !S_ISFIFO(file.st_mode)) continue;
+    while (::ioctl(stream, FIONREAD, &unread) == 0 && unread > 0 && Clock::now() < deadline) {
+      ::usleep(1000);
+    }
+  }
+}
+
+// Hydra kills the other PEs before they can report a PE's failure, so that PE reports it itself.
+void on_exit_under_hydra(int status, void* rank) {
+  const Session& session = process_session();
+  if (status == 0 || session.process != ::getpid()) return;
+  if (session.is_open) {
+    std::fputs(fmt::format("isomem: error: PE {} has exited with status {} without finalize\n",
+                           reinterpret_cast<size_t>(rank), status)
+                   .c_str(),
+               stderr);
+  }
+  drain_output();
 }
 
 class PmiJob final : public isomem_bootstrap {
@@ -54,8 +78,7 @@ class PmiJob final : public isomem_bootstrap {
       init_pmi();
       const bool is_hydra = !support::text_setting(services, "MPI_LOCALRANKID").empty();
       if (is_hydra && count > 1) {
-        start_stand_in(socket);
-        ::on_exit(report_early_exit, reinterpret_cast<void*>(static_cast<size_t>(rank)));
+        ::on_exit(on_exit_under_hydra, reinterpret_cast<void*>(static_cast<size_t>(rank)));
       }
     }
     // A put is visible only after the barrier, but a published name is visible at once. So the
@@ -64,9 +87,9 @@ class PmiJob final : public isomem_bootstrap {
         query(fmt::format("publish_name service={} port=here", key(rank)), "publish_result");
     barrier(published.succeeded() ? Arrivals::kPublished : Arrivals::kUnknown);
     session_.is_usable = true;
-    session_.open_in = ::getpid();
+    session_.is_open = true;
   }
-  ~PmiJob() override { session_.open_in = 0; }
+  ~PmiJob() override { session_.is_open = false; }
 
   void allgather(const void* mine, void* all, size_t bytes) override {
     begin_round(kGathering);

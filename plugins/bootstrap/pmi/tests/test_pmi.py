@@ -29,10 +29,13 @@ class Hydra(launching.LauncherContract):
         self.assertIn("detected 20", result.stdout)
         self.assertIn("error 4: the PEs are in different calls", result.stdout)
 
-    def test_others_have_a_moment_after_a_failing_exit(self) -> None:
-        result = self.launch(2, "open 1=exit:3 sleep:0.2 say:later")
-        self.assertIn("PE 0: later of 2", result.stdout)
-        self.assertNotEqual(result.returncode, 0)
+    def test_a_failing_pe_is_heard_before_the_job_is_killed(self) -> None:
+        """The other PEs are in an exchange, where Hydra is most apt to drop output."""
+        for _ in range(20):
+            result = self.launch(4, "open 1=say:last 1=exit:3 gather:5000")
+            self.assertNotEqual(result.returncode, 0)
+            self.assertIn("PE 1: last of 4", result.stdout)
+            self.assertIn("PE 1 has exited with status 3 without finalize", result.stderr)
 
 
 class BadLauncher(launching.LaunchTest):
