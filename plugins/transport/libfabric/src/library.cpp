@@ -6,10 +6,9 @@
 namespace isomem::libfabric {
 namespace {
 
-Library load() {
-  void* handle = plugin::open_keeping_signals("libfabric.so.1");
-  const auto find = [handle]<class Function>(Function*& function, const char* name) {
-    function = plugin::find_function<Function>(handle, name);
+Library find_functions() {
+  const auto find = []<class Function>(Function*& function, const char* name) {
+    function = plugin::find_function<Function>(kLibrary, name);
   };
   Library loaded{};
   find(loaded.getinfo, "fi_getinfo");
@@ -23,7 +22,7 @@ Library load() {
 }  // namespace
 
 const Library& library() {
-  static const Library loaded = load();
+  static const Library loaded = find_functions();
   return loaded;
 }
 

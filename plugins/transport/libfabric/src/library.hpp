@@ -17,7 +17,9 @@ struct Library {
   decltype(&fi_strerror) strerror;
 };
 
-// Throws if it cannot be loaded.
+inline constexpr const char* kLibrary = "libfabric.so.1";
+
+// Call it only after plugin::load_network_library has loaded kLibrary.
 const Library& library();
 
 }  // namespace isomem::libfabric

@@ -116,6 +116,7 @@ Info choose_provider(const isomem_transport_args& args) {
           ISOMEM_ERROR_NOT_SUPPORTED,
           "libfabric has only TCP here; NVSHMEM_REMOTE_TRANSPORT=libfabric uses it anyway");
     }
+    plugin::load_network_library(kLibrary, services);
     if (Info info = best_info_of(provider, args)) return info;
   }
   throw support::Error(

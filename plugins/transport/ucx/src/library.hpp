@@ -11,11 +11,7 @@
 
 namespace isomem::ucx {
 
-// It brings libuct and libucs with it.
-inline void* library() {
-  static void* const handle = plugin::open_keeping_signals("libucp.so.0");
-  return handle;
-}
+inline constexpr const char* kLibrary = "libucp.so.0";  // It depends on libuct and libucs.
 
 template <size_t kBytes>
 struct Name {
@@ -29,7 +25,7 @@ struct Entry;
 template <class Result, class... Parameters, Name kName>
 struct Entry<Result(Parameters...), kName> {
   static Result call(Parameters... arguments) {
-    static auto* const found = plugin::find_function<Result(Parameters...)>(library(), kName.text);
+    static auto* const found = plugin::find_function<Result(Parameters...)>(kLibrary, kName.text);
     return found(arguments...);
   }
 };

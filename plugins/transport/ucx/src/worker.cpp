@@ -68,6 +68,7 @@ Worker::Worker(const isomem_transport_args& args) {
   const bool is_named = plugin::is_transport_named(services);
   const bool only_tcp = support::text_setting(services, "UCX_TLS") == "tcp";
   const bool is_worth_loading = is_named || (!only_tcp && plugin::has_active_rdma_port());
+  if (is_worth_loading) plugin::load_network_library(kLibrary, services);
   for (const auto& [name, is_rdma] : is_worth_loading ? network_devices() : Devices()) {
     if (!is_listed(name, wanted)) continue;
     if (!is_rdma && !support::interface_matches(name, interfaces)) continue;

@@ -1,27 +1,38 @@
-// Loading a network library, which may take over signals and hook the allocator as it loads. So a
-// transport loads one only when it is named, or when there is a NIC for it.
+// Loads UCX or libfabric without letting it change the process. As they load, they install signal
+// handlers, and UCX patches mmap, mremap and related functions for good.
 #pragma once
 
 #include <dlfcn.h>
+#include <fmt/core.h>
 #include <unistd.h>
 
 #include <array>
 #include <csignal>
+#include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <string>
 
-#include <isomem/support/error.hpp>
+#include <isomem/plugin/transport/table.hpp>
+#include <isomem/support/descriptor.hpp>
 #include <isomem/support/services.hpp>
 
 namespace isomem::plugin {
 
-// The library is never unloaded.
-inline void* open_keeping_signals(const char* name) {
+// Restores the signal handlers afterwards. The library is never unloaded.
+//
+// A transport that the user has not named may yet be passed over, and UCX's patches cannot be
+// undone. So it is then loaded with UCX_MEM_EVENTS=no, unless the user has set that. libfabric is
+// too, since it may link to UCX.
+inline void load_network_library(const char* name, const isomem_services& services) {
+  constexpr const char* kMemoryHooks = "UCX_MEM_EVENTS";
+  const bool prevents_hooks = !is_transport_named(services) && getenv(kMemoryHooks) == nullptr;
   std::array<struct sigaction, NSIG> before{};
   for (int number = 1; number < NSIG; ++number) sigaction(number, nullptr, &before[number]);
-  void* handle = dlopen(name, RTLD_NOW | RTLD_LOCAL);
-  if (handle == nullptr) throw support::Error(ISOMEM_ERROR_NOT_SUPPORTED, dlerror());
+  if (prevents_hooks) support::checked(setenv(kMemoryHooks, "no", 0), "setenv");
+  const bool loaded = dlopen(name, RTLD_NOW | RTLD_LOCAL) != nullptr;
+  if (prevents_hooks) unsetenv(kMemoryHooks);
+  if (!loaded) throw support::Error(ISOMEM_ERROR_NOT_SUPPORTED, dlerror());
   for (int number = 1; number < NSIG; ++number) {
     struct sigaction after {};
     // Setting even the same action again may discard a pending signal.
@@ -29,14 +40,16 @@ inline void* open_keeping_signals(const char* name) {
       sigaction(number, &before[number], nullptr);
     }
   }
-  return handle;
 }
 
+// Looks up a function in a library that load_network_library has loaded, or in its dependencies.
 template <class Function>
-Function* find_function(void* library, const char* name) {
-  void* found = dlsym(library, name);
-  if (found == nullptr) throw support::Error(ISOMEM_ERROR_NOT_SUPPORTED, dlerror());
-  return reinterpret_cast<Function*>(found);
+Function* find_function(const char* library, const char* name) {
+  void* handle = dlopen(library, RTLD_NOW | RTLD_NOLOAD);
+  if (void* found = handle != nullptr ? dlsym(handle, name) : nullptr) {
+    return reinterpret_cast<Function*>(found);
+  }
+  throw support::Error(ISOMEM_ERROR_NOT_SUPPORTED, fmt::format("{} has no {}", library, name));
 }
 
 // A container may see its host's devices in /sys and yet have none in /dev, so both are checked.
