@@ -1,4 +1,4 @@
-/* A bootstrap whose PEs swap records as files in a folder that all of them can see. */
+/* A bootstrap whose PEs exchange records as files in a folder that all of them can see. */
 #define _POSIX_C_SOURCE 200809L
 
 #include <isomem/abi/bootstrap.h>
@@ -21,7 +21,8 @@ struct isomem_bootstrap {
   int told_of_end; /* Atomic: any thread may poll. */
 };
 
-/* It goes on counting after close, so that a second open finds no old file under a new name. */
+/* This keeps counting after close, so that a second open does not mistake old files for new
+ * ones. */
 static unsigned long next_round;
 
 #define FAIL(error, status, ...) \
@@ -32,7 +33,7 @@ static const char* setting(const isomem_services* services, const char* name) {
   return value != NULL ? value : "";
 }
 
-/* -1 unless it is a whole number from 0 to MOST_PES. */
+/* Returns -1 unless the setting is a whole number from 0 to MOST_PES. */
 static int32_t number_setting(const isomem_services* services, const char* name) {
   const char* text = setting(services, name);
   char* end = NULL;
@@ -51,19 +52,21 @@ static const char* record_name(char name[NAME_BYTES], unsigned long round, int32
   return name;
 }
 
-/* The file appears whole or not at all. Only its owner may read it: one record is a secret. */
+/* The rename makes the file appear atomically. Only its owner may read it, because one of the
+ * records is the job's secret. */
 static int write_file(const isomem_bootstrap* self, const char* name, const void* data,
                       size_t bytes) {
   char draft[2 * NAME_BYTES];
   snprintf(draft, sizeof draft, "%s.draft-%d", name, self->rank);
   const int file = openat(self->folder, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
   if (file < 0) return 0;
-  errno = ENOSPC; /* What a short write means. */
+  errno = ENOSPC; /* A short write sets no errno of its own. */
   const int written = write(file, data, bytes) == (ssize_t)bytes;
   return close(file) == 0 && written && renameat(self->folder, draft, self->folder, name) == 0;
 }
 
-/* 1 if it was read, 0 if it is not there yet, and -1 if it is unreadable or of another size. */
+/* Returns 1 if it was read, 0 if it does not exist yet, and -1 if it is unreadable or has another
+ * size. */
 static int read_file(const isomem_bootstrap* self, const char* name, void* data, size_t bytes) {
   const int file = openat(self->folder, name, O_RDONLY | O_CLOEXEC);
   if (file < 0) return errno == ENOENT ? 0 : -1;

@@ -1,5 +1,5 @@
-/* The least that a transport must do: carry messages. Unix datagram sockets deliver them once,
- * whole and in order, which is just what SEND promises. */
+/* A minimal transport, which only carries messages. Unix datagram sockets deliver them once, whole
+ * and in order, which is exactly what SEND requires. */
 #define _GNU_SOURCE
 #include <errno.h>
 #include <isomem/abi/transport.h>
@@ -18,7 +18,8 @@ struct address {
   struct sockaddr_un name;
 };
 
-/* Any process of this machine can write to our socket, so each message shows a pass. */
+/* Any process on this machine can write to our socket. So each message carries a `pass`, which is
+ * an HMAC that only a holder of the job's secret can compute. */
 struct header {
   int32_t from;
   uint8_t pass[ISOMEM_SIGNATURE_BYTES];
@@ -61,7 +62,7 @@ static isomem_status local_open(const isomem_transport_args* args, isomem_transp
   job->services->sign(job->services->context, job->secret, sizeof job->secret, "local", 5,
                       self->header.pass);
 
-  /* Binding to no name has Linux choose one, and leaves no file behind. */
+  /* With an empty name, Linux chooses an abstract one, which leaves no file behind. */
   struct address own = {.length = sizeof own.name, .name = {.sun_family = AF_UNIX}};
   self->has_failed = calloc(job->world->count, 1);
   self->socket = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
@@ -106,7 +107,7 @@ static int send_message(isomem_transport* self, const isomem_operation* operatio
   return sendmsg(self->socket, &message, MSG_NOSIGNAL) < 0 ? errno : 0;
 }
 
-/* It never waits: what does not fit is left for the library to offer again. */
+/* It never blocks. Isomem submits the operations that are not accepted again later. */
 static isomem_status local_submit(isomem_transport* self, const isomem_operation* operations,
                                   size_t count, size_t* accepted, isomem_error* error) {
   (void)error;
@@ -137,7 +138,7 @@ static int is_from_our_job(const isomem_transport* self, const struct header* he
   return difference == 0 && header->from >= 0 && header->from < self->args.job->world->count;
 }
 
-/* Gives whether there was a message. */
+/* Returns whether there was a message. */
 static int receive_message(isomem_transport* self) {
   struct header header;
   struct iovec parts[] = {{&header, sizeof header}, {self->message, sizeof self->message}};
@@ -169,7 +170,8 @@ static isomem_status local_progress(isomem_transport* self, isomem_completion* c
   return ISOMEM_OK;
 }
 
-/* The socket turns readable for a message, but not when a full peer has room again. */
+/* The socket becomes readable when a message arrives, but not when a full peer has room again. So
+ * after a refused send, Isomem must keep polling. */
 static int local_prepare_to_sleep(isomem_transport* self) {
   const int has_work = self->was_refused || self->completed > 0 || self->failed_pe >= 0;
   self->was_refused = 0;

@@ -1,4 +1,4 @@
-// The tcp plugin of the same build, which carries what the chaos transport lets through.
+// Loads and opens the tcp plugin of the same build, which moves the data for the chaos transport.
 #pragma once
 
 #include <dlfcn.h>
@@ -14,17 +14,10 @@ namespace isomem::chaos {
 
 struct Carrier {
   explicit Carrier(const isomem_transport_args& args) {
-    call(table.open, &args, &self, &capabilities, address.data());
+    support::check(table.open, &args, &self, &capabilities, address.data());
   }
   Carrier(const Carrier&) = delete;
   ~Carrier() { table.close(self); }
-
-  template <class Entry, class... Arguments>
-  static void call(Entry entry, Arguments... arguments) {
-    isomem_error error;
-    const isomem_status status = entry(arguments..., &error);
-    if (status != ISOMEM_OK) throw support::Error(status, error.message);
-  }
 
   static const isomem_transport_plugin& load() {
     Dl_info own{};

@@ -1,9 +1,9 @@
-// A transport that takes every liberty that transport.h allows, and holds its caller to the rules.
+// A transport for tests. It delays, reorders, splits and refuses operations as far as transport.h
+// allows, and fails any operation that breaks the rules there.
 //
 //   ISOMEM_CHAOS_SEED   any number
-//   ISOMEM_CHAOS_MODE   rma (the default), send (no RMA), ordered, or offload (which it only
-//   claims:
-//                       the target must still make progress)
+//   ISOMEM_CHAOS_MODE   rma (the default), send (no RMA), ordered, or offload. It only claims
+//                       OFFLOAD: the target must still call progress.
 //   ISOMEM_CHAOS_FAULT  breaks a rule, to show that shmem-plugin-check notices: early_flush,
 //                       reordered_sends, reordered_puts, double_completion or short_get
 #include <list>
@@ -32,11 +32,12 @@ class ChaosTransport {
   };
 
   explicit ChaosTransport(const isomem_transport_args& args)
-      : mode_(support::text_setting(*args.job->services, "ISOMEM_CHAOS_MODE", "rma")),
+      : mode_(support::setting(*args.job->services, "ISOMEM_CHAOS_MODE").value_or("rma")),
         fault_(support::text_setting(*args.job->services, "ISOMEM_CHAOS_FAULT")),
-        random_(std::stoul(support::text_setting(*args.job->services, "ISOMEM_CHAOS_SEED", "1")) *
-                    7919 +
-                args.job->world->rank),
+        random_(
+            std::stoul(support::setting(*args.job->services, "ISOMEM_CHAOS_SEED").value_or("1")) *
+                7919 +
+            args.job->world->rank),
         carrier_(args) {}
 
   isomem_transport_capabilities capabilities() const {
@@ -47,11 +48,13 @@ class ChaosTransport {
         {"offload", ISOMEM_TRANSPORT_RMA | ISOMEM_TRANSPORT_OFFLOAD}};
     if (!flags.contains(mode_)) {
       throw support::Error(ISOMEM_ERROR_INVALID_VALUE,
-                           "ISOMEM_CHAOS_MODE=" + mode_ + " is not a mode");
+                           fmt::format("ISOMEM_CHAOS_MODE={} is not a mode", mode_));
     }
     return {.flags = flags.at(mode_), .max_transfer_bytes = 20000, .max_message_bytes = 8192};
   }
-  std::string device() const { return mode_ + " over " + carrier_.capabilities.device; }
+  std::string device() const {
+    return fmt::format("{} over {}", mode_, carrier_.capabilities.device);
+  }
   auto address() const { return carrier_.address; }
   plugin::Outcomes& outcomes() { return outcomes_; }
 
@@ -59,7 +62,7 @@ class ChaosTransport {
                                                 isomem_remote_key& key) {
     auto made = std::make_unique<Registration>();
     made->range = {reinterpret_cast<uint64_t>(range.address), range.bytes};
-    Carrier::call(carrier_.table.register_memory, carrier_.self, &range, &made->carried, &key);
+    support::check(carrier_.table.register_memory, carrier_.self, &range, &made->carried, &key);
     if (range.remote_access != 0) std::memcpy(key.bytes, &made->range, sizeof(Range));
     key.bytes_used = sizeof(Range);
     return made;
@@ -100,7 +103,7 @@ class ChaosTransport {
  private:
   static constexpr size_t kMaxHeld = 48;
 
-  // The part of an accepted operation that the carrier gets at one time.
+  // An accepted operation, or one half of a split PUT, as it is given to the tcp plugin.
   struct Part {
     isomem_operation operation;
     std::shared_ptr<int> parts_left;  // Null if the caller has had its completion.
@@ -121,8 +124,9 @@ class ChaosTransport {
     if (local_ok && remote.holds(operation.remote_address, operation.bytes)) return;
     throw support::Error(
         ISOMEM_ERROR_INVALID_VALUE,
-        "chaos: " + plugin::describe(operation.kind, operation.bytes, operation.pe) +
-            " is outside its " + (local_ok ? "remote key" : "local registration"));
+        fmt::format("chaos: {} is outside its {}",
+                    plugin::describe(operation.kind, operation.bytes, operation.pe),
+                    local_ok ? "remote key" : "local registration"));
   }
 
   // A source is either read at once and completed before it travels, or read at the last moment.
@@ -173,11 +177,11 @@ class ChaosTransport {
       });
       if (blocked || one_in(2)) continue;
       isomem_operation carried = part->operation;
-      carried.cookie = ++tickets_;
+      carried.cookie = ++cookies_;
       size_t accepted = 0;
-      Carrier::call(carrier_.table.submit, carrier_.self, &carried, size_t{1}, &accepted);
+      support::check(carrier_.table.submit, carrier_.self, &carried, size_t{1}, &accepted);
       if (accepted == 0) continue;
-      travelling_.emplace(carried.cookie, std::move(*part));
+      in_flight_.emplace(carried.cookie, std::move(*part));
       held_.erase(part);
     }
   }
@@ -192,7 +196,7 @@ class ChaosTransport {
         carrier_.self, completions.data(), completions.size(), &count, &busy, &failed_pe, &error);
     if (status != ISOMEM_OK) outcomes_.fail(failed_pe, error.message, status);
     for (const isomem_completion& completion : std::span(completions).first(count)) {
-      const Part part = std::move(travelling_.extract(completion.cookie).mapped());
+      const Part part = std::move(in_flight_.extract(completion.cookie).mapped());
       if (part.parts_left && --*part.parts_left == 0) finished_.push_back(part.operation.cookie);
     }
     return busy != 0;
@@ -205,9 +209,9 @@ class ChaosTransport {
   std::minstd_rand random_;
   plugin::Outcomes outcomes_;
   std::list<Part> held_;
-  std::map<uint64_t, Part> travelling_;
+  std::map<uint64_t, Part> in_flight_;
   std::vector<uint64_t> finished_;
-  uint64_t tickets_ = 0;
+  uint64_t cookies_ = 0;
   Carrier carrier_;
 };
 

@@ -1,28 +1,27 @@
-// A bootstrap is checked among the processes that its launcher started, or, with no launcher,
-// among forked ones that share a unique id.
+// The checks of a bootstrap. They run on the processes that its launcher started or, with no
+// launcher, on forked processes that share a unique id.
 #include <unistd.h>
 
 #include <csignal>
 #include <vector>
 
-#include "pe.hpp"
 #include "suites.hpp"
 #include "table_check.hpp"
+#include "transport_pe.hpp"
 
 namespace isomem::check {
 namespace {
 
-class Member {
+class BootstrapPe {
  public:
-  Member(const isomem_bootstrap_plugin& table, const isomem_bootstrap_args& args)
+  BootstrapPe(const isomem_bootstrap_plugin& table, const isomem_bootstrap_args& args)
       : table_(table), args_(args) {}
 
   void open() {
     isomem_error error{};
     const isomem_status status = table_.open(&args_, &self_, &rank, &count, &error);
-    require(status == ISOMEM_OK, std::string("open failed: ") + error.message);
-    require(rank >= 0 && rank < count,
-            "it gave rank " + std::to_string(rank) + " of " + std::to_string(count));
+    require(status == ISOMEM_OK, "open failed: {}", error.message);
+    require(rank >= 0 && rank < count, "it gave rank {} of {}", rank, count);
     require(args_.unique_id == nullptr || (rank == args_.rank && count == args_.count),
             "it did not keep the rank and count that came with the id");
   }
@@ -40,13 +39,12 @@ class Member {
     record(rank, mine.data());
     isomem_error error{};
     const isomem_status status = table_.allgather(self_, mine.data(), all.data(), bytes, &error);
-    require(status == ISOMEM_OK, std::string("allgather failed: ") + error.message);
+    require(status == ISOMEM_OK, "allgather failed: {}", error.message);
     require(all.back() == 0, "allgather wrote past its result");
     for (int pe = 0; pe < count; ++pe) {
       record(pe, mine.data());
       require(std::equal(mine.begin(), mine.end(), all.begin() + pe * bytes),
-              "the record of PE " + std::to_string(pe) + ", of " + std::to_string(bytes) +
-                  " bytes, is wrong");
+              "the record of PE {}, of {} bytes, is wrong", pe, bytes);
     }
   }
 
@@ -59,7 +57,7 @@ class Member {
   }
 
   isomem_job_event await_event() {
-    for (unsigned turn = 0;; relax(++turn)) {
+    for (unsigned turn = 0;; backoff(++turn)) {
       const isomem_job_event event = poll();
       if (event.kind != ISOMEM_JOB_EVENT_NONE) return event;
     }
@@ -75,86 +73,86 @@ class Member {
   uint64_t rounds_ = 0;
 };
 
-void gather_sizes(Member& member) {
-  for (const size_t bytes : {1, 7, 8, 511, 1024, 1025, 70'001}) member.gather(bytes);
+void gather_sizes(BootstrapPe& pe) {
+  for (const size_t bytes : {1, 7, 8, 511, 1024, 1025, 70'001}) pe.gather(bytes);
 }
 
-void gather_rounds(Member& member) {
+void gather_rounds(BootstrapPe& pe) {
   for (int round = 0; round < 40; ++round) {
-    if (round % 8 == member.rank) usleep(5000);
-    member.gather(16);
+    if (round % 8 == pe.rank) usleep(5000);
+    pe.gather(16);
   }
 }
 
-void hear_nothing(Member& member) {
-  const int kind = member.poll().kind;
-  member.gather(1);
+void check_no_event(BootstrapPe& pe) {
+  const int kind = pe.poll().kind;
+  pe.gather(1);
   require(kind == ISOMEM_JOB_EVENT_NONE, "poll gave an event in a healthy job");
 }
 
-void hear_of_loss(Member& member) {
-  hear_nothing(member);
-  if (member.rank == 2) {
+void check_peer_loss(BootstrapPe& pe) {
+  check_no_event(pe);
+  if (pe.rank == 2) {
     usleep(100'000);
-    vanish();
+    exit_abruptly();
   }
-  const isomem_job_event event = member.await_event();
+  const isomem_job_event event = pe.await_event();
   require(event.kind == ISOMEM_JOB_EVENT_PEER_LOST && event.pe == 2, "poll did not name PE 2");
-  usleep(300'000);  // The other survivor must hear of PE 2 first.
-  vanish();
+  usleep(300'000);  // So that the other survivor sees PE 2 die first.
+  exit_abruptly();
 }
 
-void hear_of_exit(Member& member) {
-  hear_nothing(member);
-  if (member.rank == 1) {
+void check_end_job(BootstrapPe& pe) {
+  check_no_event(pe);
+  if (pe.rank == 1) {
     usleep(100'000);
-    member.end_job(0);
+    pe.end_job(0);
   } else {
-    const isomem_job_event event = member.await_event();
+    const isomem_job_event event = pe.await_event();
     require(event.kind == ISOMEM_JOB_EVENT_EXIT && event.pe == 1 && event.status == 0,
             "poll did not give the PE and status of end_job");
   }
-  vanish();
+  exit_abruptly();
 }
 
 struct BootstrapCheck {
   const char* name;
   const char* claim;
-  void (*body)(Member&);
+  void (*body)(BootstrapPe&);
   bool ends_job = false;  // A launcher would then end this tool too.
 };
 
 constexpr BootstrapCheck kBootstrapChecks[] = {
     {"allgather", "records of all sizes come back in rank order", gather_sizes},
     {"rounds", "rounds back to back do not mix", gather_rounds},
-    {"poll", "a healthy job has no news", hear_nothing},
-    {"loss", "a PE that dies is named", hear_of_loss, true},
-    {"end-job", "end_job reaches every PE", hear_of_exit, true},
+    {"poll", "a healthy job has no events", check_no_event},
+    {"loss", "a PE that dies is named", check_peer_loss, true},
+    {"end-job", "end_job reaches every PE", check_end_job, true},
 };
 
 void check_by_unique_id(const isomem_bootstrap_plugin& table, const isomem_services& services,
                         const Options& options, Report& report) {
-  struct Meeting {
+  struct SharedId {
     std::atomic<bool> ready;
     uint8_t id[ISOMEM_UNIQUE_ID_BYTES];
   };
   for (const BootstrapCheck& check : kBootstrapChecks) {
     if (!options.selects(check.name)) continue;
-    const Shared<Meeting> meeting;
+    const Shared<SharedId> shared_id;
     const Outcome outcome =
         run_forked(std::chrono::seconds(options.timeout_seconds), [&](int rank) {
           uint8_t spare[ISOMEM_UNIQUE_ID_BYTES];  // An id that nobody uses must do no harm.
           isomem_error error{};
           const isomem_status status =
-              table.make_unique_id(&services, rank == 0 ? meeting->id : spare, &error);
-          require(status == ISOMEM_OK, std::string("make_unique_id failed: ") + error.message);
-          if (rank == 0) meeting->ready = true;
-          for (unsigned turn = 0; !meeting->ready; ++turn) relax(turn);
-          Member member(
-              table, {sizeof(isomem_bootstrap_args), &services, nullptr, meeting->id, rank, kPes});
-          member.open();
-          check.body(member);
-          member.close();
+              table.make_unique_id(&services, rank == 0 ? shared_id->id : spare, &error);
+          require(status == ISOMEM_OK, "make_unique_id failed: {}", error.message);
+          if (rank == 0) shared_id->ready = true;
+          for (unsigned turn = 0; !shared_id->ready; ++turn) backoff(turn);
+          BootstrapPe pe(table, {sizeof(isomem_bootstrap_args), &services, nullptr, shared_id->id,
+                                 rank, kPes});
+          pe.open();
+          check.body(pe);
+          pe.close();
         });
     report.add(check.name, check.claim, outcome.result, outcome.detail);
   }
@@ -166,33 +164,33 @@ void check_under_launcher(const isomem_bootstrap_plugin& table, const isomem_ser
     static constexpr char kText[] = "FAIL  the next check was not done in time\n";
     _exit(write(STDOUT_FILENO, kText, sizeof kText - 1) < 0 ? 2 : 1);
   });
-  Member member(table, {sizeof(isomem_bootstrap_args), &services});
-  // After a failure the PEs are out of step, so nothing more can be checked.
+  BootstrapPe pe(table, {sizeof(isomem_bootstrap_args), &services});
+  // After a failure the PEs may be in different calls, so nothing more can be checked.
   const auto passes = [&](const char* name, const char* claim, auto body) {
     alarm(options.timeout_seconds);
     return report.run(name, claim, body);
   };
   const bool opened = passes("open", "it joins the launcher's job", [&] {
-    member.open();
-    if (member.rank != 0) report.print_failures_only();
-    recommend(member.count > 1, "a job of one PE shows little; start this tool with a launcher");
+    pe.open();
+    if (pe.rank != 0) report.print_failures_only();
+    recommend(pe.count > 1, "a job of one PE shows little; start this tool with a launcher");
   });
   if (!opened) return;
   for (const BootstrapCheck& check : kBootstrapChecks) {
     if (!options.selects(check.name)) continue;
     const bool passed = passes(check.name, check.claim, [&] {
       skip_unless(!check.ends_job, "it would end the launcher's job");
-      check.body(member);
+      check.body(pe);
     });
     if (!passed) return;
   }
   passes("reopen", "it opens again after close", [&] {
-    const int32_t rank = member.rank;
-    member.close();
-    member.open();
-    require(member.rank == rank, "the rank changed");
-    member.gather(32);
-    member.close();
+    const int32_t rank = pe.rank;
+    pe.close();
+    pe.open();
+    require(pe.rank == rank, "the rank changed");
+    pe.gather(32);
+    pe.close();
   });
   alarm(0);
 }
@@ -202,11 +200,11 @@ void check_under_launcher(const isomem_bootstrap_plugin& table, const isomem_ser
 void check_bootstrap(const isomem_bootstrap_plugin* table, const isomem_services& services,
                      const Options& options, Report& report) {
   try {
-    require_sound_heading(table, offsetof(isomem_bootstrap_plugin, poll));
+    require_valid_header(table, offsetof(isomem_bootstrap_plugin, poll));
     require(table->detect && table->open && table->close && table->allgather && table->end_job,
             "a required entry is null");
-  } catch (const Finding& finding) {
-    return report.add("table", "the table is complete", finding.result, finding.what());
+  } catch (const CheckEnded& ended) {
+    return report.add("table", "the table is complete", ended.result, ended.what());
   }
   const bool makes_ids = ISOMEM_HAS_FIELD(isomem_bootstrap_plugin, table, make_unique_id) &&
                          table->make_unique_id != nullptr;

@@ -1,3 +1,4 @@
+// Forks the PEs of a check, and waits for the first failure, crash or timeout.
 #include "forked_job.hpp"
 
 #include <sched.h>
@@ -13,24 +14,24 @@
 namespace isomem::check {
 namespace {
 
-struct FirstDiagnostic {
+struct FirstOutcome {
   std::atomic_flag claimed;
   std::atomic<Result> result;  // Stored last.
-  char text[2400];
+  char text[2400] = {};
 };
 
-// A PE with a finding stays alive, or the others would report its end instead.
-[[noreturn]] void be_pe(int rank, FirstDiagnostic& first, const std::function<void(int)>& body) {
+// A PE whose check has ended stays alive. Otherwise its peers would report its death instead.
+[[noreturn]] void run_pe(int rank, FirstOutcome& first, const std::function<void(int)>& body) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   try {
     body(rank);
     _exit(0);
   } catch (const std::exception& thrown) {
-    const auto* finding = dynamic_cast<const Finding*>(&thrown);
-    const Result result = finding != nullptr ? finding->result : Result::kFail;
+    const auto* ended = dynamic_cast<const CheckEnded*>(&thrown);
+    const Result result = ended != nullptr ? ended->result : Result::kFail;
     if (!first.claimed.test_and_set()) {
-      const std::string who = result == Result::kSkip ? "" : "PE " + std::to_string(rank) + ": ";
-      std::snprintf(first.text, sizeof first.text, "%s%s", who.c_str(), thrown.what());
+      const std::string who = result == Result::kSkip ? "" : fmt::format("PE {}: ", rank);
+      fmt::format("{}{}", who, thrown.what()).copy(first.text, sizeof first.text - 1);
       first.result = result;
     }
     for (;;) pause();
@@ -38,34 +39,34 @@ struct FirstDiagnostic {
 }
 
 Outcome abnormal_end(int rank, int status) {
-  const std::string who = "PE " + std::to_string(rank);
-  if (WIFSIGNALED(status)) return {Result::kFail, who + " died: " + strsignal(WTERMSIG(status))};
-  return {Result::kFail, who + " exited with code " + std::to_string(WEXITSTATUS(status))};
+  return {Result::kFail, WIFSIGNALED(status)
+                             ? fmt::format("PE {} died: {}", rank, strsignal(WTERMSIG(status)))
+                             : fmt::format("PE {} exited with code {}", rank, WEXITSTATUS(status))};
 }
 
 }  // namespace
 
-void vanish() { _exit(0); }
+void exit_abruptly() { _exit(0); }
 
-void relax(unsigned turn) {
+void backoff(unsigned turn) {
   if (turn >= 8) usleep(std::min(turn, 500U));
 }
 
 Outcome run_forked(std::chrono::seconds limit, const std::function<void(int rank)>& body) {
-  const Shared<FirstDiagnostic> first;
+  const Shared<FirstOutcome> first;
   std::fflush(nullptr);
   std::optional<Outcome> outcome;
   std::vector<pid_t> running;  // By rank; zero once it has ended.
   for (int rank = 0; rank < kPes && !outcome; ++rank) {
     const pid_t child = fork();
-    if (child == 0) be_pe(rank, *first, body);
-    if (child < 0) outcome = {Result::kFail, std::string("fork: ") + std::strerror(errno)};
+    if (child == 0) run_pe(rank, *first, body);
+    if (child < 0) outcome = {Result::kFail, fmt::format("fork: {}", std::strerror(errno))};
     running.push_back(std::max(child, 0));
   }
 
   const auto deadline = std::chrono::steady_clock::now() + limit;
   for (int left = kPes; left != 0 && !outcome; usleep(2000)) {
-    // A crash may be the cause of a finding, so it gets time to show.
+    // One PE's crash can cause another's failure, so give the crash time to show.
     const Result found = first->result;
     if (found != Result::kPass) usleep(20'000);
     for (int rank = 0; rank < kPes && !outcome; ++rank) {
@@ -77,7 +78,7 @@ Outcome run_forked(std::chrono::seconds limit, const std::function<void(int rank
     }
     if (!outcome && found != Result::kPass) outcome = {found, first->text};
     if (left != 0 && !outcome && std::chrono::steady_clock::now() > deadline) {
-      outcome = {Result::kFail, "not done after " + std::to_string(limit.count()) + " s"};
+      outcome = {Result::kFail, fmt::format("not done after {} s", limit.count())};
     }
   }
 

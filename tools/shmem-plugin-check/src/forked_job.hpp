@@ -35,17 +35,17 @@ class Shared {
 };
 
 // Ends a PE at once, as a crash would, and without failing the check.
-[[noreturn]] void vanish();
+[[noreturn]] void exit_abruptly();
 
-// Lets other processes run: `turn` counts the idle turns of a wait.
-void relax(unsigned turn);
+// Sleeps a little. `turn` counts the polls of a wait that have found nothing to do.
+void backoff(unsigned turn);
 
 struct Outcome {
   Result result = Result::kPass;
   std::string detail;
 };
 
-// The first Finding that a PE throws ends them all, and is the outcome.
+// Runs `body` on each PE. The first exception on any PE ends them all, and is the outcome.
 Outcome run_forked(std::chrono::seconds limit, const std::function<void(int rank)>& body);
 
 }  // namespace isomem::check

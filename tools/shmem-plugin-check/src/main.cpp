@@ -2,8 +2,8 @@
 #include <dlfcn.h>
 #include <isomem/component/inventory.h>
 
-#include <charconv>
 #include <cstdlib>
+#include <isomem/support/text.hpp>
 #include <string_view>
 
 #include "suites.hpp"
@@ -31,7 +31,7 @@ Options parse(std::span<char*> words) {
     const std::string word(whole.substr(0, equals));
     const auto value = [&]() -> std::string_view {
       if (equals != std::string::npos) return whole.substr(equals + 1);
-      if (++i == words.size()) throw std::runtime_error(word + " needs a value");
+      if (++i == words.size()) throw std::runtime_error(fmt::format("{} needs a value", word));
       return words[i];
     };
     if (word == "--help" || word == "-h") {
@@ -43,12 +43,12 @@ Options parse(std::span<char*> words) {
       options.only.emplace_back(value());
     } else if (word == "--timeout") {
       const std::string_view text = value();
-      const auto [end, error] = std::from_chars(text.begin(), text.end(), options.timeout_seconds);
-      if (error != std::errc() || end != text.end() || options.timeout_seconds < 1) {
-        throw std::runtime_error("--timeout takes whole seconds, not " + std::string(text));
+      options.timeout_seconds = support::parse_number<int>(text).value_or(0);
+      if (options.timeout_seconds < 1) {
+        throw std::runtime_error(fmt::format("--timeout takes whole seconds, not {}", text));
       }
     } else if (word.starts_with('-') || !options.path.empty()) {
-      throw std::runtime_error("did not expect " + word + "; see --help");
+      throw std::runtime_error(fmt::format("did not expect {}; see --help", word));
     } else {
       options.path = word.find('/') == std::string::npos ? "./" + word : word;
     }
@@ -68,15 +68,16 @@ int check_plugin(const Options& options, const isomem_services& services) {
   auto* transport = find_entry<decltype(isomem_transport_entry)>(library, "isomem_transport_entry");
   auto* bootstrap = find_entry<decltype(isomem_bootstrap_entry)>(library, "isomem_bootstrap_entry");
   if (transport == nullptr && bootstrap == nullptr) {
-    throw std::runtime_error(options.path +
-                             " exports neither isomem_transport_entry nor isomem_bootstrap_entry");
+    throw std::runtime_error(fmt::format(
+        "{} exports neither isomem_transport_entry nor isomem_bootstrap_entry", options.path));
   }
   Report report(options);
   if (transport != nullptr) check_transport(transport(), services, options, report);
   if (bootstrap != nullptr) check_bootstrap(bootstrap(), services, options, report);
   const int code = report.finish();
   for (const std::string& name : options.only) {
-    if (code == 0 && !report.has_seen(name)) throw std::runtime_error("no check is called " + name);
+    if (code == 0 && !report.has_seen(name))
+      throw std::runtime_error(fmt::format("no check is called {}", name));
   }
   return code;
 }
@@ -92,7 +93,7 @@ int main(int argc, char** argv) {
   // The PEs of a check share this host, so they need no other interface.
   setenv("NVSHMEM_SOCKET_IFNAME", "lo", 0);
   setenv("NVSHMEM_BOOTSTRAP_UID_SOCK_IFNAME", "lo", 0);
-  // A transport that is only a candidate may decline in favour of another.
+  // A transport that the user has not named may refuse to open, in favour of a faster one.
   setenv("NVSHMEM_REMOTE_TRANSPORT", "checked", 0);
   const auto visit = [](void* context, const isomem_services* services) {
     Run& state = *static_cast<Run*>(context);

@@ -1,9 +1,10 @@
-// PUT, GET, FLUSH and atomics. A window holds sources first, then a slot for each peer.
+// Checks of PUT, GET, FLUSH and atomics. A PE's window begins with its own source data, which is
+// followed by one slot for each peer to write to.
 #include <algorithm>
 #include <cstring>
 
-#include "pe.hpp"
 #include "suites.hpp"
+#include "transport_pe.hpp"
 
 namespace isomem::check {
 namespace {
@@ -19,7 +20,7 @@ size_t capped(const Pe& pe, size_t bytes) {
   return std::min<uint64_t>(bytes, pe.capabilities.max_transfer_bytes);
 }
 
-// Moves bytes between `local` and our slot at `peer`, and looks at the outcome straight away.
+// Runs one PUT or GET, and checks the data as soon as it completes.
 void move_and_compare(Pe& pe, isomem_operation operation, uint64_t seed) {
   auto* local = static_cast<uint8_t*>(operation.local);
   auto* remote = reinterpret_cast<uint8_t*>(operation.remote_address);
@@ -29,10 +30,11 @@ void move_and_compare(Pe& pe, isomem_operation operation, uint64_t seed) {
   fill(is_put ? local : remote, bytes, seed);
   std::memset(target - 1, 0, bytes + 2);
   pe.run(is_put ? std::vector{operation, Pe::flush(operation.pe)} : std::vector{operation});
-  const std::string what = std::string(is_put ? "a flushed PUT" : "a completed GET") + " of " +
-                           std::to_string(bytes) + " bytes with PE " + std::to_string(operation.pe);
-  require(is_filled(target, bytes, seed), what + " has not delivered its data");
-  require(target[-1] == 0 && target[bytes] == 0, what + " wrote outside its range");
+  const std::string what =
+      fmt::format("{} of {} bytes with PE {}", is_put ? "a flushed PUT" : "a completed GET", bytes,
+                  operation.pe);
+  require(is_filled(target, bytes, seed), "{} has not delivered its data", what);
+  require(target[-1] == 0 && target[bytes] == 0, "{} wrote outside its range", what);
 }
 
 template <uint32_t Kind>
@@ -162,18 +164,18 @@ void check_offload(Pe& pe) {
   if (pe.rank == 0) put_and_get(10);
   pe.barrier();
   if (pe.rank == 1) {
-    pe.board.stage = 1;
-    for (unsigned turn = 0; pe.board.stage != 2; ++turn) relax(turn);
+    pe.shared_state.stage = 1;
+    for (unsigned turn = 0; pe.shared_state.stage != 2; ++turn) backoff(turn);
   } else if (pe.rank == 0) {
-    pe.wait_until([&] { return pe.board.stage == 1; });
+    pe.wait_until([&] { return pe.shared_state.stage == 1; });
     put_and_get(20);
-    pe.board.stage = 2;
+    pe.shared_state.stage = 2;
   }
 }
 
 void check_atomics(Pe& pe) {
   constexpr uint64_t kAdds = 200;
-  constexpr uint64_t kStep = 0x100000001;  // Shows both halves, and the byte order.
+  constexpr uint64_t kStep = 0x100000001;  // Tests both halves and the byte order.
   pe.share_window(kSlotsEnd);
   isomem_operation atomic = pe.transfer(ISOMEM_OPERATION_FETCH_ADD, 0, 0, 0, 8);
   atomic.local = atomic.local_registration = nullptr;

@@ -1,10 +1,10 @@
-// SEND, completions and sleeping: what every transport has.
+// Checks of SEND, completions and sleeping, which every transport must pass.
 #include <dirent.h>
 #include <poll.h>
 #include <unistd.h>
 
-#include "pe.hpp"
 #include "suites.hpp"
+#include "transport_pe.hpp"
 
 namespace isomem::check {
 namespace {
@@ -22,14 +22,13 @@ void exchange_messages(Pe& pe, const std::vector<size_t>& sizes) {
   }
   pe.run(operations);
 
-  size_t heard[kPes] = {};
+  size_t received[kPes] = {};
   for (size_t i = 0; i < operations.size(); ++i) {
     const auto [from, bytes] = pe.next_message();
-    const size_t index = heard[from]++;
+    const size_t index = received[from]++;
     require(index < sizes.size() && bytes.size() == sizes[index] &&
                 is_filled(bytes.data(), bytes.size(), (index * kPes + from) * kPes + pe.rank),
-            "message " + std::to_string(index) + " from PE " + std::to_string(from) +
-                " is out of order or damaged");
+            "message {} from PE {} is out of order or damaged", index, from);
   }
   pe.barrier();
   require(pe.inbox.empty(), "more messages came than were sent");
@@ -48,7 +47,7 @@ void check_burst(Pe& pe) {
 }
 
 void check_late_receiver(Pe& pe) {
-  pe.greet_everyone();
+  pe.connect_all();
   if (pe.rank == 1) usleep(200'000);
   exchange_messages(pe, std::vector<size_t>(600, 8192));
 }
@@ -73,9 +72,9 @@ void check_wake_up(Pe& pe) {
   }
 }
 
-void check_rest(Pe& pe) {
+void check_idle_sleep(Pe& pe) {
   skip_unless(pe.can_sleep(), "it has no prepare_to_sleep");
-  pe.greet_everyone();
+  pe.connect_all();
   const auto give_up = std::chrono::steady_clock::now() + std::chrono::seconds(5);
   for (bool slept = false; !slept;) {
     recommend(std::chrono::steady_clock::now() < give_up, "it never lets an idle PE sleep 50 ms");
@@ -95,15 +94,15 @@ int open_descriptors() {
 }
 
 void check_reopen(Pe& pe) {
-  int after_first = 0;  // A library may keep some for good.
+  int after_first = 0;  // A library may keep some from its first use.
   for (int cycle = 0; cycle < 3; ++cycle) {
     pe.open();
-    pe.greet_everyone();
+    pe.connect_all();
     pe.close();
     if (cycle == 0) after_first = open_descriptors();
   }
   const int leaked = open_descriptors() - after_first;
-  require(leaked <= 0, std::to_string(leaked) + " descriptors leaked in two cycles");
+  require(leaked <= 0, "{} descriptors leaked in two cycles", leaked);
 }
 
 constexpr TransportCheck kMessageChecks[] = {
@@ -111,8 +110,8 @@ constexpr TransportCheck kMessageChecks[] = {
     {"burst", "a burst arrives and completes once, in order", 0, check_burst},
     {"late", "a receiver that is late loses nothing", 0, check_late_receiver},
     {"wake", "a sleeping PE is woken", 0, check_wake_up},
-    {"rest", "an idle PE may sleep", 0, check_rest},
-    {"reopen", "it opens again, and leaks no descriptor", 0, check_reopen, true},
+    {"rest", "an idle PE may sleep", 0, check_idle_sleep},
+    {"reopen", "it opens again, and leaks no descriptor", 0, check_reopen, Opens::kItself},
 };
 
 }  // namespace

@@ -1,5 +1,7 @@
-// The outcome of each check, printed as it comes.
+// How a check ends, the tool's options, and the report that prints each result.
 #pragma once
+
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <cstdio>
@@ -9,25 +11,28 @@
 
 namespace isomem::check {
 
-// A warning is for what the interface recommends and does not demand.
+// A warning is for something that the interface recommends but does not require.
 enum class Result { kPass, kSkip, kWarn, kFail };
 
-// Ends a check early.
-struct Finding : std::runtime_error {
-  Finding(Result outcome, const std::string& text) : runtime_error(text), result(outcome) {}
+// Thrown to end a check early.
+struct CheckEnded : std::runtime_error {
+  CheckEnded(Result outcome, const std::string& text) : runtime_error(text), result(outcome) {}
   Result result;
 };
 
-inline void require(bool holds, const std::string& otherwise) {
-  if (!holds) throw Finding(Result::kFail, otherwise);
+// Unless the condition holds, these end the check with a failure, a warning or a skip.
+template <class... Arguments>
+void require(bool holds, fmt::format_string<Arguments...> otherwise, Arguments&&... arguments) {
+  if (holds) return;
+  throw CheckEnded(Result::kFail, fmt::format(otherwise, std::forward<Arguments>(arguments)...));
 }
 
-inline void recommend(bool holds, const std::string& otherwise) {
-  if (!holds) throw Finding(Result::kWarn, otherwise);
+inline void recommend(bool holds, const char* otherwise) {
+  if (!holds) throw CheckEnded(Result::kWarn, otherwise);
 }
 
-inline void skip_unless(bool applies, const std::string& reason) {
-  if (!applies) throw Finding(Result::kSkip, reason);
+inline void skip_unless(bool applies, const char* reason) {
+  if (!applies) throw CheckEnded(Result::kSkip, reason);
 }
 
 struct Options {
@@ -51,8 +56,8 @@ class Report {
     ++counts_[int(result)];
     names_.emplace_back(name);
     if (quiet_ && result != Result::kFail) return;
-    std::printf("%-4s  %-12s  %s%s%s\n", kWords[int(result)], name, claim,
-                detail.empty() ? "" : ": ", detail.c_str());
+    fmt::print("{:4}  {:12}  {}{}{}\n", kWords[int(result)], name, claim,
+               detail.empty() ? "" : ": ", detail);
     std::fflush(stdout);
   }
 
@@ -63,9 +68,9 @@ class Report {
       body();
       add(name, claim, Result::kPass, "");
       return true;
-    } catch (const Finding& finding) {
-      add(name, claim, finding.result, finding.what());
-      return finding.result != Result::kFail;
+    } catch (const CheckEnded& ended) {
+      add(name, claim, ended.result, ended.what());
+      return ended.result != Result::kFail;
     }
   }
 
@@ -74,11 +79,11 @@ class Report {
   // For all but one of the PEs that a launcher started.
   void print_failures_only() { quiet_ = true; }
 
-  // Gives the exit code.
+  // Prints the totals, and returns the exit code.
   int finish() const {
     if (!quiet_) {
-      std::printf("%d passed, %d skipped, %d warnings, %d failed\n", counts_[0], counts_[1],
-                  counts_[2], counts_[3]);
+      fmt::print("{} passed, {} skipped, {} warnings, {} failed\n", counts_[0], counts_[1],
+                 counts_[2], counts_[3]);
     }
     return counts_[int(Result::kFail)] == 0 ? 0 : 1;
   }

@@ -12,13 +12,15 @@ namespace isomem::check {
 
 class Pe;
 
+// Whether the transport is opened for a check, or the check opens it.
+enum class Opens { kBeforehand, kItself };
+
 struct TransportCheck {
   const char* name;
   const char* claim;
-  uint64_t needs;  // Capability flags.
-  // Runs on every PE. Unless it says `opens`, it starts open, and is closed if it ends so.
-  void (*body)(Pe&);
-  bool opens = false;
+  uint64_t needs;     // Capability flags.
+  void (*body)(Pe&);  // Runs on every PE. A transport that it leaves open is closed afterwards.
+  Opens opens = Opens::kBeforehand;
 };
 
 std::span<const TransportCheck> message_checks();

@@ -1,10 +1,11 @@
+// Checks a transport's table and capabilities, and then runs each check on forked PEs.
 #include <unistd.h>
 
 #include <cstring>
 
-#include "pe.hpp"
 #include "suites.hpp"
 #include "table_check.hpp"
+#include "transport_pe.hpp"
 
 namespace isomem::check {
 namespace {
@@ -27,7 +28,7 @@ void check_capabilities(Pe& pe) {
           "it states RMA, and max_transfer_bytes is below 8");
   require(pe.can(ISOMEM_TRANSPORT_RMA) || !pe.can(ISOMEM_TRANSPORT_OFFLOAD),
           "it states OFFLOAD without RMA");
-  if (pe.rank == 0) pe.board.capabilities = stated;
+  if (pe.rank == 0) pe.shared_state.capabilities = stated;
 }
 
 struct TransportRunner {
@@ -35,11 +36,11 @@ struct TransportRunner {
   const isomem_services& services;
   std::chrono::seconds limit;
 
-  Outcome run(const TransportCheck& check, Board& board) const {
-    require(getentropy(board.secret, sizeof board.secret) == 0, "getentropy failed");
+  Outcome run(const TransportCheck& check, SharedState& shared_state) const {
+    require(getentropy(shared_state.secret, sizeof shared_state.secret) == 0, "getentropy failed");
     return run_forked(limit, [&](int rank) {
-      Pe pe(table, services, board, rank);
-      if (!check.opens) pe.open();
+      Pe pe(table, services, shared_state, rank);
+      if (check.opens == Opens::kBeforehand) pe.open();
       check.body(pe);
       if (pe.is_open()) pe.close();
     });
@@ -50,22 +51,22 @@ struct TransportRunner {
 
 void check_transport(const isomem_transport_plugin* table, const isomem_services& services,
                      const Options& options, Report& report) {
-  const bool sound = report.run("table", "the table is complete", [table] {
-    require_sound_heading(table, offsetof(isomem_transport_plugin, prepare_to_sleep));
+  const bool valid = report.run("table", "the table is complete", [table] {
+    require_valid_header(table, offsetof(isomem_transport_plugin, prepare_to_sleep));
     require(table->open && table->close && table->register_memory && table->unregister_memory &&
                 table->submit && table->progress,
             "a required entry is null");
   });
-  if (!sound) return;
+  if (!valid) return;
 
   const TransportRunner runner{*table, services, std::chrono::seconds(options.timeout_seconds)};
   const TransportCheck opening{"open", "it opens on 3 PEs", 0, check_capabilities};
-  const Shared<Board> first;
+  const Shared<SharedState> first;
   Outcome outcome = runner.run(opening, *first);
   const isomem_transport_capabilities& stated = first->capabilities;
   if (outcome.result == Result::kPass) {
     outcome.detail =
-        std::string(table->name) + " on " + stated.device + "; " + flag_names(stated.flags);
+        fmt::format("{} on {}; {}", table->name, stated.device, flag_names(stated.flags));
   }
   report.add(opening.name, opening.claim, outcome.result, outcome.detail);
   if (outcome.result != Result::kPass) return;
@@ -74,8 +75,9 @@ void check_transport(const isomem_transport_plugin* table, const isomem_services
     for (const TransportCheck& check : checks) {
       if (!options.selects(check.name)) continue;
       const uint64_t missing = check.needs & ~stated.flags;
-      outcome = missing != 0 ? Outcome{Result::kSkip, "it does not state " + flag_names(missing)}
-                             : runner.run(check, *Shared<Board>());
+      outcome = missing != 0 ? Outcome{Result::kSkip,
+                                       fmt::format("it does not state {}", flag_names(missing))}
+                             : runner.run(check, *Shared<SharedState>());
       report.add(check.name, check.claim, outcome.result, outcome.detail);
     }
   }

@@ -1,4 +1,4 @@
-// One PE of a transport check. It plays the library's part, and watches the plugin's.
+// One PE of a transport check. It calls the plugin as Isomem would, and checks what it does.
 #pragma once
 
 #include <isomem/abi/transport.h>
@@ -19,13 +19,14 @@ namespace isomem::check {
 constexpr size_t kLargestTransfer = 16 << 20;
 constexpr size_t kWindowBytes = 4 * kLargestTransfer;
 
-// Every PE can see every window directly, so it can tell at once what has landed in a peer's.
-struct Board {
-  struct Place {
+// Memory that all PEs share. A window is what a PE registers with the transport. Every PE can read
+// every window directly, and so see at once what has landed at a peer.
+struct SharedState {
+  struct PeState {
     alignas(4096) uint8_t window[kWindowBytes];
     uint8_t address[ISOMEM_TRANSPORT_ADDRESS_BYTES];
     isomem_remote_key key;
-  } places[kPes];
+  } pes[kPes];
   std::atomic<int> arrivals;
   std::atomic<int> stage;  // For checks in which PEs play different parts.
   uint8_t secret[ISOMEM_SECRET_BYTES];
@@ -48,14 +49,15 @@ bool is_filled(const uint8_t* bytes, size_t count, uint64_t seed);
 
 class Pe {
  public:
-  Pe(const isomem_transport_plugin& table, const isomem_services& services, Board& shared, int pe);
+  Pe(const isomem_transport_plugin& table, const isomem_services& services, SharedState& shared,
+     int pe);
 
   // Both are collective; close_alone is not.
   void open();
   void close();
   void close_alone();
   bool is_open() const { return transport_ != nullptr; }
-  void forget_secret() { job_.secret[0] ^= 1; }
+  void corrupt_secret() { job_.secret[0] ^= 1; }
 
   bool can(uint64_t flags) const { return (capabilities.flags & flags) == flags; }
   bool can_sleep() const;
@@ -64,7 +66,7 @@ class Pe {
 
   // Collective: registers the first `bytes` of each window, in place of any earlier registration.
   void share_window(size_t bytes);
-  uint8_t* window(int pe) const { return board.places[pe].window; }
+  uint8_t* window(int pe) const { return shared_state.pes[pe].window; }
   uint8_t* window() const { return window(rank); }
   isomem_registration* register_memory(void* address, size_t bytes, isomem_remote_key* key);
   void unregister_memory(isomem_registration* registration);
@@ -74,12 +76,13 @@ class Pe {
   static isomem_operation send(int pe, void* message, size_t bytes);
   static isomem_operation flush(int pe) { return {.kind = ISOMEM_OPERATION_FLUSH, .pe = pe}; }
 
-  // Offers the operations until all are taken. It spoils each source as soon as that is allowed.
+  // Submits the operations until all are accepted. Each source is overwritten as soon as its
+  // operation completes, which exposes a plugin that completes too early.
   void post(std::vector<isomem_operation> operations);
-  void run(std::vector<isomem_operation> operations);  // And awaits every completion.
+  void run(std::vector<isomem_operation> operations);  // Also waits for all completions.
   size_t outstanding() const { return outstanding_.size(); }
   // Collective: a message each way between every two PEs.
-  void greet_everyone();
+  void connect_all();
   Message next_message();
 
   bool progress();
@@ -89,10 +92,10 @@ class Pe {
   int prepare_to_sleep() { return table_.prepare_to_sleep(transport_); }
 
   const int rank;
-  Board& board;
+  SharedState& shared_state;
   isomem_transport_capabilities capabilities{};
   std::deque<Message> inbox;
-  std::vector<uint64_t> fetched;  // What atomics gave.
+  std::vector<uint64_t> fetched;  // The values that atomics have returned.
   std::function<void(const Message&)> on_message;
   size_t completions_per_call = 64;
   // While this is set, the plugin's failures are collected, and do not fail the check.
@@ -115,7 +118,7 @@ class Pe {
   int barriers_ = 0;
   bool in_progress_ = false;
   bool addresses_known_ = false;
-  std::string misconduct_;  // Seen in a callback, which must not throw.
+  std::string violation_;  // A broken rule, noticed in a callback that must not throw.
 };
 
 }  // namespace isomem::check

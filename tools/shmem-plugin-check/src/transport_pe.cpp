@@ -1,4 +1,5 @@
-#include "pe.hpp"
+// Calls a transport as Isomem does, and checks each of its answers against transport.h.
+#include "transport_pe.hpp"
 
 #include <cstring>
 
@@ -7,7 +8,7 @@ namespace {
 
 uint64_t pattern_word(uint64_t seed, size_t index) {
   const uint64_t mixed = (seed * 0x2545f4914f6cdd1d + index + 1) * 0x9e3779b97f4a7c15;
-  return (mixed ^ mixed >> 29) | 0x0101010101010101;  // No byte is zero, as fresh memory is.
+  return (mixed ^ mixed >> 29) | 0x0101010101010101;  // No byte is zero, unlike fresh memory.
 }
 
 isomem_status refuse_allgather(void*, const void*, void*, size_t, isomem_error* error) {
@@ -38,20 +39,21 @@ bool is_filled(const uint8_t* bytes, size_t count, uint64_t seed) {
   return true;
 }
 
-Pe::Pe(const isomem_transport_plugin& table, const isomem_services& services, Board& shared, int pe)
+Pe::Pe(const isomem_transport_plugin& table, const isomem_services& services, SharedState& shared,
+       int pe)
     : rank(pe),
-      board(shared),
+      shared_state(shared),
       table_(table),
       world_{sizeof world_, nullptr, pe, kPes, ranks_.data(), refuse_allgather},
       job_{sizeof job_, &services, &world_},
       args_{.size = sizeof args_, .job = &job_, .node_rank = pe, .context = this} {
-  std::memcpy(job_.secret, board.secret, sizeof job_.secret);
+  std::memcpy(job_.secret, shared_state.secret, sizeof job_.secret);
   args_.receive = receive;
   args_.peer_address = [](void* context, int32_t peer) -> const void* {
     Pe& self = *static_cast<Pe*>(context);
     const bool valid = self.addresses_known_ && peer >= 0 && peer < kPes;
-    if (!valid) self.misconduct_ = "peer_address was called too early, or for no PE of the job";
-    return self.board.places[valid ? peer : 0].address;
+    if (!valid) self.violation_ = "peer_address was called too early, or for no PE of the job";
+    return self.shared_state.pes[valid ? peer : 0].address;
   };
 }
 
@@ -61,8 +63,8 @@ void Pe::open() {
   isomem_error error{};
   isomem_transport* opened = nullptr;
   const isomem_status status =
-      table_.open(&args_, &opened, &capabilities, board.places[rank].address, &error);
-  require(status == ISOMEM_OK, std::string("open failed: ") + error.message);
+      table_.open(&args_, &opened, &capabilities, shared_state.pes[rank].address, &error);
+  require(status == ISOMEM_OK, "open failed: {}", error.message);
   barrier();
   addresses_known_ = true;
   transport_ = opened;
@@ -90,7 +92,7 @@ bool Pe::can_sleep() const {
 void Pe::share_window(size_t bytes) {
   barrier();
   if (window_registration_ != nullptr) unregister_memory(window_registration_);
-  window_registration_ = register_memory(window(), bytes, &board.places[rank].key);
+  window_registration_ = register_memory(window(), bytes, &shared_state.pes[rank].key);
   barrier();
 }
 
@@ -102,7 +104,7 @@ isomem_registration* Pe::register_memory(void* address, size_t bytes, isomem_rem
   isomem_error error{};
   const isomem_status status =
       table_.register_memory(transport_, &range, &registration, &made, &error);
-  require(status == ISOMEM_OK, std::string("register_memory failed: ") + error.message);
+  require(status == ISOMEM_OK, "register_memory failed: {}", error.message);
   require(made.bytes_used <= sizeof made.bytes, "a key's bytes_used is larger than a key");
   // Only the used bytes need reach a peer.
   std::memset(made.bytes + made.bytes_used, 0, sizeof made.bytes - made.bytes_used);
@@ -122,7 +124,7 @@ isomem_operation Pe::transfer(uint32_t kind, int pe, size_t local, size_t remote
           .local_registration = window_registration_,
           .bytes = bytes,
           .remote_address = reinterpret_cast<uint64_t>(window(pe) + remote),
-          .remote_key = &board.places[pe].key};
+          .remote_key = &shared_state.pes[pe].key};
 }
 
 isomem_operation Pe::send(int pe, void* message, size_t bytes) {
@@ -156,10 +158,10 @@ void Pe::run(std::vector<isomem_operation> operations) {
   wait_until([this] { return outstanding_.empty(); });
 }
 
-void Pe::greet_everyone() {
-  uint8_t greetings[kPes] = {};
+void Pe::connect_all() {
+  uint8_t messages[kPes] = {};
   std::vector<isomem_operation> operations(kPes);
-  for (int pe = 0; pe < kPes; ++pe) operations[pe] = send(pe, &greetings[pe], 1);
+  for (int pe = 0; pe < kPes; ++pe) operations[pe] = send(pe, &messages[pe], 1);
   run(operations);
   for (int pe = 0; pe < kPes; ++pe) next_message();
   barrier();
@@ -174,15 +176,15 @@ Message Pe::next_message() {
 
 void Pe::receive(void* context, int32_t from, const void* message, size_t bytes) {
   Pe& self = *static_cast<Pe*>(context);
-  if (!self.in_progress_) self.misconduct_ = "receive was called outside progress";
-  if (from < 0 || from >= kPes) self.misconduct_ = "a message came from PE " + std::to_string(from);
+  if (!self.in_progress_) self.violation_ = "receive was called outside progress";
+  if (from < 0 || from >= kPes) self.violation_ = fmt::format("a message came from PE {}", from);
   const auto* first = static_cast<const uint8_t*>(message);
   self.inbox.push_back({from, {first, first + bytes}});
   if (self.on_message) self.on_message(self.inbox.back());
 }
 
 void Pe::note_failure(const char* entry, int32_t pe, const char* message) {
-  require(failures.has_value(), std::string(entry) + " failed: " + message);
+  require(failures.has_value(), "{} failed: {}", entry, message);
   failures->push_back({pe, message});
 }
 
@@ -210,7 +212,7 @@ bool Pe::progress() {
   const isomem_status status = table_.progress(transport_, completions.data(), completions.size(),
                                                &count, &busy, &failed_pe, &error);
   in_progress_ = false;
-  require(misconduct_.empty(), misconduct_);
+  require(violation_.empty(), "{}", violation_);
   require(count <= completions.size(), "progress gave more completions than there was room for");
   require(count == 0 || busy != 0, "progress gave completions and did not set *busy");
   if (status != ISOMEM_OK) note_failure("progress", failed_pe, error.message);
@@ -219,7 +221,7 @@ bool Pe::progress() {
 }
 
 void Pe::wait_until(const std::function<bool()>& done) {
-  for (unsigned idle = 0; !done(); idle = progress() ? 0 : idle + 1) relax(idle);
+  for (unsigned idle = 0; !done(); idle = progress() ? 0 : idle + 1) backoff(idle);
 }
 
 void Pe::progress_for(std::chrono::milliseconds time) {
@@ -228,9 +230,9 @@ void Pe::progress_for(std::chrono::milliseconds time) {
 }
 
 void Pe::barrier() {
-  ++board.arrivals;
+  ++shared_state.arrivals;
   const int everyone = ++barriers_ * kPes;
-  wait_until([&] { return board.arrivals >= everyone; });
+  wait_until([&] { return shared_state.arrivals >= everyone; });
 }
 
 }  // namespace isomem::check
