@@ -44,6 +44,7 @@ int main(int argc, char** argv) {
   const auto handlers = signal_handlers();
   const std::string code = code_of_memory_functions();
   nvshmem_init();
+  nvshmem_free(nvshmem_malloc(8));  // Without a CUDA context, init ends only in a collective call.
   require(dlopen(argv[1], RTLD_NOW | RTLD_NOLOAD) != nullptr, "the library was not loaded");
 
   const size_t page = getpagesize();
