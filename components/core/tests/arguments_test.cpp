@@ -28,8 +28,8 @@ TEST(Arguments, AlgorithmsChangeAtTheirThresholds) {
   EXPECT_FALSE(packs(ISOMEM_ALGORITHM_PACKED, 4, 1, Kind::kStridedAlltoall));
 }
 
-// Kernels skip find_fault for what the short test passes.
-TEST(Arguments, TheShortTestPassesNoFault) {
+// Kernels skip find_fault for any call that passes_quick_check accepts.
+TEST(Arguments, TheQuickCheckPassesNoFault) {
   Machine machine(3);
   const Team team = machine.world(1);
   char* const middle = machine.state(1).heap_base + 256;

@@ -12,7 +12,8 @@
 namespace isomem::core::tests {
 namespace {
 
-// By the format's definition. The bits of infinity give the power of two past the largest value.
+// Decodes a value by the format's definition. The bits of infinity decode to the next power of two
+// above the largest finite value.
 float magnitude_of(uint32_t bits, int fraction_bits) {
   const int bias = (1 << (14 - fraction_bits)) - 1;
   const int exponent = static_cast<int>(bits >> fraction_bits);
@@ -65,7 +66,8 @@ struct Buffers {
   }
 };
 
-// Three inputs and two outputs, of which the first is the last input and the second may be askew.
+// Folds three inputs into two outputs. The first output is also the last input, and the second may
+// be misaligned.
 template <class T, class Reducer, class Make, class Reference>
 void check_fold(const Reducer& reducer, uint32_t lanes, size_t count, size_t first, size_t skew,
                 Make make, Reference reference) {
@@ -170,7 +172,7 @@ void check_array_reducer(size_t count) {
                 [](T a, T b, T c) { return kMix(kMix(a, b), c); });
 }
 
-TEST(Reducers, TheCpusTakesElementsThatDoNotDivideOrFitItsChunk) {
+TEST(Reducers, ArrayReducerTakesElementsThatDoNotDivideOrFitItsChunk) {
   check_array_reducer<3>(ArrayReducer::kChunkBytes);
   check_array_reducer<ArrayReducer::kChunkBytes + 1>(3);
 }

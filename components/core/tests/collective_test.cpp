@@ -8,7 +8,7 @@
 namespace isomem::core::tests {
 namespace {
 
-// Every kind in every placement at each size, in an order that mixes them.
+// Every kind of collective, in place and out of place, at each size, in a mixed order.
 std::vector<Trial> every_trial(std::initializer_list<size_t> sizes) {
   std::vector<Trial> trials;
   for (const size_t bytes : sizes) {
@@ -22,7 +22,8 @@ std::vector<Trial> every_trial(std::initializer_list<size_t> sizes) {
   return trials;
 }
 
-// The PE's last thread fills and checks, at once before and after `run(collective, reducer)`.
+// The PE's last thread fills the buffers just before `run(collective, reducer)` and checks them
+// just after.
 template <class Run>
 void run_trials(const Lane& lane, const std::vector<Trial>& trials, Run run) {
   const bool checks = lane.grid.rank() + 1 == lane.grid.size();
@@ -78,14 +79,15 @@ TEST_P(Collectives, Direct) {
 }
 
 TEST(ThreadsOfATeam, ChangeAlgorithmFromCallToCall) {
-  std::vector<Trial> trials = every_trial({Crew::kPackedBytes});
+  std::vector<Trial> trials = every_trial({LaneGroup::kPackedBytes});
   for (Trial& trial : trials) trial.bytes += trial.number % 3 == 0 ? 4 : 0;
   Machine machine(3);
   run_in_blocks(machine, 2, trials);
 }
 
-// Flags repeat every 2^16 rounds, so a line that has lain unused that long looks as if it had come.
-TEST(ThreadsOfATeam, ScrubInboxesBeforeFlagsRepeat) {
+// Flags repeat every 2^16 rounds, so a line that stayed unused for that long would look new unless
+// it is cleared.
+TEST(ThreadsOfATeam, ClearInboxesBeforeFlagsRepeat) {
   constexpr int kPes = 3;
   constexpr uint32_t kLines = Machine::kInboxBytes / sizeof(Vector);
   for (const uint64_t wrap : {uint64_t{1} << 15, uint64_t{1} << 16, uint64_t{1} << 32}) {
@@ -113,8 +115,9 @@ TEST(ThreadsOfATeam, ScrubInboxesBeforeFlagsRepeat) {
   }
 }
 
-// The launches that the host makes for a stream. Each PE chooses for itself whether to use a gate.
-TEST(ThreadsOfAGrid, WorkWithAGateAndWithout) {
+// The launches that the host makes for a stream collective. Each PE chooses for itself whether a
+// one-block kernel does the entry handshake.
+TEST(ThreadsOfAGrid, WorkWithAndWithoutAnEntryKernel) {
   const std::vector<Trial> trials = every_trial({7, 592});
   Machine(3).run(2, 3, [&](const Lane& lane) {
     const Team team = lane.world();
@@ -129,13 +132,13 @@ TEST(ThreadsOfAGrid, WorkWithAGateAndWithout) {
       const LocalCopy before = copy_before(lane.call.state, team, given);
       const LocalCopy after = copy_after(team, given);
       const Collective c = between(before, given, after);
-      const bool gated = (calls++ % 5 >> lane.pe) % 2 != 0;
+      const bool has_entry_kernel = (calls++ % 5 >> lane.pe) % 2 != 0;
       copy_in_a_kernel(before);
-      if (gated && place.block == 0)
+      if (has_entry_kernel && place.block == 0)
         run_entry_handshake(lane.call, lane.block, team, c,
                             signature_of(lane.call.state, c, reducer));
-      if (gated) lane.grid.sync();
-      run_on_grid(lane.call, lane.block, place, team, c, reducer, gated);
+      if (has_entry_kernel) lane.grid.sync();
+      run_on_grid(lane.call, lane.block, place, team, c, reducer, has_entry_kernel);
       copy_in_a_kernel(after);
     });
   });

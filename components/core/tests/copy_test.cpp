@@ -79,7 +79,8 @@ struct OneLane {
   uint32_t size() const { return lanes.size; }
 };
 
-// One step moves 4, 8 or 16 bytes a lane. One pass moves 64 bytes a lane, or 28 if it is skewed.
+// A short copy moves 4, 8 or 16 bytes a lane. One iteration of a long one moves 64 bytes a lane, or
+// 28 in copy_skewed. The sizes below lie around those limits.
 TEST_F(Copy, ByPartOfAWarp) { check_every_misalignment(3, around({48, 896}), copy<kWarpLanes>); }
 TEST_F(Copy, ByMoreThanAWarp) {
   check_every_misalignment(33, around({132, 264, 528, 2048}), copy<kWarpLanes>);
@@ -109,7 +110,7 @@ TEST_F(Copy, ByCallsWithShortWholeAndLeftoverWarps) {
 }
 
 TEST_F(Copy, ByALoneThread) { check_every_misalignment(1, around({28, 64}), copy_unaligned<1>); }
-TEST_F(Copy, Plainly) { check_every_misalignment(7, around({56}), copy_word_by_word); }
+TEST_F(Copy, WordByWord) { check_every_misalignment(7, around({56}), copy_word_by_word); }
 
 TEST_F(Copy, StridedLeavesTheGaps) {
   tracer = nullptr;
@@ -131,7 +132,7 @@ TEST_F(Copy, StridedLeavesTheGaps) {
   }
 }
 
-TEST(CpuCopy, IsMemmoveAtEveryDistanceThatItTreatsApart) {
+TEST(CpuCopy, EqualsMemmoveAtEverySpecialDistance) {
   std::vector<char> first(5 * 8192);
   for (size_t at = 0; at < first.size(); ++at) first[at] = static_cast<char>(at % 251);
   for (const size_t bytes : {2048, 2049, 4096, 8191}) {

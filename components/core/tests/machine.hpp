@@ -1,4 +1,5 @@
-// PEs as threads over one mapping, each with blocks of lanes as a GPU has.
+// A model of a machine: PEs share one mapping, and each has blocks of CPU threads that stand for a
+// GPU's.
 #pragma once
 
 #include <barrier>
@@ -11,7 +12,7 @@
 
 namespace isomem::core::tests {
 
-// Now and then lets other threads get well ahead.
+// Sleeps now and then, so that other threads get well ahead.
 inline void dawdle() {
   thread_local uint64_t dice = address_of(&dice);
   dice = dice * 6364136223846793005 + 1442695040888963407;
@@ -19,7 +20,7 @@ inline void dawdle() {
 }
 
 // A group of several threads.
-struct Crew {
+struct LaneGroup {
   static constexpr uint32_t kWidth = 2;
   static constexpr size_t kPackedBytes = 256;
   Lanes lanes;
@@ -33,12 +34,12 @@ struct Crew {
   }
 };
 
-// What one thread knows.
+// One thread's context: its PE, block and rank.
 struct Lane {
   int pe;
   Call call;
-  Crew block;
-  Crew grid;  // All of the PE's threads. Its sync stands for the boundary between two kernels.
+  LaneGroup block;
+  LaneGroup grid;  // All of the PE's threads. Its sync stands for the boundary between two kernels.
 
   Team world() const { return find_team(call.state, 0); }
   template <class T = char>
@@ -90,16 +91,16 @@ class Machine {
   Team world(int pe) { return find_team(state(pe), 0); }
   void abort() { store_relaxed(&watch_.abort, decltype(watch_.abort){1}); }
 
-  // PEs' grids differ: they have from 1 to `most_blocks` blocks.
-  void run(uint32_t lanes, uint32_t most_blocks, const std::function<void(const Lane&)>& body) {
+  // PEs' grids differ: they have from 1 to `max_blocks` blocks.
+  void run(uint32_t lanes, uint32_t max_blocks, const std::function<void(const Lane&)>& body) {
     std::deque<std::barrier<>> barriers;
     std::vector<std::jthread> threads;
     for (int pe = 0; pe < pes_; ++pe) {
-      const uint32_t all = (most_blocks - pe % most_blocks) * lanes;
+      const uint32_t all = (max_blocks - pe % max_blocks) * lanes;
       std::barrier<>& grid = barriers.emplace_back(all);
       for (uint32_t rank = 0; rank < all; ++rank) {
         if (rank % lanes == 0) barriers.emplace_back(lanes);
-        const Crew block{{rank % lanes, lanes}, &barriers.back()};
+        const LaneGroup block{{rank % lanes, lanes}, &barriers.back()};
         threads.emplace_back(std::cref(body), Lane{pe, call(pe), block, {{rank, all}, &grid}});
       }
     }

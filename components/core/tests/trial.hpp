@@ -10,7 +10,8 @@
 
 namespace isomem::core::tests {
 
-// It shows the order in which members are combined.
+// An operator that is not commutative, so its result shows the order in which members were
+// combined.
 struct InOrder {
   uint32_t operator()(uint32_t a, uint32_t b) const { return a * 31 + b; }
 };

@@ -57,10 +57,12 @@ typedef struct isomem_team_counters {
   uint32_t reserved[10];
   /* An atomic evicts this from L1, so it is kept out of the cache line of the counters above. */
   uint32_t calls_begun;
-  uint32_t out_of_step;   /* Not zero: a mismatch was found, so later calls fail. */
-  uint64_t other_name[8]; /* The name and the differing field of the other member's call. */
-  uint64_t other_field;
-  uint64_t padding[6];
+  uint32_t out_of_step; /* Not zero: a mismatch was found, so later calls fail. */
+  /* For that mismatch's report: the other call's name, its value, and the ISOMEM_CALL_* of that. */
+  uint64_t other_name[8];
+  uint64_t other_value;
+  uint32_t differing_field;
+  uint32_t padding[11];
   isomem_published_call published[2]; /* Alternating: a member can be one call ahead. */
 } isomem_team_counters;
 

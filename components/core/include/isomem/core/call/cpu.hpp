@@ -3,6 +3,7 @@
 
 #include <sched.h>
 
+#include <isomem/core/call/context.hpp>
 #include <isomem/core/call/describe.hpp>
 #include <isomem/support/error.hpp>
 

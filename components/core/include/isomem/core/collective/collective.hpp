@@ -30,11 +30,14 @@ ISOMEM_FN void sync_members(Call call, Group group, const Team& team, const Sign
                           begin_long_call(call, is_counting_lane(group), team, signature));
   }
   CallCounts counts = read_call_counts(call, is_counting_lane(group), team);
-  const auto make_tag = [&] { return tag_in(team, signature); };
-  handshake(call, group, team, make_tag, [&] {
-    store_signature(team, counts, signature);
-    count_call_on_gpu(team, counts);
+  uint64_t flag = 0;
+  signal_members<Group::kWidth>(opaque_lanes_of(group), team, [&] {
+    return flag = next_handshake_flag(team, tag_in(team, signature));
   });
+  // This is done while the flags are in flight.
+  store_signature(team, counts, signature);
+  count_call_on_gpu(team, counts);
+  finish_handshake(call, group, team, flag);
   require_no_other_call(call, team, counts);
   end_call(group, team, counts);
 }

@@ -77,26 +77,26 @@ ISOMEM_FN void await_members(Call call, Lanes lanes, const Team& team, uint64_t 
   }
 }
 
-// The group must have synchronised before this, and is synchronised again after it. `meanwhile`
-// runs while the flags are in flight, and a sync lies between it and the wait.
-template <class Group, class MakeTag, class Meanwhile>
-ISOMEM_FN void handshake(Call call, Group group, const Team& team, MakeTag make_tag,
-                         Meanwhile meanwhile) {
-  uint64_t flag = 0;  // Set in the lanes that signal a member, which are those that wait for one.
-  signal_members<Group::kWidth>(opaque_lanes_of(group), team, [&] {
-    return flag = handshake_flag(team.counters().handshakes + 1, make_tag());
-  });
-  meanwhile();
+ISOMEM_FN uint64_t next_handshake_flag(const Team& team, uint32_t tag) {
+  return handshake_flag(team.counters().handshakes + 1, tag);
+}
+
+// The second half of a handshake, after signal_members. Only the lanes that have signalled a member
+// need to know the flag, since the same lanes wait for one.
+template <class Group>
+ISOMEM_FN void finish_handshake(Call call, Group group, const Team& team, uint64_t flag) {
   group.sync();
   if (group.rank() == 0) team.counters().handshakes = flag >> 32;
   await_members<Group::kWidth>(call, opaque_lanes_of(group), team, flag);
   group.sync();
 }
 
+// The group must have synchronised before this, and is synchronised again after it.
 template <class Group>
 ISOMEM_FN void handshake(Call call, Group group, const Team& team, uint32_t tag) {
-  const auto same_tag = [=] { return tag; };
-  handshake(call, group, team, same_tag, [] {});
+  const uint64_t flag = next_handshake_flag(team, tag);
+  signal_members<Group::kWidth>(opaque_lanes_of(group), team, [=] { return flag; });
+  finish_handshake(call, group, team, flag);
 }
 
 ISOMEM_END_CORE

@@ -72,26 +72,28 @@ ISOMEM_FN void compare_calls(ColdCall call, int handle, int member) {
   const auto own = [&](uint32_t at) {
     return reinterpret_cast<const uint64_t*>(&published()) + at;
   };
-  uint32_t differing = 0;
   ISOMEM_NO_UNROLL
-  for (uint32_t at = kNumber; at < (differing != 0 ? kName + kNameBytes / 8 : kName); ++at) {
+  for (uint32_t at = kNumber;; ++at) {
     const uint64_t theirs = read_member<kScheduled>(call, opaque(handle), member, own(at));
     if (at >= kName) {
       counters().other_name[at - kName] = theirs;
-    } else if (theirs != load_relaxed(own(at))) {
-      if (at == kNumber) break;  // The member has not published this call yet.
-      // One lane reports the mismatch, and the others wait until the kernel is ended.
-      if (modify<ISOMEM_ATOMIC_SWAP, true>(&counters().out_of_step, 1U, 0U) != 0) break;
-      counters().other_field = theirs;
-      differing = at;
-      at = kName - 1;
+      if (at + 1 < kName + kNameBytes / sizeof(uint64_t)) continue;
+      compiler_barrier();
+      const uint32_t field = counters().differing_field;
+      fail(call, {ISOMEM_CAUSE_DIFFERENT + field, handle, pe(),
+                  static_cast<int64_t>(load_relaxed(own(kFields + field))),
+                  static_cast<int64_t>(counters().other_value)});
     }
-  }
-  if (differing != 0) {
-    compiler_barrier();
-    fail(call, {ISOMEM_CAUSE_DIFFERENT + differing - kFields, handle, pe(),
-                static_cast<int64_t>(load_relaxed(own(differing))),
-                static_cast<int64_t>(counters().other_field)});
+    if (theirs == load_relaxed(own(at))) {
+      if (at + 1 == kName) break;  // The calls match.
+      continue;
+    }
+    if (at == kNumber) break;  // The member has not published this call yet.
+    // One lane reports the mismatch, and the others wait until the kernel is ended.
+    if (modify<ISOMEM_ATOMIC_SWAP, true>(&counters().out_of_step, 1U, 0U) != 0) break;
+    counters().differing_field = at - kFields;
+    counters().other_value = theirs;
+    at = kName - 1;
   }
   if (has_failed) {
     store_relaxed(&counters().out_of_step, 1U);

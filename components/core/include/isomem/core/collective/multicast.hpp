@@ -3,23 +3,12 @@
 #pragma once
 
 #include <isomem/core/collective/arguments.hpp>
-#include <isomem/core/collective/operators.hpp>
+#include <isomem/core/collective/multimem.hpp>
 #include <isomem/core/collective/reducer.hpp>
-
-ISOMEM_BEGIN_CORE
-
-// Specialised for the reductions that the switch can do. Those load one Unit, reduced over all
-// members.
-template <class T, class Operator>
-struct Multimem {
-  using Unit = void;
-};
-
-ISOMEM_END_CORE
 
 // These give Multimem's cases, store_to_all, fence_aliases and ISOMEM_HAS_MULTIMEM.
 #if ISOMEM_ON_GPU
-#include <isomem/core/collective/multimem_gpu.hpp>
+#include <isomem/core/collective/multimem_gpu.cuh>
 #elif defined(ISOMEM_MULTIMEM_MODEL)
 #include ISOMEM_MULTIMEM_MODEL
 #endif

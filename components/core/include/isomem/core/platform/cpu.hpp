@@ -2,6 +2,7 @@
 #pragma once
 
 #include <ctime>
+#include <isomem/core/platform/base.hpp>
 
 #define ISOMEM_ON_GPU 0
 #define ISOMEM_FN inline

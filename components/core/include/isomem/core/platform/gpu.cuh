@@ -1,6 +1,8 @@
 // The primitives in PTX. See platform.hpp, which is the file to include.
 #pragma once
 
+#include <isomem/core/platform/base.hpp>
+
 #define ISOMEM_ON_GPU 1
 #define ISOMEM_FN __device__ __forceinline__
 #if defined(__CUDACC_RDC__) || defined(__CLANG_RDC__)

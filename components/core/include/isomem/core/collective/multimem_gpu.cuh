@@ -1,6 +1,8 @@
 // The multimem instructions. See multicast.hpp, which is the file to include.
 #pragma once
 
+#include <isomem/core/collective/multimem.hpp>
+
 #if __CUDA_ARCH__ >= 900 && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1202
 #define ISOMEM_HAS_MULTIMEM 1
 

@@ -1,6 +1,8 @@
 // How a kernel reports to the host. See call.hpp, which is the file to include.
 #pragma once
 
+#include <isomem/core/call/context.hpp>
+
 ISOMEM_BEGIN_CORE
 
 // Before init there is no report queue, so the only way to tell the user is an assertion's message.
