@@ -11,7 +11,7 @@
 #include <isomem/abi/request.h>
 
 /* Raised with every such change. Kernels of another revision are taken to have no IBGDA. */
-#define ISOMEM_IBGDA_REVISION 1
+#define ISOMEM_IBGDA_REVISION 2
 
 enum {
   ISOMEM_IBGDA_ENTRY_BYTES = 64, /* Of a work request, and of a completion. */

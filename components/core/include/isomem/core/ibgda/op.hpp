@@ -167,7 +167,9 @@ class NicErrand : public RingOp {
       stage_ = kDone;
       return;
     }
-    region_ = may_post_ ? find_region(nic(), request_.symmetric) : nullptr;
+    // A NIC atomic rewrites 8 bytes, so a narrower one could undo a store to the bytes beside it.
+    const bool is_narrow_atomic = request_.kind == ISOMEM_REQUEST_ATOMIC && request_.width != 8;
+    region_ = may_post_ && !is_narrow_atomic ? find_region(nic(), request_.symmetric) : nullptr;
     if (region_ == nullptr || region_->copies[request_.pe].address == 0) return leave_to_proxy();
     if (has(ISOMEM_REQUEST_ORDERED)) quiet_proxy_then(kAim);
   }
@@ -241,8 +243,8 @@ class NicErrand : public RingOp {
   // The NIC adds to a 64-bit word, and compares and swaps it. Any other atomic is a loop of the
   // latter on the word that holds the operand, with `value_` as its guess.
   ISOMEM_FN void plan_atomic() {
-    const bool adds = request_.atomic == ISOMEM_ATOMIC_ADD && request_.width == 8;
-    const bool swaps = request_.atomic == ISOMEM_ATOMIC_COMPARE_SWAP && request_.width == 8;
+    const bool adds = request_.atomic == ISOMEM_ATOMIC_ADD;
+    const bool swaps = request_.atomic == ISOMEM_ATOMIC_COMPARE_SWAP;
     const bool fetches = request_.atomic == ISOMEM_ATOMIC_FETCH;
     if (fetches) request_.operand = 0;
     opcode_ = adds || fetches ? kNicFetchAdd : kNicCompareSwap;
@@ -284,7 +286,6 @@ class NicErrand : public RingOp {
 
   ISOMEM_FN void end_atomic() {
     unlock(&nic().mailbox_locks[local_]);
-    value_ >>= request_.symmetric % 8 * 8;  // The caller drops what lies above its width.
     stage_ = kDone;
   }
 
@@ -294,8 +295,7 @@ class NicErrand : public RingOp {
                         (waits_ ? kNicSignalled : 0) | (fenced ? kNicFenced : 0));
     const isomem_ibgda_place& place = is_probe_ ? post_.queue->probe : region_->copies[request_.pe];
     const uint64_t address = place.address + (is_probe_ ? 0 : request_.symmetric - region_->start);
-    post_.store_segment(1,
-                        remote_segment(is_atomic() ? address & ~uint64_t{7} : address, place.key));
+    post_.store_segment(1, remote_segment(address, place.key));
   }
 
   ISOMEM_FN void store_payload() const {

@@ -24,28 +24,19 @@ ISOMEM_FN const isomem_ibgda_region* find_region(const isomem_ibgda_state& nic, 
   return nullptr;
 }
 
-// `word` after an atomic on the part of it that the request names.
+// The value of `word` after an atomic that the NIC has no opcode for.
 template <Doubles kDoubles>
 ISOMEM_FN uint64_t after_atomic(uint64_t word, const PackedRequest& request) {
-  const uint32_t shift = request.symmetric % 8 * 8;
-  const uint64_t mask = ~uint64_t{0} >> (64 - 8 * request.width);
-  const uint64_t old = word >> shift;
   uint64_t value = request.operand;
-  if (request.atomic == ISOMEM_ATOMIC_ADD) value += old;
-  if (request.atomic == ISOMEM_ATOMIC_AND) value &= old;
-  if (request.atomic == ISOMEM_ATOMIC_OR) value |= old;
-  if (request.atomic == ISOMEM_ATOMIC_XOR) value ^= old;
-  if (request.atomic == ISOMEM_ATOMIC_FLOAT_ADD) {
-    value = add_float_bits(old, value, request.width);
-    if constexpr (kDoubles == Doubles::kYes) {
-      if (request.width == 8)
-        value = bit_cast<uint64_t>(bit_cast<double>(old) + bit_cast<double>(request.operand));
+  if (request.atomic == ISOMEM_ATOMIC_AND) value &= word;
+  if (request.atomic == ISOMEM_ATOMIC_OR) value |= word;
+  if (request.atomic == ISOMEM_ATOMIC_XOR) value ^= word;
+  if constexpr (kDoubles == Doubles::kYes) {
+    if (request.atomic == ISOMEM_ATOMIC_FLOAT_ADD) {
+      value = bit_cast<uint64_t>(bit_cast<double>(word) + bit_cast<double>(value));
     }
   }
-  if (request.atomic == ISOMEM_ATOMIC_COMPARE_SWAP && ((old ^ request.extent) & mask) != 0) {
-    return word;
-  }
-  return word ^ ((old ^ value) & mask) << shift;
+  return value;
 }
 
 ISOMEM_END_CORE

@@ -1,7 +1,6 @@
 // What the NIC's queues need beyond platform.hpp.
 #pragma once
 
-#include <isomem/core/platform/narrow_float.hpp>
 #include <isomem/core/proxy/ring_platform.hpp>
 
 ISOMEM_BEGIN_CORE
@@ -18,14 +17,6 @@ ISOMEM_FN void store_to_device(uint64_t* reg, uint64_t value) { store_release(re
 // Threads that may make one call together have one number.
 ISOMEM_FN uint32_t group_number() { return blockIdx.x + blockIdx.y + blockIdx.z; }
 ISOMEM_FN uint32_t thread_number() { return threadIdx.x; }
-
-// The sum of two floats, or else of two halves.
-ISOMEM_FN uint64_t add_float_bits(uint64_t a, uint64_t b, uint32_t width) {
-  if (width == 4) return __float_as_uint(__uint_as_float(a) + __uint_as_float(b));
-  auto sum = static_cast<uint16_t>(a);
-  asm("add.f16 %0, %0, %1;" : "+h"(sum) : "h"(static_cast<uint16_t>(b)));
-  return sum;
-}
 
 #else
 
@@ -59,10 +50,6 @@ inline uint32_t thread_number() {
   return number;
 }
 inline uint32_t group_number() { return thread_number(); }
-
-inline uint64_t add_float_bits(uint64_t a, uint64_t b, uint32_t width) {
-  return width == 4 ? add_as_floats<uint32_t>(a, b) : add_as_floats<uint16_t>(a, b);
-}
 
 #endif
 
