@@ -1,4 +1,4 @@
-// How fast a GPU builds and publishes work requests. The queues are in pinned memory, as in a job,
+// How fast a GPU builds and publishes WQEs. The queues are in pinned memory, as in a job,
 // but no NIC reads them, and none is ever full. So this is no network's rate.
 #define ISOMEM_IBGDA 1
 
@@ -22,7 +22,7 @@ namespace {
 
 constexpr uint32_t kQueues = 128;
 constexpr uint32_t kDepth = 8192;
-constexpr uint64_t kHeap = 1 << 30;  // No one follows these addresses.
+constexpr uint64_t kHeap = 1 << 30;  // Nothing dereferences these addresses.
 constexpr uint64_t kHeapBytes = 1 << 20;
 
 struct Shape {
@@ -66,32 +66,32 @@ class Arena {
 };
 
 struct HostSide {
-  alignas(4096) uint32_t requests[kDepth][16];
-  alignas(128) uint32_t record;
+  alignas(4096) uint32_t sq[kDepth][16];
+  alignas(128) uint32_t doorbell_record;
   alignas(128) uint64_t doorbell;
 };
 
 void set_up(Arena& gpu, HostSide* host, uint32_t count, bool gpu_rings) {
   std::memset(host, 0, count * sizeof *host);
-  std::vector<isomem_ibgda_queue> queues(count);
+  std::vector<isomem_ibgda_qp> queues(count);
   for (uint32_t at = 0; at < count; ++at) {
-    isomem_ibgda_queue& queue = queues[at];
-    queue.requests = reinterpret_cast<unsigned char*>(host[at].requests);
-    queue.record = &host[at].record;
+    isomem_ibgda_qp& queue = queues[at];
+    queue.sq = reinterpret_cast<unsigned char*>(host[at].sq);
+    queue.doorbell_record = &host[at].doorbell_record;
     queue.doorbell = gpu_rings ? &host[at].doorbell : nullptr;
-    queue.written = gpu.upload(std::vector<uint32_t>(kDepth / 32));
-    queue.request_count = queue.completion_count = queue.depth = kDepth;
-    queue.number = at + 1;
-    queue.progress = queue.tickets = queue.published = ISOMEM_IBGDA_FIRST_TICKET;
+    queue.ready_bits = gpu.upload(std::vector<uint32_t>(kDepth / 32));
+    queue.sq_size = queue.cq_size = queue.depth = kDepth;
+    queue.qpn = at + 1;
+    queue.completed = queue.next_index = queue.published = ISOMEM_IBGDA_FIRST_WQE_INDEX;
   }
   std::vector<isomem_ibgda_region> regions(2);
-  regions[0].start = 1;  // The table's head, which holds the count.
-  regions[1] = {kHeap, kHeap + kHeapBytes, gpu.upload<isomem_ibgda_place>({{kHeap, 1, 0}}), 1, 0};
+  regions[0].start = 1;  // The table's header, which holds the count.
+  regions[1] = {kHeap, kHeap + kHeapBytes, gpu.upload<isomem_ibgda_remote>({{kHeap, 1, 0}}), 1, 0};
   std::vector<isomem_ibgda_state> nic(1);
   nic[0].regions = reinterpret_cast<isomem_ibgda_regions*>(gpu.upload(regions));
-  nic[0].queues = gpu.upload(queues);
-  nic[0].queues_per_pe = nic[0].queue_count = count;
-  nic[0].most_bytes = kHeapBytes;
+  nic[0].default_qps = gpu.upload(queues);
+  nic[0].qps_per_pe = count;
+  nic[0].max_wqe_bytes = kHeapBytes;
 
   static isomem_report_queue* watch = nullptr;
   if (watch == nullptr) {
@@ -107,14 +107,13 @@ void set_up(Arena& gpu, HostSide* host, uint32_t count, bool gpu_rings) {
 }
 
 void check_queue(const HostSide& queue, bool gpu_rings) {
-  must(be32toh(queue.record) == kDepth, "a queue's record is wrong");
+  must(be32toh(queue.doorbell_record) == kDepth, "a doorbell record is wrong");
   for (uint32_t at = 0; at < kDepth; ++at) {
-    must(be32toh(queue.requests[at][0]) == (at << 8 | 0x08) &&
-             be32toh(queue.requests[at][8]) == 0x80000008,
-         "a slot does not hold its inline write");
+    must(be32toh(queue.sq[at][0]) == (at << 8 | 0x08) && be32toh(queue.sq[at][8]) == 0x80000008,
+         "a WQEBB does not hold its inline write");
   }
-  must(!gpu_rings || std::memcmp(&queue.doorbell, queue.requests[kDepth - 1], 8) == 0,
-       "a doorbell does not name the last request");
+  must(!gpu_rings || std::memcmp(&queue.doorbell, queue.sq[kDepth - 1], 8) == 0,
+       "a doorbell does not name the last WQE");
 }
 
 // Millions of requests a second: the median of five runs, each of which just fills the queues.

@@ -9,10 +9,12 @@ if(NOT TARGET isomem_nic_ibgda)
   return()
 endif()
 
+# The software NIC must reach GPU memory while kernels wait for it, as the proxy must, so it
+# compiles the proxy's copier.
 set(proxy_sources ${ISOMEM_SOURCE_DIR}/components/proxy/src)
 add_library(soft_nic OBJECT
-  soft_nic/bus.cpp soft_nic/device.cpp soft_nic/gpu_memory.cpp soft_nic/library.cpp
-  soft_nic/sender.cpp soft_nic/wire.cpp ${proxy_sources}/cuda/copier.cpp
+  soft_nic/bus.cpp soft_nic/device.cpp soft_nic/gpu_memory.cpp soft_nic/requester.cpp
+  soft_nic/verbs.cpp soft_nic/wire.cpp ${proxy_sources}/cuda/copier.cpp
   ${proxy_sources}/cuda/copy_kernel.cpp)
 if(ISOMEM_WITH_CUDA)
   include(../../cmake/IsomemKernels.cmake)
@@ -23,7 +25,8 @@ target_include_directories(soft_nic PRIVATE ${proxy_sources})
 target_compile_options(soft_nic PRIVATE -O1)
 target_link_libraries(soft_nic PUBLIC isomem::core isomem::support isomem_nic_ibgda_objects)
 
-# The real plugin's objects on the software NIC. In NVSHMEM_PLUGIN_PATH it hides the real one.
+# The real plugin's objects, linked to the software NIC in place of rdma-core. With its folder in
+# NVSHMEM_PLUGIN_PATH, a job loads it instead of the real one.
 set(soft_folder ${ISOMEM_OUTPUT_DIR}/tests/plugins/soft_nic)
 add_library(ibgda_on_soft_nic MODULE)
 isomem_configure(ibgda_on_soft_nic)
@@ -33,7 +36,8 @@ set_target_properties(ibgda_on_soft_nic PROPERTIES
   PREFIX "" OUTPUT_NAME isomem_nic_ibgda LIBRARY_OUTPUT_DIRECTORY ${soft_folder})
 
 isomem_add_test_program(ibgda_test
-  SOURCES atomic_test.cpp created_test.cpp job.cpp queue_test.cpp start_test.cpp
+  SOURCES atomic_test.cpp created_queues_test.cpp failure_test.cpp job.cpp send_queue_test.cpp
+    start_test.cpp
   LIBRARIES soft_nic isomem_nic_ibgda_objects isomem_ibgda_objects isomem::testing)
 isomem_add_test(ibgda COMMAND ibgda_test LABELS ibgda asan tsan)
 
@@ -44,7 +48,8 @@ endif()
 set(enabled NVSHMEM_IB_ENABLE_IBGDA=1 NVSHMEM_REMOTE_TRANSPORT=tcp NVSHMEM_SOCKET_IFNAME=lo)
 set(fallback "all PEs use the proxy")
 
-# ibgda_run(NAME PROGRAM PES HANDLER [what conformance_run takes]). A fallback would pass, so it fails.
+# ibgda_run(NAME PROGRAM PES HANDLER [what conformance_run takes])
+# The suite would also pass over the proxy, so the warning of a fallback fails the test.
 function(ibgda_run name program pes handler)
   conformance_run(ibgda.${name} ${program} ${pes} ${ARGN} LABELS ibgda
     SETTINGS ${enabled} NVSHMEM_PLUGIN_PATH=${soft_folder} NVSHMEM_IBGDA_NIC_HANDLER=${handler})
@@ -65,7 +70,7 @@ foreach(handler gpu cpu)
   endif()
 endforeach()
 
-# The real plugin, on the real libraries, with no NIC to be had.
+# The real plugin on the real rdma-core finds no NIC, and the job falls back with one warning.
 conformance_run(ibgda.fallback host 3 NODES 2 FILTER Ordering.* LABELS ibgda
   SETTINGS ${enabled} NVSHMEM_HCA_LIST=no_such_nic)
 set_tests_properties(conformance.ibgda.fallback PROPERTIES

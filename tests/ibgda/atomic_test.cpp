@@ -1,3 +1,4 @@
+// Atomics through the NIC, and the ones that it must leave to the proxy.
 #include <bit>
 #include <set>
 
@@ -35,9 +36,9 @@ TEST(Atomics, GiveTheRightWordFromKernelsAndTheHost) {
   Job job;
   job.run([&](Pe& pe) {
     for (const AtomicCase& one : kAtomicCases) {
+      // The bits of `way` choose a peer or oneself, fetching or not, and the host or a kernel.
       for (const int way : {0, 1, 2, 3, 4, 5, 6, 7}) {
-        SCOPED_TRACE("case " + std::to_string(&one - kAtomicCases) + ", way " +
-                     std::to_string(way));
+        SCOPED_TRACE(fmt::format("case {}, way {}", &one - kAtomicCases, way));
         const int target = way & 1;
         const uint8_t flags = (way & 2) != 0 ? ISOMEM_REQUEST_BLOCKING : 0;
         const auto send = [&](const isomem_request& request) {
@@ -98,7 +99,7 @@ TEST(Atomics, NarrowerThanAWordNeverReachTheNic) {
       }
     }
     EXPECT_EQ(pe.proxied, sent);
-    EXPECT_EQ(controls.requests, 0U);
+    EXPECT_EQ(controls.wqes, 0U);
   });
 }
 

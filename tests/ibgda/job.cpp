@@ -1,27 +1,31 @@
+// Sets up the threads, heaps and fake proxies of a test job.
 #include "job.hpp"
 
 namespace ibgda_test {
 namespace {
 
-class UnmappableDoorbell final : public ibgda::Bridge {
-  std::shared_ptr<char> map_page(char*) override { return nullptr; }
+class UnmappableDoorbell final : public ibgda::GpuMapping {
+  std::shared_ptr<char> map_uar_page(char*) override { return nullptr; }
 };
 
 }  // namespace
 
-Pe::Pe(Job& owner, const isomem_job& place, const Options& options)
-    : rank(place.world->rank), next((rank + 1) % options.pes), world(*place.world), job_(owner) {
+Pe::Pe(Job& owner, const isomem_job& job_of_pe, const Options& options)
+    : rank(job_of_pe.world->rank),
+      next((rank + 1) % options.pes),
+      world(*job_of_pe.world),
+      job_(owner) {
   hooks_.waiting = [](void*, const isomem_report* report) {
     if (report->waited_ns > 60'000'000'000) throw std::runtime_error(core::describe(*report));
   };
-  host_state_ = {.my_pe = rank, .n_pes = options.pes, .watch = &watch_, .host = &hooks_};
+  host_state = {.my_pe = rank, .n_pes = options.pes, .watch = &watch_, .host = &hooks_};
   options.before_start(rank);
   isomem_ibgda_config config{
       .size = sizeof config,
-      .job = &place,
+      .job = &job_of_pe,
       .heap_memory = ISOMEM_MEMORY_HOST,
       .kernel_revision = rank == options.pe_without_code ? 0U : ISOMEM_IBGDA_REVISION,
-      .host_state = &host_state_,
+      .host_state = &host_state,
       .context = this};
   config.load_plugin = [](void*, const isomem_nic_plugin** out, isomem_error* error) {
     return support::to_status(error, [&] { *out = isomem_nic_entry(); });
@@ -30,6 +34,7 @@ Pe::Pe(Job& owner, const isomem_job& place, const Options& options)
     return support::to_status(error,
                               [&] { *out = static_cast<Pe*>(self)->gpu_memory_.allocate(bytes); });
   };
+  if (!options.has_gpu) config.allocate_on_gpu = nullptr;
   // As on a GPU, running threads see a single word whole, and after all earlier writes.
   config.write_to_gpu = [](void*, void* to, const void* from, uint64_t bytes, isomem_error* error) {
     return support::to_status(error, [&] {
@@ -47,13 +52,13 @@ Pe::Pe(Job& owner, const isomem_job& place, const Options& options)
     self.job_.failures.emplace_back(message);
     core::store_release(&self.watch_.abort, uint64_t{1});
   };
-  ibgda = ibgda::Ibgda::start(config, [&] {
-    return options.doorbell_maps ? std::make_unique<ibgda::Bridge>()
+  ibgda = ibgda::Ibgda::start(config, [&](void*, int32_t) {
+    return options.doorbell_maps ? std::make_unique<ibgda::GpuMapping>()
                                  : std::make_unique<UnmappableDoorbell>();
   });
-  EXPECT_EQ(ibgda == nullptr, host_state_.ibgda == nullptr);
-  kernel_state = host_state_;
-  kernel_state.ibgda = ibgda ? ibgda->kernels_table() : nullptr;
+  EXPECT_EQ(ibgda == nullptr, host_state.ibgda == nullptr);
+  kernel_state = host_state;
+  kernel_state.ibgda = ibgda ? ibgda->device_state() : nullptr;
 }
 
 std::vector<isomem_region> Pe::regions() {
@@ -73,9 +78,9 @@ void Pe::attach_heap() {
 uint64_t Pe::proxy(const isomem_request& request) {
   const std::lock_guard lock(mutex_);
   const bool is_quiet = request.kind == ISOMEM_REQUEST_QUIET;
-  if (!is_quiet) put_off_.push_back(request), ++proxied;
+  if (!is_quiet) deferred_.push_back(request), ++proxied;
   if (!is_quiet && request.flags == 0) return 0;
-  for (const isomem_request& due : std::exchange(put_off_, {})) {
+  for (const isomem_request& due : std::exchange(deferred_, {})) {
     char* remote = job_.pe(due.pe).at(due.symmetric - core::address_of(heap_.data()));
     auto* local = reinterpret_cast<char*>(due.operand);
     if (due.kind == ISOMEM_REQUEST_PUT) std::memcpy(remote, local, due.extent);
@@ -86,9 +91,13 @@ uint64_t Pe::proxy(const isomem_request& request) {
 }
 
 uint64_t Pe::submit(const isomem_request& request) {
-  return core::submit_by_either(
-      {kernel_state, "test"}, request, true,
-      [this](const core::Call&, const isomem_request& rest) { return proxy(rest); });
+  if (kernel_state.ibgda == nullptr) return ibgda->execute(request);
+  core::IbgdaOp op({core::Call{kernel_state, "test"}, request});
+  return core::run_to_end(op, [&] {
+    if (!op.needs_proxy()) return core::take_ibgda_step(op);
+    op.finish(proxy(op.proxy_request()));
+    return true;
+  });
 }
 
 void Pe::put(size_t to, const void* from, size_t bytes, int pe, uint8_t flags) {
@@ -111,12 +120,12 @@ isomem_request Pe::atomic(uint8_t operation, uint8_t width, size_t offset, uint6
           core::address_of(at(offset)), operand, compare};
 }
 
-// Unless a test says otherwise, only a read gets a write into memory.
+// With so long a delay, a write reaches memory only when a read flushes it.
 Job::Job(Options options)
     : options_(std::move(options)),
       threads_(options_.pes, {{"NVSHMEM_IBGDA_NIC_HANDLER", options_.handler},
                               {"NVSHMEM_QP_DEPTH", options_.depth},
-                              {"NVSHMEM_IBGDA_NUM_RC_PER_PE", options_.queues}}),
+                              {"NVSHMEM_IBGDA_NUM_RC_PER_PE", options_.qps_per_pe}}),
       pes_(options_.pes) {
   controls.write_delay = std::chrono::hours(1);
   controls.max_message_bytes = 5004;
@@ -129,8 +138,8 @@ Job::~Job() {
 }
 
 void Job::run_any(const std::function<void(Pe&)>& body) {
-  threads_.run([&](const isomem_job& place) {
-    Pe own(*this, place, options_);
+  threads_.run([&](const isomem_job& job_of_pe) {
+    Pe own(*this, job_of_pe, options_);
     pes_[own.rank] = &own;
     barrier();
     body(own);
@@ -143,7 +152,7 @@ void Job::run(const std::function<void(Pe&)>& body) {
     ASSERT_TRUE(own.ibgda) << log();
     own.attach_heap();
     if (own.rank != 0) return;
-    controls.requests = controls.inline_requests = controls.completions = controls.doorbells = 0;
+    controls.wqes = controls.inline_wqes = controls.cqes = controls.doorbells = 0;
     body(own);
   });
 }

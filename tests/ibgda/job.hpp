@@ -1,7 +1,8 @@
-// PEs as threads over software NICs. Their "kernels" are CPU threads too, which run the code that
-// real ones do, and their proxy is a stand-in that does nothing until it must.
+// A job whose PEs are threads, each with a software NIC. CPU threads stand in for kernels and run
+// the same code. The proxy is a fake that defers each request for as long as it may.
 #pragma once
 
+#include <fmt/core.h>
 #include <gtest/gtest.h>
 
 #include <isomem/core/ibgda/ibgda.hpp>
@@ -22,9 +23,10 @@ struct Options {
   int pes = 2;
   std::string handler = "auto";
   std::string depth = "64";
-  std::string queues = "2";
+  std::string qps_per_pe = "2";
+  bool has_gpu = true;
   bool doorbell_maps = true;
-  int pe_without_code = -1;
+  int pe_without_code = -1;  // This PE's kernels were compiled without IBGDA.
   std::function<void(int pe)> before_start = [](int) {};
 };
 
@@ -32,9 +34,9 @@ class Job;
 
 class Pe {
  public:
-  Pe(Job& owner, const isomem_job& place, const Options& options);
+  Pe(Job& owner, const isomem_job& job_of_pe, const Options& options);
 
-  // The heap has regions of unequal sizes, and then this many bytes that the NIC lacks.
+  // The heap has regions of unequal sizes, and then this many unregistered bytes.
   static constexpr size_t kUnregisteredBytes = 4096;
   void attach_heap();
   std::vector<isomem_region> regions();
@@ -44,7 +46,7 @@ class Pe {
     return reinterpret_cast<T*>(reinterpret_cast<char*>(heap_.data()) + offset);
   }
 
-  // As a kernel's thread.
+  // These run as a kernel's thread would, or as host calls in a job with no GPU.
   uint64_t submit(const isomem_request& request);
   void put(size_t to, const void* from, size_t bytes, int pe, uint8_t flags = 0);
   void get(void* to, size_t from, size_t bytes, int pe, uint8_t flags = 0);
@@ -55,10 +57,14 @@ class Pe {
     submit(core::ordering_request(ISOMEM_REQUEST_QUIET, pe, queue));
   }
 
+  // Clears the abort word, which a failure sets.
+  void resume() { core::store_release(&watch_.abort, uint64_t{0}); }
+
   const int rank;
   const int next;
   const isomem_group& world;
-  std::atomic<int> proxied = 0;  // Requests other than a quiet.
+  std::atomic<int> proxied = 0;  // Counts requests to the proxy, other than quiets.
+  isomem_state host_state{};
   isomem_state kernel_state{};
 
  private:
@@ -67,11 +73,10 @@ class Pe {
   Job& job_;
   std::vector<uint64_t> heap_ = std::vector<uint64_t>(kHeapBytes / 8);
   std::mutex mutex_;
-  std::vector<isomem_request> put_off_;
+  std::vector<isomem_request> deferred_;
   ibgda::StateMemory gpu_memory_;
   isomem_report_queue watch_{};
   isomem_host_hooks hooks_{};
-  isomem_state host_state_{};
 
  public:
   std::unique_ptr<ibgda::Ibgda> ibgda;
@@ -82,9 +87,9 @@ class Job {
   explicit Job(Options options = {});
   ~Job();
 
-  // On every PE, whether or not IBGDA started.
+  // Runs `body` on every PE, whether or not IBGDA started.
   void run_any(const std::function<void(Pe&)>& body);
-  // On PE 0, with heaps attached.
+  // Attaches every heap, and runs `body` on PE 0.
   void run(const std::function<void(Pe&)>& body);
 
   Pe& pe(int rank) { return *pes_[rank]; }

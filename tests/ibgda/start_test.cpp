@@ -1,4 +1,4 @@
-// Set-up, and how all PEs give it up together.
+// Setting IBGDA up, and how all PEs fall back to the proxy together if one cannot.
 #include <algorithm>
 #include <set>
 
@@ -19,13 +19,13 @@ void expect_fallback(Job& job, const std::string& cause) {
   expect_one_warning(job, cause);
 }
 
-// The job checks, as it ends, that the library's objects are all gone.
+// Job's destructor checks that no verbs object has leaked.
 TEST(Start, UnwindsOnEveryPeWhicheverCallFailsOnOne) {
   std::set<std::string> calls;
   for (int nth = 1;; ++nth) {
     const char* failed = nullptr;
     std::atomic<int> started = 0;
-    Job job({.queues = "1",
+    Job job({.qps_per_pe = "1",
              .before_start = [&](int pe) { soft_nic::calls_until_failure = pe == 1 ? nth : 0; }});
     job.run_any([&](Pe& pe) {
       started += pe.ibgda ? 1 : 0;
@@ -35,7 +35,7 @@ TEST(Start, UnwindsOnEveryPeWhicheverCallFailsOnOne) {
       EXPECT_EQ(started, 2);
       break;
     }
-    SCOPED_TRACE("call " + std::to_string(nth) + ", " + failed);
+    SCOPED_TRACE(fmt::format("call {}, {}", nth, failed));
     calls.insert(failed);
     EXPECT_EQ(started, 0);
     expect_one_warning(job, "on PE 1: ");
@@ -79,7 +79,7 @@ TEST(Start, ChoosesWhoRings) {
                               Choice{"gpu", true, true}, Choice{"cpu", true, false}}) {
     Job job({.handler = choice.handler, .doorbell_maps = choice.doorbell_maps});
     job.run([&](Pe& pe) {
-      EXPECT_EQ(pe.kernel_state.ibgda->queues[0].doorbell != nullptr, choice.gpu_rings);
+      EXPECT_EQ(pe.kernel_state.ibgda->default_qps[0].doorbell != nullptr, choice.gpu_rings);
       EXPECT_EQ(pe.ibgda->description().ends_with("they ring the doorbells"), choice.gpu_rings);
       pe.put_word(0, 3, 1);
       pe.quiet();

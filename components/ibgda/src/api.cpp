@@ -12,13 +12,8 @@ const char* isomem_ibgda_version() { return ISOMEM_PROJECT_VERSION; }
 
 isomem_status isomem_ibgda_create(const isomem_ibgda_config* config, isomem_ibgda** out,
                                   isomem_error* error) {
-  const auto open_bridge = [config] {
-    return config->cuda_context != nullptr
-               ? isomem::ibgda::open_cuda_bridge(config->cuda_context, config->heap_memory)
-               : std::make_unique<isomem::ibgda::Bridge>();
-  };
   return to_status(error, [&] {
-    std::unique_ptr<Ibgda> started = Ibgda::start(*config, open_bridge);
+    std::unique_ptr<Ibgda> started = Ibgda::start(*config);
     *out = started ? new isomem_ibgda{std::move(started)} : nullptr;
   });
 }
@@ -30,7 +25,7 @@ const char* isomem_ibgda_description(const isomem_ibgda* ibgda) {
 }
 
 isomem_ibgda_state* isomem_ibgda_device_state(const isomem_ibgda* ibgda) {
-  return ibgda->self->kernels_table();
+  return ibgda->self->device_state();
 }
 
 isomem_status isomem_ibgda_attach(isomem_ibgda* ibgda, const isomem_group* group,
@@ -54,4 +49,9 @@ isomem_status isomem_ibgda_add_queue(isomem_ibgda* ibgda, const isomem_group* wo
 isomem_status isomem_ibgda_execute(isomem_ibgda* ibgda, const isomem_request* request,
                                    uint64_t* result, isomem_error* error) {
   return to_status(error, [&] { *result = ibgda->self->execute(*request); });
+}
+
+void isomem_ibgda_retire_peer(isomem_ibgda* ibgda, int32_t pe) {
+  // As in detach, only a GPU that has failed refuses.
+  isomem::support::ignore_errors([&] { ibgda->self->retire_peer(pe); });
 }

@@ -1,72 +1,61 @@
-// The host's half of IBGDA: it sets the queues up, and carries the host's own requests.
-//
-// With a GPU, kernels have queues of their own, and the host uses the NIC only for atomics, which
-// must all take one route. Without one, the host's threads do all that kernels would.
+// The component's top: it opens the NIC, sets up the QPs, tries them out, and owns the other parts.
 #pragma once
 
 #include <isomem/component/ibgda.h>
 
-#include "doorman.hpp"
-#include "nic_regions.hpp"
+#include <set>
+
+#include "doorbell_thread.hpp"
+#include "host_requests.hpp"
+#include "memory_regions.hpp"
 
 namespace isomem::ibgda {
 
-using OpenBridge = std::function<std::unique_ptr<Bridge>()>;
-
+// isomem/component/ibgda.h says what the public functions do.
 class Ibgda {
  public:
-  // Collective. If any PE cannot use it, all get null, and one warns.
-  static std::unique_ptr<Ibgda> start(const isomem_ibgda_config& config,
-                                      const OpenBridge& open_bridge);
+  using OpenMapping =
+      std::function<std::unique_ptr<GpuMapping>(void* cuda_context, int32_t heap_memory)>;
 
-  isomem_ibgda_state* kernels_table() const { return kernels_ ? kernels_->table() : nullptr; }
+  static std::unique_ptr<Ibgda> start(const isomem_ibgda_config& config,
+                                      const OpenMapping& open_mapping = open_gpu_mapping);
+
+  isomem_ibgda_state* device_state() const { return kernel_qps_ ? kernel_qps_->state() : nullptr; }
   const std::string& description() const { return description_; }
 
-  // A heap's observer: see isomem_heap_config.
   void attach(const isomem_group& group, const isomem_region& region);
   void detach(const isomem_region& region) { regions_->detach(region); }
-
-  // Collective, also while kernels run: makes the program's next queue, on all PEs or on none. In
-  // the latter case all get the reason.
+  // Returns why a NIC refused, if one did.
   std::optional<std::string> add_queue(const isomem_group& world);
-
-  // From any host thread. With a GPU, a QUIET covers all PEs and queues, and also what finished
-  // kernels left in theirs.
-  uint64_t execute(const isomem_request& request);
+  uint64_t execute(const isomem_request& request) { return host_requests_->execute(request); }
+  void retire_peer(int32_t pe) { host_requests_->retire_idle_kernel_qps(pe); }
 
  private:
-  struct Followed {
-    QueueView queue;
-    int32_t pe;
-    uint64_t stamp;  // At the last host quiet.
-  };
+  Ibgda(const isomem_ibgda_config& config, const OpenMapping& open_mapping);
 
-  Ibgda(const isomem_ibgda_config& config, const OpenBridge& open_bridge);
-
-  void open(const OpenBridge& open_bridge);
-  std::string describe() const;
-  std::vector<QueueSet*> sets();
-  QueueSet& users() const { return kernels_ ? *kernels_ : *hosts_; }
-  void try_out();
+  EndpointInfo open_nic(const OpenMapping& open_mapping);
+  void try_out_nic();
   uint64_t run_trial_request(const isomem_request& request);
-  uint64_t submit(const isomem_request& request, bool may_post);
-  void follow(const QueueBank& bank);
-  void follow_kernels();
+  std::string report_failure(int32_t pe, const std::string& cause);
+  std::vector<QpSet*> qp_sets();
+  // The set that the program's own queues belong to.
+  QpSet& main_qps() const { return kernel_qps_ ? *kernel_qps_ : *host_qps_; }
 
   isomem_ibgda_config config_;
   std::string description_;
   StateMemory host_memory_;
   StateMemory gpu_memory_{config_};
   std::unique_ptr<Nic> nic_;
-  std::unique_ptr<QueueSet> hosts_;
-  std::unique_ptr<QueueSet> kernels_;
-  std::unique_ptr<NicRegions> regions_;
-  std::vector<NicCard> cards_;
-  isomem_region own_words_{};  // In the same memory as the heap: see OwnWord.
-  std::once_flag warned_;
-  std::mutex following_;
-  std::vector<Followed> followed_;  // The kernels' queues.
-  std::unique_ptr<Doorman> doorman_;
+  std::unique_ptr<QpSet> host_qps_;
+  std::unique_ptr<QpSet> kernel_qps_;  // Null in a job with no GPU.
+  std::unique_ptr<MemoryRegions> regions_;
+  std::vector<EndpointInfo> endpoints_;
+  isomem_region scratch_{};  // See ScratchWord.
+  std::once_flag warned_of_unregistered_;
+  std::mutex reporting_;
+  std::set<int32_t> reported_pes_;
+  std::unique_ptr<HostRequests> host_requests_;
+  DoorbellThread doorbell_thread_;  // Last, so that it stops before anything else is destroyed.
 };
 
 }  // namespace isomem::ibgda

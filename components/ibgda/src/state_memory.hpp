@@ -8,7 +8,6 @@
 #include <isomem/support/error.hpp>
 #include <memory_resource>
 #include <mutex>
-#include <span>
 
 namespace isomem::ibgda {
 
@@ -33,7 +32,7 @@ class StateMemory {
 
   void write(void* to, const void* from, size_t bytes) {
     if (is_on_gpu()) return support::check(gpu_->write_to_gpu, gpu_->context, to, from, bytes);
-    std::memcpy(to, from, bytes);
+    if (bytes != 0) std::memcpy(to, from, bytes);
   }
 
   template <class Record>

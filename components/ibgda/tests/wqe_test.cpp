@@ -1,12 +1,14 @@
-// The encoder beside rdma-core's header, byte for byte.
+// Compares our WQE segments and CQE decoding with rdma-core's mlx5dv.h, byte for byte.
 #include <gtest/gtest.h>
 #include <infiniband/mlx5dv.h>
 
 #include <array>
 #include <bit>
+#include <cstring>
 #include <isomem/core/ibgda/ibgda.hpp>
 #include <random>
 #include <span>
+#include <vector>
 
 namespace {
 
@@ -17,25 +19,26 @@ std::array<uint8_t, sizeof(Segment)> bytes_of(const Segment& segment) {
   return std::bit_cast<std::array<uint8_t, sizeof(Segment)>>(segment);
 }
 
-static_assert(int{kNicWrite} == MLX5_OPCODE_RDMA_WRITE && int{kNicRead} == MLX5_OPCODE_RDMA_READ &&
-              int{kNicCompareSwap} == MLX5_OPCODE_ATOMIC_CS &&
-              int{kNicFetchAdd} == MLX5_OPCODE_ATOMIC_FA);
-static_assert(int{kNicSignalled} == MLX5_WQE_CTRL_CQ_UPDATE &&
-              int{kNicFenced} == MLX5_WQE_CTRL_FENCE);
-static_assert(int{ISOMEM_IBGDA_ENTRY_BYTES} == MLX5_SEND_WQE_BB &&
-              ISOMEM_IBGDA_ENTRY_BYTES == sizeof(mlx5_cqe64));
-static_assert(CompletionEnd::kOffset == offsetof(mlx5_cqe64, wqe_counter));
+static_assert(int{kOpcodeRdmaWrite} == MLX5_OPCODE_RDMA_WRITE &&
+              int{kOpcodeRdmaRead} == MLX5_OPCODE_RDMA_READ &&
+              int{kOpcodeAtomicCompareSwap} == MLX5_OPCODE_ATOMIC_CS &&
+              int{kOpcodeAtomicFetchAdd} == MLX5_OPCODE_ATOMIC_FA);
+static_assert(int{kWqeSignaled} == MLX5_WQE_CTRL_CQ_UPDATE &&
+              int{kWqeFenced} == MLX5_WQE_CTRL_FENCE);
+static_assert(int{ISOMEM_IBGDA_WQEBB_BYTES} == MLX5_SEND_WQE_BB &&
+              ISOMEM_IBGDA_CQE_BYTES == sizeof(mlx5_cqe64));
+static_assert(CqeTail::kOffset == offsetof(mlx5_cqe64, wqe_counter));
 
-static_assert(sizeof(isomem_ibgda_queue) == 256 && offsetof(isomem_ibgda_queue, tickets) == 128);
+static_assert(sizeof(isomem_ibgda_qp) == 256 && offsetof(isomem_ibgda_qp, next_index) == 128);
 static_assert(sizeof(isomem_ibgda_state) == 6384 && offsetof(isomem_ibgda_state, posted) == 128);
 static_assert(sizeof(isomem_ibgda_region) == 32 && sizeof(isomem_ibgda_regions) == 32);
 
-TEST(Encoder, AgreesWithTheSetters) {
+TEST(Mlx5Format, AgreesWithTheSetters) {
   std::mt19937_64 random(1);
   for (int round = 0; round < 10000; ++round) {
     const uint64_t address = random();
-    const uint32_t ticket = random();
-    const uint32_t number = random() & 0xffffff;
+    const uint32_t index = random();
+    const uint32_t qpn = random() & 0xffffff;
     const uint32_t key = random();
     const uint32_t bytes = random() >> 33;
     const uint8_t opcode = random();
@@ -43,9 +46,8 @@ TEST(Encoder, AgreesWithTheSetters) {
     const uint8_t segments = random() % 64;
 
     mlx5_wqe_ctrl_seg control{};
-    mlx5dv_set_ctrl_seg(&control, ticket, opcode, 0, number, flags, segments, 0, 0);
-    ASSERT_EQ(bytes_of(control_segment(ticket, opcode, number, segments, flags)),
-              bytes_of(control));
+    mlx5dv_set_ctrl_seg(&control, index, opcode, 0, qpn, flags, segments, 0, 0);
+    ASSERT_EQ(bytes_of(control_segment(index, opcode, qpn, segments, flags)), bytes_of(control));
 
     mlx5_wqe_data_seg data{};
     mlx5dv_set_data_seg(&data, bytes, key, address);
@@ -53,13 +55,13 @@ TEST(Encoder, AgreesWithTheSetters) {
   }
 }
 
-TEST(Encoder, AgreesWithTheStructsThatHaveNoSetter) {
+TEST(Mlx5Format, AgreesWithTheStructsThatHaveNoSetter) {
   std::mt19937_64 random(2);
   for (int round = 0; round < 10000; ++round) {
     const uint64_t first = random();
     const uint64_t second = random();
     const uint32_t key = random();
-    ASSERT_EQ(bytes_of(remote_segment(first, key)),
+    ASSERT_EQ(bytes_of(remote_address_segment(first, key)),
               bytes_of(mlx5_wqe_raddr_seg{.raddr = htobe64(first), .rkey = htobe32(key)}));
     ASSERT_EQ(
         bytes_of(atomic_segment(first, second)),
@@ -68,25 +70,25 @@ TEST(Encoder, AgreesWithTheStructsThatHaveNoSetter) {
   for (uint32_t bytes = 1; bytes <= kMaxInlineBytes; ++bytes) {
     EXPECT_EQ(bytes_of(inline_header(bytes)),
               bytes_of(mlx5_wqe_inl_data_seg{htobe32(bytes | MLX5_INLINE_SEG)}));
-    EXPECT_EQ(inline_request_segments(bytes), bytes <= 12 ? 3U : 4U);
+    EXPECT_EQ(inline_wqe_segments(bytes), bytes <= 12 ? 3U : 4U);
   }
 }
 
-TEST(Encoder, ReadsACompletionOnlyOnItsOwnLapAndOnlyIfItSucceeded) {
+TEST(Mlx5Format, AcceptsOnlyASuccessfulCqeWithTheRightOwnerBit) {
   for (const int kind : {MLX5_CQE_REQ, MLX5_CQE_REQ_ERR, MLX5_CQE_RESP_ERR, MLX5_CQE_INVALID}) {
     for (const uint32_t owner : {0, 1}) {
-      mlx5_cqe64 entry{};
-      entry.wqe_counter = htobe16(0x0102);
-      entry.signature = 0x5a;
-      entry.op_own = kind << 4;
-      mlx5dv_set_cqe_owner(&entry, owner);
-      CompletionEnd end{};
-      std::memcpy(&end, &entry.wqe_counter, sizeof end);
+      mlx5_cqe64 cqe{};
+      cqe.wqe_counter = htobe16(0x0102);
+      cqe.signature = 0x5a;
+      cqe.op_own = kind << 4;
+      mlx5dv_set_cqe_owner(&cqe, owner);
+      CqeTail tail{};
+      std::memcpy(&tail, &cqe.wqe_counter, sizeof tail);
       for (const uint32_t index : {0U, 63U, 64U, 127U, 128U, ~0U}) {
-        EXPECT_EQ(end.is_success(index, 64), kind == MLX5_CQE_REQ && index / 64 % 2 == owner);
+        EXPECT_EQ(tail.is_success(index, 64), kind == MLX5_CQE_REQ && index / 64 % 2 == owner);
       }
-      EXPECT_EQ(end.covers(0x70102), 1U);
-      EXPECT_EQ(end.covers(~0U), 0x0104U);
+      EXPECT_EQ(tail.wqes_completed_from(0x70102), 1U);
+      EXPECT_EQ(tail.wqes_completed_from(~0U), 0x0104U);
     }
   }
 }

@@ -23,6 +23,7 @@ class Pe {
   isomem_proxy* proxy() const { return proxy_.get(); }
   // Null also if the proxy carries only host barriers, between the hosts of one NVLink clique.
   isomem_proxy* heap_proxy() const { return heap_needs_proxy() ? proxy() : nullptr; }
+  isomem_ibgda* ibgda() const { return ibgda_.get(); }  // Null unless it is in use.
   isomem_heap* heap() const { return heap_->get(); }
   const isomem_group& world() const { return *isomem_teams_group(teams_.get(), ISOMEM_TEAM_WORLD); }
   Allocations& allocations() { return *allocations_; }

@@ -117,7 +117,15 @@ void isomem_runtime_survive_failures(isomem_runtime* runtime, int survive) {
 
 void isomem_runtime_resume(isomem_runtime* runtime) {
   runtime->monitor().resolve_suspects();
-  runtime->monitor().with_health([](Health& health) { health.resume(); });
+  const std::vector<int32_t> failed = runtime->monitor().with_health([](Health& health) {
+    health.resume();
+    return health.liveness().failed_pes();
+  });
+  isomem::support::ignore_errors([&] {  // If init has failed, there is no PE.
+    isomem_ibgda* const ibgda = runtime->pe().ibgda();
+    if (ibgda == nullptr) return;
+    for (const int32_t pe : failed) isomem_ibgda_retire_peer(ibgda, pe);
+  });
 }
 
 int32_t isomem_runtime_failed_pes(isomem_runtime* runtime, int32_t* pes, int32_t capacity) {

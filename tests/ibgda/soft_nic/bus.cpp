@@ -1,3 +1,4 @@
+// Memory regions, and the queue of writes that have not reached memory yet.
 #include "bus.hpp"
 
 #include <cstring>
@@ -21,7 +22,7 @@ size_t move_word(char* to, const char* from, bool is_write) {
   return sizeof word;
 }
 
-// Threads poll this memory, so no aligned word of it is torn.
+// Threads poll this memory, so no aligned word may be torn.
 void copy_words(char* to, const char* from, size_t bytes, bool is_write) {
   for (size_t at = 0; at < bytes;) {
     const auto fits = [&](size_t width) {
@@ -36,7 +37,9 @@ void copy_words(char* to, const char* from, size_t bytes, bool is_write) {
   }
 }
 
-bool is_far(const Region& region) { return (region.access & IBV_ACCESS_REMOTE_WRITE) != 0; }
+bool is_remotely_accessible(const Region& region) {
+  return (region.access & IBV_ACCESS_REMOTE_WRITE) != 0;
+}
 
 }  // namespace
 
@@ -45,14 +48,14 @@ Bus::~Bus() = default;
 
 ibv_mr* Bus::add(ibv_pd* domain, void* address, size_t bytes, unsigned access) {
   const bool on_gpu = GpuMemory::holds(address);
-  if (on_gpu && !gpu_) gpu_ = std::make_unique<GpuMemory>(address);
+  if (on_gpu && !gpu_) gpu_ = std::make_unique<GpuMemory>();
   const uint32_t key = next_key_ += 2;
   regions_[key] = {{domain->context, domain, address, bytes, 0, key, key + 1}, access, on_gpu};
   return &regions_[key].verbs;
 }
 
 void Bus::remove(ibv_mr* region) {
-  push_writes();
+  flush_writes();
   regions_.erase(uint32_t{region->lkey});
 }
 
@@ -66,27 +69,28 @@ const Region* Bus::find(uint32_t key, uint64_t address, uint64_t bytes, unsigned
 }
 
 void Bus::read(const Region& region, uint64_t address, std::span<char> into) {
-  if (is_far(region)) push_writes();
+  if (is_remotely_accessible(region)) flush_writes();
   if (region.on_gpu) return gpu_->read(address, into);
   copy_words(into.data(), reinterpret_cast<char*>(address), into.size(), false);
 }
 
 void Bus::write(const Region& region, uint64_t address, std::span<const char> bytes) {
-  if (!is_far(region)) {
+  if (!is_remotely_accessible(region)) {
     store(address, bytes, region.on_gpu);
     return finish_stores();
   }
-  if (held_.empty()) held_since_ = std::chrono::steady_clock::now();
-  held_.push_back({address, region.on_gpu, {bytes.begin(), bytes.end()}});
+  if (pending_.empty()) pending_since_ = std::chrono::steady_clock::now();
+  pending_.push_back({address, region.on_gpu, {bytes.begin(), bytes.end()}});
 }
 
-void Bus::let_time_pass() {
-  if (std::chrono::steady_clock::now() - held_since_ > controls.write_delay.load()) push_writes();
+void Bus::flush_overdue_writes() {
+  if (std::chrono::steady_clock::now() - pending_since_ > controls.write_delay.load())
+    flush_writes();
 }
 
-void Bus::push_writes() {
-  for (const HeldWrite& held : held_) store(held.address, held.bytes, held.on_gpu);
-  held_.clear();
+void Bus::flush_writes() {
+  for (const PendingWrite& write : pending_) store(write.address, write.bytes, write.on_gpu);
+  pending_.clear();
   finish_stores();
 }
 

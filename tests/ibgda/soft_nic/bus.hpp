@@ -1,5 +1,5 @@
-// A NIC's way to memory: by key, within bounds, and with PCIe's lazy writes. For one thread at a
-// time.
+// The software NIC's access to memory. It checks keys and bounds, and delays posted writes as PCIe
+// may. Only one thread at a time may call it.
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -28,30 +28,30 @@ class Bus {
   ibv_mr* add(ibv_pd* domain, void* address, size_t bytes, unsigned access);
   void remove(ibv_mr* region);
 
-  // Null unless the key allows that. A local key is never a remote one.
+  // Null unless the key allows that access. A region's lkey and rkey differ, to catch a mix-up.
   const Region* find(uint32_t key, uint64_t address, uint64_t bytes, unsigned access) const;
 
-  // Memory that peers may reach stands for a GPU's, which is on another path than completions are.
-  // A write to it is held up until a read follows, or time passes.
+  // Remotely accessible memory is treated as a GPU's, to which writes take another PCIe path than
+  // CQEs do. A write to it stays pending until a read follows or `controls.write_delay` has passed.
   void read(const Region& region, uint64_t address, std::span<char> into);
   void write(const Region& region, uint64_t address, std::span<const char> bytes);
-  void let_time_pass();
+  void flush_overdue_writes();
 
  private:
-  struct HeldWrite {
+  struct PendingWrite {
     uint64_t address;
     bool on_gpu;
     std::vector<char> bytes;
   };
 
-  void push_writes();
+  void flush_writes();
   void store(uint64_t address, std::span<const char> bytes, bool on_gpu);
   void finish_stores();
 
-  std::map<uint32_t, Region> regions_;  // By local key.
+  std::map<uint32_t, Region> regions_;  // By lkey.
   uint32_t next_key_ = 0x1000;
-  std::vector<HeldWrite> held_;
-  std::chrono::steady_clock::time_point held_since_;
+  std::vector<PendingWrite> pending_;
+  std::chrono::steady_clock::time_point pending_since_;
   std::unique_ptr<GpuMemory> gpu_;
 };
 

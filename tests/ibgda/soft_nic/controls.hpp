@@ -1,4 +1,4 @@
-// What a test may set and see of all the software NICs in its process.
+// Settings and counters that all the software NICs of a process share, for tests.
 #pragma once
 
 #include <atomic>
@@ -8,24 +8,24 @@
 namespace soft_nic {
 
 struct Controls {
-  std::atomic<bool> paused = false;        // Doorbells wait.
-  std::atomic<uint32_t> paused_queue = 0;  // Likewise those of the queue pair with this number.
-  // How long a write to a heap may stay on the bus, if no read pushes it on.
+  std::atomic<bool> paused = false;      // No doorbell is served.
+  std::atomic<uint32_t> paused_qpn = 0;  // The same, for this QP alone.
+  // How long a write to a heap may stay pending if no read flushes it.
   std::atomic<std::chrono::microseconds> write_delay = std::chrono::microseconds(50);
-  std::atomic<bool> big_endian_atomics = false;  // As a NIC that its driver has not set up.
+  std::atomic<bool> big_endian_atomics = false;  // InfiniBand's own byte order.
   std::atomic<bool> is_mlx5 = true;
   std::atomic<uint32_t> max_message_bytes = 1 << 20;
 
   std::atomic<int> live_objects = 0;
   std::atomic<uint64_t> doorbells = 0;
-  std::atomic<uint64_t> requests = 0;
-  std::atomic<uint64_t> inline_requests = 0;
-  std::atomic<uint64_t> completions = 0;
+  std::atomic<uint64_t> wqes = 0;
+  std::atomic<uint64_t> inline_wqes = 0;
+  std::atomic<uint64_t> cqes = 0;
 };
 
 inline Controls controls;
 
-// This thread's n-th library call from now fails, if n is positive.
+// This thread's n-th verbs call from now fails, if n is positive.
 inline thread_local int calls_until_failure = 0;
 inline thread_local const char* failed_call = nullptr;
 

@@ -1,4 +1,4 @@
-// The model's life, and the half of it that serves peers.
+// Starts and stops the software NIC, and holds its responder, which serves peers' requests.
 #include "device.hpp"
 
 #include <poll.h>
@@ -14,14 +14,14 @@ namespace soft_nic {
 
 Device::Device(const ibv_gid& gid)
     : listener_(listen_as(gid)),
-      server_([this](const std::stop_token& stop) { serve_all(stop); }),
-      sender_([this](const std::stop_token& stop) { send_all(stop); }) {}
+      responder_([this](const std::stop_token& stop) { run_responder(stop); }),
+      requester_([this](const std::stop_token& stop) { run_requester(stop); }) {}
 
 Device::~Device() {
-  sender_ = {};
-  server_.request_stop();
+  requester_ = {};
+  responder_.request_stop();
   shutdown(listener_, SHUT_RDWR);
-  server_ = {};
+  responder_ = {};
   close(listener_);
   for (const auto& [peer, socket] : sockets_) close(socket);
 }
@@ -37,7 +37,7 @@ uint64_t* Device::new_doorbell() {
   return doorbell_pages_.back().get() + place;
 }
 
-void Device::serve_all(const std::stop_token& stop) {
+void Device::run_responder(const std::stop_token& stop) {
   std::vector<pollfd> watched{{listener_, POLLIN, 0}};
   Batch batch;
   while (!stop.stop_requested()) {
@@ -59,36 +59,36 @@ void Device::serve_all(const std::stop_token& stop) {
 // A write that is not fenced overtakes the read or atomic before it, as InfiniBand allows.
 void Device::serve(Batch& batch) {
   const std::lock_guard lock(mutex);
-  Packet* put_off = nullptr;
-  const auto catch_up = [&] {
-    if (put_off != nullptr) carry_out(*put_off, *admit(*put_off));
-    put_off = nullptr;
+  Packet* deferred = nullptr;
+  const auto run_deferred = [&] {
+    if (deferred != nullptr) execute(*deferred, *validate(*deferred));
+    deferred = nullptr;
   };
   for (Packet& packet : batch) {
-    const Region* region = packet.header.syndrome == 0 ? admit(packet) : nullptr;
+    const Region* region = packet.header.syndrome == 0 ? validate(packet) : nullptr;
     if (region == nullptr) break;
     const bool is_write = packet.header.opcode == MLX5_OPCODE_RDMA_WRITE;
-    if (!is_write || packet.header.fenced) catch_up();
+    if (!is_write || packet.header.fenced) run_deferred();
     if (is_write) {
-      carry_out(packet, *region);
+      execute(packet, *region);
     } else {
-      put_off = &packet;
+      deferred = &packet;
     }
   }
-  catch_up();
+  run_deferred();
 }
 
-// Gives the memory, or sets the syndrome.
-const Region* Device::admit(Packet& packet) {
+// Returns the target's memory region, or sets the packet's syndrome and returns null.
+const Region* Device::validate(Packet& packet) {
   auto& header = packet.header;
   const auto refuse = [&](uint8_t syndrome) {
     header.syndrome = syndrome;
     return nullptr;
   };
-  const auto queue = std::ranges::find(queues, header.to_queue,
+  const auto queue = std::ranges::find(queues, header.destination_qpn,
                                        [](const QueuePair& one) { return one.verbs.qp_num; });
   if (queue == queues.end() || queue->verbs.state < IBV_QPS_RTR ||
-      queue->path.dest_qp_num != header.from_queue || queue->path.rq_psn != header.first_packet) {
+      queue->path.dest_qp_num != header.source_qpn || queue->path.rq_psn != header.psn) {
     return refuse(MLX5_CQE_SYNDROME_TRANSPORT_RETRY_EXC_ERR);
   }
   const unsigned access = header.opcode == MLX5_OPCODE_RDMA_WRITE  ? IBV_ACCESS_REMOTE_WRITE
@@ -102,8 +102,9 @@ const Region* Device::admit(Packet& packet) {
   return region != nullptr ? region : refuse(MLX5_CQE_SYNDROME_REMOTE_ACCESS_ERR);
 }
 
-// The payload becomes the answer. An atomic is one only among those of this NIC.
-void Device::carry_out(Packet& packet, const Region& region) {
+// The response replaces the payload. As on hardware, an atomic is a read and then a write, and so
+// is atomic only against this NIC's other atomics.
+void Device::execute(Packet& packet, const Region& region) {
   const auto& header = packet.header;
   if (header.opcode == MLX5_OPCODE_RDMA_WRITE) {
     bus.write(region, header.address, packet.payload);

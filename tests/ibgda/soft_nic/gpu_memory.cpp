@@ -1,3 +1,4 @@
+// Stages GPU reads and writes through pinned memory.
 #include "gpu_memory.hpp"
 
 #ifdef ISOMEM_WITH_CUDA
@@ -35,7 +36,7 @@ struct GpuMemory::State {
   isomem::proxy::CudaCopier copier;
   size_t capacity = controls.max_message_bytes;
   char* staging = static_cast<char*>(copier.allocate_pinned(capacity));
-  size_t staged = 0;  // By writes that are under way.
+  size_t staged = 0;  // Bytes that unfinished writes are using.
 };
 
 bool GpuMemory::holds(const void* address) {
@@ -46,7 +47,7 @@ bool GpuMemory::holds(const void* address) {
          type == CU_MEMORYTYPE_DEVICE;
 }
 
-GpuMemory::GpuMemory(const void*) {
+GpuMemory::GpuMemory() {
   CUcontext context = nullptr;
   ISOMEM_CU(cuCtxGetCurrent, &context);
   state_ = std::make_unique<State>(context);
@@ -81,7 +82,7 @@ namespace soft_nic {
 struct GpuMemory::State {};
 
 bool GpuMemory::holds(const void*) { return false; }
-GpuMemory::GpuMemory(const void*) {}
+GpuMemory::GpuMemory() = default;
 void GpuMemory::read(uint64_t, std::span<char>) {}
 void GpuMemory::start_write(uint64_t, std::span<const char>) {}
 void GpuMemory::finish_writes() {}

@@ -1,5 +1,5 @@
-// The model's way to GPU memory. A real NIC does not queue behind a program's kernels, which may be
-// waiting for it. So this copies as the proxy does, in a CUDA context of its own.
+// The software NIC's access to GPU memory. A real NIC never waits behind a program's kernels, which
+// may be waiting for it. So this copies as the proxy does, in a CUDA context of its own.
 #pragma once
 
 #include <cstdint>
@@ -12,8 +12,8 @@ class GpuMemory {
  public:
   static bool holds(const void* address);
 
-  // For the GPU that has that address.
-  explicit GpuMemory(const void* address);
+  // For the GPU of the current context.
+  GpuMemory();
   ~GpuMemory();
 
   // All take effect in order.

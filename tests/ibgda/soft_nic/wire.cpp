@@ -1,24 +1,23 @@
+// Frames batches of packets on a Unix socket.
 #include "wire.hpp"
 
+#include <fmt/core.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include <cerrno>
-#include <cstdio>
 #include <cstring>
+#include <isomem/support/descriptor.hpp>
 
 namespace soft_nic {
 namespace {
 
 int open_socket(const ibv_gid& gid, bool listens) {
-  sockaddr_un name{AF_UNIX};
-  std::snprintf(name.sun_path + 1, sizeof name.sun_path - 1, "isomem-soft-nic-%llx",
-                gid.global.interface_id);
-  const auto* address = reinterpret_cast<const sockaddr*>(&name);
+  const isomem::support::AbstractName name(
+      fmt::format("isomem-soft-nic-{:x}", uint64_t{gid.global.interface_id}));
   const int made = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-  if (listens ? bind(made, address, sizeof name) == 0 && listen(made, SOMAXCONN) == 0
-              : connect(made, address, sizeof name) == 0) {
+  if (listens ? bind(made, name.address(), name.size()) == 0 && listen(made, SOMAXCONN) == 0
+              : connect(made, name.address(), name.size()) == 0) {
     return made;
   }
   close(made);

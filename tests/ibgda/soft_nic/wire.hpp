@@ -1,5 +1,5 @@
-// How software NICs reach each other: one batch of packets and its answer at a time, over a local
-// socket that is named after the GID.
+// The link between software NICs: a Unix socket that is named after the GID, and carries one batch
+// of requests and then their responses.
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -14,9 +14,9 @@ struct Packet {
     uint8_t opcode;
     bool fenced;
     uint8_t syndrome;  // Zero, or why it failed.
-    uint32_t from_queue;
-    uint32_t to_queue;
-    uint32_t first_packet;  // Of the connection.
+    uint32_t source_qpn;
+    uint32_t destination_qpn;
+    uint32_t psn;  // The QP's first PSN, which both ends must agree on.
     uint32_t key;
     uint64_t address;
     uint64_t bytes;
@@ -28,7 +28,7 @@ struct Packet {
 
 using Batch = std::vector<Packet>;
 
-// Each gives a descriptor, or -1.
+// Each returns a descriptor, or -1.
 int listen_as(const ibv_gid& gid);
 int accept_own_user(int listener);
 int connect_to(const ibv_gid& gid);

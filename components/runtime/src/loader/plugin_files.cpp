@@ -74,8 +74,9 @@ void require_entries(const isomem_transport_plugin& table) {
 }
 
 void require_entries(const isomem_nic_plugin& table) {
-  require_entry(table.make_queue, "make_queue");
-  require_entry(table.connect, "connect");
+  require_entry(table.create_qp, "create_qp");
+  require_entry(table.connect_qp, "connect_qp");
+  require_entry(table.destroy_qp, "destroy_qp");
   require_entry(table.register_memory, "register_memory");
   require_entry(table.unregister_memory, "unregister_memory");
 }

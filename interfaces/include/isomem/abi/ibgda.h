@@ -1,10 +1,10 @@
-/* The queues through which threads drive an mlx5 NIC by themselves.
+/* The state through which threads post WQEs to an mlx5 NIC and poll its CQEs themselves.
  *
  * Experimental: until a physical NIC has run them, these layouts may change in a minor version.
  *
- * A PE has one set for its kernels and one for its host threads. What the NIC touches is pinned
- * host memory; the rest is in the memory of the processor that uses it. Tickets count a queue's
- * work requests, and wrap. */
+ * A PE has one isomem_ibgda_state for its kernels and one for its host threads. What the NIC reads
+ * or writes (SQs, CQs, doorbell records and bounce buffers) is in pinned host memory. The rest is
+ * in the memory of the processor that posts. docs/ibgda.md explains the protocol. */
 #ifndef ISOMEM_ABI_IBGDA_H
 #define ISOMEM_ABI_IBGDA_H
 
@@ -14,80 +14,96 @@
 #define ISOMEM_IBGDA_REVISION 2
 
 enum {
-  ISOMEM_IBGDA_ENTRY_BYTES = 64, /* Of a work request, and of a completion. */
-  ISOMEM_IBGDA_MAILBOXES = 1024,
-  ISOMEM_IBGDA_MAILBOX_BYTES = 64
+  ISOMEM_IBGDA_WQEBB_BYTES = 64, /* Every WQE that Isomem posts takes exactly one WQEBB. */
+  ISOMEM_IBGDA_CQE_BYTES = 64,
+  ISOMEM_IBGDA_BOUNCE_BUFFERS = 1024,
+  ISOMEM_IBGDA_BOUNCE_BUFFER_BYTES = 64
 };
 
-/* To the NIC, which counts in 16 bits, this is zero. It makes every long job wrap early. */
-#define ISOMEM_IBGDA_FIRST_TICKET 0xffff0000U
+/* A WQE's index is a 32-bit count that wraps. The NIC sees only its low 16 bits, so to the NIC this
+ * first index is zero. Starting so high makes tests and short jobs exercise the wrap. */
+#define ISOMEM_IBGDA_FIRST_WQE_INDEX 0xffff0000U
 
-/* An address as one PE's NIC knows it. Zero: that PE has not registered the memory. */
-typedef struct isomem_ibgda_place {
+/* What a remote address segment needs. The address is zero if that PE has not registered it. */
+typedef struct isomem_ibgda_remote {
   uint64_t address;
-  uint32_t key;
+  uint32_t rkey;
   uint32_t reserved;
-} isomem_ibgda_place;
+} isomem_ibgda_remote;
 
+/* A range of this PE's symmetric memory that is registered with the NIC as one memory region. */
 typedef struct isomem_ibgda_region {
   uint64_t start;
   uint64_t end;
-  const isomem_ibgda_place* copies; /* By world rank. */
-  uint32_t local_key;
+  const isomem_ibgda_remote* remotes; /* The start of each PE's copy, by world rank. */
+  uint32_t lkey;
   uint32_t reserved;
 } isomem_ibgda_region;
 
-/* `count` regions follow it, in order of address. It never changes: a new one takes its place. */
+/* The header of a table whose `count` regions follow it, sorted by address. A table never changes:
+ * the host publishes a new one in its place. */
 typedef struct isomem_ibgda_regions {
   uint32_t count;
   uint32_t reserved[7];
 } isomem_ibgda_regions;
 
-/* The sending half of one reliable queue pair. Counts are powers of two, up to 32768. */
-typedef struct isomem_ibgda_queue {
-  unsigned char* requests;
-  const unsigned char* completions;
-  uint32_t* record;         /* Tells the NIC the low 16 bits of `published`, big-endian. */
-  uint64_t* doorbell;       /* Null if a host thread watches the record and rings. */
-  uint32_t* written;        /* A bit for each slot of `requests`; whoever fills it flips the bit. */
-  isomem_ibgda_place probe; /* A word of the peer's, in the same memory as its heap. */
-  uint32_t request_count;   /* At least 32. */
-  uint32_t completion_count;
-  uint32_t depth; /* Most requests under way: at least 2, and no more than either count. */
-  uint32_t number;
+/* The sending half of one RC QP. The three sizes are powers of two, up to 32768. */
+typedef struct isomem_ibgda_qp {
+  unsigned char* sq;
+  const unsigned char* cq;
+  uint32_t* doorbell_record; /* Holds the low 16 bits of `published`, big-endian. */
+  /* The register in the NIC's UAR page. Null if a host thread polls the record and rings. */
+  uint64_t* doorbell;
+  /* One bit for each WQEBB of the SQ. A thread flips the bit when it has written its WQE there. */
+  uint32_t* ready_bits;
+  /* The word that a flush read fetches. It is in the same kind of memory as the peer's heap. */
+  isomem_ibgda_remote flush_target;
+  uint32_t sq_size; /* In WQEBBs; at least 32. */
+  uint32_t cq_size; /* In CQEs. */
+  uint32_t depth;   /* The limit on outstanding WQEs: at least 2, and at most either size. */
+  uint32_t qpn;
   int32_t pe;
   uint32_t reserved_0[13];
 
-  uint32_t tickets;
-  uint32_t probed;    /* Equal to `tickets` only if the last request reads the peer's memory. */
-  uint32_t published; /* The NIC has been told of all tickets below this. */
-  uint32_t ringing;   /* A lock, whose holder publishes. */
-  /* The low half counts complete requests, the high half the completions that told of them. */
-  uint64_t progress;
-  uint32_t polling; /* A lock, whose holder reads completions and writes `progress`. */
-  uint32_t reserved_1[25];
-} isomem_ibgda_queue;
+  /* The fields above never change. Those below have their own 128-byte cache line. */
+  uint32_t next_index; /* The index that the next WQE gets. */
+  /* One past the index of a recent WQE that flushes earlier writes. While it equals `next_index`,
+   * a quiet needs no flush read on this QP. */
+  uint32_t flushed;
+  uint32_t published;     /* The NIC has been told of every WQE with an index below this. */
+  uint32_t doorbell_lock; /* Its holder writes the doorbell record, rings and sets `published`. */
+  /* Low half: the index of the oldest WQE that is not complete. High half: the CQEs consumed. */
+  uint64_t completed;
+  uint32_t cq_lock; /* Its holder polls the CQ and writes `completed`. */
+  /* The host sets it once the QP has failed and a call has returned that error to the program.
+   * From then on requests on this QP fail at once, and quiets skip it. */
+  uint32_t retired;
+  uint32_t reserved_1[24];
+} isomem_ibgda_qp;
 
 typedef struct isomem_ibgda_state {
-  const isomem_ibgda_regions* regions; /* The host replaces it, with release. */
-  isomem_ibgda_queue* queues;          /* Those to PE 0, then those to PE 1, and so on. */
-  /* Pinned host memory for what is fetched. After the last one comes one that nobody reads. */
-  unsigned char* mailboxes;
-  uint32_t mailbox_key;
-  uint32_t queues_per_pe;
-  uint32_t queue_count;
-  uint32_t most_bytes; /* Of one work request; a multiple of 8. */
+  const isomem_ibgda_regions* regions; /* The host replaces the table with a release store. */
+  isomem_ibgda_qp* default_qps;        /* `qps_per_pe` to PE 0, then as many to PE 1, and so on. */
+  /* They receive what atomics and small gets fetch. One more, after the last, receives results
+   * that nobody reads. */
+  unsigned char* bounce_buffers;
+  uint32_t bounce_lkey;
+  uint32_t qps_per_pe;
+  uint32_t max_wqe_bytes; /* The most that one WQE may move; a multiple of 8. */
   uint32_t created_count;
-  uint32_t reserved_0[21];
+  uint32_t reserved_0[22];
 
-  /* The low half counts requests that a quiet must see to, the high half the gets among them. */
+  /* Low half: the WQEs posted so far that a quiet must wait for. High half: the reads among them.
+   */
   uint64_t posted;
-  uint64_t quieted; /* What `posted` was when a quiet began that has since ended. Release. */
+  /* What `posted` was at the start of a finished quiet of all QPs. While the two are equal, a quiet
+   * has nothing to do. It is written with a release store. */
+  uint64_t quieted;
   uint64_t reserved_1[14];
-  uint32_t mailbox_locks[ISOMEM_IBGDA_MAILBOXES];
-  /* Entry q - 1 is the program's queue q: a queue pair to each PE, in order of rank. The host fills
-   * an entry, and then raises `created_count` with release. */
-  isomem_ibgda_queue* created[ISOMEM_ALL_QUEUES - 1];
+  uint32_t bounce_locks[ISOMEM_IBGDA_BOUNCE_BUFFERS];
+  /* Entry q - 1 is the program's queue q: an array with one QP to each PE. The host fills an entry,
+   * and then raises `created_count` with a release store. */
+  isomem_ibgda_qp* created_qps[ISOMEM_ALL_QUEUES - 1];
 } isomem_ibgda_state;
 
 #endif

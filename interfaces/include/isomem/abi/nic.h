@@ -1,6 +1,7 @@
-/* A nic plugin makes the mlx5 queues that threads then drive by themselves: see ibgda.h.
+/* A NIC plugin creates and connects the mlx5 QPs that IBGDA then posts to directly: see ibgda.h.
+ * Like that header, this one is experimental.
  *
- * It is not on the path of data. One thread at a time calls into an open NIC. */
+ * The plugin is not on the path of data. Only one thread at a time calls into an open NIC. */
 #ifndef ISOMEM_ABI_NIC_H
 #define ISOMEM_ABI_NIC_H
 
@@ -13,13 +14,14 @@ typedef struct isomem_nic isomem_nic;
 typedef struct isomem_nic_args {
   size_t size;
   const isomem_job* job;
-  const char* gpu_pci_address; /* These two are as in isomem_transport_args. */
+  const char* gpu_pci_address; /* This field and the next are as in isomem_transport_args. */
   int32_t node_rank;
   void* context;
-  /* Zeroed host memory that kernels can reach and that outlives the NIC, or null. */
+  /* Returns zeroed host memory that kernels can address, or null. It is freed after `close`. */
   void* (*allocate)(void* context, size_t bytes, size_t alignment);
 } isomem_nic_args;
 
+/* Opaque to Isomem, which passes it to the peers' `connect_qp`. It holds the LID or GID. */
 typedef struct isomem_nic_address {
   uint8_t bytes[64];
 } isomem_nic_address;
@@ -28,26 +30,27 @@ typedef struct isomem_nic_facts {
   size_t size;
   uint64_t max_transfer_bytes;
   isomem_nic_address address;
-  char device[128];
+  char device[128]; /* Its name, for messages. */
 } isomem_nic_facts;
 
-/* The fields are those of isomem_ibgda_queue. All memory but the doorbell is from `allocate`.
- * Completions need no acknowledgement, and an atomic's result is in the host's byte order. */
-typedef struct isomem_nic_queue {
+/* An RC QP and its own CQ. The fields mean what they do in isomem_ibgda_qp, and all memory except
+ * the doorbell must come from `allocate`. The CQ must ignore overruns, because nobody updates its
+ * consumer index. The NIC must do atomics in the host's byte order. */
+typedef struct isomem_nic_qp {
   size_t size;
-  void* requests;
-  void* completions;
-  uint32_t* record;
+  void* sq;
+  const void* cq;
+  uint32_t* doorbell_record;
   uint64_t* doorbell;
-  uint32_t request_count;
-  uint32_t completion_count;
-  uint32_t number;
-  uint64_t token; /* With the address of its NIC, what a peer needs to connect to it. */
-} isomem_nic_queue;
+  uint32_t sq_size;
+  uint32_t cq_size;
+  uint32_t qpn;
+  uint64_t token; /* Opaque to Isomem, like the address. It holds the QPN and the first PSN. */
+} isomem_nic_qp;
 
 typedef struct isomem_nic_keys {
-  uint32_t local;
-  uint32_t remote;
+  uint32_t lkey;
+  uint32_t rkey;
 } isomem_nic_keys;
 
 typedef struct isomem_nic_plugin {
@@ -57,27 +60,27 @@ typedef struct isomem_nic_plugin {
   const char* version;
   const char* description;
 
-  /* Local, not collective. Fails with the reason if it cannot work here. */
+  /* Not collective. If this host has no suitable NIC, it fails and gives the reason. */
   isomem_status (*open)(const isomem_nic_args* args, isomem_nic** out, isomem_nic_facts* facts,
                         isomem_error* error);
-  /* Ends all queues and registrations. Requests may be under way. */
+  /* Destroys all QPs and memory regions, even if WQEs are outstanding. */
   void (*close)(isomem_nic* self);
 
-  /* Both counts are at least `entries`, a power of two. */
-  isomem_status (*make_queue)(isomem_nic* self, uint32_t entries, isomem_nic_queue* queue,
-                              isomem_error* error);
-  isomem_status (*connect)(isomem_nic* self, uint32_t number, const isomem_nic_address* peer,
-                           uint64_t token, isomem_error* error);
+  /* The SQ and the CQ must each have room for at least `entries`, which is a power of two. */
+  isomem_status (*create_qp)(isomem_nic* self, uint32_t entries, isomem_nic_qp* qp,
+                             isomem_error* error);
+  /* Takes the QP to the RTS state. `token` is that of the peer's QP. */
+  isomem_status (*connect_qp)(isomem_nic* self, uint32_t qpn, const isomem_nic_address* peer,
+                              uint64_t token, isomem_error* error);
+  /* WQEs may be outstanding. */
+  void (*destroy_qp)(isomem_nic* self, uint32_t qpn);
 
   isomem_status (*register_memory)(isomem_nic* self, const isomem_memory_range* range,
                                    isomem_nic_keys* keys, isomem_error* error);
-  void (*unregister_memory)(isomem_nic* self, uint32_t local_key);
-
-  /* Optional. Ends one queue, on which requests may be under way. Without it, `close` does. */
-  void (*destroy_queue)(isomem_nic* self, uint32_t number);
+  void (*unregister_memory)(isomem_nic* self, uint32_t lkey);
 } isomem_nic_plugin;
 
-/* The one symbol that isomem_nic_NAME.so exports. It touches no hardware. */
+/* The only symbol that isomem_nic_NAME.so exports. It must not touch the hardware. */
 ISOMEM_EXPORT const isomem_nic_plugin* isomem_nic_entry(void);
 
 ISOMEM_END_C

@@ -34,7 +34,7 @@ typedef struct isomem_ibgda_config {
   /* Has the proxy carry out a request, as isomem_proxy_execute does. */
   isomem_status (*execute_by_proxy)(void* context, const isomem_request* request, uint64_t* result,
                                     isomem_error* error);
-  /* Called on the component's thread, once for each PE to which a WQE has failed. */
+  /* Called once for each PE to which a WQE has failed. */
   void (*failed)(void* context, int32_t pe, const char* message);
 } isomem_ibgda_config;
 
@@ -65,9 +65,14 @@ ISOMEM_EXPORT isomem_status isomem_ibgda_add_queue(isomem_ibgda* ibgda, const is
                                                    isomem_error* refusal, isomem_error* error);
 
 /* From any host thread. With a GPU, a QUIET covers all PEs and queues, and also the WQEs that
- * finished kernels have posted. */
+ * finished kernels have posted. The abort word does not end a wait for a peer; the failure of a QP
+ * does, once the NIC has finished with the buffers. Later quiets skip that QP. */
 ISOMEM_EXPORT isomem_status isomem_ibgda_execute(isomem_ibgda* ibgda, const isomem_request* request,
                                                  uint64_t* result, isomem_error* error);
+
+/* From any thread, once the program has been told that `pe` has failed: kernels' quiets skip those
+ * of their QPs to it that have no WQE outstanding. The next host QUIET deals with the others. */
+ISOMEM_EXPORT void isomem_ibgda_retire_peer(isomem_ibgda* ibgda, int32_t pe);
 
 ISOMEM_END_C
 

@@ -1,11 +1,13 @@
-// Makes mlx5 queues in memory that kernels can reach. The port is chosen as ibrc chooses it.
+// The NIC plugin for IBGDA. It creates mlx5 QPs in memory that kernels can address, on the port
+// that the ibrc transport would choose.
 #include <infiniband/mlx5dv.h>
 
 #include <cstring>
+#include <isomem/support/fail.hpp>
 #include <map>
 
 #include <isomem/plugin/transport/table.hpp>
-#include "queue.hpp"
+#include "qp.hpp"
 
 using namespace isomem;
 
@@ -20,30 +22,31 @@ struct isomem_nic {
     // The driver offers atomics only if it has set the NIC to do them in the host's byte order.
     if (port.device().atomic_cap == IBV_ATOMIC_NONE) refuse("has no atomics");
 
+    // A parent domain makes libmlx5 take the memory of SQs, CQs and doorbell records from us.
     ibv_parent_domain_init_attr allocator{
         .pd = port.pd(),
         .comp_mask =
             IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS | IBV_PARENT_DOMAIN_INIT_ATTR_PD_CONTEXT,
         .alloc =
             [](ibv_pd*, void* self, size_t bytes, size_t alignment, uint64_t) {
-              const isomem_nic_args& lender = static_cast<isomem_nic*>(self)->args;
-              return lender.allocate(lender.context, bytes, alignment);
+              const isomem_nic_args& own = static_cast<isomem_nic*>(self)->args;
+              return own.allocate(own.context, bytes, alignment);
             },
         .free = [](ibv_pd*, void*, void*, uint64_t) {},
         .pd_context = this};
-    domain.reset(
+    parent_domain.reset(
         verbs::checked(ibv_alloc_parent_domain(context, &allocator), "ibv_alloc_parent_domain"));
   }
 
   [[noreturn]] void refuse(const char* why) const {
-    throw support::Error(ISOMEM_ERROR_NOT_SUPPORTED, port.name() + " " + why);
+    support::fail(ISOMEM_ERROR_NOT_SUPPORTED, "{} {}", port.name(), why);
   }
 
   isomem_nic_args args;
   verbs::Port port;
-  plugin::Handle<ibv_pd, ibv_dealloc_pd> domain;
-  std::map<uint32_t, verbs::MemoryRegion> regions;  // By local key.
-  std::map<uint32_t, ibgda::Queue> queues;          // By number.
+  plugin::Handle<ibv_pd, ibv_dealloc_pd> parent_domain;
+  std::map<uint32_t, verbs::MemoryRegion> regions;  // By lkey.
+  std::map<uint32_t, mlx5::Qp> qps;                 // By QPN.
 };
 
 namespace {
@@ -53,29 +56,29 @@ isomem_status open_nic(const isomem_nic_args* args, isomem_nic** out, isomem_nic
   return support::to_status(error, [&] {
     auto nic = std::make_unique<isomem_nic>(*args);
     facts->max_transfer_bytes = nic->port.max_transfer_bytes();
-    std::snprintf(facts->device, sizeof facts->device, "%s", nic->port.name().c_str());
-    const verbs::PortAddress route = nic->port.address();
-    static_assert(sizeof route <= sizeof facts->address);
-    std::memcpy(&facts->address, &route, sizeof route);
+    *fmt::format_to_n(facts->device, sizeof facts->device - 1, "{}", nic->port.name()).out = '\0';
+    const verbs::PortAddress address = nic->port.address();
+    static_assert(sizeof address <= sizeof facts->address);
+    std::memcpy(&facts->address, &address, sizeof address);
     *out = nic.release();
   });
 }
 
-isomem_status make_queue(isomem_nic* nic, uint32_t entries, isomem_nic_queue* parts,
-                         isomem_error* error) {
+isomem_status create_qp(isomem_nic* nic, uint32_t entries, isomem_nic_qp* info,
+                        isomem_error* error) {
   return support::to_status(error, [&] {
-    ibgda::Queue queue(nic->port, *nic->domain, entries);
-    *parts = queue.parts();
-    nic->queues.emplace(parts->number, std::move(queue));
+    mlx5::Qp qp(nic->port, *nic->parent_domain, entries);
+    *info = qp.info();
+    nic->qps.emplace(info->qpn, std::move(qp));
   });
 }
 
-isomem_status connect_queue(isomem_nic* nic, uint32_t number, const isomem_nic_address* peer,
-                            uint64_t token, isomem_error* error) {
+isomem_status connect_qp(isomem_nic* nic, uint32_t qpn, const isomem_nic_address* peer,
+                         uint64_t token, isomem_error* error) {
   return support::to_status(error, [&] {
-    verbs::PortAddress route{};
-    std::memcpy(&route, peer, sizeof route);
-    nic->queues.at(number).connect(route, token, plugin::link_timeout(*nic->args.job->services));
+    verbs::PortAddress address{};
+    std::memcpy(&address, peer, sizeof address);
+    nic->qps.at(qpn).connect(address, token, plugin::link_timeout(*nic->args.job->services));
   });
 }
 
@@ -84,7 +87,7 @@ isomem_status register_range(isomem_nic* nic, const isomem_memory_range* range,
   return support::to_status(error, [&] {
     verbs::MemoryRegion region = nic->port.register_memory(*range);
     *keys = {region->lkey, region->rkey};
-    nic->regions.emplace(keys->local, std::move(region));
+    nic->regions.emplace(keys->lkey, std::move(region));
   });
 }
 
@@ -101,10 +104,10 @@ const isomem_nic_plugin* isomem_nic_entry() {
           "hardware",
       .open = open_nic,
       .close = [](isomem_nic* nic) { delete nic; },
-      .make_queue = make_queue,
-      .connect = connect_queue,
+      .create_qp = create_qp,
+      .connect_qp = connect_qp,
+      .destroy_qp = [](isomem_nic* nic, uint32_t qpn) { nic->qps.erase(qpn); },
       .register_memory = register_range,
-      .unregister_memory = [](isomem_nic* nic, uint32_t key) { nic->regions.erase(key); },
-      .destroy_queue = [](isomem_nic* nic, uint32_t number) { nic->queues.erase(number); }};
+      .unregister_memory = [](isomem_nic* nic, uint32_t lkey) { nic->regions.erase(lkey); }};
   return &kTable;
 }

@@ -1,5 +1,6 @@
-// Whether this file's kernels can drive a NIC. Under -rdc that code is assembled once for the file,
-// and otherwise once for each kernel, so there a program must ask for it with -DISOMEM_IBGDA=1.
+// Decides whether this file's kernels contain the IBGDA code. With -rdc that code is assembled once
+// for the whole file, so it is included. Without -rdc it is assembled again for each kernel, so a
+// program must ask for it with -DISOMEM_IBGDA=1.
 #pragma once
 
 #ifndef ISOMEM_IBGDA

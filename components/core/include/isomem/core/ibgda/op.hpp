@@ -1,429 +1,196 @@
-// How one request becomes work requests for the NIC.
+// IbgdaOp: the state of one request that a thread carries out through the NIC.
 //
-// Two facts about PCIe shape it. A write is acknowledged once the peer's NIC has it, and only a
-// read through that NIC pushes it on into memory. Likewise a get's completion, in host memory, can
-// outrun its data until this PE's NIC has read from where the data went. Such a read is a probe.
+// It is two state machines; "How a request runs" in docs/ibgda.md has diagrams of both.
+//   - A sequence decides which WQEs the request needs. route.hpp picks one of three: transfer.hpp
+//     for puts and gets, atomic.hpp for atomics, and quiet.hpp for fences and quiets.
+//   - post.hpp posts one WQE. A sequence starts it with post(), and pauses until it has finished.
+// The base class RingOp is a third, which runs while the request, or a quiet that must come before
+// it, is with the proxy. ibgda.hpp has the loop that steps all three.
 #pragma once
 
-#include <isomem/core/ibgda/operands.hpp>
 #include <isomem/core/ibgda/send_queue.hpp>
 #include <isomem/core/proxy/ring.hpp>
 
 ISOMEM_BEGIN_CORE
 
-// A put of this many bytes from memory that the NIC lacks still goes inline, in pieces.
-inline constexpr uint32_t kMaxUnregisteredPutBytes = 256;
+// With kProxyOnly the proxy does the request, and the NIC only completes earlier WQEs before it.
+enum class IbgdaRoute : uint8_t { kNicOrProxy, kProxyOnly };
 
-// One request on its way through a NIC. What the NIC cannot do goes on as a RingOp, and so does the
-// quiet of the proxy that some requests need first; the NIC's stages wait while that is not done.
-class NicErrand : public RingOp {
+class IbgdaOp : public RingOp {
  public:
-  // Without `may_post`, the NIC only keeps order, and the proxy does the work.
-  ISOMEM_FN NicErrand(const Submission& request, bool may_post)
-      : RingOp(request),
-        may_post_(may_post),
-        has_begun_(false),
-        lends_(false),
-        loops_(false),
-        waits_(false),
-        is_probe_(false) {
-    post_.queue = nullptr;
-    if (state().ibgda != nullptr) {
-      finish(0);
-      stage_ = kPlan;
-    }
+  ISOMEM_FN explicit IbgdaOp(const Submission& request, IbgdaRoute route = IbgdaRoute::kNicOrProxy)
+      : RingOp(request), route_(route) {
+    if (state().ibgda == nullptr) return;  // Then it is a plain RingOp.
+    finish(0);
+    stage_ = Stage::kRoute;
   }
-  ISOMEM_FN NicErrand(const Call& call, const isomem_request& request, bool may_post)
-      : NicErrand({call, request}, may_post) {}
 
-  // Takes one step, unless it needs the proxy, and says whether it got anywhere.
+  ISOMEM_FN bool is_posting() const { return post_stage_ != PostStage::kIdle; }
+  // The QP that the op last used, or null.
+  ISOMEM_FN isomem_ibgda_qp* qp() const { return qp_; }
+
+  // Each takes one step, and returns false if the op has to wait. Neither may be called while
+  // needs_proxy(). The first is for when is_posting(), and the second for when not.
+  ISOMEM_FN bool post_step();
   template <Doubles kDoubles>
-  ISOMEM_FN bool step() {
-    const Stage stage = stage_;
-    stage_ = static_cast<Stage>(stage + 1);
-    switch (stage) {
-      case kPlan: plan(); break;
-      case kAim: aim(); break;
-      case kPlanTransfer: plan_transfer(); break;
-      case kPlanAtomic: plan_atomic(); break;
-      case kAwaitMailbox: return enter_mailbox() || stay(stage);
-      case kChooseOperand: choose_operand<kDoubles>(); break;
-      case kTakePlace: post_.take_place(); break;
-      case kAwaitRoom:
-      case kAwaitCompletion:
-        return post_.is_complete(stage == kAwaitRoom ? post_.queue->depth : 0) || stay(stage);
-      case kStoreAddresses: store_addresses(); break;
-      case kStorePayload: store_payload(); break;
-      case kMarkFilled: mark_filled(); break;
-      case kAwaitTurn: return await_turn() || stay(stage);
-      case kFindFilled: stage_ = post_.find_filled() ? kWriteRecord : kUnlock; break;
-      case kWriteRecord: post_.write_record(); break;
-      case kRing: post_.ring(opcode_, segment_count()); break;
-      case kUnlock:
-        unlock(&post_.queue->ringing);
-        stage_ = kAwaitTurn;
-        return post_.is_published();
-      case kCompleted: acquire_polled(), stage_ = next_; break;
-      case kUnpack: unpack(); break;
-      case kAdvance: advance(); break;
-      case kTakeAtomic: take_atomic(); break;
-      case kBeginQuiet: begin_quiet(); break;
-      case kSweep: sweep(); break;
-      case kEndQuiet: end_quiet(); break;
-      default: restart(request_.kind);
-    }
-    return true;
+  ISOMEM_FN bool sequence_step();
+
+  // For the host, when the op is posting to a QP that has failed. A quiet goes on with its other
+  // QPs, and any other request ends.
+  ISOMEM_FN void abandon_qp() {
+    if (stage_ == Stage::kCopyOut || stage_ == Stage::kCheckAtomic) release_bounce_buffer();
+    if (stage_ < Stage::kBeginQuiet) stage_ = Stage::kDone;
+    post_stage_ = PostStage::kIdle;
   }
 
-  friend ISOMEM_FN bool is_done(const NicErrand& self) {
-    return self.stage_ == kDone && !self.needs_proxy();
+  friend ISOMEM_FN bool is_done(const IbgdaOp& op) {
+    return op.stage_ == Stage::kDone && !op.is_posting() && !op.needs_proxy();
   }
-  friend ISOMEM_FN int32_t awaited_pe(NicErrand& self) {
-    const isomem_ibgda_queue* const queue = self.post_.queue;
-    return self.needs_proxy() || queue == nullptr ? self.request_.pe : queue->pe;
+  friend ISOMEM_FN int32_t awaited_pe(IbgdaOp& op) {
+    return op.needs_proxy() || op.qp_ == nullptr ? op.request_.pe : op.qp_->pe;
   }
 
  private:
-  // Unless it says otherwise, a stage is followed by the one below it.
-  enum Stage : uint8_t {
-    kPlan,
-    kAim,
-    kPlanTransfer,
-    kPlanAtomic,
-    kAwaitMailbox,
-    kChooseOperand,
-    kTakePlace,
-    kAwaitRoom,
-    kStoreAddresses,
-    kStorePayload,
-    kMarkFilled,
-    kAwaitTurn,
-    kFindFilled,
-    kWriteRecord,
-    kRing,
-    kUnlock,
-    kAwaitCompletion,
-    kCompleted,
-    kUnpack,
-    kAdvance,
-    kTakeAtomic,
+  // What the sequence does next. sequence_step() has the function of each stage.
+  enum class Stage : uint8_t {
+    // route.hpp
+    kRoute,
+    kChooseQp,
+    kHandToProxy,
+    // transfer.hpp
+    kPostPiece,
+    kPostBouncedRead,
+    kCopyOut,
+    kNextPiece,
+    // atomic.hpp
+    kBeginAtomic,
+    kPostAtomic,
+    kCheckAtomic,
+    // quiet.hpp
     kBeginQuiet,
-    kSweep,
+    kFlushQp,
+    kAwaitQp,
+    kFlushOwnMemory,
     kEndQuiet,
-    kLeaveToProxy,
     kDone
   };
 
-  // Where a WQE's local data is, if not in a mailbox. What nobody reads goes to the last mailbox.
-  enum : uint16_t { kDiscarded = ISOMEM_IBGDA_MAILBOXES, kInline, kCallersBuffer };
+  // How far the current WQE has come. They run in this order.
+  enum class PostStage : uint8_t {
+    kIdle,
+    kReserve,
+    kAwaitRoom,
+    kWriteHeader,
+    kWritePayload,
+    kRingDoorbell,
+    kAwaitCqe
+  };
 
-  ISOMEM_FN isomem_ibgda_state& nic() const { return *state().ibgda; }
-  ISOMEM_FN bool stay(Stage stage) {
-    stage_ = stage;
-    return false;
-  }
-  ISOMEM_FN const uint64_t* mailbox() const {
-    return reinterpret_cast<const uint64_t*>(nic().mailboxes +
-                                             local_ * size_t{ISOMEM_IBGDA_MAILBOX_BYTES});
-  }
-  ISOMEM_FN bool is_atomic() const { return opcode_ > kNicRead; }
-  ISOMEM_FN uint32_t segment_count() const {
-    return local_ == kInline ? inline_request_segments(piece_.bytes) : is_atomic() ? 4 : 3;
-  }
+  // The local side of a WQE. A value below kDiscarded is the index of a bounce buffer that the op
+  // has locked. kDiscarded is the index of the extra one, which nobody reads.
+  enum : uint16_t { kDiscarded = ISOMEM_IBGDA_BOUNCE_BUFFERS, kInline, kCallersBuffer };
 
-  // Queue pairs form a table with a column for each PE. The default queue has the first
-  // `queues_per_pe` rows, and each queue that the program has created has one more.
-  ISOMEM_FN isomem_ibgda_queue* queue_pair(uint32_t row, uint32_t pe) const {
-    const uint32_t shared = nic().queues_per_pe;
-    return row < shared ? nic().queues + (pe * shared + row) : nic().created[row - shared] + pe;
-  }
-  ISOMEM_FN bool has_own_row() const {
-    return request_.queue != ISOMEM_DEFAULT_QUEUE &&
-           request_.queue <= load_polled(&nic().created_count);
-  }
-  ISOMEM_FN uint32_t first_row() const {
-    return has_own_row() ? nic().queues_per_pe + request_.queue - 1 : 0;
-  }
-  ISOMEM_FN uint32_t end_row() const {
-    if (request_.queue == ISOMEM_ALL_QUEUES) {
-      return nic().queues_per_pe + load_polled(&nic().created_count);
-    }
-    return nic().queues_per_pe + (has_own_row() ? request_.queue : 0);
-  }
+  // route.hpp
+  ISOMEM_FN void route();
+  ISOMEM_FN void choose_qp();
 
-  ISOMEM_FN void quiet_proxy_then(Stage next) {
-    restart(ISOMEM_REQUEST_QUIET);
+  // transfer.hpp
+  ISOMEM_FN void begin_transfer();
+  ISOMEM_FN void post_piece();
+  ISOMEM_FN bool post_bounced_read();
+  ISOMEM_FN void copy_out();
+  ISOMEM_FN void next_piece();
+
+  // atomic.hpp
+  ISOMEM_FN bool begin_atomic();
+  template <Doubles kDoubles>
+  ISOMEM_FN void post_atomic();
+  ISOMEM_FN void check_atomic();
+
+  // quiet.hpp
+  ISOMEM_FN void begin_quiet();
+  ISOMEM_FN void visit_qp();
+  ISOMEM_FN void flush_own_memory();
+  ISOMEM_FN void end_quiet();
+  ISOMEM_FN void leave_quiet();
+  ISOMEM_FN void post_flush_read(Stage next);
+
+  // post.hpp
+  ISOMEM_FN uint32_t segment_count() const;
+  ISOMEM_FN void write_header() const;
+  ISOMEM_FN void write_payload() const;
+  ISOMEM_FN void count_for_quiet() const;
+
+  // Starts to post the WQE that `qp_`, `opcode_`, `local_` and the union describe. The sequence
+  // goes on at `next` once the NIC has been told of it or, with `awaits_cqe_`, has completed it.
+  ISOMEM_FN void post(Stage next) {
+    post_stage_ = PostStage::kReserve;
     stage_ = next;
   }
-  // What the NIC has begun must not be overtaken, or be under way when a blocking call returns.
+
+  // The request must not overtake earlier WQEs if it is ordered. If the NIC has done part of it,
+  // that part must be complete when a blocking call returns. Both need a quiet first.
   ISOMEM_FN void leave_to_proxy() {
-    stage_ = has(ISOMEM_REQUEST_ORDERED) || has_begun_ ? kBeginQuiet : kLeaveToProxy;
+    stage_ = has(ISOMEM_REQUEST_ORDERED) || has_posted_ ? Stage::kBeginQuiet : Stage::kHandToProxy;
   }
 
-  // A fence or a flush is a quiet, since what follows may take another QP, or the other route.
-  ISOMEM_FN void plan() {
-    if (request_.kind >= ISOMEM_REQUEST_FENCE) return quiet_proxy_then(kBeginQuiet);
-    if (request_.kind <= ISOMEM_REQUEST_GET && request_.extent == 0) {
-      stage_ = kDone;
-      return;
-    }
-    // A NIC atomic rewrites 8 bytes, so a narrower one could undo a store to the bytes beside it.
-    const bool is_narrow_atomic = request_.kind == ISOMEM_REQUEST_ATOMIC && request_.width != 8;
-    region_ = may_post_ && !is_narrow_atomic ? find_region(nic(), request_.symmetric) : nullptr;
-    if (region_ == nullptr || region_->copies[request_.pe].address == 0) return leave_to_proxy();
-    if (has(ISOMEM_REQUEST_ORDERED)) quiet_proxy_then(kAim);
+  ISOMEM_FN isomem_ibgda_state& ibgda() const { return *state().ibgda; }
+
+  // The QPs form a table with a column for each PE. The default queue has the first `qps_per_pe`
+  // rows, and each queue that the program has created has one more.
+  ISOMEM_FN isomem_ibgda_qp* qp_at(uint32_t row, uint32_t pe) const {
+    const uint32_t default_rows = ibgda().qps_per_pe;
+    return row < default_rows ? ibgda().default_qps + (pe * default_rows + row)
+                              : ibgda().created_qps[row - default_rows] + pe;
+  }
+  // The row of the request's queue, if that is a created one. Otherwise 0, which is a default row.
+  ISOMEM_FN uint32_t created_row() const {
+    const bool is_created = request_.queue != ISOMEM_DEFAULT_QUEUE &&
+                            request_.queue <= load_polled(&ibgda().created_count);
+    return is_created ? ibgda().qps_per_pe + request_.queue - 1 : 0;
   }
 
-  ISOMEM_FN void aim() {
-    const uint32_t row = has_own_row() ? first_row() : group_number() % nic().queues_per_pe;
-    post_.queue = queue_pair(row, request_.pe);
-    compiler_barrier();
-    if (request_.kind == ISOMEM_REQUEST_ATOMIC) {
-      stage_ = kPlanAtomic;
-    } else if (request_.kind > ISOMEM_REQUEST_GET) {
-      // A value is a transfer from or to this errand, which is always small enough for the NIC.
-      value_ = request_.operand;
-      request_.operand = address_of(&value_);
-      request_.extent = request_.width;
-      request_.flags |= ISOMEM_REQUEST_BLOCKING;
-      request_.kind -= ISOMEM_REQUEST_PUT_VALUE - ISOMEM_REQUEST_PUT;
-    }
-    piece_.bytes = static_cast<uint32_t>(smaller<uint64_t>(
-        smaller(request_.extent, region_->end - request_.symmetric), nic().most_bytes));
+  ISOMEM_FN const uint64_t* bounce_buffer() const {
+    return reinterpret_cast<const uint64_t*>(ibgda().bounce_buffers +
+                                             local_ * size_t{ISOMEM_IBGDA_BOUNCE_BUFFER_BYTES});
   }
-
-  ISOMEM_FN void plan_transfer() {
-    const isomem_ibgda_region* const own = find_region(nic(), request_.operand);
-    compiler_barrier();
-    const bool is_put = request_.kind == ISOMEM_REQUEST_PUT;
-    const auto left = static_cast<uint32_t>(smaller<uint64_t>(request_.extent, ~0U));
-    const bool blocks = has(ISOMEM_REQUEST_BLOCKING);
-    opcode_ = is_put ? kNicWrite : kNicRead;
-    stage_ = kTakePlace;
-    next_ = kAdvance;
-    waits_ = false;
-    if (is_put && left <= (own != nullptr ? kMaxInlineBytes : kMaxUnregisteredPutBytes)) {
-      piece_.bytes = smaller(piece_.bytes, kMaxInlineBytes);
-      local_ = kInline;
-    } else if (!is_put && blocks && left <= ISOMEM_IBGDA_MAILBOX_BYTES) {
-      waits_ = true;
-      stage_ = kAwaitMailbox;
-      next_ = kUnpack;
-    } else if (own != nullptr) {
-      piece_ = {static_cast<uint32_t>(smaller<uint64_t>(piece_.bytes, own->end - request_.operand)),
-                own->local_key};
-      local_ = kCallersBuffer;
-      lends_ = true;
-    } else {
-      leave_to_proxy();
-    }
-    // Requests complete in order, so the last one speaks for all that lent the caller's buffer.
-    if (lends_ && blocks && piece_.bytes == left) waits_ = true;
+  ISOMEM_FN bool try_to_take_bounce_buffer(uint32_t hash) {
+    local_ = hash % ISOMEM_IBGDA_BOUNCE_BUFFERS;
+    if (try_to_lock(&ibgda().bounce_locks[local_])) return true;
+    backoff(1000);
+    return false;
   }
+  ISOMEM_FN void release_bounce_buffer() const { unlock(&ibgda().bounce_locks[local_]); }
 
-  ISOMEM_FN void unpack() {
-    uint64_t bytes = 0;
-    ISOMEM_NO_UNROLL
-    for (uint32_t at = 0; at < piece_.bytes; ++at, bytes >>= 8) {
-      if (at % 8 == 0) bytes = load_relaxed(mailbox() + at / 8);
-      reinterpret_cast<uint8_t*>(request_.operand)[at] = static_cast<uint8_t>(bytes);
-    }
-    unlock(&nic().mailbox_locks[local_]);
-  }
-
-  ISOMEM_FN void advance() {
-    skip(piece_.bytes);
-    has_begun_ = true;
-    stage_ = kPlan;
-    if (request_.extent == 0 && lends_ && waits_ && request_.kind == ISOMEM_REQUEST_GET) {
-      probe_own_memory_then(kDone);
-    }
-  }
-
-  // The NIC adds to a 64-bit word, and compares and swaps it. Any other atomic is a loop of the
-  // latter on the word that holds the operand, with `value_` as its guess.
-  ISOMEM_FN void plan_atomic() {
-    const bool adds = request_.atomic == ISOMEM_ATOMIC_ADD;
-    const bool swaps = request_.atomic == ISOMEM_ATOMIC_COMPARE_SWAP;
-    const bool fetches = request_.atomic == ISOMEM_ATOMIC_FETCH;
-    if (fetches) request_.operand = 0;
-    opcode_ = adds || fetches ? kNicFetchAdd : kNicCompareSwap;
-    loops_ = !adds && !swaps && !fetches;
-    value_ = swaps ? request_.extent : 0;
-    waits_ = loops_ || has(ISOMEM_REQUEST_BLOCKING);
-    next_ = waits_ ? kTakeAtomic : kDone;
-    if (waits_) return;
-    local_ = kDiscarded;
-    stage_ = kChooseOperand;
-  }
-
-  // Loops on one word would only defeat each other, so they queue for one mailbox.
-  ISOMEM_FN bool enter_mailbox() {
-    const uint32_t word = static_cast<uint32_t>(request_.symmetric) / 8 + 61 * request_.pe;
-    local_ = (loops_ ? word : pseudo_random() + thread_number()) % ISOMEM_IBGDA_MAILBOXES;
-    if (!try_to_lock(&nic().mailbox_locks[local_])) {
-      backoff(1000);
-      return false;
-    }
-    if (!is_atomic()) stage_ = kTakePlace;
-    return true;
-  }
-
-  template <Doubles kDoubles>
-  ISOMEM_FN void choose_operand() {
-    atomic_operand_ = loops_ ? after_atomic<kDoubles>(value_, request_) : request_.operand;
-    // A loop that has seen the word, and would leave it as it is, has taken effect already.
-    if (has_begun_ && atomic_operand_ == value_) end_atomic();
-  }
-
-  ISOMEM_FN void take_atomic() {
-    const uint64_t guess = value_;
-    value_ = load_relaxed(mailbox());
-    has_begun_ = true;
-    stage_ = kChooseOperand;
-    if (!loops_ || value_ == guess) end_atomic();
-  }
-
-  ISOMEM_FN void end_atomic() {
-    unlock(&nic().mailbox_locks[local_]);
-    stage_ = kDone;
-  }
-
-  ISOMEM_FN void store_addresses() const {
-    const bool fenced = has(ISOMEM_REQUEST_ORDERED) && opcode_ == kNicWrite;
-    post_.store_control(opcode_, segment_count(),
-                        (waits_ ? kNicSignalled : 0) | (fenced ? kNicFenced : 0));
-    const isomem_ibgda_place& place = is_probe_ ? post_.queue->probe : region_->copies[request_.pe];
-    const uint64_t address = place.address + (is_probe_ ? 0 : request_.symmetric - region_->start);
-    post_.store_segment(1, remote_segment(address, place.key));
-  }
-
-  ISOMEM_FN void store_payload() const {
-    if (local_ == kInline) {
-      const auto part = [&](int32_t at, int32_t most) {
-        return gather_bytes(request_.operand + at,
-                            smaller(static_cast<int32_t>(piece_.bytes) - at, most));
-      };
-      post_.store_segment(2, {inline_header(piece_.bytes) | part(0, 4) << 32, part(4, 8)});
-      if (piece_.bytes > 12) post_.store_segment(3, {part(12, 8), part(20, 4)});
-    } else if (local_ == kCallersBuffer) {
-      post_.store_segment(2, data_segment(request_.operand, piece_.key, piece_.bytes));
-    } else {
-      if (is_atomic()) post_.store_segment(2, atomic_segment(atomic_operand_, value_));
-      post_.store_segment(is_atomic() ? 3 : 2,
-                          data_segment(address_of(mailbox()), nic().mailbox_key,
-                                       is_atomic() || is_probe_ ? 8 : piece_.bytes));
-    }
-  }
-
-  // A completed read also flushes earlier writes, so after a read into a mailbox the next quiet
-  // needs no probe of its own.
-  ISOMEM_FN void mark_filled() const {
-    post_.mark_filled();
-    const bool reads = opcode_ == kNicRead;
-    if (reads && next_ != kAdvance)
-      return store_after_fence(&post_.queue->probed, post_.ticket + 1);
-    modify<ISOMEM_ATOMIC_ADD, false>(&nic().posted, uint64_t{reads} << 32 | 1, uint64_t{0});
-  }
-
-  ISOMEM_FN bool await_turn() {
-    if (!post_.is_published()) return try_to_lock(&post_.queue->ringing);
-    stage_ = waits_ ? kAwaitCompletion : next_;
-    return true;
-  }
-
-  // A quiet covers the QPs of the request's PE and queue.
-  ISOMEM_FN void begin_quiet() {
-    value_ = load_polled(&nic().posted);
-    const uint64_t news = value_ ^ load_polled(&nic().quieted);
-    acquire_polled();
-    lends_ = news >> 32 != 0;
-    rewind(kProbing);
-    if (news == 0) leave_quiet();
-  }
-
-  // It probes every QP that needs it, and only then waits for each in turn.
-  enum Phase : uint16_t { kProbing, kAwaiting, kSwept };
-
-  ISOMEM_FN void rewind(Phase phase) {
-    sweep_ = {static_cast<uint16_t>(request_.pe < 0 ? 0 : request_.pe),
-              static_cast<uint16_t>(first_row()), phase};
-  }
-
-  ISOMEM_FN void sweep() {
-    const Phase phase = sweep_.phase;
-    if (phase == kSwept) {
-      if (lends_) probe_own_memory_then(kEndQuiet);
-      return;
-    }
-    post_.queue = queue_pair(sweep_.row, sweep_.pe);
-    if (++sweep_.row == end_row()) {
-      sweep_.row = first_row();
-      if (request_.pe >= 0 || ++sweep_.pe == state().n_pes) rewind(static_cast<Phase>(phase + 1));
-    }
-    compiler_barrier();
-    post_.ticket = load_relaxed(&post_.queue->tickets) - 1;
-    stage_ = next_ = kSweep;
-    waits_ = false;
-    if (phase == kProbing) {
-      if (load_polled(&post_.queue->probed) != post_.ticket + 1) probe();
-    } else if (static_cast<uint32_t>(load_polled(&post_.queue->progress)) != post_.ticket + 1) {
-      stage_ = kAwaitCompletion;
-    }
-  }
-
-  ISOMEM_FN void end_quiet() {
-    acquire_polled();
-    if (request_.pe == ISOMEM_ALL_PES && request_.queue == ISOMEM_ALL_QUEUES) {
-      store_release(&nic().quieted, value_);
-    }
-    leave_quiet();
-  }
-
-  ISOMEM_FN void leave_quiet() {
-    stage_ = request_.kind >= ISOMEM_REQUEST_FENCE ? kDone : kLeaveToProxy;
-  }
-
-  ISOMEM_FN void probe_own_memory_then(Stage next) {
-    post_.queue = queue_pair(first_row(), state().my_pe);
-    waits_ = true;
-    next_ = next;
-    probe();
-  }
-
-  ISOMEM_FN void probe() {
-    opcode_ = kNicRead;
-    local_ = kDiscarded;
-    is_probe_ = true;
-    stage_ = kTakePlace;
-  }
+  // Every byte here is stack in each kernel that may use the network, so the order avoids padding.
+  Stage stage_ = Stage::kDone;
+  PostStage post_stage_ = PostStage::kIdle;
+  IbgdaRoute route_;
+  uint8_t opcode_;
+  bool awaits_cqe_ = false;
+  uint16_t local_;
+  isomem_ibgda_qp* qp_ = nullptr;
+  uint32_t wqe_index_;
+  bool has_posted_ = false;           // The NIC has done a piece of the request, or one try.
+  bool uses_callers_buffer_ = false;  // Some piece has given the NIC the caller's own buffer.
+  bool is_cas_loop_;
+  bool has_unflushed_gets_;            // For a quiet.
+  const isomem_ibgda_region* region_;  // It holds the symmetric operand.
 
   struct Piece {
-    uint32_t bytes;  // What this WQE moves.
-    uint32_t key;    // The lkey of the caller's buffer.
+    uint32_t bytes;
+    uint32_t lkey;  // Of the caller's buffer.
   };
-  struct Sweep {
+  struct Cursor {
     uint16_t pe;
     uint16_t row;
-    Phase phase;
+    uint16_t first_row;
+    uint16_t end_row;
   };
-
-  Stage stage_ = kDone;
-  uint16_t local_;  // A mailbox's index, kDiscarded, kInline or kCallersBuffer.
-  uint8_t opcode_;
-  Stage next_;  // What follows `post_`.
-  bool may_post_ : 1;
-  bool has_begun_ : 1;
-  bool lends_ : 1;  // The NIC has been given the address of a caller's buffer.
-  bool loops_ : 1;
-  bool waits_ : 1;  // For the completion of `post_`.
-  bool is_probe_ : 1;
-  Posting post_;
-  const isomem_ibgda_region* region_;  // Holds the remote operand.
   union {
-    Piece piece_;
-    uint64_t atomic_operand_;
-    Sweep sweep_;
+    Piece piece_;           // Transfer: what the current WQE moves.
+    uint64_t swap_or_add_;  // Atomic: the WQE's operand. The value to compare with is `value_`.
+    Cursor cursor_;         // Quiet: the next QP to visit.
   };
 };
 

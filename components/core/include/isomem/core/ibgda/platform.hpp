@@ -1,4 +1,4 @@
-// What the NIC's queues need beyond platform.hpp.
+// The primitives that only IBGDA needs, for the GPU and for the CPU.
 #pragma once
 
 #include <isomem/core/proxy/ring_platform.hpp>
@@ -10,11 +10,20 @@ ISOMEM_BEGIN_CORE
 ISOMEM_FN uint32_t big_endian(uint32_t value) { return __byte_perm(value, 0, 0x0123); }
 ISOMEM_FN uint32_t trailing_ones(uint32_t bits) { return __clz(__brev(~bits)); }
 
-ISOMEM_FN uint32_t take_ticket(uint32_t* counter) { return atomicAdd(counter, 1); }
+// Returns the old value. Only this GPU's threads use the counter.
+ISOMEM_FN uint32_t fetch_increment(uint32_t* counter) {
+  uint32_t old;
+  asm volatile("atom.relaxed.gpu.global.add.u32 %0, [%1], 1; // same GPU"
+               : "=r"(old)
+               : "l"(counter)
+               : "memory");
+  return old;
+}
 
-ISOMEM_FN void store_to_device(uint64_t* reg, uint64_t value) { store_release(reg, value); }
+ISOMEM_FN void store_to_uar(uint64_t* doorbell, uint64_t value) { store_release(doorbell, value); }
 
-// Threads that may make one call together have one number.
+// Chooses a default QP. It is the same for all threads of a block, because they may share one call
+// whose WQEs must stay in order.
 ISOMEM_FN uint32_t group_number() { return blockIdx.x + blockIdx.y + blockIdx.z; }
 ISOMEM_FN uint32_t thread_number() { return threadIdx.x; }
 
@@ -23,12 +32,12 @@ ISOMEM_FN uint32_t thread_number() { return threadIdx.x; }
 inline uint32_t big_endian(uint32_t value) { return __builtin_bswap32(value); }
 inline uint32_t trailing_ones(uint32_t bits) { return __builtin_ctzll(~uint64_t{bits}); }
 
-inline uint32_t take_ticket(uint32_t* counter) {
+inline uint32_t fetch_increment(uint32_t* counter) {
   return __atomic_fetch_add(counter, 1, __ATOMIC_RELAXED);
 }
 
-// A NIC's page combines writes, which ordinary fences neither order nor push out.
-inline void order_device_writes() {
+// A UAR page is write-combining memory, whose stores ordinary fences neither order nor flush.
+inline void write_combining_fence() {
 #if defined(__x86_64__)
   __builtin_ia32_sfence();
 #elif defined(__aarch64__)
@@ -38,15 +47,15 @@ inline void order_device_writes() {
 #endif
 }
 
-inline void store_to_device(uint64_t* reg, uint64_t value) {
-  order_device_writes();
-  store_release(reg, value);
-  order_device_writes();
+inline void store_to_uar(uint64_t* doorbell, uint64_t value) {
+  write_combining_fence();
+  store_release(doorbell, value);
+  write_combining_fence();
 }
 
 inline uint32_t thread_number() {
   static uint32_t threads = 0;
-  thread_local const uint32_t number = take_ticket(&threads);
+  thread_local const uint32_t number = fetch_increment(&threads);
   return number;
 }
 inline uint32_t group_number() { return thread_number(); }

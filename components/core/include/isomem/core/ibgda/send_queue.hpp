@@ -1,124 +1,124 @@
-// A NIC's send queue, with any number of producers. Each takes a ticket, waits for room, fills its
-// slot and flips the slot's bit. Whichever holds the lock then publishes all that is filled, so
-// that one doorbell serves many, and none of them stays for longer than its own request needs.
+// The protocol by which any number of threads share one QP's SQ and CQ.
+//
+// A thread reserves an index, waits for room, writes its WQE and flips that WQEBB's ready bit.
+// Whichever thread then holds the doorbell lock publishes every ready WQE, so one doorbell serves
+// many threads, and no thread stays longer than its own WQE needs.
 #pragma once
 
 #include <isomem/abi/ibgda.h>
 
-#include <isomem/core/ibgda/wqe.hpp>
+#include <isomem/core/ibgda/mlx5.hpp>
 
 ISOMEM_BEGIN_CORE
 
-ISOMEM_FN uint64_t* slot_of(const isomem_ibgda_queue& queue, uint32_t ticket) {
-  return reinterpret_cast<uint64_t*>(queue.requests + (ticket & (queue.request_count - 1)) *
-                                                          size_t{ISOMEM_IBGDA_ENTRY_BYTES});
+// Compares two WQE indices, which wrap.
+ISOMEM_FN bool is_before(uint32_t index, uint32_t other) {
+  return static_cast<int32_t>(index - other) < 0;
 }
 
-ISOMEM_FN CompletionEnd completion_at(const isomem_ibgda_queue& queue, uint32_t index) {
-  return {load_polled(reinterpret_cast<const uint32_t*>(queue.completions + CompletionEnd::kOffset +
-                                                        (index & (queue.completion_count - 1)) *
-                                                            size_t{ISOMEM_IBGDA_ENTRY_BYTES}))};
-}
+// One thread's place in an SQ. No function here waits: the caller tries again instead.
+class Wqe {
+ public:
+  ISOMEM_FN Wqe(isomem_ibgda_qp& qp, uint32_t index) : qp_(qp), index_(index) {}
 
-ISOMEM_FN bool is_before(uint32_t ticket, uint32_t other) {
-  return static_cast<int32_t>(ticket - other) < 0;
-}
-
-// One work request on its way. It lives on the stack, and no step of it waits.
-struct Posting {
-  isomem_ibgda_queue* queue;
-  uint32_t ticket;
-  uint32_t filled_end;  // For the holder of the lock that publishes.
-
-  ISOMEM_FN void take_place() { ticket = take_ticket(&queue->tickets); }
-
-  // Whether the request `behind` places before this one is complete; if not, it looks for news.
-  // One thread at a time looks across the bus: a block's worth would hold up all else on it.
-  ISOMEM_FN bool is_complete(uint32_t behind) const {
-    const uint32_t under_way = ticket - static_cast<uint32_t>(load_polled(&queue->progress));
-    if (is_before(under_way, behind)) return true;
-    if (try_to_lock(&queue->polling)) {
-      take_completions();
-      unlock(&queue->polling);
+  // Whether the WQE `distance` places before this one has completed. If not, it polls the CQ.
+  // Only one thread polls at a time, because a whole block's reads would congest PCIe.
+  ISOMEM_FN bool is_complete(uint32_t distance) const {
+    const uint32_t outstanding = index_ - static_cast<uint32_t>(load_polled(&qp_.completed));
+    if (is_before(outstanding, distance)) return true;
+    if (try_to_lock(&qp_.cq_lock)) {
+      poll_cq();
+      unlock(&qp_.cq_lock);
     } else {
-      backoff(8 * under_way);
+      backoff(8 * outstanding);
     }
     return false;
   }
 
-  ISOMEM_FN void store_segment(uint32_t index, Vector segment) const {
-    store_flagged(reinterpret_cast<Vector*>(slot_of(*queue, ticket)) + index, segment);
+  ISOMEM_FN void store_segment(uint32_t position, Vector segment) const {
+    store_flagged(reinterpret_cast<Vector*>(wqebb(index_)) + position, segment);
   }
 
-  // The last request of a run is signalled, and one in each half of the queue, to make room.
+  // A WQE is also signaled if no later one has been reserved, so that a quiet has a CQE to wait
+  // for, and twice in every `depth` WQEs, so that a full SQ drains.
   ISOMEM_FN void store_control(uint32_t opcode, uint32_t segments, uint32_t flags) const {
-    if (load_relaxed(&queue->tickets) == ticket + 1 || (ticket & (queue->depth / 2 - 1)) == 0) {
-      flags |= kNicSignalled;
+    if (load_relaxed(&qp_.next_index) == index_ + 1 || (index_ & (qp_.depth / 2 - 1)) == 0) {
+      flags |= kWqeSignaled;
     }
-    store_segment(0, control_segment(ticket, opcode, queue->number, segments, flags));
+    store_segment(0, control_segment(index_, opcode, qp_.qpn, segments, flags));
   }
 
-  // The release also covers the data that the NIC is to read.
-  ISOMEM_FN void mark_filled() const {
+  // The release fence covers the WQE, and also the source data that the NIC will read.
+  ISOMEM_FN void mark_ready() const {
     fence_release();
-    modify<ISOMEM_ATOMIC_XOR, false>(written_word(ticket), 1U << ticket % 32, 0U);
+    modify<ISOMEM_ATOMIC_XOR, false>(ready_word(index_), 1U << index_ % 32, 0U);
   }
 
-  ISOMEM_FN bool is_published() const { return is_before(ticket, load_polled(&queue->published)); }
+  ISOMEM_FN bool is_published() const { return is_before(index_, load_polled(&qp_.published)); }
 
-  // The next three are for the holder of the lock.
-  ISOMEM_FN bool find_filled() {
-    const uint32_t first = load_relaxed(&queue->published);
-    uint32_t end = first;
-    uint32_t run = 0;
-    ISOMEM_NO_UNROLL
-    do {
-      const uint32_t odd_lap = (end & queue->request_count) != 0 ? ~0U : 0;
-      run = trailing_ones((load_polled(written_word(end)) ^ odd_lap) >> end % 32);
-      end += run;
-    } while (run != 0 && end % 32 == 0);
-    filled_end = end;
-    return end != first;
-  }
-
-  ISOMEM_FN void write_record() {
-    acquire_polled();
-    store_release(queue->record, big_endian(filled_end & 0xffff));
-  }
-
-  // The doorbell policy: ring it here, or leave it to the host's thread, which sees the record.
-  // A doorbell takes the first word of the last WQE. This one's saves a read across the bus.
-  ISOMEM_FN void ring(uint32_t opcode, uint32_t segments) const {
-    if (queue->doorbell != nullptr) {
-      const bool is_last = filled_end - 1 == ticket;
-      store_to_device(queue->doorbell,
-                      is_last ? control_segment(ticket, opcode, queue->number, segments, 0).low
-                              : load_relaxed(slot_of(*queue, filled_end - 1)));
+  // Tells the NIC of all ready WQEs, unless another thread is doing that. This WQE may still be
+  // unpublished afterwards, if an earlier one is not ready. `opcode` and `segments` are its own.
+  ISOMEM_FN void try_to_publish(uint32_t opcode, uint32_t segments) const {
+    if (!try_to_lock(&qp_.doorbell_lock)) return;
+    const uint32_t first = load_relaxed(&qp_.published);
+    const uint32_t end = end_of_ready_wqes(first);
+    if (end != first) {
+      acquire_polled();
+      store_release(qp_.doorbell_record, big_endian(end & 0xffff));
+      // A doorbell takes the start of the last WQE. Rebuilding our own saves a read across PCIe.
+      if (qp_.doorbell != nullptr) {
+        store_to_uar(qp_.doorbell, end - 1 == index_
+                                       ? control_segment(index_, opcode, qp_.qpn, segments, 0).low
+                                       : load_relaxed(wqebb(end - 1)));
+      }
+      store_after_fence(&qp_.published, end);
     }
-    store_after_fence(&queue->published, filled_end);
+    unlock(&qp_.doorbell_lock);
   }
 
  private:
-  // A completion stands for all before it, so each look is twice as far ahead as the last. A
-  // failure is never news: the host reports it, and that ends the wait.
-  ISOMEM_FN void take_completions() const {
-    uint64_t progress = load_relaxed(&queue->progress);
+  ISOMEM_FN uint64_t* wqebb(uint32_t index) const {
+    return reinterpret_cast<uint64_t*>(qp_.sq + (index & (qp_.sq_size - 1)) *
+                                                    size_t{ISOMEM_IBGDA_WQEBB_BYTES});
+  }
+  ISOMEM_FN uint32_t* ready_word(uint32_t index) const {
+    return qp_.ready_bits + (index & (qp_.sq_size - 1)) / 32;
+  }
+
+  // Ready bits are flipped and never cleared, so "ready" is 1 on even passes through the SQ and 0
+  // on odd ones.
+  ISOMEM_FN uint32_t end_of_ready_wqes(uint32_t end) const {
+    uint32_t ready = 0;
     ISOMEM_NO_UNROLL
-    for (uint32_t ahead = 0; ahead < queue->depth; ahead = 2 * ahead + 1) {
-      const auto complete = static_cast<uint32_t>(progress);
-      if (complete == load_relaxed(&queue->tickets)) return;
-      const uint32_t index = static_cast<uint32_t>(progress >> 32) + ahead;
-      const CompletionEnd end = completion_at(*queue, index);
-      if (!end.is_success(index, queue->completion_count)) return;
+    do {
+      const uint32_t odd_pass = (end & qp_.sq_size) != 0 ? ~0U : 0;
+      ready = trailing_ones((load_polled(ready_word(end)) ^ odd_pass) >> end % 32);
+      end += ready;
+    } while (ready != 0 && end % 32 == 0);
+    return end;
+  }
+
+  // A CQE also completes all earlier WQEs, so each read skips twice as far ahead as the last one.
+  // An error CQE is never consumed: the host finds and reports it, and that ends the wait.
+  ISOMEM_FN void poll_cq() const {
+    uint64_t completed = load_relaxed(&qp_.completed);
+    ISOMEM_NO_UNROLL
+    for (uint32_t skipped = 0; skipped < qp_.depth; skipped = 2 * skipped + 1) {
+      const auto oldest = static_cast<uint32_t>(completed);
+      if (oldest == load_relaxed(&qp_.next_index)) return;
+      const uint32_t count = static_cast<uint32_t>(completed >> 32) + skipped;
+      const unsigned char* cqe =
+          qp_.cq + (count & (qp_.cq_size - 1)) * size_t{ISOMEM_IBGDA_CQE_BYTES};
+      const CqeTail tail{load_polled(reinterpret_cast<const uint32_t*>(cqe + CqeTail::kOffset))};
+      if (!tail.is_success(count, qp_.cq_size)) return;
       acquire_polled();
-      progress = uint64_t{index + 1} << 32 | (complete + end.covers(complete));
-      store_release(&queue->progress, progress);
+      completed = uint64_t{count + 1} << 32 | (oldest + tail.wqes_completed_from(oldest));
+      store_release(&qp_.completed, completed);
     }
   }
 
-  ISOMEM_FN uint32_t* written_word(uint32_t at) const {
-    return queue->written + (at & (queue->request_count - 1)) / 32;
-  }
+  isomem_ibgda_qp& qp_;
+  uint32_t index_;
 };
 
 ISOMEM_END_CORE

@@ -16,9 +16,7 @@ ISOMEM_BEGIN_CORE
 // returns the value that the request fetches.
 #if ISOMEM_ON_GPU && ISOMEM_IBGDA
 
-struct NetworkOp : NicErrand {
-  ISOMEM_FN explicit NetworkOp(const Submission& request) : NicErrand(request, true) {}
-};
+using NetworkOp = IbgdaOp;
 
 #elif ISOMEM_ON_GPU
 

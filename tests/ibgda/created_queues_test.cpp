@@ -1,5 +1,5 @@
-// The queues that a program creates: how they come to be on all PEs or none, and their
-// independence.
+// The queues that a program creates: they exist on all PEs or on none, and they do not wait for
+// each other.
 #include <set>
 
 #include "job.hpp"
@@ -24,7 +24,7 @@ class Created : public ::testing::TestWithParam<const char*> {
   }
   uint64_t word(int pe, size_t offset) { return *job.pe(pe).at<uint64_t>(offset); }
 
-  Job job{{.pes = 3, .handler = GetParam(), .queues = "1"}};
+  Job job{{.pes = 3, .handler = GetParam(), .qps_per_pe = "1"}};
 };
 INSTANTIATE_TEST_SUITE_P(RungBy, Created, ::testing::Values("gpu", "cpu"),
                          [](const auto& which) { return which.param; });
@@ -35,12 +35,12 @@ TEST_P(Created, EachHasItsOwnQueuePairToEveryPe) {
     ASSERT_EQ(table.created_count, 2U);
     for (const uint32_t queue : {1, 2}) {
       for (const int target : {0, 1, 2}) {
-        const isomem_ibgda_queue& pair = table.created[queue - 1][target];
-        EXPECT_EQ(pair.doorbell != nullptr, GetParam() == std::string("gpu"));
-        EXPECT_EQ(pair.tickets, ISOMEM_IBGDA_FIRST_TICKET);
+        const isomem_ibgda_qp& qp = table.created_qps[queue - 1][target];
+        EXPECT_EQ(qp.doorbell != nullptr, GetParam() == std::string("gpu"));
+        EXPECT_EQ(qp.next_index, ISOMEM_IBGDA_FIRST_WQE_INDEX);
         put_on(pe, queue, 8 * queue, 10 + queue, target);
-        EXPECT_EQ(pair.tickets, ISOMEM_IBGDA_FIRST_TICKET + 1);
-        EXPECT_EQ(table.queues[target].tickets, ISOMEM_IBGDA_FIRST_TICKET);
+        EXPECT_EQ(qp.next_index, ISOMEM_IBGDA_FIRST_WQE_INDEX + 1);
+        EXPECT_EQ(table.default_qps[target].next_index, ISOMEM_IBGDA_FIRST_WQE_INDEX);
       }
     }
     pe.quiet();
@@ -51,13 +51,13 @@ TEST_P(Created, EachHasItsOwnQueuePairToEveryPe) {
   });
 }
 
-// A quiet that waited for the paused queue pair would fail after a minute.
+// A quiet that waited for the paused QP would fail after a minute.
 TEST_P(Created, AQuietWaitsOnlyForItsOwnPeAndQueue) {
   run([&](Pe& pe) {
     const isomem_ibgda_state& table = *pe.kernel_state.ibgda;
     uint64_t value = 0;
     for (const uint32_t paused : {0, 1}) {
-      controls.paused_queue = (paused == 0 ? table.queues : table.created[0])[1].number;
+      controls.paused_qpn = (paused == 0 ? table.default_qps : table.created_qps[0])[1].qpn;
       put_on(pe, paused, 0, paused + 1, 1);
       const std::pair<int, uint32_t> scopes[] = {
           {1, 2}, {1, 1 - paused}, {2, paused}, {2, ISOMEM_ALL_QUEUES}, {ISOMEM_ALL_PES, 2}};
@@ -72,9 +72,10 @@ TEST_P(Created, AQuietWaitsOnlyForItsOwnPeAndQueue) {
         EXPECT_EQ(word(target, 16), value);
       }
       EXPECT_EQ(word(1, 0), paused);
-      controls.paused_queue = 0;
+      controls.paused_qpn = 0;
       pe.quiet();
-      EXPECT_EQ(word(1, 0), paused + 1) << "a quiet of a part must not pass for one of the whole";
+      EXPECT_EQ(word(1, 0), paused + 1)
+          << "a quiet of some QPs must not make the next full quiet free";
     }
   });
 }
@@ -126,7 +127,7 @@ TEST(Creation, UnwindsOnEveryPeWhicheverCallFailsOnOne) {
   std::set<std::string> calls;
   for (int nth = 1;; ++nth) {
     const char* failed = nullptr;
-    Job job({.queues = "1"});
+    Job job({.qps_per_pe = "1"});
     job.run_any([&](Pe& pe) {
       pe.attach_heap();
       EXPECT_FALSE(pe.ibgda->add_queue(pe.world));

@@ -1,5 +1,5 @@
-// Stands in for libibverbs and libmlx5, so that the real plugin runs on the model. Like them, it
-// will not destroy an object that another still uses.
+// Stands in for libibverbs and libmlx5, so that the real plugin runs on the software NIC. Like
+// them, it will not destroy an object that another still uses.
 #include <sys/eventfd.h>
 #include <unistd.h>
 
@@ -32,13 +32,15 @@ struct Domain {
   }
 };
 
-Context& own(ibv_context* context) { return *reinterpret_cast<Context*>(verbs_get_ctx(context)); }
-Domain& own(ibv_pd* domain) { return *reinterpret_cast<Domain*>(domain); }
-CompletionQueue& own(ibv_cq* queue) { return *reinterpret_cast<CompletionQueue*>(queue); }
-QueuePair& own(ibv_qp* queue) { return *reinterpret_cast<QueuePair*>(queue); }
+Context& unwrap(ibv_context* context) {
+  return *reinterpret_cast<Context*>(verbs_get_ctx(context));
+}
+Domain& unwrap(ibv_pd* domain) { return *reinterpret_cast<Domain*>(domain); }
+CompletionQueue& unwrap(ibv_cq* queue) { return *reinterpret_cast<CompletionQueue*>(queue); }
+QueuePair& unwrap(ibv_qp* queue) { return *reinterpret_cast<QueuePair*>(queue); }
 
 struct Locked {
-  explicit Locked(ibv_context* context) : device(*own(context).device) {}
+  explicit Locked(ibv_context* context) : device(*unwrap(context).device) {}
   Device& device;
   std::lock_guard<std::mutex> sending{device.sending};
   std::lock_guard<std::mutex> rest{device.mutex};
@@ -52,13 +54,13 @@ bool fails(const char* call, bool is_valid = true) {
 }
 
 template <class Object>
-Object* born(Object* object, int& owner_users) {
+Object* count_created(Object* object, int& owner_users) {
   ++controls.live_objects;
   ++owner_users;
   return object;
 }
 
-int died(int& owner_users) {
+int count_destroyed(int& owner_users) {
   --controls.live_objects;
   --owner_users;
   return 0;
@@ -68,7 +70,7 @@ ibv_pd* allocate_parent_domain(ibv_context* context, ibv_parent_domain_init_attr
   constexpr uint32_t kWanted =
       IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS | IBV_PARENT_DOMAIN_INIT_ATTR_PD_CONTEXT;
   if (fails("ibv_alloc_parent_domain", parent->comp_mask == kWanted)) return nullptr;
-  return &born(new Domain{{context}, *parent}, own(parent->pd).users)->verbs;
+  return &count_created(new Domain{{context}, *parent}, unwrap(parent->pd).users)->verbs;
 }
 
 int query_port(ibv_context*, uint8_t, ibv_port_attr* port, size_t) {
@@ -92,18 +94,18 @@ using namespace soft_nic;
 ibv_device** ibv_get_device_list(int* count) {
   if (fails(__func__)) return nullptr;
   *count = 1;
-  return born(
+  return count_created(
       new ibv_device* [2] { &the_device, nullptr }, library_users);
 }
 
 void ibv_free_device_list(ibv_device** list) {
   delete[] list;
-  died(library_users);
+  count_destroyed(library_users);
 }
 
 ibv_context* ibv_open_device(ibv_device* device) {
   if (fails(__func__)) return nullptr;
-  auto* context = born(new Context{}, library_users);
+  auto* context = count_created(new Context{}, library_users);
   context->verbs.query_port = query_port;
   context->verbs.alloc_parent_domain = allocate_parent_domain;
   context->verbs.sz = sizeof context->verbs;
@@ -114,10 +116,10 @@ ibv_context* ibv_open_device(ibv_device* device) {
 }
 
 int ibv_close_device(ibv_context* context) {
-  if (own(context).users != 0) return EBUSY;
-  delete own(context).device;
-  delete &own(context);
-  return died(library_users);
+  if (unwrap(context).users != 0) return EBUSY;
+  delete unwrap(context).device;
+  delete &unwrap(context);
+  return count_destroyed(library_users);
 }
 
 bool mlx5dv_is_supported(ibv_device*) { return controls.is_mlx5; }
@@ -137,40 +139,41 @@ int(ibv_query_port)(ibv_context*, uint8_t, _compat_ibv_port_attr*) { return EOPN
 int _ibv_query_gid_ex(ibv_context* context, uint32_t, uint32_t, ibv_gid_entry* entry, uint32_t,
                       size_t) {
   if (fails("ibv_query_gid_ex")) return errno;
-  *entry = {.gid = own(context).gid, .gid_type = IBV_GID_TYPE_ROCE_V2};
+  *entry = {.gid = unwrap(context).gid, .gid_type = IBV_GID_TYPE_ROCE_V2};
   return 0;
 }
 
 ibv_pd* ibv_alloc_pd(ibv_context* context) {
   if (fails(__func__)) return nullptr;
-  if (own(context).device == nullptr) own(context).device = new Device(own(context).gid);
-  return &born(new Domain{{context}}, own(context).users)->verbs;
+  if (unwrap(context).device == nullptr) unwrap(context).device = new Device(unwrap(context).gid);
+  return &count_created(new Domain{{context}}, unwrap(context).users)->verbs;
 }
 
 int ibv_dealloc_pd(ibv_pd* verbs) {
-  if (own(verbs).users != 0) return EBUSY;
-  const std::unique_ptr<Domain> domain(&own(verbs));
-  return died(domain->parent.pd != nullptr ? own(domain->parent.pd).users
-                                           : own(verbs->context).users);
+  if (unwrap(verbs).users != 0) return EBUSY;
+  const std::unique_ptr<Domain> domain(&unwrap(verbs));
+  return count_destroyed(domain->parent.pd != nullptr ? unwrap(domain->parent.pd).users
+                                                      : unwrap(verbs->context).users);
 }
 
 ibv_comp_channel* ibv_create_comp_channel(ibv_context* context) {
   if (fails(__func__)) return nullptr;
-  return born(new ibv_comp_channel{context, eventfd(0, EFD_CLOEXEC)}, own(context).users);
+  return count_created(new ibv_comp_channel{context, eventfd(0, EFD_CLOEXEC)},
+                       unwrap(context).users);
 }
 
 int ibv_destroy_comp_channel(ibv_comp_channel* verbs) {
   const std::unique_ptr<ibv_comp_channel> channel(verbs);
   close(channel->fd);
-  return died(own(channel->context).users);
+  return count_destroyed(unwrap(channel->context).users);
 }
 
 ibv_cq* ibv_create_cq(ibv_context* context, int, void*, ibv_comp_channel*, int) {
   if (fails(__func__)) return nullptr;
-  return &born(new CompletionQueue{{context}}, own(context).users)->verbs;
+  return &count_created(new CompletionQueue{{context}}, unwrap(context).users)->verbs;
 }
 
-// The model has no consumer's index and no wide entries, so it must be told to do without.
+// The model has no consumer index and no 128-byte CQEs, so the caller must ask for neither.
 ibv_cq_ex* mlx5dv_create_cq(ibv_context* context, ibv_cq_init_attr_ex* shape,
                             mlx5dv_cq_init_attr* format) {
   if (fails(__func__,
@@ -181,22 +184,23 @@ ibv_cq_ex* mlx5dv_create_cq(ibv_context* context, ibv_cq_init_attr_ex* shape,
     return nullptr;
   }
   const uint32_t count = std::bit_ceil(shape->cqe + 1);
-  auto* entries = own(shape->parent_domain).allocate<mlx5_cqe64>(count, 4096, MLX5DV_RES_TYPE_CQ);
+  auto* entries =
+      unwrap(shape->parent_domain).allocate<mlx5_cqe64>(count, 4096, MLX5DV_RES_TYPE_CQ);
   if (entries == nullptr) return nullptr;
   for (mlx5_cqe64& entry : std::span(entries, count)) entry.op_own = MLX5_CQE_INVALID << 4;
   return reinterpret_cast<ibv_cq_ex*>(
-      born(new CompletionQueue{{context, nullptr, shape->parent_domain}, entries, count},
-           own(shape->parent_domain).users));
+      count_created(new CompletionQueue{{context, nullptr, shape->parent_domain}, entries, count},
+                    unwrap(shape->parent_domain).users));
 }
 
 int ibv_destroy_cq(ibv_cq* verbs) {
-  if (own(verbs).users != 0) return EBUSY;
-  const std::unique_ptr<CompletionQueue> queue(&own(verbs));
+  if (unwrap(verbs).users != 0) return EBUSY;
+  const std::unique_ptr<CompletionQueue> queue(&unwrap(verbs));
   auto* domain = static_cast<ibv_pd*>(verbs->cq_context);
-  return died(domain != nullptr ? own(domain).users : own(verbs->context).users);
+  return count_destroyed(domain != nullptr ? unwrap(domain).users : unwrap(verbs->context).users);
 }
 
-// Unlike the real library, it allows each request only two entries.
+// It reserves two WQEBBs for each work request, fewer than libmlx5, so the plugin has to ask twice.
 ibv_qp* mlx5dv_create_qp(ibv_context* context, ibv_qp_init_attr_ex* shape,
                          mlx5dv_qp_init_attr* options) {
   if (fails(__func__, shape->qp_type == IBV_QPT_RC && shape->comp_mask == IBV_QP_INIT_ATTR_PD &&
@@ -204,27 +208,27 @@ ibv_qp* mlx5dv_create_qp(ibv_context* context, ibv_qp_init_attr_ex* shape,
                           options->create_flags == MLX5DV_QP_CREATE_DISABLE_SCATTER_TO_CQE)) {
     return nullptr;
   }
-  static std::atomic<uint32_t> next_number = 0xa0b001;
-  Domain& domain = own(shape->pd);
+  static std::atomic<uint32_t> next_qpn = 0xa0b001;
+  Domain& domain = unwrap(shape->pd);
   const uint32_t count = std::bit_ceil(2 * shape->cap.max_send_wr);
   auto* entries = domain.allocate<char>(size_t{count} * MLX5_SEND_WQE_BB, 4096, MLX5DV_RES_TYPE_QP);
-  auto* records = domain.allocate<__be32>(2, 8, MLX5DV_RES_TYPE_DBR);
-  if (entries == nullptr || records == nullptr) return nullptr;
+  auto* doorbell_record = domain.allocate<__be32>(2, 8, MLX5DV_RES_TYPE_DBR);
+  if (entries == nullptr || doorbell_record == nullptr) return nullptr;
   const Locked locked(context);
-  ++own(shape->send_cq).users;
-  locked.device.queues.push_back({{.context = context, .pd = shape->pd, .qp_num = next_number++},
-                                  &own(shape->send_cq),
+  ++unwrap(shape->send_cq).users;
+  locked.device.queues.push_back({{.context = context, .pd = shape->pd, .qp_num = next_qpn++},
+                                  &unwrap(shape->send_cq),
                                   entries,
                                   count,
-                                  records,
+                                  doorbell_record,
                                   locked.device.new_doorbell()});
-  return &born(&locked.device.queues.back(), domain.users)->verbs;
+  return &count_created(&locked.device.queues.back(), domain.users)->verbs;
 }
 
 int ibv_destroy_qp(ibv_qp* verbs) {
   const Locked locked(verbs->context);
-  --own(verbs).completions->users;
-  died(own(verbs->pd).users);
+  --unwrap(verbs).cq->users;
+  count_destroyed(unwrap(verbs->pd).users);
   locked.device.queues.remove_if([&](const QueuePair& queue) { return &queue.verbs == verbs; });
   return 0;
 }
@@ -241,18 +245,18 @@ int ibv_modify_qp(ibv_qp* verbs, ibv_qp_attr* wanted, int fields) {
     return errno;
   }
   verbs->state = wanted->qp_state;
-  own(verbs).path = *wanted;
+  unwrap(verbs).path = *wanted;
   return 0;
 }
 
 int mlx5dv_init_obj(mlx5dv_obj* objects, uint64_t kinds) {
   if (fails(__func__, kinds == (MLX5DV_OBJ_QP | MLX5DV_OBJ_CQ))) return errno;
-  const QueuePair& pair = own(objects->qp.in);
-  *objects->qp.out = {.dbrec = pair.records,
-                      .sq = {pair.entries, pair.count, MLX5_SEND_WQE_BB},
+  const QueuePair& pair = unwrap(objects->qp.in);
+  *objects->qp.out = {.dbrec = pair.doorbell_record,
+                      .sq = {pair.sq, pair.count, MLX5_SEND_WQE_BB},
                       .bf = {pair.doorbell}};
-  const CompletionQueue& ring = own(objects->cq.in);
-  *objects->cq.out = {.buf = ring.entries, .cqe_cnt = ring.count, .cqe_size = sizeof(mlx5_cqe64)};
+  const CompletionQueue& ring = unwrap(objects->cq.in);
+  *objects->cq.out = {.buf = ring.cqes, .cqe_cnt = ring.count, .cqe_size = sizeof(mlx5_cqe64)};
   return 0;
 }
 
@@ -265,12 +269,12 @@ ibv_mr* ibv_reg_mr_iova2(ibv_pd* domain, void* address, size_t bytes, uint64_t a
                          unsigned access) {
   if (fails("ibv_reg_mr", as == reinterpret_cast<uint64_t>(address))) return nullptr;
   const Locked locked(domain->context);
-  return born(locked.device.bus.add(domain, address, bytes, access), own(domain).users);
+  return count_created(locked.device.bus.add(domain, address, bytes, access), unwrap(domain).users);
 }
 
 int ibv_dereg_mr(ibv_mr* region) {
   const Locked locked(region->context);
-  died(own(region->pd).users);
+  count_destroyed(unwrap(region->pd).users);
   locked.device.bus.remove(region);
   return 0;
 }

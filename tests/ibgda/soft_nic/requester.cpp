@@ -1,4 +1,4 @@
-// The half of the model that takes work requests and writes completions.
+// The software NIC's requester: it serves doorbells, decodes WQEs and writes CQEs.
 #include <unistd.h>
 
 #include <cstdio>
@@ -17,12 +17,12 @@ Segment segment_at(const char* entry, size_t offset) {
   return segment;
 }
 
-const char* entry_of(const QueuePair& queue, uint16_t index) {
-  return queue.entries + size_t{index % queue.count} * MLX5_SEND_WQE_BB;
+const char* wqe_at(const QueuePair& queue, uint16_t index) {
+  return queue.sq + size_t{index % queue.count} * MLX5_SEND_WQE_BB;
 }
 
-// What no completion could tell.
-void insist(bool holds, const char* complaint) {
+// For protocol errors that no CQE could report.
+void require(bool holds, const char* complaint) {
   if (holds) return;
   std::fprintf(stderr, "software NIC: %s\n", complaint);
   std::abort();
@@ -30,22 +30,22 @@ void insist(bool holds, const char* complaint) {
 
 }  // namespace
 
-void Device::send_all(const std::stop_token& stop) {
+void Device::run_requester(const std::stop_token& stop) {
   using namespace std::chrono_literals;
   for (int idle_turns = 0; !stop.stop_requested(); ++idle_turns) {
     std::unique_lock between_batches(sending);
     for (QueuePair& queue : queues) {
       if (controls.paused) break;
-      if (queue.verbs.qp_num == controls.paused_queue) continue;
-      hear_doorbell(queue);
-      if (queue.taken == queue.rung) continue;
+      if (queue.verbs.qp_num == controls.paused_qpn) continue;
+      check_doorbell(queue);
+      if (queue.next_to_send == queue.rung) continue;
       send_some(queue);
       idle_turns = 0;
     }
     between_batches.unlock();
     {
       const std::lock_guard lock(mutex);
-      bus.let_time_pass();
+      bus.flush_overdue_writes();
     }
     if (idle_turns < 8) {
       std::this_thread::yield();
@@ -55,7 +55,7 @@ void Device::send_all(const std::stop_token& stop) {
   }
 }
 
-void Device::hear_doorbell(QueuePair& queue) {
+void Device::check_doorbell(QueuePair& queue) {
   if (__atomic_load_n(queue.doorbell, __ATOMIC_RELAXED) == 0) return;
   const uint64_t value = __atomic_exchange_n(queue.doorbell, 0, __ATOMIC_ACQUIRE);
   ++controls.doorbells;
@@ -63,22 +63,22 @@ void Device::hear_doorbell(QueuePair& queue) {
   std::memcpy(&control, &value, sizeof value);
   const uint16_t last = be32toh(control.opmod_idx_opcode) >> 8;
   const uint16_t recorded =
-      be32toh(__atomic_load_n(&queue.records[MLX5_SND_DBR], __ATOMIC_ACQUIRE));
-  insist(queue.verbs.state >= IBV_QPS_RTS, "a doorbell rang before its queue was connected");
-  insist(value == segment_at<uint64_t>(entry_of(queue, last), 0),
-         "a doorbell does not repeat the start of the request that it names");
-  insist(uint16_t(last - queue.rung) < uint16_t(recorded - queue.rung),
-         "a doorbell is stale, or rang before the record was written");
-  insist(uint16_t(recorded - queue.taken) <= queue.count, "a send queue has overflowed");
+      be32toh(__atomic_load_n(&queue.doorbell_record[MLX5_SND_DBR], __ATOMIC_ACQUIRE));
+  require(queue.verbs.state >= IBV_QPS_RTS, "a doorbell rang before its queue was connected");
+  require(value == segment_at<uint64_t>(wqe_at(queue, last), 0),
+          "a doorbell does not repeat the start of the WQE that it names");
+  require(uint16_t(last - queue.rung) < uint16_t(recorded - queue.rung),
+          "a doorbell is stale, or rang before the doorbell record was written");
+  require(uint16_t(recorded - queue.next_to_send) <= queue.count, "a send queue has overflowed");
   queue.rung = last + 1;
 }
 
 void Device::send_some(QueuePair& queue) {
   constexpr size_t kBatchBytes = 1 << 20;
   Batch batch;
-  std::vector<Sent> sent;
+  std::vector<InFlight> sent;
   std::unique_lock lock(mutex);
-  uint16_t index = queue.taken;
+  uint16_t index = queue.next_to_send;
   for (size_t bytes = 0; index != queue.rung && bytes < kBatchBytes; ++index) {
     Packet& packet = batch.emplace_back();
     packet.header.syndrome = decode(queue, index, packet, sent.emplace_back());
@@ -90,10 +90,10 @@ void Device::send_some(QueuePair& queue) {
   for (size_t at = 0; at < batch.size(); ++at) complete(queue, batch[at], sent[at]);
 }
 
-// Gives a syndrome, or zero.
-uint8_t Device::decode(const QueuePair& queue, uint16_t index, Packet& packet, Sent& sent) {
-  ++controls.requests;
-  const char* entry = entry_of(queue, index);
+// Returns a CQE syndrome, or zero if the WQE is valid.
+uint8_t Device::decode(const QueuePair& queue, uint16_t index, Packet& packet, InFlight& sent) {
+  ++controls.wqes;
+  const char* entry = wqe_at(queue, index);
   const auto control = segment_at<mlx5_wqe_ctrl_seg>(entry, 0);
   const auto remote = segment_at<mlx5_wqe_raddr_seg>(entry, sizeof control);
   const char* rest = entry + sizeof control + sizeof remote;
@@ -101,12 +101,12 @@ uint8_t Device::decode(const QueuePair& queue, uint16_t index, Packet& packet, S
   auto& header = packet.header;
   header = {.opcode = uint8_t(be32toh(control.opmod_idx_opcode)),
             .fenced = (control.fm_ce_se & MLX5_WQE_CTRL_FENCE) != 0,
-            .from_queue = queue.verbs.qp_num,
-            .to_queue = queue.path.dest_qp_num,
-            .first_packet = queue.path.sq_psn,
+            .source_qpn = queue.verbs.qp_num,
+            .destination_qpn = queue.path.dest_qp_num,
+            .psn = queue.path.sq_psn,
             .key = be32toh(remote.rkey),
             .address = be64toh(remote.raddr)};
-  sent.signalled = (control.fm_ce_se & MLX5_WQE_CTRL_CQ_UPDATE) != 0;
+  sent.signaled = (control.fm_ce_se & MLX5_WQE_CTRL_CQ_UPDATE) != 0;
   if (queue.verbs.state == IBV_QPS_ERR) return MLX5_CQE_SYNDROME_WR_FLUSH_ERR;
   if (be32toh(control.opmod_idx_opcode) >> 8 != index ||
       be32toh(control.qpn_ds) >> 8 != queue.verbs.qp_num ||
@@ -140,7 +140,7 @@ uint8_t Device::decode_source(const char* segment, uint32_t segments, Packet& pa
   const uint32_t bytes = packet.header.bytes = count & ~MLX5_INLINE_SEG;
   if (bytes - 1 >= controls.max_message_bytes) return MLX5_CQE_SYNDROME_LOCAL_LENGTH_ERR;
   if ((count & MLX5_INLINE_SEG) != 0) {
-    ++controls.inline_requests;
+    ++controls.inline_wqes;
     const char* data = segment + sizeof(mlx5_wqe_inl_data_seg);
     if (segments > 4 || segments != 2 + (data + bytes - segment + 15) / 16) {
       return MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR;
@@ -164,8 +164,8 @@ void Device::exchange(const ibv_gid& peer, Batch& batch) {
   batch.front().header.syndrome = MLX5_CQE_SYNDROME_TRANSPORT_RETRY_EXC_ERR;
 }
 
-void Device::complete(QueuePair& queue, const Packet& packet, const Sent& sent) {
-  const uint16_t index = queue.taken++;
+void Device::complete(QueuePair& queue, const Packet& packet, const InFlight& sent) {
+  const uint16_t index = queue.next_to_send++;
   uint8_t syndrome = queue.verbs.state == IBV_QPS_ERR ? uint8_t{MLX5_CQE_SYNDROME_WR_FLUSH_ERR}
                                                       : packet.header.syndrome;
   if (syndrome == 0 && !packet.payload.empty()) {
@@ -178,9 +178,9 @@ void Device::complete(QueuePair& queue, const Packet& packet, const Sent& sent) 
     }
   }
   if (syndrome != 0) queue.verbs.state = IBV_QPS_ERR;
-  if (syndrome == 0 && !sent.signalled) return;
+  if (syndrome == 0 && !sent.signaled) return;
 
-  CompletionQueue& ring = *queue.completions;
+  CompletionQueue& ring = *queue.cq;
   mlx5_cqe64 made{};
   made.timestamp = htobe64(std::chrono::steady_clock::now().time_since_epoch().count());
   made.sop_drop_qpn = htobe32(uint32_t{packet.header.opcode} << 24 | queue.verbs.qp_num);
@@ -188,8 +188,8 @@ void Device::complete(QueuePair& queue, const Packet& packet, const Sent& sent) 
   made.op_own = (syndrome == 0 ? MLX5_CQE_REQ : MLX5_CQE_REQ_ERR) << 4;
   mlx5dv_set_cqe_owner(&made, ring.written / ring.count);
   if (syndrome != 0) reinterpret_cast<uint8_t*>(&made)[offsetof(mlx5_err_cqe, syndrome)] = syndrome;
-  ++controls.completions;
-  auto* words = reinterpret_cast<uint32_t*>(&ring.entries[ring.written++ % ring.count]);
+  ++controls.cqes;
+  auto* words = reinterpret_cast<uint32_t*>(&ring.cqes[ring.written++ % ring.count]);
   for (size_t at = 0; at < sizeof made / 4; ++at) {
     __atomic_store_n(&words[at], segment_at<uint32_t>(reinterpret_cast<char*>(&made), 4 * at),
                      __ATOMIC_RELEASE);

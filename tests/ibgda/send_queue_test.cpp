@@ -1,4 +1,4 @@
-// The send queue and the ordering built on it, with either ringer of doorbells.
+// The send queue and the ordering built on it, with the GPU or the CPU ringing the doorbells.
 #include <algorithm>
 #include <random>
 
@@ -11,16 +11,16 @@ constexpr uint8_t kBlocking = ISOMEM_REQUEST_BLOCKING;
 constexpr uint8_t kOrdered = ISOMEM_REQUEST_ORDERED;
 constexpr size_t kUnregistered = kHeapBytes - Pe::kUnregisteredBytes;
 
-class Queue : public ::testing::TestWithParam<const char*> {};
-INSTANTIATE_TEST_SUITE_P(RungBy, Queue, ::testing::Values("gpu", "cpu"),
+class SendQueue : public ::testing::TestWithParam<const char*> {};
+INSTANTIATE_TEST_SUITE_P(RungBy, SendQueue, ::testing::Values("gpu", "cpu"),
                          [](const auto& which) { return which.param; });
 
-uint32_t tickets_taken(Pe& pe, int queue) {
-  return core::load_relaxed(&pe.kernel_state.ibgda->queues[queue].tickets) -
-         ISOMEM_IBGDA_FIRST_TICKET;
+uint32_t wqes_reserved(Pe& pe, int queue) {
+  return core::load_relaxed(&pe.kernel_state.ibgda->default_qps[queue].next_index) -
+         ISOMEM_IBGDA_FIRST_WQE_INDEX;
 }
 
-TEST_P(Queue, MovesAnyBytesAcrossRegionsFromAndToAnyMemory) {
+TEST_P(SendQueue, MovesAnyBytesAcrossRegionsFromAndToAnyMemory) {
   Job job({.handler = GetParam()});
   job.run([&](Pe& pe) {
     std::mt19937 random(3);
@@ -58,14 +58,14 @@ TEST_P(Queue, MovesAnyBytesAcrossRegionsFromAndToAnyMemory) {
   });
 }
 
-TEST_P(Queue, LeavesToTheProxyOnlySomeUnregisteredBuffers) {
+TEST_P(SendQueue, LeavesToTheProxyOnlySomeUnregisteredBuffers) {
   Job job({.handler = GetParam()});
   job.run([&](Pe& pe) {
     char buffer[257] = {};
     pe.put(0, pe.at(30000), 24, 1, kBlocking);
     pe.put(0, buffer, 256, 1, kBlocking);
     pe.get(buffer, 0, 64, 1, kBlocking);
-    EXPECT_EQ(controls.inline_requests, 1U + 11U);
+    EXPECT_EQ(controls.inline_wqes, 1U + 11U);
     pe.put(0, pe.at(0), kUnregistered, 1, kBlocking);
     pe.get(pe.at(0), 0, kUnregistered, 1, kBlocking);
     EXPECT_EQ(pe.proxied, 0);
@@ -77,10 +77,10 @@ TEST_P(Queue, LeavesToTheProxyOnlySomeUnregisteredBuffers) {
   });
 }
 
-// Past 65536 requests both the NIC's index and the ticket wrap, and the rings have flipped their
-// owner bits hundreds of times.
-TEST_P(Queue, LosesNothingFromManyProducersAsItsIndicesWrap) {
-  Job job({.handler = GetParam(), .depth = "256", .queues = "1"});
+// After 65536 WQEs both the NIC's 16-bit index and our 32-bit one wrap, and the CQ's owner bit has
+// flipped hundreds of times.
+TEST_P(SendQueue, LosesNothingFromManyProducersAsItsIndicesWrap) {
+  Job job({.handler = GetParam(), .depth = "256", .qps_per_pe = "1"});
   job.run([&](Pe& pe) {
     constexpr int kEach = 17000;
     in_parallel(4, [&](int thread) {
@@ -90,59 +90,60 @@ TEST_P(Queue, LosesNothingFromManyProducersAsItsIndicesWrap) {
     });
     pe.quiet();
     EXPECT_EQ(*job.pe(1).at<uint64_t>(0), kEach * 0x0001000100010001U);
-    EXPECT_LT(pe.kernel_state.ibgda->queues[1].tickets, ISOMEM_IBGDA_FIRST_TICKET);
-    EXPECT_GT(controls.completions, 2U * 256);
+    EXPECT_LT(pe.kernel_state.ibgda->default_qps[1].next_index, ISOMEM_IBGDA_FIRST_WQE_INDEX);
+    EXPECT_GT(controls.cqes, 2U * 256);
   });
 }
 
-TEST_P(Queue, MakesProducersWaitWhenFullAndSignalsOnlySomeOfARun) {
+TEST_P(SendQueue, MakesProducersWaitWhenFullAndSignalsOnlySomeOfARun) {
   for (const uint32_t depth : {2, 16}) {
-    Job job({.handler = GetParam(), .depth = std::to_string(depth), .queues = "1"});
+    Job job({.handler = GetParam(), .depth = std::to_string(depth), .qps_per_pe = "1"});
     job.run([&](Pe& pe) {
       constexpr uint32_t kThreads = 40;
       controls.paused = true;
       const std::jthread releaser([&] {
-        const uint32_t& published = pe.kernel_state.ibgda->queues[1].published;
-        const auto told = [&] {
-          return core::load_relaxed(&published) - ISOMEM_IBGDA_FIRST_TICKET;
+        const uint32_t& published = pe.kernel_state.ibgda->default_qps[1].published;
+        const auto published_count = [&] {
+          return core::load_relaxed(&published) - ISOMEM_IBGDA_FIRST_WQE_INDEX;
         };
-        await([&] { return tickets_taken(pe, 1) == kThreads && told() >= depth; });
+        await([&] { return wqes_reserved(pe, 1) == kThreads && published_count() >= depth; });
         std::this_thread::sleep_for(std::chrono::milliseconds(20));
-        EXPECT_EQ(told(), depth);
+        EXPECT_EQ(published_count(), depth);
         controls.paused = false;
       });
       in_parallel(kThreads, [&](int thread) { pe.put_word(8 * thread, thread + 100, 1); });
       pe.quiet();
       for (uint64_t at = 0; at < kThreads; ++at)
         EXPECT_EQ(*job.pe(1).at<uint64_t>(8 * at), at + 100);
-      EXPECT_EQ(controls.requests, kThreads + 1);
-      // Those that waited all had a successor, but for the last and the quiet's probe.
-      EXPECT_LE(controls.completions, depth + (kThreads - depth) / (depth / 2) + 2);
+      EXPECT_EQ(controls.wqes, kThreads + 1);
+      // A WQE that waited for room had a later one behind it, and so was signaled only twice in
+      // each `depth`. The exceptions are the last one and the quiet's flush read.
+      EXPECT_LE(controls.cqes, depth + (kThreads - depth) / (depth / 2) + 2);
     });
   }
 }
 
-TEST_P(Queue, QuietCoversOtherThreadsQueuesAndIsFreeAfterwards) {
-  Job job({.pes = 3, .handler = GetParam(), .queues = "4"});
+TEST_P(SendQueue, QuietCoversOtherThreadsQueuesAndIsFreeAfterwards) {
+  Job job({.pes = 3, .handler = GetParam(), .qps_per_pe = "4"});
   job.run([&](Pe& pe) {
     std::memset(job.pe(2).at(1000), 7, 100);
     in_parallel(4, [&](int thread) { pe.put_word(8 * thread, 5, 1); });
     pe.get(pe.at(0), 1000, 100, 2);
-    for (int queue = 4; queue < 8; ++queue) EXPECT_EQ(tickets_taken(pe, queue), 1U);
-    await([] { return controls.completions == 5; });
-    EXPECT_EQ(*job.pe(1).at<uint64_t>(0), 0U) << "the model must hold writes up";
+    for (int queue = 4; queue < 8; ++queue) EXPECT_EQ(wqes_reserved(pe, queue), 1U);
+    await([] { return controls.cqes == 5; });
+    EXPECT_EQ(*job.pe(1).at<uint64_t>(0), 0U) << "the software NIC must delay writes until a read";
     EXPECT_EQ(*pe.at(99), 0);
 
     pe.quiet();
     for (int thread = 0; thread < 4; ++thread) EXPECT_EQ(*job.pe(1).at<uint64_t>(8 * thread), 5U);
     EXPECT_EQ(*pe.at(99), 7);
-    const uint64_t requests = controls.requests;
+    const uint64_t wqes = controls.wqes;
     pe.quiet();
-    EXPECT_EQ(controls.requests, requests);
+    EXPECT_EQ(controls.wqes, wqes);
   });
 }
 
-TEST_P(Queue, KeepsOrderBetweenTheNicAndTheProxy) {
+TEST_P(SendQueue, KeepsOrderBetweenTheNicAndTheProxy) {
   Job job({.handler = GetParam()});
   job.run([&](Pe& pe) {
     const std::vector<char> large(1000, 9);
@@ -164,20 +165,20 @@ TEST_P(Queue, KeepsOrderBetweenTheNicAndTheProxy) {
   });
 }
 
-TEST_P(Queue, KeepsASignalBehindAnAtomic) {
+TEST_P(SendQueue, KeepsASignalBehindAnAtomic) {
   Job job({.handler = GetParam()});
   job.run([&](Pe& pe) {
     controls.paused = true;
     pe.submit(pe.atomic(ISOMEM_ATOMIC_ADD, 8, 0, 1, 0, 1, 0));
     pe.put_word(0, 10, 1, kOrdered);
-    std::this_thread::sleep_for(std::chrono::milliseconds(5));  // So that one batch has both.
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));  // Both go in one batch.
     controls.paused = false;
     pe.quiet();
     EXPECT_EQ(*job.pe(1).at<uint64_t>(0), 10U);
   });
 }
 
-TEST_P(Queue, HostsQuietCoversWhatKernelsLeft) {
+TEST_P(SendQueue, HostsQuietCoversWhatKernelsLeft) {
   Job job({.pes = 3, .handler = GetParam()});
   job.run([&](Pe& pe) {
     for (char round = 1; round < 100; ++round) {
@@ -188,42 +189,9 @@ TEST_P(Queue, HostsQuietCoversWhatKernelsLeft) {
       ASSERT_EQ(*job.pe(1).at(0), round);
       ASSERT_EQ(*pe.at(99), round);
     }
-    const uint64_t requests = controls.requests;
+    const uint64_t wqes = controls.wqes;
     pe.ibgda->execute(core::ordering_request(ISOMEM_REQUEST_QUIET));
-    EXPECT_EQ(controls.requests, requests);
-  });
-}
-
-void expect_failure(Job& job, Pe& pe, const std::string& cause) {
-  await([&] {
-    const std::lock_guard lock(job.mutex);
-    return !job.failures.empty();
-  });
-  EXPECT_THROW(pe.quiet(), support::Error);
-  EXPECT_THROW(pe.ibgda->execute(core::ordering_request(ISOMEM_REQUEST_QUIET)), support::Error);
-  const std::lock_guard lock(job.mutex);
-  ASSERT_EQ(job.failures.size(), 1U);
-  EXPECT_NE(job.failures[0].find("software_nic:1 GID 0, to PE 1, " + cause), std::string::npos)
-      << job.failures[0];
-}
-
-TEST_P(Queue, ReportsTheFirstFailedRequestThoughNobodyWaitsForIt) {
-  Job job({.handler = GetParam()});
-  job.run([&](Pe& pe) {
-    job.pe(1).ibgda->detach(job.pe(1).regions()[0]);
-    pe.put_word(8000, 1, 1);
-    pe.put_word(0, 1, 1);
-    for (int later = 0; later < 5; ++later) pe.put_word(8000, 2, 1);
-    expect_failure(job, pe, "a write failed: remote access error (syndrome 0x13");
-  });
-}
-
-TEST_P(Queue, ReportsAPeerThatIsGone) {
-  Job job({.handler = GetParam()});
-  job.run([&](Pe& pe) {
-    job.pe(1).ibgda.reset();
-    pe.submit(pe.atomic(ISOMEM_ATOMIC_ADD, 8, 0, 1, 0, 1, 0));
-    expect_failure(job, pe, "an atomic failed: the peer's NIC does not answer");
+    EXPECT_EQ(controls.wqes, wqes);
   });
 }
 
