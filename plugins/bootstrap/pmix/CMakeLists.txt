@@ -18,7 +18,7 @@ isomem_add_plugin(bootstrap pmix PACKAGE pmix SOURCES src/client.cpp src/pmix_pl
 
 if(ISOMEM_BUILD_TESTS)
   include(../testing/BootstrapTests.cmake)
-  isomem_add_program(pmix-bereaved-launcher tests SOURCES tests/bereaved_launcher.c
+  isomem_add_program(pmix-death-reporting-launcher tests SOURCES tests/death_reporting_launcher.c
     LIBRARIES PkgConfig::PMIX)
   isomem_add_launch_test(bootstrap.pmix test_pmix.py)
 endif()

@@ -42,12 +42,12 @@ def wait_until(condition: Callable[[], object]) -> None:
     deadline = time.monotonic() + PATIENCE
     while not condition():
         if time.monotonic() > deadline:
-            raise AssertionError("waited in vain")
+            raise AssertionError("timed out")
         time.sleep(0.01)
 
 
 def end_process(process: Process) -> None:
-    """Gently, so that a launcher takes its PEs with it."""
+    """Tries SIGTERM first, so that a launcher ends its PEs too."""
     process.terminate()
     process.send_signal(signal.SIGCONT)
     try:
@@ -91,7 +91,7 @@ class LaunchTest(unittest.TestCase):
         return self.finish(self.start(command, **options))
 
     def expect(self, result: Result, code: int, *lines: str) -> None:
-        """The exit code, and all of the output in any order of lines."""
+        """Checks the exit code, and all lines of standard output in any order."""
         self.assertEqual(
             (result.returncode, sorted(result.stdout.splitlines())),
             (code, sorted(lines)),
@@ -100,7 +100,7 @@ class LaunchTest(unittest.TestCase):
 
 
 class LauncherContract(LaunchTest):
-    """What holds under every launcher. A subclass names its own, and main() runs only those."""
+    """Tests that must pass under every launcher. A subclass names the launcher and the plugin."""
 
     plugin: str
     launcher: list[str]

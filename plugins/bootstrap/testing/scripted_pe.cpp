@@ -28,7 +28,7 @@ void log_warnings(void*, int level, const char*, const char* message) {
   if (level <= ISOMEM_LOG_WARN) std::fprintf(stderr, "warning: %s\n", message);
 }
 
-// Depends on key and message, which is all that tests need. It is not secure.
+// A substitute for the HMAC. It depends on the key and the message, but is not secure.
 void toy_sign(void*, const void* key, size_t key_bytes, const void* message, size_t bytes,
               uint8_t* signature) {
   std::string text(static_cast<const char*>(key), key_bytes);
@@ -73,8 +73,8 @@ class ScriptedPe {
     if (verb == "failing-gather") return failing_gather();
     if (verb == "time") return time_gathers(std::stoi(argument));
     if (verb == "time-floor") return time_floor(std::stoi(argument));
-    if (verb == "news") return await_news();
-    if (verb == "no-news") return say("news of kind " + std::to_string(poll().kind));
+    if (verb == "await-event") return await_event();
+    if (verb == "poll") return say("event of kind " + std::to_string(poll().kind));
     if (verb == "keep-polling") return keep_polling();
     if (verb == "stop-polling") return void(poller_ = {});
     if (verb == "await") return await_file(argument);
@@ -123,7 +123,7 @@ class ScriptedPe {
 
   template <class Step>
   void report_time(const char* what, int rounds, Step&& step) const {
-    step();  // After it, all have started.
+    step();  // This waits for all PEs to start.
     const auto start = std::chrono::steady_clock::now();
     for (int round = 0; round < rounds; ++round) step();
     const auto each = (std::chrono::steady_clock::now() - start) / rounds;
@@ -158,7 +158,7 @@ class ScriptedPe {
     return event;
   }
 
-  void await_news() const {
+  void await_event() const {
     isomem_job_event event{};
     while ((event = poll()).kind == ISOMEM_JOB_EVENT_NONE) ::usleep(5000);
     const std::string pe = "PE " + std::to_string(event.pe);
@@ -169,13 +169,13 @@ class ScriptedPe {
   void keep_polling() {
     poller_ = std::jthread([this](const std::stop_token& token) {
       while (!token.stop_requested()) {
-        if (poll().kind != ISOMEM_JOB_EVENT_NONE) say("unexpected news");
+        if (poll().kind != ISOMEM_JOB_EVENT_NONE) say("unexpected event");
         ::usleep(20);
       }
     });
   }
 
-  // With no path, a spare one.
+  // Writes the id to `path`, if there is one.
   void make_id(const std::string& path) {
     check(plugin_.make_unique_id(&services_, id_, &error_));
     if (path.empty()) return;
@@ -185,7 +185,7 @@ class ScriptedPe {
     std::rename((path + "~").c_str(), path.c_str());
   }
 
-  // With no path, the last one made here.
+  // Reads the id from `path`. With no path, it uses the last id that this process made.
   void use_id(const std::string& path) {
     args_.unique_id = id_;
     if (path.empty()) return;

@@ -21,14 +21,14 @@ class Run(launching.LauncherContract):
     def test_a_late_pe_is_named_once(self) -> None:
         self.expect_late_pe_named()
 
-    def test_timeout_names_the_absent(self) -> None:
+    def test_timeout_names_the_missing_pes(self) -> None:
         self.launcher = [*self.launcher, "--grace", "0"]
         self.expect_timeout("PE 1, which never came")
 
-    def test_a_killed_pe_is_news_an_error_and_the_exit_code(self) -> None:
-        result = self.launch(2, "open 1=raise:9 news no-news gather:1")
+    def test_a_killed_pe_is_an_event_an_error_and_the_exit_code(self) -> None:
+        result = self.launch(2, "open 1=raise:9 await-event poll gather:1")
         error = "PE 0: error 8: PE 1 went away without finalizing"
-        self.expect(result, 137, "PE 0: PE 1 was lost", "PE 0: news of kind 0", error)
+        self.expect(result, 137, "PE 0: PE 1 was lost", "PE 0: event of kind 0", error)
         self.assertRegex(result.stderr, r"^shmem-run: PE 1 \(pid \d+\) was killed by signal 9")
 
     def test_a_pe_that_leaves_before_or_between_uses(self) -> None:
@@ -38,8 +38,8 @@ class Run(launching.LauncherContract):
         error = "PE 0: error 8: PE 1 has finalized or failed to init"
         self.expect(self.launch(2, "open 1=close 0=gather:1"), 1, error)
 
-    def test_end_job_is_news_and_outranks_later_exits(self) -> None:
-        self.expect(self.launch(2, "open 1=end:0 news exit:9"), 0, "PE 0: PE 1 ended with 0")
+    def test_end_job_is_an_event_and_outranks_later_exits(self) -> None:
+        self.expect(self.launch(2, "open 1=end:0 await-event exit:9"), 0, "PE 0: PE 1 ended with 0")
 
     def test_records_of_different_sizes_are_refused(self) -> None:
         result = self.launch(2, "open 0=gather:4 1=gather:5")
@@ -58,9 +58,7 @@ class Run(launching.LauncherContract):
 
     def test_without_the_launcher_or_its_socket(self) -> None:
         result = self.run_to_end(scripted_pe("run", "detect open"))
-        self.expect(
-            result, 1, "PE 0: detected 0", "PE 0: error 1: shmem-run did not start this process"
-        )
+        self.expect(result, 1, "PE 0: detected 0", "PE 0: error 1: shmem-run did not start this process")
         self.assertIn("is not open", self.launch(1, "set:SHMEM_RUN_SOCKET:1:2 open").stdout)
 
 

@@ -118,9 +118,7 @@ class Streams(ShmemRunTest):
         os.close(theirs)
         with open(ours, "rb") as screen:
             os.write(ours, b"typed\n")
-            self.assertEqual(
-                [screen.readline(), screen.readline()], [b"typed\r\n", b"typed True\r\n"]
-            )
+            self.assertEqual([screen.readline(), screen.readline()], [b"typed\r\n", b"typed True\r\n"])
             os.write(ours, b"\x03")
             self.assertIn(b"again None", screen.readline())
             self.assertEqual(job.wait(launching.PATIENCE), 130)

@@ -42,7 +42,7 @@ CALL(cudaMemGetMemPool, .by_pointer = LOCATION(1))
 CALL(cudaMemGetDefaultMemPool, .by_pointer = LOCATION(1))
 CALL(cudaMemSetMemPool, .by_pointer = LOCATION(0))
 
-/* The driver API. Programs use ordinals and CUdevice values for one another. */
+/* The driver API. A CUdevice is treated as an ordinal, since programs use them interchangeably. */
 CALL(cuGetProcAddress, .action = LOOK_UP)
 CALL(cuGetProcAddress_v2, .action = LOOK_UP)
 CALL(cuDeviceGetCount, .action = COUNT)

@@ -39,5 +39,5 @@ const struct call* call_for_version(const char* plain_name, int version) {
   return newest;
 }
 
-bool is_of_runtime(const struct call* call) { return strncmp(call->name, "cuda", 4) == 0; }
-bool is_of_nvml(const struct call* call) { return call->name[0] == 'n'; }
+bool is_runtime_call(const struct call* call) { return strncmp(call->name, "cuda", 4) == 0; }
+bool is_nvml_call(const struct call* call) { return call->name[0] == 'n'; }

@@ -1,4 +1,4 @@
-/* The library's exports, which take the calls that go through the dynamic linker or dlsym. */
+/* The library's exports, which intercept the calls that go through the dynamic linker or dlsym. */
 #include <dlfcn.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -14,7 +14,7 @@ typedef void* dlsym_function(void*, const char*);
 
 static dlsym_function* libc_dlsym(void) {
   static dlsym_function* _Atomic found;
-  /* Its first version on each processor, which every later glibc keeps. */
+  /* The oldest symbol versions on x86-64 and AArch64, which every later glibc also has. */
   if (found == NULL) found = dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.2.5");
   if (found == NULL) found = dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.17");
   return found;
@@ -34,7 +34,7 @@ const void* base_of(const void* address) {
 
 static bool is_ours(const void* function) { return base_of(function) == base_of(is_ours); }
 
-/* The handle stays open, so that what is remembered about the object stays true. */
+/* The handle is never closed, so that the function pointers that are cached stay valid. */
 static void* find_from(const char* file, const char* name) {
   void* handle = dlopen(file, RTLD_LAZY | RTLD_NOLOAD);
   void* function = handle != NULL ? next_dlsym(handle, name) : NULL;
@@ -46,9 +46,9 @@ static void* find_from_object_at(const void* address, const char* name) {
   return dladdr(address, &object) != 0 ? find_from(object.dli_fname, name) : NULL;
 }
 
-static struct binding bind_to(const struct call* call, void* function, const void* asker) {
-  const bool cuda_13 = is_of_runtime(call) && find_from_object_at(function, CUDA_13_MARK) != NULL;
-  return (struct binding){call, function, asker, cuda_13};
+static struct binding bind_to(const struct call* call, void* function, const void* requester) {
+  const bool cuda_13 = is_runtime_call(call) && find_from_object_at(function, CUDA_13_MARK) != NULL;
+  return (struct binding){call, function, requester, cuda_13};
 }
 
 /* The caller's own dependencies come first: a process may hold the runtimes of two major versions,
@@ -94,7 +94,7 @@ static const struct binding* binding_at(struct call_site* _Atomic* sites, const 
 #undef CALL
 
 __attribute__((noinline)) static void* look_up(void* handle, const char* name, const void* caller) {
-  divert_static_runtimes(); /* A library that has just been loaded is about to be used. */
+  hook_static_runtimes(); /* dlsym is the first sign that a new library is in use. */
   const struct call* call = call_named(name);
   if (name[0] == 'c' && name[1] == 'u') note_lookup(name, base_of(caller));
   void* function = next_dlsym(handle, name);
@@ -106,8 +106,8 @@ __attribute__((noinline)) static void* look_up(void* handle, const char* name, c
   return function;
 }
 
-/* What the two special handles find depends on who calls, so that is a tail call, and this file is
- * always optimised. They find the exports above. */
+/* RTLD_NEXT and RTLD_DEFAULT search relative to dlsym's caller, so they need a tail call, for which
+ * this file is always optimised. They find the exports above, and need no thunk. */
 EXPORTED void* dlsym(void* restrict handle, const char* restrict name) {
   if (handle == RTLD_NEXT || handle == RTLD_DEFAULT) return libc_dlsym()(handle, name);
   return look_up(handle, name, __builtin_return_address(0));

@@ -1,4 +1,5 @@
-/* What a translated call does: virtual ordinals in, real ones on to CUDA, and back. */
+/* Translates a call's virtual ordinals to real ones, calls CUDA, and translates the results back.
+ */
 #include <dlfcn.h>
 #include <errno.h>
 #include <stdatomic.h>
@@ -26,7 +27,7 @@ struct location {
   int type, id;
 };
 
-/* The objects that hold a CUDA runtime. */
+/* The loaded objects that contain a CUDA runtime. */
 struct runtime {
   const void* base;
   struct runtime* next;
@@ -44,20 +45,22 @@ static int virtual_count(void) {
   return count;
 }
 
-/* Before the program can change its environment. */
+/* Reads the variable at load time, before the program can change its environment. */
 __attribute__((constructor)) static void read_variable(void) { virtual_count(); }
 
-/* Zero if the library cannot tell yet, and then the call itself fails as it would have. */
+/* Returns zero if CUDA or NVML is not initialised. The program's call then fails in the usual way.
+ */
 static int real_count(const struct call* call) {
   static atomic_int counts[2];
-  const bool nvml = is_of_nvml(call);
+  const bool nvml = is_nvml_call(call);
   if (counts[nvml] != 0) return counts[nvml];
   void* library = dlopen(nvml ? "libnvidia-ml.so.1" : "libcuda.so.1", RTLD_LAZY | RTLD_NODELETE);
   if (library == NULL) return 0;
-  int (*init)(unsigned) = is_of_runtime(call) ? next_dlsym(library, "cuInit") : NULL;
+  int (*init)(unsigned) = is_runtime_call(call) ? next_dlsym(library, "cuInit") : NULL;
   int (*get_count)(int*) = next_dlsym(library, nvml ? "nvmlDeviceGetCount_v2" : "cuDeviceGetCount");
   int count = 0;
-  if (init != NULL) init(0); /* The runtime is about to do so; the driver's users do it first. */
+  /* The runtime would call cuInit next anyway. A user of the driver API must have called it. */
+  if (init != NULL) init(0);
   if (get_count != NULL && get_count(&count) == kSuccess) counts[nvml] = count;
   dlclose(library);
   return counts[nvml];
@@ -69,7 +72,7 @@ static int real_ordinal(const struct call* call, int ordinal) {
   return count > 0 ? ordinal % count : ordinal;
 }
 
-/* Of the ordinals that mean this GPU, the one that the thread has set. */
+/* Several ordinals map to one real GPU. This prefers the one that the thread gave cudaSetDevice. */
 static int virtual_ordinal(const struct call* call, int real) {
   return chosen_ordinal >= 0 && real_ordinal(call, chosen_ordinal) == real ? chosen_ordinal : real;
 }
@@ -83,8 +86,8 @@ static void translate_location(const struct call* call, void* bytes) {
 
 static void translate_values(const struct binding* binding, uintptr_t* arguments) {
   const struct call* call = binding->call;
-  const bool takes_ordinal =
-      call->by_value != 0 && is_of_runtime(call) && !binding->cuda_13 && !strstr(call->name, "_v2");
+  const bool takes_ordinal = call->by_value != 0 && is_runtime_call(call) && !binding->cuda_13 &&
+                             !strstr(call->name, "_v2");
   const unsigned ordinals = call->ordinals | (takes_ordinal ? call->by_value : 0U);
   for (int i = 0; i < kArguments; ++i) {
     if (ordinals >> i & 1) {
@@ -123,15 +126,17 @@ static bool holds_runtime(const void* base) {
   return false;
 }
 
-/* A runtime, even a stripped one such as cuBLAS's, asks for the driver's private tables. */
-void note_lookup(const char* name, const void* asker) {
-  if (asker == NULL || strcmp(name, "cuGetExportTable") != 0 || holds_runtime(asker)) return;
+/* Recognises a CUDA runtime, even a stripped one such as cuBLAS's, by its look-up of
+ * cuGetExportTable, which gives the driver's private functions. */
+void note_lookup(const char* name, const void* requester) {
+  if (requester == NULL || strcmp(name, "cuGetExportTable") != 0 || holds_runtime(requester))
+    return;
   struct runtime* added = malloc(sizeof *added);
   if (added == NULL) abort();
-  *added = (struct runtime){asker, runtimes};
+  *added = (struct runtime){requester, runtimes};
   while (!atomic_compare_exchange_weak(&runtimes, &added->next, added)) continue;
 
-  if (asker == base_of((const void*)getauxval(AT_PHDR)) && !program_was_diverted()) {
+  if (requester == base_of((const void*)getauxval(AT_PHDR)) && !program_was_hooked()) {
     fprintf(stderr,
             "shmem-run: %s sees only the real GPUs, because its static CUDA runtime has no symbols;"
             " do not strip it, or link it with -cudart shared\n",
@@ -141,24 +146,26 @@ void note_lookup(const char* name, const void* asker) {
 
 static int wrap_found_function(const struct binding* lookup, const char* name, void** function,
                                int version) {
-  note_lookup(name, lookup->asker);
+  note_lookup(name, lookup->requester);
   const struct call* call = call_for_version(name, version);
   if (call == NULL || *function == NULL) return kSuccess;
-  const struct binding found = {.call = call, .original = *function, .asker = lookup->asker};
+  const struct binding found = {
+      .call = call, .original = *function, .requester = lookup->requester};
   return make_thunk(found, function) == NULL ? kSuccess : kOutOfMemory;
 }
 
-static bool are_twins(const struct call* call, int one, int other) {
+static bool share_a_gpu(const struct call* call, int one, int other) {
   return one != other && real_ordinal(call, one) == real_ordinal(call, other);
 }
 
-/* CUDA refuses to treat a GPU as its own peer. Two ordinals of one GPU reach each other fully. */
-static bool answer_for_twins(const struct call* call, const uintptr_t* a) {
+/* CUDA refuses peer access from a GPU to itself, but two ordinals of one GPU do have full access to
+ * each other. So such calls are answered here. Returns false for any other call. */
+static bool answer_peer_query(const struct call* call, const uintptr_t* a) {
   if (call->action == SWITCH_PEER_ACCESS) {
-    return are_twins(call, chosen_ordinal > 0 ? chosen_ordinal : 0, (int)a[0]);
+    return share_a_gpu(call, chosen_ordinal > 0 ? chosen_ordinal : 0, (int)a[0]);
   }
-  const bool can = call->action == CAN_ACCESS_PEER && are_twins(call, (int)a[1], (int)a[2]);
-  const bool has = call->action == PEER_ATTRIBUTE && are_twins(call, (int)a[2], (int)a[3]);
+  const bool can = call->action == CAN_ACCESS_PEER && share_a_gpu(call, (int)a[1], (int)a[2]);
+  const bool has = call->action == PEER_ATTRIBUTE && share_a_gpu(call, (int)a[2], (int)a[3]);
   if (!(can || has) || a[0] == 0) return false;
   *(int*)a[0] = can || (int)a[1] != kPerformanceRank;
   return true;
@@ -166,11 +173,11 @@ static bool answer_for_twins(const struct call* call, const uintptr_t* a) {
 
 static bool is_from_a_runtime(const struct binding* binding) {
   const struct call* call = binding->call;
-  return !is_of_runtime(call) && !is_of_nvml(call) && holds_runtime(binding->asker);
+  return !is_runtime_call(call) && !is_nvml_call(call) && holds_runtime(binding->requester);
 }
 
-/* Programs size grids that wait for peers by the number of SMs. Each ordinal reports its share, so
- * that all such grids on one real GPU are resident together. */
+/* Programs use the SM count to size grids that wait for other PEs. Each ordinal reports only its
+ * share of the SMs, so that all such grids on one real GPU can be resident at once. */
 static void share_sms(const struct binding* binding, int* sms) {
   const int gpus = real_count(binding->call);
   if (is_from_a_runtime(binding) || gpus == 0 || gpus >= virtual_count()) return;
@@ -182,7 +189,7 @@ int translate_call(uintptr_t a0, uintptr_t a1, uintptr_t a2, uintptr_t a3, uintp
                    uintptr_t a5, const struct binding* binding) {
   const struct call* call = binding->call;
   uintptr_t arguments[kArguments] = {a0, a1, a2, a3, a4, a5};
-  if (answer_for_twins(call, arguments)) return kSuccess;
+  if (answer_peer_query(call, arguments)) return kSuccess;
   translate_values(binding, arguments);
   const int status = forward(binding, arguments);
   if (status != kSuccess) return status;

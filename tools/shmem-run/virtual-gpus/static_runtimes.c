@@ -1,5 +1,5 @@
-/* Finds statically linked CUDA runtimes by their files' symbol tables, and diverts their functions.
- * Calls to those never pass through the dynamic linker. */
+/* Finds statically linked CUDA runtimes by their files' symbol tables, and hooks their functions in
+ * memory, since calls to them never pass through the dynamic linker. */
 #include <fcntl.h>
 #include <link.h>
 #include <stdio.h>
@@ -26,13 +26,13 @@ struct symbols {
 static const void** seen;
 static size_t seen_count;
 static unsigned long long unloads;
-static bool program_diverted;
+static bool program_hooked;
 
 static const void* part_of(struct file file, uint64_t offset, uint64_t bytes) {
   return offset <= file.size && bytes <= file.size - offset ? file.bytes + offset : NULL;
 }
 
-/* Empty for a stripped file, and for one that is no longer what was loaded. */
+/* Returns no symbols for a stripped file, or one that has been replaced since it was loaded. */
 static struct symbols symbols_of(struct file file, const struct dl_phdr_info* object) {
   const struct symbols none = {0};
   const Elf64_Ehdr* header = part_of(file, 0, sizeof *header);
@@ -55,7 +55,7 @@ static struct symbols symbols_of(struct file file, const struct dl_phdr_info* ob
   return none;
 }
 
-/* Null unless it is a function that the file defines and does not export. */
+/* Returns the symbol's name if it is a function that the file defines and does not export. */
 static const char* private_function(const struct symbols* symbols, const Elf64_Sym* symbol) {
   const bool is_private = ELF64_ST_BIND(symbol->st_info) == STB_LOCAL ||
                           ELF64_ST_VISIBILITY(symbol->st_other) == STV_HIDDEN;
@@ -73,21 +73,21 @@ static bool defines(const struct symbols* symbols, const char* wanted) {
   return false;
 }
 
-static bool divert_runtime(const struct symbols* symbols, const struct dl_phdr_info* object,
-                           struct file file, const char* path) {
+static bool hook_runtime(const struct symbols* symbols, const struct dl_phdr_info* object,
+                         struct file file, const char* path) {
   if (!defines(symbols, "cudaSetDevice")) return false;
   const bool cuda_13 = defines(symbols, CUDA_13_MARK);
   const Elf64_Shdr* sections = part_of(file, ((const Elf64_Ehdr*)file.bytes)->e_shoff, 0);
   for (const Elf64_Sym* symbol = symbols->first; symbol != symbols->end; ++symbol) {
     const char* name = private_function(symbols, symbol);
     const struct call* call = name != NULL ? call_named(name) : NULL;
-    if (call == NULL || !is_of_runtime(call)) continue;
+    if (call == NULL || !is_runtime_call(call)) continue;
     const Elf64_Shdr* text = &sections[symbol->st_shndx];
     const void* as_linked = part_of(file, text->sh_offset + symbol->st_value - text->sh_addr, 4);
     void* code = (void*)(object->dlpi_addr + symbol->st_value);
-    if (as_linked == NULL || memcmp(as_linked, code, 4) != 0) continue; /* Diverted already. */
+    if (as_linked == NULL || memcmp(as_linked, code, 4) != 0) continue; /* It is already hooked. */
     const char* failure =
-        divert_function((struct binding){.call = call, .original = code, .cuda_13 = cuda_13});
+        hook_function((struct binding){.call = call, .original = code, .cuda_13 = cuda_13});
     if (failure != NULL) {
       fprintf(stderr, "shmem-run: %s in %s sees only the real GPUs: %s\n", name, path, failure);
     }
@@ -128,14 +128,14 @@ static int visit(struct dl_phdr_info* object, size_t size, void* loads_before) {
   if (bytes == MAP_FAILED) return 0;
   const struct file file = {bytes, status.st_size};
   const struct symbols symbols = symbols_of(file, object);
-  if (divert_runtime(&symbols, object, file, path) && is_program) program_diverted = true;
+  if (hook_runtime(&symbols, object, file, path) && is_program) program_hooked = true;
   munmap(bytes, file.size);
   return 0;
 }
 
-__attribute__((constructor)) void divert_static_runtimes(void) {
+__attribute__((constructor)) void hook_static_runtimes(void) {
   unsigned long long loads_before = 0;
   dl_iterate_phdr(visit, &loads_before);
 }
 
-bool program_was_diverted(void) { return program_diverted; }
+bool program_was_hooked(void) { return program_hooked; }

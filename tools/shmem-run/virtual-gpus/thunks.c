@@ -1,4 +1,5 @@
-/* Machine code, made at run time, that passes a call and its binding to translate_call. */
+/* Generates thunks: machine code that calls translate_call with a function's arguments and binding.
+ */
 #include <errno.h>
 #include <pthread.h>
 #include <string.h>
@@ -7,10 +8,10 @@
 
 #include "virtual_gpus.h"
 
-/* One to a page, which is never written again once it can run. */
+/* Each has a page of its own, which is never written again once it is executable. */
 struct thunk {
   _Alignas(16) uint8_t entry[48];
-  uint8_t resume[48]; /* A diverted function's first instructions, and a jump to the rest. */
+  uint8_t trampoline[48]; /* A hooked function's first instructions, and a jump to the rest. */
   struct binding binding;
   struct thunk* next;
 };
@@ -38,7 +39,8 @@ static void write_jump(uint8_t* at, const uint8_t* target) {
   put(put(at, "\xe9", 1), &distance, sizeof distance);
 }
 
-/* The length of an instruction that works at any address, or zero. It knows those of prologues. */
+/* Returns the length of an instruction that can be moved to another address, or else zero. It knows
+ * only the instructions that are usual in a function's prologue. */
 static size_t movable_length(const uint8_t* code) {
   if (memcmp(code, "\xf3\x0f\x1e\xfa", 4) == 0) return 4; /* endbr64 */
   const size_t rex = (code[0] & 0xf0) == 0x40;
@@ -78,13 +80,14 @@ static size_t movable_length(const uint8_t* code) {
 #error "virtual GPUs need x86-64 or AArch64"
 #endif
 
-static struct thunk* map_page(uintptr_t wish) {
-  void* page = mmap((void*)wish, sizeof(struct thunk), PROT_READ | PROT_WRITE,
+static struct thunk* map_page(uintptr_t hint) {
+  void* page = mmap((void*)hint, sizeof(struct thunk), PROT_READ | PROT_WRITE,
                     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   return page == MAP_FAILED ? NULL : page;
 }
 
-/* Below the code if it can, which leaves the program's break room to grow. */
+/* Maps a page within reach of a relative jump from `code`. It tries lower addresses first, so that
+ * the page does not block the growth of the program's brk heap. */
 static struct thunk* map_page_near(const uint8_t* code) {
   const intptr_t reach = kJumpBytes == 5 ? INT32_MAX - (1 << 20) : 127 << 20;
   const intptr_t step = 1 << 16;
@@ -101,7 +104,7 @@ static struct thunk* map_page_near(const uint8_t* code) {
   return NULL;
 }
 
-static const char* seal(struct thunk* thunk) {
+static const char* make_executable(struct thunk* thunk) {
   write_entry(thunk);
   __builtin___clear_cache((char*)thunk, (char*)(thunk + 1));
   return mprotect(thunk, sizeof *thunk, PROT_READ | PROT_EXEC) == 0 ? NULL : strerror(errno);
@@ -116,13 +119,13 @@ const char* make_thunk(struct binding binding, void** entry) {
   struct thunk* thunk = made;
   while (thunk != NULL &&
          (thunk->binding.call != binding.call || thunk->binding.original != binding.original ||
-          thunk->binding.asker != binding.asker)) {
+          thunk->binding.requester != binding.requester)) {
     thunk = thunk->next;
   }
   if (thunk == NULL) {
     thunk = map_page(0);
     if (thunk != NULL) *thunk = (struct thunk){.binding = binding, .next = made};
-    failure = thunk != NULL ? seal(thunk) : strerror(errno);
+    failure = thunk != NULL ? make_executable(thunk) : strerror(errno);
     if (failure == NULL) made = thunk;
   }
   pthread_mutex_unlock(&mutex);
@@ -130,7 +133,7 @@ const char* make_thunk(struct binding binding, void** entry) {
   return failure;
 }
 
-const char* divert_function(struct binding binding) {
+const char* hook_function(struct binding binding) {
   uint8_t* code = (uint8_t*)binding.original;
   size_t moved = 0;
   while (moved < kJumpBytes) {
@@ -140,10 +143,10 @@ const char* divert_function(struct binding binding) {
   }
   struct thunk* thunk = map_page_near(code);
   if (thunk == NULL) return strerror(errno);
-  write_jump(put(thunk->resume, code, moved), code + moved);
+  write_jump(put(thunk->trampoline, code, moved), code + moved);
   thunk->binding = binding;
-  thunk->binding.original = (any_function*)thunk->resume;
-  const char* failure = seal(thunk);
+  thunk->binding.original = (any_function*)thunk->trampoline;
+  const char* failure = make_executable(thunk);
   if (failure != NULL) return failure;
 
   uint8_t* page = code - (uintptr_t)code % (uintptr_t)sysconf(_SC_PAGESIZE);

@@ -1,8 +1,9 @@
-/* The library that `shmem-run --virtual-gpus N` preloads: ordinal i below N means GPU i mod G.
+/* The library that `shmem-run --virtual-gpus N` preloads. With G real GPUs, it translates each
+ * device ordinal i below N to i mod G.
  *
- * It translates the calls that the program makes. A CUDA runtime goes on seeing the real GPUs,
- * since it and the driver share private state about them. It is C so as to bring no libstdc++ into
- * programs that carry their own. */
+ * It translates only the program's own calls. The CUDA runtime's calls to the driver still see the
+ * real GPUs, since those two share private state about them. It is written in C, so that it loads
+ * no libstdc++ into programs that bring their own. */
 #pragma once
 
 #include <stdbool.h>
@@ -11,6 +12,7 @@
 
 #define VIRTUAL_GPUS_VARIABLE "SHMEM_RUN_VIRTUAL_GPUS"
 
+/* What must be done for a call, apart from translating its arguments. */
 enum action {
   FORWARD,
   COUNT,
@@ -31,45 +33,49 @@ struct locations {
   bool counted; /* The next argument says how many there are. */
 };
 
-/* A function that takes or returns an ordinal. Each has at most six arguments, all of them passed
- * in integer registers, so one type fits them all. The masks have a bit for each argument. */
+/* Describes a CUDA function that takes or returns an ordinal. All such functions have at most six
+ * arguments, which are passed in integer registers, so each can be called as an any_function. */
 struct call {
   const char* name;
   enum action action;
-  uint8_t ordinals;
-  uint8_t by_value; /* A CUmemLocation. The runtime's plain names took an ordinal before CUDA 13. */
+  uint8_t ordinals; /* A bit for each argument that is an ordinal. */
+  /* A bit for each argument that is a CUmemLocation. Before CUDA 13, the runtime's functions
+   * without _v2 take an ordinal there. */
+  uint8_t by_value;
   struct locations by_pointer;
   int since; /* The version from which cuGetProcAddress gives this variant. */
 };
 typedef int any_function(uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t);
 
-/* A call, and one library's function for it. */
+/* Pairs a call with the function that implements it in one library. */
 struct binding {
   const struct call* call;
   any_function* original;
-  const void* asker; /* The base of the object that looked it up, or null if it was linked. */
-  bool cuda_13;      /* The function is from a runtime of that version or later. */
+  const void* requester; /* Load address of the object that looked it up, or null if linked. */
+  bool cuda_13;          /* The function is from a runtime of that version or later. */
 };
+
+/* A function that the runtime has had since CUDA 13, by which its version is told. */
 #define CUDA_13_MARK "cudaMemGetMemPool"
 
 /* calls.c */
 const struct call* call_named(const char* symbol);
 const struct call* call_for_version(const char* plain_name, int version);
-bool is_of_runtime(const struct call* call);
-bool is_of_nvml(const struct call* call);
+bool is_runtime_call(const struct call* call);
+bool is_nvml_call(const struct call* call);
 
 /* ordinals.c */
 int translate_call(uintptr_t a0, uintptr_t a1, uintptr_t a2, uintptr_t a3, uintptr_t a4,
                    uintptr_t a5, const struct binding* binding);
-void note_lookup(const char* name, const void* asker);
+void note_lookup(const char* name, const void* requester);
 
 /* thunks.c. Both return null, or why they failed. */
 const char* make_thunk(struct binding binding, void** thunk);
-const char* divert_function(struct binding binding);
+const char* hook_function(struct binding binding);
 
 /* static_runtimes.c */
-void divert_static_runtimes(void);
-bool program_was_diverted(void);
+void hook_static_runtimes(void);
+bool program_was_hooked(void);
 
 /* interpose.c */
 void* next_dlsym(void* handle, const char* name);

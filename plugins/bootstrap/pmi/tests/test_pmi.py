@@ -5,7 +5,7 @@ import socket
 import launching
 from launching import scripted_pe
 
-GREETING = [
+INIT_REPLIES = [
     "cmd=response_to_init rc=0",
     "cmd=maxes vallen_max=64",
     "cmd=my_kvsname kvsname=job",
@@ -21,7 +21,7 @@ class Hydra(launching.LauncherContract):
     def test_a_late_pe_is_named_once(self) -> None:
         self.expect_late_pe_named()
 
-    def test_timeout_names_the_absent(self) -> None:
+    def test_timeout_names_the_missing_pes(self) -> None:
         self.expect_timeout("PE 1, which never came")
 
     def test_records_of_different_sizes_are_refused(self) -> None:
@@ -39,30 +39,28 @@ class Hydra(launching.LauncherContract):
 
 
 class BadLauncher(launching.LaunchTest):
-    def error_after(self, replies: list[str], hang_up: bool = True) -> str:
+    def error_after(self, replies: list[str], then_close: bool = True) -> str:
         ours, theirs = socket.socketpair()
         with ours, theirs:
             ours.sendall("".join(reply + "\n" for reply in replies).encode())
-            if hang_up:
+            if then_close:
                 ours.shutdown(socket.SHUT_WR)
             self.settings |= {"PMI_FD": str(theirs.fileno()), "PMI_RANK": "0", "PMI_SIZE": "2"}
-            result = self.run_to_end(
-                scripted_pe("pmi", "open gather:2"), pass_fds=[theirs.fileno()]
-            )
+            result = self.run_to_end(scripted_pe("pmi", "open gather:2"), pass_fds=[theirs.fileno()])
         self.assertEqual(result.returncode, 1, result.stderr)
         return result.stdout
 
     def test_each_fault_is_named(self) -> None:
-        fetching = [*GREETING, "cmd=put_result rc=0", "cmd=barrier_out"]
+        fetching = [*INIT_REPLIES, "cmd=put_result rc=0", "cmd=barrier_out"]
         cases: list[tuple[list[str], str]] = [
             ([], "lost the PMI connection"),
             (["hello"], "lacks cmd: hello"),
             (["x" * 70000], "is too long"),
             (["cmd=response_to_init rc=-1"], "request 'init' with: cmd=response_to_init rc=-1"),
-            ([GREETING[0], "cmd=maxes info=fail"], "request 'get_maxes' with: cmd=maxes info=fail"),
-            ([GREETING[0], "cmd=maxes vallen_max=-4"], "no number for vallen_max"),
-            ([GREETING[0], "cmd=maxes vallen_max=3"], "values are too short"),
-            ([*GREETING, "cmd=maxes"], "request 'put' with: cmd=maxes"),
+            ([INIT_REPLIES[0], "cmd=maxes info=fail"], "request 'get_maxes' with: cmd=maxes info=fail"),
+            ([INIT_REPLIES[0], "cmd=maxes vallen_max=-4"], "no number for vallen_max"),
+            ([INIT_REPLIES[0], "cmd=maxes vallen_max=3"], "values are too short"),
+            ([*INIT_REPLIES, "cmd=maxes"], "request 'put' with: cmd=maxes"),
             ([*fetching, "cmd=get_result rc=0 value=x00zz"], "different calls"),
             ([*fetching, "cmd=get_result rc=1 value=x5ec2e7"], "with: cmd=get_result rc=1 \n"),
         ]
@@ -71,7 +69,7 @@ class BadLauncher(launching.LaunchTest):
 
     def test_silence_times_out(self) -> None:
         self.settings["NVSHMEM_TIMEOUT"] = "0.1"
-        self.assertIn("the launcher, which does not answer", self.error_after([], hang_up=False))
+        self.assertIn("the launcher, which does not answer", self.error_after([], then_close=False))
 
     def test_without_a_launcher_or_its_socket(self) -> None:
         result = self.run_to_end(scripted_pe("pmi", "detect open"))

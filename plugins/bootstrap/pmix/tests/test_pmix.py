@@ -11,7 +11,7 @@ class Pmix(launching.LauncherContract):
     def test_a_late_pe_is_named_once(self) -> None:
         self.expect_late_pe_named()
 
-    def test_timeout_names_the_absent(self) -> None:
+    def test_timeout_names_the_missing_pes(self) -> None:
         self.expect_timeout("PE 1, which never came")
 
     def test_records_of_different_sizes_are_refused(self) -> None:
@@ -19,13 +19,11 @@ class Pmix(launching.LauncherContract):
         self.assertIn("detected 30", result.stdout)
         self.assertIn("error 4: the PEs are in different calls", result.stdout)
 
-    def test_a_death_that_the_launcher_reports_is_an_error_and_news(self) -> None:
-        launcher = str(launching.BUILD / "tests/pmix-bereaved-launcher")
-        result = self.run_to_end(
-            [launcher, *scripted_pe("pmix", "open failing-gather news no-news")]
-        )
+    def test_a_death_that_the_launcher_reports_is_an_error_and_an_event(self) -> None:
+        launcher = str(launching.BUILD / "tests/pmix-death-reporting-launcher")
+        result = self.run_to_end([launcher, *scripted_pe("pmix", "open failing-gather await-event poll")])
         error = "PE 0: PE 1 went away without finalizing"
-        self.expect(result, 0, error, "PE 0: PE 1 was lost", "PE 0: news of kind 0")
+        self.expect(result, 0, error, "PE 0: PE 1 was lost", "PE 0: event of kind 0")
 
     def test_without_a_launcher(self) -> None:
         result = self.run_to_end(scripted_pe("pmix", "detect open"))

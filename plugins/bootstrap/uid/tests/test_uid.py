@@ -11,7 +11,7 @@ from launching import Process, scripted_pe, wait_until
 
 CHALLENGE_BYTES = 24
 HELLO_BYTES = 72
-SECRET = slice(40, 72)  # Of an id.
+SECRET = slice(40, 72)  # Where it is in an id.
 
 
 class UidTest(launching.LaunchTest):
@@ -44,14 +44,12 @@ class UidTest(launching.LaunchTest):
             self.skipTest("loopback has no IPv6 address")
 
 
-class Meeting(UidTest):
+class Joining(UidTest):
     def test_any_size_while_another_thread_polls(self) -> None:
         sizes = "gather:1 gather:16368 gather:700001 " + "gather:9 " * 50
-        self.expect_success(
-            self.job(4, f"make-id {self.join} keep-polling {sizes} stop-polling close")
-        )
+        self.expect_success(self.job(4, f"make-id {self.join} keep-polling {sizes} stop-polling close"))
 
-    def test_the_host_may_leave_right_after_a_large_gather(self) -> None:
+    def test_the_servers_pe_may_exit_right_after_a_large_gather(self) -> None:
         self.expect_success(self.job(3, f"{self.join} gather:3000000 close"))
 
     def test_ipv6(self) -> None:
@@ -62,9 +60,7 @@ class Meeting(UidTest):
 
     def test_the_maker_need_not_be_a_pe_nor_outlive_init(self) -> None:
         maker = self.pe(0, 0, f"make-id:{self.id_file} sleep:1000")
-        pes = self.job(
-            3, f"use-id:{self.id_file} open 0=say:open await:{self.gate} gather:99 close"
-        )
+        pes = self.job(3, f"use-id:{self.id_file} open 0=say:open await:{self.gate} gather:99 close")
         assert pes[0].stdout is not None
         self.assertEqual(pes[0].stdout.readline(), "PE 0: open of 3\n")
         maker.kill()
@@ -74,9 +70,7 @@ class Meeting(UidTest):
 
     def test_spare_ids_and_cycles_cost_no_descriptor_or_thread(self) -> None:
         cycle = "make-id make-id use-id open gather:1 close "
-        pe = self.pe(
-            0, 1, f"{cycle} say:first await:{self.id_file} {cycle * 100} say:last sleep:1000"
-        )
+        pe = self.pe(0, 1, f"{cycle} say:first await:{self.id_file} {cycle * 100} say:last sleep:1000")
         assert pe.stdout is not None
 
         def held() -> list[int]:
@@ -99,7 +93,7 @@ class Meeting(UidTest):
             self.expect_success(self.job(3, "make-id 0=sleep:0.1 " + "open gather:5 close " * 2))
 
     def test_a_host_name_that_is_loopback_to_its_own_host(self) -> None:
-        """PE 1 knows the host by its outer address, and PE 2 only by PE 0's id."""
+        """PE 1 is given an external address of the host, and PE 2 only the id from PE 0."""
         (self.folder / "secret").write_bytes(os.urandom(32))
         (self.folder / "hosts").write_text("127.0.1.1 node0\n")
         prepare = (
@@ -126,15 +120,11 @@ class Meeting(UidTest):
 class Mistakes(UidTest):
     def test_bad_settings_and_arguments(self) -> None:
         self.id_file.write_bytes(bytes(124))
-        self.expect_text(
-            [self.pe(0, 1, f"use-id:{self.id_file} open")], "error 1: the unique id is not"
-        )
+        self.expect_text([self.pe(0, 1, f"use-id:{self.id_file} open")], "error 1: the unique id is not")
         self.expect_text([self.pe(2, 2, "make-id use-id open")], "error 1: rank 2 of 2 PEs")
         self.expect_text([self.pe(0, 1, "open")], "error 1: the uid bootstrap needs an id")
         self.settings["NVSHMEM_BOOTSTRAP_UID_SOCK_IFNAME"] = "nonesuch"
-        self.expect_text(
-            [self.pe(0, 1, "make-id")], "IFNAME=nonesuch .* this host has:.* lo/AF_INET"
-        )
+        self.expect_text([self.pe(0, 1, "make-id")], "IFNAME=nonesuch .* this host has:.* lo/AF_INET")
         for text in ("127.0.0.1", "1234", "127.0.0.1:0", "127.0.0.1:65536", "::1:80", ":80"):
             self.settings["NVSHMEM_BOOTSTRAP_UID_SESSION_ID"] = text
             self.expect_text([self.pe(0, 1, "make-id")], f"SESSION_ID={text}: write HOST:PORT")
@@ -152,57 +142,55 @@ class Mistakes(UidTest):
 
     def test_an_id_whose_maker_has_ended(self) -> None:
         self.expect_success([self.pe(0, 1, f"make-id:{self.id_file}")])
-        self.expect_text(
-            [self.pe(0, 1, f"use-id:{self.id_file} open")], r"\(127.0.0.1:\d+\) has ended"
-        )
+        self.expect_text([self.pe(0, 1, f"use-id:{self.id_file} open")], r"\(127.0.0.1:\d+\) has ended")
 
 
 class Failures(UidTest):
-    def test_timeout_names_the_absent(self) -> None:
+    def test_timeout_names_the_missing_pes(self) -> None:
         self.settings |= {"NVSHMEM_STALL_SECONDS": "0.1", "NVSHMEM_TIMEOUT": "0.3"}
         result = self.finish(self.pe(0, 3, self.join))
         absent = "s for PE 1 and PE 2, which never came"
         self.expect(result, 1, f"PE 0: error 9: NVSHMEM_TIMEOUT: init has waited 0.3 {absent}")
         self.assertEqual(result.stderr, f"warning: init has waited 0.1 {absent}; still waiting\n")
 
-    def test_a_lost_pe_is_named_even_if_it_was_the_host(self) -> None:
+    def test_a_lost_pe_is_named_even_if_it_ran_the_server(self) -> None:
         for victim in (2, 0):
             self.id_file.unlink(missing_ok=True)
-            pes = self.job(3, f"{self.join} gather:1 {victim}=raise:9 news gather:1")
+            pes = self.job(3, f"{self.join} gather:1 {victim}=raise:9 await-event gather:1")
             del pes[victim]
             self.expect_text(pes, f"PE {victim} was lost\n.*error 8: PE {victim} went away")
 
-    def test_end_job_reaches_all_even_from_the_host(self) -> None:
-        pes = self.job(3, f"{self.join} 0=end:5 news sleep:0.1 no-news")
-        self.expect_text(pes[1:], "PE 0 ended with 5\n.*news of kind 0")
+    def test_end_job_reaches_all_even_from_the_servers_pe(self) -> None:
+        pes = self.job(3, f"{self.join} 0=end:5 await-event sleep:0.1 poll")
+        self.expect_text(pes[1:], "PE 0 ended with 5\n.*event of kind 0")
 
-    def test_a_host_that_has_closed_is_not_lost(self) -> None:
-        host, other = self.job(2, f"{self.join} 0=close 0=exit:0 await:{self.gate} no-news no-news")
-        self.expect_success([host])
+    def test_the_servers_pe_is_not_lost_after_its_close(self) -> None:
+        owner, other = self.job(2, f"{self.join} 0=close 0=exit:0 await:{self.gate} poll poll")
+        self.expect_success([owner])
         self.gate.touch()
-        self.expect(self.finish(other), 0, *["PE 1: news of kind 0"] * 2)
+        self.expect(self.finish(other), 0, *["PE 1: event of kind 0"] * 2)
 
-    def test_a_host_that_is_stopped(self) -> None:
-        host = self.pe(0, 2, f"make-id:{self.id_file} raise:{signal.SIGSTOP}")
-        os.waitpid(host.pid, os.WUNTRACED)
+    def test_a_server_that_is_stopped(self) -> None:
+        owner = self.pe(0, 2, f"make-id:{self.id_file} raise:{signal.SIGSTOP}")
+        os.waitpid(owner.pid, os.WUNTRACED)
         self.settings["NVSHMEM_TIMEOUT"] = "0.1"
         self.expect_text([self.pe(1, 2, self.join)], "error 9: .*unique id .* does not answer")
 
 
 class Strangers(UidTest):
-    """Each test has a host that waits for PE 1."""
+    """In each test, PE 0 runs the server and waits for PE 1."""
 
     def setUp(self) -> None:
         super().setUp()
         self.steps = f"{self.join} gather:64 close"
-        self.host = self.pe(0, 2, self.steps)
+        self.owner = self.pe(0, 2, self.steps)
         wait_until(self.id_file.exists)
 
-    def call(self) -> socket.socket:
+    def connect(self) -> socket.socket:
         (port,) = struct.unpack_from("H", self.id_file.read_bytes(), 24)
-        caller = socket.create_connection(("127.0.0.1", port), launching.PATIENCE)
-        self.addCleanup(caller.close)
-        return caller
+        client = socket.create_connection(("127.0.0.1", port), launching.PATIENCE)
+        self.addCleanup(client.close)
+        return client
 
     def pe_with_changed_id(self, where: slice, replacement: bytes) -> Process:
         changed = bytearray(self.id_file.read_bytes())
@@ -211,14 +199,13 @@ class Strangers(UidTest):
         return self.pe(1, 2, f"use-id:{self.folder}/changed open")
 
     def expect_job_unharmed(self) -> None:
-        self.expect_success([self.pe(1, 2, self.steps), self.host])
+        self.expect_success([self.pe(1, 2, self.steps), self.owner])
 
     def test_silence_and_noise(self) -> None:
         noise = random.Random(1)
         for index in range(300):
-            self.call().sendall(
-                noise.randbytes(noise.choice([1, 55, 56, 999])) if index % 4 == 0 else b""
-            )
+            size = noise.choice([1, HELLO_BYTES - 1, HELLO_BYTES, 999]) if index % 4 == 0 else 0
+            self.connect().sendall(noise.randbytes(size))
         self.expect_job_unharmed()
 
     def test_a_wrong_secret(self) -> None:
@@ -228,16 +215,16 @@ class Strangers(UidTest):
     def test_a_hello_holds_no_secret_and_serves_one_challenge(self) -> None:
         with socket.create_server(("127.0.0.1", 0)) as mock:
             pe = self.pe_with_changed_id(slice(24, 26), struct.pack("H", mock.getsockname()[1]))
-            with mock.accept()[0] as line:
-                line.sendall(self.call().recv(CHALLENGE_BYTES, socket.MSG_WAITALL))
-                hello = line.recv(HELLO_BYTES, socket.MSG_WAITALL)
-                line.sendall(struct.pack("Ii", 1, 2) + bytes(32))  # Admitted, with no proof.
+            with mock.accept()[0] as connection:
+                connection.sendall(self.connect().recv(CHALLENGE_BYTES, socket.MSG_WAITALL))
+                hello = connection.recv(HELLO_BYTES, socket.MSG_WAITALL)
+                connection.sendall(struct.pack("Ii", 1, 2) + bytes(32))  # kAccepted, with no signature.
                 self.expect_text([pe], "does not hold the id's secret")
         self.assertNotIn(self.id_file.read_bytes()[SECRET][:8], hello)
 
-        caller = self.call()
-        caller.sendall(hello)
-        with caller.makefile("rb") as answer:
+        client = self.connect()
+        client.sendall(hello)
+        with client.makefile("rb") as answer:
             self.assertEqual(answer.read()[CHALLENGE_BYTES:], bytes(40))
         self.expect_job_unharmed()
 

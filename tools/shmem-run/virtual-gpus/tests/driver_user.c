@@ -25,8 +25,8 @@ int main(void) {
   failed |= dlerror() != NULL || get_state(3);
   failed |= get_state != dlsym(driver, "cuDevicePrimaryCtxGetState");
   failed |= dlsym(driver, "cuDeviceGetName") != NULL || dlerror() == NULL;
-  /* The next one after the program is the preloaded library's, unless that takes itself for the
-   * caller. */
+  /* This finds the preloaded library's function only if that library's dlsym keeps the program as
+   * the caller. */
   print_count("next", dlsym(RTLD_NEXT, "cuDeviceGetCount"));
 
   int (*look_up)(const char*, void*, int) = dlsym(driver, "cuGetProcAddress_v2");

@@ -1,4 +1,4 @@
-/* Stands in for cudart, and finds the driver as that does. Each call prints what reaches it. */
+/* Stands in for cudart, and finds the driver in the same way. Each call prints its arguments. */
 #include "model_runtime.h"
 
 #include <dlfcn.h>

@@ -1,4 +1,4 @@
-// A program that needs a GPU for each PE of its node, and takes its rank there for its own.
+// A program that needs a GPU for each PE, and uses the PE's rank in its node as the device ordinal.
 #include <cuda.h>
 #include <dlfcn.h>
 #include <nvshmem.h>
@@ -7,7 +7,7 @@
 #include <cstdio>
 #include <cstdlib>
 
-// What calls.c takes for granted.
+// The layouts and constants that calls.c and ordinals.c assume.
 static_assert(sizeof(CUmemLocation) == 8 && CU_MEM_LOCATION_TYPE_DEVICE == 1);
 static_assert(sizeof(CUmemAccessDesc) == 12 && offsetof(CUmemAccessDesc, location) == 0);
 static_assert(sizeof(CUmemAllocationProp) == 32 && offsetof(CUmemAllocationProp, location) == 8);

@@ -1,4 +1,4 @@
-/* A program, or a library's function, that takes its rank, 3, for its GPU. */
+/* A program, or a library's function, that uses its rank, 3, as its device ordinal. */
 #include <stdio.h>
 
 #include "model_runtime.h"

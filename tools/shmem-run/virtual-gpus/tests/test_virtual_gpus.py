@@ -1,4 +1,7 @@
-"""shmem-run --virtual-gpus 5 on a model of CUDA that has two GPUs. The programs' own lines have ->."""
+"""shmem-run --virtual-gpus 5, on a model of CUDA that has two GPUs.
+
+Lines that start with -> show what a program sees. The others show what reaches the model.
+"""
 
 import shutil
 import subprocess
@@ -55,7 +58,7 @@ class VirtualGpus(launching.LaunchTest):
             result = self.launch(sys.executable, "-c", CALL_EACH, *libraries)
             self.expect_text(result, transcript(12) + transcript(13))
 
-    def test_a_runtime_is_diverted_once_though_libraries_come_and_go(self) -> None:
+    def test_a_runtime_is_hooked_once_though_libraries_come_and_go(self) -> None:
         script = """import _ctypes, ctypes, sys
 kept = ctypes.CDLL(sys.argv[1])
 for _ in range(2):

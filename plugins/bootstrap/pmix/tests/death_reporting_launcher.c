@@ -1,5 +1,6 @@
-/* bereaved-launcher COMMAND...: a PMIx server that runs COMMAND as PE 0 of 2, lets its first fence
- * pass, and at the second reports that PE 1 has died. Open MPI 4's mpirun ends the job instead. */
+/* death-reporting-launcher COMMAND...: a PMIx server that runs COMMAND as PE 0 of 2, lets its first
+ * fence pass, and at the second reports that PE 1 has died. Open MPI 4's mpirun ends the job
+ * instead. */
 #define _GNU_SOURCE
 
 #include <pmix.h>
@@ -36,7 +37,7 @@ int main(int argc, char** argv) {
   if (argc < 2) return EXIT_FAILURE;
   pmix_server_module_t host = {.fence_nb = on_fence};
   char** environment = NULL;
-  setenv("PMIX_MCA_gds", "hash", 1); /* The other stores want more facts about the job. */
+  setenv("PMIX_MCA_gds", "hash", 1); /* The other data stores need more job information. */
   setenv("PMIX_HOSTNAME", "here", 1);
   require(PMIx_server_init(&host, NULL, 0));
   pmix_info_t job[] = {{PMIX_JOB_SIZE, 0, {PMIX_UINT32, {.uint32 = 2}}},
