@@ -15,7 +15,7 @@
 
 static const struct call kCalls[] = {
 #define CALL(symbol, ...) {.name = #symbol, __VA_ARGS__},
-#include "call_list.h"
+#include "call_list.inc"
 #undef CALL
     {.name = NULL}};
 

@@ -90,7 +90,7 @@ static const struct binding* binding_at(struct call_site* _Atomic* sites, const 
     const struct binding* binding = binding_at(&sites, #symbol, __builtin_return_address(0)); \
     return binding ? translate_call(a0, a1, a2, a3, a4, a5, binding) : kNotInitialized;       \
   }
-#include "call_list.h"
+#include "call_list.inc"
 #undef CALL
 
 __attribute__((noinline)) static void* look_up(void* handle, const char* name, const void* caller) {

@@ -1,4 +1,4 @@
-/* Every translated function, as CALL(symbol, fields of struct call). */
+/* Every translated function, as CALL(symbol, fields of struct call). The includer defines CALL. */
 
 /* The runtime API. */
 CALL(cudaGetDeviceCount, .action = COUNT)
