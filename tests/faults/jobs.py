@@ -8,7 +8,7 @@ import unittest
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from launching import BUILD, PATIENCE, SHMEM_RUN, LaunchTest, wait_until
+from launching import BUILD, TIME_LIMIT, SHMEM_RUN, LaunchTest, wait_until
 
 HOST_PROGRAM = str(BUILD / "tests/faults-host")
 CULPRIT = 2
@@ -45,7 +45,7 @@ class Job:
 
     def end(self, code: int | None) -> str:
         """Gives the output. A code of None is any failure."""
-        returned = self.process.wait(PATIENCE)
+        returned = self.process.wait(TIME_LIMIT)
         text = self.output()
         self.test.assertNotIn("WRONG", text)
         self.test.assertTrue(returned != 0 if code is None else returned == code, (returned, text))

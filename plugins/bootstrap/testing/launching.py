@@ -14,7 +14,7 @@ from typing import Any
 
 BUILD = Path(os.environ["ISOMEM_BUILD_DIR"])
 SHMEM_RUN = str(BUILD / "bin/shmem-run")
-PATIENCE = 60  # Seconds. No test comes near it unless something hangs.
+TIME_LIMIT = 60  # Seconds. No test comes near it unless something hangs.
 
 OPEN_MPI_OPTIONS = (
     "--allow-run-as-root --oversubscribe --bind-to none --mca oob_tcp_if_include lo "
@@ -39,7 +39,7 @@ def open_mpi_launcher() -> list[str]:
 
 
 def wait_until(condition: Callable[[], object]) -> None:
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIME_LIMIT
     while not condition():
         if time.monotonic() > deadline:
             raise AssertionError("timed out")
@@ -84,7 +84,7 @@ class LaunchTest(unittest.TestCase):
         return process
 
     def finish(self, process: Process, text: str = "") -> Result:
-        out, err = process.communicate(text or None, timeout=PATIENCE)
+        out, err = process.communicate(text or None, timeout=TIME_LIMIT)
         return Result(process.args, process.returncode, out, err)
 
     def run_to_end(self, command: list[str], **options: Any) -> Result:

@@ -121,7 +121,7 @@ class Streams(ShmemRunTest):
             self.assertEqual([screen.readline(), screen.readline()], [b"typed\r\n", b"typed True\r\n"])
             os.write(ours, b"\x03")
             self.assertIn(b"again None", screen.readline())
-            self.assertEqual(job.wait(launching.PATIENCE), 130)
+            self.assertEqual(job.wait(launching.TIME_LIMIT), 130)
 
 
 class Failures(ShmemRunTest):
@@ -248,7 +248,7 @@ class NothingLeftBehind(WithGpus):
         for number in (signal.SIGINT, signal.SIGTERM):
             job = self.start_family()
             job.send_signal(number)
-            self.assertEqual(job.wait(launching.PATIENCE), 128 + number)
+            self.assertEqual(job.wait(launching.TIME_LIMIT), 128 + number)
             self.expect_nothing_left()
 
     def test_after_sigkill_of_shmem_run_or_its_group(self) -> None:
@@ -262,14 +262,14 @@ class NothingLeftBehind(WithGpus):
         job = self.start_family()
         assert job.stdout is not None
         os.kill(int(job.stdout.readline()), signal.SIGKILL)
-        self.assertEqual(job.wait(launching.PATIENCE), 137)
+        self.assertEqual(job.wait(launching.TIME_LIMIT), 137)
         self.expect_nothing_left()
 
     def test_when_nobody_reads_the_output(self) -> None:
         job = self.start([SHMEM_RUN, "-n", "2", "yes"], stderr=subprocess.STDOUT)
         wait_until(lambda: self.processes().count("yes") == 2)
         job.terminate()
-        self.assertEqual(job.wait(launching.PATIENCE), 143)
+        self.assertEqual(job.wait(launching.TIME_LIMIT), 143)
         self.expect_nothing_left()
 
 

@@ -188,7 +188,7 @@ class Strangers(UidTest):
 
     def connect(self) -> socket.socket:
         (port,) = struct.unpack_from("H", self.id_file.read_bytes(), 24)
-        client = socket.create_connection(("127.0.0.1", port), launching.PATIENCE)
+        client = socket.create_connection(("127.0.0.1", port), launching.TIME_LIMIT)
         self.addCleanup(client.close)
         return client
 
