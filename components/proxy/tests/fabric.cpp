@@ -191,8 +191,8 @@ struct Endpoint {
     });
   }
 
-  static isomem_status offer(isomem_transport* self, const isomem_operation* operations,
-                             size_t count, size_t* accepted, isomem_error* error) {
+  static isomem_status submit_entry(isomem_transport* self, const isomem_operation* operations,
+                                    size_t count, size_t* accepted, isomem_error* error) {
     const std::lock_guard lock(of(self).fabric.mutex_);
     return support::to_status(error, [&] { *accepted = of(self).submit(operations, count); });
   }
@@ -257,7 +257,7 @@ const isomem_transport_plugin* Fabric::plugin() {
       .close = Endpoint::close,
       .register_memory = Endpoint::register_memory,
       .unregister_memory = [](isomem_transport*, isomem_registration* gone) { delete gone; },
-      .submit = Endpoint::offer,
+      .submit = Endpoint::submit_entry,
       .progress = Endpoint::progress,
       .prepare_to_sleep = Endpoint::prepare_to_sleep};
   return &kTable;

@@ -100,20 +100,21 @@ bool RingReader::take(Entry& entry) {
   entry.origin = Origin::kKernel;
   if ((entry.request.flags & ISOMEM_REQUEST_BLOCKING) == 0) return true;
 
-  const uint64_t mail = slot.field(ISOMEM_SLOT_REPLY, ISOMEM_SLOT_PE);
-  Reply& reply = replies_[mail % ISOMEM_RING_REPLY_SLOTS];
+  const uint64_t reply_index = slot.field(ISOMEM_SLOT_REPLY, ISOMEM_SLOT_PE);
+  Reply& reply = replies_[reply_index % ISOMEM_RING_REPLY_SLOTS];
   reply = {};
-  reply.mailbox = &host_->replies[mail % ISOMEM_RING_REPLY_SLOTS];
-  reply.tag = ~(mail / ISOMEM_RING_REPLY_SLOTS) & 1;
+  reply.reply_slot = &host_->replies[reply_index % ISOMEM_RING_REPLY_SLOTS];
+  reply.tag = ~(reply_index / ISOMEM_RING_REPLY_SLOTS) & 1;
   entry.waiter = &reply;
-  if (entry.request.operand == address_of(reply.mailbox->data)) entry.origin = Origin::kReplySlot;
+  if (entry.request.operand == address_of(reply.reply_slot->data))
+    entry.origin = Origin::kReplySlot;
   return true;
 }
 
 void RingReader::Reply::finish() {
   const uint64_t status = tag | (failure != nullptr ? uint64_t{ISOMEM_REPLY_FAILED} : 0);
-  core::store_release(&mailbox->reply.words[0], value << 32 | status);
-  core::store_release(&mailbox->reply.words[1], value >> 32 << 32 | status);
+  core::store_release(&reply_slot->reply.words[0], value << 32 | status);
+  core::store_release(&reply_slot->reply.words[1], value >> 32 << 32 | status);
 }
 
 uint64_t RingReader::filled_end() const {

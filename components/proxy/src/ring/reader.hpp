@@ -38,7 +38,7 @@ class RingReader {
   struct Reply final : Waiter {
     void finish() override;
 
-    isomem_reply_slot* mailbox = nullptr;
+    isomem_reply_slot* reply_slot = nullptr;
     uint64_t tag = 0;
   };
 
