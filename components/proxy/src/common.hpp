@@ -4,7 +4,7 @@
 #include <fmt/core.h>
 #include <isomem/abi/base.h>
 
-#include <isomem/support/error.hpp>
+#include <isomem/support/fail.hpp>
 #include <isomem/support/pe_names.hpp>
 #include <string>
 

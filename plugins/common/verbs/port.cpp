@@ -1,5 +1,6 @@
 // Opens a port, chooses its GID, connects QPs and registers memory.
 #include <isomem/plugin/verbs/port.hpp>
+#include <isomem/support/fail.hpp>
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -55,8 +56,7 @@ std::vector<PortName> active_ports(std::span<ibv_device*> devices) {
     }
   }
   if (!active.empty()) return active;
-  throw support::Error(ISOMEM_ERROR_NOT_SUPPORTED,
-                       fmt::format("no InfiniBand or RoCE port is active{}", unusable));
+  support::fail(ISOMEM_ERROR_NOT_SUPPORTED, "no InfiniBand or RoCE port is active{}", unusable);
 }
 
 // Higher is better. RoCE v2 comes first since it is routable, and then IPv4, which most sites use.
@@ -70,9 +70,8 @@ int gid_preference(const ibv_gid_entry& entry) {
 
 void check(int error, const char* call) {
   if (error == 0) return;
-  throw support::Error(ISOMEM_ERROR_NETWORK,
-                       fmt::format("{}: {}{}", call, std::strerror(error),
-                                   error == ENOMEM ? " (is `ulimit -l` high enough?)" : ""));
+  support::fail(ISOMEM_ERROR_NETWORK, "{}: {}{}", call, std::strerror(error),
+                error == ENOMEM ? " (is `ulimit -l` high enough?)" : "");
 }
 
 Port::Port(const isomem_transport_args& args) {
@@ -101,9 +100,8 @@ Port::Port(const isomem_transport_args& args) {
   check(ibv_query_device(context_.get(), &device_), "ibv_query_device");
   check(ibv_query_port(context_.get(), number_, &port_), "ibv_query_port");
   if (pkey_index_ != 0 && pkey_index_ >= port_.pkey_tbl_len) {
-    throw support::Error(
-        ISOMEM_ERROR_INVALID_VALUE,
-        fmt::format("{} has no partition key for NVSHMEM_IB_PKEY_INDEX={}", name_, pkey_index_));
+    support::fail(ISOMEM_ERROR_INVALID_VALUE,
+                  "{} has no partition key for NVSHMEM_IB_PKEY_INDEX={}", name_, pkey_index_);
   }
   choose_gid(support::parse_number<int>(setting("NVSHMEM_IB_GID_INDEX")));
   pd_.reset(checked(ibv_alloc_pd(context_.get()), "ibv_alloc_pd"));
@@ -124,9 +122,8 @@ void Port::choose_gid(std::optional<int> wanted) {
     best = std::max(best, gid_preference(entry));
   }
   if (best < 0) {
-    throw support::Error(
-        ISOMEM_ERROR_INVALID_VALUE,
-        fmt::format("{} has no GID for NVSHMEM_IB_GID_INDEX={}", name_, wanted.value_or(-1)));
+    support::fail(ISOMEM_ERROR_INVALID_VALUE, "{} has no GID for NVSHMEM_IB_GID_INDEX={}", name_,
+                  wanted.value_or(-1));
   }
   name_ += fmt::format(" GID {}", gid_.gid_index);
 }

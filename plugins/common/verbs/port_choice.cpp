@@ -3,7 +3,7 @@
 
 #include <fmt/ranges.h>
 
-#include <isomem/support/error.hpp>
+#include <isomem/support/fail.hpp>
 #include <isomem/support/text.hpp>
 
 namespace isomem::verbs {
@@ -50,9 +50,8 @@ std::vector<Entry> parse_entries(const std::string& text, const std::string& syn
 [[noreturn]] void throw_no_port(const std::string& setting, const std::vector<PortName>& active) {
   std::vector<std::string> names(active.size());
   std::ranges::transform(active, names.begin(), &PortName::text);
-  throw support::Error(ISOMEM_ERROR_INVALID_VALUE,
-                       fmt::format("{} leaves this PE no active port; those active are {}", setting,
-                                   fmt::join(names, ", ")));
+  support::fail(ISOMEM_ERROR_INVALID_VALUE, "{} leaves this PE no active port; those active are {}",
+                setting, fmt::join(names, ", "));
 }
 
 PortName by_mapping(const std::vector<PortName>& active, const PortSelection& selection) {

@@ -47,9 +47,9 @@ bool Engine::has_room_for(const isomem_request& request) const {
 
 void Engine::check_queue(uint32_t queue) const {
   if (queue <= resources_.created_queues) return;
-  throw Error(ISOMEM_ERROR_INVALID_VALUE,
-              fmt::format("queue {} does not exist: nvshmemx_qp_create has made {}", queue,
-                          resources_.created_queues));
+  support::fail(ISOMEM_ERROR_INVALID_VALUE,
+                "queue {} does not exist: nvshmemx_qp_create has made {}", queue,
+                resources_.created_queues);
 }
 
 void Engine::submit(const isomem_request& request, Waiter* waiter, Origin origin) {

@@ -34,8 +34,8 @@ void Peer::receive(std::span<const char> message) {
 
 void Peer::take_response(const Record& record, const char* payload) {
   if (pending_responses.empty() || pending_responses.front().bytes != record.bytes) {
-    throw Error(ISOMEM_ERROR_NETWORK,
-                fmt::format("a response of {} bytes that nothing asked for", record.bytes));
+    support::fail(ISOMEM_ERROR_NETWORK, "a response of {} bytes that nothing asked for",
+                  record.bytes);
   }
   pending_responses.front().requester->take_response(payload);
 }

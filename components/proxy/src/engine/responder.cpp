@@ -13,15 +13,15 @@ void Responder::serve(const Record& record, const char* payload) {
     case RecordKind::kSync: queue_response({}); break;
     case RecordKind::kRead:
       if (record.bytes == 0 || record.bytes > send_queue_.max_payload()) {
-        throw Error(ISOMEM_ERROR_NETWORK, fmt::format("a read of {} bytes", record.bytes));
+        support::fail(ISOMEM_ERROR_NETWORK, "a read of {} bytes", record.bytes);
       }
       resources_.regions.resolve(record.wire_address, record.bytes);
       queue_response(
           {.is_read = true, .bytes = record.bytes, .address_or_value = record.wire_address});
       break;
     default:
-      throw Error(ISOMEM_ERROR_NETWORK,
-                  fmt::format("a record of unknown kind {}", static_cast<int>(record.kind)));
+      support::fail(ISOMEM_ERROR_NETWORK, "a record of unknown kind {}",
+                    static_cast<int>(record.kind));
   }
 }
 

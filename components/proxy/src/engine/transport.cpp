@@ -80,8 +80,7 @@ std::unique_ptr<Transport> Transport::choose(const isomem_proxy_config& config) 
     transport->exchange_endpoints();
     return transport;
   }
-  throw Error(ISOMEM_ERROR_NOT_SUPPORTED,
-              fmt::format("no transport works on all PEs:{}", rejections));
+  support::fail(ISOMEM_ERROR_NOT_SUPPORTED, "no transport works on all PEs:{}", rejections);
 }
 
 Transport::Transport(const isomem_proxy_config& config, const isomem_transport_plugin& plugin)
@@ -110,9 +109,8 @@ void Transport::open() {
   opened_ = true;
   capabilities_.device[sizeof capabilities_.device - 1] = '\0';
   if (capabilities_.max_message_bytes < kMinMessageBytes) {
-    throw Error(ISOMEM_ERROR_NOT_SUPPORTED,
-                fmt::format("its messages hold {} bytes, and {} are needed",
-                            capabilities_.max_message_bytes, kMinMessageBytes));
+    support::fail(ISOMEM_ERROR_NOT_SUPPORTED, "its messages hold {} bytes, and {} are needed",
+                  capabilities_.max_message_bytes, kMinMessageBytes);
   }
   if (capabilities_.max_transfer_bytes < sizeof(uint64_t)) {
     capabilities_.flags &= ~uint64_t{ISOMEM_TRANSPORT_RMA};

@@ -21,9 +21,8 @@ Region& Regions::add(int32_t space, const isomem_region& region) {
   const bool whole_words = (region.offset | region.bytes | address_of(region.address)) % 8 == 0;
   if (space < 0 || space > ISOMEM_SPACE_DEVICE_SCRATCH || !whole_words ||
       (region.offset | region.bytes) >> (kSpaceShift - 1) != 0) {
-    throw Error(ISOMEM_ERROR_INVALID_VALUE,
-                fmt::format("cannot attach {} bytes at offset {:#x} of space {}", region.bytes,
-                            region.offset, space));
+    support::fail(ISOMEM_ERROR_INVALID_VALUE, "cannot attach {} bytes at offset {:#x} of space {}",
+                  region.bytes, region.offset, space);
   }
   const uint64_t wire_address = wire_address_of(space, region.offset);
   std::unique_ptr<Region>& entry = by_wire_address_[wire_address];
@@ -48,9 +47,9 @@ Region& Regions::add_buffer(Location start, uint64_t bytes) {
   const auto next = buffers_.lower_bound(address);
   if (bytes == 0 || covering(buffers_, address) != nullptr ||
       (next != buffers_.end() && next->first - address < bytes)) {
-    throw Error(ISOMEM_ERROR_INVALID_VALUE,
-                fmt::format("the buffer of {} bytes at {:#x} is empty or overlaps a registered one",
-                            bytes, address));
+    support::fail(ISOMEM_ERROR_INVALID_VALUE,
+                  "the buffer of {} bytes at {:#x} is empty or overlaps a registered one", bytes,
+                  address);
   }
   return *(buffers_[address] = std::make_unique<Region>(Region{start, bytes}));
 }
@@ -78,7 +77,7 @@ const Region& Regions::find_symmetric(uint64_t address) const {
 }
 
 void Regions::throw_not_symmetric(uint64_t address) {
-  throw Error(ISOMEM_ERROR_INVALID_VALUE, fmt::format("{:#x} is not in symmetric memory", address));
+  support::fail(ISOMEM_ERROR_INVALID_VALUE, "{:#x} is not in symmetric memory", address);
 }
 
 const Region& Regions::find_wire_address(uint64_t wire_address) const {
@@ -91,9 +90,8 @@ void Regions::check_span(uint64_t address, uint64_t bytes) {
   for (uint64_t done = 0; done < bytes;) {
     const Region* region = covering(by_address_, address + done);
     if (region == nullptr) {
-      throw Error(
-          ISOMEM_ERROR_INVALID_VALUE,
-          fmt::format("{} bytes at {:#x} run past the end of symmetric memory", bytes, address));
+      support::fail(ISOMEM_ERROR_INVALID_VALUE,
+                    "{} bytes at {:#x} run past the end of symmetric memory", bytes, address);
     }
     done += region->bytes - region->offset_of(address + done);
   }
@@ -101,9 +99,9 @@ void Regions::check_span(uint64_t address, uint64_t bytes) {
 
 void Regions::throw_outside(uint64_t wire_address, uint64_t bytes) {
   const uint64_t space = wire_address >> kSpaceShift;
-  throw Error(ISOMEM_ERROR_NETWORK,
-              fmt::format("{} bytes at offset {:#x} of space {} are outside attached memory", bytes,
-                          wire_address - (space << kSpaceShift), space));
+  support::fail(ISOMEM_ERROR_NETWORK,
+                "{} bytes at offset {:#x} of space {} are outside attached memory", bytes,
+                wire_address - (space << kSpaceShift), space);
 }
 
 }  // namespace isomem::proxy

@@ -2,10 +2,9 @@
 #include "fabric.hpp"
 
 #include <dlfcn.h>
-#include <fmt/core.h>
 #include <rdma/fi_cm.h>
 
-#include <isomem/support/error.hpp>
+#include <isomem/support/fail.hpp>
 #include <isomem/support/services.hpp>
 
 namespace isomem::libfabric {
@@ -13,8 +12,7 @@ namespace {
 
 void check(int result, const char* call) {
   if (result >= 0) return;
-  throw support::Error(ISOMEM_ERROR_NETWORK,
-                       fmt::format("{}: {}", call, library().strerror(-result)));
+  support::fail(ISOMEM_ERROR_NETWORK, "{}: {}", call, library().strerror(-result));
 }
 
 // For the calls that end in (Object** out, void* context).

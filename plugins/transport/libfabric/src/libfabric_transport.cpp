@@ -4,6 +4,7 @@
 #include <rdma/fi_rma.h>
 
 #include <isomem/plugin/transport/message_sequencer.hpp>
+#include <isomem/support/fail.hpp>
 #include "fabric.hpp"
 #include "flushes.hpp"
 
@@ -205,8 +206,7 @@ class LibfabricTransport {
                                      buffers_mr_.descriptor, FI_ADDR_UNSPEC, request);
       if (result == -FI_EAGAIN) return;
       if (result == 0) continue;
-      throw support::Error(ISOMEM_ERROR_NETWORK,
-                           fmt::format("fi_recv: {}", library().strerror(-result)));
+      support::fail(ISOMEM_ERROR_NETWORK, "fi_recv: {}", library().strerror(-result));
     }
   }
 
@@ -241,8 +241,7 @@ class LibfabricTransport {
   void read_error(ssize_t result) {
     fi_cq_err_entry error{};
     if (result != -FI_EAVAIL || fi_cq_readerr(fabric_.cq(), &error, 0) != 1) {
-      throw support::Error(ISOMEM_ERROR_NETWORK,
-                           fmt::format("fi_cq_read: {}", library().strerror(-result)));
+      support::fail(ISOMEM_ERROR_NETWORK, "fi_cq_read: {}", library().strerror(-result));
     }
     if (error.op_context == nullptr) return;  // A peer's bad access, which that peer reports.
     Request& request = *static_cast<Request*>(error.op_context);

@@ -4,6 +4,7 @@
 #include <isomem/plugin/transport/network_library.hpp>
 #include <isomem/plugin/transport/pci.hpp>
 #include <isomem/plugin/transport/table.hpp>
+#include <isomem/support/fail.hpp>
 #include <isomem/support/ip_interfaces.hpp>
 #include "fabric.hpp"
 
@@ -119,11 +120,10 @@ Info choose_provider(const isomem_transport_args& args) {
     plugin::load_network_library(kLibrary, services);
     if (Info info = best_info_of(provider, args)) return info;
   }
-  throw support::Error(
-      ISOMEM_ERROR_NOT_SUPPORTED,
-      fmt::format("fi_getinfo finds no reliable endpoint with RMA from: {} "
-                  "(NVSHMEM_LIBFABRIC_PROVIDER chooses; FI_LOG_LEVEL=info says why)",
-                  fmt::join(providers, ", ")));
+  support::fail(ISOMEM_ERROR_NOT_SUPPORTED,
+                "fi_getinfo finds no reliable endpoint with RMA from: {} "
+                "(NVSHMEM_LIBFABRIC_PROVIDER chooses; FI_LOG_LEVEL=info says why)",
+                fmt::join(providers, ", "));
 }
 
 }  // namespace isomem::libfabric

@@ -3,6 +3,7 @@
 
 #include <uct/api/uct.h>
 
+#include <isomem/support/fail.hpp>
 #include <map>
 
 #include <isomem/plugin/transport/table.hpp>
@@ -80,10 +81,9 @@ Worker::Worker(const isomem_transport_args& args) {
                          "UCX has only TCP here; NVSHMEM_REMOTE_TRANSPORT=ucx uses it anyway");
   }
   if (devices.empty()) {
-    throw support::Error(
-        ISOMEM_ERROR_NETWORK,
-        fmt::format("no device of UCX fits UCX_NET_DEVICES={} NVSHMEM_SOCKET_IFNAME={}", wanted,
-                    interfaces));
+    support::fail(ISOMEM_ERROR_NETWORK,
+                  "no device of UCX fits UCX_NET_DEVICES={} NVSHMEM_SOCKET_IFNAME={}", wanted,
+                  interfaces);
   }
 
   ucp_config_t* config = nullptr;
@@ -117,11 +117,10 @@ Address Worker::address() const {
   std::memcpy(&address, attributes.address, std::min(attributes.address_length, sizeof address));
   ISOMEM_UCX(ucp_worker_release_address)(handle.get(), attributes.address);
   if (attributes.address_length <= sizeof address) return address;
-  throw support::Error(
+  support::fail(
       ISOMEM_ERROR_NOT_SUPPORTED,
-      fmt::format(
-          "UCX's address on {} takes {} bytes, which is too many; name fewer in UCX_NET_DEVICES",
-          devices, attributes.address_length));
+      "UCX's address on {} takes {} bytes, which is too many; name fewer in UCX_NET_DEVICES",
+      devices, attributes.address_length);
 }
 
 // Over TCP, UCX would copy GPU memory with CUDA calls. Those can queue behind a kernel that is

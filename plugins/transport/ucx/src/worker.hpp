@@ -1,14 +1,13 @@
 // A UCP context and worker on the network devices that the settings allow.
 #pragma once
 
-#include <fmt/core.h>
 #include <isomem/abi/transport.h>
 #include <ucp/api/ucp.h>
 
 #include <string>
 
 #include <isomem/plugin/transport/pool.hpp>
-#include <isomem/support/error.hpp>
+#include <isomem/support/fail.hpp>
 #include <isomem/support/services.hpp>
 #include "library.hpp"
 
@@ -16,8 +15,7 @@ namespace isomem::ucx {
 
 inline void check(ucs_status_t status, const char* call) {
   if (status == UCS_OK) return;
-  throw support::Error(ISOMEM_ERROR_NETWORK,
-                       fmt::format("{}: {}", call, ISOMEM_UCX(ucs_status_string)(status)));
+  support::fail(ISOMEM_ERROR_NETWORK, "{}: {}", call, ISOMEM_UCX(ucs_status_string)(status));
 }
 
 struct Address {

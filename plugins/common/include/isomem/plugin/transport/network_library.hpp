@@ -3,7 +3,6 @@
 #pragma once
 
 #include <dlfcn.h>
-#include <fmt/core.h>
 #include <unistd.h>
 
 #include <array>
@@ -11,6 +10,7 @@
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
+#include <isomem/support/fail.hpp>
 #include <string>
 
 #include <isomem/plugin/transport/table.hpp>
@@ -49,7 +49,7 @@ Function* find_function(const char* library, const char* name) {
   if (void* found = handle != nullptr ? dlsym(handle, name) : nullptr) {
     return reinterpret_cast<Function*>(found);
   }
-  throw support::Error(ISOMEM_ERROR_NOT_SUPPORTED, fmt::format("{} has no {}", library, name));
+  support::fail(ISOMEM_ERROR_NOT_SUPPORTED, "{} has no {}", library, name);
 }
 
 // A container may see its host's devices in /sys and yet have none in /dev, so both are checked.

@@ -27,7 +27,6 @@ class Pool {
   }
 
   bool empty() const { return free_.empty(); }
-  size_t available() const { return free_.size(); }
   T* take() {
     T* element = free_.back();
     free_.pop_back();

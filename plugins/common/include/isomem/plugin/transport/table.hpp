@@ -1,7 +1,6 @@
 // Makes a transport plugin's C table from a C++ class.
 #pragma once
 
-#include <fmt/core.h>
 #include <isomem/abi/transport.h>
 
 #include <cstring>
@@ -11,7 +10,7 @@
 #include <type_traits>
 
 #include <isomem/plugin/transport/outcomes.hpp>
-#include <isomem/support/error.hpp>
+#include <isomem/support/fail.hpp>
 #include <isomem/support/services.hpp>
 
 namespace isomem::plugin {
@@ -150,9 +149,9 @@ class TransportTable {
       const std::span batch(operations, count);
       for (const isomem_operation& operation : batch) {
         if (from(self).allows(operation)) continue;
-        throw support::Error(ISOMEM_ERROR_INVALID_VALUE,
-                             fmt::format("{} is outside the job or the transport's capabilities",
-                                         describe(operation.kind, operation.bytes, operation.pe)));
+        support::fail(ISOMEM_ERROR_INVALID_VALUE,
+                      "{} is outside the job or the transport's capabilities",
+                      describe(operation.kind, operation.bytes, operation.pe));
       }
       *accepted = from(self).transport.submit(batch);
     });
