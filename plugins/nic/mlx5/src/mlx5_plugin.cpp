@@ -56,7 +56,7 @@ isomem_status open_nic(const isomem_nic_args* args, isomem_nic** out, isomem_nic
   return support::to_status(error, [&] {
     auto nic = std::make_unique<isomem_nic>(*args);
     facts->max_transfer_bytes = nic->port.max_transfer_bytes();
-    *fmt::format_to_n(facts->device, sizeof facts->device - 1, "{}", nic->port.name()).out = '\0';
+    facts->device[nic->port.name().copy(facts->device, sizeof facts->device - 1)] = '\0';
     const verbs::PortAddress address = nic->port.address();
     static_assert(sizeof address <= sizeof facts->address);
     std::memcpy(&facts->address, &address, sizeof address);
