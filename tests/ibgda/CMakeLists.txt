@@ -75,3 +75,12 @@ conformance_run(ibgda.fallback host 3 NODES 2 FILTER Ordering.* LABELS ibgda
   SETTINGS ${enabled} NVSHMEM_HCA_LIST=no_such_nic)
 set_tests_properties(conformance.ibgda.fallback PROPERTIES
   PASS_REGULAR_EXPRESSION "${fallback}.*PASSED" FAIL_REGULAR_EXPRESSION "${fallback}.*${fallback};[Ff]ailed|FAILED")
+
+# A PE is killed, and the other two resume and reduce without it.
+if(TARGET faults-host)
+  isomem_add_test(ibgda.outlives_a_peer LABELS ibgda
+    COMMAND shmem-run -n 3 --nodes 3 --keep-going $<TARGET_FILE:faults-host> outlives
+    ENVIRONMENT ${enabled} NVSHMEM_PLUGIN_PATH=${soft_folder})
+  set_tests_properties(ibgda.outlives_a_peer PROPERTIES
+    PASS_REGULAR_EXPRESSION "sum to 20.*sum to 20" FAIL_REGULAR_EXPRESSION "${fallback};WRONG")
+endif()
