@@ -103,9 +103,9 @@ class Deaths(FaultTest):
             self.assertEqual(text.count("buffered"), 4, text)
             self.assertNotRegex(text, "ran on|error")
 
-    def test_the_rest_can_outlive_a_failure(self) -> None:
+    def test_the_rest_can_survive_a_failure(self) -> None:
         for nodes in (1, 3):
-            text = self.job("outlives", f"-n 3 --nodes {nodes} --keep-going").end(137)
+            text = self.job("survives", f"-n 3 --nodes {nodes} --keep-going").end(137)
             self.assertEqual(text.count("the rest sum to 20"), 2, text)
 
     def test_a_failure_that_a_call_has_met_is_listed(self) -> None:

@@ -1,5 +1,4 @@
-// Programs whose CUDA context goes before the library does, and kernels that poll a PE that has
-// left.
+// Programs that destroy their CUDA context before finalize, and kernels that poll a PE that left.
 #include <nvshmemx.h>
 
 #include "scenario.hpp"
@@ -39,9 +38,9 @@ SCENARIO(resets) {
   exchange_words();
   REQUIRE(cudaDeviceReset() == cudaSuccess);
   usleep(200000);  // The library's threads go on polling.
-  if (words.at(0) == "returns") return;
+  if (args.at(0) == "returns") return;
   void* fresh = nullptr;  // It lies in a new context, which finalize must leave alone.
-  if (words.at(0) == "starts_again") REQUIRE(cudaMalloc(&fresh, 1 << 20) == cudaSuccess);
+  if (args.at(0) == "starts_again") REQUIRE(cudaMalloc(&fresh, 1 << 20) == cudaSuccess);
   nvshmem_finalize();
   if (fresh == nullptr) return;
   REQUIRE(cudaMemset(fresh, 0, 1 << 20) == cudaSuccess && cudaFree(fresh) == cudaSuccess);
@@ -62,7 +61,7 @@ SCENARIO(finalizes_after_cuda) {
 SCENARIO(kernels_poll) {
   REQUIRE(cudaSetDevice(0) == cudaSuccess);
   uint64_t* memory = start();
-  if (is_culprit()) return;
+  if (is_faulty_pe()) return;
   const int me = nvshmem_my_pe();
   (me == 0 ? test_for_ever : me == 1 ? fetch_for_ever : retry_for_ever)<<<1, 32>>>(memory);
   cudaDeviceSynchronize();

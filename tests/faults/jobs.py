@@ -11,8 +11,8 @@ from pathlib import Path
 from launching import BUILD, TIME_LIMIT, SHMEM_RUN, LaunchTest, wait_until
 
 HOST_PROGRAM = str(BUILD / "tests/faults-host")
-CULPRIT = 2
-REPORT_SECONDS = 5  # By when every PE has told of a dead one.
+FAULTY_PE = 2
+REPORT_SECONDS = 5  # Every PE must report a dead one within this time.
 
 
 def is_running(pid: int) -> bool:
@@ -68,7 +68,7 @@ class FaultTest(LaunchTest):
         return Job(self, [*launcher, self.program, *scenario.split()], settings)
 
     def expect_one_stall(self, job: Job, pattern: str) -> str:
-        """The job must go on once the culprit comes."""
+        """The job must go on once the faulty PE arrives."""
         job.see(pattern)
         time.sleep(1.5)  # Time enough for a second report.
         job.gate.touch()
@@ -78,8 +78,8 @@ class FaultTest(LaunchTest):
         return text
 
     def expect_death(self, job: Job, pattern: str, code: int | None, pes: int = 4) -> None:
-        job.see(f"PE {CULPRIT}: going")
-        survivors = [pe for pe in range(pes) if pe != CULPRIT]
+        job.see(f"PE {FAULTY_PE}: going")
+        survivors = [pe for pe in range(pes) if pe != FAULTY_PE]
         job.see_all_report(survivors, pattern, time.monotonic())
         job.end(code)
 

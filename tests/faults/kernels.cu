@@ -11,16 +11,16 @@ constexpr nvshmem_team_t kWorld = NVSHMEM_TEAM_WORLD;
 
 __global__ void put(uint64_t* word, int pe) { nvshmem_uint64_p(word, 42, pe); }
 __global__ void await(uint64_t* word) { nvshmem_uint64_wait_until(word, NVSHMEM_CMP_GE, 42); }
-__global__ void meet() { nvshmemx_barrier_all_block(); }
-__global__ void meet_alone() { nvshmem_barrier_all(); }
+__global__ void block_barrier() { nvshmemx_barrier_all_block(); }
+__global__ void thread_barrier() { nvshmem_barrier_all(); }
 __global__ void end_job(int status) { nvshmem_global_exit(status); }
-__global__ void share(uint64_t* words, int count) {
+__global__ void broadcast(uint64_t* words, int count) {
   nvshmemx_uint64_broadcast_block(kWorld, words + 8, words, count, 0);
 }
 __global__ void wait_for(uint64_t* word, double seconds, int* status) {
   *status = isomem_uint64_wait_until_for(word, NVSHMEM_CMP_GE, 42, seconds);
 }
-__global__ void meet_for(double seconds, int* status) {
+__global__ void timed_barrier(double seconds, int* status) {
   *status = isomem_barrier_for(kWorld, seconds);
 }
 
@@ -40,11 +40,11 @@ int status_of(void (*kernel)(Parameters...), Arguments... arguments) {
   return *status;
 }
 
-// Leaves the GPU waiting for the culprit.
+// Leaves the GPU waiting for the faulty PE.
 void queue_wait(const std::string& where, uint64_t* memory) {
-  if (where == "barrier") meet<<<1, 64>>>();
+  if (where == "barrier") block_barrier<<<1, 64>>>();
   if (where == "stream") nvshmemx_barrier_all_on_stream(nullptr);
-  if (where == "wait" && !is_culprit()) await<<<4, 256>>>(memory);
+  if (where == "wait" && !is_faulty_pe()) await<<<4, 256>>>(memory);
 }
 
 // Runs `work` while this thread captures a kernel. Returns whether the capture is still good.
@@ -54,7 +54,7 @@ bool capture_around(unsigned stream_flags, cudaStreamCaptureMode mode, Work work
   cudaGraph_t graph = nullptr;
   REQUIRE(cudaStreamCreateWithFlags(&stream, stream_flags) == cudaSuccess);
   REQUIRE(cudaStreamBeginCapture(stream, mode) == cudaSuccess);
-  meet<<<1, 1, 0, stream>>>();
+  block_barrier<<<1, 1, 0, stream>>>();
   work();
   const bool is_good = cudaStreamEndCapture(stream, &graph) == cudaSuccess;
   if (is_good) REQUIRE(cudaGraphDestroy(graph) == cudaSuccess);
@@ -83,9 +83,9 @@ SCENARIO(probe) { REQUIRE(cudaSetDevice(0) == cudaSuccess); }
 
 SCENARIO(late) {
   uint64_t* memory = start_on_gpu();
-  if (is_culprit()) await_gate();
-  queue_wait(words.at(0), memory);
-  for (int pe = 0; is_culprit() && pe < nvshmem_n_pes(); ++pe) put<<<1, 1>>>(memory, pe);
+  if (is_faulty_pe()) await_gate();
+  queue_wait(args.at(0), memory);
+  for (int pe = 0; is_faulty_pe() && pe < nvshmem_n_pes(); ++pe) put<<<1, 1>>>(memory, pe);
   if (cudaDeviceSynchronize() != cudaSuccess) {
     std::fputs("the program saw a trap\n", stderr);
     _exit(51);
@@ -95,44 +95,46 @@ SCENARIO(late) {
 
 SCENARIO(goes) {
   uint64_t* memory = start_on_gpu();
-  if (is_culprit()) {
+  if (is_faulty_pe()) {
     usleep(300000);
-    say("going");
-    if (words.at(0) == "returns") return;
-    if (words.at(0) == "killed") raise(SIGKILL);
-    end_job<<<1, 1>>>(std::stoi(words.at(0)));
+    print_line("going");
+    if (args.at(0) == "returns") return;
+    if (args.at(0) == "killed") raise(SIGKILL);
+    end_job<<<1, 1>>>(std::stoi(args.at(0)));
   } else {
-    queue_wait(words.at(1), memory);
+    queue_wait(args.at(1), memory);
   }
   std::exit(cudaDeviceSynchronize() == cudaSuccess ? 50 : 51);
 }
 
-// The program leaves as abruptly as it can once it sees the trap.
+// The program calls _exit as soon as it sees the trap, and the message must still get out.
 SCENARIO(fatal) {
-  const std::string& what = words.at(0);
+  const std::string& what = args.at(0);
   uint64_t* memory = what == "before_init" ? nullptr : start_on_gpu();
   if (what == "before_init") put<<<1, 1>>>(memory, 0);
-  if (what == "bad_pe" && is_culprit()) put<<<64, 256>>>(memory, 77);
-  if (what == "overrun" && is_culprit()) put<<<1, 1>>>(memory + 64, 0);
+  if (what == "bad_pe" && is_faulty_pe()) put<<<64, 256>>>(memory, 77);
+  if (what == "overrun" && is_faulty_pe()) put<<<1, 1>>>(memory + 64, 0);
   if (what == "stream_sizes") {
-    nvshmemx_uint64_sum_reduce_on_stream(kWorld, memory + 8, memory, is_culprit() ? 2 : 1, nullptr);
+    nvshmemx_uint64_sum_reduce_on_stream(kWorld, memory + 8, memory, is_faulty_pe() ? 2 : 1,
+                                         nullptr);
   }
-  if (what == "kinds" && is_culprit()) meet<<<1, 64>>>();
-  if (what == "kinds" && !is_culprit()) share<<<1, 32>>>(memory, 1);
+  if (what == "kinds" && is_faulty_pe()) block_barrier<<<1, 64>>>();
+  if (what == "kinds" && !is_faulty_pe()) broadcast<<<1, 32>>>(memory, 1);
   if (what == "large_sizes") {
     auto* const large = static_cast<float*>(nvshmem_malloc(4 << 20));
-    nvshmemx_float_sum_reduce_on_stream(kWorld, large, large, is_culprit() ? 1 << 20 : 1 << 19,
+    nvshmemx_float_sum_reduce_on_stream(kWorld, large, large, is_faulty_pe() ? 1 << 20 : 1 << 19,
                                         nullptr);
   }
   if (what == "zero") {
-    nvshmemx_uint64_sum_reduce_on_stream(kWorld, memory + 8, memory, is_culprit() ? 0 : 1, nullptr);
+    nvshmemx_uint64_sum_reduce_on_stream(kWorld, memory + 8, memory, is_faulty_pe() ? 0 : 1,
+                                         nullptr);
     nvshmemx_uint64_sum_reduce_on_stream(kWorld, memory + 8, memory, 1, nullptr);
   }
-  if (what == "blocks" && is_culprit()) share<<<2, 64>>>(memory, 1);
-  if (what == "threads" && is_culprit()) meet_alone<<<1, 2>>>();
+  if (what == "blocks" && is_faulty_pe()) broadcast<<<2, 64>>>(memory, 1);
+  if (what == "threads" && is_faulty_pe()) thread_barrier<<<1, 2>>>();
   if (what == "free") {
-    is_culprit() ? nvshmem_free(memory)
-                 : void(nvshmem_uint64_sum_reduce(kWorld, memory, memory, 1));
+    is_faulty_pe() ? nvshmem_free(memory)
+                   : void(nvshmem_uint64_sum_reduce(kWorld, memory, memory, 1));
   }
   if (cudaDeviceSynchronize() != cudaSuccess) _exit(1);
   nvshmem_finalize();
@@ -140,17 +142,17 @@ SCENARIO(fatal) {
 
 SCENARIO(refused) {
   uint64_t* memory = start_on_gpu();
-  REQUIRE(nvshmemx_collective_launch(reinterpret_cast<void*>(meet), is_culprit() ? 1 << 20 : 1, 64,
-                                     nullptr, 0, nullptr) != 0);
+  REQUIRE(nvshmemx_collective_launch(reinterpret_cast<void*>(block_barrier),
+                                     is_faulty_pe() ? 1 << 20 : 1, 64, nullptr, 0, nullptr) != 0);
 
-  share<<<1, 32>>>(memory, 8);
+  broadcast<<<1, 32>>>(memory, 8);
   put<<<1, 1>>>(memory + 63, 0);
   nvshmemx_uint64_sum_reduce_on_stream(kWorld, memory + 16, memory, 8, nullptr);
   nvshmemx_barrier_all_on_stream(nullptr);
   finish_kernels();
   nvshmem_team_t team = NVSHMEM_TEAM_INVALID;
   REQUIRE(nvshmem_team_split_strided(kWorld, 0, 1, nvshmem_n_pes(), nullptr, 0, &team) == 0);
-  REQUIRE(nvshmem_uint64_sum_reduce(team, memory + 8, memory, is_culprit() ? 2 : 1) != 0);
+  REQUIRE(nvshmem_uint64_sum_reduce(team, memory + 8, memory, is_faulty_pe() ? 2 : 1) != 0);
   nvshmem_finalize();
 }
 
@@ -162,8 +164,8 @@ SCENARIO(allocates_in_captures) {
   };
   for (const unsigned flags : {cudaStreamDefault, cudaStreamNonBlocking}) {
     for (const auto mode : {cudaStreamCaptureModeGlobal, cudaStreamCaptureModeThreadLocal}) {
-      if (!is_culprit()) allocate();
-      if (is_culprit())
+      if (!is_faulty_pe()) allocate();
+      if (is_faulty_pe())
         REQUIRE(capture_around(flags, mode, allocate) || flags != cudaStreamDefault);
     }
   }
@@ -186,18 +188,18 @@ SCENARIO(spares_captures) {
   nvshmem_finalize();
 }
 
-SCENARIO(outlives) {
+SCENARIO(survives) {
   isomem_set_error_handler([](void*, const char*, int, const char*) {}, nullptr);
   uint64_t* memory = start_on_gpu();
   REQUIRE(status_of(wait_for, memory, 0.01) == ISOMEM_ERROR_TIMED_OUT);
-  if (!is_culprit()) REQUIRE(status_of(meet_for, 0.01) == ISOMEM_ERROR_TIMED_OUT);
+  if (!is_faulty_pe()) REQUIRE(status_of(timed_barrier, 0.01) == ISOMEM_ERROR_TIMED_OUT);
   nvshmem_barrier_all();
-  REQUIRE(status_of(meet_for, 60.0) == 0);
+  REQUIRE(status_of(timed_barrier, 60.0) == 0);
   nvshmem_barrier_all();
-  if (is_culprit()) usleep(300000);
-  if (is_culprit()) raise(SIGKILL);
+  if (is_faulty_pe()) usleep(300000);
+  if (is_faulty_pe()) raise(SIGKILL);
   REQUIRE(status_of(wait_for, memory, 60.0) == ISOMEM_ERROR_PEER_FAILED);
-  say("outlived " + std::to_string(isomem_failed_pes(nullptr, 0)));
+  print_line("outlived " + std::to_string(isomem_failed_pes(nullptr, 0)));
   nvshmem_finalize();
 }
 
@@ -216,7 +218,7 @@ SCENARIO(cycles) {
   const long taken = with_context - free_mebibytes();
   nvshmem_finalize();
   const long before = free_mebibytes();
-  require_flat_over_cycles(std::stoi(words.at(0)), [] {
+  require_flat_over_cycles(std::stoi(args.at(0)), [] {
     uint64_t* memory = start();
     put<<<1, 1>>>(memory, 0);
     finish_kernels();
@@ -233,4 +235,4 @@ SCENARIO(cycles) {
 
 }  // namespace isomem::faults
 
-int main(int argc, char** argv) { return isomem::faults::play(argc, argv); }
+int main(int argc, char** argv) { return isomem::faults::run_scenario(argc, argv); }

@@ -79,8 +79,8 @@ class Kernels(FaultTest):
     def test_host_calls_leave_other_captures_good(self) -> None:
         self.assertNotIn("error", self.job("spares_captures", THREE).end(0))
 
-    def test_timed_calls_outlive_a_failure(self) -> None:
-        text = self.job("outlives", THREE + " --keep-going").end(137)
+    def test_timed_calls_survive_a_failure(self) -> None:
+        text = self.job("survives", THREE + " --keep-going").end(137)
         self.assertEqual(text.count("outlived 1"), 2, text)
 
     def test_cycles_keep_gpu_memory_flat(self) -> None:

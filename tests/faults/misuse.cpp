@@ -5,9 +5,9 @@
 
 namespace isomem::faults {
 
-// Each ends the job. Only the culprit errs, unless the call is collective.
+// Each misuse ends the job. Only the faulty PE commits it, unless the call is collective.
 SCENARIO(fatal) {
-  const std::string& what = words.at(0);
+  const std::string& what = args.at(0);
   uint64_t local[2] = {};
   if (what == "before_init") nvshmem_barrier_all();
   if (what == "before_memory") nvshmem_init();
@@ -17,11 +17,11 @@ SCENARIO(fatal) {
   if (what == "double_free") nvshmem_free(other);
   if (what == "double_free") nvshmem_free(other);
   if (what == "inner_free") nvshmem_free(other + 8);
-  if (what == "different_frees") nvshmem_free(is_culprit() ? other : static_cast<void*>(memory));
+  if (what == "different_frees") nvshmem_free(is_faulty_pe() ? other : static_cast<void*>(memory));
   if (what == "freed") nvshmem_free(other);
-  if (what == "skipped_barrier" && !is_culprit()) nvshmem_barrier_all();
+  if (what == "skipped_barrier" && !is_faulty_pe()) nvshmem_barrier_all();
   if (what == "after_finalize") nvshmem_finalize();
-  if (what == "after_finalize" || is_culprit()) {
+  if (what == "after_finalize" || is_faulty_pe()) {
     if (what == "after_finalize") nvshmem_uint64_p(memory, 1, 0);
     if (what == "bad_pe") nvshmem_uint64_p(memory, 1, 77);
     if (what == "private") nvshmem_uint64_put(local, memory, 2, 0);
@@ -36,9 +36,9 @@ SCENARIO(fatal) {
     if (what == "wait_overrun") nvshmem_uint64_test_all(memory, 65, nullptr, NVSHMEM_CMP_EQ, 0);
     if (what == "negative_strided") nvshmem_uint64_iput(memory, local, 1, 1, -1, 0);
     if (what == "huge_stride") nvshmem_uint64_iget(local, memory, 1, ptrdiff_t{1} << 61, 2, 0);
-    if (what == "private_gather") nvshmemx_uint64_gather(0, local, memory, 1, kCulprit);
-    if (what == "overlapping_scatter") nvshmemx_uint64_scatter(0, memory + 1, memory, 1, kCulprit);
-    if (what == "null_broadcast") nvshmem_uint64_broadcast(0, memory, nullptr, 1, kCulprit);
+    if (what == "private_gather") nvshmemx_uint64_gather(0, local, memory, 1, kFaultyPe);
+    if (what == "overlapping_scatter") nvshmemx_uint64_scatter(0, memory + 1, memory, 1, kFaultyPe);
+    if (what == "null_broadcast") nvshmem_uint64_broadcast(0, memory, nullptr, 1, kFaultyPe);
     if (what == "misaligned") nvshmem_int_atomic_add(reinterpret_cast<int*>(other + 2), 1, 0);
     if (what == "overrun") nvshmem_putmem(other + 96, local, 5, 0);
     if (what == "freed") nvshmem_char_g(other, 0);
@@ -50,15 +50,14 @@ SCENARIO(fatal) {
 SCENARIO(refused) {
   uint64_t* memory = start();
   const nvshmem_team_t world = NVSHMEM_TEAM_WORLD;
-  const bool odd = is_culprit();
+  const bool odd = is_faulty_pe();
   REQUIRE(nvshmem_malloc(odd ? 2048 : 1024) == nullptr);
   REQUIRE(nvshmem_align(size_t{1} << 40, 8) == nullptr);
   memory[0] = 5;
   REQUIRE(nvshmem_realloc(memory, size_t{1} << 46) == nullptr && memory[0] == 5);
   REQUIRE(nvshmem_uint64_fcollect(world, memory, nullptr, 1) != 0);
   REQUIRE(nvshmem_uint64_sum_reducescatter(world, nullptr, memory, 1) != 0);
-  if (words.at(0) == "checked")
-    REQUIRE(nvshmem_uint64_fcollect(world, memory + 63, memory, 1) != 0);
+  if (args.at(0) == "checked") REQUIRE(nvshmem_uint64_fcollect(world, memory + 63, memory, 1) != 0);
   for (int round = 0; round < 300; ++round) {
     REQUIRE(nvshmem_uint64_sum_reduce(world, memory + 63, memory, 1) == 0);
     REQUIRE(memory[63] == 5U * nvshmem_n_pes());
@@ -66,9 +65,9 @@ SCENARIO(refused) {
   nvshmem_finalize();
 }
 
-// The culprit makes another call than the others. Each fails, and the team is of no more use.
+// The faulty PE makes a different call from the others. All fail, and the team becomes unusable.
 SCENARIO(differs) {
-  const std::string& what = words.at(0);
+  const std::string& what = args.at(0);
   uint64_t* memory = start();
   void* const old = nvshmem_malloc(8);
   const nvshmem_team_t world = NVSHMEM_TEAM_WORLD;
@@ -80,7 +79,7 @@ SCENARIO(differs) {
   };
   isomem_set_error_handler(print, nullptr);
   const nvshmem_team_t used = what == "destroy" ? team : world;
-  if (!is_culprit()) {
+  if (!is_faulty_pe()) {
     REQUIRE(nvshmem_uint64_sum_reduce(used, memory + 8, memory, 1) == NVSHMEMX_ERROR_SYMMETRY);
   } else {
     if (what == "type") nvshmem_double_sum_reduce(world, real + 8, real, 1);
@@ -92,12 +91,12 @@ SCENARIO(differs) {
     if (what != "destroy") REQUIRE(nvshmem_uint64_sum_reduce(world, memory + 8, memory, 1) != 0);
   }
   REQUIRE(memory[8] == 0);
-  // Over a network, a member that has not yet learnt why needs the others to answer.
+  // Over a network, a member reads the others' calls to explain a mismatch, so they must stay.
   REQUIRE(isomem_barrier_for(world, 60) == 0);
   nvshmem_global_exit(0);
 }
 
-// A zero would pass for a rank or an index.
+// Failed queries must not return 0, which would look like a valid rank or index.
 SCENARIO(handled) {
   int errors = 0;
   const auto count = [](void* errors, const char*, int, const char*) {
@@ -112,14 +111,14 @@ SCENARIO(handled) {
   nvshmem_finalize();
 }
 
-// None of these is collective, but for the barrier.
+// None of these calls is collective except the barrier, so they work before init is complete.
 SCENARIO(before_memory) {
   nvshmem_init();
-  if (is_culprit()) {
+  if (is_faulty_pe()) {
     nvshmemx_team_uniqueid_t id = 0;
     REQUIRE(nvshmemx_team_get_uniqueid(&id) == 0 && id != 0);
     // PE 2 is alone on the second node.
-    REQUIRE(nvshmem_team_translate_pe(NVSHMEMX_TEAM_NODE, 0, NVSHMEM_TEAM_WORLD) == kCulprit);
+    REQUIRE(nvshmem_team_translate_pe(NVSHMEMX_TEAM_NODE, 0, NVSHMEM_TEAM_WORLD) == kFaultyPe);
     REQUIRE(nvshmem_team_translate_pe(NVSHMEM_TEAM_WORLD, 1, NVSHMEMX_TEAM_SAME_MYPE_NODE) == -1);
     REQUIRE(nvshmem_team_translate_pe(NVSHMEMX_TEAM_NODE, 1, NVSHMEM_TEAM_WORLD) == -1);
     REQUIRE(nvshmem_team_n_pes(NVSHMEMX_TEAM_SAME_MYPE_NODE) == 2);
@@ -132,11 +131,11 @@ SCENARIO(before_memory) {
   nvshmem_finalize();
 }
 
-// A child tidies up as it exits. That must not stand in for its parent in a barrier.
+// A forked child frees and finalizes as it exits. That must not count as its parent's barrier.
 SCENARIO(forked) {
   uint64_t* memory = start();
   for (const bool puts : {false, true}) {
-    if (!is_culprit()) break;
+    if (!is_faulty_pe()) break;
     const pid_t child = fork();
     if (child == 0) {
       if (puts) nvshmem_uint64_p(memory, 1, 0);
@@ -147,7 +146,7 @@ SCENARIO(forked) {
     int status = 0;
     REQUIRE(waitpid(child, &status, 0) == child && WEXITSTATUS(status) == (puts ? 1 : 7));
   }
-  if (is_culprit()) nvshmem_uint64_p(memory, 42, 0);
+  if (is_faulty_pe()) nvshmem_uint64_p(memory, 42, 0);
   nvshmem_barrier_all();
   REQUIRE(nvshmem_uint64_g(memory, 0) == 42);
   nvshmem_finalize();
@@ -156,7 +155,7 @@ SCENARIO(forked) {
 SCENARIO(lost_in_finalize) {
   isomem_set_error_handler([](void*, const char*, int, const char*) {}, nullptr);
   start();
-  if (is_culprit()) {
+  if (is_faulty_pe()) {
     usleep(200000);
     _exit(5);
   }
@@ -185,8 +184,8 @@ SCENARIO(too_many_blocks) {
 
 // One PE has the given setting. All must fail for that reason, and go on saying so.
 SCENARIO(odd_setting) {
-  if (std::getenv("SHMEM_RUN_PE") == std::to_string(kCulprit)) {
-    setenv(words.at(0).c_str(), words.at(1).c_str(), 1);
+  if (std::getenv("SHMEM_RUN_PE") == std::to_string(kFaultyPe)) {
+    setenv(args.at(0).c_str(), args.at(1).c_str(), 1);
   }
   nvshmemx_init_attr(0, nullptr);
   REQUIRE(nvshmem_malloc(8) == nullptr && nvshmem_malloc(8) == nullptr);

@@ -1,4 +1,4 @@
-"""Misuse is told with the call, the argument, its value and the remedy."""
+"""An error for misuse names the call, the argument, its value and the remedy."""
 
 import os
 import subprocess

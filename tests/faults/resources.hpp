@@ -1,4 +1,4 @@
-// What a process holds.
+// Counts a process's descriptors, threads and mappings, to find leaks.
 #pragma once
 
 #include <dirent.h>

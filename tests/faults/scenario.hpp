@@ -1,4 +1,4 @@
-// A program that plays the scenario named by its first argument. The scripts judge its output.
+// A test program that runs the scenario named by its first argument. The scripts check its output.
 #pragma once
 
 #include <nvshmem.h>
@@ -12,21 +12,21 @@
 
 #define REQUIRE(condition) ::isomem::faults::require(condition, #condition, __LINE__)
 
-// Defines a scenario; `words` are the arguments after its name.
-#define SCENARIO(name)                                                                             \
-  static void play_##name(const ::isomem::faults::Words& words);                                   \
-  static const bool has_##name = ::isomem::faults::scenarios().emplace(#name, play_##name).second; \
-  static void play_##name([[maybe_unused]] const ::isomem::faults::Words& words)
+// Defines a scenario. `args` are the arguments that follow its name.
+#define SCENARIO(name)                                                                            \
+  static void run_##name(const ::isomem::faults::Arguments& args);                                \
+  static const bool has_##name = ::isomem::faults::scenarios().emplace(#name, run_##name).second; \
+  static void run_##name([[maybe_unused]] const ::isomem::faults::Arguments& args)
 
 namespace isomem::faults {
 
-using Words = std::vector<std::string>;
+using Arguments = std::vector<std::string>;
 
-// The PE that is late, dies or errs.
-inline constexpr int kCulprit = 2;
+// The PE that is late, dies or misuses the API.
+inline constexpr int kFaultyPe = 2;
 
-inline std::map<std::string, void (*)(const Words&)>& scenarios() {
-  static std::map<std::string, void (*)(const Words&)> all;
+inline std::map<std::string, void (*)(const Arguments&)>& scenarios() {
+  static std::map<std::string, void (*)(const Arguments&)> all;
   return all;
 }
 
@@ -36,14 +36,14 @@ inline void require(bool holds, const char* condition, int line) {
   _exit(99);
 }
 
-inline void say(const std::string& text) {
+inline void print_line(const std::string& text) {
   std::printf("PE %d: %s\n", nvshmem_my_pe(), text.c_str());
   std::fflush(stdout);
 }
 
-inline bool is_culprit() { return nvshmem_my_pe() == kCulprit; }
+inline bool is_faulty_pe() { return nvshmem_my_pe() == kFaultyPe; }
 
-// Starts the library, and gives zeroed symmetric words.
+// Initialises the library, and returns zeroed symmetric words.
 inline uint64_t* start(size_t words = 64) {
   nvshmem_init();
   auto* memory = static_cast<uint64_t*>(nvshmem_calloc(words, sizeof(uint64_t)));
@@ -51,7 +51,7 @@ inline uint64_t* start(size_t words = 64) {
   return memory;
 }
 
-// The script makes the file when it has seen what it was waiting for.
+// The gate is a file. The script creates it when it has seen the output that it expects.
 inline bool is_gate_open() {
   const char* gate = std::getenv("FAULTS_GATE");
   REQUIRE(gate != nullptr);
@@ -62,9 +62,9 @@ inline void await_gate() {
   while (!is_gate_open()) usleep(10000);
 }
 
-inline int play(int argc, char** argv) {
+inline int run_scenario(int argc, char** argv) {
   REQUIRE(argc > 1 && scenarios().count(argv[1]) != 0);
-  scenarios()[argv[1]](Words(argv + 2, argv + argc));
+  scenarios()[argv[1]](Arguments(argv + 2, argv + argc));
   return 0;
 }
 

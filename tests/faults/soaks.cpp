@@ -1,4 +1,4 @@
-// Many starts, many threads, and little room.
+// Soak tests: repeated init and finalize, many threads, and a small /dev/shm.
 #include <thread>
 
 #include "resources.hpp"
@@ -7,7 +7,7 @@
 namespace isomem::faults {
 
 SCENARIO(cycles) {
-  require_flat_over_cycles(std::stoi(words.at(0)), [] {
+  require_flat_over_cycles(std::stoi(args.at(0)), [] {
     uint64_t* memory = start();
     REQUIRE(nvshmem_realloc(nvshmem_malloc(64), 5 << 20) != nullptr);
     nvshmem_uint64_p(memory, 1, (nvshmem_my_pe() + 1) % nvshmem_n_pes());
@@ -58,10 +58,10 @@ SCENARIO(contained) {
   nvshmem_barrier_all();
   REQUIRE(memory[kWords - 1] == 3);
   REQUIRE(nvshmem_malloc(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) * 4) == nullptr);
-  say("ran as user " + std::to_string(getuid()));
+  print_line("ran as user " + std::to_string(getuid()));
   nvshmem_finalize();
 }
 
 }  // namespace isomem::faults
 
-int main(int argc, char** argv) { return isomem::faults::play(argc, argv); }
+int main(int argc, char** argv) { return isomem::faults::run_scenario(argc, argv); }

@@ -1,21 +1,21 @@
-// One PE comes late.
+// Scenarios in which one PE is late, so that the others stall.
 #include "scenario.hpp"
 
 namespace isomem::faults {
 
 SCENARIO(late_after_main) {
   std::atexit([] {
-    if (is_culprit()) await_gate();
+    if (is_faulty_pe()) await_gate();
     nvshmem_finalize();
   });
   start();
 }
 
 SCENARIO(late) {
-  const std::string& where = words.at(0);
+  const std::string& where = args.at(0);
   if (where == "completion") {
     nvshmem_init();
-    if (is_culprit()) await_gate();
+    if (is_faulty_pe()) await_gate();
   }
   uint64_t* memory = start();
   nvshmem_team_t even = NVSHMEM_TEAM_INVALID;
@@ -25,8 +25,8 @@ SCENARIO(late) {
   REQUIRE(nvshmem_uint64_broadcast(NVSHMEM_TEAM_WORLD, memory + 3, memory + 2, 1, 0) == 0);
   nvshmem_sync_all();
   if (nvshmem_my_pe() == 0) std::printf("word at %p\n", static_cast<void*>(memory));
-  say("process " + std::to_string(getpid()));
-  if (is_culprit()) await_gate();
+  print_line("process " + std::to_string(getpid()));
+  if (is_faulty_pe()) await_gate();
 
   if (where == "barrier") nvshmem_barrier_all();
   if (where == "malloc") REQUIRE(nvshmem_malloc(8) != nullptr);
@@ -42,36 +42,36 @@ SCENARIO(late) {
     REQUIRE(nvshmemx_team_init(&made, &config, 0, nvshmem_n_pes(), nvshmem_my_pe()) == 0);
   }
   while (where == "get" && nvshmem_my_pe() == 0 && !is_gate_open()) {
-    REQUIRE(nvshmem_uint64_g(memory, kCulprit) == 7);
+    REQUIRE(nvshmem_uint64_g(memory, kFaultyPe) == 7);
   }
   if (where == "signal") {
-    if (is_culprit()) nvshmemx_signal_op(memory, 42, NVSHMEM_SIGNAL_SET, 0);
+    if (is_faulty_pe()) nvshmemx_signal_op(memory, 42, NVSHMEM_SIGNAL_SET, 0);
     if (nvshmem_my_pe() == 0) nvshmem_signal_wait_until(memory, NVSHMEM_CMP_GE, 42);
   }
-  // Those with no part in it keep out of the library, so that there is one stall.
+  // The PEs that take no part stay out of the library, so that there is only one stall.
   if (where != "finalize") await_gate();
   nvshmem_finalize();
 }
 
-// The culprit never comes.
+// The faulty PE never comes.
 SCENARIO(alone_in_init) {
-  if (std::getenv("SHMEM_RUN_PE") == std::to_string(kCulprit)) return await_gate();
+  if (std::getenv("SHMEM_RUN_PE") == std::to_string(kFaultyPe)) return await_gate();
   std::printf("init returned %d\n", nvshmemx_init_attr(0, nullptr));
 }
 
-// The culprit comes only once the others have given up a few times.
+// The faulty PE comes only once the others have given up a few times.
 SCENARIO(timed) {
   uint64_t* memory = start();
   const int last = nvshmem_n_pes() - 1;
   REQUIRE(isomem_uint64_wait_until_for(memory, NVSHMEM_CMP_EQ, 0, 0) == 0);
   REQUIRE(isomem_uint64_wait_until_for(memory, NVSHMEM_CMP_EQ, 1, 0.02) == ISOMEM_ERROR_TIMED_OUT);
-  if (is_culprit()) {
+  if (is_faulty_pe()) {
     REQUIRE(isomem_uint64_wait_until_for(memory + 1, NVSHMEM_CMP_EQ, last, 60) == 0);
   } else {
     for (int tries = 0; tries < 3; ++tries) {
       REQUIRE(isomem_barrier_for(NVSHMEM_TEAM_WORLD, 0.01) == ISOMEM_ERROR_TIMED_OUT);
     }
-    nvshmem_uint64_atomic_inc(memory + 1, kCulprit);
+    nvshmem_uint64_atomic_inc(memory + 1, kFaultyPe);
   }
   REQUIRE(isomem_barrier_for(NVSHMEM_TEAM_WORLD, 60) == 0);
   for (uint64_t round = 1; round <= 50; ++round) {

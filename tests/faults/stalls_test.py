@@ -73,13 +73,13 @@ class Stalls(FaultTest):
 
     def expect_stopped_pe_named(self, where: str, pattern: str) -> None:
         job = self.job(f"late {where}", TWO_NODES, STALL_SECONDS="1")
-        culprit = int(job.see(r"PE 2: process (\d+)").group(1))
+        faulty_pid = int(job.see(r"PE 2: process (\d+)").group(1))
         job.see(r"PE 0: process(.|\n)*PE 3: process|PE 3: process(.|\n)*PE 0: process")
-        os.kill(culprit, signal.SIGSTOP)
+        os.kill(faulty_pid, signal.SIGSTOP)
         try:
             job.see("PE 2: does not answer; it is stopped")
         finally:
-            os.kill(culprit, signal.SIGCONT)
+            os.kill(faulty_pid, signal.SIGCONT)
         job.gate.touch()
         self.assertRegex(job.end(0), pattern)
 

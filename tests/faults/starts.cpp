@@ -1,4 +1,4 @@
-// Inits that must give one right job or an error, and what a start leaves of the process.
+// Nested and concurrent inits, what init changes in the process, and finalize in exit handlers.
 #include <nvshmemx.h>
 #include <sys/mman.h>
 
@@ -83,7 +83,7 @@ SCENARIO(keeps_the_process) {
     sigaction(number, nullptr, &after);
     REQUIRE(after.sa_handler == before[number].sa_handler);
   }
-  if (words.at(0) == "mremap") {
+  if (args.at(0) == "mremap") {
     const size_t page = getpagesize();
     auto* from =
         static_cast<char*>(mmap(nullptr, 2 * page, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
@@ -101,8 +101,8 @@ SCENARIO(finalizes_at_exit) {
     std::puts("finalized");
   });
   nvshmem_init();
-  if (words.at(0) == "allocates") memory = nvshmem_malloc(8);
-  if (is_culprit()) usleep(1500000);
+  if (args.at(0) == "allocates") memory = nvshmem_malloc(8);
+  if (is_faulty_pe()) usleep(1500000);
 }
 
 }  // namespace isomem::faults

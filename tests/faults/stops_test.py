@@ -1,4 +1,4 @@
-"""A PE that is stopped is late, not dead, and its time asleep counts against nobody."""
+"""A stopped PE is late, not dead, and the time for which it is stopped is not timed."""
 
 import os
 import signal
@@ -53,7 +53,7 @@ class Stops(FaultTest):
         time.sleep(0.3)
         with stopped(job, 1, 0):
             time.sleep(7)
-        time.sleep(1.5)  # Time enough for a verdict.
+        time.sleep(1.5)  # Long enough for a timeout to show.
         job.gate.touch()
         self.assertNotIn("TIMEOUT", job.end(0))
 

@@ -44,7 +44,7 @@ inline uint64_t word_at(const uint64_t* on_gpu) {
 inline void run_cases(std::initializer_list<std::pair<const char*, void (*)()>> cases) {
   start_on_gpu();
   for (const auto& [name, run] : cases) {
-    if (nvshmem_my_pe() == 0) say(name);
+    if (nvshmem_my_pe() == 0) print_line(name);
     run();
     REQUIRE_CUDA(cudaDeviceSynchronize());
     nvshmem_barrier_all();

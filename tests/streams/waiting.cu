@@ -105,10 +105,10 @@ SCENARIO(beside_waits) {
 
 SCENARIO(grids) { run_cases({{"accepted grids are resident", accepted_grids_are_resident}}); }
 
-// words: when the handler is installed (never, before or after the call), and how the host waits.
+// args: when the handler is installed (never, before or after the call), and how the host waits.
 SCENARIO(barrier_loses_a_pe) {
   const auto install_if = [&](const char* when) {
-    if (words.at(0) != when) return;
+    if (args.at(0) != when) return;
     isomem_set_error_handler([](void*, const char*, int, const char*) {}, nullptr);
   };
   install_if("before");
@@ -116,17 +116,17 @@ SCENARIO(barrier_loses_a_pe) {
   const uint64_t* const word = symmetric_words(1);
   for (int round = 0; round < 3; ++round) nvshmemx_barrier_all_on_stream(nullptr);
   REQUIRE_CUDA(cudaDeviceSynchronize());
-  if (is_culprit()) {
+  if (is_faulty_pe()) {
     usleep(300000);
-    say("going");
+    print_line("going");
     raise(SIGKILL);
   }
   nvshmemx_barrier_all_on_stream(nullptr);
   install_if("after");
   uint64_t value = 0;
-  REQUIRE((words.at(1) == "copy" ? cudaMemcpy(&value, word, sizeof value, cudaMemcpyDefault)
+  REQUIRE((args.at(1) == "copy" ? cudaMemcpy(&value, word, sizeof value, cudaMemcpyDefault)
                                  : cudaStreamSynchronize(nullptr)) != cudaSuccess);
-  say("the barrier failed");
+  print_line("the barrier failed");
   _exit(1);
 }
 
@@ -145,4 +145,4 @@ SCENARIO(probe) { _exit(cudaFree(nullptr) == cudaSuccess ? 0 : 1); }
 }  // namespace
 }  // namespace isomem::faults
 
-int main(int argc, char** argv) { return isomem::faults::play(argc, argv); }
+int main(int argc, char** argv) { return isomem::faults::run_scenario(argc, argv); }
