@@ -1,14 +1,13 @@
 #include "membership.hpp"
 
 #include <fmt/core.h>
-
 #include <sys/random.h>
 #include <unistd.h>
-#include <isomem/support/fail.hpp>
-#include <isomem/support/text.hpp>
 
 #include <algorithm>
 #include <isomem/support/agreement.hpp>
+#include <isomem/support/fail.hpp>
+#include <isomem/support/text.hpp>
 #include <map>
 
 namespace isomem::runtime {

@@ -2,12 +2,12 @@
 
 #include <fmt/core.h>
 #include <isomem/abi/ibgda.h>
-#include <cstring>
-#include <isomem/support/fail.hpp>
 
 #include <algorithm>
+#include <cstring>
 #include <isomem/core/rma/route.hpp>
 #include <isomem/support/agreement.hpp>
+#include <isomem/support/fail.hpp>
 #include <isomem/support/services.hpp>
 
 #include "loader/plugin_loader.hpp"
@@ -90,7 +90,8 @@ std::vector<PeRecord> Pe::gather_records(bool has_device_code) {
     record = gpu()->record();
     if (has_device_heap()) record.clique = find_clique(*gpu(), members_);
     ReportQueue::Pages& pages = monitor_.reports().pages();
-    reports_for_gpu_ = static_cast<ReportQueue::Pages*>(gpu()->lend(&pages, sizeof pages));
+    reports_for_gpu_ =
+        static_cast<ReportQueue::Pages*>(gpu()->register_host_memory(&pages, sizeof pages));
   });
   const int32_t me = members_.me();
   return support::allgather(*members_.job.world,

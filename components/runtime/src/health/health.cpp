@@ -1,13 +1,12 @@
 #include "health/health.hpp"
 
 #include <fmt/core.h>
-
 #include <isomem/component/proxy.h>
-#include <algorithm>
-#include <utility>
 
+#include <algorithm>
 #include <isomem/core/call/describe.hpp>
 #include <isomem/support/services.hpp>
+#include <utility>
 
 #include "health/process_end.hpp"
 
@@ -109,7 +108,7 @@ void Health::record_wait(Wait wait) {
 // needs a peer only if no other thread could end it. A process that uses a GPU always has the
 // driver's threads, which covers kernels too.
 void Health::report_to_coordinator(const Wait& wait) {
-  const auto reply = [&](uint32_t flags, std::chrono::nanoseconds waited) {
+  const auto send = [&](uint32_t flags, std::chrono::nanoseconds waited) {
     const ControlMessage waiting{.kind = ControlMessage::kWaiting,
                                  .flags = flags,
                                  .from = control_.me(),
@@ -123,9 +122,9 @@ void Health::report_to_coordinator(const Wait& wait) {
     if (!one_thread_since_) one_thread_since_ = Clock::now();
     const Clock::time_point from = std::max(wait.began(), *one_thread_since_);
     const Clock::duration waited = wait.seen - from - stops_.between(from, wait.seen);
-    reply(ControlMessage::kNeedsPeer, std::max(waited, Clock::duration::zero()));
+    send(ControlMessage::kNeedsPeer, std::max(waited, Clock::duration::zero()));
   }
-  reply(0, wait.waited());
+  send(0, wait.waited());
 }
 
 void Health::check_deadlock(const ControlMessage& waiting) {
@@ -192,7 +191,7 @@ void Health::handle(const ControlMessage& message) {
         print(fmt::format("PE {} ends the job: {}", message.from, message.text()));
       }
       print_suspicions(message.status);
-      end(message.status, kPeer);
+      end(message.status, kExitOnly);
     default: return stalls_.handle(message);
   }
 }
@@ -216,7 +215,7 @@ void Health::handle(const PeerLoss& loss) {
 void Health::handle(const isomem_job_event& event) {
   if (event.kind == ISOMEM_JOB_EVENT_EXIT) {
     print_suspicions(event.status);
-    end(event.status, kPeer);
+    end(event.status, kExitOnly);
   }
   if (event.kind == ISOMEM_JOB_EVENT_PEER_LOST && event.pe >= 0 && event.pe < control_.count()) {
     handle(PeerLoss{event.pe, PeerLoss::Kind::kDisconnected, "has died"});
@@ -231,7 +230,7 @@ void Health::fail(const Failure& failure, Origin origin) {
         ControlMessage{.kind = ControlMessage::kFailed, .subject = failure.pe}.with_text(
             failure.text));
   }
-  if (!survives_) end(kFailureStatus, kPeer);
+  if (!survives_) end(kFailureStatus, kExitOnly);
   if (proxy_ != nullptr) isomem_proxy_fail_peer(proxy_, failure.pe, failure.text.c_str());
   abort_waits();
 }
@@ -299,7 +298,7 @@ void Health::end_job(int status, std::string cause) {
   if (cause.empty()) cause = suspicion;
   control_.broadcast_with_ack(
       ControlMessage{.kind = ControlMessage::kEndJob, .status = status}.with_text(cause));
-  end(status, kHere);
+  end(status, kTellLauncher);
 }
 
 void Health::exchange_until(Clock::time_point deadline, Until until) {
@@ -312,14 +311,14 @@ void Health::exchange_until(Clock::time_point deadline, Until until) {
   } while (Clock::now() < deadline);
 }
 
-void Health::end(int status, Origin origin) {
+void Health::end(int status, Ending ending) {
   exchange_until(Clock::now() + kAckTimeout, kAcked);
   flush_output();
   // Give peers time to flush, because a launcher may kill them all once one PE exits. The PE that
   // ends the job exits first, because some launchers report the first exit status.
   if (control_.count() > 1)
-    exchange_until(Clock::now() + (origin == kHere ? 100ms : 200ms), kDeadline);
-  if (origin == kHere) run_with_timeout([&] { bootstrap_.end_job(status); });
+    exchange_until(Clock::now() + (ending == kTellLauncher ? 100ms : 200ms), kDeadline);
+  if (ending == kTellLauncher) run_with_timeout([&] { bootstrap_.end_job(status); });
   // Under MPS, a process should not exit while its kernels spin. They are aborted last, because the
   // program sees that as a CUDA error.
   abort_kernels(ReportQueue::kSet);

@@ -56,6 +56,7 @@ class Health {
  private:
   // Whether this PE has decided something and must tell the others, or has been told by one.
   enum Origin { kHere, kPeer };
+  enum Ending { kTellLauncher, kExitOnly };
   enum Until { kAcked, kDeadline };
 
   void read_reports();
@@ -70,7 +71,7 @@ class Health {
   void print(const std::string& text) const;
   std::string print_suspicions(int status);
   void exchange_until(Clock::time_point deadline, Until until);
-  [[noreturn]] void end(int status, Origin origin);
+  [[noreturn]] void end(int status, Ending ending);
 
   const isomem_services& services_;
   Bootstrap& bootstrap_;

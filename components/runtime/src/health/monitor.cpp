@@ -1,12 +1,11 @@
 #include "health/monitor.hpp"
 
 #include <fmt/core.h>
-
 #include <sys/eventfd.h>
-#include <isomem/support/thread.hpp>
-#include <utility>
 
 #include <iostream>
+#include <isomem/support/thread.hpp>
+#include <utility>
 
 namespace isomem::runtime {
 

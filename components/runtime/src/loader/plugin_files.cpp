@@ -1,12 +1,11 @@
 #include "loader/plugin_files.hpp"
 
-#include <fmt/core.h>
-
 #include <dlfcn.h>
+#include <fmt/core.h>
 #include <link.h>
-#include <filesystem>
 
 #include <climits>
+#include <filesystem>
 #include <isomem/support/fail.hpp>
 #include <map>
 #include <memory>

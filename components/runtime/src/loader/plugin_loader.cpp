@@ -1,10 +1,9 @@
 #include "loader/plugin_loader.hpp"
 
 #include <fmt/ranges.h>
-
 #include <unistd.h>
-#include <algorithm>
 
+#include <algorithm>
 #include <cstdlib>
 #include <isomem/support/fail.hpp>
 #include <isomem/support/services.hpp>

@@ -1,13 +1,12 @@
 #include "settings/log.hpp"
 
-#include <fmt/core.h>
-
 #include <fcntl.h>
+#include <fmt/core.h>
 #include <isomem/abi/services.h>
 #include <poll.h>
 #include <unistd.h>
-#include <algorithm>
 
+#include <algorithm>
 #include <cerrno>
 #include <climits>
 #include <cstring>

@@ -25,7 +25,7 @@ class Gpu : public Memory {
   virtual bool is_capturing() const = 0;
   // Pins whole pages of host memory for as long as this object lives, and returns the address at
   // which kernels see them.
-  virtual void* lend(void* pages, uint64_t bytes) = 0;
+  virtual void* register_host_memory(void* pages, uint64_t bytes) = 0;
 };
 
 // Opens the GPU of the current context. Without one it opens device 0, and makes that device's

@@ -84,7 +84,7 @@ class CudaGpu final : public Gpu {
            (support::any_blocking_stream_is_capturing() || own_capture_forbids_unsafe_calls());
   }
 
-  void* lend(void* pages, uint64_t bytes) override {
+  void* register_host_memory(void* pages, uint64_t bytes) override {
     const std::lock_guard lock(mutex_);
     return registrations_.emplace_back(context_, pages, bytes, CU_MEMHOSTREGISTER_PORTABLE)
         .device_address();

@@ -1,12 +1,11 @@
 #include "topology/host.hpp"
 
 #include <fmt/core.h>
-
 #include <sched.h>
 #include <sys/stat.h>
 #include <unistd.h>
-#include <array>
 
+#include <array>
 #include <filesystem>
 #include <fstream>
 #include <isomem/support/services.hpp>

@@ -1,14 +1,13 @@
 #include "health/control/process_watch.hpp"
 
 #include <fmt/core.h>
-
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
-#include <cstring>
-#include <isomem/support/text.hpp>
 
+#include <cstring>
 #include <fstream>
+#include <isomem/support/text.hpp>
 
 namespace isomem::runtime {
 namespace {

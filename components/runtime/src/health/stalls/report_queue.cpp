@@ -1,4 +1,5 @@
 #include "health/stalls/report_queue.hpp"
+
 #include <cstring>
 
 namespace isomem::runtime {

@@ -2,14 +2,13 @@
 #pragma once
 
 #include <fmt/core.h>
-
 #include <unistd.h>
-#include <cctype>
-#include <cstdlib>
 
 #include <algorithm>
+#include <cctype>
 #include <cerrno>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <functional>
 #include <isomem/support/text.hpp>
