@@ -2,6 +2,7 @@
 #include <nvshmemx.h>
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstring>
 #include <future>
@@ -103,6 +104,26 @@ SCENARIO(finalizes_at_exit) {
   nvshmem_init();
   if (args.at(0) == "allocates") memory = nvshmem_malloc(8);
   if (is_faulty_pe()) usleep(1500000);
+}
+
+// The first two arguments say where the faulty PE and the others finalize: in "main", in an exit
+// handler that was registered "before" or "after" init, or "never". With "fails", the faulty PE
+// exits with status 3.
+SCENARIO(finalizes_unevenly) {
+  static std::string where;
+  const auto has = [&](const char* word) { return std::ranges::count(args, word) != 0; };
+  static constexpr auto kFinalizeIn = [](const char* here) {
+    if (where != here) return;
+    nvshmem_finalize();
+    std::puts("finalized");
+  };
+  std::atexit([] { kFinalizeIn("before"); });
+  nvshmem_init();
+  if (!has("only_joins")) REQUIRE(nvshmem_malloc(8) != nullptr);
+  std::atexit([] { kFinalizeIn("after"); });
+  where = args.at(is_faulty_pe() ? 0 : 1);
+  if (is_faulty_pe() && has("fails")) std::exit(3);
+  kFinalizeIn("main");
 }
 
 }  // namespace isomem::faults

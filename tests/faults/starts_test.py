@@ -2,8 +2,10 @@
 
 from pathlib import Path
 
-from jobs import FaultTest, main
-from launching import BUILD, HYDRA, open_mpi_launcher
+from jobs import FaultTest, Job, main
+from launching import BUILD, HYDRA, PATIENCE, open_mpi_launcher
+
+STILL_NEEDED = "PE 2 has exited with status 0 without finalize, but PE . still needs it in nvshmem_"
 
 
 class Starts(FaultTest):
@@ -60,6 +62,39 @@ class Starts(FaultTest):
         self.need("bootstrap_mpi")
         self.expect_clean_exit([*open_mpi_launcher(), "-n", "3"])
         self.expect_clean_exit([*open_mpi_launcher(), "-n", "3"], BOOTSTRAP="MPI")
+
+    def uneven(self, how: str, launcher: str | list[str] = "-n 3", **settings: str) -> Job:
+        return self.job(f"finalizes_unevenly {how}", launcher, SOCKET_IFNAME="lo", **settings)
+
+    def test_one_pe_finalizes_in_an_early_handler_and_the_rest_in_main(self) -> None:
+        """The early handler runs after that PE's bootstrap has shut down."""
+        for launcher in ("-n 3", [*HYDRA, "-n", "3"], [*open_mpi_launcher(), "-n", "3"]):
+            job = self.uneven("before main", launcher)
+            # The PE counts as lost if a busy machine delays its handler by over a second.
+            clean = job.process.wait(PATIENCE) == 0
+            self.assertRegex(job.output(), "^(finalized\n){3}$" if clean else STILL_NEEDED)
+
+    def test_over_a_network_that_is_an_error(self) -> None:
+        text = self.uneven("before main", "-n 3 --nodes 2").end(1)
+        self.assertRegex(text, STILL_NEEDED)
+
+    def test_a_handler_registered_after_init_is_like_main(self) -> None:
+        self.assertEqual(self.uneven("after main", "-n 3 --nodes 2").end(0), "finalized\n" * 3)
+
+    def test_finalize_in_a_handler_notices_a_pe_that_just_exits(self) -> None:
+        mapped = self.uneven("never before")
+        remote = self.uneven("never before", "-n 3 --nodes 3")
+        self.assertRegex(mapped.end(1), "PE 2 has exited, but .*_finalize after main has returned")
+        self.assertRegex(remote.end(1), "error: .*PE 2")
+
+    def test_finalize_in_handlers_when_one_pe_exits_with_an_error(self) -> None:
+        """Only the other PEs shut down their bootstrap."""
+        hydra = [*HYDRA, "-n", "3"]
+        for job in (
+            self.uneven("before before fails", hydra, DISABLE_P2P="1", REMOTE_TRANSPORT="tcp"),
+            self.uneven("before before fails only_joins", hydra),
+        ):
+            self.assertIn("PE 2 has exited with status 3", job.end(None))
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <isomem/support/agreement.hpp>
 #include <isomem/support/fail.hpp>
 #include <isomem/support/services.hpp>
@@ -81,25 +82,29 @@ void Runtime::shutdown_barrier() {
   support::ignore_errors([&] { support::allgather(bootstrap_.world(), '\0'); });
 }
 
+void Runtime::synchronize_finalize() {
+  if (pe_) pe_->quiet();
+  const auto stages = support::allgather(*view_.world, monitor_.stage());
+  if (pe_) pe_->quiet();
+  // A PE that has left may have shut down its bootstrap, whose barrier would then fail or hang.
+  const bool all_in_job = std::ranges::count(stages, Monitor::Stage::kInJob) == std::ssize(stages);
+  all_in_job ? shutdown_barrier() : monitor_.shutdown_barrier();
+}
+
 void Runtime::finalize() {
   const bool has_lost_pes = monitor_.with_health([](Health& health) {
     health.progress();  // A kernel's last report must not be lost.
     return !health.liveness().failed_pes().empty();
   });
-  if (!init_failure_) {
+  // Without a heap no data is in flight, and the exchange needs a bootstrap that may have shut
+  // down.
+  const bool is_optional = !pe_ && monitor_.stage() != Monitor::Stage::kInJob;
+  const bool may_hang = is_optional && monitor_.stage() == Monitor::Stage::kLeftWithError;
+  if (!init_failure_ && !may_hang) {
     isomem_error error{"a PE has failed"};
-    const isomem_status status =
-        has_lost_pes ? ISOMEM_ERROR_PEER_FAILED : support::to_status(&error, [&] {
-          if (pe_) pe_->quiet();
-          support::allgather(*view_.world, '\0');
-          if (pe_) pe_->quiet();
-        });
-    if (status == ISOMEM_OK) {
-      shutdown_barrier();
-    } else if (pe_ || !monitor_.has_left()) {
-      // Otherwise no data was under way, and the bootstrap's own exit handler has closed it.
-      monitor_.fail_to_finalize(error.message);
-    }
+    const bool failed =
+        has_lost_pes || support::to_status(&error, [&] { synchronize_finalize(); }) != ISOMEM_OK;
+    if (failed && !is_optional) monitor_.fail_to_finalize(error.message);
   }
   monitor_.with_health([](Health& health) {
     health.stop_watching();

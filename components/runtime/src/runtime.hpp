@@ -28,6 +28,7 @@ class Runtime {
 
  private:
   void shutdown_barrier();
+  void synchronize_finalize();
 
   Services services_;
   Bootstrap bootstrap_;

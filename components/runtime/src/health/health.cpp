@@ -181,6 +181,7 @@ void Health::handle(const ControlMessage& message) {
     case ControlMessage::kLeft:
       if (message.subject >= 0) liveness_.record_leaving(message.subject, message.status, now);
       return;
+    case ControlMessage::kFinalized: finalized_.insert(message.from); return;
     case ControlMessage::kFailed:
       if (message.subject >= 0) fail({message.subject, message.text()}, kPeer);
       return;
@@ -246,10 +247,13 @@ void Health::resume() {
   abort_kernels(ReportQueue::kClear);
 }
 
-void Health::fail_unless_surviving(const std::string& cause) {
+void Health::fail_finalize_unless_surviving(const std::string& cause) {
   if (survives_) return;
-  print(cause);
-  end_job(kFailureStatus, cause);
+  // A PE that has left explains more than the bootstrap's own error does.
+  const auto failure = liveness_.needs_all_pes("nvshmem_finalize", Clock::time_point::max());
+  const std::string text = failure ? failure->text : fmt::format("finalize: {}", cause);
+  print(text);
+  end_job(kFailureStatus, text);
 }
 
 void Health::abort_kernels(ReportQueue::Abort abort) {
@@ -275,8 +279,7 @@ std::string Health::print_suspicions(int status) {
 
 void Health::announce_leaving(int status) {
   leaving_since_ = Clock::now();
-  serves_until_all_left_ =
-      status == 0 && host_ != nullptr && (host_->flags & ISOMEM_STATE_PROXY) != 0;
+  exit_status_ = status;
   control_.broadcast_with_ack(
       {.kind = ControlMessage::kLeft, .subject = control_.me(), .status = status});
 }
@@ -286,11 +289,46 @@ bool Health::must_linger() const {
   if (!leaving_since_) return false;
   const bool recently = Clock::now() - *leaving_since_ < 2 * kAckTimeout;
   if (recently && control_.awaits_acks()) return true;
-  for (int32_t pe = 0; serves_until_all_left_ && pe < control_.count(); ++pe) {
+  if (exit_status_ != 0 || !uses_network()) return false;
+  for (int32_t pe = 0; pe < control_.count(); ++pe) {
     if (pe != control_.me() && liveness_.is_present(pe) && (recently || control_.reaches(pe)))
       return true;
   }
   return false;
+}
+
+// With a transport, a finalize in a later exit handler needs the local link for its barrier.
+void Health::finish_leaving() {
+  stop_watching();
+  if (!uses_network()) control_.close_local();
+}
+
+void Health::announce_finalize() {
+  stop_watching();
+  control_.broadcast_with_ack({ControlMessage::kFinalized});
+}
+
+bool Health::awaits_finalize() const {
+  for (int32_t pe = 0; pe < control_.count(); ++pe) {
+    if (control_.reaches(pe) && !finalized_.contains(pe)) return true;
+  }
+  return control_.awaits_acks();
+}
+
+void Health::check_after_leaving(const Wait& wait) {
+  const int32_t pe = wait.awaited_pe();
+  if (is_watching_ || pe < 0 || pe >= control_.count()) return;
+  control_.exchange();
+  // The PE may have ended this wait just before it exited, so only a second report counts.
+  const bool has_ended = control_.has_ended(pe) && !ended_.insert(pe).second;
+  // The job has failed anyway, and the peers may be blocked in MPI_Finalize until this PE exits.
+  const bool gives_up = exit_status_ != 0 && !survives_ && wait.waited() > 2s;
+  if (!has_ended && !gives_up) return;
+  print(fmt::format("PE {} {}, but PE {} still needs it in {} after main has returned", pe,
+                    has_ended ? "has exited" : "does not arrive", control_.me(), wait.call()));
+  if (survives_) return reports_.abort_host(ReportQueue::kSet);
+  flush_output();
+  _exit(exit_status_ != 0 ? exit_status_ : kFailureStatus);
 }
 
 void Health::end_job(int status, std::string cause) {

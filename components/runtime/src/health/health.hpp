@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <set>
 
 #include "bootstrap.hpp"
 #include "health/control/inspection.hpp"
@@ -41,14 +42,19 @@ class Health {
   // Asks the proxy which peers it has lost, after it has returned a network error to a caller.
   void record_lost_peers();
 
-  void fail_unless_surviving(const std::string& cause);
+  void fail_finalize_unless_surviving(const std::string& cause);
 
   // After this, a PE that goes away does not count as a failure.
   void stop_watching() { is_watching_ = false; }
   void announce_leaving(int status);
   // Whether a leaving PE must stay, because acks are outstanding or peers may need its memory.
   bool must_linger() const;
-  void close() { control_.close(); }
+  void finish_leaving();
+  void announce_finalize();
+  // Whether some reachable PE has yet to announce its own finalize, or to ack this one's.
+  bool awaits_finalize() const;
+  // For a wait in an exit handler, when the monitor has stopped. Fails it if its peer has exited.
+  void check_after_leaving(const Wait& wait);
 
   // A `cause` that is not empty is printed by the other PEs too.
   [[noreturn]] void end_job(int status, std::string cause = "");
@@ -59,6 +65,7 @@ class Health {
   enum Ending { kTellLauncher, kExitOnly };
   enum Until { kAcked, kDeadline };
 
+  bool uses_network() const { return host_ != nullptr && (host_->flags & ISOMEM_STATE_PROXY) != 0; }
   void read_reports();
   void report_to_coordinator(const Wait& wait);
   void check_deadlock(const ControlMessage& waiting);
@@ -93,7 +100,9 @@ class Health {
   bool warned_of_all_waiting_ = false;
   std::optional<Clock::time_point> one_thread_since_;
   std::optional<Clock::time_point> leaving_since_;
-  bool serves_until_all_left_ = false;
+  int exit_status_ = 0;
+  std::set<int32_t> finalized_;
+  std::set<int32_t> ended_;  // The PEs that check_after_leaving has found to have exited.
 };
 
 }  // namespace isomem::runtime

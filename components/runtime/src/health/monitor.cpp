@@ -4,6 +4,7 @@
 #include <sys/eventfd.h>
 
 #include <iostream>
+#include <isomem/support/stopwatch.hpp>
 #include <isomem/support/thread.hpp>
 #include <utility>
 
@@ -37,14 +38,26 @@ void Monitor::progress() {
   if (inbox.has_network_error) health_.record_lost_peers();
 }
 
-void Monitor::resolve_suspects() {
-  const auto has_suspects = [this](const Health& health) {
+void Monitor::progress_while(const std::function<bool()>& condition) {
+  while (true) {
+    std::unique_lock lock(mutex_);
     progress();
-    return health.liveness().has_suspects();
-  };
-  while (getpid() == process_ && with_health(has_suspects)) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    if (!condition()) return progress();  // This sends the last acks.
+    PollSet poll_set = health_.poll_set();
+    lock.unlock();
+    poll_set.wait();
   }
+}
+
+void Monitor::resolve_suspects() {
+  if (getpid() == process_) progress_while([&] { return health_.liveness().has_suspects(); });
+}
+
+void Monitor::shutdown_barrier() {
+  with_health([](Health& health) { health.announce_finalize(); });
+  support::Stopwatch stopwatch;
+  progress_while(
+      [&] { return health_.awaits_finalize() && stopwatch.elapsed() < std::chrono::seconds(5); });
 }
 
 void Monitor::wake() { eventfd_write(wakeup_.get(), 1); }
@@ -59,6 +72,8 @@ void Monitor::post_wait(Wait wait) {
   // Destructors and exit handlers that were registered before init run after leave().
   if (stopping_) {
     if (health_.stalls().report_after_leaving(wait)) _exit(EXIT_FAILURE);
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    if (lock) health_.check_after_leaving(wait);
     return;
   }
   const std::lock_guard lock(inbox_mutex_);
@@ -92,13 +107,14 @@ void Monitor::end_job(int status) {
 void Monitor::fail_to_finalize(const std::string& cause) {
   with_health([&](Health& health) {
     progress();
-    health.fail_unless_surviving(fmt::format("finalize: {}", cause));
+    health.fail_finalize_unless_surviving(cause);
   });
   leave(0);
 }
 
 void Monitor::leave(int status) {
   if (getpid() != process_ || stopping_) return;
+  stage_ = status == 0 ? Stage::kLeft : Stage::kLeftWithError;
   stop();
   std::cout.flush();
   std::fflush(stdout);  // The wait below may delay exit's own flush.
@@ -106,19 +122,8 @@ void Monitor::leave(int status) {
     progress();
     health.announce_leaving(status);
   });
-  while (true) {
-    std::unique_lock lock(mutex_);
-    progress();
-    if (!health_.must_linger()) break;
-    PollSet poll_set = health_.poll_set();
-    lock.unlock();
-    poll_set.wait();
-  }
-  with_health([&](Health& health) {
-    progress();  // Sends the last acks.
-    health.stop_watching();
-    health.close();
-  });
+  progress_while([&] { return health_.must_linger(); });
+  with_health([](Health& health) { health.finish_leaving(); });
 }
 
 }  // namespace isomem::runtime

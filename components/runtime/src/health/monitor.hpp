@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <isomem/support/descriptor.hpp>
 #include <mutex>
 #include <thread>
@@ -12,6 +13,9 @@ namespace isomem::runtime {
 
 class Monitor {
  public:
+  // A PE leaves its job in an exit handler. Bootstraps shut down after that if the status is zero.
+  enum class Stage : char { kInJob, kLeft, kLeftWithError };
+
   // Collective.
   Monitor(const Membership& members, Bootstrap& bootstrap);
   ~Monitor() { stop(); }
@@ -38,7 +42,9 @@ class Monitor {
 
   [[noreturn]] void end_job(int status);
   void leave(int status);
-  bool has_left() const { return stopping_; }
+  // A shutdown barrier over the control plane, for when some PE's bootstrap has shut down.
+  void shutdown_barrier();
+  Stage stage() const { return stage_; }
   // Ends the job with `cause`. A PE that survives failures only leaves it.
   void fail_to_finalize(const std::string& cause);
 
@@ -51,6 +57,7 @@ class Monitor {
 
   void run();
   void progress();
+  void progress_while(const std::function<bool()>& condition);
   void wake();
   void stop();
 
@@ -62,6 +69,7 @@ class Monitor {
   Inbox inbox_;
   std::string network_error_;
   std::atomic<bool> stopping_ = false;
+  std::atomic<Stage> stage_ = Stage::kInJob;
   std::thread thread_;
 };
 

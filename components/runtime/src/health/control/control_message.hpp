@@ -13,6 +13,7 @@ struct ControlMessage {
     kHeartbeat,
     kAck,
     kLeft,         // PE `subject` has exited with `status`, without finalize.
+    kFinalized,    // The sender has finished all its transfers, and watches no PE any more.
     kFailed,       // PE `subject` has failed; the text says how.
     kEndJob,       // Exit with `status`. The text, if any, is the cause.
     kWaiting,      // To the coordinator: the sender has been in one wait for `value` ns.

@@ -34,15 +34,19 @@ ControlPlane::ControlPlane(const Membership& members) : members_(members) {
   if (local_) watch_processes();
 }
 
+bool ControlPlane::sees_process(int32_t pe) const {
+  const auto& locations = members_.locations;
+  return members_.is_local(pe) &&
+         locations[pe].host.pid_namespace == locations[me()].host.pid_namespace;
+}
+
 // Each PE watches only its next few local neighbours, since a death is broadcast to all.
 void ControlPlane::watch_processes() {
   constexpr size_t kMaxWatched = 8;
-  const HostIdentity& host = members_.locations[me()].host;
   for (int32_t step = 1; step < count() && processes_.size() < kMaxWatched; ++step) {
     const int32_t pe = (me() + step) % count();
-    const Location& location = members_.locations[pe];
-    if (!members_.is_local(pe) || location.host.pid_namespace != host.pid_namespace) continue;
-    ProcessWatch process(pe, location.pid);
+    if (!sees_process(pe)) continue;
+    ProcessWatch process(pe, members_.locations[pe].pid);
     if (process.descriptor() >= 0) processes_.push_back(std::move(process));
   }
 }
@@ -86,22 +90,14 @@ void ControlPlane::send_heartbeat(int32_t pe) {
             .flags = local ? 0 : uint32_t{ControlMessage::kWantsAck}});
 }
 
-std::vector<PeerLoss> ControlPlane::ended_processes() {
-  std::vector<PeerLoss> losses;
-  PollSet poll_set{.timeout = 0ms};
-  for (const ProcessWatch& process : processes_) poll_set.add(process.descriptor());
-  poll_set.wait();
-  for (size_t at = processes_.size(); at-- > 0;) {
-    if ((poll_set.descriptors[at].revents & (POLLIN | POLLHUP)) == 0) continue;
-    losses.push_back(processes_[at].loss());
-    processes_.erase(processes_.begin() + static_cast<ptrdiff_t>(at));
-  }
-  return losses;
-}
-
 ControlEvents ControlPlane::exchange() {
-  // Before receiving, so no last message is missed.
-  ControlEvents events{.losses = ended_processes()};
+  ControlEvents events;
+  // Processes are checked before receiving, so that no PE's last message is missed.
+  std::erase_if(processes_, [&](const ProcessWatch& process) {
+    if (!process.has_ended()) return false;
+    events.losses.push_back(process.loss());
+    return true;
+  });
   members_.stops.send_heartbeats(Clock::now(), [&](int32_t pe) {
     send(pe, {.kind = ControlMessage::kHeartbeat, .flags = ControlMessage::kWantsAck});
     return reaches(pe);
@@ -123,7 +119,7 @@ ControlEvents ControlPlane::exchange() {
     }
   }
   for (const PeerLoss& loss : events.losses) {
-    lost_.insert(loss.pe);
+    lost_.emplace(loss.pe, loss.kind);
     members_.stops.clear(loss.pe);
     unacked_.erase(loss.pe);
   }
@@ -139,10 +135,16 @@ void ControlPlane::add_descriptors(PollSet& poll_set) {
   }
 }
 
-void ControlPlane::close() {
+void ControlPlane::close_local() {
   local_.reset();
-  remote_.reset();
   processes_.clear();
+}
+
+bool ControlPlane::has_ended(int32_t pe) const {
+  if (sees_process(pe)) return ProcessWatch(pe, members_.locations[pe].pid).has_ended();
+  const auto loss = lost_.find(pe);
+  return !members_.is_local(pe) && loss != lost_.end() &&
+         loss->second != PeerLoss::Kind::kUnreachable;
 }
 
 }  // namespace isomem::runtime

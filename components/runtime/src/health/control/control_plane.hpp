@@ -4,6 +4,7 @@
 
 #include <poll.h>
 
+#include <map>
 #include <optional>
 #include <set>
 
@@ -44,17 +45,22 @@ class ControlPlane {
   // Sends and receives without blocking.
   ControlEvents exchange();
   void add_descriptors(PollSet& poll_set);
-  void close();
+
+  // Makes local peers stop waiting for this PE's acks. The remote link stays open, because only it
+  // shows when a remote PE exits.
+  void close_local();
+  // Whether `pe`'s process is known to have ended. This still works after close_local().
+  bool has_ended(int32_t pe) const;
 
  private:
+  bool sees_process(int32_t pe) const;
   void watch_processes();
-  std::vector<PeerLoss> ended_processes();
 
   const Membership& members_;
   std::optional<LocalLink> local_;
   std::optional<RemoteLink> remote_;
   std::vector<ProcessWatch> processes_;
-  std::set<int32_t> lost_;
+  std::map<int32_t, PeerLoss::Kind> lost_;
   std::multiset<int32_t> unacked_;
   int32_t watched_ = -1;
   Clock::time_point next_heartbeat_;

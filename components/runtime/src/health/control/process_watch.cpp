@@ -1,10 +1,13 @@
 #include "health/control/process_watch.hpp"
 
 #include <fmt/core.h>
+#include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include <cerrno>
+#include <csignal>
 #include <cstring>
 #include <fstream>
 #include <isomem/support/text.hpp>
@@ -36,6 +39,12 @@ std::optional<int> status_of_reaped(int descriptor) {
 
 ProcessWatch::ProcessWatch(int32_t pe, int32_t pid)
     : pe_(pe), pid_(pid), process_(static_cast<int>(syscall(SYS_pidfd_open, pid, 0))) {}
+
+bool ProcessWatch::has_ended() const {
+  if (!process_.is_open()) return kill(pid_, 0) != 0 && errno == ESRCH;
+  pollfd ended{process_.get(), POLLIN, 0};
+  return poll(&ended, 1, 0) == 1;
+}
 
 PeerLoss ProcessWatch::loss() const {
   std::optional<int> status = status_of_zombie(pid_);

@@ -16,6 +16,7 @@ class ProcessWatch {
   int descriptor() const { return process_.get(); }
   int32_t pe() const { return pe_; }
 
+  bool has_ended() const;
   // For a process that has ended.
   PeerLoss loss() const;
 

@@ -59,8 +59,8 @@ bool StallDetector::report_after_leaving(const Wait& wait) const {
   const auto overdue = wait.waited() - stall_after_;
   if (!fatal && (overdue < 0s || overdue >= between_reports)) return false;
   support::log(services_, fatal ? kLogError : ISOMEM_LOG_WARN, "health",
-               fmt::format("stall: after main has returned, {}. This PE no longer watches the "
-                           "others; call nvshmem_finalize in main",
+               fmt::format("stall: after main has returned, {}. This PE has left the job, so its "
+                           "peers may give up on it; call nvshmem_finalize in main",
                            wait.describe()));
   return fatal;
 }
