@@ -17,8 +17,8 @@ program may call `setenv` just before it. `shmem-info` shows each value and wher
 ## Configuration files
 
 Three files are read, in this order: `/etc/nvshmem.conf`, `$HOME/.nvshmem.conf`, and the one that
-`NVSHMEM_CONF_FILE` names. A later one wins. As in NVSHMEM, **a file wins over the environment**,
-and so over a program's `setenv`.
+`NVSHMEM_CONF_FILE` names. A later file overrides an earlier one. As in NVSHMEM, **a file overrides
+the environment**, and therefore also a program's `setenv`.
 
 ```sh
 # A comment.
@@ -27,15 +27,15 @@ export NVSHMEM_HCA_LIST="mlx5_0,mlx5_1"
 NVSHMEM_DEBUG=                         # Back to the default.
 ```
 
-A line sets one `NVSHMEM_` variable. Files may have Windows line ends and a UTF-8 byte-order mark.
-No shell runs them, so a `$` outside single quotes makes a line unreadable. Such a line is skipped
-and the job starts: PE 0 warns with the file's name and the line's number, and `shmem-info` exits
-with 1. The first two files may be missing; a missing third draws a warning.
+Each line sets one `NVSHMEM_` variable. Files may have Windows line ends and a UTF-8 byte-order mark.
+No shell interprets them, so a `$` outside single quotes makes a line invalid. Such a line is skipped
+and the job still starts. PE 0 prints a warning with the file name and line number, and `shmem-info` exits
+with 1. The first two files may be missing; if the third is missing, there is a warning.
 
 | environment variable | effect |
 |---|---|
-| `ISOMEM_CONF_FILES` | Paths, with colons between them, that replace the first two files. If it is empty, neither is read. |
-| `ISOMEM_ENV_WINS` | Settings, with commas between them, that no file may change. The options of `shmem-run` and `shmem-bench` win over files in this way. |
+| `ISOMEM_CONF_FILES` | A colon-separated list of paths that replace the first two files. If it is empty, neither is read. |
+| `ISOMEM_ENV_WINS` | A comma-separated list of settings that no file may change. The options of `shmem-run` and `shmem-bench` override the files in this way. |
 
 ## Values
 
@@ -48,9 +48,10 @@ with 1. The first two files may be missing; a missing third draws a warning.
 | name, or a list of words | Any letter case. A path or a file name keeps its case. |
 
 Spaces and quotes around a value and a trailing carriage return are ignored, and a blank value counts
-as unset. NVSHMEM takes `off`, `disabled` and an empty boolean as true; here they mean what they say.
+as unset. NVSHMEM takes `off`, `disabled` and an empty boolean as true; Isomem takes the first two as
+false and the last as unset.
 A value that is negative, not a number, too large or ambiguous (`1,5G`) fails init with a message
-that names the variable. A variable whose name is close to a setting's draws a warning, "did you mean".
+that names the variable. A variable whose name is close to a setting's causes a "did you mean" warning.
 
 ## Settings in use
 

@@ -116,24 +116,25 @@ void visit_plugins(void (*visit)(void*, const isomem_plugin_record*), void* cont
 }  // namespace
 }  // namespace isomem::runtime
 
+using namespace isomem::runtime;
+using isomem::support::to_status;
+
 uint32_t isomem_runtime_abi_version() { return ISOMEM_ABI_VERSION; }
 
 isomem_status isomem_runtime_list_settings(void (*visit)(void*, const isomem_setting_record*),
                                            void* context, isomem_error* error) {
-  return isomem::support::to_status(error,
-                                    [&] { isomem::runtime::visit_settings(visit, context); });
+  return to_status(error, [&] { visit_settings(visit, context); });
 }
 
 isomem_status isomem_runtime_list_conf_files(void (*visit)(void*, const isomem_conf_file_record*),
                                              void* context, isomem_error* error) {
-  return isomem::support::to_status(error,
-                                    [&] { isomem::runtime::visit_conf_files(visit, context); });
+  return to_status(error, [&] { visit_conf_files(visit, context); });
 }
 
 isomem_status isomem_runtime_list_plugin_folders(void (*visit)(void*, const char*), void* context,
                                                  isomem_error* error) {
-  return isomem::support::to_status(error, [&] {
-    for (const std::string& folder : isomem::runtime::inventory_folders()) {
+  return to_status(error, [&] {
+    for (const std::string& folder : inventory_folders()) {
       visit(context, folder.c_str());
     }
   });
@@ -141,15 +142,14 @@ isomem_status isomem_runtime_list_plugin_folders(void (*visit)(void*, const char
 
 isomem_status isomem_runtime_list_plugins(void (*visit)(void*, const isomem_plugin_record*),
                                           void* context, isomem_error* error) {
-  return isomem::support::to_status(error, [&] {
-    isomem::runtime::visit_plugins<isomem_bootstrap_plugin>(visit, context);
-    isomem::runtime::visit_plugins<isomem_transport_plugin>(visit, context);
-    isomem::runtime::visit_plugins<isomem_nic_plugin>(visit, context);
+  return to_status(error, [&] {
+    visit_plugins<isomem_bootstrap_plugin>(visit, context);
+    visit_plugins<isomem_transport_plugin>(visit, context);
+    visit_plugins<isomem_nic_plugin>(visit, context);
   });
 }
 
 isomem_status isomem_runtime_with_services(void (*visit)(void*, const isomem_services*),
                                            void* context, isomem_error* error) {
-  return isomem::support::to_status(error,
-                                    [&] { visit(context, &isomem::runtime::Services().table()); });
+  return to_status(error, [&] { visit(context, &Services().table()); });
 }

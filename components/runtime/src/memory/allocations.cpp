@@ -31,7 +31,7 @@ std::string describe_request(const AllocationRequest& request) {
 std::string describe_asymmetry(const std::vector<AllocationRequest>& requests) {
   constexpr size_t kMaxShown = 6;
   std::vector<AllocationRequest> shown;
-  std::string text = "the PEs' arguments differ: ";
+  std::string text;
   for (const AllocationRequest& request : requests) {
     if (std::ranges::find(shown, request) != shown.end()) continue;
     if (!shown.empty()) text += "; ";
@@ -45,7 +45,10 @@ std::string describe_asymmetry(const std::vector<AllocationRequest>& requests) {
     text +=
         fmt::format("{} {}", support::pe_names_where(count, made_it), describe_request(request));
   }
-  return text + ". Every PE must allocate and free with equal arguments, in the same order";
+  return fmt::format(
+      "the PEs' arguments differ: {}. Every PE must allocate and free with equal arguments, in the "
+      "same order",
+      text);
 }
 
 Allocations::Allocations(isomem_heap* heap, const isomem_group& world, Memory& contents, Gpu* gpu,

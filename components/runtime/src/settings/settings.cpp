@@ -16,6 +16,8 @@ using Words = std::vector<std::string>;
 // Build systems use these NVSHMEM_ variables to find the installation, so they are no typos.
 constexpr std::string_view kBuildVariables = "home root dir prefix include_dir lib_dir bin_dir";
 
+std::string full_name(const Setting& row) { return fmt::format("{}{}", kSettingPrefix, row.name); }
+
 std::string origin_of(const std::string& name, const support::Configuration& configuration) {
   const auto found = configuration.origins.find(name);
   return found != configuration.origins.end() ? found->second : "environment";
@@ -88,7 +90,7 @@ std::string setting_with_similar_words(const std::string& name) {
     if (row.is(Setting::kIgnored) || name.size() < kShortestName) continue;
     if (std::ranges::is_permutation(typed, known) || has_one_more(known, typed, 0) ||
         has_one_more(typed, known, 1)) {
-      found.push_back(std::string(kSettingPrefix) + row.name);
+      found.push_back(full_name(row));
     }
   }
   return found.size() == 1 ? found.front() : "";
@@ -105,7 +107,7 @@ std::string closest_setting(const std::string& name) {
     const size_t distance = edit_distance(name, known);
     if (distance <= allowed && distance < minimum) {
       minimum = distance;
-      closest = std::string(kSettingPrefix) + row.name;
+      closest = full_name(row);
     }
   }
   return closest.empty() ? setting_with_similar_words(name) : closest;
@@ -116,7 +118,7 @@ std::string closest_setting(const std::string& name) {
 Settings::Settings(support::Configuration configuration)
     : configuration_(std::move(configuration)) {
   for (const Setting& row : settings_table()) {
-    std::string name = std::string(kSettingPrefix) + row.name;
+    std::string name = full_name(row);
     values_.push_back(read_setting(row, name, configuration_));
     if (!name.ends_with('*')) continue;
     name.pop_back();

@@ -1,6 +1,10 @@
 // The settings' types, defaults and help. After a change: shmem-info --markdown > docs/settings.md
 #include "settings/table.hpp"
 
+#include <algorithm>
+#include <utility>
+#include <vector>
+
 namespace isomem::runtime {
 namespace settings_rows {
 
@@ -25,25 +29,11 @@ constexpr SettingType whole_seconds(int64_t minimum, int64_t maximum) {
 constexpr SettingType choice(const char* choices) {
   return {SettingType::Kind::kChoice, 0, 0, choices};
 }
-constexpr Setting ignored(const char* name, const char* why) {
-  return {name, kText, nullptr, kIgnored, why};
-}
 
 constexpr SettingType kFamily =
     choice("af_inet af_inet6").also("inet=af_inet ipv4=af_inet inet6=af_inet6 ipv6=af_inet6");
 
 constexpr const char* kUnset = nullptr;
-constexpr const char* kOwnIbgda =
-    "Isomem's IBGDA uses RC queue pairs on one port, and chooses its other parameters itself.";
-constexpr const char* kOwnHandles =
-    "Isomem uses fabric handles exactly when an NVLink clique spans hosts.";
-constexpr const char* kNotUsed = "Neither NCCL nor GDRCopy is used.";
-constexpr const char* kOwnTuning = "Collectives choose their own algorithms and scratch sizes.";
-constexpr const char* kOwnDesign = "It tunes a part of NVIDIA's library that Isomem does not have.";
-constexpr const char* kOwnPlugins =
-    "Isomem loads its own bootstraps; NVSHMEM_PLUGIN_PATH says where else to look for them.";
-constexpr const char* kOneNic =
-    "A PE uses one NIC: the one nearest its GPU, among those that NVSHMEM_HCA_LIST allows.";
 
 constexpr Setting kRows[] = {
     {"CONF_FILE", kText, kUnset, kUpstream, "A configuration file that overrides the others."},
@@ -190,99 +180,58 @@ constexpr Setting kRows[] = {
      "Print the version at init. Any other value is ignored, since container images put a release "
      "number here."},
     {"INFO", kBoolean.also("*=1"), "0", kUpstream, "Print the settings at init."},
+};
 
-    ignored("IBGDA_DCI_MAP_BY", kOwnIbgda),
-    ignored("IBGDA_FORCE_NIC_BUF_MEMTYPE", kOwnIbgda),
-    ignored("IBGDA_NUM_DCI", kOwnIbgda),
-    ignored("IBGDA_NUM_DCT", kOwnIbgda),
-    ignored("IBGDA_NUM_FETCH_SLOTS_PER_DCI", kOwnIbgda),
-    ignored("IBGDA_NUM_FETCH_SLOTS_PER_RC", kOwnIbgda),
-    ignored("IBGDA_NUM_REQUESTS_IN_BATCH", kOwnIbgda),
-    ignored("IBGDA_NUM_SHARED_DCI", kOwnIbgda),
-    ignored("IBGDA_RC_MAP_BY", kOwnIbgda),
-    ignored("GPUNETIO_*", kOwnIbgda),
-    ignored("ENABLE_MULTI_PORT", kOneNic),
-    ignored("IBGDA_ENABLE_MULTI_PORT", kOneNic),
-    ignored("LIBFABRIC_MAX_NIC_PER_PE", kOneNic),
-    ignored("NETDEVS_POLICY", kOneNic),
-    ignored("BOOTSTRAP_MPI_PLUGIN", kOwnPlugins),
-    ignored("BOOTSTRAP_PMI_PLUGIN", kOwnPlugins),
-    ignored("BOOTSTRAP_PMI2_PLUGIN", kOwnPlugins),
-    ignored("BOOTSTRAP_PMIX_PLUGIN", kOwnPlugins),
-    ignored("BOOTSTRAP_SHMEM_PLUGIN", kOwnPlugins),
-    ignored("BOOTSTRAP_UID_PLUGIN", kOwnPlugins),
-    ignored("CPU_AFFINITY", "Isomem pins no thread; leave that to the launcher."),
-    ignored("LIMIT_PTR_P2P_ACCESS", kOwnHandles),
-    ignored("MNNVL_OVERRIDE_MC_CLIQUE_ID", kOwnHandles),
-    ignored("CUMEM_HANDLE_TYPE", kOwnHandles),
-    ignored("DISABLE_NCCL", kNotUsed),
-    ignored("DISABLE_GDRCOPY", kNotUsed),
-    ignored("BARRIER_DISSEM_KVAL", kOwnTuning),
-    ignored("BARRIER_TG_DISSEM_KVAL", kOwnTuning),
-    ignored("BCAST_ALGO", kOwnTuning),
-    ignored("BCAST_LL_THRESHOLD", kOwnTuning),
-    ignored("BCAST_TREE_KVAL", kOwnTuning),
-    ignored("DISABLE_CE_COLLECTIVES", kOwnTuning),
-    ignored("DISABLE_NVLS_SHARING", kOwnTuning),
-    ignored("DISABLE_SELF_WRITE_CE_COLL", kOwnTuning),
-    ignored("FCOLLECT_ALGO", kOwnTuning),
-    ignored("FCOLLECT_LL128_THRESHOLD", kOwnTuning),
-    ignored("FCOLLECT_LL_THRESHOLD", kOwnTuning),
-    ignored("FCOLLECT_NTHREADS", kOwnTuning),
-    ignored("FCOLLECT_NVLS_THRESHOLD", kOwnTuning),
-    ignored("MAX_CTAS", kOwnTuning),
-    ignored("REDMAXLOC_ALGO", kOwnTuning),
-    ignored("REDUCESCATTER_ALGO", kOwnTuning),
-    ignored("REDUCESCATTER_NTHREADS", kOwnTuning),
-    ignored("REDUCESCATTER_NVLS_THRESHOLD", kOwnTuning),
-    ignored("REDUCE_ALGO", kOwnTuning),
-    ignored("REDUCE_NTHREADS", kOwnTuning),
-    ignored("REDUCE_NVLS_THRESHOLD", kOwnTuning),
-    ignored("REDUCE_RECEXCH_KVAL", kOwnTuning),
-    ignored("REDUCE_SCRATCH_SIZE", kOwnTuning),
-    ignored("ASSERT_ATOMICS_SYNC", kOwnDesign),
-    ignored("BOOTSTRAP_SHMEM_MODE", kOwnDesign),
-    ignored("BOOTSTRAP_TWO_STAGE", kOwnDesign),
-    ignored("BYPASS_ACCESSIBILITY_CHECK", kOwnDesign),
-    ignored("BYPASS_FLUSH", kOwnDesign),
-    ignored("CUDA_LIMIT_STACK_SIZE", kOwnDesign),
-    ignored("CUDA_PATH", kOwnDesign),
-    ignored("DEBUG_ATTACH_DELAY", kOwnDesign),
-    ignored("DISABLE_IB_NATIVE_ATOMICS", kOwnDesign),
-    ignored("DISABLE_LOCAL_ONLY_PROXY", kOwnDesign),
-    ignored("ENABLE_ALIGNED_MALLOC", kOwnDesign),
-    ignored("ENABLE_ERROR_CHECKS", kOwnDesign),
-    ignored("ENABLE_LOGICAL_ENDPOINT", kOwnDesign),
-    ignored("ENABLE_RAIL_OPT", kOwnDesign),
-    ignored("G_BUF_SIZE", kOwnDesign),
-    ignored("G_COALESCING_BUF_SIZE", kOwnDesign),
-    ignored("IB_ADDR_FAMILY", kOwnDesign),
-    ignored("IB_ADDR_RANGE", kOwnDesign),
-    ignored("IB_ATOMIC_POLICY", kOwnDesign),
-    ignored("IB_DISABLE_DMABUF", kOwnDesign),
-    ignored("IB_ENABLE_RELAXED_ORDERING", kOwnDesign),
-    ignored("IB_ROCE_VERSION_NUM", kOwnDesign),
-    ignored("IB_ROUTABLE_FLID_GID_INDEX", kOwnDesign),
-    ignored("INFO_HIDDEN", kOwnDesign),
-    ignored("LIBFABRIC_DISABLE_BATCH_RMA", kOwnDesign),
-    ignored("LIBFABRIC_ENABLE_DMABUF", kOwnDesign),
-    ignored("LIBFABRIC_PROXY_REQUEST_BATCH_MAX", kOwnDesign),
-    ignored("LIBFABRIC_SIGNAL_WAIT_SPIN_COUNT", kOwnDesign),
-    ignored("MAX_P2P_GPUS", kOwnDesign),
-    ignored("MAX_PEER_STREAMS", kOwnDesign),
-    ignored("MPI_LIB_NAME", kOwnDesign),
-    ignored("PROXY_REQUEST_BATCH_MAX", kOwnDesign),
-    ignored("REGION_MAX_SLOTS", kOwnDesign),
-    ignored("SHMEM_LIB_NAME", kOwnDesign),
-    ignored("SRQ_DEPTH", kOwnDesign),
-    ignored("STAGED_*", kOwnDesign),
-    ignored("TMA_MAX_BLOCKS", kOwnDesign),
-    ignored("TMA_POLICY", kOwnDesign),
-    ignored("TRANSPORT_BATCH_MAX_OPS", kOwnDesign),
+// NVSHMEM's settings that are accepted and ignored: the reason, and then the names.
+constexpr std::pair<const char*, std::string_view> kIgnoredRows[] = {
+    {"Isomem's IBGDA uses RC queue pairs on one port, and chooses its other parameters itself.",
+     "IBGDA_DCI_MAP_BY IBGDA_FORCE_NIC_BUF_MEMTYPE IBGDA_NUM_DCI IBGDA_NUM_DCT "
+     "IBGDA_NUM_FETCH_SLOTS_PER_DCI IBGDA_NUM_FETCH_SLOTS_PER_RC IBGDA_NUM_REQUESTS_IN_BATCH "
+     "IBGDA_NUM_SHARED_DCI IBGDA_RC_MAP_BY GPUNETIO_*"},
+    {"A PE uses one NIC: the one nearest its GPU, among those that NVSHMEM_HCA_LIST allows.",
+     "ENABLE_MULTI_PORT IBGDA_ENABLE_MULTI_PORT LIBFABRIC_MAX_NIC_PER_PE NETDEVS_POLICY"},
+    {"Isomem loads its own bootstraps; NVSHMEM_PLUGIN_PATH says where else to look for them.",
+     "BOOTSTRAP_MPI_PLUGIN BOOTSTRAP_PMI_PLUGIN BOOTSTRAP_PMI2_PLUGIN BOOTSTRAP_PMIX_PLUGIN "
+     "BOOTSTRAP_SHMEM_PLUGIN BOOTSTRAP_UID_PLUGIN"},
+    {"Isomem pins no thread; leave that to the launcher.", "CPU_AFFINITY"},
+    {"Isomem uses fabric handles exactly when an NVLink clique spans hosts.",
+     "LIMIT_PTR_P2P_ACCESS MNNVL_OVERRIDE_MC_CLIQUE_ID CUMEM_HANDLE_TYPE"},
+    {"Neither NCCL nor GDRCopy is used.", "DISABLE_NCCL DISABLE_GDRCOPY"},
+    {"Collectives choose their own algorithms and scratch sizes.",
+     "BARRIER_DISSEM_KVAL BARRIER_TG_DISSEM_KVAL BCAST_ALGO BCAST_LL_THRESHOLD BCAST_TREE_KVAL "
+     "DISABLE_CE_COLLECTIVES DISABLE_NVLS_SHARING DISABLE_SELF_WRITE_CE_COLL FCOLLECT_ALGO "
+     "FCOLLECT_LL128_THRESHOLD FCOLLECT_LL_THRESHOLD FCOLLECT_NTHREADS FCOLLECT_NVLS_THRESHOLD "
+     "MAX_CTAS REDMAXLOC_ALGO REDUCESCATTER_ALGO REDUCESCATTER_NTHREADS "
+     "REDUCESCATTER_NVLS_THRESHOLD REDUCE_ALGO REDUCE_NTHREADS REDUCE_NVLS_THRESHOLD "
+     "REDUCE_RECEXCH_KVAL REDUCE_SCRATCH_SIZE"},
+    {"It tunes a part of NVIDIA's library that Isomem does not have.",
+     "ASSERT_ATOMICS_SYNC BOOTSTRAP_SHMEM_MODE BOOTSTRAP_TWO_STAGE BYPASS_ACCESSIBILITY_CHECK "
+     "BYPASS_FLUSH CUDA_LIMIT_STACK_SIZE CUDA_PATH DEBUG_ATTACH_DELAY DISABLE_IB_NATIVE_ATOMICS "
+     "DISABLE_LOCAL_ONLY_PROXY ENABLE_ALIGNED_MALLOC ENABLE_ERROR_CHECKS ENABLE_LOGICAL_ENDPOINT "
+     "ENABLE_RAIL_OPT G_BUF_SIZE G_COALESCING_BUF_SIZE IB_ADDR_FAMILY IB_ADDR_RANGE "
+     "IB_ATOMIC_POLICY IB_DISABLE_DMABUF IB_ENABLE_RELAXED_ORDERING IB_ROCE_VERSION_NUM "
+     "IB_ROUTABLE_FLID_GID_INDEX INFO_HIDDEN LIBFABRIC_DISABLE_BATCH_RMA LIBFABRIC_ENABLE_DMABUF "
+     "LIBFABRIC_PROXY_REQUEST_BATCH_MAX LIBFABRIC_SIGNAL_WAIT_SPIN_COUNT MAX_P2P_GPUS "
+     "MAX_PEER_STREAMS MPI_LIB_NAME PROXY_REQUEST_BATCH_MAX REGION_MAX_SLOTS SHMEM_LIB_NAME "
+     "SRQ_DEPTH STAGED_* TMA_MAX_BLOCKS TMA_POLICY TRANSPORT_BATCH_MAX_OPS"},
 };
 
 }  // namespace settings_rows
 
-std::span<const Setting> settings_table() { return settings_rows::kRows; }
+std::span<const Setting> settings_table() {
+  // It is never destroyed, because programs may call init from a static destructor.
+  static const auto* const table = [] {
+    using namespace settings_rows;
+    auto* rows = new std::vector<Setting>(std::begin(kRows), std::end(kRows));
+    for (const auto& [why, names] : kIgnoredRows) {
+      for (size_t start = 0, end = 0; end != names.size(); start = end + 1) {
+        end = std::min(names.find(' ', start), names.size());
+        rows->push_back({names.substr(start, end - start), kText, kUnset, kIgnored, why});
+      }
+    }
+    return rows;
+  }();
+  return *table;
+}
 
 }  // namespace isomem::runtime

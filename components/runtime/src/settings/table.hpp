@@ -36,7 +36,7 @@ struct Setting {
     kIgnored = 4,    // Accepted, whatever its value.
     kOverloaded = 8  // Other software uses the name too, so a value that does not parse is ignored.
   };
-  const char* name;  // Without NVSHMEM_. In an ignored setting, a final * matches any suffix.
+  std::string_view name;  // Without NVSHMEM_. In an ignored setting, a final * matches any suffix.
   SettingType type;
   const char* default_value;  // As a user would type it; null if there is none.
   unsigned traits;

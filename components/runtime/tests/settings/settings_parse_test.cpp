@@ -133,7 +133,7 @@ TEST(Values, BlankOnesGetTheDefault) {
 }
 
 TEST(Table, HasEachNameOnce) {
-  std::set<std::string> names;
+  std::set<std::string_view> names;
   for (const Setting& row : settings_table())
     EXPECT_TRUE(names.insert(row.name).second) << row.name;
 }
