@@ -8,7 +8,7 @@ import unittest
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from launching import BUILD, TIME_LIMIT, SHMEM_RUN, LaunchTest, wait_until
+from launching import BUILD, SHMEM_RUN, TIME_LIMIT, LaunchTest, wait_until
 
 HOST_PROGRAM = str(BUILD / "tests/faults-host")
 FAULTY_PE = 2

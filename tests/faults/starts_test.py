@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from jobs import FaultTest, Job, main
-from launching import BUILD, HYDRA, PATIENCE, open_mpi_launcher
+from launching import BUILD, HYDRA, TIME_LIMIT, open_mpi_launcher
 
 STILL_NEEDED = "PE 2 has exited with status 0 without finalize, but PE . still needs it in nvshmem_"
 
@@ -71,7 +71,7 @@ class Starts(FaultTest):
         for launcher in ("-n 3", [*HYDRA, "-n", "3"], [*open_mpi_launcher(), "-n", "3"]):
             job = self.uneven("before main", launcher)
             # The PE counts as lost if a busy machine delays its handler by over a second.
-            clean = job.process.wait(PATIENCE) == 0
+            clean = job.process.wait(TIME_LIMIT) == 0
             self.assertRegex(job.output(), "^(finalized\n){3}$" if clean else STILL_NEEDED)
 
     def test_over_a_network_that_is_an_error(self) -> None:
