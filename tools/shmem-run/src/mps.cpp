@@ -3,13 +3,13 @@
 
 #include "gpus.hpp"
 
-#include <ftw.h>
 #include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/stat.h>
 
 #include <algorithm>
 #include <bit>
+#include <filesystem>
 #include <fstream>
 
 namespace isomem::run {
@@ -98,12 +98,8 @@ void Mps::stop() {
 }
 
 void Mps::remove_folder() const {
-  if (folder_.empty()) return;
-  const auto remove = [](const char* path, const struct stat*, int, FTW*) {
-    std::remove(path);
-    return 0;
-  };
-  ::nftw(folder_.c_str(), remove, 4, FTW_DEPTH | FTW_PHYS);
+  std::error_code ignored;
+  if (!folder_.empty()) std::filesystem::remove_all(folder_, ignored);
 }
 
 void Mps::control(std::vector<std::string> arguments, const std::string& input) const {

@@ -2,6 +2,7 @@
 #include <isomem/plugin/bootstrap/process.hpp>
 #include <isomem/plugin/bootstrap/table.hpp>
 #include <isomem/plugin/bootstrap/watchdog.hpp>
+#include <isomem/support/fail.hpp>
 
 #include <mpi.h>
 
@@ -18,7 +19,7 @@ void check_mpi(int code, const char* call) {
   std::array<char, MPI_MAX_ERROR_STRING> text{};
   int length = 0;
   MPI_Error_string(code, text.data(), &length);
-  throw support::Error(ISOMEM_ERROR_NETWORK, fmt::format("{}: {}", call, text.data()));
+  support::fail(ISOMEM_ERROR_NETWORK, "{}: {}", call, text.data());
 }
 
 bool mpi_flag(int (*query)(int*)) {
@@ -48,11 +49,10 @@ void require_same_mpi() {
   const bool is_open_mpi = ::dlsym(handle, "ompi_mpi_comm_world") != nullptr;
   ::dlclose(handle);
   if (is_open_mpi == kBuiltForOpenMpi) return;
-  throw support::Error(
-      ISOMEM_ERROR_VERSION,
-      fmt::format("the program uses {}, but the mpi bootstrap was built for {}; build it with "
-                  "-DMPI_C_COMPILER set to the program's mpicc",
-                  library.dli_fname, kBuiltForOpenMpi ? "Open MPI" : "another MPI"));
+  support::fail(ISOMEM_ERROR_VERSION,
+                "the program uses {}, but the mpi bootstrap was built for {}; build it with "
+                "-DMPI_C_COMPILER set to the program's mpicc",
+                library.dli_fname, kBuiltForOpenMpi ? "Open MPI" : "another MPI");
 }
 
 void finalize_mpi() {

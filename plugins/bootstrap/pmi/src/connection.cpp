@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include <array>
+#include <isomem/support/fail.hpp>
 #include <isomem/support/star/launcher_socket.hpp>
 
 namespace isomem::bootstrap {
@@ -22,10 +23,10 @@ PmiConnection::PmiConnection(int socket)
 
 void PmiConnection::require_open() const {
   if (!identity_.empty() && star::identify_socket(socket_) == identity_) return;
-  throw support::Error(ISOMEM_ERROR_INVALID_VALUE,
-                       fmt::format("the launcher's socket (PMI_FD={}) is not open: a wrapper must "
-                                   "pass it on, and MPI_Finalize must come after nvshmem_finalize",
-                                   socket_));
+  support::fail(ISOMEM_ERROR_INVALID_VALUE,
+                "the launcher's socket (PMI_FD={}) is not open: a wrapper must "
+                "pass it on, and MPI_Finalize must come after nvshmem_finalize",
+                socket_);
 }
 
 void PmiConnection::send(const std::string& fields) {

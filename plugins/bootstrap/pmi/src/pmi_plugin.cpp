@@ -4,6 +4,7 @@
 #include <isomem/plugin/bootstrap/process.hpp>
 #include <isomem/plugin/bootstrap/stall_timer.hpp>
 #include <isomem/plugin/bootstrap/table.hpp>
+#include <isomem/support/fail.hpp>
 
 #include <sys/ioctl.h>
 #include <sys/stat.h>
@@ -195,9 +196,8 @@ class PmiJob final : public isomem_bootstrap {
 
   static void require(bool holds, const std::string& request, const Reply& reply) {
     if (holds) return;
-    throw support::Error(ISOMEM_ERROR_NETWORK,
-                         fmt::format("the launcher answered the PMI request '{}' with: {}",
-                                     request.substr(0, request.find(' ')), reply.shown()));
+    support::fail(ISOMEM_ERROR_NETWORK, "the launcher answered the PMI request '{}' with: {}",
+                  request.substr(0, request.find(' ')), reply.shown());
   }
 
   StallTimer timer_;

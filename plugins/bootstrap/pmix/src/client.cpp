@@ -2,7 +2,7 @@
 #include "client.hpp"
 
 #include <isomem/plugin/bootstrap/process.hpp>
-#include <isomem/support/error.hpp>
+#include <isomem/support/fail.hpp>
 #include <isomem/support/star/messages.hpp>
 
 #include <algorithm>
@@ -28,8 +28,7 @@ Value get_value(const pmix_proc_t& process, const char* key) {
 
 void check_pmix(pmix_status_t status, const char* call) {
   if (status == PMIX_SUCCESS) return;
-  throw support::Error(ISOMEM_ERROR_NETWORK,
-                       fmt::format("{}: {}", call, PMIx_Error_string(status)));
+  support::fail(ISOMEM_ERROR_NETWORK, "{}: {}", call, PMIx_Error_string(status));
 }
 
 void Completion::complete(pmix_status_t status, void* cbdata) {

@@ -1,5 +1,6 @@
 // The bootstrap of a job that shmem-run started.
 #include <isomem/plugin/bootstrap/star_client.hpp>
+#include <isomem/support/fail.hpp>
 #include <isomem/support/star/launcher_socket.hpp>
 
 #include <fcntl.h>
@@ -17,12 +18,11 @@ int find_launcher_socket(const isomem_services& services) {
   const int socket =
       support::parse_number<int>(description.substr(0, description.find(':'))).value_or(-1);
   if (socket < 0 || star::identify_socket(socket) != description) {
-    throw support::Error(
+    support::fail(
         ISOMEM_ERROR_INVALID_VALUE,
-        fmt::format(
-            "the socket from shmem-run ({}={}) is not open in this process: a wrapper must pass it "
-            "on, and a PE's child that is a job of its own must not inherit the variable",
-            star::kSocketVariable, description));
+        "the socket from shmem-run ({}={}) is not open in this process: a wrapper must pass it "
+        "on, and a PE's child that is a job of its own must not inherit the variable",
+        star::kSocketVariable, description);
   }
   ::fcntl(socket, F_SETFD, FD_CLOEXEC);  // Programs that this PE starts are not PEs.
   return socket;

@@ -1,6 +1,7 @@
 // The bootstrap of PEs that are the PEs of an OpenSHMEM host library.
 #include <isomem/plugin/bootstrap/table.hpp>
 #include <isomem/plugin/bootstrap/watchdog.hpp>
+#include <isomem/support/fail.hpp>
 
 #include <dlfcn.h>
 #include <shmem.h>
@@ -40,9 +41,8 @@ class ShmemJob final : public isomem_bootstrap {
     const Watchdog watchdog(services_, kGathering, kAwaited);
     void* record = shmem_malloc(bytes);
     if (record == nullptr) {
-      throw support::Error(
-          ISOMEM_ERROR_OUT_OF_MEMORY,
-          fmt::format("shmem_malloc of {} bytes failed; raise SHMEM_SYMMETRIC_SIZE", bytes));
+      support::fail(ISOMEM_ERROR_OUT_OF_MEMORY,
+                    "shmem_malloc of {} bytes failed; raise SHMEM_SYMMETRIC_SIZE", bytes);
     }
     std::memcpy(record, mine, bytes);
     shmem_barrier_all();

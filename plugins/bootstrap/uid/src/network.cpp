@@ -10,8 +10,6 @@
 namespace isomem::bootstrap {
 namespace {
 
-constexpr const char* kInterfaceSetting = "NVSHMEM_BOOTSTRAP_UID_SOCK_IFNAME";
-constexpr const char* kFamilySetting = "NVSHMEM_BOOTSTRAP_UID_SOCK_FAMILY";
 constexpr const char* kSessionSetting = "NVSHMEM_BOOTSTRAP_UID_SESSION_ID";
 
 Address to_address(const Tcp::endpoint& endpoint) {
@@ -27,13 +25,17 @@ Address to_address(const sockaddr_storage& storage) {
   return to_address(endpoint);
 }
 
-// The uid bootstrap's own setting, or else the one for all of Isomem's sockets.
-std::string socket_setting(const isomem_services& services, const char* own, const char* common) {
-  return support::text_setting(services, own, support::text_setting(services, common).c_str());
+// The name of the uid bootstrap's own setting if that is set, or else of the one for all sockets.
+const char* socket_setting(const isomem_services& services, const char* own, const char* common) {
+  return support::setting(services, own) ? own : common;
+}
+
+const char* family_setting(const isomem_services& services) {
+  return socket_setting(services, "NVSHMEM_BOOTSTRAP_UID_SOCK_FAMILY", "NVSHMEM_SOCKET_FAMILY");
 }
 
 bool family_allows(const isomem_services& services, const Address& address) {
-  const std::string family = socket_setting(services, kFamilySetting, "NVSHMEM_SOCKET_FAMILY");
+  const std::string family = support::text_setting(services, family_setting(services));
   return family.empty() || family == (address.version == 4 ? "af_inet" : "af_inet6");
 }
 
@@ -67,24 +69,9 @@ Address local_address(int socket) {
 }
 
 Address choose_address(const isomem_services& services) {
-  const std::string filter = socket_setting(services, kInterfaceSetting, "NVSHMEM_SOCKET_IFNAME");
-  std::vector<support::IpInterface> interfaces = support::ip_interfaces();
-  std::string listing;
-  for (const support::IpInterface& each : interfaces) {
-    listing += fmt::format(" {}/{}", each.name,
-                           each.address.ss_family == AF_INET ? "AF_INET" : "AF_INET6");
-  }
-  std::erase_if(interfaces, [&](const support::IpInterface& each) {
-    return !support::interface_matches(each.name, filter) ||
-           !family_allows(services, to_address(each.address));
-  });
-  if (interfaces.empty()) {
-    throw support::Error(ISOMEM_ERROR_NETWORK,
-                         fmt::format("no network interface fits {}={} and {}; this host has:{}",
-                                     kInterfaceSetting, filter, kFamilySetting, listing));
-  }
-  return to_address(
-      std::ranges::max_element(interfaces, {}, &support::IpInterface::remoteness)->address);
+  const char* filter =
+      socket_setting(services, "NVSHMEM_BOOTSTRAP_UID_SOCK_IFNAME", "NVSHMEM_SOCKET_IFNAME");
+  return to_address(support::chosen_interface(services, filter, family_setting(services)).address);
 }
 
 std::optional<ServerAddress> fixed_address(const isomem_services& services) {
@@ -116,7 +103,8 @@ std::optional<ServerAddress> fixed_address(const isomem_services& services) {
     if (!bracketed && !family_allows(services, address)) continue;
     if (!best || address.version < best->version) best = address;
   }
-  if (!best) throw unusable(fmt::format("it has no address that fits {}", kFamilySetting));
+  if (!best)
+    throw unusable(fmt::format("it has no address that fits {}", family_setting(services)));
   if (bracketed || means_loopback(host) || !is_loopback(*best)) {
     return ServerAddress{.address = *best, .is_fixed = 1};
   }

@@ -3,6 +3,8 @@
 
 #include <thread>
 
+#include <isomem/support/fail.hpp>
+
 #include "network.hpp"
 
 namespace isomem::bootstrap {
@@ -83,8 +85,7 @@ class UidClient {
   // existed, so a retry cannot help.
   bool retry_or_throw(const std::string& problem) {
     if (server_.is_fixed == 0) {
-      throw support::Error(ISOMEM_ERROR_NETWORK,
-                           fmt::format("{} {}", describe_server(server_), problem));
+      support::fail(ISOMEM_ERROR_NETWORK, "{} {}", describe_server(server_), problem);
     }
     last_problem_ = problem;
     return false;

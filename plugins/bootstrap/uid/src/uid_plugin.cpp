@@ -2,6 +2,7 @@
 #include <fcntl.h>
 
 #include <isomem/plugin/bootstrap/star_client.hpp>
+#include <isomem/support/fail.hpp>
 
 #include "network.hpp"
 #include "uid_client.hpp"
@@ -19,8 +20,7 @@ Secret secret_from_file(const isomem_services& services, const std::string& path
   std::array<char, 4096> text;
   const size_t bytes = support::checked(::read(file.get(), text.data(), text.size()), subject);
   if (bytes < 16) {
-    throw support::Error(ISOMEM_ERROR_INVALID_VALUE,
-                         fmt::format("{} must hold at least 16 random bytes", subject));
+    support::fail(ISOMEM_ERROR_INVALID_VALUE, "{} must hold at least 16 random bytes", subject);
   }
   Secret secret{};
   static_assert(sizeof secret == ISOMEM_SIGNATURE_BYTES);
@@ -58,11 +58,10 @@ std::unique_ptr<isomem_bootstrap> join(const isomem_services& services, UniqueId
                                        int32_t count) {
   JoinRequest request{id.server.job, rank, count};
   if (!request.is_valid()) {
-    throw support::Error(
+    support::fail(
         ISOMEM_ERROR_INVALID_VALUE,
-        fmt::format(
-            "rank {} of {} PEs: a rank is from 0 to below the number of PEs, which is at most {}",
-            rank, count, kMaxPes));
+        "rank {} of {} PEs: a rank is from 0 to below the number of PEs, which is at most {}", rank,
+        count, kMaxPes);
   }
   StallTimer timer(services);
   timer.start(kOpening);

@@ -124,7 +124,7 @@ class Mistakes(UidTest):
         self.expect_text([self.pe(2, 2, "make-id use-id open")], "error 1: rank 2 of 2 PEs")
         self.expect_text([self.pe(0, 1, "open")], "error 1: the uid bootstrap needs an id")
         self.settings["NVSHMEM_BOOTSTRAP_UID_SOCK_IFNAME"] = "nonesuch"
-        self.expect_text([self.pe(0, 1, "make-id")], "IFNAME=nonesuch .* this host has:.* lo/AF_INET")
+        self.expect_text([self.pe(0, 1, "make-id")], r"IFNAME=nonesuch .* this host has.* lo \(AF_INET\)")
         for text in ("127.0.0.1", "1234", "127.0.0.1:0", "127.0.0.1:65536", "::1:80", ":80"):
             self.settings["NVSHMEM_BOOTSTRAP_UID_SESSION_ID"] = text
             self.expect_text([self.pe(0, 1, "make-id")], f"SESSION_ID={text}: write HOST:PORT")

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <isomem/plugin/transport/table.hpp>
+#include <isomem/support/fail.hpp>
 #include <isomem/support/services.hpp>
 
 namespace isomem::tcp {
@@ -71,8 +72,7 @@ void ConnectionManager::accept_connections() {
     // accept reports a lack of descriptors even when nobody is connecting. Only on the first call
     // does the poller's event show that somebody is.
     if (error != 0 && accepted == 0 && !drop_oldest_incoming()) {
-      throw support::Error(ISOMEM_ERROR_NETWORK,
-                           fmt::format("accept: {}; raise `ulimit -n`", error_text(error)));
+      support::fail(ISOMEM_ERROR_NETWORK, "accept: {}; raise `ulimit -n`", error_text(error));
     }
     if (!connection.socket) return;
     if (pending_.size() >= 2 * peers_.size() + kSpareConnections) drop_oldest_incoming();

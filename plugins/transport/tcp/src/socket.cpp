@@ -9,7 +9,7 @@
 #include <boost/asio/ip/tcp.hpp>
 #include <optional>
 
-#include <isomem/support/error.hpp>
+#include <isomem/support/fail.hpp>
 #include "close_on_fork.hpp"
 
 namespace isomem::tcp {
@@ -149,9 +149,8 @@ Listener::Listener(const sockaddr_storage& interface, int link_timeout)
     state_->acceptor.listen();
     state_->endpoint = state_->acceptor.local_endpoint();
   } catch (const std::runtime_error& failure) {
-    throw support::Error(
-        ISOMEM_ERROR_NETWORK,
-        fmt::format("cannot listen on {}: {}", endpoint_text(interface), failure.what()));
+    support::fail(ISOMEM_ERROR_NETWORK, "cannot listen on {}: {}", endpoint_text(interface),
+                  failure.what());
   }
 }
 

@@ -12,7 +12,7 @@
 #include <string>
 #include <vector>
 
-#include <isomem/support/error.hpp>
+#include <isomem/support/fail.hpp>
 #include <isomem/support/services.hpp>
 #include <isomem/support/text.hpp>
 
@@ -45,9 +45,7 @@ inline bool interface_matches(const std::string& name, std::string filter) {
 // Every address that is up and means the same on other hosts, which IPv6 link-local ones do not.
 inline std::vector<IpInterface> ip_interfaces() {
   ifaddrs* first = nullptr;
-  if (getifaddrs(&first) != 0) {
-    throw Error(ISOMEM_ERROR_NETWORK, std::string("getifaddrs: ") + std::strerror(errno));
-  }
+  if (getifaddrs(&first) != 0) fail(ISOMEM_ERROR_NETWORK, "getifaddrs: {}", std::strerror(errno));
   const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(first, freeifaddrs);
   std::vector<IpInterface> found;
   for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
@@ -63,10 +61,12 @@ inline std::vector<IpInterface> ip_interfaces() {
   return found;
 }
 
-// The best interface that NVSHMEM_SOCKET_IFNAME and NVSHMEM_SOCKET_FAMILY allow.
-inline IpInterface chosen_interface(const isomem_services& services) {
-  const std::string filter = text_setting(services, "NVSHMEM_SOCKET_IFNAME");
-  const std::string family = text_setting(services, "NVSHMEM_SOCKET_FAMILY");
+// The best interface that the two settings allow.
+inline IpInterface chosen_interface(const isomem_services& services,
+                                    const char* filter_setting = "NVSHMEM_SOCKET_IFNAME",
+                                    const char* family_setting = "NVSHMEM_SOCKET_FAMILY") {
+  const std::string filter = text_setting(services, filter_setting);
+  const std::string family = text_setting(services, family_setting);
   const int wanted = strcasecmp(family.c_str(), "AF_INET") == 0    ? AF_INET
                      : strcasecmp(family.c_str(), "AF_INET6") == 0 ? AF_INET6
                                                                    : AF_UNSPEC;
@@ -74,16 +74,15 @@ inline IpInterface chosen_interface(const isomem_services& services) {
   const IpInterface* best = nullptr;
   std::string listing;
   for (const IpInterface& candidate : all) {
-    listing += (listing.empty() ? "" : ", ") + candidate.name +
-               (candidate.address.ss_family == AF_INET ? " (AF_INET)" : " (AF_INET6)");
+    listing += fmt::format("{}{} ({})", listing.empty() ? "" : ", ", candidate.name,
+                           candidate.address.ss_family == AF_INET ? "AF_INET" : "AF_INET6");
     if (!interface_matches(candidate.name, filter)) continue;
     if (wanted != AF_UNSPEC && wanted != candidate.address.ss_family) continue;
     if (best == nullptr || candidate.remoteness() > best->remoteness()) best = &candidate;
   }
   if (best != nullptr) return *best;
-  throw Error(ISOMEM_ERROR_NETWORK, "no interface fits NVSHMEM_SOCKET_IFNAME=" + filter +
-                                        " NVSHMEM_SOCKET_FAMILY=" + family + "; this host has " +
-                                        (listing.empty() ? "none" : listing));
+  fail(ISOMEM_ERROR_NETWORK, "no interface fits {}={} {}={}; this host has {}", filter_setting,
+       filter, family_setting, family, listing.empty() ? "none" : listing);
 }
 
 }  // namespace isomem::support

@@ -5,6 +5,7 @@
 #include <isomem/plugin/bootstrap/stall_timer.hpp>
 #include <isomem/plugin/bootstrap/table.hpp>
 #include <isomem/support/descriptor.hpp>
+#include <isomem/support/fail.hpp>
 #include <isomem/support/star/channel.hpp>
 #include <mutex>
 #include <span>
@@ -41,8 +42,8 @@ class StarClient final : public isomem_bootstrap {
   // An allgather that does not restart the timer. Those inside open count as one wait in init.
   void exchange(const void* mine, void* all, size_t bytes) {
     if (bytes > star::kMaxRecordBytes || bytes * count > star::kMaxGatheredBytes) {
-      throw support::Error(ISOMEM_ERROR_INVALID_VALUE,
-                           fmt::format("a bootstrap record of {} bytes is too large", bytes));
+      support::fail(ISOMEM_ERROR_INVALID_VALUE, "a bootstrap record of {} bytes is too large",
+                    bytes);
     }
     const std::lock_guard lock(receive_mutex_);
     if (failure_) throw support::Error(*failure_);
