@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 #include <unistd.h>
 #include <array>
+#include <chrono>
 #include <isomem/support/thread.hpp>
 
 #include <algorithm>
@@ -97,7 +98,9 @@ void Profile::open_journal() {
                 .event_capacity = events / view_.n_pes,
                 .machine_id = std::hash<std::string>()(machine_name()),
                 .started = now_ns(),
-                .wall_offset = wall_ns() - now_ns()};
+                .wall_offset = std::chrono::system_clock::now().time_since_epoch() /
+                                   std::chrono::nanoseconds(1) -
+                               now_ns()};
   set_text(header.command, command_line());
   set_text(header.host, support::setting(services, "NVSHMEM_NODE_NAME").value_or(host_name()));
   memory_.emplace(header, folder_.enter(view_.my_pe));
@@ -125,7 +128,6 @@ void Profile::stop(int ending, const isomem_group* world) {
   header().ended = now_ns();
   if (ending == ISOMEM_ENDING_FINALIZE) {
     recorder_->read_gpu();
-    recorder_->release_gpu();
   } else if (header().kernels_are_unread != 0) {
     read_gpu_with_timeout(*recorder_);
   }

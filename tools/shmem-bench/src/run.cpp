@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 #include <isomem/component/inventory.h>
 #include <unistd.h>
+#include <isomem/support/escape.hpp>
 
 #include <algorithm>
 #include <chrono>
@@ -150,8 +151,8 @@ void note_noise(Results& results) {
   });
   if (unsteady * 10 <= results.rows()) return;
   results.notes.push_back(
-      fmt::format("in {} results one batch took over twice as long as another; the machine may be "
-                  "busy, or have too few cores",
+      fmt::format("in {} of the results one batch took over twice as long as another; the machine "
+                  "may be busy, or have too few cores",
                   unsteady));
 }
 
@@ -195,7 +196,8 @@ ExitStatus run_benchmarks(Options options, const std::vector<std::string>& words
         results.gpu = job.gpu_name;
         results.pes = job.pes;
         results.peer = job.peer;
-        if (me == kOrigin) print_heading(std::cout, results);
+        if (me == kOrigin)
+          std::cout << support::for_terminal(job_text(results)) << '\n' << std::flush;
       }
       const std::string stage = jobs > 1 ? fmt::format("job {} of {}: ", index + 1, jobs) : "";
       or_end_job([&] {

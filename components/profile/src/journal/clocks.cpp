@@ -2,17 +2,10 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <ctime>
 #include <isomem/support/agreement.hpp>
 #include <vector>
 
 namespace isomem::profile {
-
-int64_t wall_ns() {
-  timespec now{};
-  clock_gettime(CLOCK_REALTIME, &now);
-  return now.tv_sec * 1'000'000'000 + now.tv_nsec;
-}
 
 void ClockMapping::add(const ClockOffset& offset) {
   if (samples++ == 0) first = offset;

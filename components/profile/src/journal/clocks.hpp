@@ -8,7 +8,6 @@
 namespace isomem::profile {
 
 inline int64_t now_ns() { return static_cast<int64_t>(core::clock_ns()); }
-int64_t wall_ns();
 
 // When this clock showed `at`, the other showed `at + offset`, give or take `error`.
 struct ClockOffset {

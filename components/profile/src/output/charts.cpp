@@ -48,7 +48,7 @@ class Svg {
   std::string text_;
 };
 
-// The distance between labelled rows or columns, so that at largest `max_labels` of them have one.
+// The distance between labelled rows or columns, so that at most `max_labels` of them have one.
 int label_step(int count, int max_labels) {
   int step = 1;
   while (count > step * max_labels) step *= 2;
@@ -136,7 +136,7 @@ class Shading {
   double largest_ = 0;
 };
 
-// A round distance between the ticks of an axis, so that at largest five ticks reach `largest`.
+// A round distance between the ticks of an axis, so that at most five ticks reach `largest`.
 double tick_step(double largest) {
   const double power = std::pow(10, std::floor(std::log10(std::max(largest / 5, 1.0))));
   for (const double factor : {1, 2, 5}) {

@@ -278,10 +278,7 @@ void Recorder::read_gpu() {
     header_.stream_to_host.add(timer_->compare_with_host());
     if (const auto offset = counters_->compare_with_host()) header_.kernel_to_host.add(*offset);
   });
-}
-
-void Recorder::release_gpu() {
-  const std::lock_guard lock(gpu_mutex_);
+  if (header_.ending != ISOMEM_ENDING_FINALIZE) return;
   timer_.reset();
   counters_.reset();
 }

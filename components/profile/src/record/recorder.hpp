@@ -37,10 +37,8 @@ class Recorder {
   void end(const OpenCall& open_call, Outcome outcome);
   void read_arrivals();
   // Copies the kernels' counters and the streams' times from the GPU. Call it once, at the end.
+  // After a finalize, when no kernel is running, it also frees the GPU's resources.
   void read_gpu();
-
-  // No kernel may be running.
-  void release_gpu();
 
  private:
   // An entry of a hash table from the address of a function's name to its totals.

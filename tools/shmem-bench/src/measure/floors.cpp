@@ -11,14 +11,6 @@
 namespace isomem::bench {
 namespace {
 
-Floor longer(const Floor& a, const Floor& b) { return a.seconds >= b.seconds ? a : b; }
-
-// A collective waits for a one-way trip, and any other call for a round trip.
-Floor latency_floor(const Operation& operation, Floor round_trip) {
-  if (operation.is_collective()) round_trip.seconds /= 2;
-  return round_trip;
-}
-
 // Whether each PE receives a slice from every PE. In a gather or a scatter, each moves only one.
 bool exchanges_all(const Operation& operation) {
   return !operation.has(kRooted) && (operation.has(kSlicedSource) || operation.has(kSlicedDest));
@@ -45,10 +37,23 @@ Floors::Floors(const Job& job, const Payload& payload, const Options& options)
 }
 
 Floor Floors::of(const Point& point) {
-  const bool crosses = point.operation.is_collective() ? socket_.has_value() : !job_.peer_is_mapped;
-  if (crosses) return problem().empty() ? over_network(point) : Floor{};
-  if (is_in_kernel(point.form)) return in_kernel(point);
-  return point.form == Form::kStream || job_.has_device_heap ? launched(point) : on_cpu(point);
+  const Operation& operation = point.operation;
+  const bool crosses = operation.is_collective() ? socket_.has_value() : !job_.peer_is_mapped;
+  if (crosses && !problem().empty()) return {};
+  const bool is_launched =
+      point.form == Form::kStream || (point.form == Form::kHost && job_.has_device_heap);
+  Floor floor = crosses                    ? over_network(point)
+                : is_in_kernel(point.form) ? in_kernel(point)
+                : is_launched              ? launched(point)
+                                           : on_cpu(point);
+  if (operation.op == Op::kPutSignal) floor.seconds *= 2;  // Its data goes there and back.
+  const bool waits_for_peer =
+      crosses ? !operation.is_pipelined() : operation.is_two_sided() && !is_launched;
+  if (!waits_for_peer) return floor;
+
+  Floor trip = crosses ? socket_round_trip() : mapped_round_trip(point);
+  if (operation.is_collective()) trip.seconds /= 2;  // A collective waits for only one direction.
+  return floor.seconds >= trip.seconds ? floor : trip;
 }
 
 Floor Floors::measured(const std::string& name, const std::vector<size_t>& variant,
@@ -81,28 +86,30 @@ Work Floors::copy_like(const Point& point, uint64_t iterations) const {
   return work;
 }
 
-Work Floors::ping_pong(const Point& point, uint64_t iterations) const {
-  Work work = payload_.work(point, iterations);
-  if (work.partner >= 0) work.dest = static_cast<char*>(nvshmem_ptr(work.signal, work.partner));
-  return work;
+Floor Floors::socket_round_trip() {
+  return measured("socket ping-pong", {}, [&](uint64_t iterations) {
+    return seconds_of([&] { socket_->ping_pong(iterations); });
+  });
+}
+
+Floor Floors::mapped_round_trip(const Point& point) {
+  const bool on_gpu = is_in_kernel(point.form);
+  return measured(on_gpu ? "GPU flag" : "cache line", {}, [&](uint64_t iterations) {
+    Work w = payload_.work(point, iterations);
+    if (w.partner >= 0) w.dest = static_cast<char*>(nvshmem_ptr(w.signal, w.partner));
+    if (!on_gpu) return seconds_of([w] { bounce_cache_line(w); });
+    return job_.gpu->time_floor({Form::kThread, 1, Start::kAfterSync}, FloorKind::kPingPong, w);
+  });
 }
 
 Floor Floors::over_network(const Point& point) {
   const Operation& operation = point.operation;
-  Floor floor;
-  if (operation.element != Element::kNone) {
-    const bool is_sliced = operation.has(kSlicedSource) || operation.has(kSlicedDest);
-    const size_t bytes = point.bytes * (is_sliced ? job_.max_remote_pes : point.messages());
-    floor = measured("socket stream", {bytes}, [&](uint64_t iterations) {
-      return seconds_of([&] { socket_->stream(bytes, iterations); });
-    });
-    if (operation.op == Op::kPutSignal) floor.seconds *= 2;
-  }
-  if (operation.is_pipelined()) return floor;
-  return longer(floor,
-                latency_floor(operation, measured("socket ping-pong", {}, [&](uint64_t iterations) {
-                                return seconds_of([&] { socket_->ping_pong(iterations); });
-                              })));
+  if (operation.element == Element::kNone) return {};
+  const bool is_sliced = operation.has(kSlicedSource) || operation.has(kSlicedDest);
+  const size_t bytes = point.bytes * (is_sliced ? job_.max_remote_pes : point.messages());
+  return measured("socket stream", {bytes}, [&](uint64_t iterations) {
+    return seconds_of([&] { socket_->stream(bytes, iterations); });
+  });
 }
 
 Floor Floors::on_cpu(const Point& point) {
@@ -116,24 +123,17 @@ Floor Floors::on_cpu(const Point& point) {
       });
     });
   }
-  Floor floor = measured(
-      "memcpy", {copy_like(point, 1).bytes, operation.is_collective(), operation.reads_peer()},
-      [&](uint64_t iterations) {
-        const Work w = copy_like(point, iterations);
-        return seconds_of([w] {
-          for (uint64_t i = 0; i < w.iterations; ++i) {
-            std::memcpy(w.dest, w.source, w.bytes);
-            benchmark::ClobberMemory();
-          }
-        });
-      });
-  if (operation.op == Op::kPutSignal) floor.seconds *= 2;
-  if (!operation.is_two_sided()) return floor;
-  return longer(floor,
-                latency_floor(operation, measured("cache line", {}, [&](uint64_t iterations) {
-                                return seconds_of(
-                                    [w = ping_pong(point, iterations)] { bounce_cache_line(w); });
-                              })));
+  return measured("memcpy",
+                  {copy_like(point, 1).bytes, operation.is_collective(), operation.reads_peer()},
+                  [&](uint64_t iterations) {
+                    const Work w = copy_like(point, iterations);
+                    return seconds_of([w] {
+                      for (uint64_t i = 0; i < w.iterations; ++i) {
+                        std::memcpy(w.dest, w.source, w.bytes);
+                        benchmark::ClobberMemory();
+                      }
+                    });
+                  });
 }
 
 Floor Floors::launched(const Point& point) {
@@ -144,19 +144,17 @@ Floor Floors::launched(const Point& point) {
   if (bytes == 0 && point.form == Form::kHost) return {};
   const std::string name =
       fmt::format("{} kernel{}", bytes == 0 ? "empty" : "copy", waits ? " and wait" : "");
-  Floor floor = measured(name, {bytes, operation.is_collective(), operation.reads_peer()},
-                         [&](uint64_t iterations) {
-                           const Work w = copy_like(point, iterations);
-                           return seconds_of([&] {
-                             for (uint64_t i = 0; i < w.iterations; ++i) {
-                               job_.gpu->queue_plain_copy(w);
-                               if (waits) job_.gpu->wait();
-                             }
-                             job_.gpu->wait();
-                           });
-                         });
-  if (operation.op == Op::kPutSignal) floor.seconds *= 2;
-  return floor;
+  return measured(name, {bytes, operation.is_collective(), operation.reads_peer()},
+                  [&](uint64_t iterations) {
+                    const Work w = copy_like(point, iterations);
+                    return seconds_of([&] {
+                      for (uint64_t i = 0; i < w.iterations; ++i) {
+                        job_.gpu->queue_plain_copy(w);
+                        if (waits) job_.gpu->wait();
+                      }
+                      job_.gpu->wait();
+                    });
+                  });
 }
 
 Floor Floors::in_kernel(const Point& point) {
@@ -174,19 +172,12 @@ Floor Floors::in_kernel(const Point& point) {
       return run({Form::kThread, 1}, FloorKind::kAtomic, copy_like(point, iterations));
     });
   }
-  Floor floor = measured(
+  return measured(
       fmt::format("{} copy", name_of(point.form)),
       {copy_like(point, 1).bytes, point.blocks, operation.is_collective(), operation.reads_peer()},
       [&](uint64_t iterations) {
         return run({point.form, point.blocks}, FloorKind::kCopy, copy_like(point, iterations));
       });
-  if (operation.op == Op::kPutSignal) floor.seconds *= 2;
-  if (!operation.is_two_sided()) return floor;
-  return longer(floor, latency_floor(operation, measured("GPU flag", {}, [&](uint64_t iterations) {
-                                       return run({Form::kThread, 1, Start::kAfterSync},
-                                                  FloorKind::kPingPong,
-                                                  ping_pong(point, iterations));
-                                     })));
 }
 
 }  // namespace isomem::bench

@@ -26,15 +26,17 @@ class Floors {
   std::string problem() const { return socket_ ? socket_->problem() : ""; }
 
  private:
+  // These four give the time to move the point's data once.
   Floor over_network(const Point& point);
   Floor on_cpu(const Point& point);
   Floor launched(const Point& point);
   Floor in_kernel(const Point& point);
 
+  Floor socket_round_trip();
+  Floor mapped_round_trip(const Point& point);
+
   // The arguments of a plain copy that moves as much data as the point, in the same direction.
   Work copy_like(const Point& point, uint64_t iterations) const;
-  // The arguments of a ping-pong, in which dest points to the partner's signal word.
-  Work ping_pong(const Point& point, uint64_t iterations) const;
   // Times `batch`, unless a floor with this name and `variant` has been measured before.
   Floor measured(const std::string& name, const std::vector<size_t>& variant, const Batch& batch);
 

@@ -12,7 +12,7 @@ namespace {
 // These bytes follow the last one that a call may write, and must stay zero.
 constexpr size_t kGuardBytes = 64;
 constexpr size_t kPieceBytes = 1 << 20;
-// Passed in index of a PE, this stands for the reduction of all PEs' sources.
+// Passed in place of a PE, this stands for the reduction of all PEs' sources.
 constexpr int kReduced = -1;
 
 uint32_t scrambled(size_t index, int pe) {

@@ -18,7 +18,6 @@ std::string cliff_text(const Cliff& cliff);
 std::string job_text(const Results& results);
 std::string totals_text(const Results& results);
 
-void print_heading(std::ostream& out, const Results& results);
 void print_table(std::ostream& out, const Series& series);
 void print_summary(std::ostream& out, const Results& results);
 

@@ -54,10 +54,6 @@ std::string totals_text(const Results& results) {
                      counted(results.cliffs(), "cliff"));
 }
 
-void print_heading(std::ostream& out, const Results& results) {
-  out << for_terminal(job_text(results)) << '\n' << std::flush;
-}
-
 void print_table(std::ostream& out, const Series& series) {
   constexpr const char* kColumns = "{:>10} {:>9} {:>8} {:>10} {:>9} {:>7}  {}{}\n";
   out << fmt::format("\n{}: {}\n", for_terminal(series.name()), series.operation->meaning)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <fmt/core.h>
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <vector>
@@ -65,9 +66,7 @@ struct Results {
 
   size_t count_rows(bool (*counts)(const Row&)) const {
     size_t count = 0;
-    for (const Series& one : series) {
-      for (const Row& row : one.rows) count += counts(row) ? 1 : 0;
-    }
+    for (const Series& one : series) count += std::ranges::count_if(one.rows, counts);
     return count;
   }
   size_t rows() const {
