@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from jobs import FaultTest, Job, main
-from launching import BUILD, HYDRA, TIME_LIMIT, open_mpi_launcher
+from launching import BUILD, HYDRA, SHMEM_RUN, TIME_LIMIT, open_mpi_launcher
 
 STILL_NEEDED = "PE 2 has exited with status 0 without finalize, but PE . still needs it in nvshmem_"
 
@@ -68,8 +68,8 @@ class Starts(FaultTest):
 
     def test_one_pe_finalizes_in_an_early_handler_and_the_rest_in_main(self) -> None:
         """The early handler runs after that PE's bootstrap has shut down."""
-        for launcher in ("-n 3", [*HYDRA, "-n", "3"], [*open_mpi_launcher(), "-n", "3"]):
-            job = self.uneven("before main", launcher)
+        for launcher in ([SHMEM_RUN], HYDRA, open_mpi_launcher()):
+            job = self.uneven("before main", [*launcher, "-n", "3"])
             # The PE counts as lost if a busy machine delays its handler by over a second.
             clean = job.process.wait(TIME_LIMIT) == 0
             self.assertRegex(job.output(), "^(finalized\n){3}$" if clean else STILL_NEEDED)
