@@ -9,9 +9,9 @@ isomem_require(interfaces components/core components/team components/runtime com
 isomem_add_headers(headers)
 target_link_libraries(isomem_headers INTERFACE isomem::core)
 
-set(gpu_sources src/gpu_absent.cpp)
+set(gpu_sources src/no_cuda.cpp)
 if(ISOMEM_WITH_CUDA)
-  set(gpu_sources src/cuda/barrier.cpp src/cuda/gpu.cpp src/cuda/launch.cpp src/cuda/program.cpp
+  set(gpu_sources src/cuda/memop_barrier.cpp src/cuda/backend.cpp src/cuda/cooperative_launch.cpp src/cuda/program_state.cpp
     src/cuda/team_order.cpp src/cuda/work_probe.cpp src/host/earlier_work.cpp)
 endif()
 
@@ -26,7 +26,7 @@ isomem_add_component(sdk
     src/api/init.cpp
     src/api/symmetric_buffers.cpp
     src/api/teams.cpp
-    src/api/boundary.cpp
+    src/api/error_boundary.cpp
     src/api/host_api.cpp
     ${gpu_sources}
     src/host/collectives.cpp
@@ -35,7 +35,7 @@ isomem_add_component(sdk
     src/process.cpp
     src/stream/stream_ops.cpp
     src/stream/collectives.cpp
-    src/recording.cpp
+    src/profiling.cpp
     src/reduction.cpp
   LIBRARIES isomem::headers isomem::support isomem::runtime isomem::team isomem::profile
   EXPORTS nvshmem* isomem_*)

@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-#include "api/boundary.hpp"
+#include "api/error_boundary.hpp"
 
 namespace isomem::sdk {
 namespace {
@@ -34,8 +34,8 @@ struct LinkedModule {
 struct Modules {
   std::mutex mutex;
   std::vector<LinkedModule> linked;
-  std::vector<void*> waiting_roots;
-  uint32_t unserved_version = 0;
+  std::vector<void*> pending_roots;
+  uint32_t unsupported_version = 0;
 };
 
 // Made on first use and never destroyed, since files come before main and go after it.
@@ -45,7 +45,7 @@ Modules& modules() {
 }
 
 // The runtime fills in the device state, and either library may have been replaced alone.
-uint32_t served_version() {
+uint32_t supported_version() {
   return std::min<uint32_t>(ISOMEM_ABI_VERSION, isomem_runtime_abi_version());
 }
 
@@ -66,22 +66,22 @@ void attach_linked(const Pe& pe, const isomem_module& module) {
 }  // namespace
 
 void check_version(uint32_t built, const char* what) {
-  if (ISOMEM_ABI_COMPATIBLE(built, served_version())) return;
+  if (ISOMEM_ABI_COMPATIBLE(built, supported_version())) return;
   throw support::Error(ISOMEM_ERROR_VERSION, std::string(what) + " was built against Isomem " +
                                                  version_text(built) + ", but this library is " +
-                                                 version_text(served_version()) +
+                                                 version_text(supported_version()) +
                                                  "; it needs that version or a later minor of it");
 }
 
 void check_client_versions() {
   const std::lock_guard lock(modules().mutex);
-  const uint32_t version = modules().unserved_version;
+  const uint32_t version = modules().unsupported_version;
   if (version != 0) check_version(version, "code in this process");
 }
 
 int device_code() {
   const std::lock_guard lock(modules().mutex);
-  int code = modules().waiting_roots.empty() ? 0 : ISOMEM_CODE_FOR_GPU;
+  int code = modules().pending_roots.empty() ? 0 : ISOMEM_CODE_FOR_GPU;
   for (const LinkedModule& linked : modules().linked) {
     code |= ISOMEM_CODE_FOR_GPU |
             (linked.module->has_ibgda == ISOMEM_IBGDA_REVISION ? 0 : ISOMEM_CODE_WITHOUT_IBGDA);
@@ -94,25 +94,25 @@ void attach_modules(Pe& pe) {
   Modules& self = modules();
   const std::lock_guard lock(self.mutex);
   if (pe.gpu) {
-    pe.gpu->beside_captures([&] {
+    pe.gpu->run_in_context([&] {
       for (LinkedModule& linked : self.linked) {
         if (!linked.attached) attach_linked(pe, *linked.module);
         linked.attached = true;
       }
-      for (void* root : self.waiting_roots) pe.gpu->write_root(root, pe.state_for_kernels());
+      for (void* root : self.pending_roots) pe.gpu->write_root(root, pe.state_for_kernels());
     });
   }
-  self.waiting_roots.clear();
+  self.pending_roots.clear();
   ready_pe = &pe;
 }
 
-void detach_modules(Gpu& gpu) noexcept {
+void detach_modules(GpuBackend& gpu) noexcept {
   const std::lock_guard lock(modules().mutex);
   for (LinkedModule& linked : modules().linked) {
     if (!std::exchange(linked.attached, false)) continue;
     // At exit the CUDA runtime may be gone already, and the module with it.
     support::ignore_errors([&] {
-      gpu.beside_captures([&] {
+      gpu.run_in_context([&] {
         void* root = nullptr;
         if (linked.module->find_root(&root) == nullptr) gpu.write_root(root, {});
       });
@@ -122,13 +122,13 @@ void detach_modules(Gpu& gpu) noexcept {
 
 void add_loaded_root(void* root) {
   const std::lock_guard lock(modules().mutex);
-  modules().waiting_roots.push_back(root);
+  modules().pending_roots.push_back(root);
   ready_pe = nullptr;
 }
 
 void forget_loaded_root(void* root) {
   const std::lock_guard lock(modules().mutex);
-  std::erase(modules().waiting_roots, root);
+  std::erase(modules().pending_roots, root);
 }
 
 void* find_kernel(const void* host_stub) {
@@ -150,9 +150,9 @@ using isomem::sdk::modules;
 
 void isomem_note_client(uint32_t abi_version) {
   isomem::sdk::join_global_scope();
-  if (ISOMEM_ABI_COMPATIBLE(abi_version, isomem::sdk::served_version())) return;
+  if (ISOMEM_ABI_COMPATIBLE(abi_version, isomem::sdk::supported_version())) return;
   const std::lock_guard lock(modules().mutex);
-  modules().unserved_version = abi_version;
+  modules().unsupported_version = abi_version;
   isomem::sdk::ready_pe = nullptr;
 }
 

@@ -15,7 +15,7 @@ int device_code();
 // Fills in the modules that have come since the last time, and makes `pe` the ready one.
 void attach_modules(Pe& pe);
 // Empties them again, so that a late kernel traps with a message.
-void detach_modules(Gpu& gpu) noexcept;
+void detach_modules(GpuBackend& gpu) noexcept;
 
 // For a module that the program loaded itself. It is filled in once init is complete.
 void add_loaded_root(void* root);

@@ -11,10 +11,10 @@
 #include <optional>
 #include <utility>
 
-#include "api/boundary.hpp"
+#include "api/error_boundary.hpp"
 #include "modules.hpp"
-#include "named_jobs.hpp"
-#include "recording.hpp"
+#include "nested_init.hpp"
+#include "profiling.hpp"
 
 namespace isomem::sdk {
 
@@ -33,7 +33,7 @@ struct Process {
   std::optional<Error> failure;  // Of the last init. Later calls repeat it.
   std::atomic<isomem_runtime*> runtime{nullptr};
   std::unique_ptr<Pe> pe;
-  NamedJobs named_jobs;
+  NestedInitCheck nested_inits;
   bool has_handlers = false;
   bool is_forked_child = false;  // Of a PE, whose threads it lacks and whose heap it shares.
 };
@@ -44,7 +44,7 @@ Process& process() {
   return *instance;
 }
 
-void disown_job() {
+void mark_forked_child() {
   if (process().runtime == nullptr) return;
   process().is_forked_child = true;
   ready_pe = nullptr;
@@ -60,8 +60,8 @@ void refuse_in_forked_child() {
 void leave_job(int status, void*) {
   isomem_runtime* runtime = process().runtime.load();
   if (runtime == nullptr || is_forked_child()) return;
-  stop_recording(ISOMEM_ENDING_EXIT);
-  write_recording();
+  stop_profiling(ISOMEM_ENDING_EXIT);
+  write_profile();
   isomem_runtime_leave(runtime, status);
 }
 
@@ -87,8 +87,8 @@ void complete(Process& self) {
     if (view.cuda_context != nullptr) {
       support::all_or_none(*view.world, [&] { pe->gpu = open_gpu(runtime); });
     }
-    pe->traffic = attach_recording();
-    pe->is_plain = !pe->gpu && !is_recording();
+    pe->traffic = attach_profiling();
+    pe->uses_fast_path = !pe->gpu && !is_profiling();
     self.pe = std::move(pe);
   } catch (const Error& error) {
     self.failure = error;
@@ -102,7 +102,7 @@ bool all_have_a_context(const isomem_group& world) {
 }
 
 // For an init inside another.
-void name_device_again(Process& self, int device) {
+void select_device_in_nested_init(Process& self, int device) {
   if (!self.pe) {
     select_device(device);
     self.device = device;
@@ -117,7 +117,7 @@ void name_device_again(Process& self, int device) {
 }
 
 // A context that has been destroyed has no work left.
-void finish_gpu_work(Gpu& gpu) {
+void finish_gpu_work(GpuBackend& gpu) {
   try {
     gpu.wait_for_all_streams();
   } catch (const Error& error) {
@@ -126,7 +126,7 @@ void finish_gpu_work(Gpu& gpu) {
 }
 
 // Gives all PEs, or null if one has failed.
-const isomem_group* meet_for_the_last_time(const Pe& pe, const char* call) {
+const isomem_group* shutdown_barrier(const Pe& pe, const char* call) {
   const bool all_remain = isomem_runtime_failed_pes(pe.runtime, nullptr, 0) == 0;
   const core::Call barrier = pe.waiting_call(call);
   if (pe.gpu) finish_gpu_work(*pe.gpu);
@@ -140,11 +140,11 @@ const isomem_group* meet_for_the_last_time(const Pe& pe, const char* call) {
 void tear_down(Process& self, const isomem_group* world = nullptr) {
   ready_pe = nullptr;
   if (self.pe && self.pe->gpu) detach_modules(*self.pe->gpu);
-  stop_recording(ISOMEM_ENDING_FINALIZE, world);
+  stop_profiling(ISOMEM_ENDING_FINALIZE, world);
   self.pe.reset();
   if (isomem_runtime* runtime = self.runtime.exchange(nullptr)) isomem_runtime_destroy(runtime);
-  write_recording();  // Only now, so that no PE waits for it.
-  forget_recording();
+  write_profile();  // Only now, so that no PE waits for it.
+  destroy_profile();
 }
 
 }  // namespace
@@ -164,11 +164,11 @@ void start(const char* call, const isomem_runtime_args& args, std::optional<int>
   init.started_ns = core::clock_ns();
   refuse_in_forked_child();
   Process& self = process();
-  const std::shared_ptr<void> entry = self.named_jobs.enter(args);
+  const std::shared_ptr<void> entry = self.nested_inits.enter(args);
   const std::lock_guard lock(self.mutex);
   if (self.inits == 0) {
     self.failure.reset();
-    self.named_jobs.note_first(args);
+    self.nested_inits.note_first(args);
     try {
       check_client_versions();
       isomem_runtime* runtime = nullptr;
@@ -178,9 +178,9 @@ void start(const char* call, const isomem_runtime_args& args, std::optional<int>
                                       static_cast<int>(error_handler().function != nullptr));
       if (!std::exchange(self.has_handlers, true)) {
         on_exit(leave_job, nullptr);
-        pthread_atfork(nullptr, nullptr, disown_job);
+        pthread_atfork(nullptr, nullptr, mark_forked_child);
       }
-      start_recording(runtime);
+      start_profiling(runtime);
       const Span span(init);
       self.device = device;
       const isomem_group& world = *isomem_runtime_get_view(runtime)->world;
@@ -195,8 +195,8 @@ void start(const char* call, const isomem_runtime_args& args, std::optional<int>
     }
   } else {
     const Span span(init);
-    self.named_jobs.check_nested(self.runtime, args);
-    if (device) name_device_again(self, *device);
+    self.nested_inits.check_nested(self.runtime, args);
+    if (device) select_device_in_nested_init(self, *device);
   }
   ++self.inits;
 }
@@ -211,8 +211,8 @@ void stop(const char* call) {
   std::optional<Span> span(std::in_place, call, ISOMEM_PURPOSE_INIT, 0, self.inits == 1);
   if (self.inits == 1) {
     // With a handler, a PE that is lost meanwhile does not keep this one from releasing all.
-    const isomem_group* const world = or_end_job(
-        call, [&] { return self.pe ? meet_for_the_last_time(*self.pe, call) : nullptr; });
+    const isomem_group* const world =
+        or_end_job(call, [&] { return self.pe ? shutdown_barrier(*self.pe, call) : nullptr; });
     span.reset();
     tear_down(self, world);
     self.failure.reset();
@@ -225,8 +225,8 @@ bool is_forked_child() { return process().is_forked_child; }
 
 void end_job(int status) {
   if (!is_forked_child()) {
-    stop_recording(ISOMEM_ENDING_JOB);
-    write_recording();
+    stop_profiling(ISOMEM_ENDING_JOB);
+    write_profile();
   }
   if (isomem_runtime* runtime = process().runtime) isomem_runtime_end_job(runtime, status);
   std::exit(status);
@@ -264,7 +264,7 @@ Pe* find_pe_slow_path(IfDeferred choice) {
   const std::lock_guard lock(self.mutex);
   if (self.runtime == nullptr || self.failure) refuse_without_init(self);
   if (!self.pe) {
-    if (choice == IfDeferred::kGiveNull) return nullptr;
+    if (choice == IfDeferred::kReturnNull) return nullptr;
     if (choice == IfDeferred::kRefuse) {
       throw Error(ISOMEM_ERROR_INVALID_VALUE,
                   "there is no symmetric memory yet; call nvshmem_malloc or nvshmem_barrier_all "

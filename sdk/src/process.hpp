@@ -8,7 +8,7 @@
 #include <memory>
 #include <optional>
 
-#include "gpu.hpp"
+#include "gpu_backend.hpp"
 
 namespace isomem::sdk {
 
@@ -16,10 +16,10 @@ namespace isomem::sdk {
 struct Pe {
   isomem_runtime* runtime;
   const isomem_runtime_view& view;
-  const isomem_state& state;  // The CPU's.
-  std::unique_ptr<Gpu> gpu;   // Null with none.
+  const isomem_state& state;        // The CPU's.
+  std::unique_ptr<GpuBackend> gpu;  // Null with none.
   bool heap_is_on_gpu;
-  bool is_plain = false;              // It has no GPU, and its calls are not recorded.
+  bool uses_fast_path = false;        // It has no GPU, and its calls are not recorded.
   isomem_traffic* traffic = nullptr;  // Where the program's kernels count, if they do.
 
   // For the program's modules. The library's own kernels never count, as the host has done so.
@@ -59,7 +59,7 @@ const isomem_runtime_view* bootstrapped_view_or_null();
 isomem_runtime* runtime_or_null();
 
 // What to do about an init that has only joined the job.
-enum class IfDeferred { kRefuse, kComplete, kGiveNull };
+enum class IfDeferred { kRefuse, kComplete, kReturnNull };
 
 // Null whenever a call must take the slow way: no complete PE, or device code still to attach.
 extern std::atomic<Pe*> ready_pe;

@@ -64,7 +64,7 @@ Reduction built_in_reduction(BuiltIn which) {
   return {reducers[static_cast<size_t>(which)], true, which, nullptr};
 }
 
-void* Reduction::kernel(Gpu& gpu) const {
+void* Reduction::kernel(GpuBackend& gpu) const {
   if (is_built_in) return gpu.function_of(Kernel::kReduce);
   if (own_kernel == nullptr) {
     throw support::Error(ISOMEM_ERROR_NOT_SUPPORTED,
@@ -72,7 +72,7 @@ void* Reduction::kernel(Gpu& gpu) const {
                          "CPU; compile the call with nvcc");
   }
   void* function = nullptr;
-  gpu.beside_captures([&] { function = find_kernel(own_kernel); });
+  gpu.run_in_context([&] { function = find_kernel(own_kernel); });
   return function;
 }
 

@@ -4,7 +4,7 @@
 #include <isomem/core/collective/array_reducer.hpp>
 
 #include "../kernels/reductions.hpp"
-#include "gpu.hpp"
+#include "gpu_backend.hpp"
 
 namespace isomem::sdk {
 
@@ -14,7 +14,7 @@ struct Reduction {
   BuiltIn built_in;
   const void* own_kernel;  // A host stub; null if the operator cannot run on the GPU.
 
-  void* kernel(Gpu& gpu) const;
+  void* kernel(GpuBackend& gpu) const;
   // The kernel's second argument.
   const void* argument() const { return is_built_in ? &built_in : host.op; }
 };

@@ -115,7 +115,7 @@ TEST_F(QueuedWork, AnAllocationCoversAMemsetOnAnyStream) {
   cudaStreamDestroy(non_blocking);
 }
 
-// The tests above need all of the patience, which those below use up.
+// The tests above need all of the timeout, which those below use up.
 
 TEST_F(QueuedWork, BarriersPassASpinningKernelAndThenCoverAMemsetAgain) {
   spin<<<1, 1>>>(released_);

@@ -27,7 +27,7 @@ class SimulatedGpu : public WorkProbe {
     return markers_run_ == markers;
   }
   Nanoseconds now() override { return time; }
-  void rest(Nanoseconds waited) override { time += waited < 50ms ? kTurn : 1ms; }
+  void back_off(Nanoseconds waited) override { time += waited < 50ms ? kTurn : 1ms; }
 
   // How long it took.
   Nanoseconds await(bool on_all_streams = false, Nanoseconds limit = Nanoseconds::max()) {
@@ -73,19 +73,19 @@ TEST(EarlierWork, LongMemsetsAreAwaitedEveryTime) {
   }
 }
 
-TEST(EarlierWork, PatienceStartsWhenThePeHasHadItsTurn) {
+TEST(EarlierWork, TimeoutStartsWhenThePeHasHadItsTurn) {
   SimulatedGpu gpu;
   gpu.marker_delay = 30ms;
   gpu.busy_until = 45ms;
   EXPECT_EQ(gpu.await(), 45ms);
 }
 
-TEST(EarlierWork, ASpinningKernelCostsTheWholePatienceOnce) {
+TEST(EarlierWork, ASpinningKernelCostsTheWholeTimeoutOnce) {
   SimulatedGpu gpu;
   gpu.busy_until = kNever;
-  EXPECT_EQ(gpu.await(), gpu.marker_delay + EarlierWork::kMaxPatience);
+  EXPECT_EQ(gpu.await(), gpu.marker_delay + EarlierWork::kMaxTimeout);
   for (int round = 0; round < 100; ++round) {
-    EXPECT_EQ(gpu.await(), gpu.marker_delay + EarlierWork::kMinPatience);
+    EXPECT_EQ(gpu.await(), gpu.marker_delay + EarlierWork::kMinTimeout);
   }
   gpu.time += 16ms;
   EXPECT_LE(gpu.await(), gpu.marker_delay + 1ms + kTurn);
@@ -109,7 +109,7 @@ TEST(EarlierWork, AMemsetAfterASpinningKernelIsStillAwaited) {
 TEST(EarlierWork, AKernelThatFillsTheGpuCostsTheMarkersLimitOnce) {
   SimulatedGpu gpu;
   gpu.full_until = kNever;
-  EXPECT_EQ(gpu.await(true), EarlierWork::kMarkerLimit);
+  EXPECT_EQ(gpu.await(true), EarlierWork::kMarkerTimeout);
   EXPECT_EQ(gpu.await(true), 0ns);
   EXPECT_EQ(gpu.markers, 1);
 

@@ -3,7 +3,7 @@
 
 #include <mutex>
 
-#include "api/boundary.hpp"
+#include "api/error_boundary.hpp"
 #include "process.hpp"
 
 namespace isomem::sdk {

@@ -23,9 +23,9 @@ core::Team host_team(int team) { return core::find_team(completed_pe().state, te
 
 // The peer's copy, if a transfer needs nothing but memmove; else null. That way makes no stack
 // frame, whose stores a following quiet would have to wait for.
-char* plainly_mapped(const void* symmetric, const void* local, size_t bytes, int target) {
+char* fast_path_pointer(const void* symmetric, const void* local, size_t bytes, int target) {
   const Pe* pe = ready_pe.load(std::memory_order_acquire);
-  if (pe == nullptr || !pe->is_plain || bytes == 0 || local == nullptr) return nullptr;
+  if (pe == nullptr || !pe->uses_fast_path || bytes == 0 || local == nullptr) return nullptr;
   if (!core::is_in_window(pe->state, {symmetric, bytes}, target)) return nullptr;
   return core::window_copy(pe->state, symmetric, target);
 }
@@ -35,7 +35,7 @@ void require_possible_span(size_t count, size_t unit, ptrdiff_t dest_stride,
                            ptrdiff_t source_stride) {
   for (const ptrdiff_t stride : {dest_stride, source_stride}) {
     const size_t step = byte_count(stride < 0 ? -static_cast<size_t>(stride) : stride, unit);
-    if (count == 0 || count - 1 < kBeyondAnyHeap / std::max<size_t>(step, 1)) continue;
+    if (count == 0 || count - 1 < kSaturatedSize / std::max<size_t>(step, 1)) continue;
     throw support::Error(ISOMEM_ERROR_INVALID_VALUE,
                          std::to_string(count) + " elements at a stride of " +
                              std::to_string(stride) + " span more than any memory");
@@ -52,8 +52,8 @@ void require_buffers(const core::Team& team, const core::Collective& c) {
 }
 
 // What no other member can see to be wrong.
-void require_roots_buffers(const core::Call& call, const core::Team& team,
-                           const core::Collective& c) {
+void require_root_buffers(const core::Call& call, const core::Team& team,
+                          const core::Collective& c) {
   require_buffers(team, c);
   const core::Diagnostic fault = core::find_fault(call.state, team, c);
   if (core::only_root_sees(fault, c)) core::fail(call, fault);
@@ -98,14 +98,14 @@ int HostApi::translate(int from, int member, int to) const {
 
 void* HostApi::peer_pointer(const void* address, int target) const {
   return or_end_job(call_, [&] {
-    const Pe* pe = find_pe(IfDeferred::kGiveNull);
+    const Pe* pe = find_pe(IfDeferred::kReturnNull);
     return pe != nullptr ? core::peer_pointer(pe->call(call_), address, target) : nullptr;
   });
 }
 
 void* HostApi::multicast_pointer(int team, const void* address) const {
   return or_end_job(call_, [&]() -> void* {
-    const Pe* pe = find_pe(IfDeferred::kGiveNull);
+    const Pe* pe = find_pe(IfDeferred::kReturnNull);
     if (pe == nullptr) return nullptr;
     return core::multicast_pointer(pe->state, core::find_team(pe->state, team), address);
   });
@@ -118,15 +118,15 @@ void HostApi::global_exit(int status) const {
 
 ISOMEM_SHARED void HostApi::transfer(const core::Transfer& transfer,
                                      const core::Signal* signal) const {
-  if (must_record()) {
+  if (must_profile()) {
     const auto what = [&] { return transfer_call(transfer, signal != nullptr); };
-    return recorded(what, &HostApi::transfer, transfer, signal);
+    return profiled(what, &HostApi::transfer, transfer, signal);
   }
   or_end_job(call_, [&] {
     Pe& pe = this_pe();
     // A bad signal is refused before any data moves.
     if (signal != nullptr) core::check_signal(pe.call(call_), *signal, transfer.pe);
-    if (goes_to_stream(pe)) {
+    if (should_enqueue(pe)) {
       return StreamOps{pe, call_, stream_}.transfer(transfer,
                                                     signal != nullptr ? *signal : core::Signal{});
     }
@@ -138,7 +138,7 @@ ISOMEM_SHARED void HostApi::transfer(const core::Transfer& transfer,
 ISOMEM_SHARED void HostApi::put(void* dest, const void* source, size_t count, size_t unit, int pe,
                                 bool blocking) const {
   const size_t bytes = byte_count(count, unit);
-  if (char* remote = queued_ ? nullptr : plainly_mapped(dest, source, bytes, pe)) {
+  if (char* remote = on_stream_ ? nullptr : fast_path_pointer(dest, source, bytes, pe)) {
     core::move_on_cpu(remote, source, bytes);
   } else {
     transfer({dest, source, bytes, pe, true, blocking}, nullptr);
@@ -148,7 +148,7 @@ ISOMEM_SHARED void HostApi::put(void* dest, const void* source, size_t count, si
 ISOMEM_SHARED void HostApi::get(void* dest, const void* source, size_t count, size_t unit, int pe,
                                 bool blocking) const {
   const size_t bytes = byte_count(count, unit);
-  if (char* remote = queued_ ? nullptr : plainly_mapped(source, dest, bytes, pe)) {
+  if (char* remote = on_stream_ ? nullptr : fast_path_pointer(source, dest, bytes, pe)) {
     core::move_on_cpu(dest, remote, bytes);
   } else {
     transfer({dest, source, bytes, pe, false, blocking}, nullptr);
@@ -165,12 +165,12 @@ ISOMEM_SHARED void HostApi::put_signal(void* dest, const void* source, size_t co
 ISOMEM_SHARED void HostApi::strided(bool is_put, void* dest, const void* source,
                                     ptrdiff_t dest_stride, ptrdiff_t source_stride, size_t count,
                                     size_t unit, int target) const {
-  if (must_record()) {
+  if (must_profile()) {
     const auto what = [=] {
       return message_call(ISOMEM_PURPOSE_TRANSFER, is_put ? ISOMEM_TRAFFIC_PUT : ISOMEM_TRAFFIC_GET,
                           target, byte_count(count, unit));
     };
-    return recorded(what, &HostApi::strided, is_put, dest, source, dest_stride, source_stride,
+    return profiled(what, &HostApi::strided, is_put, dest, source, dest_stride, source_stride,
                     count, unit, target);
   }
   const core::StridedTransfer strided{
@@ -178,55 +178,55 @@ ISOMEM_SHARED void HostApi::strided(bool is_put, void* dest, const void* source,
   or_end_job(call_, [&] {
     Pe& pe = this_pe();
     require_possible_span(count, unit, dest_stride, source_stride);
-    if (goes_to_stream(pe)) return StreamOps{pe, call_, stream_}.strided(strided);
+    if (should_enqueue(pe)) return StreamOps{pe, call_, stream_}.strided(strided);
     host_strided(pe, call_, strided);
   });
 }
 
 void HostApi::send_signal(uint64_t* address, uint64_t value, int operation, int target) const {
-  if (must_record()) {
+  if (must_profile()) {
     const auto what = [=] {
       return message_call(ISOMEM_PURPOSE_UPDATE, ISOMEM_TRAFFIC_SIGNAL, target, sizeof value);
     };
-    return recorded(what, &HostApi::send_signal, address, value, operation, target);
+    return profiled(what, &HostApi::send_signal, address, value, operation, target);
   }
   const core::Signal signal{address, value, operation};
-  if (queued_) return transfer({nullptr, nullptr, 0, target, true, true}, &signal);
+  if (on_stream_) return transfer({nullptr, nullptr, 0, target, true, true}, &signal);
   or_end_job(call_, [&] { host_signal(this_pe(), call_, signal, target, false); });
 }
 
 void HostApi::fence() const {
-  if (must_record()) {
+  if (must_profile()) {
     const auto what = [] { return plain_call(ISOMEM_PURPOSE_ORDER); };
-    return recorded(what, &HostApi::fence);
+    return profiled(what, &HostApi::fence);
   }
   or_end_job(call_, [&] {
-    if (Pe* pe = find_pe(IfDeferred::kGiveNull)) host_fence(*pe, call_);
+    if (Pe* pe = find_pe(IfDeferred::kReturnNull)) host_fence(*pe, call_);
   });
 }
 
 void HostApi::quiet() const {
-  if (must_record()) {
+  if (must_profile()) {
     const auto what = [] { return plain_call(ISOMEM_PURPOSE_ORDER); };
-    return recorded(what, &HostApi::quiet);
+    return profiled(what, &HostApi::quiet);
   }
   or_end_job(call_, [&] {
-    Pe* pe = find_pe(IfDeferred::kGiveNull);
+    Pe* pe = find_pe(IfDeferred::kReturnNull);
     if (pe == nullptr) return;
-    if (!goes_to_stream(*pe)) return host_quiet(*pe, call_);
+    if (!should_enqueue(*pe)) return host_quiet(*pe, call_);
     StreamOps{*pe, call_, stream_}.word(core::ordering_request(ISOMEM_REQUEST_QUIET));
   });
 }
 
 void HostApi::flush() const {
-  if (must_record()) {
+  if (must_profile()) {
     const auto what = [] { return plain_call(ISOMEM_PURPOSE_ORDER); };
-    return recorded(what, &HostApi::flush);
+    return profiled(what, &HostApi::flush);
   }
   or_end_job(call_, [&] {
-    Pe* pe = find_pe(IfDeferred::kGiveNull);
+    Pe* pe = find_pe(IfDeferred::kReturnNull);
     if (pe == nullptr) return;
-    if (!goes_to_stream(*pe)) return host_flush(*pe, call_);
+    if (!should_enqueue(*pe)) return host_flush(*pe, call_);
     // Without a proxy, stream order says all that a flush does.
     if ((pe->view.device_state->flags & ISOMEM_STATE_PROXY) == 0) return;
     StreamOps{*pe, call_, stream_}.word(core::ordering_request(ISOMEM_REQUEST_FLUSH));
@@ -234,36 +234,38 @@ void HostApi::flush() const {
 }
 
 uint64_t HostApi::fetch_signal(const uint64_t* signal) const {
-  if (must_record()) {
+  if (must_profile()) {
     const auto what = [] { return plain_call(ISOMEM_PURPOSE_TEST); };
-    return recorded(what, &HostApi::fetch_signal, signal);
+    return profiled(what, &HostApi::fetch_signal, signal);
   }
-  return watch(api::conditions(signal, 1, nullptr, NVSHMEM_CMP_GE, uint64_t{0}),
-               [&](core::Call call, const auto& readable) {
-                 const uint64_t value = wait_for_one(call, readable);
-                 core::record_failed_poll(call, core::address_of(signal), [&] { return value; });
-                 return value;
-               });
+  return with_conditions(api::conditions(signal, 1, nullptr, NVSHMEM_CMP_GE, uint64_t{0}),
+                         [&](core::Call call, const auto& readable) {
+                           const uint64_t value = wait_for_one(call, readable);
+                           core::record_failed_poll(call, core::address_of(signal),
+                                                    [&] { return value; });
+                           return value;
+                         });
 }
 
 uint64_t HostApi::wait_for_signal(const uint64_t* signal, int comparison, uint64_t target) const {
-  if (must_record()) {
+  if (must_profile()) {
     const auto what = [] { return plain_call(ISOMEM_PURPOSE_WAIT); };
-    return recorded(what, &HostApi::wait_for_signal, signal, comparison, target);
+    return profiled(what, &HostApi::wait_for_signal, signal, comparison, target);
   }
-  return watch(api::conditions(signal, 1, nullptr, comparison, target),
-               [](core::Call call, const auto& readable) { return wait_for_one(call, readable); });
+  return with_conditions(
+      api::conditions(signal, 1, nullptr, comparison, target),
+      [](core::Call call, const auto& readable) { return wait_for_one(call, readable); });
 }
 
 void HostApi::run_synchronize(int team, bool completes) const {
-  if (must_record()) {
+  if (must_profile()) {
     const auto what = [=] { return collective_call(team); };
-    return recorded(what, &HostApi::run_synchronize, team, completes);
+    return profiled(what, &HostApi::run_synchronize, team, completes);
   }
   Pe& pe = completed_pe();
-  if (!goes_to_stream(pe)) return host_synchronize(pe, call_, team, completes);
-  queue_in_turn(StreamOps{pe, call_, stream_}, team,
-                [&](const StreamOps& queue) { queue.synchronize(team, completes); });
+  if (!should_enqueue(pe)) return host_synchronize(pe, call_, team, completes);
+  enqueue_in_team_order(StreamOps{pe, call_, stream_}, team,
+                        [&](const StreamOps& queue) { queue.synchronize(team, completes); });
 }
 
 int HostApi::synchronize(int team, bool completes) const {
@@ -275,9 +277,9 @@ void HostApi::synchronize_all(bool completes) const {
 }
 
 int HostApi::synchronize_within(double seconds, int team, bool completes) const {
-  if (must_record()) {
+  if (must_profile()) {
     const auto what = [=] { return timed_barrier_call(team); };
-    return recorded(what, &HostApi::synchronize_within, seconds, team, completes);
+    return profiled(what, &HostApi::synchronize_within, seconds, team, completes);
   }
   int outcome = ISOMEM_OK;
   const int status = or_status(call_, [&] {
@@ -294,9 +296,9 @@ int HostApi::synchronize_within(double seconds, int team, bool completes) const 
 }
 
 int HostApi::collective(int team, const core::Collective& c, const Reduction* reduction) const {
-  if (must_record()) {
+  if (must_profile()) {
     const auto what = [&] { return collective_call(team, &c); };
-    return recorded(what, &HostApi::collective, team, c, reduction);
+    return profiled(what, &HostApi::collective, team, c, reduction);
   }
   int outcome = ISOMEM_OK;
   const int status = or_status(call_, [&] {
@@ -304,15 +306,16 @@ int HostApi::collective(int team, const core::Collective& c, const Reduction* re
     const core::Team found = core::find_team(pe.state, team);
     if (c.has_root() && c.root == found.rank) {
       outcome = or_end_job(call_, int{ISOMEM_ERROR_INVALID_VALUE}, [&] {
-        require_roots_buffers(pe.call(call_), found, c);
+        require_root_buffers(pe.call(call_), found, c);
         return ISOMEM_OK;
       });
       if (outcome != ISOMEM_OK) return;
     }
     require_buffers(found, c);
-    if (goes_to_stream(pe)) {
-      return queue_in_turn(StreamOps{pe, call_, stream_}, team,
-                           [&](const StreamOps& queue) { queue.collective(team, c, reduction); });
+    if (should_enqueue(pe)) {
+      return enqueue_in_team_order(
+          StreamOps{pe, call_, stream_}, team,
+          [&](const StreamOps& queue) { queue.collective(team, c, reduction); });
     }
     if (pe.gpu) pe.gpu->wait_for_team(team);
     host_collective(pe, call_, team, c, reduction);

@@ -7,9 +7,9 @@
 #include <type_traits>
 
 #include "../kernels/reductions.hpp"
-#include "api/boundary.hpp"
+#include "api/error_boundary.hpp"
 #include "host/rma.hpp"
-#include "recording.hpp"
+#include "profiling.hpp"
 #include "reduction.hpp"
 
 // Thousands of API functions share each of these.
@@ -21,7 +21,7 @@ namespace isomem::sdk {
 class HostApi : public api::LibraryFacts {
  public:
   explicit HostApi(const char* call) : call_(call) {}
-  HostApi(const char* call, Stream stream) : call_(call), stream_(stream), queued_(true) {}
+  HostApi(const char* call, Stream stream) : call_(call), stream_(stream), on_stream_(true) {}
 
   // Queries.
 
@@ -115,14 +115,14 @@ class HostApi : public api::LibraryFacts {
  private:
   // A call that must be recorded has `recorded` make it again inside a Span. So with no profile it
   // has one branch more, and keeps nothing in registers for a second.
-  bool must_record() const { return __builtin_expect(is_recording() && !is_in_span_, 0); }
+  bool must_profile() const { return __builtin_expect(is_profiling() && !is_in_span_, 0); }
   template <class Describe, class Member, class... Arguments>
-  [[gnu::cold, gnu::noinline]] auto recorded(Describe describe, Member member,
+  [[gnu::cold, gnu::noinline]] auto profiled(Describe describe, Member member,
                                              Arguments... arguments) const {
     isomem_call what = describe();
     what.name = call_;
     what.stream = stream_;
-    what.flags |= queued_ ? ISOMEM_CALL_ON_STREAM : 0;
+    what.flags |= on_stream_ ? ISOMEM_CALL_ON_STREAM : 0;
     HostApi inner = *this;
     inner.is_in_span_ = true;
     const Span span(what);
@@ -130,9 +130,9 @@ class HostApi : public api::LibraryFacts {
   }
 
   // Whether the work goes to the stream. If not, what is on that stream has been waited for.
-  bool goes_to_stream(const Pe& pe) const {
-    if (queued_ && !pe.gpu) wait_for_stream_if_any(stream_);
-    return queued_ && pe.gpu;
+  bool should_enqueue(const Pe& pe) const {
+    if (on_stream_ && !pe.gpu) wait_for_stream_if_any(stream_);
+    return on_stream_ && pe.gpu;
   }
 
   template <class Word>
@@ -146,7 +146,7 @@ class HostApi : public api::LibraryFacts {
   template <class T>
   core::Conditions<T, HostReader> readable(const Pe& pe, const core::Conditions<T>& given) const;
   template <class T, class Work>
-  auto watch(const core::Conditions<T>& conditions, Work work) const;
+  auto with_conditions(const core::Conditions<T>& conditions, Work work) const;
   template <class T>
   ISOMEM_SHARED void wait_for_all_of(const core::Conditions<T>& conditions) const;
   template <class T>
@@ -164,7 +164,7 @@ class HostApi : public api::LibraryFacts {
 
   const char* call_;
   Stream stream_ = nullptr;
-  bool queued_ = false;
+  bool on_stream_ = false;
   bool is_in_span_ = false;
 };
 

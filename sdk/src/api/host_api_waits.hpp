@@ -24,7 +24,7 @@ core::Conditions<T, HostReader> HostApi::readable(const Pe& pe,
     }
     if (pe.state.blocks != nullptr) core::require_one_block(pe.call(call_), all);
   }
-  const bool on_gpu = pe.gpu && !pe.gpu->cpu_can_reach(given.variables);
+  const bool on_gpu = pe.gpu && !pe.gpu->is_cpu_accessible(given.variables);
   return {given.variables,
           given.count,
           given.mask,
@@ -36,7 +36,7 @@ core::Conditions<T, HostReader> HostApi::readable(const Pe& pe,
 
 // Calls work(call, conditions) with conditions that the host can read.
 template <class T, class Work>
-auto HostApi::watch(const core::Conditions<T>& given, Work work) const {
+auto HostApi::with_conditions(const core::Conditions<T>& given, Work work) const {
   return or_end_job(call_, [&] {
     const Pe& pe = this_pe();
     return work(pe.waiting_call(call_), readable(pe, given));
@@ -45,9 +45,9 @@ auto HostApi::watch(const core::Conditions<T>& given, Work work) const {
 
 template <class T>
 int HostApi::wait_within(double seconds, T* variable, int comparison, T target) const {
-  if (must_record()) {
+  if (must_profile()) {
     const auto what = [] { return plain_call(ISOMEM_PURPOSE_WAIT); };
-    return recorded(what, &HostApi::wait_within<T>, seconds, variable, comparison, target);
+    return profiled(what, &HostApi::wait_within<T>, seconds, variable, comparison, target);
   }
   int outcome = ISOMEM_OK;
   const int status = or_status(call_, [&] {
@@ -61,13 +61,13 @@ int HostApi::wait_within(double seconds, T* variable, int comparison, T target) 
 
 template <class T>
 void HostApi::wait_for_all_of(const core::Conditions<T>& conditions) const {
-  if (must_record()) {
+  if (must_profile()) {
     const auto what = [] { return plain_call(ISOMEM_PURPOSE_WAIT); };
-    return recorded(what, &HostApi::wait_for_all_of<T>, conditions);
+    return profiled(what, &HostApi::wait_for_all_of<T>, conditions);
   }
-  watch(conditions, [&](core::Call call, const auto& readable) {
+  with_conditions(conditions, [&](core::Call call, const auto& readable) {
     Pe& pe = this_pe();
-    if (!goes_to_stream(pe)) return core::wait_for_all(call, readable);
+    if (!should_enqueue(pe)) return core::wait_for_all(call, readable);
     StreamOps{pe, call_, stream_}.wait(
         {conditions.variables, conditions.count, conditions.mask, conditions.comparison, sizeof(T),
          std::is_signed_v<T>, static_cast<uint64_t>(conditions.value), conditions.values});
@@ -85,23 +85,23 @@ Result after_test(core::Call call, Result result, Result nothing) {
 
 template <class T>
 int HostApi::test_all_of(const core::Conditions<T>& conditions) const {
-  if (must_record()) {
+  if (must_profile()) {
     const auto what = [] { return plain_call(ISOMEM_PURPOSE_TEST); };
-    return recorded(what, &HostApi::test_all_of<T>, conditions);
+    return profiled(what, &HostApi::test_all_of<T>, conditions);
   }
-  return watch(conditions, [](core::Call call, const auto& readable) {
+  return with_conditions(conditions, [](core::Call call, const auto& readable) {
     return after_test(call, core::test_all(call, readable), false);
   });
 }
 
 template <class T>
 size_t HostApi::find_any_of(const core::Conditions<T>& conditions, bool waits) const {
-  if (must_record()) {
+  if (must_profile()) {
     const auto what = [=] { return plain_call(waits ? ISOMEM_PURPOSE_WAIT : ISOMEM_PURPOSE_TEST); };
-    return recorded(what, &HostApi::find_any_of<T>, conditions, waits);
+    return profiled(what, &HostApi::find_any_of<T>, conditions, waits);
   }
   size_t found = core::kNoIndex;  // What a call that fails gives.
-  watch(conditions, [&](core::Call call, const auto& readable) {
+  with_conditions(conditions, [&](core::Call call, const auto& readable) {
     found = after_test(call, core::find_any(call, readable, waits), core::kNoIndex);
   });
   return found;
@@ -110,11 +110,11 @@ size_t HostApi::find_any_of(const core::Conditions<T>& conditions, bool waits) c
 template <class T>
 size_t HostApi::find_some_of(const core::Conditions<T>& conditions, size_t* indices,
                              bool waits) const {
-  if (must_record()) {
+  if (must_profile()) {
     const auto what = [=] { return plain_call(waits ? ISOMEM_PURPOSE_WAIT : ISOMEM_PURPOSE_TEST); };
-    return recorded(what, &HostApi::find_some_of<T>, conditions, indices, waits);
+    return profiled(what, &HostApi::find_some_of<T>, conditions, indices, waits);
   }
-  return watch(conditions, [=](core::Call call, const auto& readable) {
+  return with_conditions(conditions, [=](core::Call call, const auto& readable) {
     if (conditions.count != 0) required(indices, "indices");
     return after_test(call, core::find_some(call, readable, indices, waits), size_t{0});
   });

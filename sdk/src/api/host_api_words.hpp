@@ -7,15 +7,15 @@ namespace isomem::sdk {
 
 template <class Word>
 void HostApi::put_word(void* dest, Word value, int target) const {
-  if (must_record()) {
+  if (must_profile()) {
     const auto what = [=] {
       return message_call(ISOMEM_PURPOSE_TRANSFER, ISOMEM_TRAFFIC_PUT, target, sizeof(Word));
     };
-    return recorded(what, &HostApi::put_word<Word>, dest, value, target);
+    return profiled(what, &HostApi::put_word<Word>, dest, value, target);
   }
   or_end_job(call_, [&] {
     Pe& pe = this_pe();
-    const bool queues = goes_to_stream(pe);
+    const bool queues = should_enqueue(pe);
     if (!queues && !pe.heap_is_on_gpu) return core::put_value(pe.call(call_), dest, value, target);
     const isomem_request request =
         core::word_request(ISOMEM_REQUEST_PUT_VALUE, 0, target, {dest, sizeof value}, value);
@@ -26,15 +26,15 @@ void HostApi::put_word(void* dest, Word value, int target) const {
 
 template <class Word>
 Word HostApi::get_word(const void* source, int target) const {
-  if (must_record()) {
+  if (must_profile()) {
     const auto what = [=] {
       return message_call(ISOMEM_PURPOSE_TRANSFER, ISOMEM_TRAFFIC_GET, target, sizeof(Word));
     };
-    return recorded(what, &HostApi::get_word<Word>, source, target);
+    return profiled(what, &HostApi::get_word<Word>, source, target);
   }
   return or_end_job(call_, [&] {
     Pe& pe = this_pe();
-    if (goes_to_stream(pe)) pe.gpu->wait_for(stream_);
+    if (should_enqueue(pe)) pe.gpu->wait_for(stream_);
     if (!pe.heap_is_on_gpu) return core::get_value<Word>(pe.call(call_), source, target);
     return static_cast<Word>(
         host_word_on_gpu(pe, call_,
@@ -45,12 +45,12 @@ Word HostApi::get_word(const void* source, int target) const {
 
 template <int kOperation, bool kFetch, class Word>
 Word HostApi::atomic(const void* dest, Word operand, Word compare, int target) const {
-  if (must_record()) {
+  if (must_profile()) {
     const auto what = [=] {
       return message_call(kFetch ? ISOMEM_PURPOSE_FETCH : ISOMEM_PURPOSE_UPDATE,
                           ISOMEM_TRAFFIC_ATOMIC, target, sizeof(Word));
     };
-    return recorded(what, &HostApi::atomic<kOperation, kFetch, Word>, dest, operand, compare,
+    return profiled(what, &HostApi::atomic<kOperation, kFetch, Word>, dest, operand, compare,
                     target);
   }
   return or_end_job(call_, [&] {

@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "api/boundary.hpp"
+#include "api/error_boundary.hpp"
 #include "process.hpp"
 
 static_assert(std::string_view(ISOMEM_VERSION) == ISOMEM_PROJECT_VERSION);

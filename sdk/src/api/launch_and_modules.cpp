@@ -6,14 +6,14 @@
 #include <isomem/support/services.hpp>
 #include <mutex>
 
-#include "api/boundary.hpp"
+#include "api/error_boundary.hpp"
 #include "modules.hpp"
-#include "recording.hpp"
+#include "profiling.hpp"
 
 namespace isomem::sdk {
 namespace {
 
-Gpu& gpu_for_kernels(const Pe& pe) {
+GpuBackend& gpu_for_kernels(const Pe& pe) {
   if (pe.gpu) return *pe.gpu;
   throw support::Error(ISOMEM_ERROR_GPU_NOT_SELECTED,
                        "this PE has no GPU; call cudaSetDevice before the first nvshmem_malloc");
@@ -30,19 +30,19 @@ UserKernel user_kernel(const Pe& pe, const void* stub, const isomem_launch_confi
   if (config.numAttrs != 0) required(static_cast<char*>(config.attrs), "attrs");
   UserKernel kernel{nullptr,      config.blockDim, arguments, config.dynamicSmemBytes,
                     config.attrs, config.numAttrs};
-  gpu_for_kernels(pe).beside_captures([&] { kernel.function = find_kernel(stub); });
+  gpu_for_kernels(pe).run_in_context([&] { kernel.function = find_kernel(stub); });
   return kernel;
 }
 
-// MPS limits how many multiprocessors a PE uses but not which, so the PEs' may be the same ones.
+// MPS limits how many sm_count a PE uses but not which, so the PEs' may be the same ones.
 // Their grids are sure to be resident together only if all of them fit in one PE's share.
-int blocks_beside_peers(const Pe& pe, int resident) {
+int blocks_for_shared_gpu(const Pe& pe, int resident) {
   return std::min(resident, std::max(resident / pe.view.mps_sharers, 1));
 }
 
 // Grids that fill their shares do keep each other out, while those of half a share leave room. And
 // where the shares overlap, all the grids must still fit on the GPU.
-int most_accepted_blocks(const Pe& pe, int resident) {
+int max_accepted_blocks(const Pe& pe, int resident) {
   const isomem_services& services = *pe.view.services;
   if (pe.view.mps_sharers == 1 ||
       support::flag_setting(services, "NVSHMEM_IGNORE_CUDA_MPS_ACTIVE_THREAD_PERCENTAGE")) {
@@ -62,10 +62,10 @@ isomem_dim3 resident_grid(const Pe& pe, const UserKernel& kernel, isomem_dim3 gr
   const isomem_dim3 cluster = pe.gpu->cluster_of(kernel);
   const auto cluster_blocks = static_cast<int>(cluster.x * cluster.y * cluster.z);
   if (grid.x == 0 && grid.y == 0 && grid.z == 0) {
-    const int clusters = std::max(blocks_beside_peers(pe, resident) / cluster_blocks, 1);
+    const int clusters = std::max(blocks_for_shared_gpu(pe, resident) / cluster_blocks, 1);
     grid = {clusters * cluster.x, cluster.y, cluster.z};
   }
-  const int most = std::max(most_accepted_blocks(pe, resident), std::min(cluster_blocks, resident));
+  const int most = std::max(max_accepted_blocks(pe, resident), std::min(cluster_blocks, resident));
   const uint64_t blocks = uint64_t{grid.x} * grid.y * grid.z;
   if (blocks <= static_cast<uint64_t>(most)) return grid;
   throw support::Error(ISOMEM_ERROR_LAUNCH_FAILED,
@@ -76,10 +76,10 @@ isomem_dim3 resident_grid(const Pe& pe, const UserKernel& kernel, isomem_dim3 gr
 }
 
 // The PEs compare one launch at a time, whichever of their threads make them.
-std::mutex comparing_launches;
+std::mutex launch_check_mutex;
 
-int launch_together(const char* call, const nvshmemx_collective_launch_attr_t* attributes,
-                    const void* stub, void** arguments) {
+int collective_launch(const char* call, const nvshmemx_collective_launch_attr_t* attributes,
+                      const void* stub, void** arguments) {
   const Span span(call, ISOMEM_PURPOSE_LAUNCH);
   return or_status(call, [&] {
     const Pe& pe = completed_pe();
@@ -87,7 +87,7 @@ int launch_together(const char* call, const nvshmemx_collective_launch_attr_t* a
     // A kernel that started on some PEs would wait for ever for the others'.
     UserKernel kernel{};
     isomem_dim3 grid{};
-    std::unique_lock lock(comparing_launches);
+    std::unique_lock lock(launch_check_mutex);
     support::all_or_none(*isomem_teams_group(pe.view.teams, NVSHMEM_TEAM_WORLD), [&] {
       const isomem_launch_config& config = required(attributes, "attr").cuda_config;
       kernel = user_kernel(pe, stub, config, arguments);
@@ -102,13 +102,14 @@ void attach_loaded(void* root) {
   bootstrapped_view();
   if (root == nullptr) return;  // Its kernels make no Isomem call.
   add_loaded_root(root);
-  if (const Pe* pe = find_pe(IfDeferred::kGiveNull)) gpu_for_kernels(*pe);
+  if (const Pe* pe = find_pe(IfDeferred::kReturnNull)) gpu_for_kernels(*pe);
 }
 
 void detach_loaded(void* root) {
   if (root == nullptr) return;
   forget_loaded_root(root);
-  const Pe* pe = bootstrapped_view_or_null() != nullptr ? find_pe(IfDeferred::kGiveNull) : nullptr;
+  const Pe* pe =
+      bootstrapped_view_or_null() != nullptr ? find_pe(IfDeferred::kReturnNull) : nullptr;
   if (pe != nullptr && pe->gpu) pe->gpu->write_root(root, {});
 }
 
@@ -120,12 +121,12 @@ using namespace isomem::sdk;
 int nvshmemx_collective_launch(const void* stub, isomem_dim3 grid, isomem_dim3 block, void** args,
                                size_t shared_bytes, isomem_stream stream) {
   const nvshmemx_collective_launch_attr_t attributes{{grid, block, shared_bytes, stream}};
-  return launch_together(__func__, &attributes, stub, args);
+  return collective_launch(__func__, &attributes, stub, args);
 }
 
 int nvshmemx_collective_launch_attr(const nvshmemx_collective_launch_attr_t* attributes,
                                     const void* stub, void** args) {
-  return launch_together(__func__, attributes, stub, args);
+  return collective_launch(__func__, attributes, stub, args);
 }
 
 int nvshmemx_collective_launch_query_gridsize(const void* stub, isomem_dim3 block, void** args,
@@ -133,7 +134,7 @@ int nvshmemx_collective_launch_query_gridsize(const void* stub, isomem_dim3 bloc
   return or_status(__func__, [&] {
     const Pe& pe = completed_pe();
     const UserKernel kernel = user_kernel(pe, stub, {{}, block, shared_bytes}, args);
-    required(blocks, "gridsize") = blocks_beside_peers(pe, pe.gpu->resident_blocks(kernel));
+    required(blocks, "gridsize") = blocks_for_shared_gpu(pe, pe.gpu->resident_blocks(kernel));
   });
 }
 

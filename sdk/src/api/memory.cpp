@@ -3,34 +3,35 @@
 
 #include <isomem/core/collective/call_tracking.hpp>
 
-#include "api/boundary.hpp"
+#include "api/error_boundary.hpp"
 #include "process.hpp"
-#include "recording.hpp"
+#include "profiling.hpp"
 
 namespace isomem::sdk {
 namespace {
 
 // Calls of size zero meet nobody, so they are counted, and the world's next call compares the
 // counts. They wait here while init is unfinished.
-std::atomic<uint32_t> uncounted_calls{0};
-std::atomic<uint64_t> job_of_uncounted_calls{0};
+std::atomic<uint32_t> pending_skipped_calls{0};
+std::atomic<uint64_t> job_of_pending_skipped_calls{0};
 
 void count_skipped_calls(const Pe& pe) {
-  if (uncounted_calls == 0 || job_of_uncounted_calls != finished_jobs()) return;
-  core::skip_call(core::find_team(pe.state, NVSHMEM_TEAM_WORLD), uncounted_calls.exchange(0));
+  if (pending_skipped_calls == 0 || job_of_pending_skipped_calls != finished_jobs()) return;
+  core::skip_call(core::find_team(pe.state, NVSHMEM_TEAM_WORLD), pending_skipped_calls.exchange(0));
 }
 
 void skip_call() {
   if (is_forked_child() || runtime_or_null() == nullptr) return;
-  if (job_of_uncounted_calls.exchange(finished_jobs()) != finished_jobs()) uncounted_calls = 0;
-  ++uncounted_calls;
+  if (job_of_pending_skipped_calls.exchange(finished_jobs()) != finished_jobs())
+    pending_skipped_calls = 0;
+  ++pending_skipped_calls;
   if (init_status() > NVSHMEM_STATUS_IS_BOOTSTRAPPED) count_skipped_calls(this_pe());
 }
 
 void* reallocate(const char* call, void* block, size_t bytes, size_t alignment, bool zeroed) {
-  const bool meets_all = block != nullptr || bytes != 0;
-  const Span span(call, ISOMEM_PURPOSE_RESOURCES, bytes, meets_all);
-  if (!meets_all) {
+  const bool is_collective = block != nullptr || bytes != 0;
+  const Span span(call, ISOMEM_PURPOSE_RESOURCES, bytes, is_collective);
+  if (!is_collective) {
     skip_call();
     return nullptr;
   }
@@ -96,7 +97,7 @@ void nvshmemx_buffer_unregister_all() {
   if (is_forked_child()) return;
   const Span span(__func__, ISOMEM_PURPOSE_RESOURCES);
   or_end_job(__func__, [] {
-    if (const Pe* pe = find_pe(IfDeferred::kGiveNull)) {
+    if (const Pe* pe = find_pe(IfDeferred::kReturnNull)) {
       check(isomem_runtime_unregister_buffer, pe->runtime, nullptr);
     }
   });

@@ -6,9 +6,9 @@
 #include <memory>
 #include <span>
 
-#include "api/boundary.hpp"
+#include "api/error_boundary.hpp"
 #include "process.hpp"
-#include "recording.hpp"
+#include "profiling.hpp"
 
 namespace isomem::sdk {
 namespace {

@@ -1,9 +1,9 @@
 // The program's own GPU allocations as parts of the heap.
 #include <nvshmem_host.h>
 
-#include "api/boundary.hpp"
+#include "api/error_boundary.hpp"
 #include "process.hpp"
-#include "recording.hpp"
+#include "profiling.hpp"
 
 namespace isomem::sdk {
 namespace {
@@ -16,7 +16,7 @@ isomem_runtime* runtime_after_transfers(const char* call) {
   return pe.runtime;
 }
 
-void* adopt(const char* call, void* buffer, size_t bytes, void* wanted, int flags) {
+void* register_symmetric(const char* call, void* buffer, size_t bytes, void* wanted, int flags) {
   const Span span(call, ISOMEM_PURPOSE_RESOURCES, bytes);
   void* mapped = nullptr;
   or_status(call, [&] {
@@ -33,12 +33,12 @@ using namespace isomem::sdk;
 using isomem::support::check;
 
 void* nvshmemx_buffer_register_symmetric(void* buffer, size_t bytes, int flags) {
-  return adopt(__func__, buffer, bytes, nullptr, flags);
+  return register_symmetric(__func__, buffer, bytes, nullptr, flags);
 }
 
 void* nvshmemx_buffer_register_symmetric_at_preferred_address(void* buffer, size_t bytes,
                                                               void* wanted, int flags) {
-  return adopt(__func__, buffer, bytes, wanted, flags);
+  return register_symmetric(__func__, buffer, bytes, wanted, flags);
 }
 
 int nvshmemx_buffer_unregister_symmetric(void* mapped, size_t bytes) {

@@ -1,8 +1,8 @@
 // Making and destroying teams.
 #include <nvshmem_host.h>
 
-#include "api/boundary.hpp"
-#include "recording.hpp"
+#include "api/error_boundary.hpp"
+#include "profiling.hpp"
 #include "stream/stream_ops.hpp"
 
 static_assert(int{NVSHMEM_TEAM_MC_SHARED} == ISOMEM_TEAM_MULTICAST &&
@@ -95,7 +95,7 @@ void nvshmem_team_get_config(nvshmem_team_t team, nvshmem_team_config_t* config)
   or_end_job(__func__, [&] {
     isomem_team_options options{sizeof options};
     const bool is_built_in = team >= 0 && team < ISOMEM_FIRST_USER_TEAM;
-    if (!is_built_in || find_pe(IfDeferred::kGiveNull) != nullptr) {
+    if (!is_built_in || find_pe(IfDeferred::kReturnNull) != nullptr) {
       check(isomem_teams_get_options, this_pe().view.teams, team, &options);
     }
     required(config, "config") = {1, options.num_contexts, options.unique_id, {}};

@@ -75,7 +75,8 @@ TeamOrder::Last& TeamOrder::last_in(Turns& turns, uint64_t capture) const {
   return lasts.front();
 }
 
-void TeamOrder::queue_in_turn(int team, CUstream stream, const std::function<void()>& queue) {
+void TeamOrder::enqueue_in_team_order(int team, CUstream stream,
+                                      const std::function<void()>& queue) {
   const support::ContextScope scope(context_);
   std::unique_lock lock(mutex_);
   Turns& turns = teams_[team];

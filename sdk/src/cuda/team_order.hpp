@@ -17,7 +17,7 @@ class TeamOrder {
  public:
   explicit TeamOrder(void* context) : context_(context) {}
 
-  void queue_in_turn(int team, CUstream stream, const std::function<void()>& queue);
+  void enqueue_in_team_order(int team, CUstream stream, const std::function<void()>& queue);
   void wait_for(int team);
   void finish_and_forget(int team);
 

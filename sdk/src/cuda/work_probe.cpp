@@ -41,7 +41,7 @@ bool CudaWorkProbe::marker_has_run() { return !is_busy(stream_); }
 
 Nanoseconds CudaWorkProbe::now() { return std::chrono::steady_clock::now().time_since_epoch(); }
 
-void CudaWorkProbe::rest(Nanoseconds waited) {
+void CudaWorkProbe::back_off(Nanoseconds waited) {
   using namespace std::chrono_literals;
   if (waited > 2ms) {
     std::this_thread::sleep_for(100us);

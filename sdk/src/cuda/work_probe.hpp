@@ -20,7 +20,7 @@ class CudaWorkProbe final : public WorkProbe {
   void launch_marker() override;
   bool marker_has_run() override;
   Nanoseconds now() override;
-  void rest(Nanoseconds waited) override;
+  void back_off(Nanoseconds waited) override;
 
  private:
   CUfunction kernel_;

@@ -7,8 +7,8 @@
 namespace isomem::sdk {
 namespace {
 
-void require_cpu_reach(const Pe& pe, const void* address, const char* argument) {
-  if (!pe.gpu || pe.gpu->cpu_can_reach(address)) return;
+void require_cpu_access(const Pe& pe, const void* address, const char* argument) {
+  if (!pe.gpu || pe.gpu->is_cpu_accessible(address)) return;
   throw support::Error(ISOMEM_ERROR_INVALID_VALUE,
                        std::string(argument) +
                            " is GPU memory, and on a host heap the CPU runs "
@@ -49,8 +49,8 @@ void host_collective(Pe& pe, const char* call, int handle, const core::Collectiv
     return;
   }
 
-  if (c.bytes != 0 && c.sends(team.rank)) require_cpu_reach(pe, c.source, "source");
-  if (c.bytes != 0 && c.receives(team.rank)) require_cpu_reach(pe, c.dest, "dest");
+  if (c.bytes != 0 && c.sends(team.rank)) require_cpu_access(pe, c.source, "source");
+  if (c.bytes != 0 && c.receives(team.rank)) require_cpu_access(pe, c.dest, "dest");
   if (reduction == nullptr) {
     core::run_collective(pe.waiting_call(call), core::Thread(), team, c, core::NoReducer());
   } else if (reduction->host.combine != nullptr) {

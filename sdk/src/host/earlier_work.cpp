@@ -28,7 +28,7 @@ void EarlierWork::await_marker(uint64_t marker, Nanoseconds began, Nanoseconds l
     lock.unlock();
     const Nanoseconds waited = probe_.now() - began;
     if (waited >= limit) return;
-    probe_.rest(waited);
+    probe_.back_off(waited);
     lock.lock();
   }
 }
@@ -37,7 +37,7 @@ void EarlierWork::await_marker(uint64_t marker, Nanoseconds began, Nanoseconds l
 bool EarlierWork::is_past_marker(uint64_t marker) {
   if (markers_run_ < markers_launched_ && probe_.marker_has_run()) ++markers_run_;
   if (markers_run_ >= marker) return true;
-  if (markers_run_ < markers_launched_) return probe_.now() - last_launch_ >= kMarkerLimit;
+  if (markers_run_ < markers_launched_) return probe_.now() - last_launch_ >= kMarkerTimeout;
   probe_.launch_marker();
   ++markers_launched_;
   last_launch_ = probe_.now();
@@ -46,15 +46,15 @@ bool EarlierWork::is_past_marker(uint64_t marker) {
 
 void EarlierWork::await_default_streams(Nanoseconds limit) {
   const Nanoseconds began = probe_.now();
-  const Nanoseconds recovered = (began - patience_ran_out_.load()) / kRecoveryRatio;
-  const Nanoseconds patience = std::min(std::clamp(recovered, kMinPatience, kMaxPatience), limit);
+  const Nanoseconds recovered = (began - last_timeout_.load()) / kRecoveryRatio;
+  const Nanoseconds timeout = std::min(std::clamp(recovered, kMinTimeout, kMaxTimeout), limit);
   while (probe_.default_streams() == WorkProbe::Streams::kBusy) {
     const Nanoseconds now = probe_.now();
-    if (now - began >= patience) {
-      patience_ran_out_ = now;
+    if (now - began >= timeout) {
+      last_timeout_ = now;
       return;
     }
-    probe_.rest(now - began);
+    probe_.back_off(now - began);
   }
 }
 

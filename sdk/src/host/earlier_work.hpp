@@ -28,17 +28,17 @@ class WorkProbe {
   virtual bool marker_has_run() = 0;
 
   virtual Nanoseconds now() = 0;
-  virtual void rest(Nanoseconds waited) = 0;
+  virtual void back_off(Nanoseconds waited) = 0;
 };
 
 // Any number of threads may wait at once.
 class EarlierWork {
  public:
   // A marker that takes longer is behind a kernel that fills the GPU.
-  static constexpr Nanoseconds kMarkerLimit = std::chrono::seconds(1);
+  static constexpr Nanoseconds kMarkerTimeout = std::chrono::seconds(1);
   // For busy default streams, after the marker. The most is enough to clear tens of gigabytes.
-  static constexpr Nanoseconds kMaxPatience = std::chrono::milliseconds(20);
-  static constexpr Nanoseconds kMinPatience = std::chrono::microseconds(20);
+  static constexpr Nanoseconds kMaxTimeout = std::chrono::milliseconds(20);
+  static constexpr Nanoseconds kMinTimeout = std::chrono::microseconds(20);
   // Patience that has run out comes back this much slower than time passes, so that barriers beside
   // a running kernel lose little to it.
   static constexpr int kRecoveryRatio = 16;
@@ -56,7 +56,7 @@ class EarlierWork {
   void await_default_streams(Nanoseconds limit);
 
   WorkProbe& probe_;
-  std::atomic<Nanoseconds> patience_ran_out_{-kRecoveryRatio * kMaxPatience};
+  std::atomic<Nanoseconds> last_timeout_{-kRecoveryRatio * kMaxTimeout};
 
   std::mutex mutex_;
   uint64_t markers_launched_ = 0;  // At most one has not run.

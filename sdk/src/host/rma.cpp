@@ -16,7 +16,7 @@ void require_local_operand(const core::Transfer& transfer) {
 
 bool needs_gpu(Pe& pe, const core::Transfer& transfer) {
   return pe.heap_is_on_gpu ||
-         (pe.gpu && !pe.gpu->cpu_can_reach(transfer.is_put ? transfer.source : transfer.dest));
+         (pe.gpu && !pe.gpu->is_cpu_accessible(transfer.is_put ? transfer.source : transfer.dest));
 }
 
 // On a host heap the CPU's next store must not overtake the copy, so that is waited for too.
@@ -65,7 +65,7 @@ void host_signal(Pe& pe, const char* call, const core::Signal& signal, int targe
 }
 
 uint64_t host_word_on_gpu(Pe& pe, const char* call, const isomem_request& request) {
-  Gpu& gpu = *pe.gpu;
+  GpuBackend& gpu = *pe.gpu;
   const bool reads = request.kind == ISOMEM_REQUEST_GET_VALUE;
   const bool is_atomic = request.kind == ISOMEM_REQUEST_ATOMIC;
   const core::Symmetric word{reinterpret_cast<const void*>(request.symmetric), request.width,

@@ -22,7 +22,7 @@ void host_quiet(Pe& pe, const char* call);
 
 // Reads variables for waits and tests, wherever they are.
 struct HostReader {
-  Gpu* gpu;  // Null if the CPU can read them.
+  GpuBackend* gpu;  // Null if the CPU can read them.
 
   template <class T>
   T operator()(const T* variable) const {

@@ -47,7 +47,7 @@ void StreamOps::synchronize(int handle, bool completes) const {
   if (pe.view.gpu_sharing == ISOMEM_GPU_TIME_SLICED && !team.is_scheduled() &&
       !core::is_instrumented(pe.state)) {
     if (completes && has_proxy) word(core::ordering_request(ISOMEM_REQUEST_QUIET));
-    return pe.gpu->queue_barrier_without_kernel(handle, stream);
+    return pe.gpu->enqueue_memop_barrier(handle, stream);
   }
   launch(Kernel::kSync, shape_for(team.size, 1), SyncLaunch{handle, completes});
 }
@@ -59,11 +59,11 @@ void StreamOps::collective(int handle, const core::Collective& given,
   if (fault.cause != 0) core::fail(pe.call(call), fault);
   core::check_buffers({pe.call(call), handle, given});
   if (given.bytes == 0) return launch(Kernel::kSkip, {1, 1}, SkipLaunch{handle});
-  if (given.sends(team.rank)) require_reach(given.source, "source");
-  if (given.receives(team.rank)) require_reach(given.dest, "dest");
+  if (given.sends(team.rank)) require_gpu_access(given.source, "source");
+  if (given.receives(team.rank)) require_gpu_access(given.dest, "dest");
   pe.waiting_call(call);
 
-  Gpu& gpu = *pe.gpu;
+  GpuBackend& gpu = *pe.gpu;
   const size_t element_bytes = reduction != nullptr ? reduction->host.bytes_each : 1;
   void* const function =
       reduction != nullptr ? reduction->kernel(gpu) : gpu.function_of(Kernel::kMove);
@@ -92,11 +92,11 @@ void StreamOps::collective(int handle, const core::Collective& given,
   const core::LocalCopy after = core::copy_after(team, given);
   const core::Collective c = core::between(before, given, after);
   queue_local_copy(*this, before, true);
-  // A grid that waits for peers holds its multiprocessors, so it takes at most half of them, and
+  // A grid that waits for peers holds its sm_count, so it takes at most half of them, and
   // leaves the others whole. If several teams' grids waited, each PE could fill up with a different
   // one and none would finish; so only the world team's may.
   const size_t lanes = direct_lanes(team, c);
-  const LaunchShape resident = shape_for(lanes, std::max(gpu.multiprocessors() / 2, 1U));
+  const LaunchShape resident = shape_for(lanes, std::max(gpu.sm_count() / 2, 1U));
   const size_t busiest_bytes =
       c.bytes * (c.has_root() || c.kind == core::Kind::kReduce ? 1 : team.size);
   if (busiest_bytes <= resident.blocks * kMaxBlockBytesWithoutGate &&
@@ -104,7 +104,7 @@ void StreamOps::collective(int handle, const core::Collective& given,
     run(c, ISOMEM_LAUNCH_GRID, resident);
   } else {
     run(c, ISOMEM_LAUNCH_ENTRY, shape_for(team.size, 1));
-    run(c, ISOMEM_LAUNCH_AFTER_ENTRY, shape_for(lanes, kBlocksPastGate * gpu.multiprocessors()));
+    run(c, ISOMEM_LAUNCH_AFTER_ENTRY, shape_for(lanes, kBlocksPastGate * gpu.sm_count()));
   }
   queue_local_copy(*this, after, false);
 }

@@ -12,10 +12,10 @@ namespace {
 constexpr size_t kLaneBytes = 4 * sizeof(core::Vector);
 // Up to here one block is done sooner than a second launch, for the signal, would be.
 constexpr size_t kMaxBytesWithSignal = 128 << 10;
-// From here a copy engine is as quick as a kernel, and leaves the multiprocessors to the program.
+// From here a copy engine is as quick as a kernel, and leaves the sm_count to the program.
 // Within one GPU the driver would use a kernel anyway, and a slower one.
-constexpr size_t kMinEngineBytes = 256 << 10;
-constexpr uint32_t kBlocksPerMultiprocessor = 32;
+constexpr size_t kMinCopyEngineBytes = 256 << 10;
+constexpr uint32_t kBlocksPerSm = 32;
 
 const void* local_operand(const core::Transfer& transfer) {
   return transfer.is_put ? transfer.source : transfer.dest;
@@ -23,15 +23,15 @@ const void* local_operand(const core::Transfer& transfer) {
 
 }  // namespace
 
-LaunchShape shape_for(size_t units, uint32_t most_blocks) {
+LaunchShape shape_for(size_t units, uint32_t max_blocks) {
   const size_t warps = std::max<size_t>(1, (units + core::kWarpLanes - 1) / core::kWarpLanes);
   const size_t threads = std::min<size_t>(warps * core::kWarpLanes, ISOMEM_LAUNCH_THREADS);
-  const size_t blocks = std::clamp<size_t>((units + threads - 1) / threads, 1, most_blocks);
+  const size_t blocks = std::clamp<size_t>((units + threads - 1) / threads, 1, max_blocks);
   return {static_cast<uint32_t>(blocks), static_cast<uint32_t>(threads)};
 }
 
-void StreamOps::require_reach(const void* address, const char* argument) const {
-  if (pe.gpu->kernels_can_reach(address)) return;
+void StreamOps::require_gpu_access(const void* address, const char* argument) const {
+  if (pe.gpu->is_gpu_accessible(address)) return;
   throw support::Error(ISOMEM_ERROR_INVALID_VALUE,
                        std::string(argument) + " (" + core::hexadecimal(core::address_of(address)) +
                            ") is not memory that the GPU can reach; pass symmetric, device or "
@@ -39,22 +39,22 @@ void StreamOps::require_reach(const void* address, const char* argument) const {
 }
 
 void StreamOps::transfer(const core::Transfer& transfer, const core::Signal& signal) const {
-  Gpu& gpu = *pe.gpu;
+  GpuBackend& gpu = *pe.gpu;
   char* remote = core::locate(pe.call(call), transfer.remote(), transfer.pe);
   const bool signals = signal.address != nullptr;
   if (signals) core::check_signal(pe.call(call), signal, transfer.pe);
 
   const size_t lanes = remote != nullptr ? transfer.bytes / kLaneBytes : 1;
-  const bool reachable = transfer.bytes == 0 || gpu.kernels_can_reach(local_operand(transfer));
+  const bool reachable = transfer.bytes == 0 || gpu.is_gpu_accessible(local_operand(transfer));
   if (reachable && signals && (remote == nullptr || transfer.bytes <= kMaxBytesWithSignal)) {
     return launch(Kernel::kTransfer, shape_for(lanes, 1), TransferLaunch{transfer, signal});
   }
 
-  const bool suits_engine = remote != nullptr && transfer.bytes >= kMinEngineBytes &&
-                            pe.view.gpu_sharing == ISOMEM_GPU_EXCLUSIVE;
+  const bool suits_copy_engine = remote != nullptr && transfer.bytes >= kMinCopyEngineBytes &&
+                                 pe.view.gpu_sharing == ISOMEM_GPU_EXCLUSIVE;
   if (transfer.bytes == 0) return;
-  if (reachable && !suits_engine) {
-    launch(Kernel::kTransfer, shape_for(lanes, kBlocksPerMultiprocessor * gpu.multiprocessors()),
+  if (reachable && !suits_copy_engine) {
+    launch(Kernel::kTransfer, shape_for(lanes, kBlocksPerSm * gpu.sm_count()),
            TransferLaunch{transfer, {}});
   } else if (remote != nullptr) {
     gpu.copy(transfer.to(remote), transfer.from(remote), transfer.bytes, stream);
@@ -69,9 +69,9 @@ void StreamOps::transfer(const core::Transfer& transfer, const core::Signal& sig
 void StreamOps::strided(const core::StridedTransfer& strided) const {
   if (strided.count == 0) return;
   const bool mapped = core::locate_strided(pe.call(call), strided) != nullptr;
-  if (pe.gpu->kernels_can_reach(local_operand(strided.first))) {
-    const uint32_t most_blocks = mapped ? kBlocksPerMultiprocessor * pe.gpu->multiprocessors() : 1;
-    return launch(Kernel::kStrided, shape_for(strided.count, most_blocks), StridedLaunch{strided});
+  if (pe.gpu->is_gpu_accessible(local_operand(strided.first))) {
+    const uint32_t max_blocks = mapped ? kBlocksPerSm * pe.gpu->sm_count() : 1;
+    return launch(Kernel::kStrided, shape_for(strided.count, max_blocks), StridedLaunch{strided});
   }
   pe.gpu->wait_for(stream);
   host_strided(pe, call, strided);
@@ -90,9 +90,9 @@ void StreamOps::word(const isomem_request& request, uint64_t* fetched) const {
 void StreamOps::wait(WaitLaunch arguments) const {
   core::check_comparison(pe.waiting_call(call), arguments.comparison);
   if (arguments.count == 0) return;
-  require_reach(arguments.variables, "ivars");
-  if (arguments.mask != nullptr) require_reach(arguments.mask, "status");
-  if (arguments.values != nullptr) require_reach(arguments.values, "cmp_values");
+  require_gpu_access(arguments.variables, "ivars");
+  if (arguments.mask != nullptr) require_gpu_access(arguments.mask, "status");
+  if (arguments.values != nullptr) require_gpu_access(arguments.values, "cmp_values");
   launch(Kernel::kWait, {1, 1}, arguments);
 }
 

@@ -29,18 +29,18 @@ struct StreamOps {
     pe.gpu->launch(pe.gpu->function_of(kernel), shape, &arguments, nullptr, stream);
   }
   void name(CallName& text) const { std::strncpy(text, call, sizeof text - 1); }
-  void require_reach(const void* address, const char* argument) const;
+  void require_gpu_access(const void* address, const char* argument) const;
 };
 
 // Has `add(queue)` queue a collective, which then runs after the team's earlier ones.
 template <class Add>
-void queue_in_turn(const StreamOps& queue, int team, Add add) {
+void enqueue_in_team_order(const StreamOps& queue, int team, Add add) {
   const auto add_to_queue = [&] { add(queue); };
   if (isomem_teams_device_view(queue.pe.view.teams, team) == nullptr) return add_to_queue();
-  queue.pe.gpu->queue_in_turn(team, queue.stream, add_to_queue);
+  queue.pe.gpu->enqueue_in_team_order(team, queue.stream, add_to_queue);
 }
 
-// Enough lanes for `units`, in at most `most_blocks` blocks.
-LaunchShape shape_for(size_t units, uint32_t most_blocks);
+// Enough lanes for `units`, in at most `max_blocks` blocks.
+LaunchShape shape_for(size_t units, uint32_t max_blocks);
 
 }  // namespace isomem::sdk

@@ -1,10 +1,10 @@
-#include "api/boundary.hpp"
+#include "api/error_boundary.hpp"
 
 #include <cstdio>
 #include <cstdlib>
 
 #include "process.hpp"
-#include "recording.hpp"
+#include "profiling.hpp"
 
 namespace isomem::sdk {
 

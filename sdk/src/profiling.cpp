@@ -1,4 +1,4 @@
-#include "recording.hpp"
+#include "profiling.hpp"
 
 #include <cstdio>
 #include <exception>
@@ -23,13 +23,13 @@ void or_warn(Step step, Arguments... arguments) {
 
 }  // namespace
 
-void start_recording(isomem_runtime* runtime) {
+void start_profiling(isomem_runtime* runtime) {
   isomem_profile* profile = nullptr;
   support::check(isomem_profile_create, isomem_runtime_get_view(runtime), &profile);
   active_profile = profile;
 }
 
-isomem_traffic* attach_recording() {
+isomem_traffic* attach_profiling() {
   isomem_traffic* traffic = nullptr;
   if (isomem_profile* profile = active_profile) {
     support::check(isomem_profile_attach, profile, &traffic);
@@ -41,20 +41,20 @@ void before_team_is_released() {
   if (isomem_profile* profile = active_profile) isomem_profile_read_kernels(profile);
 }
 
-void stop_recording(int ending, const isomem_group* world) {
+void stop_profiling(int ending, const isomem_group* world) {
   or_warn(isomem_profile_stop, ending, world);
 }
 
-void write_recording() { or_warn(isomem_profile_write); }
+void write_profile() { or_warn(isomem_profile_write); }
 
-void forget_recording() { isomem_profile_destroy(active_profile.exchange(nullptr)); }
+void destroy_profile() { isomem_profile_destroy(active_profile.exchange(nullptr)); }
 
 void note_failure() { ++noted_failures; }
 
-Span::Span(const char* name, uint32_t purpose, uint64_t bytes, bool meets_all)
+Span::Span(const char* name, uint32_t purpose, uint64_t bytes, bool is_collective)
     : Span({.size = sizeof(isomem_call),
             .purpose = purpose,
-            .flags = meets_all ? uint32_t{ISOMEM_CALL_COLLECTIVE} : 0,
+            .flags = is_collective ? uint32_t{ISOMEM_CALL_COLLECTIVE} : 0,
             .bytes = bytes,
             .team = ISOMEM_TEAM_WORLD,
             .name = name}) {}

@@ -12,24 +12,24 @@ namespace isomem::sdk {
 // Null unless a setting has asked for either.
 extern std::atomic<isomem_profile*> active_profile;
 
-inline bool is_recording() { return active_profile.load(std::memory_order_relaxed) != nullptr; }
+inline bool is_profiling() { return active_profile.load(std::memory_order_relaxed) != nullptr; }
 
 // These two are collective. The second gives where kernels are to count, or null.
-void start_recording(isomem_runtime* runtime);
-isomem_traffic* attach_recording();
+void start_profiling(isomem_runtime* runtime);
+isomem_traffic* attach_profiling();
 void before_team_is_released();
 // As isomem_profile_stop and isomem_profile_write. They only warn if they fail.
-void stop_recording(int ending, const isomem_group* world = nullptr);
-void write_recording();
-void forget_recording();
+void stop_profiling(int ending, const isomem_group* world = nullptr);
+void write_profile();
+void destroy_profile();
 // For a failure that is caught within its call's Span. One that unwinds the Span needs no note.
 void note_failure();
 
 // Records a call for as long as it exists.
 class Span {
  public:
-  // `meets_all` says that it waits for every PE to make it.
-  Span(const char* name, uint32_t purpose, uint64_t bytes = 0, bool meets_all = false);
+  // `is_collective` says that it waits for every PE to make it.
+  Span(const char* name, uint32_t purpose, uint64_t bytes = 0, bool is_collective = false);
   explicit Span(const isomem_call& call);
   Span(const Span&) = delete;
   Span& operator=(const Span&) = delete;

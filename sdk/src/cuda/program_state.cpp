@@ -1,7 +1,7 @@
 // What the program has done with CUDA by itself: its context, streams and loaded modules.
 #include <isomem/support/cuda/context.hpp>
 
-#include "gpu.hpp"
+#include "gpu_backend.hpp"
 #include "modules.hpp"
 
 namespace isomem::sdk {

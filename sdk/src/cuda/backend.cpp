@@ -1,4 +1,4 @@
-#include "cuda/gpu.hpp"
+#include "cuda/backend.hpp"
 
 #include <isomem/abi/ibgda.h>
 #include <isomem/abi/launch.h>
@@ -25,19 +25,19 @@ CUstream make_stream() {
 
 }  // namespace
 
-std::unique_ptr<Gpu> open_gpu(isomem_runtime* runtime) {
-  auto gpu = std::make_unique<CudaGpu>(runtime);
+std::unique_ptr<GpuBackend> open_gpu(isomem_runtime* runtime) {
+  auto gpu = std::make_unique<CudaBackend>(runtime);
   gpu->open();
   return gpu;
 }
 
-CudaGpu::CudaGpu(isomem_runtime* runtime)
+CudaBackend::CudaBackend(isomem_runtime* runtime)
     : runtime_(runtime),
       view_(*isomem_runtime_get_view(runtime)),
       context_(view_.cuda_context),
       order_(context_) {}
 
-void CudaGpu::open() {
+void CudaBackend::open() {
   const DriverScope scope(context_);
   transfers_ = make_stream();
   // Pinning memory later could wait for a kernel that is spinning.
@@ -61,7 +61,7 @@ void CudaGpu::open() {
   ISOMEM_CU(cuCtxGetDevice, &device_);
   ISOMEM_CU(cuDeviceGetAttribute, &count, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device_);
   ISOMEM_CU(cuDriverGetVersion, &driver);
-  multiprocessors_ = count;
+  sm_count_ = count;
   // Older drivers cannot capture such a launch in a graph.
   overlaps_launches_ =
       driver >= 12030 && function_attribute(kernels_[0], CU_FUNC_ATTRIBUTE_PTX_VERSION) >= 90;
@@ -69,7 +69,7 @@ void CudaGpu::open() {
   if (view_.gpu_sharing == ISOMEM_GPU_TIME_SLICED) barriers_.emplace(runtime_);
 }
 
-CudaGpu::~CudaGpu() {
+CudaBackend::~CudaBackend() {
   isomem_error ignored;  // The context may have been destroyed, and all of this with it.
   support::to_status(&ignored, [&] {
     const ContextScope scope(context_);
@@ -81,7 +81,7 @@ CudaGpu::~CudaGpu() {
   });
 }
 
-CudaGpu::Lane CudaGpu::make_lane() {
+CudaBackend::Lane CudaBackend::make_lane() {
   if (lanes_.size() == kMaxLanes) {
     throw support::Error(ISOMEM_ERROR_NOT_SUPPORTED,
                          "more than " + std::to_string(kMaxLanes) +
@@ -90,12 +90,12 @@ CudaGpu::Lane CudaGpu::make_lane() {
   return lanes_.emplace_back(Lane{make_stream(), lane_words_ + lanes_.size()});
 }
 
-bool CudaGpu::is_device(int ordinal) {
+bool CudaBackend::is_device(int ordinal) {
   CUdevice named = 0;
   return ISOMEM_CU_TRY(cuDeviceGet, &named, ordinal) == CUDA_SUCCESS && named == device_;
 }
 
-bool CudaGpu::kernels_can_reach(const void* address) {
+bool CudaBackend::is_gpu_accessible(const void* address) {
   if (core::is_in_heap(*view_.host_state, address, 1)) return true;
   const ContextScope scope(context_);
   CUdeviceptr seen = 0;
@@ -107,7 +107,7 @@ bool CudaGpu::kernels_can_reach(const void* address) {
          seen != 0 && seen == device_pointer(address);
 }
 
-bool CudaGpu::cpu_can_reach(const void* address) {
+bool CudaBackend::is_cpu_accessible(const void* address) {
   if (core::is_in_heap(*view_.host_state, address, 1)) {
     return view_.heap_memory == ISOMEM_MEMORY_HOST;
   }
@@ -120,7 +120,7 @@ bool CudaGpu::cpu_can_reach(const void* address) {
   return type != CU_MEMORYTYPE_DEVICE || managed != 0;
 }
 
-void CudaGpu::write_root(void* root, const isomem_state& state) {
+void CudaBackend::write_root(void* root, const isomem_state& state) {
   // Without it, a quiet would miss the NIC's queues, and atomics would take a second route.
   if (state.ibgda != nullptr) {
     isomem_root compiled{};
@@ -137,25 +137,25 @@ void CudaGpu::write_root(void* root, const isomem_state& state) {
   wait_for(transfers_);
 }
 
-void CudaGpu::copy(void* to, const void* from, size_t bytes, Stream stream) {
+void CudaBackend::copy(void* to, const void* from, size_t bytes, Stream stream) {
   if (to == from || bytes == 0) return;
   const DriverScope scope(context_);
   ISOMEM_CU(cuMemcpyAsync, device_pointer(to), device_pointer(from), bytes, stream);
 }
 
-void CudaGpu::copy_strided(char* to, const char* from, core::Strides strides, size_t count,
-                           Stream stream) {
-  constexpr ptrdiff_t kLargestPitch = (ptrdiff_t{1} << 31) - 1;
+void CudaBackend::copy_strided(char* to, const char* from, core::Strides strides, size_t count,
+                               Stream stream) {
+  constexpr ptrdiff_t kMaxPitch = (ptrdiff_t{1} << 31) - 1;
   const auto [least, most] = std::minmax(strides.dest, strides.source);
-  if (least < strides.element_bytes || most > kLargestPitch) {
+  if (least < strides.element_bytes || most > kMaxPitch) {
     for (; count > 0; --count, to += strides.dest, from += strides.source) {
       copy(to, from, strides.element_bytes, stream);
     }
     return;
   }
   const auto kind_of = [this](const void* address) {
-    return kernels_can_reach(address) || !cpu_can_reach(address) ? CU_MEMORYTYPE_UNIFIED
-                                                                 : CU_MEMORYTYPE_HOST;
+    return is_gpu_accessible(address) || !is_cpu_accessible(address) ? CU_MEMORYTYPE_UNIFIED
+                                                                     : CU_MEMORYTYPE_HOST;
   };
   const CUDA_MEMCPY2D rows{.srcMemoryType = kind_of(from),
                            .srcHost = from,
@@ -172,13 +172,13 @@ void CudaGpu::copy_strided(char* to, const char* from, core::Strides strides, si
 }
 
 // Only code compiled for sm_90 or later has the instruction that waits for the kernel before.
-bool CudaGpu::can_overlap_launch(void* function) const {
+bool CudaBackend::can_overlap_launch(void* function) const {
   return overlaps_launches_ && (std::ranges::find(kernels_, function) != kernels_.end() ||
                                 function_attribute(function, CU_FUNC_ATTRIBUTE_PTX_VERSION) >= 90);
 }
 
-void CudaGpu::launch(void* function, LaunchShape shape, const void* first, const void* second,
-                     Stream stream) {
+void CudaBackend::launch(void* function, LaunchShape shape, const void* first, const void* second,
+                         Stream stream) {
   const ContextScope scope(context_);
   CUlaunchAttribute overlap{.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION};
   overlap.value.programmaticStreamSerializationAllowed = 1;
@@ -188,19 +188,19 @@ void CudaGpu::launch(void* function, LaunchShape shape, const void* first, const
   ISOMEM_CU(cuLaunchKernelEx, &config, static_cast<CUfunction>(function), arguments, nullptr);
 }
 
-void CudaGpu::forget_team(int team) {
+void CudaBackend::forget_team(int team) {
   order_.finish_and_forget(team);
   if (barriers_) barriers_->forget(team);
 }
 
-void CudaGpu::finish_transfers() {
+void CudaBackend::finish_transfers() {
   const uint64_t queued = transfers_queued_;
   if (queued == transfers_finished_) return;
   wait_for(transfers_);
   transfers_finished_ = queued;
 }
 
-uint64_t CudaGpu::run_and_wait(const std::function<void(Stream, uint64_t*)>& queue) {
+uint64_t CudaBackend::run_and_wait(const std::function<void(Stream, uint64_t*)>& queue) {
   const ContextScope scope(context_);
   std::unique_lock lock(mutex_);
   if (idle_lanes_.empty()) idle_lanes_.push_back(make_lane());
@@ -218,18 +218,18 @@ uint64_t CudaGpu::run_and_wait(const std::function<void(Stream, uint64_t*)>& que
   return *lane.word;
 }
 
-void CudaGpu::wait_for(Stream stream) {
+void CudaBackend::wait_for(Stream stream) {
   const DriverScope scope(context_);
   ISOMEM_CU(cuStreamSynchronize, stream);
 }
 
-void CudaGpu::wait_for_all_streams() {
+void CudaBackend::wait_for_all_streams() {
   const ContextScope scope(context_);
   ISOMEM_CU(cuCtxSynchronize);
 }
 
 // Where PEs take turns on a GPU, even a small memset may wait milliseconds for its PE's turn.
-void CudaGpu::await_earlier_work(Covers covers, Nanoseconds limit) {
+void CudaBackend::await_earlier_work(Covers covers, Nanoseconds limit) {
   isomem_error ignored;  // Destructors free memory at exit, when the driver may have shut down.
   support::to_status(&ignored, [&] {
     const DriverScope scope(context_);
@@ -238,7 +238,7 @@ void CudaGpu::await_earlier_work(Covers covers, Nanoseconds limit) {
   });
 }
 
-void CudaGpu::beside_captures(const std::function<void()>& work) {
+void CudaBackend::run_in_context(const std::function<void()>& work) {
   const DriverScope scope(context_);
   work();
 }

@@ -12,7 +12,7 @@
 
 namespace isomem::sdk {
 
-class NamedJobs {
+class NestedInitCheck {
  public:
   // Keep the result until init ends. Call it before waiting for another thread's init, which may
   // itself be waiting for the rank that `args` give.
@@ -20,8 +20,8 @@ class NamedJobs {
     if (args.unique_id == nullptr) return nullptr;
     const Request request{id_in(args), args.rank, args.count};
     std::unique_lock lock(mutex_);
-    std::shared_ptr<Request> current = under_way_.lock();
-    if (!current) under_way_ = current = std::make_shared<Request>(request);
+    std::shared_ptr<Request> current = in_progress_.lock();
+    if (!current) in_progress_ = current = std::make_shared<Request>(request);
     if (*current == request) return current;
     current.reset();
     lock.unlock();
@@ -56,7 +56,7 @@ class NamedJobs {
   }
 
   std::mutex mutex_;
-  std::weak_ptr<Request> under_way_;
+  std::weak_ptr<Request> in_progress_;
   std::set<std::string> used_ids_;  // An id brings its processes together only once.
 };
 

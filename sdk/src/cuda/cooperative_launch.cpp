@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <span>
 
-#include "cuda/gpu.hpp"
+#include "cuda/backend.hpp"
 
 namespace isomem::sdk {
 namespace {
@@ -34,19 +34,19 @@ CUlaunchConfig launch_config(const UserKernel& kernel, isomem_dim3 grid, Stream 
 
 }  // namespace
 
-isomem_dim3 CudaGpu::cluster_of(const UserKernel& kernel) {
+isomem_dim3 CudaBackend::cluster_of(const UserKernel& kernel) {
   const CUlaunchAttribute* given = find_attribute(kernel, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION);
   if (given == nullptr) return {1, 1, 1};
   const auto [x, y, z] = given->value.clusterDim;
   // No GPU comes near this, and it keeps the product from wrapping to zero.
-  constexpr unsigned kLongestSide = 1024;
-  if (std::min({x, y, z}) > 0 && std::max({x, y, z}) <= kLongestSide) return {x, y, z};
+  constexpr unsigned kMaxClusterSide = 1024;
+  if (std::min({x, y, z}) > 0 && std::max({x, y, z}) <= kMaxClusterSide) return {x, y, z};
   throw support::Error(ISOMEM_ERROR_INVALID_VALUE, "a cluster cannot have " + std::to_string(x) +
                                                        " x " + std::to_string(y) + " x " +
                                                        std::to_string(z) + " blocks");
 }
 
-int CudaGpu::resident_blocks(const UserKernel& kernel) {
+int CudaBackend::resident_blocks(const UserKernel& kernel) {
   const support::ContextScope scope(context_);
   auto* const function = static_cast<CUfunction>(kernel.function);
   const auto threads = static_cast<int>(kernel.block.x * kernel.block.y * kernel.block.z);
@@ -54,9 +54,9 @@ int CudaGpu::resident_blocks(const UserKernel& kernel) {
   int each = 0;
   ISOMEM_CU(cuOccupancyMaxActiveBlocksPerMultiprocessor, &each, function, threads,
             kernel.shared_bytes);
-  const int blocks = each * static_cast<int>(multiprocessors_);
+  const int blocks = each * static_cast<int>(sm_count_);
 
-  // A cluster lies within one group of multiprocessors, so some of those may be left over.
+  // A cluster lies within one group of sm_count, so some of those may be left over.
   const isomem_dim3 cluster = cluster_of(kernel);
   const auto cluster_blocks = static_cast<int>(cluster.x * cluster.y * cluster.z);
   if (cluster_blocks == 1) return blocks;
@@ -67,7 +67,7 @@ int CudaGpu::resident_blocks(const UserKernel& kernel) {
   return std::min(blocks / cluster_blocks, clusters) * cluster_blocks;
 }
 
-void CudaGpu::launch_cooperatively(const UserKernel& kernel, isomem_dim3 grid, Stream stream) {
+void CudaBackend::launch_cooperatively(const UserKernel& kernel, isomem_dim3 grid, Stream stream) {
   const std::span<CUlaunchAttribute> attributes = attributes_of(kernel);
   std::vector<CUlaunchAttribute> extended(attributes.begin(), attributes.end());
   if (find_attribute(kernel, CU_LAUNCH_ATTRIBUTE_COOPERATIVE) == nullptr) {

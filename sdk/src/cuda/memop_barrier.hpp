@@ -17,18 +17,18 @@
 
 namespace isomem::sdk {
 
-class StreamBarriers {
+class MemOpBarrier {
  public:
-  explicit StreamBarriers(isomem_runtime* runtime);
-  StreamBarriers(const StreamBarriers&) = delete;
-  StreamBarriers& operator=(const StreamBarriers&) = delete;
-  ~StreamBarriers();
+  explicit MemOpBarrier(isomem_runtime* runtime);
+  MemOpBarrier(const MemOpBarrier&) = delete;
+  MemOpBarrier& operator=(const MemOpBarrier&) = delete;
+  ~MemOpBarrier();
 
   void queue(int team, CUstream stream);
   void forget(int team);
 
  private:
-  explicit StreamBarriers(const isomem_runtime_view& view) : view_(view) {}
+  explicit MemOpBarrier(const isomem_runtime_view& view) : view_(view) {}
   void allow_freeing(isomem_team_flag* flag, int team);
   void write_freed(isomem_team_flag* flag);
   void follow_abort(bool is_set);

@@ -1,7 +1,7 @@
 // A build without the CUDA Toolkit.
 #include <isomem/support/error.hpp>
 
-#include "gpu.hpp"
+#include "gpu_backend.hpp"
 
 namespace isomem::sdk {
 namespace {
@@ -12,7 +12,7 @@ namespace {
 
 }  // namespace
 
-std::unique_ptr<Gpu> open_gpu(isomem_runtime*) { refuse_gpu(); }
+std::unique_ptr<GpuBackend> open_gpu(isomem_runtime*) { refuse_gpu(); }
 void select_device(int ordinal) {
   throw support::Error(
       ISOMEM_ERROR_GPU_NOT_SELECTED,

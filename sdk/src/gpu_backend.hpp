@@ -34,15 +34,15 @@ struct UserKernel {
 enum class Covers { kDefaultStreams, kAllStreams };
 
 // Any thread may call it, whatever its current context.
-class Gpu {
+class GpuBackend {
  public:
-  virtual ~Gpu() = default;
+  virtual ~GpuBackend() = default;
 
   virtual bool is_device(int ordinal) = 0;
 
   // Memory.
-  virtual bool kernels_can_reach(const void* address) = 0;
-  virtual bool cpu_can_reach(const void* address) = 0;
+  virtual bool is_gpu_accessible(const void* address) = 0;
+  virtual bool is_cpu_accessible(const void* address) = 0;
   virtual void write_root(void* root, const isomem_state& state) = 0;
 
   // Queued work.
@@ -54,14 +54,15 @@ class Gpu {
   virtual void launch(void* function, LaunchShape shape, const void* first, const void* second,
                       Stream stream) = 0;
   // A barrier of stream operations, which takes no time slice. The team is mapped.
-  virtual void queue_barrier_without_kernel(int team, Stream stream) = 0;
+  virtual void enqueue_memop_barrier(int team, Stream stream) = 0;
   // Runs `queue`, whose work on `stream` then follows the team's last collective on any stream.
-  virtual void queue_in_turn(int team, Stream stream, const std::function<void()>& queue) = 0;
+  virtual void enqueue_in_team_order(int team, Stream stream,
+                                     const std::function<void()>& queue) = 0;
   // Waits for the collectives that were queued in that way, and for nothing else.
   virtual void wait_for_team(int team) = 0;
   // Before the team's scratch goes to another. It waits for the team's queued collectives.
   virtual void forget_team(int team) = 0;
-  virtual uint32_t multiprocessors() = 0;
+  virtual uint32_t sm_count() = 0;
 
   // One block, unless the kernel's attributes say otherwise.
   virtual isomem_dim3 cluster_of(const UserKernel& kernel) = 0;
@@ -82,11 +83,11 @@ class Gpu {
   virtual void await_earlier_work(Covers covers, std::chrono::nanoseconds limit) = 0;
 
   // Runs `work` in this GPU's context, unhindered by graph captures that are under way.
-  virtual void beside_captures(const std::function<void()>& work) = 0;
+  virtual void run_in_context(const std::function<void()>& work) = 0;
 };
 
 // For a runtime that has a CUDA context. Loads the library's kernels.
-std::unique_ptr<Gpu> open_gpu(isomem_runtime* runtime);
+std::unique_ptr<GpuBackend> open_gpu(isomem_runtime* runtime);
 
 // As cudaSetDevice, but a current context stays if it is on that device.
 void select_device(int ordinal);

@@ -8,10 +8,10 @@
 #include <optional>
 #include <vector>
 
-#include "cuda/barrier.hpp"
+#include "cuda/memop_barrier.hpp"
 #include "cuda/team_order.hpp"
 #include "cuda/work_probe.hpp"
-#include "gpu.hpp"
+#include "gpu_backend.hpp"
 
 namespace isomem::sdk {
 
@@ -21,15 +21,15 @@ inline int function_attribute(void* function, CUfunction_attribute attribute) {
   return value;
 }
 
-class CudaGpu final : public Gpu {
+class CudaBackend final : public GpuBackend {
  public:
-  explicit CudaGpu(isomem_runtime* runtime);
-  ~CudaGpu() override;
+  explicit CudaBackend(isomem_runtime* runtime);
+  ~CudaBackend() override;
   void open();
 
   bool is_device(int ordinal) override;
-  bool kernels_can_reach(const void* address) override;
-  bool cpu_can_reach(const void* address) override;
+  bool is_gpu_accessible(const void* address) override;
+  bool is_cpu_accessible(const void* address) override;
   void write_root(void* root, const isomem_state& state) override;
 
   void copy(void* to, const void* from, size_t bytes, Stream stream) override;
@@ -38,15 +38,13 @@ class CudaGpu final : public Gpu {
   void* function_of(Kernel kernel) override { return kernels_.at(static_cast<size_t>(kernel)); }
   void launch(void* function, LaunchShape shape, const void* first, const void* second,
               Stream stream) override;
-  void queue_barrier_without_kernel(int team, Stream stream) override {
-    barriers_->queue(team, stream);
-  }
-  void queue_in_turn(int team, Stream stream, const std::function<void()>& queue) override {
-    order_.queue_in_turn(team, stream, queue);
+  void enqueue_memop_barrier(int team, Stream stream) override { barriers_->queue(team, stream); }
+  void enqueue_in_team_order(int team, Stream stream, const std::function<void()>& queue) override {
+    order_.enqueue_in_team_order(team, stream, queue);
   }
   void wait_for_team(int team) override { order_.wait_for(team); }
   void forget_team(int team) override;
-  uint32_t multiprocessors() override { return multiprocessors_; }
+  uint32_t sm_count() override { return sm_count_; }
 
   isomem_dim3 cluster_of(const UserKernel& kernel) override;
   int resident_blocks(const UserKernel& kernel) override;
@@ -60,7 +58,7 @@ class CudaGpu final : public Gpu {
   void wait_for(Stream stream) override;
   void wait_for_all_streams() override;
   void await_earlier_work(Covers covers, Nanoseconds limit) override;
-  void beside_captures(const std::function<void()>& work) override;
+  void run_in_context(const std::function<void()>& work) override;
 
  private:
   // One host call's stream, so that a thread's wait holds up no other thread.
@@ -78,7 +76,7 @@ class CudaGpu final : public Gpu {
   CUdevice device_ = 0;
   CUmodule module_ = nullptr;
   std::array<CUfunction, std::size(kKernelNames)> kernels_{};
-  uint32_t multiprocessors_ = 0;
+  uint32_t sm_count_ = 0;
   bool overlaps_launches_ = false;
 
   CUstream transfers_ = nullptr;
@@ -90,7 +88,7 @@ class CudaGpu final : public Gpu {
   std::optional<EarlierWork> earlier_work_;
 
   TeamOrder order_;
-  std::optional<StreamBarriers> barriers_;  // Only where PEs take turns on a GPU.
+  std::optional<MemOpBarrier> barriers_;  // Only where PEs take turns on a GPU.
 
   std::mutex mutex_;
   uint64_t* lane_words_ = nullptr;

@@ -1,10 +1,10 @@
-#include "cuda/barrier.hpp"
+#include "cuda/memop_barrier.hpp"
 
 #include <algorithm>
 #include <isomem/core/collective/team.hpp>
 #include <vector>
 
-#include "api/boundary.hpp"
+#include "api/error_boundary.hpp"
 
 extern "C" __attribute__((visibility("hidden"))) const char isomem_stream_barrier_image[];
 
@@ -52,8 +52,8 @@ bool outlives_failures() { return error_handler().function != nullptr; }
 }  // namespace
 
 // It delegates, so that the destructor tidies up after a failure.
-StreamBarriers::StreamBarriers(isomem_runtime* runtime)
-    : StreamBarriers(*isomem_runtime_get_view(runtime)) {
+MemOpBarrier::MemOpBarrier(isomem_runtime* runtime)
+    : MemOpBarrier(*isomem_runtime_get_view(runtime)) {
   const support::DriverScope scope(context_);
   ISOMEM_CU(cuStreamCreate, &aborts_, CU_STREAM_NON_BLOCKING);
   module_ = support::load_kernels(isomem_stream_barrier_image);
@@ -62,11 +62,11 @@ StreamBarriers::StreamBarriers(isomem_runtime* runtime)
   runtime_ = runtime;
   isomem_runtime_on_abort(
       runtime_,
-      [](void* self, int is_set) { static_cast<StreamBarriers*>(self)->follow_abort(is_set != 0); },
+      [](void* self, int is_set) { static_cast<MemOpBarrier*>(self)->follow_abort(is_set != 0); },
       this);
 }
 
-StreamBarriers::~StreamBarriers() {
+MemOpBarrier::~MemOpBarrier() {
   if (runtime_ != nullptr) isomem_runtime_on_abort(runtime_, nullptr, nullptr);
   isomem_error ignored;  // The context may have been destroyed, and all of this with it.
   support::to_status(&ignored, [&] {
@@ -76,7 +76,7 @@ StreamBarriers::~StreamBarriers() {
   });
 }
 
-void StreamBarriers::queue(int handle, CUstream stream) {
+void MemOpBarrier::queue(int handle, CUstream stream) {
   const support::ContextScope scope(context_);
   const core::Team team{*isomem_teams_device_view(view_.teams, handle), handle};
   const bool is_freeable = outlives_failures();
@@ -113,23 +113,23 @@ void StreamBarriers::queue(int handle, CUstream stream) {
   queue_and_clear(operations, stream);
 }
 
-void StreamBarriers::forget(int team) {
+void MemOpBarrier::forget(int team) {
   const std::lock_guard lock(mutex_);
   std::erase_if(freeable_, [team](const auto& entry) { return entry.second == team; });
 }
 
-void StreamBarriers::allow_freeing(isomem_team_flag* flag, int team) {
+void MemOpBarrier::allow_freeing(isomem_team_flag* flag, int team) {
   const std::lock_guard lock(mutex_);
   if (freeable_.emplace(flag, team).second && are_freed_) write_freed(flag);
 }
 
 // Unlike a copy, a stream write gets past a thread that is blocked in the driver.
-void StreamBarriers::write_freed(isomem_team_flag* flag) {
+void MemOpBarrier::write_freed(isomem_team_flag* flag) {
   ISOMEM_CU(cuStreamWriteValue32, aborts_, support::device_pointer(&flag->stream_aborted),
             static_cast<uint32_t>(are_freed_), 0);
 }
 
-void StreamBarriers::follow_abort(bool is_set) {
+void MemOpBarrier::follow_abort(bool is_set) {
   isomem_error ignored;  // After a trap the context refuses all work, and its streams are dead.
   support::to_status(&ignored, [&] {
     const support::DriverScope scope(context_);

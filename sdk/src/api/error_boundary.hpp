@@ -53,10 +53,10 @@ T& required(T* pointer, const char* argument) {
 }
 
 // Sizes stop here rather than wrap, so that no check mistakes a huge one for a small one.
-inline constexpr size_t kBeyondAnyHeap = size_t{1} << 47;
+inline constexpr size_t kSaturatedSize = size_t{1} << 47;
 
 inline size_t byte_count(size_t count, size_t unit) {
-  return count < kBeyondAnyHeap && count * unit < kBeyondAnyHeap ? count * unit : kBeyondAnyHeap;
+  return count < kSaturatedSize && count * unit < kSaturatedSize ? count * unit : kSaturatedSize;
 }
 
 }  // namespace isomem::sdk
