@@ -1,28 +1,22 @@
-// A build without the CUDA Toolkit.
-#include <isomem/support/error.hpp>
+// Replaces the folder cuda/ in a build without the CUDA Toolkit.
+#include <isomem/support/cuda/availability.hpp>
+#include <isomem/support/fail.hpp>
 
 #include "gpu_backend.hpp"
 
 namespace isomem::sdk {
-namespace {
 
-[[noreturn]] void refuse_gpu() {
-  throw support::Error(ISOMEM_ERROR_NOT_SUPPORTED, "this Isomem was built without CUDA");
-}
+using support::throw_built_without_cuda;
 
-}  // namespace
-
-std::unique_ptr<GpuBackend> open_gpu(isomem_runtime*) { refuse_gpu(); }
+std::unique_ptr<GpuBackend> open_gpu(isomem_runtime*) { throw_built_without_cuda(); }
 void select_device(int ordinal) {
-  throw support::Error(
-      ISOMEM_ERROR_GPU_NOT_SELECTED,
-      "cuda_device_id is " + std::to_string(ordinal) + ", but this Isomem was built without CUDA");
+  support::fail(ISOMEM_ERROR_GPU_NOT_SELECTED,
+                "cuda_device_id is {}, but this Isomem was built without CUDA", ordinal);
 }
-bool has_current_context() { return false; }
 void wait_for_stream_if_any(Stream stream) {
-  if (stream != nullptr) refuse_gpu();
+  if (stream != nullptr) throw_built_without_cuda();
 }
-void* root_of_module(CUmod_st*) { refuse_gpu(); }
-void* root_of_library(CUlib_st*) { refuse_gpu(); }
+void* root_of_module(CUmod_st*) { throw_built_without_cuda(); }
+void* root_of_library(CUlib_st*) { throw_built_without_cuda(); }
 
 }  // namespace isomem::sdk

@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <isomem/core/collective/collective.hpp>
 #include <isomem/support/agreement.hpp>
+#include <isomem/support/cuda/availability.hpp>
 #include <mutex>
 #include <optional>
 #include <utility>
@@ -98,7 +99,7 @@ void complete(Process& self) {
 
 // All PEs must complete in the same call, so one without a context defers it for all.
 bool all_have_a_context(const isomem_group& world) {
-  return std::ranges::min(support::allgather(world, has_current_context() ? 1 : 0)) == 1;
+  return std::ranges::min(support::allgather(world, support::has_current_context() ? 1 : 0)) == 1;
 }
 
 // For an init inside another.

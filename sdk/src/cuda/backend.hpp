@@ -1,9 +1,9 @@
-// The GPU, through the CUDA driver.
+// The GpuBackend that calls the CUDA driver.
 #pragma once
 
 #include <array>
 #include <atomic>
-#include <isomem/support/cuda/context.hpp>
+#include <isomem/support/cuda/memory.hpp>
 #include <mutex>
 #include <optional>
 #include <vector>
@@ -24,8 +24,6 @@ inline int function_attribute(void* function, CUfunction_attribute attribute) {
 class CudaBackend final : public GpuBackend {
  public:
   explicit CudaBackend(isomem_runtime* runtime);
-  ~CudaBackend() override;
-  void open();
 
   bool is_device(int ordinal) override;
   bool is_gpu_accessible(const void* address) override;
@@ -38,9 +36,10 @@ class CudaBackend final : public GpuBackend {
   void* function_of(Kernel kernel) override { return kernels_.at(static_cast<size_t>(kernel)); }
   void launch(void* function, LaunchShape shape, const void* first, const void* second,
               Stream stream) override;
-  void enqueue_memop_barrier(int team, Stream stream) override { barriers_->queue(team, stream); }
-  void enqueue_in_team_order(int team, Stream stream, const std::function<void()>& queue) override {
-    order_.enqueue_in_team_order(team, stream, queue);
+  void enqueue_memop_barrier(int team, Stream stream) override { barriers_->enqueue(team, stream); }
+  void enqueue_in_team_order(int team, Stream stream,
+                             const std::function<void()>& enqueue) override {
+    order_.enqueue(team, stream, enqueue);
   }
   void wait_for_team(int team) override { order_.wait_for(team); }
   void forget_team(int team) override;
@@ -50,10 +49,10 @@ class CudaBackend final : public GpuBackend {
   int resident_blocks(const UserKernel& kernel) override;
   void launch_cooperatively(const UserKernel& kernel, isomem_dim3 grid, Stream stream) override;
 
-  Stream transfer_stream() override { return transfers_; }
+  Stream transfer_stream() override { return transfers_.get(); }
   void note_transfer() override { ++transfers_queued_; }
   void finish_transfers() override;
-  uint64_t run_and_wait(const std::function<void(Stream, uint64_t*)>& queue) override;
+  uint64_t run_and_wait(const std::function<void(Stream, uint64_t*)>& enqueue) override;
 
   void wait_for(Stream stream) override;
   void wait_for_all_streams() override;
@@ -61,39 +60,40 @@ class CudaBackend final : public GpuBackend {
   void run_in_context(const std::function<void()>& work) override;
 
  private:
-  // One host call's stream, so that a thread's wait holds up no other thread.
-  struct Lane {
-    CUstream stream;
-    uint64_t* word;
+  static constexpr size_t kMaxPooledStreams = 4096;
+
+  // Each host call that waits borrows a stream of its own, so that it delays no other thread.
+  struct PooledStream {
+    support::CudaStream stream;
+    uint64_t* result;
   };
 
-  Lane make_lane();
+  PooledStream make_pooled_stream();
   bool can_overlap_launch(void* function) const;
 
-  isomem_runtime* runtime_;
   const isomem_runtime_view& view_;
-  support::CudaContext context_;
-  CUdevice device_ = 0;
-  CUmodule module_ = nullptr;
+  support::CudaContext context_{view_.cuda_context};
+  support::CudaModule module_;
   std::array<CUfunction, std::size(kKernelNames)> kernels_{};
-  uint32_t sm_count_ = 0;
+  uint32_t sm_count_ = context_.device().attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
   bool overlaps_launches_ = false;
 
-  CUstream transfers_ = nullptr;
+  support::CudaStream transfers_ = support::create_stream(context_);
   std::atomic<uint64_t> transfers_queued_{0};
   std::atomic<uint64_t> transfers_finished_{0};
 
-  CUstream markers_ = nullptr;
   std::optional<CudaWorkProbe> probe_;
   std::optional<EarlierWork> earlier_work_;
 
-  TeamOrder order_;
-  std::optional<MemOpBarrier> barriers_;  // Only where PEs take turns on a GPU.
+  TeamOrder order_{context_};
+  std::optional<MemOpBarrier> barriers_;  // Only where PEs share a GPU without MPS.
 
-  std::mutex mutex_;
-  uint64_t* lane_words_ = nullptr;
-  std::vector<Lane> lanes_;
-  std::vector<Lane> idle_lanes_;
+  std::mutex pool_mutex_;
+  // Allocated once, because pinning memory later could wait for a kernel that is spinning.
+  support::CudaMemory pool_results_ =
+      support::allocate_pinned_memory(context_, kMaxPooledStreams * sizeof(uint64_t));
+  size_t pool_size_ = 0;
+  std::vector<PooledStream> idle_streams_;
 };
 
 }  // namespace isomem::sdk

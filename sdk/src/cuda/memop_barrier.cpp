@@ -28,17 +28,17 @@ CUstreamBatchMemOpParams write_word(uint64_t* word, uint64_t value) {
 }
 
 // The 64-bit wait covers `stream_aborted` too, which no write of a barrier clears.
-CUstreamBatchMemOpParams await_flag(isomem_team_flag* flag, bool or_freed) {
+CUstreamBatchMemOpParams await_flag(isomem_team_flag* flag, bool is_abortable) {
   CUstreamBatchMemOpParams operation{};
   operation.waitValue.operation =
-      or_freed ? CU_STREAM_MEM_OP_WAIT_VALUE_64 : CU_STREAM_MEM_OP_WAIT_VALUE_32;
+      is_abortable ? CU_STREAM_MEM_OP_WAIT_VALUE_64 : CU_STREAM_MEM_OP_WAIT_VALUE_32;
   operation.waitValue.address = support::device_pointer(&flag->stream_arrived);
   operation.waitValue.value64 = 1;
   operation.waitValue.flags = CU_STREAM_WAIT_VALUE_GEQ;
   return operation;
 }
 
-void queue_and_clear(std::vector<CUstreamBatchMemOpParams>& operations, CUstream stream) {
+void submit_batch(std::vector<CUstreamBatchMemOpParams>& operations, CUstream stream) {
   constexpr size_t kMaxInBatch = 255;
   for (size_t first = 0; first < operations.size(); first += kMaxInBatch) {
     ISOMEM_CU(cuStreamBatchMemOp, stream, std::min(kMaxInBatch, operations.size() - first),
@@ -47,109 +47,91 @@ void queue_and_clear(std::vector<CUstreamBatchMemOpParams>& operations, CUstream
   operations.clear();
 }
 
-bool outlives_failures() { return error_handler().function != nullptr; }
+bool has_error_handler() { return error_handler().function != nullptr; }
 
 }  // namespace
 
-// It delegates, so that the destructor tidies up after a failure.
-MemOpBarrier::MemOpBarrier(isomem_runtime* runtime)
-    : MemOpBarrier(*isomem_runtime_get_view(runtime)) {
-  const support::DriverScope scope(context_);
-  ISOMEM_CU(cuStreamCreate, &aborts_, CU_STREAM_NON_BLOCKING);
-  module_ = support::load_kernels(isomem_stream_barrier_image);
-  ISOMEM_CU(cuModuleGetFunction, &require_arrivals_, module_, "isomem_require_arrivals");
-  ISOMEM_CU(cuModuleGetFunction, &trap_in_barrier_, module_, "isomem_trap_in_barrier");
-  runtime_ = runtime;
+MemOpBarrier::MemOpBarrier(isomem_runtime* runtime, const support::CudaContext& context)
+    : runtime_(runtime),
+      context_(context),
+      module_(support::load_module(context, isomem_stream_barrier_image)) {
   isomem_runtime_on_abort(
       runtime_,
-      [](void* self, int is_set) { static_cast<MemOpBarrier*>(self)->follow_abort(is_set != 0); },
+      [](void* self, int is_set) { static_cast<MemOpBarrier*>(self)->on_abort(is_set != 0); },
       this);
 }
 
-MemOpBarrier::~MemOpBarrier() {
-  if (runtime_ != nullptr) isomem_runtime_on_abort(runtime_, nullptr, nullptr);
-  isomem_error ignored;  // The context may have been destroyed, and all of this with it.
-  support::to_status(&ignored, [&] {
-    const support::ContextScope scope(context_);
-    if (aborts_ != nullptr) ISOMEM_CU_TRY(cuStreamDestroy, aborts_);
-    if (module_ != nullptr) ISOMEM_CU_TRY(cuModuleUnload, module_);
-  });
-}
+MemOpBarrier::~MemOpBarrier() { isomem_runtime_on_abort(runtime_, nullptr, nullptr); }
 
-void MemOpBarrier::queue(int handle, CUstream stream) {
+void MemOpBarrier::enqueue(int handle, CUstream stream) {
   const support::ContextScope scope(context_);
   const core::Team team{*isomem_teams_device_view(view_.teams, handle), handle};
-  const bool is_freeable = outlives_failures();
+  const bool is_abortable = has_error_handler();
   const int first = team.rank == 0 ? 1 : 0;  // The members that this one hears from.
   const int end = team.rank == 0 ? team.size : 1;
   std::vector<CUstreamBatchMemOpParams> operations;
-  const auto tell = [&](int member) {
+  const auto notify = [&](int member) {
     operations.push_back(write_flag(team.scratch_of(member, team.flag_from(team.rank)), 1));
   };
 
   // A stream cannot report its own wait, so it shows the runtime where it is.
-  uint64_t* const inside = view_.stream_barriers + handle % ISOMEM_STREAM_BARRIERS;
-  if (team.rank != 0) tell(0);
-  operations.push_back(write_word(inside, handle + 1));
+  uint64_t* const stall_word = view_.stream_barriers + handle % ISOMEM_STREAM_BARRIERS;
+  if (team.rank != 0) notify(0);
+  operations.push_back(write_word(stall_word, handle + 1));
   for (int member = first; member < end; ++member) {
-    operations.push_back(await_flag(team.flag_from(member), is_freeable));
-    if (is_freeable) allow_freeing(team.flag_from(member), handle);
+    operations.push_back(await_flag(team.flag_from(member), is_abortable));
+    if (is_abortable) release_on_abort(team.flag_from(member), handle);
   }
-  if (is_freeable) {
-    queue_and_clear(operations, stream);
-    const isomem_team_flag* flags = team.flag_from(first);
-    uint32_t count = end - first;
-    void* arguments[] = {static_cast<void*>(&flags), &count};
-    ISOMEM_CU(cuLaunchKernel, require_arrivals_, 1, 1, 1, 32, 1, 1, 0, stream, arguments, nullptr);
+  if (is_abortable) {
+    submit_batch(operations, stream);
+    support::launch_kernel(require_arrivals_, 1, 32, stream, team.flag_from(first),
+                           static_cast<uint32_t>(end - first));
   } else {
     const std::lock_guard lock(mutex_);
-    has_queued_unfreeable_ = true;
+    has_enqueued_unabortable_ = true;
   }
   for (int member = first; member < end; ++member) {
     operations.push_back(write_flag(team.flag_from(member), 0));
-    if (team.rank == 0) tell(member);
+    if (team.rank == 0) notify(member);
   }
-  operations.push_back(write_word(inside, 0));
-  queue_and_clear(operations, stream);
+  operations.push_back(write_word(stall_word, 0));
+  submit_batch(operations, stream);
 }
 
 void MemOpBarrier::forget(int team) {
   const std::lock_guard lock(mutex_);
-  std::erase_if(freeable_, [team](const auto& entry) { return entry.second == team; });
+  std::erase_if(abortable_, [team](const auto& entry) { return entry.second == team; });
 }
 
-void MemOpBarrier::allow_freeing(isomem_team_flag* flag, int team) {
+void MemOpBarrier::release_on_abort(isomem_team_flag* flag, int team) {
   const std::lock_guard lock(mutex_);
-  if (freeable_.emplace(flag, team).second && are_freed_) write_freed(flag);
+  if (abortable_.emplace(flag, team).second && is_aborted_) write_release_word(flag);
 }
 
 // Unlike a copy, a stream write gets past a thread that is blocked in the driver.
-void MemOpBarrier::write_freed(isomem_team_flag* flag) {
-  ISOMEM_CU(cuStreamWriteValue32, aborts_, support::device_pointer(&flag->stream_aborted),
-            static_cast<uint32_t>(are_freed_), 0);
+void MemOpBarrier::write_release_word(isomem_team_flag* flag) {
+  ISOMEM_CU(cuStreamWriteValue32, abort_stream_.get(),
+            support::device_pointer(&flag->stream_aborted), static_cast<uint32_t>(is_aborted_), 0);
 }
 
-void MemOpBarrier::follow_abort(bool is_set) {
-  isomem_error ignored;  // After a trap the context refuses all work, and its streams are dead.
-  support::to_status(&ignored, [&] {
+void MemOpBarrier::on_abort(bool is_set) {
+  // After a trap the context rejects all work, but then no stream is waiting either.
+  support::ignore_errors([&] {
     const support::DriverScope scope(context_);
     std::unique_lock lock(mutex_);
-    are_freed_ = is_set;
-    for (const auto& [flag, team] : freeable_) write_freed(flag);
+    is_aborted_ = is_set;
+    for (const auto& [flag, team] : abortable_) write_release_word(flag);
     // For barriers that were queued or captured before the program installed its handler.
-    const bool traps = is_set && has_queued_unfreeable_ && outlives_failures();
-    if (!traps && freeable_.empty()) return;
+    const bool traps = is_set && has_enqueued_unabortable_ && has_error_handler();
+    if (!traps && abortable_.empty()) return;
     lock.unlock();
     if (traps) {
       constexpr unsigned kThreads = 32;
-      const uint64_t* words = view_.stream_barriers;
-      const isomem_report_queue* watch = view_.device_state->watch;
-      void* arguments[] = {static_cast<void*>(&words), static_cast<void*>(&watch)};
-      ISOMEM_CU(cuLaunchKernel, trap_in_barrier_, ISOMEM_STREAM_BARRIERS / kThreads, 1, 1, kThreads,
-                1, 1, 0, aborts_, arguments, nullptr);
+      support::launch_kernel(trap_in_barrier_, ISOMEM_STREAM_BARRIERS / kThreads, kThreads,
+                             abort_stream_.get(), view_.stream_barriers, view_.device_state->watch);
     }
     // None of this may reach a barrier that the program queues after it has resumed.
-    ISOMEM_CU(cuStreamSynchronize, aborts_);
+    ISOMEM_CU(cuStreamSynchronize, abort_stream_.get());
   });
 }
 

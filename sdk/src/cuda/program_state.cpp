@@ -1,5 +1,7 @@
 // What the program has done with CUDA by itself: its context, streams and loaded modules.
+#include <isomem/support/cuda/availability.hpp>
 #include <isomem/support/cuda/context.hpp>
+#include <isomem/support/fail.hpp>
 
 #include "gpu_backend.hpp"
 #include "modules.hpp"
@@ -29,34 +31,22 @@ void* checked_root(CUresult found, const char* function, CUdeviceptr root, size_
 
 void select_device(int ordinal) try {
   ISOMEM_CU(cuInit, 0);
-  int count = 0;
-  ISOMEM_CU(cuDeviceGetCount, &count);
+  const int count = support::CudaDevice::count();
   if (ordinal < 0 || ordinal >= count) {
-    throw support::Error(ISOMEM_ERROR_GPU_NOT_SELECTED,
-                         "the process sees " + std::to_string(count) + " GPU(s), numbered from 0");
+    support::fail(ISOMEM_ERROR_GPU_NOT_SELECTED, "the process sees {} GPU(s), numbered from 0",
+                  count);
   }
-  CUdevice wanted = 0;
+  const support::CudaDevice wanted = support::CudaDevice::from_ordinal(ordinal);
   CUdevice current = 0;
-  ISOMEM_CU(cuDeviceGet, &wanted, ordinal);
-  if (ISOMEM_CU_TRY(cuCtxGetDevice, &current) == CUDA_SUCCESS && current == wanted) return;
-  // Never released, as after cudaSetDevice: the program's own memory and modules will live in it.
-  CUcontext context = nullptr;
-  ISOMEM_CU(cuDevicePrimaryCtxRetain, &context, wanted);
-  ISOMEM_CU(cuCtxSetCurrent, context);
+  if (ISOMEM_CU_TRY(cuCtxGetDevice, &current) == CUDA_SUCCESS && current == wanted.handle()) return;
+  wanted.make_primary_context_current();
 } catch (const support::Error& failure) {
-  throw support::Error(
-      ISOMEM_ERROR_GPU_NOT_SELECTED,
-      "cuda_device_id is " + std::to_string(ordinal) + ", which cannot be used: " + failure.what());
-}
-
-bool has_current_context() {
-  CUcontext context = nullptr;
-  return support::cuda_driver_is_loaded() &&
-         ISOMEM_CU_TRY(cuCtxGetCurrent, &context) == CUDA_SUCCESS && context != nullptr;
+  support::fail(ISOMEM_ERROR_GPU_NOT_SELECTED, "cuda_device_id is {}, which cannot be used: {}",
+                ordinal, failure.what());
 }
 
 void wait_for_stream_if_any(Stream stream) {
-  if (has_current_context()) ISOMEM_CU(cuStreamSynchronize, stream);
+  if (support::has_current_context()) ISOMEM_CU(cuStreamSynchronize, stream);
 }
 
 void* root_of_module(CUmod_st* module) {

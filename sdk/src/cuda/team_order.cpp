@@ -29,75 +29,51 @@ uint64_t id_of(CUstream stream) {
 
 }  // namespace
 
-TeamOrder::Last::Last(void* context, uint64_t capture) : context_(context), capture_(capture) {
-  ISOMEM_CU(cuEventCreate, &event_, CU_EVENT_DISABLE_TIMING);
-}
-
-TeamOrder::Last::~Last() {
-  isomem_error ignored;  // The context may have been destroyed, and the event with it.
-  support::to_status(&ignored, [&] {
-    const support::DriverScope scope(context_);
-    ISOMEM_CU_TRY(cuEventDestroy, event_);
-  });
-}
-
-void TeamOrder::Last::hold_back(CUstream stream, uint64_t identity) const {
-  if (stream_ && *stream_ != identity) ISOMEM_CU(cuStreamWaitEvent, stream, event_, 0);
-}
-
-void TeamOrder::Last::record(CUstream stream, uint64_t identity) {
-  ISOMEM_CU(cuEventRecord, event_, stream);
-  stream_ = identity;
-}
-
-void TeamOrder::Last::wait() {
-  if (!stream_) return;
-  const support::DriverScope scope(context_);
-  ISOMEM_CU(cuEventSynchronize, event_);
-  stream_.reset();
-}
-
-TeamOrder::Turns* TeamOrder::find(int team) {
-  const std::lock_guard lock(mutex_);
-  const auto found = teams_.find(team);
-  return found != teams_.end() ? &found->second : nullptr;
-}
-
-TeamOrder::Last& TeamOrder::last_in(Turns& turns, uint64_t capture) const {
-  std::list<Last>& lasts = turns.in_captures;
-  const auto found = std::ranges::find(lasts, capture, &Last::capture);
-  if (found != lasts.end()) {
-    lasts.splice(lasts.begin(), lasts, found);
+TeamOrder::LastCollective& TeamOrder::last_in_capture(TeamEvents& events, uint64_t capture) {
+  std::list<LastCollective>& list = events.in_captures;
+  const auto found = std::ranges::find(list, capture, &LastCollective::capture);
+  if (found != list.end()) {
+    list.splice(list.begin(), list, found);
   } else {
-    if (lasts.size() == kMaxCaptures) lasts.pop_back();
-    lasts.emplace_front(context_, capture);
+    if (list.size() == kMaxCaptures) list.pop_back();
+    list.emplace_front().capture = capture;
   }
-  return lasts.front();
+  return list.front();
 }
 
-void TeamOrder::enqueue_in_team_order(int team, CUstream stream,
-                                      const std::function<void()>& queue) {
+void TeamOrder::enqueue(int team, CUstream stream,
+                        const std::function<void()>& enqueue_collective) {
   const support::ContextScope scope(context_);
   std::unique_lock lock(mutex_);
-  Turns& turns = teams_[team];
+  TeamEvents& events = teams_[team];
   lock.unlock();
 
-  const std::lock_guard turn(turns.mutex);
-  if (!turns.outside_captures) turns.outside_captures.emplace(context_, 0);
+  const std::lock_guard team_lock(events.mutex);
   const std::optional<uint64_t> capture = capture_of(stream);
-  Last& last = capture ? last_in(turns, *capture) : *turns.outside_captures;
-  // A stream in a capture may not be asked for its id, and outlives the capture.
+  LastCollective& last = capture ? last_in_capture(events, *capture) : events.outside_captures;
+  if (!last.event) last.event = support::create_event(context_, CU_EVENT_DISABLE_TIMING);
+  // cuStreamGetId is not allowed during a capture, but there the handle stays valid and unique.
   const uint64_t identity = capture ? reinterpret_cast<uintptr_t>(stream) : id_of(stream);
-  last.hold_back(stream, identity);
-  queue();
-  last.record(stream, identity);
+  if (last.stream && *last.stream != identity) {
+    ISOMEM_CU(cuStreamWaitEvent, stream, last.event.get(), 0);
+  }
+  enqueue_collective();
+  ISOMEM_CU(cuEventRecord, last.event.get(), stream);
+  last.stream = identity;
 }
 
 void TeamOrder::wait_for(int team) {
-  Turns* const turns = find(team);
-  if (turns == nullptr) return;
-  const std::lock_guard turn(turns->mutex);
-  if (turns->outside_captures) turns->outside_captures->wait();
+  std::unique_lock lock(mutex_);
+  const auto found = teams_.find(team);
+  if (found == teams_.end()) return;
+  lock.unlock();
+
+  const std::lock_guard team_lock(found->second.mutex);
+  LastCollective& last = found->second.outside_captures;
+  if (!last.stream) return;
+  const support::DriverScope scope(context_);
+  ISOMEM_CU(cuEventSynchronize, last.event.get());
+  last.stream.reset();
 }
 
 void TeamOrder::finish_and_forget(int team) {

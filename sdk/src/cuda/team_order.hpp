@@ -1,11 +1,12 @@
-// Keeps each team's collectives in their order of issue, whichever streams they are on.
+// Makes each team's stream collectives run in their order of issue, whichever streams they are on.
 //
-// An event follows every collective. Recording it only when the stream changes would be too late:
-// the stream may have been destroyed, or hold later work that waits for the next collective.
+// An event is recorded after every collective. Recording it only when the next collective comes on
+// another stream would be too late: by then the first stream may have been destroyed, or may hold
+// later work that waits for that next collective.
 #pragma once
 
 #include <functional>
-#include <isomem/support/cuda/context.hpp>
+#include <isomem/support/cuda/resources.hpp>
 #include <list>
 #include <map>
 #include <mutex>
@@ -15,46 +16,32 @@ namespace isomem::sdk {
 
 class TeamOrder {
  public:
-  explicit TeamOrder(void* context) : context_(context) {}
+  explicit TeamOrder(const support::CudaContext& context) : context_(context) {}
 
-  void enqueue_in_team_order(int team, CUstream stream, const std::function<void()>& queue);
+  // These are GpuBackend's enqueue_in_team_order, wait_for_team and forget_team.
+  void enqueue(int team, CUstream stream, const std::function<void()>& enqueue_collective);
   void wait_for(int team);
   void finish_and_forget(int team);
 
  private:
-  // A team's last collective, either in one graph capture or outside all.
-  class Last {
-   public:
-    Last(void* context, uint64_t capture);
-    Last(const Last&) = delete;
-    Last& operator=(const Last&) = delete;
-    ~Last();
-
-    uint64_t capture() const { return capture_; }
-    // `identity` tells streams apart.
-    void hold_back(CUstream stream, uint64_t identity) const;
-    void record(CUstream stream, uint64_t identity);
-    void wait();
-
-   private:
-    support::CudaContext context_;
-    uint64_t capture_;
-    CUevent event_ = nullptr;
-    std::optional<uint64_t> stream_;  // Empty if it is known to be over.
+  // A team's last collective in one graph capture, or outside all captures.
+  struct LastCollective {
+    support::CudaEvent event;
+    uint64_t capture = 0;
+    std::optional<uint64_t> stream;  // Identifies its stream. Empty if it is known to be complete.
   };
 
-  struct Turns {
+  struct TeamEvents {
     std::mutex mutex;
-    std::optional<Last> outside_captures;
-    std::list<Last> in_captures;  // The latest first.
+    LastCollective outside_captures;
+    std::list<LastCollective> in_captures;  // The most recently used comes first.
   };
 
-  Turns* find(int team);
-  Last& last_in(Turns& turns, uint64_t capture) const;
+  static LastCollective& last_in_capture(TeamEvents& events, uint64_t capture);
 
   support::CudaContext context_;
   std::mutex mutex_;
-  std::map<int, Turns> teams_;
+  std::map<int, TeamEvents> teams_;
 };
 
 }  // namespace isomem::sdk

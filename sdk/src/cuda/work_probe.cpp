@@ -34,10 +34,10 @@ WorkProbe::Streams CudaWorkProbe::default_streams() {
 void CudaWorkProbe::launch_marker() {
   WaitLaunch for_nothing{};
   void* arguments[] = {&for_nothing};
-  ISOMEM_CU_TRY(cuLaunchKernel, kernel_, 1, 1, 1, 1, 1, 1, 0, stream_, arguments, nullptr);
+  ISOMEM_CU_TRY(cuLaunchKernel, kernel_, 1, 1, 1, 1, 1, 1, 0, stream_.get(), arguments, nullptr);
 }
 
-bool CudaWorkProbe::marker_has_run() { return !is_busy(stream_); }
+bool CudaWorkProbe::marker_has_run() { return !is_busy(stream_.get()); }
 
 Nanoseconds CudaWorkProbe::now() { return std::chrono::steady_clock::now().time_since_epoch(); }
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include <atomic>
-#include <isomem/support/cuda/driver.hpp>
+#include <isomem/support/cuda/resources.hpp>
 
 #include "host/earlier_work.hpp"
 
@@ -13,8 +13,9 @@ namespace isomem::sdk {
 // error in its own next CUDA call.
 class CudaWorkProbe final : public WorkProbe {
  public:
-  // `wait_kernel` is Kernel::kWait. The stream is non-blocking, and serves nothing else.
-  CudaWorkProbe(CUfunction wait_kernel, CUstream stream) : kernel_(wait_kernel), stream_(stream) {}
+  // `wait_kernel` is Kernel::kWait.
+  CudaWorkProbe(const support::CudaContext& context, CUfunction wait_kernel)
+      : kernel_(wait_kernel), stream_(support::create_stream(context)) {}
 
   Streams default_streams() override;
   void launch_marker() override;
@@ -24,7 +25,7 @@ class CudaWorkProbe final : public WorkProbe {
 
  private:
   CUfunction kernel_;
-  CUstream stream_;
+  support::CudaStream stream_;
   std::atomic<bool> has_met_capture_{false};
 };
 
