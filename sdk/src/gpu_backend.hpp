@@ -4,11 +4,11 @@
 #include <isomem/api/types.h>
 #include <isomem/component/runtime.h>
 
-#include <chrono>
 #include <functional>
 #include <memory>
 
 #include "../kernels/arguments.hpp"
+#include "host/earlier_work.hpp"
 
 namespace isomem::sdk {
 
@@ -28,10 +28,6 @@ struct UserKernel {
   void* attributes = nullptr;  // An array of cudaLaunchAttribute.
   unsigned attribute_count = 0;
 };
-
-// Which of the program's streams a call must look at before it meets other PEs. Looking at all
-// takes a kernel's launch, which is several barriers' time.
-enum class Covers { kDefaultStreams, kAllStreams };
 
 // The PE's GPU. Any thread may call it, whatever its current CUDA context is.
 class GpuBackend {
@@ -90,7 +86,8 @@ class GpuBackend {
   virtual void wait_for(Stream stream) = 0;
   virtual void wait_for_all_streams() = 0;
   // Waits for work such as a cudaMemset, but not for ever: see host/earlier_work.hpp.
-  virtual void await_earlier_work(Covers covers, std::chrono::nanoseconds limit) = 0;
+  virtual void await_earlier_work(MarkerPolicy policy, Nanoseconds limit) = 0;
+  virtual void note_return_from_barrier() = 0;
 
   // Runs `work` in this GPU's context, in a capture mode that leaves graph captures valid.
   virtual void run_in_context(const std::function<void()>& work) = 0;

@@ -37,9 +37,8 @@ struct Pe {
     return {state, name};
   }
   // Before a host call that programs use as a barrier.
-  void await_earlier_work(Covers covers = Covers::kDefaultStreams,
-                          std::chrono::nanoseconds limit = std::chrono::nanoseconds::max()) const {
-    if (gpu) gpu->await_earlier_work(covers, limit);
+  void await_earlier_work(MarkerPolicy policy, Nanoseconds limit = Nanoseconds::max()) const {
+    if (gpu) gpu->await_earlier_work(policy, limit);
   }
 };
 

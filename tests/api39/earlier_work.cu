@@ -1,6 +1,8 @@
 // Host calls as the only barrier between a cudaMemset and a peer's signal, and beside kernels that
 // spin until after them. Kernels are loaded eagerly, so that no launch waits for one that spins.
+#include <atomic>
 #include <functional>
+#include <thread>
 #include <vector>
 
 #include "gpu_job.cuh"
@@ -18,9 +20,9 @@ __global__ void spin(const volatile int* released) {
 
 __global__ void release(int* released) { *released = 1; }
 
-__global__ void dawdle() {
+__global__ void delay(long long cycles) {
   const long long start = clock64();
-  while (clock64() - start < 1000000) continue;
+  while (clock64() - start < cycles) continue;
 }
 
 class QueuedWork : public testing::Test {
@@ -54,9 +56,9 @@ class QueuedWork : public testing::Test {
   }
 
   // One PE's memset is late, so that a call that does not wait for it is sure to lose the signal.
-  std::function<void()> late_memset(cudaStream_t stream) {
+  std::function<void()> late_memset(cudaStream_t stream, long long cycles = 1000000) {
     return [=] {
-      if (nvshmem_my_pe() == 0) dawdle<<<1, 1, 0, stream>>>();
+      if (nvshmem_my_pe() == 0) delay<<<1, 1, 0, stream>>>(cycles);
       EXPECT_CUDA(cudaMemsetAsync(signal_, 0, sizeof *signal_, stream));
     };
   }
@@ -105,14 +107,41 @@ TEST_F(QueuedWork, EachKindOfCallCoversAMemsetOnTheDefaultStreams) {
   for (const nvshmem_team_t team : teams) nvshmem_team_destroy(team);
 }
 
-TEST_F(QueuedWork, AnAllocationCoversAMemsetOnAnyStream) {
+// NVSHMEM covers a memset on these streams if it is late by some microseconds, but not by 200.
+TEST_F(QueuedWork, AllocationsAndBarriersCoverAMemsetOnAnyStream) {
   cudaStream_t non_blocking = nullptr;
   EXPECT_CUDA(cudaStreamCreateWithFlags(&non_blocking, cudaStreamNonBlocking));
   for (cudaStream_t stream : {cudaStreamLegacy, blocking_[0], non_blocking}) {
     const auto clear = [&] { EXPECT_CUDA(cudaMemsetAsync(signal_, 0, sizeof *signal_, stream)); };
     EXPECT_EQ(lost_signals(30, clear, allocate_and_free), 0) << stream;
+    EXPECT_EQ(lost_signals(30, clear, [] { nvshmem_barrier_all(); }), 0) << stream;
+    EXPECT_EQ(lost_signals(30, late_memset(stream, 12000), [] { nvshmem_barrier_all(); }), 0)
+        << stream;
   }
   cudaStreamDestroy(non_blocking);
+}
+
+// No earlier test of this process may capture: the program's very first capture must be safe too.
+TEST_F(QueuedWork, BarriersLeaveAnotherThreadsCapturesValid) {
+  nvshmem_team_t alone = NVSHMEM_TEAM_INVALID;
+  nvshmem_team_t all = NVSHMEM_TEAM_INVALID;
+  ASSERT_EQ(nvshmem_team_split_2d(NVSHMEM_TEAM_WORLD, 1, nullptr, 0, &alone, nullptr, 0, &all), 0);
+  std::atomic<bool> is_done{false};
+  std::thread capturing([&] {
+    for (int round = 0; round < 2000; ++round) {
+      cudaGraph_t graph = nullptr;
+      EXPECT_CUDA(cudaStreamBeginCapture(blocking_[0], cudaStreamCaptureModeGlobal));
+      release<<<1, 1, 0, blocking_[0]>>>(released_);
+      EXPECT_CUDA(cudaStreamEndCapture(blocking_[0], &graph));
+      cudaGraphDestroy(graph);
+    }
+    is_done = true;
+  });
+  while (!is_done) EXPECT_EQ(nvshmem_barrier(alone), 0);
+  capturing.join();
+  EXPECT_EQ(lost_signals(4, late_memset(cudaStreamLegacy), [] { nvshmem_barrier_all(); }), 0);
+  nvshmem_team_destroy(alone);
+  nvshmem_team_destroy(all);
 }
 
 // The tests above need all of the timeout, which those below use up.

@@ -7,16 +7,14 @@ namespace isomem::sdk {
 namespace {
 
 using namespace std::chrono_literals;
+using enum MarkerPolicy;
 
 constexpr Nanoseconds kNever = 1000h;
-constexpr Nanoseconds kTurn = 1us;
+constexpr Nanoseconds kPollInterval = 1us;
 
 class SimulatedGpu : public WorkProbe {
  public:
-  Streams default_streams() override {
-    if (is_capturing) return Streams::kUnknown;
-    return time < busy_until ? Streams::kBusy : Streams::kIdle;
-  }
+  bool default_streams_are_busy() override { return time < busy_until; }
   void launch_marker() override {
     EXPECT_TRUE(marker_has_run()) << "markers pile up";
     ++markers;
@@ -27,20 +25,21 @@ class SimulatedGpu : public WorkProbe {
     return markers_run_ == markers;
   }
   Nanoseconds now() override { return time; }
-  void back_off(Nanoseconds waited) override { time += waited < 50ms ? kTurn : 1ms; }
+  void back_off(Nanoseconds waited) override { time += waited < 50ms ? kPollInterval : 1ms; }
 
   // How long it took.
-  Nanoseconds await(bool on_all_streams = false, Nanoseconds limit = Nanoseconds::max()) {
+  Nanoseconds await(MarkerPolicy policy = kOnlyIfBusy, Nanoseconds limit = Nanoseconds::max()) {
     const Nanoseconds began = time;
-    work_.await(on_all_streams, limit);
+    work_.await(policy, limit);
     return time - began;
   }
+  void note_return() { work_.note_return(); }
 
   Nanoseconds time{};
   Nanoseconds busy_until{};
   Nanoseconds full_until{};
   Nanoseconds marker_delay = 5us;
-  bool is_capturing = false;
+
   int markers = 0;
 
  private:
@@ -55,14 +54,30 @@ TEST(EarlierWork, IdleStreamsCostNothing) {
   EXPECT_EQ(gpu.markers, 0);
 }
 
-TEST(EarlierWork, StreamsThatCannotBeAskedTakeAMarker) {
+TEST(EarlierWork, TheProgramsOwnStreamsTakeAMarker) {
   SimulatedGpu gpu;
-  gpu.marker_delay = 300ms;  // Many PEs take turns.
-  EXPECT_EQ(gpu.await(true), 300ms);
-  gpu.is_capturing = true;
-  gpu.busy_until = kNever;
-  EXPECT_EQ(gpu.await(), 300ms);
+  gpu.marker_delay = 300ms;  // Many PEs share the GPU without MPS.
+  EXPECT_EQ(gpu.await(kAlways), 300ms);
+  EXPECT_EQ(gpu.await(kUnlessBackToBack), 300ms);
   EXPECT_EQ(gpu.markers, 2);
+}
+
+TEST(EarlierWork, OnlyAThreadThatHadNoTimeToEnqueueWorkSkipsTheMarker) {
+  SimulatedGpu gpu;
+  gpu.note_return();
+  EXPECT_EQ(gpu.await(kUnlessBackToBack), 0ns);
+  EXPECT_EQ(gpu.await(kAlways), gpu.marker_delay);
+
+  gpu.note_return();
+  gpu.time += EarlierWork::kBackToBack;
+  EXPECT_EQ(gpu.await(kUnlessBackToBack), gpu.marker_delay);
+
+  std::thread([&] { gpu.note_return(); }).join();
+  EXPECT_EQ(gpu.await(kUnlessBackToBack), gpu.marker_delay);
+
+  gpu.note_return();
+  gpu.busy_until = gpu.time + 15ms;
+  EXPECT_EQ(gpu.await(kUnlessBackToBack), 15ms);
 }
 
 TEST(EarlierWork, LongMemsetsAreAwaitedEveryTime) {
@@ -88,7 +103,7 @@ TEST(EarlierWork, ASpinningKernelCostsTheWholeTimeoutOnce) {
     EXPECT_EQ(gpu.await(), gpu.marker_delay + EarlierWork::kMinTimeout);
   }
   gpu.time += 16ms;
-  EXPECT_LE(gpu.await(), gpu.marker_delay + 1ms + kTurn);
+  EXPECT_LE(gpu.await(), gpu.marker_delay + 1ms + kPollInterval);
 }
 
 TEST(EarlierWork, AMemsetAfterASpinningKernelIsStillAwaited) {
@@ -109,23 +124,23 @@ TEST(EarlierWork, AMemsetAfterASpinningKernelIsStillAwaited) {
 TEST(EarlierWork, AKernelThatFillsTheGpuCostsTheMarkersLimitOnce) {
   SimulatedGpu gpu;
   gpu.full_until = kNever;
-  EXPECT_EQ(gpu.await(true), EarlierWork::kMarkerTimeout);
-  EXPECT_EQ(gpu.await(true), 0ns);
+  EXPECT_EQ(gpu.await(kAlways), EarlierWork::kMarkerTimeout);
+  EXPECT_EQ(gpu.await(kAlways), 0ns);
   EXPECT_EQ(gpu.markers, 1);
 
   // The old marker says nothing about work that came after it.
   gpu.full_until = gpu.time;
-  EXPECT_EQ(gpu.await(true), gpu.marker_delay);
+  EXPECT_EQ(gpu.await(kAlways), gpu.marker_delay);
   EXPECT_EQ(gpu.markers, 2);
 }
 
 TEST(EarlierWork, ACallersLimitHolds) {
   SimulatedGpu gpu;
   gpu.busy_until = kNever;
-  EXPECT_EQ(gpu.await(false, 1ms), 1ms);
+  EXPECT_EQ(gpu.await(kOnlyIfBusy, 1ms), 1ms);
   gpu.full_until = kNever;
-  EXPECT_EQ(gpu.await(false, 1ms), 1ms);
-  for (int round = 0; round < 100; ++round) EXPECT_EQ(gpu.await(false, 0ns), 0ns);
+  EXPECT_EQ(gpu.await(kOnlyIfBusy, 1ms), 1ms);
+  for (int round = 0; round < 100; ++round) EXPECT_EQ(gpu.await(kOnlyIfBusy, 0ns), 0ns);
   EXPECT_EQ(gpu.markers, 2);
 }
 

@@ -288,8 +288,8 @@ int HostApi::synchronize_within(double seconds, int team, bool completes) const 
     if (completes && pe.gpu) pe.gpu->finish_transfers();
     // Half of the time is left for the barrier itself.
     const std::chrono::duration<double> half(seconds > 0 ? std::min(seconds, 60.0) / 2 : 0);
-    pe.await_earlier_work(Covers::kDefaultStreams,
-                          std::chrono::duration_cast<std::chrono::nanoseconds>(half));
+    pe.await_earlier_work(MarkerPolicy::kUnlessBackToBack,
+                          std::chrono::duration_cast<Nanoseconds>(half));
     outcome = core::synchronize_until(pe.waiting_call(call_), team, completes, deadline);
   });
   return status != ISOMEM_OK ? status : outcome;

@@ -39,10 +39,11 @@ void* reallocate(const char* call, void* block, size_t bytes, size_t alignment, 
   count_skipped_calls(pe);
   pe.waiting_call(call);
   if (pe.gpu) pe.gpu->finish_transfers();
-  pe.await_earlier_work(bytes != 0 ? Covers::kAllStreams : Covers::kDefaultStreams);
+  pe.await_earlier_work(bytes != 0 ? MarkerPolicy::kAlways : MarkerPolicy::kUnlessBackToBack);
   void* result = nullptr;
   support::check(isomem_runtime_reallocate, pe.runtime, block, bytes, alignment,
                  static_cast<int>(zeroed), &result);
+  if (pe.gpu) pe.gpu->note_return_from_barrier();
   return result;
 }
 

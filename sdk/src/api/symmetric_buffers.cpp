@@ -12,7 +12,7 @@ isomem_runtime* runtime_after_transfers(const char* call) {
   Pe& pe = completed_pe();
   pe.waiting_call(call);
   if (pe.gpu) pe.gpu->finish_transfers();
-  pe.await_earlier_work(Covers::kAllStreams);
+  pe.await_earlier_work(MarkerPolicy::kAlways);
   return pe.runtime;
 }
 

@@ -23,10 +23,10 @@ isomem_team_options team_options(const nvshmem_team_config_t* config, long mask)
   return options;
 }
 
-isomem_teams* teams_for(const char* call, Covers covers = Covers::kAllStreams) {
+isomem_teams* teams_for(const char* call, MarkerPolicy policy = MarkerPolicy::kAlways) {
   const Pe& pe = completed_pe();
   pe.waiting_call(call);
-  pe.await_earlier_work(covers);
+  pe.await_earlier_work(policy);
   return pe.view.teams;
 }
 
@@ -108,7 +108,7 @@ void nvshmem_team_destroy(nvshmem_team_t team) {
   if (team == NVSHMEM_TEAM_INVALID) return;
   const char* const call = __func__;
   or_end_job(call, [&] {
-    isomem_teams* teams = teams_for(call, Covers::kDefaultStreams);
+    isomem_teams* teams = teams_for(call, MarkerPolicy::kUnlessBackToBack);
     if (this_pe().gpu && team >= ISOMEM_FIRST_USER_TEAM) this_pe().gpu->forget_team(team);
     before_team_is_released();
     check(isomem_teams_release, teams, team);

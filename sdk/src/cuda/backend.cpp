@@ -180,12 +180,12 @@ void CudaBackend::wait_for_all_streams() {
 }
 
 // Where PEs take turns on a GPU, even a small memset may wait milliseconds for its PE's turn.
-void CudaBackend::await_earlier_work(Covers covers, Nanoseconds limit) {
+void CudaBackend::await_earlier_work(MarkerPolicy policy, Nanoseconds limit) {
   // Destructors free symmetric memory at exit, when the driver may already have shut down.
   support::ignore_errors([&] {
     const DriverScope scope(context_);
     earlier_work_->await(
-        covers == Covers::kAllStreams || view_.gpu_sharing == ISOMEM_GPU_TIME_SLICED, limit);
+        view_.gpu_sharing == ISOMEM_GPU_TIME_SLICED ? MarkerPolicy::kAlways : policy, limit);
   });
 }
 

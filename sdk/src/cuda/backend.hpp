@@ -56,7 +56,8 @@ class CudaBackend final : public GpuBackend {
 
   void wait_for(Stream stream) override;
   void wait_for_all_streams() override;
-  void await_earlier_work(Covers covers, Nanoseconds limit) override;
+  void await_earlier_work(MarkerPolicy policy, Nanoseconds limit) override;
+  void note_return_from_barrier() override { earlier_work_->note_return(); }
   void run_in_context(const std::function<void()>& work) override;
 
  private:

@@ -1,32 +1,35 @@
-// Looks at a CUDA context's queued work. It puts nothing on the program's streams: even an event on
-// the legacy stream would make its blocking streams wait for each other.
+// The WorkProbe of a CUDA context.
+//
+// It never touches the legacy stream. A query of that stream invalidates any graph capture on a
+// blocking stream, and an event on it makes the program's blocking streams wait for each other.
+// Instead it records an event on a blocking stream of its own, which implicitly follows the legacy
+// stream's work and affects no other stream.
 #pragma once
 
-#include <atomic>
 #include <isomem/support/cuda/resources.hpp>
 
 #include "host/earlier_work.hpp"
 
 namespace isomem::sdk {
 
-// The caller holds a DriverScope. Work that has failed counts as done, and the program finds the
-// error in its own next CUDA call.
+// The caller must hold a DriverScope. Work that has failed counts as complete; the program gets
+// the error from its own next CUDA call.
 class CudaWorkProbe final : public WorkProbe {
  public:
-  // `wait_kernel` is Kernel::kWait.
-  CudaWorkProbe(const support::CudaContext& context, CUfunction wait_kernel)
-      : kernel_(wait_kernel), stream_(support::create_stream(context)) {}
+  // `wait_kernel` is Kernel::kWait, which serves as the marker by waiting for nothing.
+  CudaWorkProbe(const support::CudaContext& context, CUfunction wait_kernel);
 
-  Streams default_streams() override;
+  bool default_streams_are_busy() override;
   void launch_marker() override;
   bool marker_has_run() override;
   Nanoseconds now() override;
   void back_off(Nanoseconds waited) override;
 
  private:
-  CUfunction kernel_;
-  support::CudaStream stream_;
-  std::atomic<bool> has_met_capture_{false};
+  CUfunction marker_kernel_;
+  support::CudaStream marker_stream_;
+  support::CudaStream blocking_stream_;
+  support::CudaEvent after_legacy_work_;
 };
 
 }  // namespace isomem::sdk

@@ -31,15 +31,16 @@ void agree_before_kernel(core::Call call, const core::Team& team, const core::Co
 
 void host_synchronize(Pe& pe, const char* call, int team, bool completes) {
   if (completes && pe.gpu) pe.gpu->finish_transfers();
-  pe.await_earlier_work();
+  pe.await_earlier_work(MarkerPolicy::kUnlessBackToBack);
   core::synchronize(pe.waiting_call(call), core::Thread(), core::find_team(pe.state, team),
                     completes);
+  if (pe.gpu) pe.gpu->note_return_from_barrier();
 }
 
 void host_collective(Pe& pe, const char* call, int handle, const core::Collective& c,
                      const Reduction* reduction) {
   const core::Team team = core::find_team(pe.state, handle);
-  pe.await_earlier_work();
+  pe.await_earlier_work(MarkerPolicy::kOnlyIfBusy);
   if (pe.heap_is_on_gpu) {
     agree_before_kernel(pe.waiting_call(call), team, c, reduction);
     pe.gpu->finish_transfers();

@@ -4,20 +4,33 @@
 
 namespace isomem::sdk {
 
-void EarlierWork::await(bool on_all_streams, Nanoseconds limit) {
-  // A query takes half as long as a marker, so it is made while that runs.
-  const uint64_t marker = on_all_streams ? request_marker() : 0;
-  const WorkProbe::Streams streams = probe_.default_streams();
-  if (streams == WorkProbe::Streams::kIdle && !on_all_streams) return;
+void EarlierWork::await(MarkerPolicy policy, Nanoseconds limit) {
+  const bool needs_marker = policy == MarkerPolicy::kAlways ||
+                            (policy == MarkerPolicy::kUnlessBackToBack && !is_back_to_back());
+  // The marker is launched first, so that it runs while the streams are queried.
+  const uint64_t marker = needs_marker ? request_marker() : 0;
+  const bool is_busy = probe_.default_streams_are_busy();
+  if (!is_busy && !needs_marker) return;
   const Nanoseconds began = probe_.now();
-  await_marker(marker != 0 ? marker : request_marker(), began, limit);
-  if (streams == WorkProbe::Streams::kBusy) await_default_streams(limit - (probe_.now() - began));
+  await_marker(needs_marker ? marker : request_marker(), began, limit);
+  if (is_busy) await_default_streams(limit - (probe_.now() - began));
+}
+
+void EarlierWork::note_return() {
+  const std::lock_guard lock(mutex_);
+  last_returned_ = std::this_thread::get_id();
+  last_return_ = probe_.now();
+}
+
+bool EarlierWork::is_back_to_back() {
+  const std::lock_guard lock(mutex_);
+  return last_returned_ == std::this_thread::get_id() && probe_.now() - last_return_ < kBackToBack;
 }
 
 uint64_t EarlierWork::request_marker() {
   const std::lock_guard lock(mutex_);
-  const uint64_t marker =
-      markers_launched_ + 1;  // An older one may be ahead of the program's work.
+  // A marker that is already launched will not do: it may be ahead of the program's latest work.
+  const uint64_t marker = markers_launched_ + 1;
   is_past_marker(marker);
   return marker;
 }
@@ -48,7 +61,7 @@ void EarlierWork::await_default_streams(Nanoseconds limit) {
   const Nanoseconds began = probe_.now();
   const Nanoseconds recovered = (began - last_timeout_.load()) / kRecoveryRatio;
   const Nanoseconds timeout = std::min(std::clamp(recovered, kMinTimeout, kMaxTimeout), limit);
-  while (probe_.default_streams() == WorkProbe::Streams::kBusy) {
+  while (probe_.default_streams_are_busy()) {
     const Nanoseconds now = probe_.now();
     if (now - began >= timeout) {
       last_timeout_ = now;

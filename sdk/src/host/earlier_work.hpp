@@ -1,29 +1,37 @@
-// How a call that meets other PEs first waits for what the program has queued on its GPU.
+// How a host barrier, allocation or collective first waits for work that the program has enqueued.
 //
-// Programs clear a signal with cudaMemset, which is asynchronous, and count on the next allocation
-// or barrier to keep a peer's signal behind it. But what is queued may also be a kernel that spins
-// until after that barrier, and CUDA does not tell the two apart. So every wait here is bounded.
+// Programs clear a signal with cudaMemset, which is asynchronous, and rely on the next allocation
+// or barrier to order it before a peer's signal. But the enqueued work may also be a kernel that
+// spins until after that barrier, and CUDA cannot tell the two apart. So every wait has a timeout.
+//
+// The default streams can be queried. The program's own streams cannot, because their handles are
+// unknown. For those the call runs a *marker*: an empty kernel on a stream of the library's. Once
+// the marker has run, the GPU has started all the work that was ready before it.
 #pragma once
 
 #include <atomic>
 #include <chrono>
 #include <cstdint>
 #include <mutex>
+#include <thread>
 
 namespace isomem::sdk {
 
 using Nanoseconds = std::chrono::nanoseconds;
 
-// What can be learnt about the GPU's work without holding any of it up. Nothing here may throw.
+// When a call runs a marker even though the default streams are idle. It takes about 10 us.
+enum class MarkerPolicy {
+  kAlways,
+  kUnlessBackToBack,  // Not if the thread has only just returned from another such call.
+  kOnlyIfBusy
+};
+
+// Observes the GPU's work without delaying any of it. No function may throw.
 class WorkProbe {
  public:
-  enum class Streams { kIdle, kBusy, kUnknown };
-
   virtual ~WorkProbe() = default;
-  // The legacy stream, which answers for every blocking stream and for the threads' own.
-  virtual Streams default_streams() = 0;
-  // A marker is an empty kernel on a stream of its own. Once it has run, the GPU has got to all
-  // that was ready before it, on any stream.
+  // Of the legacy default stream, and the calling thread's per-thread default stream.
+  virtual bool default_streams_are_busy() = 0;
   virtual void launch_marker() = 0;
   virtual bool marker_has_run() = 0;
 
@@ -34,22 +42,28 @@ class WorkProbe {
 // Any number of threads may wait at once.
 class EarlierWork {
  public:
-  // A marker that takes longer is behind a kernel that fills the GPU.
+  // A marker that takes longer than this is stuck behind a kernel that fills the GPU.
   static constexpr Nanoseconds kMarkerTimeout = std::chrono::seconds(1);
-  // For busy default streams, after the marker. The most is enough to clear tens of gigabytes.
+  // The range of the timeout for busy default streams, which starts when the marker has run. The
+  // maximum is enough to clear tens of gigabytes.
   static constexpr Nanoseconds kMaxTimeout = std::chrono::milliseconds(20);
   static constexpr Nanoseconds kMinTimeout = std::chrono::microseconds(20);
-  // Patience that has run out comes back this much slower than time passes, so that barriers beside
-  // a running kernel lose little to it.
+  // After it has expired, the timeout grows back at this fraction of the time that passes. So
+  // barriers beside a long kernel spend at most that fraction of their time here.
   static constexpr int kRecoveryRatio = 16;
+  // No CUDA call can enqueue work in this little time. The quickest takes about 1.4 us.
+  static constexpr Nanoseconds kBackToBack{500};
 
   explicit EarlierWork(WorkProbe& probe) : probe_(probe) {}
 
-  // Without `on_all_streams`, idle default streams end it at once. It takes no more than `limit`.
-  void await(bool on_all_streams, Nanoseconds limit);
+  // Returns within `limit`.
+  void await(MarkerPolicy policy, Nanoseconds limit);
+  // Records that this thread is returning to the program from a barrier or an allocation.
+  void note_return();
 
  private:
-  // Launches it unless the one before has yet to run, and gives its number.
+  bool is_back_to_back();
+  // Returns the number of a new marker, and launches it unless the one before has not run yet.
   uint64_t request_marker();
   void await_marker(uint64_t marker, Nanoseconds began, Nanoseconds limit);
   bool is_past_marker(uint64_t marker);
@@ -59,9 +73,11 @@ class EarlierWork {
   std::atomic<Nanoseconds> last_timeout_{-kRecoveryRatio * kMaxTimeout};
 
   std::mutex mutex_;
-  uint64_t markers_launched_ = 0;  // At most one has not run.
+  uint64_t markers_launched_ = 0;  // At most one of them has not run.
   uint64_t markers_run_ = 0;
   Nanoseconds last_launch_{};
+  std::thread::id last_returned_;
+  Nanoseconds last_return_{};
 };
 
 }  // namespace isomem::sdk
