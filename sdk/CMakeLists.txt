@@ -30,6 +30,7 @@ isomem_add_component(sdk
     src/api/host_api.cpp
     ${gpu_sources}
     src/host/collectives.cpp
+    src/host/mixed_forms.cpp
     src/host/rma.cpp
     src/modules.cpp
     src/process.cpp

@@ -6,6 +6,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 
 #include "../kernels/arguments.hpp"
 #include "host/earlier_work.hpp"
@@ -88,6 +89,13 @@ class GpuBackend {
   // Waits for work such as a cudaMemset, but not for ever: see host/earlier_work.hpp.
   virtual void await_earlier_work(MarkerPolicy policy, Nanoseconds limit) = 0;
   virtual void note_return_from_barrier() = 0;
+
+  // For a host call that is stalled. Neither can get stuck behind the program's work.
+
+  // Reads up to 8 bytes of GPU memory. Returns nothing if the copy does not run soon.
+  virtual std::optional<uint64_t> try_read(const void* from, size_t bytes) = 0;
+  // Whether no stream of the context has work. Throws with a driver before CUDA 12.5.
+  virtual bool is_idle() = 0;
 
   // Runs `work` in this GPU's context, in a capture mode that leaves graph captures valid.
   virtual void run_in_context(const std::function<void()>& work) = 0;

@@ -30,6 +30,19 @@ class Streams(FaultTest):
     def test_order_on_a_host_heap(self) -> None:
         self.passes("order", "-n 2", HEAP_KIND="SYSMEM")
 
+    def test_mixed_forms_with_mps(self) -> None:
+        self.passes("mixed_forms", "-n 3")
+
+    def test_mixed_forms_without_mps(self) -> None:
+        self.passes("mixed_forms", "-n 2 --no-mps")
+
+    def test_mixed_forms_across_nodes(self) -> None:
+        self.passes("mixed_forms", "-n 3 --nodes 2")
+
+    def test_mixed_forms_of_different_calls_are_both_named(self) -> None:
+        text = self.job("host_barrier_meets_stream_sum", "-n 2").end(1)
+        self.assertRegex(text, r"error: (?=.*nvshmem_barrier_all)(?=.*sum_reduce_on_stream).*differ")
+
     def test_host_calls_beside_waiting_kernels(self) -> None:
         self.assertIn("beside the other PEs on this GPU", self.passes("beside_waits", "-n 2"))
 

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <isomem/support/cuda/pointer.hpp>
 #include <isomem/support/fail.hpp>
+#include <thread>
 
 extern "C" __attribute__((visibility("hidden"))) const char isomem_kernel_image[];
 
@@ -187,6 +188,31 @@ void CudaBackend::await_earlier_work(MarkerPolicy policy, Nanoseconds limit) {
     earlier_work_->await(
         view_.gpu_sharing == ISOMEM_GPU_TIME_SLICED ? MarkerPolicy::kAlways : policy, limit);
   });
+}
+
+std::optional<uint64_t> CudaBackend::try_read(const void* from, size_t bytes) {
+  const DriverScope scope(context_);
+  const std::lock_guard lock(read_mutex_);
+  char* const word = pool_results_.get() + kMaxPooledStreams * sizeof(uint64_t);
+  copy(word, from, bytes, transfers_.get());
+  for (int naps = 0; naps < 200; ++naps) {
+    std::this_thread::sleep_for(std::chrono::microseconds(500));
+    if (ISOMEM_CU_TRY(cuStreamQuery, transfers_.get()) != CUDA_SUCCESS) continue;
+    uint64_t value = 0;
+    std::memcpy(&value, word, bytes);
+    return value;
+  }
+  return std::nullopt;
+}
+
+// cuCtxRecordEvent invalidates any graph capture that is under way, so call this sparingly.
+bool CudaBackend::is_idle() {
+  const DriverScope scope(context_);
+  auto* const record = support::cuda_entry<CUresult(CUcontext, CUevent)>("cuCtxRecordEvent");
+  if (support::any_blocking_stream_is_capturing()) return false;
+  const support::CudaEvent event = support::create_event(context_, CU_EVENT_DISABLE_TIMING);
+  return record(context_.get(), event.get()) == CUDA_SUCCESS &&
+         ISOMEM_CU_TRY(cuEventQuery, event.get()) == CUDA_SUCCESS;
 }
 
 void CudaBackend::run_in_context(const std::function<void()>& work) {

@@ -58,6 +58,8 @@ class CudaBackend final : public GpuBackend {
   void wait_for_all_streams() override;
   void await_earlier_work(MarkerPolicy policy, Nanoseconds limit) override;
   void note_return_from_barrier() override { earlier_work_->note_return(); }
+  std::optional<uint64_t> try_read(const void* from, size_t bytes) override;
+  bool is_idle() override;
   void run_in_context(const std::function<void()>& work) override;
 
  private:
@@ -89,10 +91,12 @@ class CudaBackend final : public GpuBackend {
   TeamOrder order_{context_};
   std::optional<MemOpBarrier> barriers_;  // Only where PEs share a GPU without MPS.
 
+  std::mutex read_mutex_;
   std::mutex pool_mutex_;
-  // Allocated once, because pinning memory later could wait for a kernel that is spinning.
+  // Allocated once, because pinning memory later could wait for a kernel that is spinning. Each
+  // pooled stream has a word, and try_read has the last.
   support::CudaMemory pool_results_ =
-      support::allocate_pinned_memory(context_, kMaxPooledStreams * sizeof(uint64_t));
+      support::allocate_pinned_memory(context_, (kMaxPooledStreams + 1) * sizeof(uint64_t));
   size_t pool_size_ = 0;
   std::vector<PooledStream> idle_streams_;
 };

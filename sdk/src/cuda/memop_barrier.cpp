@@ -78,10 +78,13 @@ void MemOpBarrier::enqueue(int handle, CUstream stream) {
   uint64_t* const stall_word = view_.stream_barriers + handle % ISOMEM_STREAM_BARRIERS;
   if (team.rank != 0) notify(0);
   operations.push_back(write_word(stall_word, handle + 1));
+  // A member's own flag tells the same to a peer that is in a host barrier: see mixed_forms.hpp.
+  operations.push_back(write_flag(team.flag_from(team.rank), 1));
   for (int member = first; member < end; ++member) {
     operations.push_back(await_flag(team.flag_from(member), is_abortable));
     if (is_abortable) release_on_abort(team.flag_from(member), handle);
   }
+  operations.push_back(write_flag(team.flag_from(team.rank), 0));
   if (is_abortable) {
     submit_batch(operations, stream);
     support::launch_kernel(require_arrivals_, 1, 32, stream, team.flag_from(first),

@@ -1,7 +1,9 @@
 #include "host/collectives.hpp"
 
 #include <isomem/core/collective/collective.hpp>
+#include <isomem/support/fail.hpp>
 
+#include "host/mixed_forms.hpp"
 #include "stream/stream_ops.hpp"
 
 namespace isomem::sdk {
@@ -15,26 +17,47 @@ void require_cpu_access(const Pe& pe, const void* address, const char* argument)
                            "this call; pass host memory, or use a stream");
 }
 
-// The CPUs meet first. A kernel would never hear of a member that is in a barrier or an allocation,
-// which only its CPU takes part in, and a kernel that finds a difference can only trap.
-void agree_before_kernel(core::Call call, const core::Team& team, const core::Collective& c,
-                         const Reduction* reduction) {
-  const core::Diagnostic fault = core::find_fault(call.state, team, c);
-  if (fault.cause != 0) core::fail(call, fault);
+// The CPUs compare their calls before any kernel runs. A kernel could not see a member that is in a
+// host barrier or an allocation, and one that does find a difference can only trap.
+void agree_before_kernel(Pe& pe, const char* call, const core::Team& team,
+                         const core::Collective& c, const Reduction* reduction) {
+  const core::Diagnostic fault = core::find_fault(pe.state, team, c);
+  if (fault.cause != 0) core::fail(pe.call(call), fault);
   if (c.bytes == 0) return core::skip_call(team);
-  core::sync_members(call, core::Thread(), team,
-                     reduction != nullptr ? core::signature_of(call.state, c, reduction->host)
-                                          : core::signature_of(call.state, c, core::NoReducer()));
+  const core::Signature signature = reduction != nullptr
+                                        ? core::signature_of(pe.state, c, reduction->host)
+                                        : core::signature_of(pe.state, c, core::NoReducer());
+  const PeerForm peer = try_on_cpu(pe, call, team, [&](core::Call on_cpu) {
+    core::sync_members(on_cpu, core::Thread(), team, signature);
+  });
+  if (peer == PeerForm::kMemOpBarrier) {
+    support::fail(ISOMEM_ERROR_SYMMETRY,
+                  "another member of team {} is in a barrier or sync on a stream; all must make "
+                  "the same calls in the same order",
+                  team.handle);
+  }
 }
 
 }  // namespace
 
-void host_synchronize(Pe& pe, const char* call, int team, bool completes) {
-  if (completes && pe.gpu) pe.gpu->finish_transfers();
+void host_synchronize(Pe& pe, const char* call, int handle, bool completes) {
+  const core::Team team = core::find_team(pe.state, handle);
+  const auto barrier = [&team, completes](core::Call on_cpu) {
+    core::synchronize(on_cpu, core::Thread(), team, completes);
+  };
+  if (!pe.gpu) return barrier(pe.waiting_call(call));
+
+  if (completes) pe.gpu->finish_transfers();
   pe.await_earlier_work(MarkerPolicy::kUnlessBackToBack);
-  core::synchronize(pe.waiting_call(call), core::Thread(), core::find_team(pe.state, team),
-                    completes);
-  if (pe.gpu) pe.gpu->note_return_from_barrier();
+  const PeerForm peer = try_on_cpu(pe, call, team, barrier);
+  if (peer != PeerForm::kHost) {
+    pe.gpu->run_and_wait([&](Stream stream, uint64_t*) {
+      const StreamOps ops{pe, call, stream};
+      peer == PeerForm::kKernel ? ops.synchronize_in_kernel(handle, completes)
+                                : ops.synchronize(handle, completes);
+    });
+  }
+  pe.gpu->note_return_from_barrier();
 }
 
 void host_collective(Pe& pe, const char* call, int handle, const core::Collective& c,
@@ -42,7 +65,7 @@ void host_collective(Pe& pe, const char* call, int handle, const core::Collectiv
   const core::Team team = core::find_team(pe.state, handle);
   pe.await_earlier_work(MarkerPolicy::kOnlyIfBusy);
   if (pe.heap_is_on_gpu) {
-    agree_before_kernel(pe.waiting_call(call), team, c, reduction);
+    agree_before_kernel(pe, call, team, c, reduction);
     pe.gpu->finish_transfers();
     pe.gpu->run_and_wait([&](Stream stream, uint64_t*) {
       StreamOps{pe, call, stream}.collective(handle, c, reduction);

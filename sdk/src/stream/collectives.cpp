@@ -49,7 +49,11 @@ void StreamOps::synchronize(int handle, bool completes) const {
     if (completes && has_proxy) word(core::ordering_request(ISOMEM_REQUEST_QUIET));
     return pe.gpu->enqueue_memop_barrier(handle, stream);
   }
-  launch(Kernel::kSync, shape_for(team.size, 1), SyncLaunch{handle, completes});
+  synchronize_in_kernel(handle, completes);
+}
+
+void StreamOps::synchronize_in_kernel(int handle, bool completes) const {
+  launch(Kernel::kSync, shape_for(device_team(pe, handle).size, 1), SyncLaunch{handle, completes});
 }
 
 void StreamOps::collective(int handle, const core::Collective& given,

@@ -20,6 +20,7 @@ struct StreamOps {
   void wait(WaitLaunch launch) const;
 
   void synchronize(int team, bool completes) const;
+  void synchronize_in_kernel(int team, bool completes) const;
   // `reduction` is null for a collective that only moves data.
   void collective(int team, const core::Collective& c, const Reduction* reduction) const;
 
