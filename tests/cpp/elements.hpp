@@ -58,6 +58,11 @@ struct Merge {
   }
 };
 
+// Every compiler and pass must give a reduction the same id.
+static_assert(detail::type_id<Merge>() == detail::hash_class_name("[T = Merge]"));
+static_assert(detail::type_id<Huge>() == detail::hash_class_name("[T = Words]"));
+static_assert(detail::kReductionId<Frozen, Merge> != detail::kReductionId<Huge, Merge>);
+
 template <class T>
 ISOMEM_HOST_DEVICE T contribution(int pe, size_t index) {
   return T::make(index * 101 + pe * 13 + 1);

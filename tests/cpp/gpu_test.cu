@@ -59,6 +59,7 @@ __global__ void expect_merged(SymmetricView<const T> dest, size_t first) {
 template <class On, class T>
 __global__ void reduce_in_kernel(On on, SymmetricView<T> dest, const T* source) {
   const auto merge = [](const T& a, const T& b) { return T::merge(a, b); };
+  static_assert(detail::type_id<std::remove_const_t<decltype(merge)>>() == 0);
   if (reduce(on, kWorld, dest.data(), source, dest.size(), merge) != 0) ++failures;
 }
 

@@ -212,6 +212,43 @@ TEST_F(Cpp, ReducesWithAnyKindOfOperator) {
   EXPECT_LT(std::abs(turn[0] - std::pow(std::complex<double>(0, 1), pes)), 1e-12);
 }
 
+TEST_F(Cpp, OneOperatorMayBeSpeltTwice) {
+  SymmetricArray<int> number(1);
+  number[0] = me;
+  if (me == 0) {
+    reduce(on_host, kWorld, number.data(), number.data(), 1, larger);
+  } else if (me == 1) {
+    reduce(on_host, kWorld, number.data(), number.data(), 1,
+           [](int a, int b) { return a > b ? a : b; });
+  } else {
+    reduce(on_host, kWorld, number.data(), number.data(), 1,
+           [](auto a, auto b) { return std::max(a, b); });
+  }
+  EXPECT_EQ(number[0], pes - 1);
+}
+
+TEST_F(Cpp, DifferentOperatorsAndTypesAreRefused) {
+  auto numbers = SymmetricArray<int>::zeroed(1);
+  int* const ints = numbers.data();
+  auto* const floats = reinterpret_cast<float*>(ints);
+  // A team whose members have differed cannot be used again, so each case gets a new one.
+  const auto expect_refused = [&](auto on_first, auto on_second) {
+    nvshmem_team_t pair = NVSHMEM_TEAM_INVALID;
+    ASSERT_EQ(nvshmem_team_split_strided(kWorld, 0, pes - 1, 2, nullptr, 0, &pair), 0);
+    if (pair == NVSHMEM_TEAM_INVALID) return;
+    reported.clear();
+    EXPECT_THROW(me == 0 ? on_first(pair) : on_second(pair), Error);
+    EXPECT_NE(reported.find("differ in the id of the operator's"), std::string::npos) << reported;
+  };
+  const auto add_ints = [=](nvshmem_team_t team) {
+    reduce(on_host, team, ints, ints, 1, std::plus());
+  };
+  expect_refused(add_ints,
+                 [=](auto team) { reduce(on_host, team, ints, ints, 1, std::multiplies()); });
+  expect_refused(add_ints,
+                 [=](auto team) { reduce(on_host, team, floats, floats, 1, std::plus()); });
+}
+
 TEST_F(Cpp, FailedCollectivesThrow) {
   SymmetricArray<int> numbers(8);
   const auto status_of = [](auto call) {

@@ -17,7 +17,8 @@ ISOMEM_CATALOGUE
 int isomem_reduce(const char* call, nvshmem_team_t team, void* dest, const void* source,
                   size_t count, const isomem_reduction* own) {
   using namespace isomem::sdk;
-  const Reduction reduction{{own->combine, own->op, own->element_bytes}, false, {}, own->kernel};
+  const Reduction reduction{
+      {own->combine, own->op, own->element_bytes, own->id}, false, {}, own->kernel};
   const core::Kind kind = own->scatters != 0 ? core::Kind::kReduceScatter : core::Kind::kReduce;
   const HostApi form = own->queued != 0 ? HostApi(call, own->stream) : HostApi(call);
   return form.reduce_with(reduction, kind, team, dest, source, count);

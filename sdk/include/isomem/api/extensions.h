@@ -42,6 +42,7 @@ typedef struct isomem_reduction {
   int32_t scatters;
   int32_t queued; /* On `stream`; otherwise done on return. */
   isomem_stream stream;
+  uint32_t id; /* Equal on all PEs: see reduction_id.hpp. */
 } isomem_reduction;
 
 ISOMEM_EXPORT int isomem_reduce(const char* call, nvshmem_team_t team, void* dest,

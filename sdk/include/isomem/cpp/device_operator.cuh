@@ -1,7 +1,7 @@
 // A program's operator on the GPU. See isomem.hpp, which is the file to include.
 #pragma once
 
-#include <isomem/cpp/types.hpp>
+#include <isomem/cpp/reduction_id.hpp>
 
 #ifdef __CUDA_ARCH__
 #include <isomem/api/stream_collective.cuh>
@@ -46,3 +46,12 @@ static __global__ __launch_bounds__(ISOMEM_LAUNCH_THREADS, 2) void reduce_on_str
 }
 
 }  // namespace isomem::detail
+
+#ifdef __CUDA_ARCH__
+ISOMEM_BEGIN_CORE
+template <class Element, class T, class Operator>
+inline constexpr uint32_t
+    kReductionNumber<Element, ::isomem::detail::DeviceOperator<T, Operator>, 0> =
+        ::isomem::detail::kReductionId<T, Operator>;
+ISOMEM_END_CORE
+#endif

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <isomem/cpp/combine.hpp>
+#include <isomem/cpp/reduction_id.hpp>
 
 #if ISOMEM_CPP_KERNELS
 #include <isomem/cpp/device_operator.cuh>
@@ -72,6 +73,7 @@ isomem_reduction compile_for(const Operator& op) {
   reduction.size = sizeof reduction;
   reduction.element_bytes = element_bytes<T>();
   reduction.op = &op;
+  reduction.id = kReductionId<T, Operator>;
   if constexpr (kOnCpu) reduction.combine = widest_combine<T, Operator>();
 #if ISOMEM_CPP_KERNELS
   if constexpr (kOnGpu) {

@@ -54,11 +54,14 @@ inline std::array<std::pair<const char*, std::string>, 5> parts_of_function(uint
       "the program's own", "sum", "prod", "min", "max", "and", "or", "xor", "maxloc"};
   constexpr const char* kTypes[] = {"element",  "integer", "signed integer", "half",
                                     "bfloat16", "float",   "double",         "value and index"};
+  // A reduction has no root. One with the program's own operator has an id in that place.
+  const bool reduces = (function & 0xff) == 2 || (function & 0xff) == 3;
   return {
       {{"kind", name_in(kKinds, function & 0xff)},
        {"operator", name_in(kOperators, function >> 12 & 0xf)},
        {"type", std::to_string(function >> 33) + "-byte " + name_in(kTypes, function >> 8 & 0xf)},
-       {"root", std::to_string(function >> 16 & 0xffff)},
+       {reduces ? "the id of the operator's and element type's names" : "root",
+        std::to_string(function >> 16 & 0xffff)},
        {"whether dest is source", (function >> 32 & 1) != 0 ? "yes" : "no"}}};
 }
 
