@@ -24,7 +24,6 @@ extern "C++" {
 #include <cuda/atomic>
 #endif
 
-#include <isomem/api/block_calls.cuh>
 #include <isomem/api/device.cuh>
 }
 #endif

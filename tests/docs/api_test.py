@@ -18,7 +18,7 @@ IN_KERNELS
 #define ISOMEM_FOR_GROUP(Group, Result, name, parameters, body) name parameters;
 #define ISOMEM_FOR_STREAM(Result, name, parameters, body)
 ISOMEM_CATALOGUE
-#include <isomem/api/block_calls.cuh>
+ISOMEM_BLOCK_CALLS
 """
 # For Isomem's own headers, not for programs.
 INTERNAL = (ROOT / "sdk/include/isomem/api/extensions.h").read_text()

@@ -1,4 +1,4 @@
-// What the calls of block_calls.cuh do in a kernel.
+// The device implementation of the catalogue's ISOMEM_BLOCK_CALLS.
 #pragma once
 
 #include <isomem/api/device_api.cuh>
@@ -23,7 +23,7 @@ template <class Group>
 struct BlockApi {
   const char* name;
 
-  ISOMEM_FN DeviceApi<Group> form() const { return {{}, name}; }
+  ISOMEM_FN DeviceApi<Group> api() const { return {{}, name}; }
 
   // Lent shared memory.
 
@@ -32,7 +32,7 @@ struct BlockApi {
 
   // Regions. Each vote also keeps the one write behind every thread's reads.
 
-  ISOMEM_FN Region own_region() const { return region_of_block(form().initialised_state()); }
+  ISOMEM_FN Region own_region() const { return region_of_block(api().initialised_state()); }
   ISOMEM_FN int start_region(uint64_t* handle, const nvshmemx_region_attrs_t* attributes) const {
     const Region region = own_region();
     const uint32_t hints = attributes != nullptr ? attributes->hints : 0;
@@ -62,17 +62,17 @@ struct BlockApi {
 
   ISOMEM_FN void reset_count(uint64_t* counter) const { core::store_relaxed(counter, uint64_t{0}); }
   ISOMEM_FN uint64_t load_count(const uint64_t* counter) const {
-    return form().fetch_signal(counter);
+    return api().fetch_signal(counter);
   }
   ISOMEM_FN void wait_for_count(const uint64_t* counter, uint64_t expected) const {
-    core::wait_for_count(form().call(), counter, expected);
+    core::wait_for_count(api().call(), counter, expected);
   }
   ISOMEM_FN int put_counted(void* dest, const void* source, size_t bytes, uint64_t* counter,
                             int pe) const {
     const core::Diagnostic fault =
-        core::find_fault(form().state(), core::CountedPut{dest, source, bytes, counter, pe});
-    if (fault.cause != 0) return core::refuse(form().call(), Group{}.rank() == 0, fault);
-    form().put_signal(dest, source, bytes, 1, counter, bytes, NVSHMEM_SIGNAL_ADD, pe, false);
+        core::find_fault(api().state(), core::CountedPut{dest, source, bytes, counter, pe});
+    if (fault.cause != 0) return core::refuse(api().call(), Group{}.rank() == 0, fault);
+    api().put_signal(dest, source, bytes, 1, counter, bytes, NVSHMEM_SIGNAL_ADD, pe, false);
     return ISOMEM_OK;
   }
 };

@@ -237,6 +237,21 @@
   ISOMEM_FOR_ANYWHERE(int, isomem_barrier_for, (nvshmem_team_t team, double seconds), synchronize_within(seconds, team, true)) \
   ISOMEM_FOR_ANYWHERE(int, isomem_sync_for, (nvshmem_team_t team, double seconds), synchronize_within(seconds, team, false))
 
+/* Lent shared memory, regions and counted signals. Only device.cuh expands these, because their
+ * host forms are written by hand and declared in nvshmem_host.h. */
+
+#define ISOMEM_BLOCK_CALLS \
+  ISOMEM_FOR_ANYWHERE(int, nvshmemx_ask_smem, (nvshmemx_smem_amount_t amount), hints().ask_shared_memory(amount)) \
+  ISOMEM_FOR_GROUP(Block, void, nvshmemx_give_smem, (void* memory, size_t bytes), hints().leave_unused(memory, bytes)) \
+  ISOMEM_FOR_GROUP(Block, void, nvshmemx_release_smem, (), hints().leave_unused()) \
+  ISOMEM_FOR_GROUP(Block, int, nvshmemx_region_start_block, (nvshmemx_region_handle_t* handle, const nvshmemx_region_attrs_t* attributes), hints().start_region(handle, attributes)) \
+  ISOMEM_FOR_GROUP(Block, int, nvshmemx_region_stop_block, (nvshmemx_region_handle_t handle), hints().stop_region(handle)) \
+  ISOMEM_FOR_ANYWHERE(int, nvshmemx_region_is_active, (uint32_t hints, int* active), hints().find_region(hints, active)) \
+  ISOMEM_FOR_ANYWHERE(void, nvshmemx_signal_counted_reset, (uint64_t* counter), hints().reset_count(counter)) \
+  ISOMEM_FOR_GROUP(Thread, uint64_t, nvshmemx_signal_counted_load, (const uint64_t* counter), hints().load_count(counter)) \
+  ISOMEM_FOR_GROUP(Thread, void, nvshmemx_signal_counted_wait_until, (const uint64_t* counter, uint64_t expected), hints().wait_for_count(counter, expected)) \
+  ISOMEM_FOR_GROUP(Block, int, nvshmemx_putmem_signal_counted_nbi_block, (void* dest, const void* source, size_t bytes, uint64_t* counter, int pe), hints().put_counted(dest, source, bytes, counter, pe))
+
 #define ISOMEM_CATALOGUE \
   ISOMEM_QUERIES ISOMEM_REMOTE_ACCESS ISOMEM_QUEUE_PAIRS ISOMEM_ATOMICS ISOMEM_WAITS \
   ISOMEM_COLLECTIVES ISOMEM_TIMED

@@ -16,6 +16,7 @@
 
 #ifdef __CUDA_ARCH__
 
+#include <isomem/api/block_api.cuh>
 #include <isomem/api/device_api.cuh>
 
 #define ISOMEM_DEVICE_BODY(Group, name, body)           \
@@ -50,6 +51,7 @@
 #endif
 
 ISOMEM_CATALOGUE
+ISOMEM_BLOCK_CALLS
 
 #undef ISOMEM_DEVICE_BODY
 #undef ISOMEM_FOR_ANYWHERE

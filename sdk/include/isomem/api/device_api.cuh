@@ -22,12 +22,17 @@ static_assert(core::kDefaultQp == NVSHMEMX_QP_DEFAULT && core::kFirstCreatedQp =
               core::kEveryQp == NVSHMEMX_QP_ALL && core::kEveryPe == NVSHMEMX_PE_ALL);
 
 template <class Group>
+struct BlockApi;
+
+template <class Group>
 struct DeviceApi : LibraryFacts {
   const char* name;
 
   ISOMEM_FN static const isomem_state& state() { return isomem_device_root.state; }
   ISOMEM_FN core::Call call() const { return {state(), name}; }
   ISOMEM_FN static core::Team team(int handle) { return core::find_team(state(), handle); }
+
+  ISOMEM_FN BlockApi<Group> hints() const { return {name}; }
 
   // Queries.
 
