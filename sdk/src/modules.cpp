@@ -6,6 +6,7 @@
 #include <isomem/component/inventory.h>
 
 #include <algorithm>
+#include <isomem/support/fail.hpp>
 #include <isomem/support/services.hpp>
 #include <mutex>
 #include <utility>
@@ -50,14 +51,14 @@ uint32_t supported_version() {
 }
 
 std::string version_text(uint32_t version) {
-  return std::to_string(version >> 16) + "." + std::to_string(version & 0xffff);
+  return fmt::format("{}.{}", version >> 16, version & 0xffff);
 }
 
 void attach_linked(const Pe& pe, const isomem_module& module) {
   void* root = nullptr;
   if (const char* reason = module.find_root(&root)) {
     support::log(*pe.view.services, ISOMEM_LOG_WARN, "init",
-                 std::string("one file's kernels cannot use Isomem on this GPU: ") + reason);
+                 fmt::format("one file's kernels cannot use Isomem on this GPU: {}", reason));
     return;
   }
   pe.gpu->write_root(root, pe.state_for_kernels());
@@ -67,10 +68,10 @@ void attach_linked(const Pe& pe, const isomem_module& module) {
 
 void check_version(uint32_t built, const char* what) {
   if (ISOMEM_ABI_COMPATIBLE(built, supported_version())) return;
-  throw support::Error(ISOMEM_ERROR_VERSION, std::string(what) + " was built against Isomem " +
-                                                 version_text(built) + ", but this library is " +
-                                                 version_text(supported_version()) +
-                                                 "; it needs that version or a later minor of it");
+  support::fail(ISOMEM_ERROR_VERSION,
+                "{} was built against Isomem {}, but this library is {}; it needs that version or "
+                "a later minor of it",
+                what, version_text(built), version_text(supported_version()));
 }
 
 void check_client_versions() {
@@ -140,8 +141,7 @@ void* find_kernel(const void* host_stub) {
     reason = linked.module->find_kernel(host_stub, &function);
     if (reason == nullptr) return function;
   }
-  throw support::Error(ISOMEM_ERROR_LAUNCH_FAILED,
-                       std::string("cannot find the kernel: ") + reason);
+  support::fail(ISOMEM_ERROR_LAUNCH_FAILED, "cannot find the kernel: {}", reason);
 }
 
 }  // namespace isomem::sdk

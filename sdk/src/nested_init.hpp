@@ -3,7 +3,7 @@
 
 #include <isomem/component/runtime.h>
 
-#include <isomem/support/error.hpp>
+#include <isomem/support/fail.hpp>
 #include <memory>
 #include <mutex>
 #include <set>
@@ -41,10 +41,9 @@ class NestedInitCheck {
     }
     const isomem_runtime_view& view = *isomem_runtime_get_view(runtime);
     if (args.rank == view.my_pe && args.count == view.n_pes) return;
-    throw support::Error(ISOMEM_ERROR_INVALID_VALUE,
-                         "attr has rank " + std::to_string(args.rank) + " of " +
-                             std::to_string(args.count) + ", but this id has made the process PE " +
-                             std::to_string(view.my_pe) + " of " + std::to_string(view.n_pes));
+    support::fail(ISOMEM_ERROR_INVALID_VALUE,
+                  "attr has rank {} of {}, but this id has made the process PE {} of {}", args.rank,
+                  args.count, view.my_pe, view.n_pes);
   }
 
  private:

@@ -8,6 +8,7 @@
 #include <isomem/core/collective/collective.hpp>
 #include <isomem/support/agreement.hpp>
 #include <isomem/support/cuda/availability.hpp>
+#include <isomem/support/fail.hpp>
 #include <mutex>
 #include <optional>
 #include <utility>
@@ -69,7 +70,7 @@ void leave_job(int status, void*) {
 [[noreturn]] void refuse_without_init(Process& self) {
   const std::lock_guard lock(self.mutex);
   if (self.failure) {
-    throw Error(self.failure->status(), std::string("init has failed: ") + self.failure->what());
+    support::fail(self.failure->status(), "init has failed: {}", self.failure->what());
   }
   throw Error(ISOMEM_ERROR_INVALID_VALUE,
               self.finished_jobs != 0
@@ -110,10 +111,10 @@ void select_device_in_nested_init(Process& self, int device) {
   } else if (self.pe->gpu && self.pe->gpu->is_device(device)) {
     select_device(device);
   } else {
-    throw Error(ISOMEM_ERROR_GPU_NOT_SELECTED,
-                "cuda_device_id is " + std::to_string(device) + ", but an earlier init has " +
-                    (self.pe->gpu ? "chosen another GPU" : "chosen no GPU") +
-                    "; finalize that first, or pass -1");
+    support::fail(ISOMEM_ERROR_GPU_NOT_SELECTED,
+                  "cuda_device_id is {}, but an earlier init has chosen {} GPU; finalize that "
+                  "first, or pass -1",
+                  device, self.pe->gpu ? "another" : "no");
   }
 }
 

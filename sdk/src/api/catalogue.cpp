@@ -1,7 +1,8 @@
 // The host's and the streams' functions of the catalogue.
 #include <nvshmem_host.h>
 
-#include "api/host_api.hpp"
+#include "api/host_api_waits.hpp"
+#include "api/host_api_words.hpp"
 
 namespace core = isomem::core;
 

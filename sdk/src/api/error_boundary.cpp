@@ -2,6 +2,7 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <isomem/support/fail.hpp>
 
 #include "process.hpp"
 #include "profiling.hpp"
@@ -27,6 +28,10 @@ int report_failure(const char* call) noexcept {
     std::fprintf(stderr, "isomem: error: %s: %s\n", call, error.message);
   }
   return status;
+}
+
+void fail_for_null(const char* argument) {
+  support::fail(ISOMEM_ERROR_INVALID_VALUE, "{} is null", argument);
 }
 
 void end_job_for_failure(const char* call) noexcept {

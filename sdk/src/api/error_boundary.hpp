@@ -46,10 +46,12 @@ Result or_end_job(const char* call, Result if_handled, Body&& body) noexcept {
   return if_handled;
 }
 
+[[noreturn]] void fail_for_null(const char* argument);
+
 template <class T>
 T& required(T* pointer, const char* argument) {
   if (pointer != nullptr) return *pointer;
-  throw support::Error(ISOMEM_ERROR_INVALID_VALUE, std::string(argument) + " is null");
+  fail_for_null(argument);
 }
 
 // Sizes stop here rather than wrap, so that no check mistakes a huge one for a small one.

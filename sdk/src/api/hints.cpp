@@ -2,6 +2,7 @@
 #include <nvshmem_host.h>
 
 #include <isomem/api/hints.hpp>
+#include <isomem/support/fail.hpp>
 #include <mutex>
 
 #include "api/host_api.hpp"
@@ -26,8 +27,8 @@ int with_region(const char* call, Body body) {
 
 void require_known_hints(uint32_t hints) {
   if (api::are_known_hints(hints)) return;
-  throw support::Error(ISOMEM_ERROR_INVALID_VALUE, "hints is " + std::to_string(hints) +
-                                                       "; pass NVSHMEMX_REGION_HINT_ constants");
+  support::fail(ISOMEM_ERROR_INVALID_VALUE, "hints is {}; pass NVSHMEMX_REGION_HINT_ constants",
+                hints);
 }
 
 }  // namespace
@@ -58,9 +59,10 @@ int nvshmemx_region_start(nvshmemx_region_handle_t* handle,
 int nvshmemx_region_stop(nvshmemx_region_handle_t handle) {
   return with_region(__func__, [&](const Region& region) {
     if (!region.is_named_by(handle)) {
-      throw Error(ISOMEM_ERROR_INVALID_VALUE,
-                  "handle " + std::to_string(handle) +
-                      " names no open region; pass the one that nvshmemx_region_start gave last");
+      isomem::support::fail(
+          ISOMEM_ERROR_INVALID_VALUE,
+          "handle {} names no open region; pass the one that nvshmemx_region_start gave last",
+          handle);
     }
     region.stop();
   });

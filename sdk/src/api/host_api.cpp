@@ -5,7 +5,9 @@
 
 #include <algorithm>
 #include <cstring>
+#include <isomem/support/fail.hpp>
 
+#include "api/host_api_waits.hpp"
 #include "early_teams.hpp"
 #include "host/collectives.hpp"
 
@@ -36,9 +38,8 @@ void require_possible_span(size_t count, size_t unit, ptrdiff_t dest_stride,
   for (const ptrdiff_t stride : {dest_stride, source_stride}) {
     const size_t step = byte_count(stride < 0 ? -static_cast<size_t>(stride) : stride, unit);
     if (count == 0 || count - 1 < kSaturatedSize / std::max<size_t>(step, 1)) continue;
-    throw support::Error(ISOMEM_ERROR_INVALID_VALUE,
-                         std::to_string(count) + " elements at a stride of " +
-                             std::to_string(stride) + " span more than any memory");
+    support::fail(ISOMEM_ERROR_INVALID_VALUE,
+                  "{} elements at a stride of {} span more than any memory", count, stride);
   }
 }
 

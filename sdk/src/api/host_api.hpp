@@ -169,6 +169,3 @@ class HostApi : public api::LibraryFacts {
 };
 
 }  // namespace isomem::sdk
-
-#include "api/host_api_waits.hpp"
-#include "api/host_api_words.hpp"

@@ -3,6 +3,7 @@
 
 #include <isomem/core/rma/timed.hpp>
 
+#include "api/host_api.hpp"
 #include "stream/stream_ops.hpp"
 
 namespace isomem::sdk {

@@ -1,6 +1,7 @@
 // HostApi's calls on single words. See form.hpp, which is the file to include.
 #pragma once
 
+#include "api/host_api.hpp"
 #include "stream/stream_ops.hpp"
 
 namespace isomem::sdk {

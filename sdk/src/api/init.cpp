@@ -1,6 +1,7 @@
 // Init and finalize.
 #include <nvshmem_host.h>
 
+#include <isomem/support/fail.hpp>
 #include <string_view>
 
 #include "api/error_boundary.hpp"
@@ -34,9 +35,8 @@ isomem_runtime_args runtime_args(unsigned flags, const nvshmemx_init_attr_t* att
       break;
     }
     default:
-      throw support::Error(ISOMEM_ERROR_INVALID_VALUE,
-                           "flags is " + std::to_string(flags) +
-                               "; pass 0 or one of the NVSHMEMX_INIT_WITH_ constants");
+      support::fail(ISOMEM_ERROR_INVALID_VALUE,
+                    "flags is {}; pass 0 or one of the NVSHMEMX_INIT_WITH_ constants", flags);
   }
   return args;
 }

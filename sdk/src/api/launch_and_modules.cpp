@@ -3,6 +3,7 @@
 
 #include <cmath>
 #include <isomem/support/agreement.hpp>
+#include <isomem/support/fail.hpp>
 #include <isomem/support/services.hpp>
 #include <mutex>
 
@@ -23,9 +24,8 @@ UserKernel user_kernel(const Pe& pe, const void* stub, const isomem_launch_confi
                        void** arguments) {
   constexpr unsigned kMaxAttributes = 16;
   if (config.numAttrs > kMaxAttributes) {
-    throw support::Error(ISOMEM_ERROR_INVALID_VALUE,
-                         "numAttrs is " + std::to_string(config.numAttrs) +
-                             "; it must be at most " + std::to_string(kMaxAttributes));
+    support::fail(ISOMEM_ERROR_INVALID_VALUE, "numAttrs is {}; it must be at most {}",
+                  config.numAttrs, kMaxAttributes);
   }
   if (config.numAttrs != 0) required(static_cast<char*>(config.attrs), "attrs");
   UserKernel kernel{nullptr,      config.blockDim, arguments, config.dynamicSmemBytes,
@@ -65,14 +65,14 @@ isomem_dim3 resident_grid(const Pe& pe, const UserKernel& kernel, isomem_dim3 gr
     const int clusters = std::max(blocks_for_shared_gpu(pe, resident) / cluster_blocks, 1);
     grid = {clusters * cluster.x, cluster.y, cluster.z};
   }
-  const int most = std::max(max_accepted_blocks(pe, resident), std::min(cluster_blocks, resident));
+  const int accepted =
+      std::max(max_accepted_blocks(pe, resident), std::min(cluster_blocks, resident));
   const uint64_t blocks = uint64_t{grid.x} * grid.y * grid.z;
-  if (blocks <= static_cast<uint64_t>(most)) return grid;
-  throw support::Error(ISOMEM_ERROR_LAUNCH_FAILED,
-                       "the grid has " + std::to_string(blocks) + " blocks, but only " +
-                           std::to_string(most) + " of this size can be resident at once" +
-                           (most < resident ? " beside the other PEs on this GPU" : "") +
-                           "; ask nvshmemx_collective_launch_query_gridsize");
+  if (blocks <= static_cast<uint64_t>(accepted)) return grid;
+  support::fail(ISOMEM_ERROR_LAUNCH_FAILED,
+                "the grid has {} blocks, but only {} of this size can be resident at once{}; ask "
+                "nvshmemx_collective_launch_query_gridsize",
+                blocks, accepted, accepted < resident ? " beside the other PEs on this GPU" : "");
 }
 
 // The PEs compare one launch at a time, whichever of their threads make them.

@@ -3,6 +3,7 @@
 
 #include <cstdlib>
 #include <isomem/support/agreement.hpp>
+#include <isomem/support/fail.hpp>
 #include <memory>
 #include <span>
 
@@ -21,8 +22,7 @@ Handles allocate_handles(const isomem_group& world, int count, nvshmemx_qp_handl
   support::all_or_none(world, [&] {
     required(out, "the pointer for the handles");
     if (count < 0) {
-      throw support::Error(ISOMEM_ERROR_INVALID_VALUE,
-                           "count is " + std::to_string(count) + "; pass zero or more");
+      support::fail(ISOMEM_ERROR_INVALID_VALUE, "count is {}; pass zero or more", count);
     }
     // One spare, so that null always means a failure.
     handles.reset(static_cast<int*>(std::calloc(count + size_t{1}, sizeof(int))));

@@ -1,5 +1,6 @@
 // Launching a program's kernel so that all its blocks are resident.
 #include <algorithm>
+#include <isomem/support/fail.hpp>
 #include <span>
 
 #include "cuda/backend.hpp"
@@ -41,9 +42,7 @@ isomem_dim3 CudaBackend::cluster_of(const UserKernel& kernel) {
   // No GPU comes near this, and it keeps the product from wrapping to zero.
   constexpr unsigned kMaxClusterSide = 1024;
   if (std::min({x, y, z}) > 0 && std::max({x, y, z}) <= kMaxClusterSide) return {x, y, z};
-  throw support::Error(ISOMEM_ERROR_INVALID_VALUE, "a cluster cannot have " + std::to_string(x) +
-                                                       " x " + std::to_string(y) + " x " +
-                                                       std::to_string(z) + " blocks");
+  support::fail(ISOMEM_ERROR_INVALID_VALUE, "a cluster cannot have {} x {} x {} blocks", x, y, z);
 }
 
 int CudaBackend::resident_blocks(const UserKernel& kernel) {

@@ -11,10 +11,10 @@ namespace {
 
 void require_cpu_access(const Pe& pe, const void* address, const char* argument) {
   if (!pe.gpu || pe.gpu->is_cpu_accessible(address)) return;
-  throw support::Error(ISOMEM_ERROR_INVALID_VALUE,
-                       std::string(argument) +
-                           " is GPU memory, and on a host heap the CPU runs "
-                           "this call; pass host memory, or use a stream");
+  support::fail(ISOMEM_ERROR_INVALID_VALUE,
+                "{} is GPU memory, and on a host heap the CPU runs this call; pass host memory, or "
+                "use a stream",
+                argument);
 }
 
 // The CPUs compare their calls before any kernel runs. A kernel could not see a member that is in a

@@ -1,6 +1,7 @@
 #include "host/rma.hpp"
 
 #include <isomem/core/rma/cpu_copy.hpp>
+#include <isomem/support/fail.hpp>
 
 #include "stream/stream_ops.hpp"
 
@@ -9,9 +10,8 @@ namespace {
 
 void require_local_operand(const core::Transfer& transfer) {
   if (transfer.bytes == 0 || (transfer.is_put ? transfer.source : transfer.dest) != nullptr) return;
-  throw support::Error(
-      ISOMEM_ERROR_INVALID_VALUE,
-      std::string(transfer.is_put ? "source" : "dest") + " is null; pass this PE's own buffer");
+  support::fail(ISOMEM_ERROR_INVALID_VALUE, "{} is null; pass this PE's own buffer",
+                transfer.is_put ? "source" : "dest");
 }
 
 bool needs_gpu(Pe& pe, const core::Transfer& transfer) {

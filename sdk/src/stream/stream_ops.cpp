@@ -2,6 +2,7 @@
 #include "stream/stream_ops.hpp"
 
 #include <algorithm>
+#include <isomem/support/fail.hpp>
 
 #include "host/rma.hpp"
 
@@ -32,10 +33,10 @@ LaunchShape shape_for(size_t units, uint32_t max_blocks) {
 
 void StreamOps::require_gpu_access(const void* address, const char* argument) const {
   if (pe.gpu->is_gpu_accessible(address)) return;
-  throw support::Error(ISOMEM_ERROR_INVALID_VALUE,
-                       std::string(argument) + " (" + core::hexadecimal(core::address_of(address)) +
-                           ") is not memory that the GPU can reach; pass symmetric, device or "
-                           "pinned memory");
+  support::fail(
+      ISOMEM_ERROR_INVALID_VALUE,
+      "{} ({:#x}) is not memory that the GPU can reach; pass symmetric, device or pinned memory",
+      argument, core::address_of(address));
 }
 
 void StreamOps::transfer(const core::Transfer& transfer, const core::Signal& signal) const {
