@@ -40,11 +40,11 @@ class CpuBarrier {
   // No member can have passed the barrier, because one has not entered it. And none will enter the
   // next one before all have withdrawn, because each first goes through a collective on the GPU.
   void withdraw() const {
-    core::Pass pass{};
-    pass.team = &team_;
-    pass.round = rounds_ + 1;
-    uint64_t* const flag = team_.is_scheduled() ? pass.flag_from(team_.rank)
-                                                : &team_.flag_from(team_.rank)->handshakes;
+    core::ScheduleRun run{};
+    run.team = &team_;
+    run.round = rounds_ + 1;
+    uint64_t* const flag =
+        team_.is_scheduled() ? run.flag_from(team_.rank) : &team_.flag_from(team_.rank)->handshakes;
     for (int member = 0; member < team_.size; ++member) {
       if (team_.record_of(member).scratch_offset != ISOMEM_UNMAPPED) {
         core::store_release(team_.scratch_of(member, flag), last_flag_);
@@ -54,7 +54,7 @@ class CpuBarrier {
       }
     }
     isomem_team_counters& counters = team_.counters();
-    core::store_relaxed(&counters.shown[ended_ % 2].turn, uint64_t{0});
+    core::store_relaxed(&counters.published[ended_ % 2].call_number, uint64_t{0});
     core::store_relaxed(&counters.handshakes, rounds_);
     core::store_relaxed(&counters.calls_ended, ended_);
     core::store_release(&counters.calls_begun, begun_);
@@ -82,11 +82,12 @@ class CpuBarrier {
     };
     const std::optional<uint64_t> ended = read_gpu(gpu, gpu.rank, &counters.calls_ended);
     const std::optional<uint64_t> begun = read_gpu(gpu, gpu.rank, &counters.calls_begun);
-    if (!ended || !begun || core::calls_open(*begun, *ended) != 0 ||
+    if (!ended || !begun || core::calls_in_progress(*begun, *ended) != 0 ||
         is_in_memop_barrier(gpu.rank)) {
       return PeerForm::kHost;
     }
-    const bool is_in_kernel = read_gpu(gpu, member, &counters.shown[*ended % 2].turn) == *ended + 1;
+    const bool is_in_kernel =
+        read_gpu(gpu, member, &counters.published[*ended % 2].call_number) == *ended + 1;
     if (!is_in_kernel && !is_in_memop_barrier(member)) return PeerForm::kHost;
 
     // This PE may have had its own part of that collective enqueued, or have done it meanwhile.
