@@ -33,12 +33,12 @@ struct Manifest {
   } entries[kChoices];
 };
 
-// Each PE has a mailbox for each sender, so a sender can number the slots without asking.
+// Each PE has an inbox for each sender, so a sender can number the slots without asking.
 //
 // No barrier guards them. A sender fills the slots again only after it has all its answers, which
 // were made from them. But it may be a step ahead of the receiver, though not two, as it needs the
 // receiver's manifests in turn. So there is one manifest for odd steps and one for even.
-struct Mailbox {
+struct Inbox {
   uint64_t tokens_ever;       // A signal: each token adds 1.
   uint64_t manifest_step[2];  // Signals: the step whose manifest has arrived.
   Manifest manifests[2];
@@ -54,7 +54,7 @@ struct Layer {
   Token* tokens;       // [token]
   Address* addresses;  // [choice]
   Manifest* outgoing;  // [receiver]
-  Mailbox* mailboxes;  // [sender]
+  Inbox* inboxes;      // [sender]
   Token* answers;      // [choice]
   uint64_t* answered;  // [token], signals: each answer adds 1.
   Token* output;       // [token]
@@ -83,7 +83,7 @@ __global__ void route(Layer layer, int step) {
 
 // A warp for each choice, and then one for each PE's manifest.
 __global__ void dispatch(Layer layer, int step) {
-  Mailbox* mine = &layer.mailboxes[nvshmem_my_pe()];  // The same address names it on every PE.
+  Inbox* mine = &layer.inboxes[nvshmem_my_pe()];  // The same address names it on every PE.
   if (const int choice = warp_in_grid(); choice < kChoices) {
     const Address to = layer.addresses[choice];
     nvshmemx_putmem_signal_warp(&mine->slots[to.slot], &layer.tokens[choice / kChoicesPerToken],
@@ -100,7 +100,7 @@ __global__ void dispatch(Layer layer, int step) {
 // of them to wait for.
 __global__ void await_tokens(Layer layer, int step) {
   for (int pe = threadIdx.x; pe < nvshmem_n_pes(); pe += blockDim.x) {
-    Mailbox& from = layer.mailboxes[pe];
+    Inbox& from = layer.inboxes[pe];
     nvshmem_signal_wait_until(&from.manifest_step[step % 2], NVSHMEM_CMP_GE, step);
     nvshmem_signal_wait_until(&from.tokens_ever, NVSHMEM_CMP_GE,
                               from.manifests[step % 2].tokens_ever);
@@ -109,7 +109,7 @@ __global__ void await_tokens(Layer layer, int step) {
 
 // Replaces each token that has arrived by its expert's answer. A model has matrix products here.
 __global__ void run_experts(Layer layer, int step) {
-  Mailbox& from = layer.mailboxes[blockIdx.y];
+  Inbox& from = layer.inboxes[blockIdx.y];
   const Manifest& manifest = from.manifests[step % 2];
   for (int slot = blockIdx.x; slot < manifest.count; slot += gridDim.x) {
     const Expert expert(manifest.entries[slot].expert);
@@ -126,7 +126,7 @@ __global__ void run_experts(Layer layer, int step) {
 __global__ void send_answers(Layer layer, int step) {
   const int pe = warp_in_grid() % nvshmem_n_pes();
   const int slot = warp_in_grid() / nvshmem_n_pes();
-  const Mailbox& from = layer.mailboxes[pe];
+  const Inbox& from = layer.inboxes[pe];
   const Manifest& manifest = from.manifests[step % 2];
   if (slot >= manifest.count) return;
   const int choice = manifest.entries[slot].choice;
@@ -164,7 +164,7 @@ int blocks_for(int warps) { return (warps * kWarp + kThreads - 1) / kThreads; }
 int main() {
   Job job;
   const Layer layer{job.allocate<Token>(kTokens),    job.allocate<Address>(kChoices),
-                    job.allocate<Manifest>(job.pes), job.allocate<Mailbox>(job.pes),
+                    job.allocate<Manifest>(job.pes), job.allocate<Inbox>(job.pes),
                     job.allocate<Token>(kChoices),   job.allocate<uint64_t>(kTokens),
                     job.allocate<Token>(kTokens)};
   const std::vector<Token> tokens = make_tokens(job.me);

@@ -122,7 +122,7 @@ ISOMEM_KERNEL(isomem_transfer, TransferLaunch) {
   move(call, Grid(), launch.transfer);
   if (launch.signal.address == nullptr) return;
   Block().sync();
-  if (threadIdx.x == 0) send_signal(call, launch.signal, launch.transfer.pe, true);
+  if (threadIdx.x == 0) send_signal(call, launch.signal, launch.transfer.pe, kOrdered);
 }
 
 ISOMEM_KERNEL(isomem_strided, StridedLaunch) {

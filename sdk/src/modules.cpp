@@ -158,7 +158,7 @@ void isomem_note_client(uint32_t abi_version) {
 
 void isomem_add_module(const isomem_module* module) {
   const std::lock_guard lock(modules().mutex);
-  modules().linked.push_back({module, false});
+  modules().linked.push_back({.module = module, .attached = false});
   isomem::sdk::ready_pe = nullptr;
 }
 

@@ -133,8 +133,8 @@ const isomem_group* shutdown_barrier(const Pe& pe, const char* call) {
   const core::Call barrier = pe.waiting_call(call);
   if (pe.gpu) finish_gpu_work(*pe.gpu);
   if (!all_remain) return nullptr;
-  core::synchronize(barrier, core::Thread(), core::find_team(pe.state, ISOMEM_TEAM_WORLD), true,
-                    ISOMEM_KIND_FINALIZE);
+  core::synchronize(barrier, core::Thread(), core::find_team(pe.state, ISOMEM_TEAM_WORLD),
+                    core::kBarrier, ISOMEM_KIND_FINALIZE);
   return pe.view.world;
 }
 

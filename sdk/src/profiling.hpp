@@ -25,11 +25,13 @@ void destroy_profile();
 // For a failure that is caught within its call's Span. One that unwinds the Span needs no note.
 void note_failure();
 
+enum CallScope : bool { kLocalCall, kCollectiveCall };
+
 // Records a call for as long as it exists.
 class Span {
  public:
   // `is_collective` says that it waits for every PE to make it.
-  Span(const char* name, uint32_t purpose, uint64_t bytes = 0, bool is_collective = false);
+  Span(const char* name, uint32_t purpose, uint64_t bytes = 0, bool is_collective = kLocalCall);
   explicit Span(const isomem_call& call);
   Span(const Span&) = delete;
   Span& operator=(const Span&) = delete;

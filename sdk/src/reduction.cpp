@@ -61,7 +61,7 @@ Reduction built_in_reduction(BuiltIn which) {
 #define ISOMEM_ROW(Operator, T) widest_reducer<core::Operator, T>(),
   static const core::ArrayReducer reducers[] = {ISOMEM_BUILT_IN_REDUCTIONS(ISOMEM_ROW)};
 #undef ISOMEM_ROW
-  return {reducers[static_cast<size_t>(which)], true, which, nullptr};
+  return {.host = reducers[static_cast<size_t>(which)], .is_built_in = true, .built_in = which};
 }
 
 void* Reduction::kernel(GpuBackend& gpu) const {

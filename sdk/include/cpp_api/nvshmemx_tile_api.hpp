@@ -48,16 +48,16 @@ extern "C++" {
 
 #define ISOMEM_TILE_CALLS(Group, suffix) \
   ISOMEM_TILE_CALL(tile_algo_t) tile_put##suffix(ISOMEM_TILES, ISOMEM_USED int pe, ISOMEM_TILE_FLAG) \
-  ISOMEM_TILE_BODY(Group, tile_put##suffix, transfer(ISOMEM_TILE_ARGUMENTS, pe, true, kAlgorithm)) \
+  ISOMEM_TILE_BODY(Group, tile_put##suffix, transfer(ISOMEM_TILE_ARGUMENTS, pe, core::kPut, kAlgorithm)) \
   ISOMEM_TILE_CALL(tile_algo_t) tile_get##suffix(ISOMEM_TILES, ISOMEM_USED int pe, ISOMEM_TILE_FLAG) \
-  ISOMEM_TILE_BODY(Group, tile_get##suffix, transfer(ISOMEM_TILE_ARGUMENTS, pe, false, kAlgorithm)) \
+  ISOMEM_TILE_BODY(Group, tile_get##suffix, transfer(ISOMEM_TILE_ARGUMENTS, pe, core::kGet, kAlgorithm)) \
   ISOMEM_TILE_REDUCTIONS(Group, suffix, sum, Sum) \
   ISOMEM_TILE_REDUCTIONS(Group, suffix, min, Minimum) \
   ISOMEM_TILE_REDUCTIONS(Group, suffix, max, Maximum) \
   ISOMEM_TILE_CALL(tile_coll_algo_t) tile_allgather##suffix(ISOMEM_TILE_TEAM, ISOMEM_TILES, ISOMEM_TILE_FLAG) \
-  ISOMEM_TILE_BODY(Group, tile_allgather##suffix, spread<kAlgorithm>(team, ISOMEM_TILE_ARGUMENTS, true)) \
+  ISOMEM_TILE_BODY(Group, tile_allgather##suffix, distribute<kAlgorithm>(team, ISOMEM_TILE_ARGUMENTS, api::kAllgather)) \
   ISOMEM_TILE_CALL(tile_coll_algo_t) tile_broadcast##suffix(ISOMEM_TILE_TEAM, ISOMEM_TILES, ISOMEM_TILE_FLAG) \
-  ISOMEM_TILE_BODY(Group, tile_broadcast##suffix, spread<kAlgorithm>(team, ISOMEM_TILE_ARGUMENTS, false)) \
+  ISOMEM_TILE_BODY(Group, tile_broadcast##suffix, distribute<kAlgorithm>(team, ISOMEM_TILE_ARGUMENTS, api::kBroadcast)) \
   template <tile_coll_algo_t kAlgorithm> \
   __device__ __forceinline__ int tile_collective_wait##suffix(ISOMEM_TILE_TEAM, ISOMEM_TILE_FLAG) \
   ISOMEM_TILE_BODY(Group, tile_collective_wait##suffix, wait<kAlgorithm>(team, flag))

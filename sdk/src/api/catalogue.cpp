@@ -1,10 +1,13 @@
 // The host's and the streams' functions of the catalogue.
 #include <nvshmem_host.h>
 
+#include <isomem/core/collective/collective.hpp>
+
 #include "api/host_api_waits.hpp"
 #include "api/host_api_words.hpp"
 
 namespace core = isomem::core;
+namespace api = isomem::api;
 
 #define ISOMEM_FOR_ANYWHERE(Result, name, parameters, body) \
   Result name parameters { return isomem::sdk::HostApi(#name).body; }
@@ -18,9 +21,10 @@ ISOMEM_CATALOGUE
 int isomem_reduce(const char* call, nvshmem_team_t team, void* dest, const void* source,
                   size_t count, const isomem_reduction* own) {
   using namespace isomem::sdk;
-  const Reduction reduction{
-      {own->combine, own->op, own->element_bytes, own->id}, false, {}, own->kernel};
+  const Reduction reduction{.host = {own->combine, own->op, own->element_bytes, own->id},
+                            .is_built_in = false,
+                            .own_kernel = own->kernel};
   const core::Kind kind = own->scatters != 0 ? core::Kind::kReduceScatter : core::Kind::kReduce;
-  const HostApi form = own->queued != 0 ? HostApi(call, own->stream) : HostApi(call);
-  return form.reduce_with(reduction, kind, team, dest, source, count);
+  const HostApi host_api = own->queued != 0 ? HostApi(call, own->stream) : HostApi(call);
+  return host_api.reduce_with(reduction, kind, team, dest, source, count);
 }

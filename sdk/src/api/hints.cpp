@@ -39,7 +39,7 @@ using isomem::api::Region;
 using isomem::support::Error;
 
 int nvshmemx_ask_smem(nvshmemx_smem_amount_t amount) {
-  return isomem::api::shared_bytes_to_lend(amount);
+  return isomem::api::shared_bytes_for_tma(amount);
 }
 
 int nvshmemx_region_start(nvshmemx_region_handle_t* handle,
@@ -76,7 +76,7 @@ int nvshmemx_region_is_active(uint32_t hints, int* active) {
 }
 
 void nvshmemx_signal_counted_reset(uint64_t* counter) {
-  const HostApi form(__func__);
+  const HostApi api(__func__);
   constexpr uint64_t kZero = 0;
-  form.put(counter, &kZero, 1, sizeof kZero, form.my_pe(), true);
+  api.put(counter, &kZero, 1, sizeof kZero, api.my_pe(), isomem::core::kBlocking);
 }

@@ -132,7 +132,7 @@ ISOMEM_SHARED void HostApi::transfer(const core::Transfer& transfer,
                                                     signal != nullptr ? *signal : core::Signal{});
     }
     host_transfer(pe, call_, transfer);
-    if (signal != nullptr) host_signal(pe, call_, *signal, transfer.pe, true);
+    if (signal != nullptr) host_signal(pe, call_, *signal, transfer.pe, core::kOrdered);
   });
 }
 
@@ -142,7 +142,7 @@ ISOMEM_SHARED void HostApi::put(void* dest, const void* source, size_t count, si
   if (char* remote = on_stream_ ? nullptr : fast_path_pointer(dest, source, bytes, pe)) {
     core::move_on_cpu(remote, source, bytes);
   } else {
-    transfer({dest, source, bytes, pe, true, blocking}, nullptr);
+    transfer({dest, source, bytes, pe, core::kPut, blocking}, nullptr);
   }
 }
 
@@ -152,7 +152,7 @@ ISOMEM_SHARED void HostApi::get(void* dest, const void* source, size_t count, si
   if (char* remote = on_stream_ ? nullptr : fast_path_pointer(source, dest, bytes, pe)) {
     core::move_on_cpu(dest, remote, bytes);
   } else {
-    transfer({dest, source, bytes, pe, false, blocking}, nullptr);
+    transfer({dest, source, bytes, pe, core::kGet, blocking}, nullptr);
   }
 }
 
@@ -160,7 +160,7 @@ ISOMEM_SHARED void HostApi::put_signal(void* dest, const void* source, size_t co
                                        uint64_t* address, uint64_t value, int operation, int pe,
                                        bool blocking) const {
   const core::Signal signal{address, value, operation};
-  transfer({dest, source, byte_count(count, unit), pe, true, blocking}, &signal);
+  transfer({dest, source, byte_count(count, unit), pe, core::kPut, blocking}, &signal);
 }
 
 ISOMEM_SHARED void HostApi::strided(bool is_put, void* dest, const void* source,
@@ -175,7 +175,7 @@ ISOMEM_SHARED void HostApi::strided(bool is_put, void* dest, const void* source,
                     count, unit, target);
   }
   const core::StridedTransfer strided{
-      {dest, source, unit, target, is_put, true}, dest_stride, source_stride, count};
+      {dest, source, unit, target, is_put, core::kBlocking}, dest_stride, source_stride, count};
   or_end_job(call_, [&] {
     Pe& pe = this_pe();
     require_possible_span(count, unit, dest_stride, source_stride);
@@ -192,8 +192,9 @@ void HostApi::send_signal(uint64_t* address, uint64_t value, int operation, int 
     return profiled(what, &HostApi::send_signal, address, value, operation, target);
   }
   const core::Signal signal{address, value, operation};
-  if (on_stream_) return transfer({nullptr, nullptr, 0, target, true, true}, &signal);
-  or_end_job(call_, [&] { host_signal(this_pe(), call_, signal, target, false); });
+  if (on_stream_)
+    return transfer({nullptr, nullptr, 0, target, core::kPut, core::kBlocking}, &signal);
+  or_end_job(call_, [&] { host_signal(this_pe(), call_, signal, target, core::kUnordered); });
 }
 
 void HostApi::fence() const {
@@ -266,7 +267,7 @@ void HostApi::run_synchronize(int team, bool completes) const {
   Pe& pe = completed_pe();
   if (!should_enqueue(pe)) return host_synchronize(pe, call_, team, completes);
   enqueue_in_team_order(StreamOps{pe, call_, stream_}, team,
-                        [&](const StreamOps& queue) { queue.synchronize(team, completes); });
+                        [&](const StreamOps& ops) { ops.synchronize(team, completes); });
 }
 
 int HostApi::synchronize(int team, bool completes) const {
@@ -314,9 +315,9 @@ int HostApi::collective(int team, const core::Collective& c, const Reduction* re
     }
     require_buffers(found, c);
     if (should_enqueue(pe)) {
-      return enqueue_in_team_order(
-          StreamOps{pe, call_, stream_}, team,
-          [&](const StreamOps& queue) { queue.collective(team, c, reduction); });
+      return enqueue_in_team_order(StreamOps{pe, call_, stream_}, team, [&](const StreamOps& ops) {
+        ops.collective(team, c, reduction);
+      });
     }
     if (pe.gpu) pe.gpu->wait_for_team(team);
     host_collective(pe, call_, team, c, reduction);

@@ -18,7 +18,7 @@
 namespace isomem::sdk {
 
 // One call's name and, if it is queued, its stream. With no GPU a queued call is done at once.
-class HostApi : public api::LibraryFacts {
+class HostApi : public api::VersionQueries {
  public:
   explicit HostApi(const char* call) : call_(call) {}
   HostApi(const char* call, Stream stream) : call_(call), stream_(stream), on_stream_(true) {}

@@ -28,7 +28,9 @@ void skip_call() {
   if (init_status() > NVSHMEM_STATUS_IS_BOOTSTRAPPED) count_skipped_calls(this_pe());
 }
 
-void* reallocate(const char* call, void* block, size_t bytes, size_t alignment, bool zeroed) {
+enum Contents : bool { kUninitialized, kZeroed };
+
+void* reallocate(const char* call, void* block, size_t bytes, size_t alignment, Contents contents) {
   const bool is_collective = block != nullptr || bytes != 0;
   const Span span(call, ISOMEM_PURPOSE_RESOURCES, bytes, is_collective);
   if (!is_collective) {
@@ -42,15 +44,15 @@ void* reallocate(const char* call, void* block, size_t bytes, size_t alignment, 
   pe.await_earlier_work(bytes != 0 ? MarkerPolicy::kAlways : MarkerPolicy::kUnlessBackToBack);
   void* result = nullptr;
   support::check(isomem_runtime_reallocate, pe.runtime, block, bytes, alignment,
-                 static_cast<int>(zeroed), &result);
+                 static_cast<int>(contents), &result);
   if (pe.gpu) pe.gpu->note_return_from_barrier();
   return result;
 }
 
 void* block_or_null(const char* call, void* block, size_t bytes, size_t alignment = 0,
-                    bool zeroed = false) {
+                    Contents contents = kUninitialized) {
   void* result = nullptr;
-  or_status(call, [&] { result = reallocate(call, block, bytes, alignment, zeroed); });
+  or_status(call, [&] { result = reallocate(call, block, bytes, alignment, contents); });
   return result;
 }
 
@@ -65,7 +67,7 @@ void* nvshmem_malloc(size_t bytes) { return block_or_null(__func__, nullptr, byt
 void* nvshmem_calloc(size_t count, size_t bytes) {
   size_t total = 0;
   if (__builtin_mul_overflow(count, bytes, &total)) total = SIZE_MAX;
-  return block_or_null(__func__, nullptr, total, 0, true);
+  return block_or_null(__func__, nullptr, total, 0, kZeroed);
 }
 
 void* nvshmem_align(size_t alignment, size_t bytes) {
@@ -77,7 +79,7 @@ void* nvshmem_realloc(void* block, size_t bytes) { return block_or_null(__func__
 void nvshmem_free(void* block) {
   if (is_forked_child()) return;
   const char* const call = __func__;
-  or_end_job(call, [&] { reallocate(call, block, 0, 0, false); });
+  or_end_job(call, [&] { reallocate(call, block, 0, 0, kUninitialized); });
 }
 
 int nvshmemx_buffer_register(void* address, size_t bytes) {

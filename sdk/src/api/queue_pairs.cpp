@@ -37,7 +37,7 @@ Handles allocate_handles(const isomem_group& world, int count, nvshmemx_qp_handl
 using namespace isomem::sdk;
 
 int nvshmemx_qp_create(int count, nvshmemx_qp_handle_t** handles) {
-  const Span span(__func__, ISOMEM_PURPOSE_RESOURCES, 0, true);
+  const Span span(__func__, ISOMEM_PURPOSE_RESOURCES, 0, kCollectiveCall);
   const char* const call = __func__;
   return or_status(call, [&] {
     Pe& pe = completed_pe();

@@ -50,7 +50,7 @@ class CpuBarrier {
         core::store_release(team_.scratch_of(member, flag), last_flag_);
       } else {
         core::submit(call_, core::signal_request({flag, last_flag_, core::kSignalSet},
-                                                 team_.pe_of(member), true));
+                                                 team_.pe_of(member), core::kOrdered));
       }
     }
     isomem_team_counters& counters = team_.counters();

@@ -55,7 +55,7 @@ void host_strided(Pe& pe, const char* call, const core::StridedTransfer& strided
   if (remote == nullptr) return core::move_strided(pe.call(call), {0, 1}, strided);
   pe.gpu->copy_strided(first.to(remote), first.from(remote), strided.strides(), strided.count,
                        pe.gpu->transfer_stream());
-  after_copy(pe, true);
+  after_copy(pe, core::kBlocking);
 }
 
 void host_signal(Pe& pe, const char* call, const core::Signal& signal, int target, bool ordered) {

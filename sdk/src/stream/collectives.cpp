@@ -10,17 +10,17 @@ namespace isomem::sdk {
 namespace {
 
 // What a block stores in about the time of a second launch.
-constexpr size_t kMaxBlockBytesWithoutGate = 256 << 10;
+constexpr size_t kMaxBlockBytesForOneLaunch = 256 << 10;
 // For each multiprocessor. More are slower, since a block takes microseconds to start and end.
-constexpr uint32_t kBlocksPastGate = 4;
+constexpr uint32_t kBlocksPerSmAfterEntry = 4;
 
 core::Team device_team(const Pe& pe, int handle) {
   const isomem_team_state* state = isomem_teams_device_view(pe.view.teams, handle);
   return {state != nullptr ? *state : isomem_team_state{}, handle};
 }
 
-// The lanes that would each make one pass in the direct algorithm.
-size_t direct_lanes(const core::Team& team, const core::Collective& c) {
+// The threads that would each make one pass in the direct algorithm.
+size_t direct_threads(const core::Team& team, const core::Collective& c) {
   const size_t vectors = (c.bytes + sizeof(core::Vector) - 1) / sizeof(core::Vector);
   switch (c.kind) {
     case core::Kind::kReduce: return vectors / team.size;
@@ -32,9 +32,9 @@ size_t direct_lanes(const core::Team& team, const core::Collective& c) {
   }
 }
 
-void queue_local_copy(const StreamOps& queue, core::LocalCopy copy, bool to_heap) {
+void enqueue_local_copy(const StreamOps& ops, core::LocalCopy copy, core::Direction direction) {
   if (copy.to == copy.from) return;
-  queue.transfer({copy.to, copy.from, copy.bytes, queue.pe.view.my_pe, to_heap, true}, {});
+  ops.transfer({copy.to, copy.from, copy.bytes, ops.pe.view.my_pe, direction, core::kBlocking}, {});
 }
 
 }  // namespace
@@ -95,22 +95,22 @@ void StreamOps::collective(int handle, const core::Collective& given,
   const core::LocalCopy before = core::copy_before(pe.state, team, given);
   const core::LocalCopy after = core::copy_after(team, given);
   const core::Collective c = core::between(before, given, after);
-  queue_local_copy(*this, before, true);
+  enqueue_local_copy(*this, before, core::kPut);
   // A grid that waits for peers holds its sm_count, so it takes at most half of them, and
   // leaves the others whole. If several teams' grids waited, each PE could fill up with a different
   // one and none would finish; so only the world team's may.
-  const size_t lanes = direct_lanes(team, c);
-  const LaunchShape resident = shape_for(lanes, std::max(gpu.sm_count() / 2, 1U));
+  const size_t threads = direct_threads(team, c);
+  const LaunchShape resident = shape_for(threads, std::max(gpu.sm_count() / 2, 1U));
   const size_t busiest_bytes =
       c.bytes * (c.has_root() || c.kind == core::Kind::kReduce ? 1 : team.size);
-  if (busiest_bytes <= resident.blocks * kMaxBlockBytesWithoutGate &&
+  if (busiest_bytes <= resident.blocks * kMaxBlockBytesForOneLaunch &&
       (resident.blocks == 1 || handle == ISOMEM_TEAM_WORLD)) {
     run(c, ISOMEM_LAUNCH_GRID, resident);
   } else {
     run(c, ISOMEM_LAUNCH_ENTRY, shape_for(team.size, 1));
-    run(c, ISOMEM_LAUNCH_AFTER_ENTRY, shape_for(lanes, kBlocksPastGate * gpu.sm_count()));
+    run(c, ISOMEM_LAUNCH_AFTER_ENTRY, shape_for(threads, kBlocksPerSmAfterEntry * gpu.sm_count()));
   }
-  queue_local_copy(*this, after, false);
+  enqueue_local_copy(*this, after, core::kGet);
 }
 
 }  // namespace isomem::sdk

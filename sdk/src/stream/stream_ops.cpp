@@ -10,7 +10,7 @@ namespace isomem::sdk {
 namespace {
 
 // What one lane of a copy moves in one pass.
-constexpr size_t kLaneBytes = 4 * sizeof(core::Vector);
+constexpr size_t kBytesPerThread = 4 * sizeof(core::Vector);
 // Up to here one block is done sooner than a second launch, for the signal, would be.
 constexpr size_t kMaxBytesWithSignal = 128 << 10;
 // From here a copy engine is as quick as a kernel, and leaves the sm_count to the program.
@@ -45,17 +45,17 @@ void StreamOps::transfer(const core::Transfer& transfer, const core::Signal& sig
   const bool signals = signal.address != nullptr;
   if (signals) core::check_signal(pe.call(call), signal, transfer.pe);
 
-  const size_t lanes = remote != nullptr ? transfer.bytes / kLaneBytes : 1;
+  const size_t threads = remote != nullptr ? transfer.bytes / kBytesPerThread : 1;
   const bool reachable = transfer.bytes == 0 || gpu.is_gpu_accessible(local_operand(transfer));
   if (reachable && signals && (remote == nullptr || transfer.bytes <= kMaxBytesWithSignal)) {
-    return launch(Kernel::kTransfer, shape_for(lanes, 1), TransferLaunch{transfer, signal});
+    return launch(Kernel::kTransfer, shape_for(threads, 1), TransferLaunch{transfer, signal});
   }
 
   const bool suits_copy_engine = remote != nullptr && transfer.bytes >= kMinCopyEngineBytes &&
                                  pe.view.gpu_sharing == ISOMEM_GPU_EXCLUSIVE;
   if (transfer.bytes == 0) return;
   if (reachable && !suits_copy_engine) {
-    launch(Kernel::kTransfer, shape_for(lanes, kBlocksPerSm * gpu.sm_count()),
+    launch(Kernel::kTransfer, shape_for(threads, kBlocksPerSm * gpu.sm_count()),
            TransferLaunch{transfer, {}});
   } else if (remote != nullptr) {
     gpu.copy(transfer.to(remote), transfer.from(remote), transfer.bytes, stream);
@@ -64,7 +64,8 @@ void StreamOps::transfer(const core::Transfer& transfer, const core::Signal& sig
     host_transfer(pe, call, transfer);
     host_quiet(pe, call);
   }
-  if (signals) this->transfer({nullptr, nullptr, 0, transfer.pe, true, true}, signal);
+  if (signals)
+    this->transfer({nullptr, nullptr, 0, transfer.pe, core::kPut, core::kBlocking}, signal);
 }
 
 void StreamOps::strided(const core::StridedTransfer& strided) const {

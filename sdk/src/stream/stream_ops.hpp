@@ -33,15 +33,15 @@ struct StreamOps {
   void require_gpu_access(const void* address, const char* argument) const;
 };
 
-// Has `add(queue)` queue a collective, which then runs after the team's earlier ones.
-template <class Add>
-void enqueue_in_team_order(const StreamOps& queue, int team, Add add) {
-  const auto add_to_queue = [&] { add(queue); };
-  if (isomem_teams_device_view(queue.pe.view.teams, team) == nullptr) return add_to_queue();
-  queue.pe.gpu->enqueue_in_team_order(team, queue.stream, add_to_queue);
+// Has `enqueue(ops)` queue a collective, which then runs after the team's earlier ones.
+template <class Enqueue>
+void enqueue_in_team_order(const StreamOps& ops, int team, Enqueue enqueue) {
+  const auto enqueue_on_stream = [&] { enqueue(ops); };
+  if (isomem_teams_device_view(ops.pe.view.teams, team) == nullptr) return enqueue_on_stream();
+  ops.pe.gpu->enqueue_in_team_order(team, ops.stream, enqueue_on_stream);
 }
 
-// Enough lanes for `units`, in at most `max_blocks` blocks.
+// Enough threads for `units`, in at most `max_blocks` blocks.
 LaunchShape shape_for(size_t units, uint32_t max_blocks);
 
 }  // namespace isomem::sdk

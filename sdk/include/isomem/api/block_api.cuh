@@ -27,8 +27,8 @@ struct BlockApi {
 
   // Lent shared memory.
 
-  ISOMEM_FN int ask_shared_memory(int amount) const { return shared_bytes_to_lend(amount); }
-  ISOMEM_FN void leave_unused(const void* = nullptr, size_t = 0) const {}
+  ISOMEM_FN int ask_shared_memory(int amount) const { return shared_bytes_for_tma(amount); }
+  ISOMEM_FN void ignore_shared_memory(const void* = nullptr, size_t = 0) const {}
 
   // Regions. Each vote also keeps the one write behind every thread's reads.
 
@@ -72,7 +72,8 @@ struct BlockApi {
     const core::Diagnostic fault =
         core::find_fault(api().state(), core::CountedPut{dest, source, bytes, counter, pe});
     if (fault.cause != 0) return core::refuse(api().call(), Group{}.rank() == 0, fault);
-    api().put_signal(dest, source, bytes, 1, counter, bytes, NVSHMEM_SIGNAL_ADD, pe, false);
+    api().put_signal(dest, source, bytes, 1, counter, bytes, NVSHMEM_SIGNAL_ADD, pe,
+                     core::kNonBlocking);
     return ISOMEM_OK;
   }
 };

@@ -20,13 +20,13 @@
 
 #define ISOMEM_AND_STREAM(...) (__VA_ARGS__, isomem_stream stream)
 
-#define ISOMEM_PLAIN(Result, stem, parameters, body) \
+#define ISOMEM_HOST_AND_THREAD(Result, stem, parameters, body) \
   ISOMEM_FOR_ANYWHERE(Result, nvshmem##stem, parameters, body)
 
 #define ISOMEM_COSTLY(Result, stem, parameters, body) \
   ISOMEM_FOR_COSTLY(Result, nvshmem##stem, parameters, body)
 
-#define ISOMEM_QUEUED(Result, stem, parameters, body) \
+#define ISOMEM_ON_STREAM(Result, stem, parameters, body) \
   ISOMEM_FOR_STREAM(Result, nvshmemx##stem##_on_stream, ISOMEM_AND_STREAM parameters, body)
 
 #define ISOMEM_GROUPS(Result, stem, parameters, body) \
@@ -36,7 +36,7 @@
 #define ISOMEM_FIVE_FORMS_AS(prefix, Result, stem, parameters, body) \
   ISOMEM_FOR_ANYWHERE(Result, prefix##stem, parameters, body) \
   ISOMEM_GROUPS(Result, stem, parameters, body) \
-  ISOMEM_QUEUED(Result, stem, parameters, body)
+  ISOMEM_ON_STREAM(Result, stem, parameters, body)
 
 #define ISOMEM_FIVE_FORMS(...) ISOMEM_FIVE_FORMS_AS(nvshmem, __VA_ARGS__)
 
@@ -52,17 +52,17 @@
 /* Queries. */
 
 #define ISOMEM_QUERIES \
-  ISOMEM_PLAIN(int, _my_pe, (void), my_pe()) \
-  ISOMEM_PLAIN(int, _n_pes, (void), n_pes()) \
-  ISOMEM_PLAIN(int, _team_my_pe, (nvshmem_team_t team), team_rank(team)) \
-  ISOMEM_PLAIN(int, _team_n_pes, (nvshmem_team_t team), team_size(team)) \
-  ISOMEM_PLAIN(int, _team_translate_pe, (nvshmem_team_t from_team, int pe, nvshmem_team_t to_team), translate(from_team, pe, to_team)) \
-  ISOMEM_PLAIN(void*, _ptr, (const void* address, int pe), peer_pointer(address, pe)) \
-  ISOMEM_PLAIN(void*, x_mc_ptr, (nvshmem_team_t team, const void* address), multicast_pointer(team, address)) \
-  ISOMEM_PLAIN(void, _global_exit, (int status), global_exit(status)) \
-  ISOMEM_PLAIN(void, _info_get_version, (int* major, int* minor), specification_version(major, minor)) \
-  ISOMEM_PLAIN(void, _info_get_name, (char* name), library_name(name)) \
-  ISOMEM_PLAIN(void, x_vendor_get_version_info, (int* major, int* minor, int* patch), api_version(major, minor, patch))
+  ISOMEM_HOST_AND_THREAD(int, _my_pe, (void), my_pe()) \
+  ISOMEM_HOST_AND_THREAD(int, _n_pes, (void), n_pes()) \
+  ISOMEM_HOST_AND_THREAD(int, _team_my_pe, (nvshmem_team_t team), team_rank(team)) \
+  ISOMEM_HOST_AND_THREAD(int, _team_n_pes, (nvshmem_team_t team), team_size(team)) \
+  ISOMEM_HOST_AND_THREAD(int, _team_translate_pe, (nvshmem_team_t from_team, int pe, nvshmem_team_t to_team), translate(from_team, pe, to_team)) \
+  ISOMEM_HOST_AND_THREAD(void*, _ptr, (const void* address, int pe), peer_pointer(address, pe)) \
+  ISOMEM_HOST_AND_THREAD(void*, x_mc_ptr, (nvshmem_team_t team, const void* address), multicast_pointer(team, address)) \
+  ISOMEM_HOST_AND_THREAD(void, _global_exit, (int status), global_exit(status)) \
+  ISOMEM_HOST_AND_THREAD(void, _info_get_version, (int* major, int* minor), specification_version(major, minor)) \
+  ISOMEM_HOST_AND_THREAD(void, _info_get_name, (char* name), library_name(name)) \
+  ISOMEM_HOST_AND_THREAD(void, x_vendor_get_version_info, (int* major, int* minor, int* patch), api_version(major, minor, patch))
 
 /* Remote access and signals. `unit` is the bytes of one element. */
 
@@ -73,36 +73,36 @@
                     put_signal(dest, source, nelems, unit, sig_addr, signal, sig_op, pe, blocking))
 
 #define ISOMEM_CONTIGUOUS(put_stem, get_stem, T, unit) \
-  ISOMEM_TRANSFERS(put_stem, get_stem, , true, T, unit) \
-  ISOMEM_TRANSFERS(put_stem, get_stem, _nbi, false, T, unit)
+  ISOMEM_TRANSFERS(put_stem, get_stem, , core::kBlocking, T, unit) \
+  ISOMEM_TRANSFERS(put_stem, get_stem, _nbi, core::kNonBlocking, T, unit)
 
 #define ISOMEM_STRIDED(stem, is_put, T, unit) \
   ISOMEM_FIVE_FORMS(void, stem, (T* dest, const T* source, ptrdiff_t dest_stride, ptrdiff_t source_stride, size_t nelems, int pe), \
                     strided(is_put, dest, source, dest_stride, source_stride, nelems, unit, pe))
 
 #define ISOMEM_TYPED_RMA(name, T, ...) \
-  ISOMEM_PLAIN(void, _##name##_p, (T* dest, T value, int pe), put_value(dest, value, pe)) \
-  ISOMEM_QUEUED(void, _##name##_p, (T* dest, T value, int pe), put_value(dest, value, pe)) \
-  ISOMEM_PLAIN(T, _##name##_g, (const T* source, int pe), get_value(source, pe)) \
-  ISOMEM_QUEUED(T, _##name##_g, (const T* source, int pe), get_value(source, pe)) \
+  ISOMEM_HOST_AND_THREAD(void, _##name##_p, (T* dest, T value, int pe), put_value(dest, value, pe)) \
+  ISOMEM_ON_STREAM(void, _##name##_p, (T* dest, T value, int pe), put_value(dest, value, pe)) \
+  ISOMEM_HOST_AND_THREAD(T, _##name##_g, (const T* source, int pe), get_value(source, pe)) \
+  ISOMEM_ON_STREAM(T, _##name##_g, (const T* source, int pe), get_value(source, pe)) \
   ISOMEM_CONTIGUOUS(_##name##_put, _##name##_get, T, sizeof(T)) \
-  ISOMEM_STRIDED(_##name##_iput, true, T, sizeof(T)) \
-  ISOMEM_STRIDED(_##name##_iget, false, T, sizeof(T))
+  ISOMEM_STRIDED(_##name##_iput, core::kPut, T, sizeof(T)) \
+  ISOMEM_STRIDED(_##name##_iget, core::kGet, T, sizeof(T))
 
 #define ISOMEM_SIZED_RMA(bits) \
   ISOMEM_CONTIGUOUS(_put##bits, _get##bits, void, bits / 8) \
-  ISOMEM_STRIDED(_iput##bits, true, void, bits / 8) \
-  ISOMEM_STRIDED(_iget##bits, false, void, bits / 8)
+  ISOMEM_STRIDED(_iput##bits, core::kPut, void, bits / 8) \
+  ISOMEM_STRIDED(_iget##bits, core::kGet, void, bits / 8)
 
 #define ISOMEM_REMOTE_ACCESS \
   ISOMEM_RMA_TYPES(ISOMEM_TYPED_RMA, ~) \
   ISOMEM_UNIT_BITS(ISOMEM_SIZED_RMA) \
   ISOMEM_CONTIGUOUS(_putmem, _getmem, void, 1) \
-  ISOMEM_PLAIN(void, x_signal_op, (uint64_t* sig_addr, uint64_t signal, int sig_op, int pe), send_signal(sig_addr, signal, sig_op, pe)) \
-  ISOMEM_QUEUED(void, _signal_op, (uint64_t* sig_addr, uint64_t signal, int sig_op, int pe), send_signal(sig_addr, signal, sig_op, pe)) \
-  ISOMEM_PLAIN(void, x_uint64_signal, (uint64_t* sig_addr, uint64_t signal, int pe), send_signal(sig_addr, signal, NVSHMEM_SIGNAL_SET, pe)) \
-  ISOMEM_PLAIN(void, _fence, (void), fence()) \
-  ISOMEM_PLAIN(void, _quiet, (void), quiet()) \
+  ISOMEM_HOST_AND_THREAD(void, x_signal_op, (uint64_t* sig_addr, uint64_t signal, int sig_op, int pe), send_signal(sig_addr, signal, sig_op, pe)) \
+  ISOMEM_ON_STREAM(void, _signal_op, (uint64_t* sig_addr, uint64_t signal, int sig_op, int pe), send_signal(sig_addr, signal, sig_op, pe)) \
+  ISOMEM_HOST_AND_THREAD(void, x_uint64_signal, (uint64_t* sig_addr, uint64_t signal, int pe), send_signal(sig_addr, signal, NVSHMEM_SIGNAL_SET, pe)) \
+  ISOMEM_HOST_AND_THREAD(void, _fence, (void), fence()) \
+  ISOMEM_HOST_AND_THREAD(void, _quiet, (void), quiet()) \
   ISOMEM_FOR_STREAM(void, nvshmemx_quiet_on_stream, (isomem_stream stream), quiet()) \
   ISOMEM_GROUPS(void, _fence, (void), fence(core::Scope{})) \
   ISOMEM_GROUPS(void, _quiet, (void), quiet(core::Scope{})) \
@@ -119,8 +119,8 @@
 #define ISOMEM_TYPED_QP_RMA(name, T, ...) \
   ISOMEM_FOR_GROUP(Thread, void, nvshmemx_qp_##name##_p, (T* dest, T value, int pe, nvshmemx_qp_handle_t qp), put_value(dest, value, pe, qp)) \
   ISOMEM_FOR_GROUP(Thread, T, nvshmemx_qp_##name##_g, (const T* source, int pe, nvshmemx_qp_handle_t qp), get_value(source, pe, qp)) \
-  ISOMEM_QP_TRANSFERS(_qp_##name, , true, T) \
-  ISOMEM_QP_TRANSFERS(_qp_##name, _nbi, false, T)
+  ISOMEM_QP_TRANSFERS(_qp_##name, , core::kBlocking, T) \
+  ISOMEM_QP_TRANSFERS(_qp_##name, _nbi, core::kNonBlocking, T)
 
 #define ISOMEM_QUEUE_PAIRS \
   ISOMEM_RMA_TYPES(ISOMEM_TYPED_QP_RMA, ~) \
@@ -131,16 +131,16 @@
 /* Atomics. */
 
 #define ISOMEM_UPDATE(name, T, x, plain, fetching, operation) \
-  ISOMEM_PLAIN(void, x##_##name##_atomic##plain, (T* dest, T value, int pe), update<operation>(dest, value, pe)) \
-  ISOMEM_PLAIN(T, x##_##name##_atomic##fetching, (T* dest, T value, int pe), fetch<operation>(dest, value, value, pe))
+  ISOMEM_HOST_AND_THREAD(void, x##_##name##_atomic##plain, (T* dest, T value, int pe), update<operation>(dest, value, pe)) \
+  ISOMEM_HOST_AND_THREAD(T, x##_##name##_atomic##fetching, (T* dest, T value, int pe), fetch<operation>(dest, value, value, pe))
 
 #define ISOMEM_EXTENDED_ATOMICS(name, T, ...) \
-  ISOMEM_PLAIN(T, _##name##_atomic_fetch, (const T* source, int pe), fetch<ISOMEM_ATOMIC_FETCH>(source, {}, {}, pe))
+  ISOMEM_HOST_AND_THREAD(T, _##name##_atomic_fetch, (const T* source, int pe), fetch<ISOMEM_ATOMIC_FETCH>(source, {}, {}, pe))
 
 #define ISOMEM_STANDARD_ATOMICS(name, T, ...) \
-  ISOMEM_PLAIN(T, _##name##_atomic_compare_swap, (T* dest, T expected, T value, int pe), fetch<ISOMEM_ATOMIC_COMPARE_SWAP>(dest, value, expected, pe)) \
-  ISOMEM_PLAIN(void, _##name##_atomic_inc, (T* dest, int pe), update<ISOMEM_ATOMIC_ADD>(dest, (T)1, pe)) \
-  ISOMEM_PLAIN(T, _##name##_atomic_fetch_inc, (T* dest, int pe), fetch<ISOMEM_ATOMIC_ADD>(dest, (T)1, (T)0, pe))
+  ISOMEM_HOST_AND_THREAD(T, _##name##_atomic_compare_swap, (T* dest, T expected, T value, int pe), fetch<ISOMEM_ATOMIC_COMPARE_SWAP>(dest, value, expected, pe)) \
+  ISOMEM_HOST_AND_THREAD(void, _##name##_atomic_inc, (T* dest, int pe), update<ISOMEM_ATOMIC_ADD>(dest, (T)1, pe)) \
+  ISOMEM_HOST_AND_THREAD(T, _##name##_atomic_fetch_inc, (T* dest, int pe), fetch<ISOMEM_ATOMIC_ADD>(dest, (T)1, (T)0, pe))
 
 #define ISOMEM_ATOMICS \
   ISOMEM_EXTENDED_ATOMIC_TYPES(ISOMEM_EXTENDED_ATOMICS, ~) \
@@ -156,25 +156,25 @@
 
 #define ISOMEM_SET_WAITS(stem, vector, T, Target) \
   ISOMEM_COSTLY(void, stem##_wait_until_all##vector, (T* ivars, size_t nelems, const int* status, int cmp, Target target), wait_for_all(ivars, nelems, status, cmp, target)) \
-  ISOMEM_QUEUED(void, stem##_wait_until_all##vector, (T* ivars, size_t nelems, const int* status, int cmp, Target target), wait_for_all(ivars, nelems, status, cmp, target)) \
+  ISOMEM_ON_STREAM(void, stem##_wait_until_all##vector, (T* ivars, size_t nelems, const int* status, int cmp, Target target), wait_for_all(ivars, nelems, status, cmp, target)) \
   ISOMEM_COSTLY(int, stem##_test_all##vector, (T* ivars, size_t nelems, const int* status, int cmp, Target target), test_all(ivars, nelems, status, cmp, target)) \
-  ISOMEM_COSTLY(size_t, stem##_wait_until_any##vector, (T* ivars, size_t nelems, const int* status, int cmp, Target target), find_any(true, ivars, nelems, status, cmp, target)) \
-  ISOMEM_COSTLY(size_t, stem##_test_any##vector, (T* ivars, size_t nelems, const int* status, int cmp, Target target), find_any(false, ivars, nelems, status, cmp, target)) \
-  ISOMEM_COSTLY(size_t, stem##_wait_until_some##vector, (T* ivars, size_t nelems, size_t* indices, const int* status, int cmp, Target target), find_some(true, indices, ivars, nelems, status, cmp, target)) \
-  ISOMEM_COSTLY(size_t, stem##_test_some##vector, (T* ivars, size_t nelems, size_t* indices, const int* status, int cmp, Target target), find_some(false, indices, ivars, nelems, status, cmp, target))
+  ISOMEM_COSTLY(size_t, stem##_wait_until_any##vector, (T* ivars, size_t nelems, const int* status, int cmp, Target target), find_any(api::kUntilFound, ivars, nelems, status, cmp, target)) \
+  ISOMEM_COSTLY(size_t, stem##_test_any##vector, (T* ivars, size_t nelems, const int* status, int cmp, Target target), find_any(api::kTestOnce, ivars, nelems, status, cmp, target)) \
+  ISOMEM_COSTLY(size_t, stem##_wait_until_some##vector, (T* ivars, size_t nelems, size_t* indices, const int* status, int cmp, Target target), find_some(api::kUntilFound, indices, ivars, nelems, status, cmp, target)) \
+  ISOMEM_COSTLY(size_t, stem##_test_some##vector, (T* ivars, size_t nelems, size_t* indices, const int* status, int cmp, Target target), find_some(api::kTestOnce, indices, ivars, nelems, status, cmp, target))
 
 #define ISOMEM_TYPED_WAITS(name, T, ...) \
-  ISOMEM_PLAIN(void, _##name##_wait_until, (T* ivar, int cmp, T target), wait_for_all(ivar, 1, nullptr, cmp, target)) \
-  ISOMEM_QUEUED(void, _##name##_wait_until, (T* ivar, int cmp, T target), wait_for_all(ivar, 1, nullptr, cmp, target)) \
-  ISOMEM_PLAIN(int, _##name##_test, (T* ivar, int cmp, T target), test_all(ivar, 1, nullptr, cmp, target)) \
+  ISOMEM_HOST_AND_THREAD(void, _##name##_wait_until, (T* ivar, int cmp, T target), wait_for_all(ivar, 1, nullptr, cmp, target)) \
+  ISOMEM_ON_STREAM(void, _##name##_wait_until, (T* ivar, int cmp, T target), wait_for_all(ivar, 1, nullptr, cmp, target)) \
+  ISOMEM_HOST_AND_THREAD(int, _##name##_test, (T* ivar, int cmp, T target), test_all(ivar, 1, nullptr, cmp, target)) \
   ISOMEM_SET_WAITS(_##name, , T, T) \
   ISOMEM_SET_WAITS(_##name, _vector, T, T*)
 
 #define ISOMEM_WAITS \
   ISOMEM_WAIT_TYPES(ISOMEM_TYPED_WAITS, ~) \
-  ISOMEM_PLAIN(uint64_t, _signal_fetch, (uint64_t* sig_addr), fetch_signal(sig_addr)) \
-  ISOMEM_PLAIN(uint64_t, _signal_wait_until, (uint64_t* sig_addr, int cmp, uint64_t target), wait_for_signal(sig_addr, cmp, target)) \
-  ISOMEM_QUEUED(void, _signal_wait_until, (uint64_t* sig_addr, int cmp, uint64_t target), wait_for_all(sig_addr, 1, nullptr, cmp, target))
+  ISOMEM_HOST_AND_THREAD(uint64_t, _signal_fetch, (uint64_t* sig_addr), fetch_signal(sig_addr)) \
+  ISOMEM_HOST_AND_THREAD(uint64_t, _signal_wait_until, (uint64_t* sig_addr, int cmp, uint64_t target), wait_for_signal(sig_addr, cmp, target)) \
+  ISOMEM_ON_STREAM(void, _signal_wait_until, (uint64_t* sig_addr, int cmp, uint64_t target), wait_for_all(sig_addr, 1, nullptr, cmp, target))
 
 /* Collectives. */
 
@@ -202,7 +202,7 @@
 #define ISOMEM_REDUCING_FORMS(stem, T, Operator, kind) \
   ISOMEM_REDUCING(nvshmem, stem, T, Operator, kind) \
   ISOMEM_GROUPS(int, stem, (nvshmem_team_t team, T* dest, const T* source, size_t nelems), reduce<core::Operator>(core::Kind::kind, team, dest, source, nelems)) \
-  ISOMEM_QUEUED(int, stem, (nvshmem_team_t team, T* dest, const T* source, size_t nelems), reduce<core::Operator>(core::Kind::kind, team, dest, source, nelems))
+  ISOMEM_ON_STREAM(int, stem, (nvshmem_team_t team, T* dest, const T* source, size_t nelems), reduce<core::Operator>(core::Kind::kind, team, dest, source, nelems))
 
 #define ISOMEM_REDUCTION(name, T, op, Operator) \
   ISOMEM_REDUCING_FORMS(_##name##op##_reduce, T, Operator, kReduce) \
@@ -210,14 +210,14 @@
   ISOMEM_REDUCING_FORMS(_##name##op##_reducescatter, T, Operator, kReduceScatter)
 
 #define ISOMEM_COLLECTIVES \
-  ISOMEM_FIVE_FORMS_WITHOUT_ARGUMENTS(nvshmem, _barrier_all, synchronize_all(true)) \
-  ISOMEM_FIVE_FORMS_WITHOUT_ARGUMENTS(nvshmem, _sync_all, synchronize_all(false)) \
-  ISOMEM_FIVE_FORMS(int, _barrier, (nvshmem_team_t team), synchronize(team, true)) \
-  ISOMEM_FIVE_FORMS(int, _team_sync, (nvshmem_team_t team), synchronize(team, false)) \
-  ISOMEM_FOR_GROUP(Warpgroup, int, nvshmemx_barrier_warpgroup, (nvshmem_team_t team), synchronize(team, true)) \
+  ISOMEM_FIVE_FORMS_WITHOUT_ARGUMENTS(nvshmem, _barrier_all, synchronize_all(core::kBarrier)) \
+  ISOMEM_FIVE_FORMS_WITHOUT_ARGUMENTS(nvshmem, _sync_all, synchronize_all(core::kSyncOnly)) \
+  ISOMEM_FIVE_FORMS(int, _barrier, (nvshmem_team_t team), synchronize(team, core::kBarrier)) \
+  ISOMEM_FIVE_FORMS(int, _team_sync, (nvshmem_team_t team), synchronize(team, core::kSyncOnly)) \
+  ISOMEM_FOR_GROUP(Warpgroup, int, nvshmemx_barrier_warpgroup, (nvshmem_team_t team), synchronize(team, core::kBarrier)) \
   ISOMEM_RMA_TYPES(ISOMEM_TYPED_MOVES, ~) \
   ISOMEM_MOVES(, mem, void, 1) \
-  ISOMEM_PLAIN(int, x_broadcastmem, (nvshmem_team_t team, void* dest, const void* source, size_t nelems, int root), move(core::Kind::kBroadcast, team, dest, source, nelems, 1, root)) \
+  ISOMEM_HOST_AND_THREAD(int, x_broadcastmem, (nvshmem_team_t team, void* dest, const void* source, size_t nelems, int root), move(core::Kind::kBroadcast, team, dest, source, nelems, 1, root)) \
   ISOMEM_REDUCTION_TYPES(ISOMEM_REDUCTION, _sum, Sum) \
   ISOMEM_REDUCTION_TYPES(ISOMEM_REDUCTION, _prod, Product) \
   ISOMEM_REDUCTION_TYPES(ISOMEM_REDUCTION, _min, Minimum) \
@@ -234,16 +234,16 @@
 
 #define ISOMEM_TIMED \
   ISOMEM_WAIT_TYPES(ISOMEM_TIMED_WAIT, ~) \
-  ISOMEM_FOR_ANYWHERE(int, isomem_barrier_for, (nvshmem_team_t team, double seconds), synchronize_within(seconds, team, true)) \
-  ISOMEM_FOR_ANYWHERE(int, isomem_sync_for, (nvshmem_team_t team, double seconds), synchronize_within(seconds, team, false))
+  ISOMEM_FOR_ANYWHERE(int, isomem_barrier_for, (nvshmem_team_t team, double seconds), synchronize_within(seconds, team, core::kBarrier)) \
+  ISOMEM_FOR_ANYWHERE(int, isomem_sync_for, (nvshmem_team_t team, double seconds), synchronize_within(seconds, team, core::kSyncOnly))
 
 /* Lent shared memory, regions and counted signals. Only device.cuh expands these, because their
  * host forms are written by hand and declared in nvshmem_host.h. */
 
 #define ISOMEM_BLOCK_CALLS \
   ISOMEM_FOR_ANYWHERE(int, nvshmemx_ask_smem, (nvshmemx_smem_amount_t amount), hints().ask_shared_memory(amount)) \
-  ISOMEM_FOR_GROUP(Block, void, nvshmemx_give_smem, (void* memory, size_t bytes), hints().leave_unused(memory, bytes)) \
-  ISOMEM_FOR_GROUP(Block, void, nvshmemx_release_smem, (), hints().leave_unused()) \
+  ISOMEM_FOR_GROUP(Block, void, nvshmemx_give_smem, (void* memory, size_t bytes), hints().ignore_shared_memory(memory, bytes)) \
+  ISOMEM_FOR_GROUP(Block, void, nvshmemx_release_smem, (), hints().ignore_shared_memory()) \
   ISOMEM_FOR_GROUP(Block, int, nvshmemx_region_start_block, (nvshmemx_region_handle_t* handle, const nvshmemx_region_attrs_t* attributes), hints().start_region(handle, attributes)) \
   ISOMEM_FOR_GROUP(Block, int, nvshmemx_region_stop_block, (nvshmemx_region_handle_t handle), hints().stop_region(handle)) \
   ISOMEM_FOR_ANYWHERE(int, nvshmemx_region_is_active, (uint32_t hints, int* active), hints().find_region(hints, active)) \

@@ -25,7 +25,7 @@ template <class Group>
 struct BlockApi;
 
 template <class Group>
-struct DeviceApi : LibraryFacts {
+struct DeviceApi : VersionQueries {
   const char* name;
 
   ISOMEM_FN static const isomem_state& state() { return isomem_device_root.state; }
@@ -74,28 +74,30 @@ struct DeviceApi : LibraryFacts {
   ISOMEM_LARGE_FN void put(void* dest, const void* source, size_t count, size_t unit, int pe,
                            bool blocking, int qp = core::kDefaultQp) const {
     core::transfer(call(), Group{},
-                   core::Transfer{dest, source, count * unit, pe, true, blocking, qp});
+                   core::Transfer{dest, source, count * unit, pe, core::kPut, blocking, qp});
   }
   ISOMEM_LARGE_FN void get(void* dest, const void* source, size_t count, size_t unit, int pe,
                            bool blocking, int qp = core::kDefaultQp) const {
     core::transfer(call(), Group{},
-                   core::Transfer{dest, source, count * unit, pe, false, blocking, qp});
+                   core::Transfer{dest, source, count * unit, pe, core::kGet, blocking, qp});
   }
   ISOMEM_FN void strided(bool is_put, void* dest, const void* source, ptrdiff_t dest_stride,
                          ptrdiff_t source_stride, size_t count, size_t unit, int pe) const {
-    core::transfer(call(), Group{},
-                   core::StridedTransfer{
-                       {dest, source, unit, pe, is_put, true}, dest_stride, source_stride, count});
+    core::transfer(
+        call(), Group{},
+        core::StridedTransfer{
+            {dest, source, unit, pe, is_put, core::kBlocking}, dest_stride, source_stride, count});
   }
   ISOMEM_LARGE_FN void put_signal(void* dest, const void* source, size_t count, size_t unit,
                                   uint64_t* signal, uint64_t value, int operation, int pe,
                                   bool blocking, int qp = core::kDefaultQp) const {
-    core::put_with_signal(call(), Group{}, {dest, source, count * unit, pe, true, blocking, qp},
+    core::put_with_signal(call(), Group{},
+                          {dest, source, count * unit, pe, core::kPut, blocking, qp},
                           {signal, value, operation});
   }
   ISOMEM_FN void send_signal(uint64_t* signal, uint64_t value, int operation, int pe,
                              int qp = core::kDefaultQp) const {
-    core::send_signal(call(), {signal, value, operation}, pe, false, qp);
+    core::send_signal(call(), {signal, value, operation}, pe, core::kUnordered, qp);
   }
   ISOMEM_FN void fence() const { core::fence(call()); }
   ISOMEM_FN void quiet() const { core::quiet(call()); }

@@ -14,6 +14,9 @@
 
 ISOMEM_BEGIN_API
 
+// Whether find_any and find_some are a test or a wait.
+enum Search : bool { kTestOnce, kUntilFound };
+
 // clang-format off
 template <size_t kBytes, bool kSigned> struct Integer { using Type = typename core::Sized<kBytes>::Unsigned; };
 template <size_t kBytes> struct Integer<kBytes, true> { using Type = typename core::Sized<kBytes>::Signed; };
@@ -51,7 +54,7 @@ ISOMEM_FN core::Conditions<ComparedAs<T>> conditions(const T* variables, size_t 
 }
 
 // What the host and kernels answer alike, with no PE.
-struct LibraryFacts {
+struct VersionQueries {
   ISOMEM_FN static void specification_version(int* major, int* minor) {
     *major = NVSHMEM_MAJOR_VERSION;
     *minor = NVSHMEM_MINOR_VERSION;

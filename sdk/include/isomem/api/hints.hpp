@@ -6,7 +6,7 @@
 
 ISOMEM_BEGIN_API
 
-ISOMEM_FN int shared_bytes_to_lend(int amount) {
+ISOMEM_FN int shared_bytes_for_tma(int amount) {
   if (amount == NVSHMEMX_SMEM_BARRIERS_ONLY) return 1152;
   return amount == NVSHMEMX_SMEM_MINIMUM ? 32768 : 65536;
 }

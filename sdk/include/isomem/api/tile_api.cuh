@@ -79,6 +79,8 @@ ISOMEM_FN core::TileArguments tile_arguments(const Source& source, const Dest& d
           sizeof(T)};
 }
 
+enum TileDistribution : bool { kBroadcast, kAllgather };
+
 template <class Group>
 struct TileApi {
   using Algorithm = nvshmemx::tile_coll_algo_t;
@@ -95,10 +97,10 @@ struct TileApi {
   }
 
   template <Algorithm kAlgorithm>
-  ISOMEM_FN int spread(int team, const core::TileArguments& given, bool gathers) const {
+  ISOMEM_FN int distribute(int team, const core::TileArguments& given, bool gathers) const {
     static_assert(kAlgorithm == nvshmemx::NVLS_ONE_SHOT_PUSH_NBI,
                   "tile_allgather and tile_broadcast take NVLS_ONE_SHOT_PUSH_NBI");
-    return spread_bytes(team, given, gathers);
+    return distribute_bytes(team, given, gathers);
   }
 
   template <Algorithm kAlgorithm, class Dest, class Operator>
@@ -132,7 +134,8 @@ struct TileApi {
                              kAlgorithm != nvshmemx::NVLS_ONE_SHOT_PULL_NBI);
   }
 
-  ISOMEM_LARGE_FN int spread_bytes(int team, const core::TileArguments& given, bool gathers) const {
+  ISOMEM_LARGE_FN int distribute_bytes(int team, const core::TileArguments& given,
+                                       bool gathers) const {
     return core::distribute_tile(call(), Group{}, team, given, gathers);
   }
 

@@ -122,14 +122,16 @@ template <class On, class T, class Operator>
 detail::VoidOnHost<On> reduce(On on, nvshmem_team_t team, T* dest, const T* source, size_t count,
                               Operator op) {
   const char* const name = "isomem::reduce";
-  detail::check(name, detail::reduce_from_host(on, name, false, team, dest, source, count, op));
+  detail::check(
+      name, detail::reduce_from_host(on, name, detail::kAllreduce, team, dest, source, count, op));
 }
 
 template <class On, class T, class Operator>
 detail::VoidOnHost<On> reducescatter(On on, nvshmem_team_t team, T* dest, const T* source,
                                      size_t count, Operator op) {
   const char* const name = "isomem::reducescatter";
-  detail::check(name, detail::reduce_from_host(on, name, true, team, dest, source, count, op));
+  detail::check(name, detail::reduce_from_host(on, name, detail::kReduceScatter, team, dest, source,
+                                               count, op));
 }
 // NOLINTEND(performance-unnecessary-value-param)
 

@@ -10,6 +10,8 @@
 
 namespace isomem::detail {
 
+enum Scatters : bool { kAllreduce, kReduceScatter };
+
 constexpr isomem_stream stream_of(OnHost) { return nullptr; }
 constexpr isomem_stream stream_of(OnStream on) { return on.stream; }
 
@@ -91,11 +93,11 @@ isomem_reduction compile(const Operator& op) {
 }
 template <class T, class Operator>
 isomem_reduction compile(const HostOnly<Operator>& wrapped) {
-  return compile_for<T, true, false>(wrapped.op);
+  return compile_for<T, /*kOnCpu=*/true, /*kOnGpu=*/false>(wrapped.op);
 }
 template <class T, class Operator>
 isomem_reduction compile(const DeviceOnly<Operator>& wrapped) {
-  return compile_for<T, false, true>(wrapped.op);
+  return compile_for<T, /*kOnCpu=*/false, /*kOnGpu=*/true>(wrapped.op);
 }
 
 template <class On, class T, class Operator>

@@ -35,13 +35,13 @@ __device__ __forceinline__ int reduce_in_kernel(const char* name, core::Kind kin
                                                 nvshmem_team_t team, T* dest, const T* source,
                                                 size_t count, const Operator& op) {
   static_assert(element_bytes<T>() != 0);
-  const api::DeviceApi<decltype(core_type(On{}))> form{{}, name};
+  const api::DeviceApi<decltype(core_type(On{}))> device_api{{}, name};
   if constexpr (kIsBuiltIn<Operator>) {
     require_built_in<T, Operator>();
-    return form.template reduce<decltype(core_type(op))>(kind, team, dest, source, count);
+    return device_api.template reduce<decltype(core_type(op))>(kind, team, dest, source, count);
   } else {
-    return form.template reduce_with<DeviceElement<T>>(DeviceOperator<T, Operator>{op}, kind, team,
-                                                       dest, source, count);
+    return device_api.template reduce_with<DeviceElement<T>>(DeviceOperator<T, Operator>{op}, kind,
+                                                             team, dest, source, count);
   }
 }
 #else
@@ -58,25 +58,27 @@ inline namespace ISOMEM_CALLS_NAMESPACE {
 template <class On, class T>
 __device__ __forceinline__ detail::InKernel<On, void> put(On, T* dest, const T* source,
                                                           size_t count, int pe) {
-  ISOMEM_FORWARD(put, put(dest, source, count, detail::element_bytes<T>(), pe, true));
+  ISOMEM_FORWARD(put, put(dest, source, count, detail::element_bytes<T>(), pe, core::kBlocking));
 }
 
 template <class On, class T>
 __device__ __forceinline__ detail::InKernel<On, void> put_nbi(On, T* dest, const T* source,
                                                               size_t count, int pe) {
-  ISOMEM_FORWARD(put_nbi, put(dest, source, count, detail::element_bytes<T>(), pe, false));
+  ISOMEM_FORWARD(put_nbi,
+                 put(dest, source, count, detail::element_bytes<T>(), pe, core::kNonBlocking));
 }
 
 template <class On, class T>
 __device__ __forceinline__ detail::InKernel<On, void> get(On, T* dest, const T* source,
                                                           size_t count, int pe) {
-  ISOMEM_FORWARD(get, get(dest, source, count, detail::element_bytes<T>(), pe, true));
+  ISOMEM_FORWARD(get, get(dest, source, count, detail::element_bytes<T>(), pe, core::kBlocking));
 }
 
 template <class On, class T>
 __device__ __forceinline__ detail::InKernel<On, void> get_nbi(On, T* dest, const T* source,
                                                               size_t count, int pe) {
-  ISOMEM_FORWARD(get_nbi, get(dest, source, count, detail::element_bytes<T>(), pe, false));
+  ISOMEM_FORWARD(get_nbi,
+                 get(dest, source, count, detail::element_bytes<T>(), pe, core::kNonBlocking));
 }
 
 template <class On, class T>
@@ -85,7 +87,7 @@ __device__ __forceinline__ detail::InKernel<On, void> put_signal(On, T* dest, co
                                                                  uint64_t value, int signal_op,
                                                                  int pe) {
   ISOMEM_FORWARD(put_signal, put_signal(dest, source, count, detail::element_bytes<T>(), signal,
-                                        value, signal_op, pe, true));
+                                        value, signal_op, pe, core::kBlocking));
 }
 
 template <class On, class T>
@@ -94,19 +96,19 @@ __device__ __forceinline__ detail::InKernel<On, void> put_signal_nbi(On, T* dest
                                                                      uint64_t value, int signal_op,
                                                                      int pe) {
   ISOMEM_FORWARD(put_signal_nbi, put_signal(dest, source, count, detail::element_bytes<T>(), signal,
-                                            value, signal_op, pe, false));
+                                            value, signal_op, pe, core::kNonBlocking));
 }
 
 // Collectives.
 
 template <class On>
 __device__ __forceinline__ detail::InKernel<On, int> barrier(On, nvshmem_team_t team) {
-  ISOMEM_FORWARD(barrier, synchronize(team, true));
+  ISOMEM_FORWARD(barrier, synchronize(team, core::kBarrier));
 }
 
 template <class On>
 __device__ __forceinline__ detail::InKernel<On, int> sync(On, nvshmem_team_t team) {
-  ISOMEM_FORWARD(sync, synchronize(team, false));
+  ISOMEM_FORWARD(sync, synchronize(team, core::kSyncOnly));
 }
 
 template <class On, class T>

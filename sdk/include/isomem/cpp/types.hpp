@@ -133,12 +133,12 @@ constexpr size_t bytes_of(size_t count) {
 // The T at an address of any alignment. T needs no default constructor.
 template <class T>
 ISOMEM_HOST_DEVICE T read_element(const void* from) {
-  union Room {
-    ISOMEM_HOST_DEVICE Room() {}  // NOLINT(modernize-use-equals-default): that may be deleted.
+  union Storage {
+    ISOMEM_HOST_DEVICE Storage() {}  // NOLINT(modernize-use-equals-default): that may be deleted.
     T value;
-  } room;
-  memcpy(static_cast<void*>(&room), from, sizeof(T));
-  return room.value;
+  } storage;
+  memcpy(static_cast<void*>(&storage), from, sizeof(T));
+  return storage.value;
 }
 
 // Whether a T can be loaded and stored as it is, wherever the library may put it.
