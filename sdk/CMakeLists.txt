@@ -11,8 +11,9 @@ target_link_libraries(isomem_headers INTERFACE isomem::core)
 
 set(gpu_sources src/no_cuda.cpp)
 if(ISOMEM_WITH_CUDA)
-  set(gpu_sources src/cuda/memop_barrier.cpp src/cuda/backend.cpp src/cuda/cooperative_launch.cpp src/cuda/program_state.cpp
-    src/cuda/team_order.cpp src/cuda/work_probe.cpp src/host/earlier_work.cpp)
+  set(gpu_sources src/cuda/backend.cpp src/cuda/cooperative_launch.cpp src/cuda/memop_barrier.cpp
+    src/cuda/program_state.cpp src/cuda/team_order.cpp src/cuda/work_probe.cpp
+    src/host/earlier_work.cpp)
 endif()
 
 isomem_add_component(sdk
@@ -41,7 +42,7 @@ isomem_add_component(sdk
   LIBRARIES isomem::headers isomem::support isomem::runtime isomem::team isomem::profile
   EXPORTS nvshmem* isomem_*)
 set_target_properties(isomem_sdk PROPERTIES OUTPUT_NAME isomem)
-target_link_options(isomem_sdk PRIVATE LINKER:-z,nodelete) # Its exit handler cannot be withdrawn.
+target_link_options(isomem_sdk PRIVATE LINKER:-z,nodelete) # An on_exit handler cannot be removed.
 target_link_libraries(isomem_sdk PUBLIC isomem::headers)
 target_compile_definitions(isomem_sdk_objects PRIVATE ISOMEM_BUILDING_LIBRARY ISOMEM_NO_CUDA_HEADERS)
 

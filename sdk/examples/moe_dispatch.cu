@@ -96,8 +96,8 @@ __global__ void dispatch(Layer layer, int step) {
   }
 }
 
-// A signal vouches only for its own put. The manifest may overtake the tokens, so it tells how many
-// of them to wait for.
+// A signal orders only its own put. The manifest may overtake the tokens, so it says how many of
+// them to wait for.
 __global__ void await_tokens(Layer layer, int step) {
   for (int pe = threadIdx.x; pe < nvshmem_n_pes(); pe += blockDim.x) {
     Inbox& from = layer.inboxes[pe];

@@ -19,7 +19,7 @@ ISOMEM_BEGIN_C
 
 /* clang-format off */
 
-/* Start and stop. Init and finalize are counted. */
+/* Init and finalize, which are reference-counted. */
 ISOMEM_EXPORT void nvshmem_init(void);
 ISOMEM_EXPORT int nvshmem_init_thread(int wanted, int* provided);
 ISOMEM_EXPORT int nvshmemx_init_attr(unsigned flags, nvshmemx_init_attr_t* attributes);
@@ -66,15 +66,17 @@ ISOMEM_EXPORT int nvshmemx_team_init(nvshmem_team_t* team, nvshmem_team_config_t
 ISOMEM_EXPORT void nvshmem_team_get_config(nvshmem_team_t team, nvshmem_team_config_t* config);
 ISOMEM_EXPORT void nvshmem_team_destroy(nvshmem_team_t team);
 
-/* Lent shared memory, regions and counted signals. ISOMEM_BLOCK_CALLS has the rest. */
+/* Shared memory for TMA, regions and counted signals. ISOMEM_BLOCK_CALLS has the device-only ones.
+ * */
 ISOMEM_ANYWHERE int nvshmemx_ask_smem(nvshmemx_smem_amount_t amount);
 ISOMEM_EXPORT int nvshmemx_region_start(nvshmemx_region_handle_t* handle, const nvshmemx_region_attrs_t* attributes);
 ISOMEM_EXPORT int nvshmemx_region_stop(nvshmemx_region_handle_t handle);
 ISOMEM_ANYWHERE int nvshmemx_region_is_active(uint32_t hints, int* active);
 ISOMEM_ANYWHERE void nvshmemx_signal_counted_reset(uint64_t* counter);
 
-/* Failures. While a handler is installed, a host call that fails calls it rather than print or end
- * the job, and this PE outlives others. Once one has failed, waits give up until isomem_resume. */
+/* Failures. While a handler is installed, a host call that fails calls it instead of printing or
+ * ending the job, and this PE keeps running when a peer fails. After such a failure, waits return
+ * early until isomem_resume is called. */
 typedef void (*isomem_error_handler)(void* context, const char* call, int status, const char* message);
 ISOMEM_EXPORT void isomem_set_error_handler(isomem_error_handler handler, void* context);
 /* Writes up to `capacity` ranks, and returns how many PEs have failed. */
@@ -83,7 +85,8 @@ ISOMEM_EXPORT void isomem_resume(void);
 
 /* clang-format on */
 
-/* Everything else is in the catalogue. If device.cuh follows, it expands that once for both. */
+/* The catalogue has all other calls. If device.cuh is included next, it declares them instead, so
+ * that the catalogue is expanded only once. */
 #if !defined(ISOMEM_NVSHMEM_H) || !defined(__CUDACC__) || defined(NVSHMEM_HOSTLIB_ONLY)
 #define ISOMEM_CATALOGUE_IS_DECLARED
 #define ISOMEM_FOR_ANYWHERE(Result, name, parameters, body) ISOMEM_ANYWHERE Result name parameters;

@@ -1,4 +1,4 @@
-// The library's own kernels and their arguments, as both the host and the GPU see them.
+// The names and parameters of the library's own kernels. Both the host and the GPU include this.
 #pragma once
 
 #include <isomem/abi/launch.h>
@@ -15,12 +15,12 @@ inline constexpr const char* kKernelNames[] = {"isomem_transfer", "isomem_stride
                                                "isomem_wait",     "isomem_sync",    "isomem_move",
                                                "isomem_combine",  "isomem_skip"};
 
-// The API call's name, for reports. A kernel cannot read the host's string.
+// The API call's name, for error reports. It is copied, because a kernel cannot read host strings.
 using CallName = char[sizeof(isomem_collective_launch::call)];
 
 struct TransferLaunch {
   core::Transfer transfer;
-  core::Signal signal;  // Only with one block. A null address means none.
+  core::Signal signal;  // Needs a grid of one block. A null address means no signal.
   CallName call;
 };
 
@@ -29,10 +29,10 @@ struct StridedLaunch {
   CallName call;
 };
 
-// A PUT_VALUE, ATOMIC, QUIET or FLUSH.
+// One request on a single word (PUT_VALUE or ATOMIC), or a QUIET or FLUSH.
 struct WordLaunch {
   isomem_request request;
-  uint64_t* fetched;  // May be null.
+  uint64_t* fetched;  // Receives an atomic's old value, unless it is null.
   CallName call;
 };
 
@@ -48,7 +48,7 @@ struct WaitLaunch {
   CallName call;
 };
 
-// In place of a collective of size zero.
+// Counts a collective of size zero, which does not communicate.
 struct SkipLaunch {
   int team;
   CallName call;

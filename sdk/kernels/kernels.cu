@@ -1,4 +1,4 @@
-// The kernels behind stream calls, and behind host calls on a device heap. The host has checked
+// The kernels that run stream calls, and host calls on a device heap. The host has already checked
 // their arguments.
 #define ISOMEM_BUILDING_LIBRARY
 #define ISOMEM_NO_CUDA_HEADERS
@@ -14,7 +14,7 @@ namespace {
 
 using namespace core;
 
-// Every kernel begins with this.
+// Every kernel must begin with this, because it is launched with programmatic dependent launch.
 ISOMEM_FN Call begin(const char* name) {
   api::await_earlier_kernels();
   return {isomem_device_root.state, name};
@@ -26,7 +26,8 @@ struct Grid {
   ISOMEM_FN uint32_t size() const { return gridDim.x * blockDim.x; }
 };
 
-// Chooses the loop once, outside it, so that one kernel serves every built-in reduction.
+// Lets one kernel serve every built-in reduction. It switches on the operator and type outside the
+// loop over the elements.
 struct BuiltInReducer {
   static constexpr bool kReduces = true;
   BuiltIn which;

@@ -1,4 +1,4 @@
-// The built-in pairs of operator and element type, by number.
+// Lists and numbers the pairs of operator and element type that the library has code for.
 #pragma once
 
 #include <isomem/core/collective/operators.hpp>

@@ -1,8 +1,8 @@
-// The kernels that make a barrier of stream operations fail, which those cannot do by themselves.
+// Kernels that make a barrier of stream memory operations fail. See src/cuda/memop_barrier.hpp.
 #include <isomem/abi/report.h>
 #include <isomem/abi/state.h>
 
-// Follows the waits for `flags`, which also end when the host frees them.
+// Runs after the stream's waits for `flags`. Traps if they ended because the host aborted them.
 extern "C" __global__ void isomem_require_arrivals(const volatile isomem_team_flag* flags,
                                                    uint32_t count) {
   for (uint32_t at = threadIdx.x; at < count; at += blockDim.x) {
@@ -10,7 +10,8 @@ extern "C" __global__ void isomem_require_arrivals(const volatile isomem_team_fl
   }
 }
 
-// One thread for each word of the runtime's `stream_barriers`.
+// Traps if the job is aborted and a stream is in a barrier. It has a thread for each word of the
+// runtime's `stream_barriers`.
 extern "C" __global__ void isomem_trap_in_barrier(const volatile uint64_t* stream_barriers,
                                                   const volatile isomem_report_queue* watch) {
   if (stream_barriers[blockIdx.x * blockDim.x + threadIdx.x] != 0 && watch->abort != 0) __trap();

@@ -1,5 +1,6 @@
-// The built-in teams that are known once the job is joined. Programs choose their GPU by these, and
-// one PE may ask alone, so a query must not finish init.
+// Answers queries about the built-in teams whose members are known right after the bootstrap.
+// Programs choose their GPU by these, and one PE may ask alone, so such a query must not complete
+// init.
 #pragma once
 
 #include <isomem/component/runtime.h>
@@ -28,7 +29,7 @@ struct EarlyTeam {
     }
   }
 
-  // Each gives -1 for none.
+  // Each returns -1 if there is no such team, member or PE.
   int size() const { return pes.empty() ? -1 : static_cast<int>(pes.size()); }
   int pe_of(int member) const { return member >= 0 && member < size() ? pes[member] : -1; }
   int rank_of(int pe) const {

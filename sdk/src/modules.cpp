@@ -1,3 +1,4 @@
+// Registers modules, checks their versions and writes their roots.
 #include "modules.hpp"
 
 #include <dlfcn.h>
@@ -17,10 +18,10 @@
 namespace isomem::sdk {
 namespace {
 
-// Python loads extensions with RTLD_LOCAL, and they leave init to bindings such as nvshmem4py.
-// Those look in the global scope first, and would otherwise start NVIDIA's library rather than this
-// one. Code that was linked with NVIDIA's library asks for its symbol version, and so stays with
-// it.
+// Makes this library's symbols global. Python loads extensions with RTLD_LOCAL, and they leave init
+// to bindings such as nvshmem4py. Those search the global scope first, and would otherwise
+// initialise NVIDIA's library. Code that was linked with NVIDIA's library is not affected, because
+// it asks for that library's symbol version.
 void join_global_scope() {
   Dl_info self{};
   if (dladdr(reinterpret_cast<void*>(&join_global_scope), &self) == 0) return;
@@ -39,13 +40,15 @@ struct Modules {
   uint32_t unsupported_version = 0;
 };
 
-// Made on first use and never destroyed, since files come before main and go after it.
+// Created on first use and never destroyed, because modules register before main and leave after
+// it.
 Modules& modules() {
   static auto* const instance = new Modules;
   return *instance;
 }
 
-// The runtime fills in the device state, and either library may have been replaced alone.
+// The older of this library's and the runtime's versions, since either may have been replaced
+// alone.
 uint32_t supported_version() {
   return std::min<uint32_t>(ISOMEM_ABI_VERSION, isomem_runtime_abi_version());
 }
@@ -135,7 +138,7 @@ void forget_loaded_root(void* root) {
 void* find_kernel(const void* host_stub) {
   const std::lock_guard lock(modules().mutex);
   const char* reason = "no file of this process includes <nvshmem.h> and is compiled by nvcc";
-  // Each library may have a CUDA runtime of its own, and only one of them knows the kernel.
+  // Each shared library may have its own CUDA runtime, and only one of those knows the kernel.
   for (const LinkedModule& linked : modules().linked) {
     void* function = nullptr;
     reason = linked.module->find_kernel(host_stub, &function);

@@ -1,4 +1,5 @@
-// The process's device code, each module of which needs its own copy of the GPU's state.
+// Tracks the process's CUDA modules. Each has a *root*, the constant isomem_device_root, into which
+// the library must copy the PE's state before the module's kernels can call the API.
 #pragma once
 
 #include "process.hpp"
@@ -9,15 +10,15 @@ namespace isomem::sdk {
 void check_client_versions();
 void check_version(uint32_t built, const char* what);
 
-// ISOMEM_CODE_*
+// Returns the ISOMEM_CODE_* flags that describe the process's device code.
 int device_code();
 
-// Fills in the modules that have come since the last time, and makes `pe` the ready one.
+// Writes the roots of the modules that were added since the last call, and sets ready_pe.
 void attach_modules(Pe& pe);
-// Empties them again, so that a late kernel traps with a message.
+// Clears the roots, so that a kernel that calls the API after finalize traps with a message.
 void detach_modules(GpuBackend& gpu) noexcept;
 
-// For a module that the program loaded itself. It is filled in once init is complete.
+// For a module that the program has loaded itself. Its root is written once init is complete.
 void add_loaded_root(void* root);
 void forget_loaded_root(void* root);
 

@@ -1,4 +1,5 @@
-// Holds every init that names a job, by a unique id or a communicator, to the process's one job.
+// Checks that an init with a unique id or a communicator names the job that the process is in, or
+// is joining on another thread.
 #pragma once
 
 #include <isomem/component/runtime.h>
@@ -14,8 +15,8 @@ namespace isomem::sdk {
 
 class NestedInitCheck {
  public:
-  // Keep the result until init ends. Call it before waiting for another thread's init, which may
-  // itself be waiting for the rank that `args` give.
+  // Registers an init, until the result is destroyed. Call it before waiting for another thread's
+  // init, because that one may be waiting for the very rank that `args` name.
   std::shared_ptr<void> enter(const isomem_runtime_args& args) {
     if (args.unique_id == nullptr) return nullptr;
     const Request request{id_in(args), args.rank, args.count};
@@ -29,7 +30,7 @@ class NestedInitCheck {
     return nullptr;
   }
 
-  // These two are for one thread at a time.
+  // The caller must serialise calls of these two.
   void note_first(const isomem_runtime_args& args) { used_ids_ = {id_in(args)}; }
 
   void check_nested(const isomem_runtime* runtime, const isomem_runtime_args& args) {
@@ -56,7 +57,7 @@ class NestedInitCheck {
 
   std::mutex mutex_;
   std::weak_ptr<Request> in_progress_;
-  std::set<std::string> used_ids_;  // An id brings its processes together only once.
+  std::set<std::string> used_ids_;  // A unique id can bootstrap its processes only once.
 };
 
 }  // namespace isomem::sdk

@@ -1,3 +1,4 @@
+// Init, deferred init, finalize, and what happens at exit and fork.
 #include "process.hpp"
 
 #include <isomem/api/extensions.h>
@@ -31,13 +32,13 @@ struct Process {
   std::recursive_mutex mutex;
   int inits = 0;
   std::atomic<uint64_t> finished_jobs{0};
-  std::optional<int> device;     // The one that init's attributes have named.
-  std::optional<Error> failure;  // Of the last init. Later calls repeat it.
+  std::optional<int> device;     // The cuda_device_id of init's attributes.
+  std::optional<Error> failure;  // Why the last init failed. Later calls report it again.
   std::atomic<isomem_runtime*> runtime{nullptr};
   std::unique_ptr<Pe> pe;
   NestedInitCheck nested_inits;
   bool has_handlers = false;
-  bool is_forked_child = false;  // Of a PE, whose threads it lacks and whose heap it shares.
+  bool is_forked_child = false;  // A PE's child shares its heap, but has none of its threads.
 };
 
 // Never destroyed, since programs call the library from their own static destructors.
@@ -52,7 +53,7 @@ void mark_forked_child() {
   ready_pe = nullptr;
 }
 
-// Before any lock, which a thread of the parent may have held.
+// Call this before taking any lock, which one of the parent's threads may have held at the fork.
 void refuse_in_forked_child() {
   if (!is_forked_child()) return;
   throw Error(ISOMEM_ERROR_INVALID_VALUE,
@@ -81,7 +82,8 @@ void leave_job(int status, void*) {
 void complete(Process& self) {
   isomem_runtime* runtime = self.runtime;
   try {
-    if (self.device) select_device(*self.device);  // A deferred init may end on another thread.
+    // A deferred init may be completed by another thread, which needs the device too.
+    if (self.device) select_device(*self.device);
     check(isomem_runtime_complete, runtime, device_code());
     const isomem_runtime_view& view = *isomem_runtime_get_view(runtime);
     auto pe = std::make_unique<Pe>(
@@ -98,12 +100,11 @@ void complete(Process& self) {
   }
 }
 
-// All PEs must complete in the same call, so one without a context defers it for all.
+// All PEs must complete init in the same call, so one PE without a context defers it for all.
 bool all_have_a_context(const isomem_group& world) {
   return std::ranges::min(support::allgather(world, support::has_current_context() ? 1 : 0)) == 1;
 }
 
-// For an init inside another.
 void select_device_in_nested_init(Process& self, int device) {
   if (!self.pe) {
     select_device(device);
@@ -127,7 +128,7 @@ void finish_gpu_work(GpuBackend& gpu) {
   }
 }
 
-// Gives all PEs, or null if one has failed.
+// Waits for the GPU and for all PEs. Returns the world group, or null if a PE has failed.
 const isomem_group* shutdown_barrier(const Pe& pe, const char* call) {
   const bool all_remain = isomem_runtime_failed_pes(pe.runtime, nullptr, 0) == 0;
   const core::Call barrier = pe.waiting_call(call);
@@ -138,14 +139,14 @@ const isomem_group* shutdown_barrier(const Pe& pe, const char* call) {
   return pe.view.world;
 }
 
-// `world` is null unless all PEs are known to be here.
+// `world` is null unless all PEs are known to be finalizing.
 void tear_down(Process& self, const isomem_group* world = nullptr) {
   ready_pe = nullptr;
   if (self.pe && self.pe->gpu) detach_modules(*self.pe->gpu);
   stop_profiling(ISOMEM_ENDING_FINALIZE, world);
   self.pe.reset();
   if (isomem_runtime* runtime = self.runtime.exchange(nullptr)) isomem_runtime_destroy(runtime);
-  write_profile();  // Only now, so that no PE waits for it.
+  write_profile();  // This comes last, so that no other PE waits for the file.
   destroy_profile();
 }
 
@@ -156,7 +157,7 @@ isomem_state Pe::state_for_kernels() const {
   if (traffic == nullptr) return given;
   given.flags |= ISOMEM_STATE_PROFILE;
   given.traffic = traffic;
-  given.window_count = given.atomic_window_count = 0;  // Only the cold paths count.
+  given.window_count = given.atomic_window_count = 0;  // Only the slow paths count traffic.
   return given;
 }
 
@@ -207,12 +208,13 @@ void stop(const char* call) {
   if (is_forked_child()) return;
   Process& self = process();
   const std::lock_guard lock(self.mutex);
-  // The program tidies up after an init that failed, or goes by a status that says "bootstrapped".
+  // Finalize does nothing after a failed init, or after an earlier finalize: programs call it again
+  // because nvshmemx_init_status then still says IS_BOOTSTRAPPED.
   if (self.inits == 0 && (self.failure || self.finished_jobs != 0)) return;
   if (self.inits == 0) refuse_without_init(self);
   std::optional<Span> span(std::in_place, call, ISOMEM_PURPOSE_INIT, 0, self.inits == 1);
   if (self.inits == 1) {
-    // With a handler, a PE that is lost meanwhile does not keep this one from releasing all.
+    // With an error handler, this PE releases everything even if a peer fails during the barrier.
     const isomem_group* const world =
         or_end_job(call, [&] { return self.pe ? shutdown_barrier(*self.pe, call) : nullptr; });
     span.reset();

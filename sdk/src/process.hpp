@@ -16,51 +16,55 @@ namespace isomem::sdk {
 struct Pe {
   isomem_runtime* runtime;
   const isomem_runtime_view& view;
-  const isomem_state& state;        // The CPU's.
-  std::unique_ptr<GpuBackend> gpu;  // Null with none.
+  const isomem_state& state;        // The state that the CPU's algorithms use.
+  std::unique_ptr<GpuBackend> gpu;  // Null if the PE has no GPU.
   bool heap_is_on_gpu;
-  bool uses_fast_path = false;        // It has no GPU, and its calls are not recorded.
-  isomem_traffic* traffic = nullptr;  // Where the program's kernels count, if they do.
+  bool uses_fast_path = false;        // It has no GPU, and is not being profiled.
+  isomem_traffic* traffic = nullptr;  // The profile's counters for kernels, or null.
 
-  // For the program's modules. The library's own kernels never count, as the host has done so.
+  // The state for the program's modules. The library's own kernels get one without the profile's
+  // counters, because the host has already counted their traffic.
   isomem_state state_for_kernels() const;
-  // Over a network any call may wait, and the proxy does not know for which.
+  // With a proxy any call may wait, so the name of every call is kept for stall reports.
   core::Call call(const char* name) const {
     return (state.flags & ISOMEM_STATE_PROXY) != 0 ? waiting_call(name) : core::Call{state, name};
   }
-  // For a call that may wait: a stall report says what each PE last did. Threads that repeat one
-  // call only read the word.
+  // For a call that may wait: keeps its name for stall reports. The store is skipped if the name is
+  // unchanged, so that threads that repeat one call do not contend for the cache line.
   core::Call waiting_call(const char* name) const {
     if (__atomic_load_n(view.last_call, __ATOMIC_RELAXED) != name) {
       __atomic_store_n(view.last_call, name, __ATOMIC_RELAXED);
     }
     return {state, name};
   }
-  // Before a host call that programs use as a barrier.
+  // Call this before any host call that programs use as a barrier.
   void await_earlier_work(MarkerPolicy policy, Nanoseconds limit = Nanoseconds::max()) const {
     if (gpu) gpu->await_earlier_work(policy, limit);
   }
 };
 
-// Counted. With no `device` and no current CUDA context, start only joins the job.
+// Init and finalize, which are reference-counted. With no `device` and no current CUDA context,
+// start only bootstraps, and the rest of init is deferred.
 void start(const char* call, const isomem_runtime_args& args, std::optional<int> device = {});
 void stop(const char* call);
 [[noreturn]] void end_job(int status);
 int init_status();
-// How many times the process has left a job by finalize.
+// How many times the process has finalized a job.
 uint64_t finished_jobs();
-// There, calls that only release do nothing, since destructors make them; the others fail.
+// In a forked child, calls that only release resources do nothing, because destructors make them.
+// All other calls fail.
 bool is_forked_child();
 
-// What is known as soon as the job is joined. The first throws before init and after finalize.
+// What is known right after the bootstrap. The first throws before init and after finalize.
 const isomem_runtime_view& bootstrapped_view();
 const isomem_runtime_view* bootstrapped_view_or_null();
 isomem_runtime* runtime_or_null();
 
-// What to do about an init that has only joined the job.
+// What find_pe does if init has been deferred.
 enum class IfDeferred { kRefuse, kComplete, kReturnNull };
 
-// Null whenever a call must take the slow way: no complete PE, or device code still to attach.
+// Null whenever a call must take the slow path: init is incomplete, or a module is not yet
+// attached.
 extern std::atomic<Pe*> ready_pe;
 Pe* find_pe_slow_path(IfDeferred choice);
 
@@ -70,7 +74,7 @@ inline Pe* find_pe(IfDeferred choice) {
 }
 
 inline Pe& this_pe() { return *find_pe(IfDeferred::kRefuse); }
-// For collective calls, which finish a deferred init.
+// For collective calls, which complete a deferred init.
 inline Pe& completed_pe() { return *find_pe(IfDeferred::kComplete); }
 
 }  // namespace isomem::sdk

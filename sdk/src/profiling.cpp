@@ -1,3 +1,4 @@
+// Starts and stops the profile, and records calls' spans.
 #include "profiling.hpp"
 
 #include <cstdio>

@@ -1,3 +1,4 @@
+// The CPU's vectorised loops for the built-in reductions, and the choice of a reduction's kernel.
 #ifdef __clang__
 #pragma clang diagnostic ignored "-Wpass-failed"  // Not every loop can be vectorised.
 #endif

@@ -1,4 +1,4 @@
-// An operator and element type, built in or the program's own, for the CPU and for the GPU.
+// A reduction's operator and element type, with its code for the CPU and for the GPU.
 #pragma once
 
 #include <isomem/core/collective/array_reducer.hpp>
@@ -15,11 +15,11 @@ struct Reduction {
   const void* own_kernel;  // A host stub; null if the operator cannot run on the GPU.
 
   void* kernel(GpuBackend& gpu) const;
-  // The kernel's second argument.
+  // Points to the kernel's second parameter.
   const void* argument() const { return is_built_in ? &built_in : host.op; }
 };
 
-// With the widest vector instructions that this CPU has.
+// Chooses the CPU's code by the widest vector instructions that this CPU has.
 Reduction built_in_reduction(BuiltIn which);
 
 }  // namespace isomem::sdk

@@ -1,5 +1,6 @@
-// Host calls as the only barrier between a cudaMemset and a peer's signal, and beside kernels that
-// spin until after them. Kernels are loaded eagerly, so that no launch waits for one that spins.
+// Tests host calls as the only barrier between a cudaMemset and a peer's signal, and beside kernels
+// that spin until after the call. Kernels are loaded eagerly, so that no launch waits for one that
+// spins.
 #include <atomic>
 #include <functional>
 #include <thread>
@@ -144,7 +145,7 @@ TEST_F(QueuedWork, BarriersLeaveAnotherThreadsCapturesValid) {
   nvshmem_team_destroy(all);
 }
 
-// The tests above need all of the timeout, which those below use up.
+// The tests above need the full timeout. Those below make it expire, and so shorten it.
 
 TEST_F(QueuedWork, BarriersPassASpinningKernelAndThenCoverAMemsetAgain) {
   spin<<<1, 1>>>(released_);

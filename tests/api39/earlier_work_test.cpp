@@ -1,4 +1,4 @@
-// The rule by which host barriers wait for queued work, on a simulated GPU with a clock of its own.
+// Tests how host barriers wait for enqueued work, on a simulated GPU with a simulated clock.
 #include "host/earlier_work.hpp"
 
 #include <gtest/gtest.h>
@@ -27,7 +27,7 @@ class SimulatedGpu : public WorkProbe {
   Nanoseconds now() override { return time; }
   void back_off(Nanoseconds waited) override { time += waited < 50ms ? kPollInterval : 1ms; }
 
-  // How long it took.
+  // Returns the simulated time that the wait took.
   Nanoseconds await(MarkerPolicy policy = kOnlyIfBusy, Nanoseconds limit = Nanoseconds::max()) {
     const Nanoseconds began = time;
     work_.await(policy, limit);

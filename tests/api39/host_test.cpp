@@ -1,4 +1,5 @@
-// The host's new calls, on a host heap.
+// Tests the host calls that NVSHMEM 3.9.1 adds to 3.4.5, on a host heap. The job runs with
+// NVSHMEM_MAX_TEAMS=1.
 #include <gtest/gtest.h>
 #include <nvshmem.h>
 

@@ -1,4 +1,4 @@
-// The rules of blocks' regions and of counted signals, which the CPU can run as kernels do.
+// Tests the logic of block regions and counted signals on the CPU, with the code that kernels run.
 #include <gtest/gtest.h>
 
 #include <cstring>
@@ -61,7 +61,7 @@ TEST(CountedPuts, AreRefusedByEachRule) {
 }
 
 TEST(CountedWaits, CompareModulo2To64) {
-  // Each turn of the wait delivers 16 more bytes.
+  // Each poll of the wait delivers 16 more bytes.
   uint64_t counter = 0;
   isomem_host_hooks hooks{.context = &counter, .spins_before_yield = 1000};
   hooks.progress = [](void* count) { *static_cast<uint64_t*>(count) += 16; };

@@ -1,4 +1,4 @@
-// The new calls that need a GPU: those of kernels, and the launch with attributes.
+// Tests the calls that NVSHMEM 3.9.1 adds for kernels, and the collective launch with attributes.
 #include <vector>
 
 #include "gpu_job.cuh"
@@ -96,7 +96,7 @@ TEST(Regions, AGraphReplaysThem) {
   cudaGraphDestroy(graph);
 }
 
-// Counted signals and lent shared memory.
+// Counted signals and shared memory for TMA.
 
 constexpr int kBlocks = 4;
 constexpr int kInts = 256;  // For each block.

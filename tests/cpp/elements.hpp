@@ -5,7 +5,7 @@
 
 namespace isomem::tests {
 
-// Every kind has make(seed), a merge(a, b) that is exact in any order, and ==.
+// Each type has make(seed), ==, and a merge(a, b) that gives the same result in any order.
 template <class Word, size_t kWords, size_t kAlignment = alignof(Word)>
 struct alignas(kAlignment) Words {
   Word words[kWords];

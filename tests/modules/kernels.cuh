@@ -1,4 +1,4 @@
-// The device code that the tests load in every way there is.
+// The device code that the tests load in each supported way.
 #pragma once
 
 #include <nvshmem.h>

@@ -1,4 +1,4 @@
-// What can be shown of loaded device code on a machine with no GPU.
+// The tests of run-time loading that need no GPU.
 #include <dlfcn.h>
 #include <gtest/gtest.h>
 #include <nvshmem.h>

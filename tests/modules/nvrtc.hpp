@@ -11,7 +11,7 @@ struct Compilation {
   int architecture = 80;
   std::string source = "#include <kernels.cuh>";
   std::vector<std::string> options;
-  // What the headers are made to say of themselves.
+  // Overrides the ABI version that the headers report.
   int major = ISOMEM_ABI_MAJOR;
   int minor = ISOMEM_ABI_MINOR;
 };

@@ -72,7 +72,7 @@ void host_put_beside_waiting_streams() {
   REQUIRE(word_at(words + 1) == 6);
 }
 
-// Half of what fits in a PE's share runs, and more is refused.
+// A grid of half of what fits in a PE's MPS share must run, and a larger one must be refused.
 void accepted_grids_are_resident() {
   uint64_t* arrivals = symmetric_words(1);
   uint64_t total = 0;
@@ -130,7 +130,7 @@ SCENARIO(barrier_loses_a_pe) {
   _exit(1);
 }
 
-// The program is at fault only in that CUDA loads its second kernel behind the first.
+// The program is valid, but CUDA loads its second kernel lazily and so waits for the first.
 SCENARIO(loads_behind_a_wait) {
   start_on_gpu();
   uint64_t* const word = symmetric_words(1);

@@ -73,7 +73,7 @@ class Tensor {
   TileLayout layout_;
 };
 
-// The names speak of NVLS, but no call needs it.
+// Despite the names, no algorithm needs NVLS.
 enum tile_coll_algo_t {
   NVLS_ONE_SHOT_PUSH_NBI = 0,
   NVLS_ONE_SHOT_PULL_NBI = 1,

@@ -20,7 +20,7 @@ extern "C++" {
     using namespace ::isomem;                                         \
     return api::TileApi<core::Group>{"nvshmemx::" #name}.__VA_ARGS__; \
   }
-#else  // The host's pass over a file needs only the names.
+#else  // nvcc's host pass never runs these bodies.
 #define ISOMEM_TILE_BODY(Group, name, ...) \
   { return NVSHMEMX_ERROR_NOT_SUPPORTED; }
 #endif

@@ -1,4 +1,4 @@
-// The host's and the streams' functions of the catalogue.
+// Defines the host and stream functions that the catalogue lists.
 #include <nvshmem_host.h>
 
 #include <isomem/core/collective/collective.hpp>

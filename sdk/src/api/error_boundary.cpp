@@ -1,3 +1,4 @@
+// Reports a failed call to the program's handler or to stderr.
 #include "api/error_boundary.hpp"
 
 #include <cstdio>
@@ -20,7 +21,7 @@ int report_failure(const char* call) noexcept {
   const isomem_runtime_view* view = bootstrapped_view_or_null();
   if (view != nullptr) {
     std::fprintf(stderr, "isomem: PE %d: error: %s: %s\n", view->my_pe, call, error.message);
-    // The job is lost. Few programs look at a status, and none must go on with a wrong result.
+    // The job cannot complete. Few programs check a status, and none may go on with a wrong result.
     if (status == ISOMEM_ERROR_PEER_FAILED || status == ISOMEM_ERROR_TIMED_OUT) {
       end_job(EXIT_FAILURE);
     }

@@ -1,4 +1,4 @@
-// Where an error leaves the library: as a status, or as the end of the job.
+// Turns exceptions into what the API reports: a status, a call of the handler, or the job's end.
 #pragma once
 
 #include <isomem/support/error.hpp>
@@ -9,11 +9,11 @@ struct ErrorHandler {
   void (*function)(void* context, const char* call, int status, const char* message);
   void* context;
 };
-// The program's, whose function is null if it has none.
+// The program's error handler. Its function is null if none is installed.
 ErrorHandler error_handler();
 
-// Both are for a catch block. They give the exception that it has caught to the program's handler,
-// and return; with none, they print it.
+// Call these in a catch block. If the program has an error handler, both pass it the exception and
+// return. Otherwise both print the error, and the second then ends the job.
 int report_failure(const char* call) noexcept;
 void end_job_for_failure(const char* call) noexcept;
 
@@ -28,7 +28,7 @@ int or_status(const char* call, Body&& body) noexcept {
   }
 }
 
-// For a call that has no way to tell its caller.
+// For a call that cannot return a status. If a handler takes the error, the result is zero.
 template <class Body>
 auto or_end_job(const char* call, Body&& body) noexcept -> decltype(body()) {
   try {
@@ -39,7 +39,7 @@ auto or_end_job(const char* call, Body&& body) noexcept -> decltype(body()) {
   }
 }
 
-// The same, where a zero would pass for an answer.
+// The same, for a call where zero would look like a valid result.
 template <class Result, class Body>
 Result or_end_job(const char* call, Result if_handled, Body&& body) noexcept {
   or_end_job(call, [&] { if_handled = body(); });
@@ -54,7 +54,7 @@ T& required(T* pointer, const char* argument) {
   fail_for_null(argument);
 }
 
-// Sizes stop here rather than wrap, so that no check mistakes a huge one for a small one.
+// Sizes saturate at this value instead of wrapping, so that no check takes a huge one for small.
 inline constexpr size_t kSaturatedSize = size_t{1} << 47;
 
 inline size_t byte_count(size_t count, size_t unit) {

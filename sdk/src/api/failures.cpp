@@ -1,4 +1,4 @@
-// The names of statuses, and calls for programs that outlive a failure.
+// nvshmemx_status_string, and the calls for programs that keep running after a PE has failed.
 #include <nvshmem_host.h>
 
 #include <mutex>

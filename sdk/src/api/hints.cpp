@@ -1,4 +1,4 @@
-// The host's forms of lent shared memory, regions and counted signals.
+// The host functions for TMA shared memory, regions and counted signals.
 #include <nvshmem_host.h>
 
 #include <isomem/api/hints.hpp>
@@ -15,7 +15,8 @@ namespace {
 std::mutex region_mutex;
 api::RegionRecord region_record;
 
-// Each job is another owner, so finalize ends the region.
+// The region's owner is the job's number, so a region that is open at finalize is closed
+// afterwards.
 template <class Body>
 int with_region(const char* call, Body body) {
   return or_status(call, [&] {

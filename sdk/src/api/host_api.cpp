@@ -1,3 +1,4 @@
+// HostApi's queries, transfers, ordering calls and collectives.
 #include "api/host_api.hpp"
 
 #include <isomem/core/collective/multicast.hpp>
@@ -14,7 +15,7 @@
 namespace isomem::sdk {
 namespace {
 
-// A PE whose init is complete has a quicker answer.
+// Whether to answer a team query from the bootstrap's data. After init the team tables are faster.
 bool answers_early(int team) {
   return is_known_early(team) && ready_pe.load(std::memory_order_acquire) == nullptr;
 }
@@ -23,8 +24,8 @@ EarlyTeam early_team(int team) { return {bootstrapped_view(), team}; }
 
 core::Team host_team(int team) { return core::find_team(completed_pe().state, team); }
 
-// The peer's copy, if a transfer needs nothing but memmove; else null. That way makes no stack
-// frame, whose stores a following quiet would have to wait for.
+// Returns the peer's copy of `symmetric` if the transfer needs only a memmove, and otherwise null.
+// This fast path has no stack frame, whose stores a following quiet would have to wait for.
 char* fast_path_pointer(const void* symmetric, const void* local, size_t bytes, int target) {
   const Pe* pe = ready_pe.load(std::memory_order_acquire);
   if (pe == nullptr || !pe->uses_fast_path || bytes == 0 || local == nullptr) return nullptr;
@@ -32,7 +33,7 @@ char* fast_path_pointer(const void* symmetric, const void* local, size_t bytes, 
   return core::window_copy(pe->state, symmetric, target);
 }
 
-// So that no span wraps, and passes for a short one.
+// Rejects a strided range whose length would overflow and then pass the bounds checks.
 void require_possible_span(size_t count, size_t unit, ptrdiff_t dest_stride,
                            ptrdiff_t source_stride) {
   for (const ptrdiff_t stride : {dest_stride, source_stride}) {
@@ -52,7 +53,8 @@ void require_buffers(const core::Team& team, const core::Collective& c) {
   require_possible_span(c.bytes / unit, unit, c.strides.dest / unit, c.strides.source / unit);
 }
 
-// What no other member can see to be wrong.
+// Checks the arguments that only the root has. The other members cannot see such an error and would
+// wait for ever, so it ends the job.
 void require_root_buffers(const core::Call& call, const core::Team& team,
                           const core::Collective& c) {
   require_buffers(team, c);
@@ -229,7 +231,7 @@ void HostApi::flush() const {
     Pe* pe = find_pe(IfDeferred::kReturnNull);
     if (pe == nullptr) return;
     if (!should_enqueue(*pe)) return host_flush(*pe, call_);
-    // Without a proxy, stream order says all that a flush does.
+    // Without a proxy, the stream's order already frees the sources of earlier puts.
     if ((pe->view.device_state->flags & ISOMEM_STATE_PROXY) == 0) return;
     StreamOps{*pe, call_, stream_}.word(core::ordering_request(ISOMEM_REQUEST_FLUSH));
   });
@@ -288,7 +290,8 @@ int HostApi::synchronize_within(double seconds, int team, bool completes) const 
     const Pe& pe = team == NVSHMEM_TEAM_WORLD ? completed_pe() : this_pe();
     const core::Deadline deadline(seconds);
     if (completes && pe.gpu) pe.gpu->finish_transfers();
-    // Half of the time is left for the barrier itself.
+    // The wait for earlier GPU work may take only half of the time, leaving the rest for the
+    // barrier.
     const std::chrono::duration<double> half(seconds > 0 ? std::min(seconds, 60.0) / 2 : 0);
     pe.await_earlier_work(MarkerPolicy::kUnlessBackToBack,
                           std::chrono::duration_cast<Nanoseconds>(half));

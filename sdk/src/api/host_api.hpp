@@ -1,5 +1,6 @@
-// What the catalogue's calls do on the host, at once or on a stream. These turn types into bytes
-// and errors into statuses; the work is in host_*.cpp and queue*.cpp.
+// The host and stream implementation of the catalogue's calls. It turns element counts into bytes
+// and exceptions into statuses, and leaves the work to the folders host/ and stream/. The templates
+// that are only declared here are defined in host_api_waits.hpp and host_api_words.hpp.
 #pragma once
 
 #include <isomem/api/elements.hpp>
@@ -12,12 +13,13 @@
 #include "profiling.hpp"
 #include "reduction.hpp"
 
-// Thousands of API functions share each of these.
+// Keeps a function out of line, because thousands of API functions call it.
 #define ISOMEM_SHARED [[gnu::noinline]]
 
 namespace isomem::sdk {
 
-// One call's name and, if it is queued, its stream. With no GPU a queued call is done at once.
+// Holds one call's name and, for an _on_stream call, its stream. On a PE without a GPU, a stream
+// call runs immediately.
 class HostApi : public api::VersionQueries {
  public:
   explicit HostApi(const char* call) : call_(call) {}
@@ -90,7 +92,7 @@ class HostApi : public api::VersionQueries {
   uint64_t fetch_signal(const uint64_t* signal) const;
   uint64_t wait_for_signal(const uint64_t* signal, int comparison, uint64_t target) const;
 
-  // With a time limit. Running out of it is a status like any result, and no error.
+  // With a timeout. Its expiry is an ordinary result, and is not reported as an error.
 
   template <class T>
   ISOMEM_SHARED int wait_within(double seconds, T* variable, int comparison, T target) const;
@@ -113,8 +115,8 @@ class HostApi : public api::VersionQueries {
                   const void* source, size_t count) const;
 
  private:
-  // A call that must be recorded has `recorded` make it again inside a Span. So with no profile it
-  // has one branch more, and keeps nothing in registers for a second.
+  // While profiling, a call starts by having `profiled` call it again inside a Span. So without a
+  // profile it pays one branch, and keeps no profiling state in registers.
   bool must_profile() const { return __builtin_expect(is_profiling() && !is_in_span_, 0); }
   template <class Describe, class Member, class... Arguments>
   [[gnu::cold, gnu::noinline]] auto profiled(Describe describe, Member member,
@@ -129,7 +131,8 @@ class HostApi : public api::VersionQueries {
     return (inner.*member)(arguments...);
   }
 
-  // Whether the work goes to the stream. If not, what is on that stream has been waited for.
+  // Whether the call's work goes on the stream. If a stream call must run immediately instead, this
+  // first waits for the stream.
   bool should_enqueue(const Pe& pe) const {
     if (on_stream_ && !pe.gpu) wait_for_stream_if_any(stream_);
     return on_stream_ && pe.gpu;

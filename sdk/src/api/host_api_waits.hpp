@@ -1,4 +1,4 @@
-// HostApi's waits and tests. See form.hpp, which is the file to include.
+// HostApi's waits and tests.
 #pragma once
 
 #include <isomem/core/rma/timed.hpp>
@@ -35,7 +35,7 @@ core::Conditions<T, HostReader> HostApi::readable(const Pe& pe,
           {on_gpu ? pe.gpu.get() : nullptr}};
 }
 
-// Calls work(call, conditions) with conditions that the host can read.
+// Checks the conditions, and calls work(call, conditions) with a reader that suits their memory.
 template <class T, class Work>
 auto HostApi::with_conditions(const core::Conditions<T>& given, Work work) const {
   return or_end_job(call_, [&] {
@@ -75,7 +75,7 @@ void HostApi::wait_for_all_of(const core::Conditions<T>& conditions) const {
   });
 }
 
-// A program may spin on a test, so one that finds nothing lends a turn to the network.
+// A program may spin on a test, so a test that finds nothing makes progress on the network.
 template <class Result>
 Result after_test(core::Call call, Result result, Result nothing) {
   const isomem_host_hooks& hooks = *call.state.host;
@@ -101,7 +101,7 @@ size_t HostApi::find_any_of(const core::Conditions<T>& conditions, bool waits) c
     const auto what = [=] { return plain_call(waits ? ISOMEM_PURPOSE_WAIT : ISOMEM_PURPOSE_TEST); };
     return profiled(what, &HostApi::find_any_of<T>, conditions, waits);
   }
-  size_t found = core::kNoIndex;  // What a call that fails gives.
+  size_t found = core::kNoIndex;  // The result if the call fails and a handler takes the error.
   with_conditions(conditions, [&](core::Call call, const auto& readable) {
     found = after_test(call, core::find_any(call, readable, waits), core::kNoIndex);
   });

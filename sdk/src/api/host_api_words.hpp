@@ -1,4 +1,4 @@
-// HostApi's calls on single words. See form.hpp, which is the file to include.
+// HostApi's calls on single elements: p, g and the atomics.
 #pragma once
 
 #include "api/host_api.hpp"

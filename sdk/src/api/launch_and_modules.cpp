@@ -1,4 +1,4 @@
-// Launching the program's kernels together, and modules that it has loaded itself.
+// Collective launches, and the attachment of modules that the program has loaded itself.
 #include <nvshmem_host.h>
 
 #include <cmath>
@@ -34,14 +34,14 @@ UserKernel user_kernel(const Pe& pe, const void* stub, const isomem_launch_confi
   return kernel;
 }
 
-// MPS limits how many sm_count a PE uses but not which, so the PEs' may be the same ones.
-// Their grids are sure to be resident together only if all of them fit in one PE's share.
+// MPS limits how many SMs a PE uses, but not which ones, so several PEs may get the same SMs. Their
+// grids are certain to be resident together only if all of them fit in one PE's share.
 int blocks_for_shared_gpu(const Pe& pe, int resident) {
   return std::min(resident, std::max(resident / pe.view.mps_sharers, 1));
 }
 
-// Grids that fill their shares do keep each other out, while those of half a share leave room. And
-// where the shares overlap, all the grids must still fit on the GPU.
+// In measurements, grids that fill their MPS shares block each other, and grids of half a share do
+// not. If the shares add up to more than 100%, all the grids must also fit on the GPU.
 int max_accepted_blocks(const Pe& pe, int resident) {
   const isomem_services& services = *pe.view.services;
   if (pe.view.mps_sharers == 1 ||
@@ -56,7 +56,7 @@ int max_accepted_blocks(const Pe& pe, int resident) {
   return static_cast<int>(std::min(std::ceil(resident / 2.0), part_of_gpu));
 }
 
-// A grid of no blocks means the largest that fits.
+// Checks that the grid can be resident. A grid of 0 x 0 x 0 becomes the largest that can.
 isomem_dim3 resident_grid(const Pe& pe, const UserKernel& kernel, isomem_dim3 grid) {
   const int resident = pe.gpu->resident_blocks(kernel);
   const isomem_dim3 cluster = pe.gpu->cluster_of(kernel);
@@ -75,7 +75,7 @@ isomem_dim3 resident_grid(const Pe& pe, const UserKernel& kernel, isomem_dim3 gr
                 blocks, accepted, accepted < resident ? " beside the other PEs on this GPU" : "");
 }
 
-// The PEs compare one launch at a time, whichever of their threads make them.
+// The PEs agree on one launch at a time, even if several threads make launches.
 std::mutex launch_check_mutex;
 
 int collective_launch(const char* call, const nvshmemx_collective_launch_attr_t* attributes,
@@ -84,7 +84,7 @@ int collective_launch(const char* call, const nvshmemx_collective_launch_attr_t*
   return or_status(call, [&] {
     const Pe& pe = completed_pe();
     pe.waiting_call(call);
-    // A kernel that started on some PEs would wait for ever for the others'.
+    // All PEs launch or none does, because a kernel that started on only some would wait for ever.
     UserKernel kernel{};
     isomem_dim3 grid{};
     std::unique_lock lock(launch_check_mutex);

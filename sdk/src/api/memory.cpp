@@ -10,8 +10,8 @@
 namespace isomem::sdk {
 namespace {
 
-// Calls of size zero meet nobody, so they are counted, and the world's next call compares the
-// counts. They wait here while init is unfinished.
+// A call of size zero does not communicate. It is counted instead, and the world team's next
+// collective compares the PEs' counts. Until init is complete, the count is kept here.
 std::atomic<uint32_t> pending_skipped_calls{0};
 std::atomic<uint64_t> job_of_pending_skipped_calls{0};
 

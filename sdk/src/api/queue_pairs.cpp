@@ -1,4 +1,4 @@
-// The creation of queue pairs.
+// nvshmemx_qp_create.
 #include <nvshmem_host.h>
 
 #include <cstdlib>
@@ -16,7 +16,7 @@ namespace {
 
 using Handles = std::unique_ptr<nvshmemx_qp_handle_t[], void (*)(void*)>;
 
-// Collective, so that one PE's bad argument leaves no other waiting.
+// This is collective, so that a bad argument on one PE does not leave the others waiting.
 Handles allocate_handles(const isomem_group& world, int count, nvshmemx_qp_handle_t** out) {
   Handles handles(nullptr, std::free);
   support::all_or_none(world, [&] {
@@ -24,7 +24,7 @@ Handles allocate_handles(const isomem_group& world, int count, nvshmemx_qp_handl
     if (count < 0) {
       support::fail(ISOMEM_ERROR_INVALID_VALUE, "count is {}; pass zero or more", count);
     }
-    // One spare, so that null always means a failure.
+    // The extra element keeps calloc from returning null for a count of zero.
     handles.reset(static_cast<int*>(std::calloc(count + size_t{1}, sizeof(int))));
     if (!handles) throw std::bad_alloc();
   });

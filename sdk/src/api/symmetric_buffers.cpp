@@ -1,4 +1,4 @@
-// The program's own GPU allocations as parts of the heap.
+// The calls that map the program's own GPU allocations into the symmetric heap.
 #include <nvshmem_host.h>
 
 #include "api/error_boundary.hpp"

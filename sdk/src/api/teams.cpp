@@ -30,7 +30,8 @@ isomem_teams* teams_for(const char* call, MarkerPolicy policy = MarkerPolicy::kA
   return pe.view.teams;
 }
 
-// Programs split a team on all PEs, its non-members included, so that is a status and no error.
+// Programs call split on all PEs, even those outside the parent team. Those get a failing status,
+// but no error is reported.
 int split_status(nvshmem_team_t parent, int status) {
   return status == ISOMEM_OK && parent == NVSHMEM_TEAM_INVALID ? ISOMEM_ERROR_INVALID_VALUE
                                                                : status;

@@ -73,7 +73,8 @@ bool CudaBackend::is_cpu_accessible(const void* address) {
 }
 
 void CudaBackend::write_root(void* root, const isomem_state& state) {
-  // Without it, a quiet would miss the NIC's queues, and atomics would take a second route.
+  // A module without IBGDA would not cover the NIC's QPs in a quiet, and its atomics would take a
+  // different route from other modules' and so not be atomic with them.
   if (state.ibgda != nullptr) {
     isomem_root compiled{};
     copy(&compiled, root, sizeof compiled, transfers_.get());
@@ -123,7 +124,7 @@ void CudaBackend::copy_strided(char* to, const char* from, core::Strides strides
   ISOMEM_CU(cuMemcpy2DAsync, &rows, stream);
 }
 
-// Only code compiled for sm_90 or later has the instruction that waits for the kernel before.
+// Programmatic dependent launch needs griddepcontrol.wait, which only code for sm_90 or later has.
 bool CudaBackend::can_overlap_launch(void* function) const {
   return overlaps_launches_ && (std::ranges::find(kernels_, function) != kernels_.end() ||
                                 function_attribute(function, CU_FUNC_ATTRIBUTE_PTX_VERSION) >= 90);
@@ -180,7 +181,8 @@ void CudaBackend::wait_for_all_streams() {
   ISOMEM_CU(cuCtxSynchronize);
 }
 
-// Where PEs take turns on a GPU, even a small memset may wait milliseconds for its PE's turn.
+// Without MPS, even a small memset may wait milliseconds for its PE's time slice. So PEs that share
+// a GPU in that way always run the marker.
 void CudaBackend::await_earlier_work(MarkerPolicy policy, Nanoseconds limit) {
   // Destructors free symmetric memory at exit, when the driver may already have shut down.
   support::ignore_errors([&] {

@@ -1,4 +1,4 @@
-// Launching a program's kernel so that all its blocks are resident.
+// Occupancy queries and the cooperative launch, which makes all of a kernel's blocks resident.
 #include <algorithm>
 #include <isomem/support/fail.hpp>
 #include <span>
@@ -8,7 +8,7 @@
 namespace isomem::sdk {
 namespace {
 
-// The runtime's attributes have the driver's numbers and layout.
+// cudaLaunchAttribute has the same layout and ids as the driver's CUlaunchAttribute.
 std::span<CUlaunchAttribute> attributes_of(const UserKernel& kernel) {
   return {static_cast<CUlaunchAttribute*>(kernel.attributes), kernel.attribute_count};
 }
@@ -39,7 +39,8 @@ isomem_dim3 CudaBackend::cluster_of(const UserKernel& kernel) {
   const CUlaunchAttribute* given = find_attribute(kernel, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION);
   if (given == nullptr) return {1, 1, 1};
   const auto [x, y, z] = given->value.clusterDim;
-  // No GPU comes near this, and it keeps the product from wrapping to zero.
+  // No GPU allows a cluster nearly this large. The limit keeps the product of the sides from
+  // wrapping.
   constexpr unsigned kMaxClusterSide = 1024;
   if (std::min({x, y, z}) > 0 && std::max({x, y, z}) <= kMaxClusterSide) return {x, y, z};
   support::fail(ISOMEM_ERROR_INVALID_VALUE, "a cluster cannot have {} x {} x {} blocks", x, y, z);
@@ -55,7 +56,7 @@ int CudaBackend::resident_blocks(const UserKernel& kernel) {
             kernel.shared_bytes);
   const int blocks = each * static_cast<int>(sm_count_);
 
-  // A cluster lies within one group of sm_count, so some of those may be left over.
+  // A cluster must fit in one GPC, so some SMs may stay unused.
   const isomem_dim3 cluster = cluster_of(kernel);
   const auto cluster_blocks = static_cast<int>(cluster.x * cluster.y * cluster.z);
   if (cluster_blocks == 1) return blocks;
@@ -81,8 +82,8 @@ void CudaBackend::launch_cooperatively(const UserKernel& kernel, isomem_dim3 gri
   } catch (const support::Error& failure) {
     throw support::Error(ISOMEM_ERROR_LAUNCH_FAILED, failure.what());
   }
-  // CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE, which toolkits before 12.4 lack, has a
-  // result.
+  // The driver returns a handle in CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE, so that
+  // attribute is copied back. Toolkits before 12.4 do not name it.
   constexpr int kUpdatableNode = 13;
   for (size_t at = 0; at < attributes.size(); ++at) {
     if (attributes[at].id == kUpdatableNode) attributes[at] = extended[at];

@@ -1,3 +1,4 @@
+// Builds the stream operations of a barrier, and releases them when the job is aborted.
 #include "cuda/memop_barrier.hpp"
 
 #include <algorithm>
@@ -27,7 +28,8 @@ CUstreamBatchMemOpParams write_word(uint64_t* word, uint64_t value) {
   return operation;
 }
 
-// The 64-bit wait covers `stream_aborted` too, which no write of a barrier clears.
+// An abortable wait reads 64 bits, so it also ends when the host sets `stream_aborted`. The
+// barrier's own writes are of 32 bits, and never clear that word.
 CUstreamBatchMemOpParams await_flag(isomem_team_flag* flag, bool is_abortable) {
   CUstreamBatchMemOpParams operation{};
   operation.waitValue.operation =
@@ -67,14 +69,14 @@ void MemOpBarrier::enqueue(int handle, CUstream stream) {
   const support::ContextScope scope(context_);
   const core::Team team{*isomem_teams_device_view(view_.teams, handle), handle};
   const bool is_abortable = has_error_handler();
-  const int first = team.rank == 0 ? 1 : 0;  // The members that this one hears from.
+  const int first = team.rank == 0 ? 1 : 0;  // This PE waits for the ranks from `first` to `end`.
   const int end = team.rank == 0 ? team.size : 1;
   std::vector<CUstreamBatchMemOpParams> operations;
   const auto notify = [&](int member) {
     operations.push_back(write_flag(team.scratch_of(member, team.flag_from(team.rank)), 1));
   };
 
-  // A stream cannot report its own wait, so it shows the runtime where it is.
+  // A stream cannot report a long wait, so it writes a word that the stall monitor reads.
   uint64_t* const stall_word = view_.stream_barriers + handle % ISOMEM_STREAM_BARRIERS;
   if (team.rank != 0) notify(0);
   operations.push_back(write_word(stall_word, handle + 1));
@@ -111,7 +113,7 @@ void MemOpBarrier::release_on_abort(isomem_team_flag* flag, int team) {
   if (abortable_.emplace(flag, team).second && is_aborted_) write_release_word(flag);
 }
 
-// Unlike a copy, a stream write gets past a thread that is blocked in the driver.
+// Unlike a copy, a stream write is accepted while another thread is blocked in the driver.
 void MemOpBarrier::write_release_word(isomem_team_flag* flag) {
   ISOMEM_CU(cuStreamWriteValue32, abort_stream_.get(),
             support::device_pointer(&flag->stream_aborted), static_cast<uint32_t>(is_aborted_), 0);
@@ -124,7 +126,8 @@ void MemOpBarrier::on_abort(bool is_set) {
     std::unique_lock lock(mutex_);
     is_aborted_ = is_set;
     for (const auto& [flag, team] : abortable_) write_release_word(flag);
-    // For barriers that were queued or captured before the program installed its handler.
+    // A barrier that was enqueued or captured before the handler was installed has no kernel of its
+    // own, so a kernel is launched now to trap for it.
     const bool traps = is_set && has_enqueued_unabortable_ && has_error_handler();
     if (!traps && abortable_.empty()) return;
     lock.unlock();
@@ -133,7 +136,7 @@ void MemOpBarrier::on_abort(bool is_set) {
       support::launch_kernel(trap_in_barrier_, ISOMEM_STREAM_BARRIERS / kThreads, kThreads,
                              abort_stream_.get(), view_.stream_barriers, view_.device_state->watch);
     }
-    // None of this may reach a barrier that the program queues after it has resumed.
+    // The wait keeps these writes and the trap from affecting a barrier after isomem_resume.
     ISOMEM_CU(cuStreamSynchronize, abort_stream_.get());
   });
 }

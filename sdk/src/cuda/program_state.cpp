@@ -1,4 +1,4 @@
-// What the program has done with CUDA by itself: its context, streams and loaded modules.
+// Calls on the program's own CUDA objects: its current context, its streams and its modules.
 #include <isomem/support/cuda/availability.hpp>
 #include <isomem/support/cuda/context.hpp>
 #include <isomem/support/fail.hpp>
@@ -14,7 +14,7 @@ void* checked_root(CUresult found, const char* function, CUdeviceptr root, size_
   support::check_cuda(found, function);
 
   const support::CaptureMode relaxed(CU_STREAM_CAPTURE_MODE_RELAXED);
-  // The version is the last field but one in every major version's root.
+  // In every major version, the ABI version is the root's last field but one.
   uint32_t built = 0;
   CUstream stream = nullptr;
   ISOMEM_CU(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);

@@ -1,3 +1,4 @@
+// Records and waits for the events that order a team's collectives.
 #include "cuda/team_order.hpp"
 
 #include <algorithm>
@@ -5,11 +6,12 @@
 namespace isomem::sdk {
 namespace {
 
-// Nothing says when a capture has ended, so the one that was used longest ago is taken to have.
+// CUDA does not report the end of a capture, so beyond this many the least recently used is
+// dropped.
 constexpr size_t kMaxCaptures = 64;
 
 std::optional<uint64_t> capture_of(CUstream stream) {
-  // The plain cuStreamGetCaptureInfo takes other arguments from CUDA 13 on.
+  // The unversioned cuStreamGetCaptureInfo has different parameters from CUDA 13 on.
   using GetInfo = CUresult(CUstream, CUstreamCaptureStatus*, cuuint64_t*, CUgraph*,
                            const CUgraphNode**, size_t*);
   static auto* const get_info = support::cuda_entry<GetInfo>("cuStreamGetCaptureInfo_v2");
@@ -20,7 +22,8 @@ std::optional<uint64_t> capture_of(CUstream stream) {
   return status != CU_STREAM_CAPTURE_STATUS_NONE ? std::optional<uint64_t>(id) : std::nullopt;
 }
 
-// A handle will not do: it may be a destroyed stream's, or stand for each thread's own.
+// A handle cannot identify a stream: a new stream may reuse a destroyed one's, and
+// cudaStreamPerThread is a different stream in each thread.
 uint64_t id_of(CUstream stream) {
   unsigned long long id = 0;
   ISOMEM_CU(cuStreamGetId, stream, &id);

@@ -1,3 +1,4 @@
+// The driver calls that observe the default streams and run the marker.
 #include "cuda/work_probe.hpp"
 
 #include <thread>

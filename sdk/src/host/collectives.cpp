@@ -1,3 +1,4 @@
+// Runs host barriers and host collectives.
 #include "host/collectives.hpp"
 
 #include <isomem/core/collective/collective.hpp>

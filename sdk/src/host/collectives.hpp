@@ -1,4 +1,4 @@
-// The host's own collectives: by the CPU on a host heap, by a kernel on a device heap.
+// Host collectives. The CPU runs them on a host heap, and a kernel runs them on a device heap.
 #pragma once
 
 #include <isomem/core/collective/arguments.hpp>
@@ -8,7 +8,7 @@
 
 namespace isomem::sdk {
 
-// CPUs shake hands through host memory whatever the heap, so it needs no kernel.
+// A barrier or sync. The CPUs synchronize through host memory, whichever kind the heap is.
 void host_synchronize(Pe& pe, const char* call, int team, bool completes);
 
 // `reduction` is null for a collective that only moves data.

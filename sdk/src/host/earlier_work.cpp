@@ -1,3 +1,4 @@
+// The waits and timeouts for work that the program has enqueued.
 #include "host/earlier_work.hpp"
 
 #include <algorithm>
@@ -46,7 +47,7 @@ void EarlierWork::await_marker(uint64_t marker, Nanoseconds began, Nanoseconds l
   }
 }
 
-// The limit counts from the launch, so one kernel that fills the GPU costs it only once.
+// The timeout counts from the marker's launch, so a kernel that fills the GPU costs it only once.
 bool EarlierWork::is_past_marker(uint64_t marker) {
   if (markers_run_ < markers_launched_ && probe_.marker_has_run()) ++markers_run_;
   if (markers_run_ >= marker) return true;

@@ -1,3 +1,4 @@
+// Detects a peer that is in the GPU form of a call, and withdraws from the CPU's barrier.
 #include "host/mixed_forms.hpp"
 
 #include <fmt/core.h>

@@ -1,3 +1,4 @@
+// Routes host transfers to the CPU, the GPU or the proxy.
 #include "host/rma.hpp"
 
 #include <isomem/core/rma/cpu_copy.hpp>
@@ -19,7 +20,7 @@ bool needs_gpu(Pe& pe, const core::Transfer& transfer) {
          (pe.gpu && !pe.gpu->is_cpu_accessible(transfer.is_put ? transfer.source : transfer.dest));
 }
 
-// On a host heap the CPU's next store must not overtake the copy, so that is waited for too.
+// On a host heap even a non-blocking copy is waited for, or a later CPU store could overtake it.
 void after_copy(Pe& pe, bool blocking) {
   pe.gpu->note_transfer();
   if (blocking || !pe.heap_is_on_gpu) pe.gpu->finish_transfers();
@@ -83,7 +84,8 @@ uint64_t host_word_on_gpu(Pe& pe, const char* call, const isomem_request& reques
       StreamOps{pe, call, stream}.word(request, fetched);
     });
   }
-  // A copy from pageable memory has taken its bytes when it returns.
+  // `value` may go out of scope early: a copy from pageable memory has read it when the call
+  // returns.
   uint64_t value = reads ? 0 : request.operand;
   if (is_atomic) {
     StreamOps{pe, call, gpu.transfer_stream()}.word(request);
@@ -96,7 +98,8 @@ uint64_t host_word_on_gpu(Pe& pe, const char* call, const isomem_request& reques
   return value;
 }
 
-// The transfer stream keeps its own order, so only a second route makes a fence wait for it.
+// The transfer stream is ordered by itself. A fence must wait for it only if later updates may take
+// another route, through the proxy.
 void host_fence(Pe& pe, const char* call) {
   if (pe.gpu && core::has_proxy(pe.call(call))) pe.gpu->finish_transfers();
   core::fence(pe.call(call));

@@ -1,5 +1,5 @@
-// The host's own point-to-point calls: by the CPU on a host heap, by the GPU on a device heap, and
-// by the proxy to a peer that is not mapped.
+// Host puts, gets, signals and ordering calls. The CPU does them on a host heap and the GPU on a
+// device heap. Those to a peer that is not mapped go through the proxy.
 #pragma once
 
 #include <isomem/core/rma/atomic.hpp>
@@ -13,14 +13,14 @@ void host_transfer(Pe& pe, const char* call, const core::Transfer& transfer);
 void host_strided(Pe& pe, const char* call, const core::StridedTransfer& strided);
 void host_signal(Pe& pe, const char* call, const core::Signal& signal, int target, bool ordered);
 
-// A PUT_VALUE, GET_VALUE or ATOMIC on a device heap.
+// Runs a PUT_VALUE, GET_VALUE or ATOMIC request on a device heap, and returns any value fetched.
 uint64_t host_word_on_gpu(Pe& pe, const char* call, const isomem_request& request);
 
 void host_fence(Pe& pe, const char* call);
 void host_flush(Pe& pe, const char* call);
 void host_quiet(Pe& pe, const char* call);
 
-// Reads variables for waits and tests, wherever they are.
+// Reads the variables of a wait or test, from host or GPU memory.
 struct HostReader {
   GpuBackend* gpu;  // Null if the CPU can read them.
 

@@ -1,4 +1,4 @@
-// Collectives on a stream.
+// Chooses the kernels and grids of stream collectives, and enqueues them.
 #include <algorithm>
 #include <isomem/core/collective/direct.hpp>
 #include <isomem/core/collective/instrumentation.hpp>
@@ -9,9 +9,9 @@
 namespace isomem::sdk {
 namespace {
 
-// What a block stores in about the time of a second launch.
+// About what one block can store in the time that a second launch takes.
 constexpr size_t kMaxBlockBytesForOneLaunch = 256 << 10;
-// For each multiprocessor. More are slower, since a block takes microseconds to start and end.
+// More blocks are slower, because each takes microseconds to start and to end.
 constexpr uint32_t kBlocksPerSmAfterEntry = 4;
 
 core::Team device_team(const Pe& pe, int handle) {
@@ -19,7 +19,7 @@ core::Team device_team(const Pe& pe, int handle) {
   return {state != nullptr ? *state : isomem_team_state{}, handle};
 }
 
-// The threads that would each make one pass in the direct algorithm.
+// How many threads the direct algorithm needs for each of them to make one pass.
 size_t direct_threads(const core::Team& team, const core::Collective& c) {
   const size_t vectors = (c.bytes + sizeof(core::Vector) - 1) / sizeof(core::Vector);
   switch (c.kind) {
@@ -96,9 +96,10 @@ void StreamOps::collective(int handle, const core::Collective& given,
   const core::LocalCopy after = core::copy_after(team, given);
   const core::Collective c = core::between(before, given, after);
   enqueue_local_copy(*this, before, core::kPut);
-  // A grid that waits for peers holds its sm_count, so it takes at most half of them, and
-  // leaves the others whole. If several teams' grids waited, each PE could fill up with a different
-  // one and none would finish; so only the world team's may.
+  // A grid that waits for peers holds its SMs, so it gets at most half of them. If several teams'
+  // grids waited, each PE could be filled by a different one and none would finish. So only the
+  // world team's grid may wait. Any other runs after a one-block kernel that does the entry
+  // handshake.
   const size_t threads = direct_threads(team, c);
   const LaunchShape resident = shape_for(threads, std::max(gpu.sm_count() / 2, 1U));
   const size_t busiest_bytes =

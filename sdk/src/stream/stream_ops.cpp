@@ -1,4 +1,4 @@
-// Point-to-point work on a stream.
+// Enqueues puts, gets, signals and waits on a stream.
 #include "stream/stream_ops.hpp"
 
 #include <algorithm>
@@ -9,12 +9,13 @@
 namespace isomem::sdk {
 namespace {
 
-// What one lane of a copy moves in one pass.
+// What one thread of a copy moves in one pass.
 constexpr size_t kBytesPerThread = 4 * sizeof(core::Vector);
-// Up to here one block is done sooner than a second launch, for the signal, would be.
+// Up to this size, one block that copies and signals beats a grid and a second launch for the
+// signal.
 constexpr size_t kMaxBytesWithSignal = 128 << 10;
-// From here a copy engine is as quick as a kernel, and leaves the sm_count to the program.
-// Within one GPU the driver would use a kernel anyway, and a slower one.
+// From this size a copy engine is as fast as a kernel, and leaves the SMs to the program. It is not
+// used between PEs on one GPU, where the driver would run a slower kernel of its own.
 constexpr size_t kMinCopyEngineBytes = 256 << 10;
 constexpr uint32_t kBlocksPerSm = 32;
 

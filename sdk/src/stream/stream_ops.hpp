@@ -1,4 +1,4 @@
-// Work for one stream of a PE that has a GPU. Everything is checked here, before it is queued.
+// Enqueues API calls on one CUDA stream. All arguments are checked before anything is enqueued.
 #pragma once
 
 #include <isomem/core/collective/arguments.hpp>
@@ -33,7 +33,8 @@ struct StreamOps {
   void require_gpu_access(const void* address, const char* argument) const;
 };
 
-// Has `enqueue(ops)` queue a collective, which then runs after the team's earlier ones.
+// Calls `enqueue(ops)` to enqueue a collective, which will run after the team's earlier ones. An
+// invalid team has no order, and `enqueue` reports it.
 template <class Enqueue>
 void enqueue_in_team_order(const StreamOps& ops, int team, Enqueue enqueue) {
   const auto enqueue_on_stream = [&] { enqueue(ops); };
@@ -41,7 +42,7 @@ void enqueue_in_team_order(const StreamOps& ops, int team, Enqueue enqueue) {
   ops.pe.gpu->enqueue_in_team_order(team, ops.stream, enqueue_on_stream);
 }
 
-// Enough threads for `units`, in at most `max_blocks` blocks.
+// A grid with a thread for each of `units`, but with no more than `max_blocks` blocks.
 LaunchShape shape_for(size_t units, uint32_t max_blocks);
 
 }  // namespace isomem::sdk

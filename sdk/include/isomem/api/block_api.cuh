@@ -7,8 +7,9 @@
 
 ISOMEM_BEGIN_API
 
-// Only kernels that call this have the record. A block finds there what another has left, perhaps
-// one of another process under MPS, so the owner includes an address that differs between those.
+// Only kernels that call this pay for the shared memory. That memory is not initialised, and may
+// hold another block's record, even one of another process under MPS. So the owner's identity
+// includes an address that differs between processes.
 template <int = 0>
 ISOMEM_FN Region region_of_block(const isomem_state& state) {
   __shared__ RegionRecord record;
@@ -25,12 +26,12 @@ struct BlockApi {
 
   ISOMEM_FN DeviceApi<Group> api() const { return {{}, name}; }
 
-  // Lent shared memory.
+  // Shared memory for TMA, which Isomem does not use.
 
   ISOMEM_FN int ask_shared_memory(int amount) const { return shared_bytes_for_tma(amount); }
   ISOMEM_FN void ignore_shared_memory(const void* = nullptr, size_t = 0) const {}
 
-  // Regions. Each vote also keeps the one write behind every thread's reads.
+  // Regions. Each __syncthreads_or also orders all threads' reads before thread 0's write.
 
   ISOMEM_FN Region own_region() const { return region_of_block(api().initialised_state()); }
   ISOMEM_FN int start_region(uint64_t* handle, const nvshmemx_region_attrs_t* attributes) const {

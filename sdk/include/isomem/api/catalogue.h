@@ -1,11 +1,11 @@
-/* Every call that comes in several types or forms, once: its name, its parameters and what it does.
+/* Lists once every call that has several types or forms, with its parameters and implementation.
  *
- * ISOMEM_CATALOGUE expands to one of four macros for each function, which its user defines:
+ * ISOMEM_CATALOGUE expands to one of four macros for each function. The includer defines them:
  *   ISOMEM_FOR_ANYWHERE(Result, name, parameters, body)      the host, or one thread of a kernel
  *   ISOMEM_FOR_COSTLY(Result, name, parameters, body)        the same, but costly to compile
  *   ISOMEM_FOR_GROUP(Group, Result, name, parameters, body)  a thread, warp, warpgroup or block
  *   ISOMEM_FOR_STREAM(Result, name, parameters, body)        the host, queued on `stream`
- * `body` is a call on that form's object: a HostApi or DeviceApi.
+ * `body` is a call of a member function of HostApi or DeviceApi.
  *
  * A type's name is only ever pasted, so that a program's own macro of that name cannot change it.
  */
@@ -16,7 +16,8 @@
 
 /* clang-format off */
 
-/* Forms. A stem begins with an underscore. */
+/* These define a call in one or several forms. A stem is its name after "nvshmem", such as _fence.
+ * */
 
 #define ISOMEM_AND_STREAM(...) (__VA_ARGS__, isomem_stream stream)
 
@@ -227,7 +228,7 @@
   ISOMEM_BITWISE_REDUCTION_TYPES(ISOMEM_REDUCTION, _xor, BitXor) \
   ISOMEM_FOR_GROUP(Block, int, nvshmemx_double2_maxloc_reduce_block, (nvshmem_team_t team, double2* dest, const double2* source, size_t nelems), maxloc(team, dest, source, nelems))
 
-/* With a time limit. They return 0, ISOMEM_ERROR_TIMED_OUT or ISOMEM_ERROR_PEER_FAILED. */
+/* With a timeout. They return 0, ISOMEM_ERROR_TIMED_OUT or ISOMEM_ERROR_PEER_FAILED. */
 
 #define ISOMEM_TIMED_WAIT(name, T, ...) \
   ISOMEM_FOR_COSTLY(int, isomem_##name##_wait_until_for, (T* ivar, int cmp, T target, double seconds), wait_within(seconds, ivar, cmp, target))
@@ -237,7 +238,7 @@
   ISOMEM_FOR_ANYWHERE(int, isomem_barrier_for, (nvshmem_team_t team, double seconds), synchronize_within(seconds, team, core::kBarrier)) \
   ISOMEM_FOR_ANYWHERE(int, isomem_sync_for, (nvshmem_team_t team, double seconds), synchronize_within(seconds, team, core::kSyncOnly))
 
-/* Lent shared memory, regions and counted signals. Only device.cuh expands these, because their
+/* Shared memory for TMA, regions and counted signals. Only device.cuh expands these, because their
  * host forms are written by hand and declared in nvshmem_host.h. */
 
 #define ISOMEM_BLOCK_CALLS \

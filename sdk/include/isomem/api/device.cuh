@@ -1,4 +1,4 @@
-// The API in kernels. It is all inlined, so it needs no device library and no -rdc.
+// Defines the API's device functions. All are inline, so they need no device library and no -rdc.
 #pragma once
 
 #include <isomem/api/catalogue.h>
@@ -24,7 +24,7 @@
     using namespace ::isomem;                           \
     return api::DeviceApi<core::Group>{{}, #name}.body; \
   }
-// Functions are templates only so that the compiler leaves them alone until they are called.
+// The functions are templates only so that the compiler skips their bodies until they are called.
 #define ISOMEM_FOR_GROUP(Group, Result, name, parameters, body) \
   template <int = 0>                                            \
   ISOMEM_FN Result name parameters ISOMEM_DEVICE_BODY(Group, name, body)
@@ -42,7 +42,7 @@
 
 #else
 
-// The host's pass over a file needs only the names.
+// nvcc's host pass needs only the declarations.
 #define ISOMEM_FOR_ANYWHERE(Result, name, parameters, body) \
   extern "C" ISOMEM_ANYWHERE Result name parameters;
 #define ISOMEM_FOR_COSTLY ISOMEM_FOR_ANYWHERE

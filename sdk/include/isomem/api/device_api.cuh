@@ -1,4 +1,4 @@
-// What the catalogue's calls do in a kernel, for each group of threads.
+// The device implementation of the catalogue's calls, for a thread, warp, warpgroup or block.
 #pragma once
 
 #include <isomem/api/elements.hpp>
@@ -8,8 +8,8 @@
 #include <isomem/core/rma/rma.hpp>
 #include <isomem/core/rma/timed.hpp>
 
-// With ISOMEM_OUTLINE_CALLS a file has one copy of each large call, however many of its names and
-// places use it. That compiles sooner, and costs a function call and some registers.
+// With ISOMEM_OUTLINE_CALLS, each large call is compiled once for a file instead of being inlined
+// at every use. That compiles faster, but costs a function call and some registers.
 #ifdef ISOMEM_OUTLINE_CALLS
 #define ISOMEM_LARGE_FN __device__ __noinline__
 #else
@@ -148,7 +148,7 @@ struct DeviceApi : VersionQueries {
     return core::wait_for_one(call(), conditions(signal, 1, nullptr, cmp, target));
   }
 
-  // With a time limit.
+  // With a timeout.
 
   template <class T>
   ISOMEM_FN int wait_within(double seconds, T* at, int cmp, T target) const {

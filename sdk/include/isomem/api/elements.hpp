@@ -1,4 +1,4 @@
-// The API's many type names as the few that the algorithms are compiled for.
+// Maps the API's many element types to the few that the algorithms are compiled for.
 #pragma once
 
 #include <isomem/api/types.h>
@@ -53,7 +53,7 @@ ISOMEM_FN core::Conditions<ComparedAs<T>> conditions(const T* variables, size_t 
           reinterpret_cast<const ComparedAs<T>*>(values),    {},    true};
 }
 
-// What the host and kernels answer alike, with no PE.
+// The version queries, which are the same on the host and in kernels, and need no init.
 struct VersionQueries {
   ISOMEM_FN static void specification_version(int* major, int* minor) {
     *major = NVSHMEM_MAJOR_VERSION;

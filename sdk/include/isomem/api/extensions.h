@@ -1,4 +1,4 @@
-/* The host library's entries that Isomem's own headers call. Programs need not. */
+/* Entry points of the host library that Isomem's own headers call. They are not for programs. */
 #ifndef ISOMEM_API_EXTENSIONS_H
 #define ISOMEM_API_EXTENSIONS_H
 
@@ -6,8 +6,9 @@
 
 ISOMEM_BEGIN_C
 
-/* Each file that includes these headers says which version they were, so that init can refuse a
- * library that is too old for it. The reference is weak: a file may use only the constants. */
+/* Each file that includes these headers reports their version, so that init can reject a library
+ * that is too old. The reference is weak, so a file that uses only constants need not link the
+ * library. */
 ISOMEM_EXPORT void isomem_note_client(uint32_t abi_version) __attribute__((weak));
 
 #if !defined(ISOMEM_BUILDING_LIBRARY) && !defined(__CUDA_ARCH__)
@@ -16,8 +17,8 @@ __attribute__((constructor)) static void isomem_announce_client(void) {
 }
 #endif
 
-/* One file's device code. Its callbacks go through the CUDA runtime that the file is linked with,
- * and return null or the runtime's reason for failing. */
+/* Describes one file's device code. The callbacks use the CUDA runtime that the file is linked
+ * with. They return null, or the runtime's error message. */
 typedef struct isomem_module {
   size_t size;
   const char* (*find_root)(void** address);
@@ -34,13 +35,13 @@ typedef struct isomem_reduction {
   size_t size;
   size_t element_bytes;
   const void* op;
-  /* For a host heap; or null. out[i] = op(a[i], b[i]), where `out` may be `a` or `b`. */
+  /* For the CPU, or null. Sets out[i] = op(a[i], b[i]), where `out` may be `a` or `b`. */
   void (*combine)(const void* op, void* out, const void* a, const void* b, size_t count);
-  /* For a GPU; or null. The host stub of a kernel that takes an isomem_collective_launch and *op.
-   */
+  /* For the GPU, or null. The host stub of a kernel that takes an isomem_collective_launch and *op.
+   * */
   const void* kernel;
   int32_t scatters;
-  int32_t queued; /* On `stream`; otherwise done on return. */
+  int32_t queued; /* Not zero: enqueue it on `stream`. Zero: complete it before returning. */
   isomem_stream stream;
   uint32_t id; /* Equal on all PEs: see reduction_id.hpp. */
 } isomem_reduction;

@@ -1,5 +1,6 @@
-// Regions and lent shared memory, for the host and for kernels. Both are hints that Isomem keeps
-// account of and does not act on: it sends each transfer at once, and by ordinary loads and stores.
+// The bookkeeping of regions and of shared memory for TMA, for the host and for kernels. Both are
+// hints that Isomem does not act on: it sends each transfer at once, with ordinary loads and
+// stores.
 #pragma once
 
 #include <isomem/api/elements.hpp>
@@ -21,7 +22,7 @@ struct RegionOwner {
   uint64_t block;
 };
 
-// It may hold anything at first, as shared memory does, and counts only if it names its reader.
+// This lives in uninitialised shared memory, so it is valid only if `owner` is the reader.
 struct RegionRecord {
   RegionOwner owner;
   uint32_t starts;
@@ -29,9 +30,10 @@ struct RegionRecord {
   uint16_t is_open;
 };
 
-// One owner's region. Callers keep its writers apart from its readers.
+// One owner's view of a record. The caller must not let reads and writes run concurrently.
 struct Region {
-  volatile RegionRecord& record;  // Or the compiler may fold a read that no write comes before.
+  // Volatile, or the compiler may optimise away a read of memory that was never written.
+  volatile RegionRecord& record;
   RegionOwner owner;
 
   ISOMEM_FN bool is_mine() const {
@@ -40,7 +42,7 @@ struct Region {
   }
   ISOMEM_FN bool is_open() const { return is_mine() && record.is_open != 0; }
   ISOMEM_FN bool has(uint32_t hints) const { return is_open() && (hints & ~record.hints) == 0; }
-  // Never zero, and not that of an earlier region or of another block's.
+  // A handle is never zero, and differs from those of earlier regions and of other blocks.
   ISOMEM_FN uint64_t handle() const { return (owner.block + 1) << 32 | record.starts; }
   ISOMEM_FN bool is_named_by(uint64_t given) const { return is_open() && given == handle(); }
 

@@ -1,4 +1,5 @@
-// The one piece of state in each module of device code, and how the host library learns of it.
+// The *root*: the one constant in each CUDA module that holds the PE's state. Each file registers
+// its root with the host library, which fills it in at init.
 #pragma once
 
 #include <isomem/abi/ibgda.h>
@@ -7,7 +8,7 @@
 #include <isomem/core/call/call.hpp>
 #include <isomem/core/ibgda/enabled.hpp>
 
-// A module's `has_ibgda`.
+// The value of a module's `has_ibgda`.
 #define ISOMEM_MODULE_IBGDA (ISOMEM_IBGDA ? ISOMEM_IBGDA_REVISION : 0)
 
 // It is in the global namespace so that its name is not mangled, and cuModuleGetGlobal finds it.
@@ -30,7 +31,8 @@ ISOMEM_END_CORE
 namespace isomem {
 namespace {
 
-// Under -rdc this can be constructed before CUDA knows the root, so it only leaves its address.
+// Under -rdc this may be constructed before the CUDA runtime knows the root. So it only registers
+// callbacks, and makes no CUDA call.
 struct ModuleRegistrar : isomem_module {
   ModuleRegistrar()
       : isomem_module{sizeof(isomem_module), root_address, kernel_function, ISOMEM_MODULE_IBGDA} {
@@ -38,7 +40,7 @@ struct ModuleRegistrar : isomem_module {
   }
   ~ModuleRegistrar() { isomem_remove_module(this); }
 
-  // A failure here is not the program's, so it must not find it as its last error.
+  // Clears the runtime's last error, so that the program does not take our failure for its own.
   static const char* reason(cudaError_t result) {
     if (result == cudaSuccess) return nullptr;
     static_cast<void>(cudaGetLastError());

@@ -1,4 +1,4 @@
-// The body of a kernel that runs a collective for a stream: the library's, or a program's own.
+// The body of a stream collective's kernel, for built-in operators and for a program's own.
 #pragma once
 
 #include <isomem/api/elements.hpp>
@@ -6,12 +6,13 @@
 #include <isomem/core/collective/collective.hpp>
 #include <isomem/core/collective/grid.hpp>
 
-// Two blocks fit on a multiprocessor, so that one moves data while the other starts or ends.
+// Two blocks fit on an SM, so that one moves data while the other starts or ends.
 #define ISOMEM_STREAM_KERNEL __global__ __launch_bounds__(ISOMEM_LAUNCH_THREADS, 2) void
 
 ISOMEM_BEGIN_API
 
-// The library launches its kernels to overlap the end of the one before, so each begins with this.
+// The library uses programmatic dependent launch, so a kernel may start before the previous one has
+// ended. Each kernel therefore begins with this wait.
 ISOMEM_FN void await_earlier_kernels() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");

@@ -1,5 +1,5 @@
-// What the tile calls do in a kernel. Tensors lose their types here, so that a file has one copy of
-// all but the innermost loops. See nvshmemx_tile_api.hpp, which is the file to include.
+// The implementation of the tile calls. It erases the tensors' types, so that only the innermost
+// loops are instantiated for each type. Programs include nvshmemx_tile_api.hpp, not this file.
 #pragma once
 
 #include <cpp_api/nvshmem_tensor.hpp>
@@ -20,7 +20,8 @@ template <> struct TileElement<cutlass::bfloat16_t> { using Type = core::BFloat1
 #endif
 // clang-format on
 
-// For coordinates, programs pass an empty struct of their own as well as an empty tuple.
+// The number of elements of a tuple. For "no coordinates", programs pass either an empty tuple or
+// an empty struct of their own.
 template <class Tuple, class = void>
 struct Dimensions : cuda::std::integral_constant<int, 0> {
   static_assert(cuda::std::is_empty<Tuple>::value, "expected a tuple or an empty struct");
@@ -32,8 +33,8 @@ struct Dimensions<Tuple, cuda::std::void_t<decltype(cuda::std::tuple_size<Tuple>
 template <class Tuple>
 inline constexpr int kDimensionsOf = Dimensions<cuda::std::decay_t<Tuple>>::value;
 
-// An element of a tuple, or `absent` if the tuple is shorter. Huge values are capped, so that the
-// difference of two is right, and is less than kNoLimit.
+// Returns an element of a tuple, or `absent` if the tuple is shorter. Huge values are clamped, so
+// that the difference of two cannot overflow and stays below kNoLimit.
 template <int kIndex, class Tuple>
 ISOMEM_FN int64_t tile_number([[maybe_unused]] const Tuple& tuple,
                               [[maybe_unused]] int64_t absent) {
@@ -88,8 +89,8 @@ struct TileApi {
 
   ISOMEM_FN core::Call call() const { return {isomem_device_root.state, name}; }
 
-  // A program that says PEER may count on the call being done when it returns, as it is when the
-  // peer is mapped.
+  // The PEER algorithms are blocking, because programs rely on their being complete on return, as
+  // they are for a mapped peer.
   ISOMEM_LARGE_FN int transfer(const core::TileArguments& given, int pe, bool is_put,
                                nvshmemx::tile_algo_t algorithm) const {
     return core::transfer_tile(call(), Group{}, given, pe, is_put,

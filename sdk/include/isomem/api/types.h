@@ -12,14 +12,15 @@
 #include <string.h>
 #endif
 
-/* CUDA's headers come along when they are on the path, unless ISOMEM_NO_CUDA_HEADERS is set. */
+/* CUDA's headers are included if they are on the path, unless ISOMEM_NO_CUDA_HEADERS is defined. */
 #if !defined(ISOMEM_NO_CUDA_HEADERS) && defined(__has_include)
 #if __has_include(<cuda_runtime.h>) && __has_include(<cuda_fp16.h>)
 #define ISOMEM_HAS_CUDA_HEADERS 1
 #endif
 #endif
 
-/* So do others that NVSHMEM's programs use without asking, unless ISOMEM_LEAN_HEADERS is set. */
+/* So are the headers that NVSHMEM programs get implicitly, unless ISOMEM_LEAN_HEADERS is defined.
+ * */
 #if defined(ISOMEM_HAS_CUDA_HEADERS) && !defined(ISOMEM_LEAN_HEADERS) && !defined(__CUDACC_RTC__)
 #define ISOMEM_HAS_IMPLIED_HEADERS 1
 #include <assert.h>
@@ -158,8 +159,8 @@ enum {
   NVSHMEMX_ERROR_SENTINEL = ISOMEM_SENTINEL
 };
 
-/* Queue pairs: ordering domains that reach every PE. The handles that nvshmemx_qp_create gives
- * start at ISOMEM_FIRST_QP, and rise in steps of the number of PEs. */
+/* A queue pair is an ordering domain that reaches every PE. The handles from nvshmemx_qp_create
+ * start at ISOMEM_FIRST_QP, and are spaced by the number of PEs. */
 typedef int nvshmemx_qp_handle_t;
 
 typedef enum nvshmemx_qp_handle_index {
@@ -203,8 +204,8 @@ typedef struct nvshmemx_collective_launch_attributes {
 #define NVSHMEM_TEAM_CONFIG_MASK_NUM_CONTEXTS 1L
 #define NVSHMEM_TEAM_CONFIG_MASK_UNIQUEID 2L
 
-/* These structs often arrive half initialised. So padding is never read, and no `version` is but
- * the one that vouches for `cuda_device_id`. */
+/* Programs often pass these structs partly initialised. So the library never reads padding, and the
+ * only `version` that it reads is the one that says whether `cuda_device_id` is set. */
 
 #define NVSHMEM_INIT_ARGS_V2_IDENTIFIER 0x20080
 #define NVSHMEM_INIT_ATTR_V1_IDENTIFIER 0x10090
@@ -225,7 +226,7 @@ typedef struct nvshmemx_uniqueid_args {
 typedef struct nvshmemx_init_args {
   int version;
   nvshmemx_uniqueid_args_t uid_args;
-  int cuda_device_id; /* -1 for none. It counts only in version NVSHMEM_INIT_ARGS_V2_IDENTIFIER. */
+  int cuda_device_id; /* -1 for none. Read only if `version` is NVSHMEM_INIT_ARGS_V2_IDENTIFIER. */
   char padding[92];
 } nvshmemx_init_args_t;
 

@@ -1,4 +1,4 @@
-// Symmetric memory that has an owner. See isomem.hpp, which is the file to include.
+// Owning arrays of symmetric memory, and views of them. Programs include isomem.hpp, not this file.
 #pragma once
 
 #include <isomem/cpp/types.hpp>
@@ -35,8 +35,8 @@ class SymmetricView {
   size_t size_ = 0;
 };
 
-// Making one and freeing one are collective over the world, like nvshmem_malloc and nvshmem_free.
-// Neither waits for kernels. An empty array involves no other PE.
+// Construction and destruction are collective over all PEs, like nvshmem_malloc and nvshmem_free.
+// Neither waits for running kernels. An empty array does not communicate.
 template <class T>
 class SymmetricArray {
  public:
@@ -72,7 +72,7 @@ class SymmetricArray {
     }
   }
 
-  // Leaves it to the caller to call nvshmem_free.
+  // Gives up ownership. The caller must call nvshmem_free.
   [[nodiscard]] SymmetricView<T> release() noexcept {
     const SymmetricView<T> released = view_;
     view_ = {};

@@ -1,4 +1,5 @@
-// A program's operator as the loop that the CPU runs. See isomem.hpp, which is the file to include.
+// The CPU's reduction loop for a program's own operator. Programs include isomem.hpp, not this
+// file.
 #pragma once
 
 #include <isomem/cpp/types.hpp>
@@ -25,14 +26,14 @@ __attribute__((always_inline)) inline void combine_one(const Operator& op, void*
 template <class T, class Operator>
 __attribute__((always_inline)) inline void combine_all(const void* erased, void* out, const void* a,
                                                        const void* b, size_t count) {
-  // A copy cannot change with the stores, so what a lambda has captured stays in registers.
+  // A local copy of the operator cannot alias the output, so its captures stay in registers.
   constexpr bool kCopies = std::is_trivially_copy_constructible_v<Operator>;
   const std::conditional_t<kCopies, Operator, const Operator&> op =
       *static_cast<const Operator*>(erased);
   constexpr size_t kBatch = 64;
   size_t at = 0;
-  // An output that is an input is so element for element, which vectors do not mind. At -O2, GCC
-  // vectorises only a loop that leaves no remainder and needs no test for overlap.
+  // If `out` is an input, the two overlap exactly, which is safe to vectorise. At -O2, GCC
+  // vectorises only a loop that has no remainder and needs no run-time overlap test.
   for (; count - at >= kBatch; at += kBatch) {
 #ifdef __clang__
 #pragma clang loop vectorize(assume_safety)
@@ -50,7 +51,7 @@ void combine_baseline(const void* op, void* out, const void* a, const void* b, s
 }
 
 #ifdef __x86_64__
-// Without FMA, so that CPUs of any kind round alike.
+// FMA is left out, so that every CPU rounds the same way.
 template <class T, class Operator>
 __attribute__((target("avx2"))) void combine_avx2(const void* op, void* out, const void* a,
                                                   const void* b, size_t count) {

@@ -1,4 +1,5 @@
-// A program's operator on the GPU. See isomem.hpp, which is the file to include.
+// The GPU's reduction code for a program's own operator. Programs include isomem.hpp, not this
+// file.
 #pragma once
 
 #include <isomem/cpp/reduction_id.hpp>
@@ -9,7 +10,7 @@
 
 namespace isomem::detail {
 
-// Stands in for an element that the reducer could not declare, assign or find aligned.
+// Replaces an element type that has no default constructor or assignment, or is over-aligned.
 template <class T>
 struct alignas(alignof(T) < 16 ? alignof(T) : 16) BytesOf {
   unsigned char bytes[sizeof(T)];
@@ -34,8 +35,8 @@ struct DeviceOperator {
   }
 };
 
-// Static, since it reads its own file's root. The bounds are those of ISOMEM_STREAM_KERNEL, which
-// the host's pass over a file does not see.
+// It is static because it reads its own file's root. The launch bounds repeat those of
+// ISOMEM_STREAM_KERNEL, which nvcc's host pass does not see.
 template <class T, class Operator>
 static __global__ __launch_bounds__(ISOMEM_LAUNCH_THREADS, 2) void reduce_on_stream(
     const __grid_constant__ isomem_collective_launch launch, const Operator op) {

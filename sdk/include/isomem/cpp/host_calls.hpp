@@ -1,4 +1,4 @@
-// The calls on_host and on_stream. See isomem.hpp, which is the file to include.
+// The calls on_host and on_stream. Programs include isomem.hpp, not this file.
 //
 // After the form, each takes the arguments of the C function of its name, and counts elements.
 // A collective that fails throws Error.

@@ -1,4 +1,4 @@
-// Takes a host or stream reduction to the library. See isomem.hpp, which is the file to include.
+// Passes a host or stream reduction to the library. Programs include isomem.hpp, not this file.
 #pragma once
 
 #include <isomem/cpp/combine.hpp>
@@ -19,7 +19,7 @@ constexpr isomem_stream stream_of(OnStream on) { return on.stream; }
 #define ISOMEM_IN_FORM(now, queued, ...) \
   (std::is_same_v<On, OnHost> ? now(__VA_ARGS__) : queued(__VA_ARGS__, detail::stream_of(on)))
 
-// The library has the built-in operators for both processors, whatever compiles the call.
+// The library has CPU and GPU code for the built-in operators, so any compiler can call them.
 // clang-format off
 #define ISOMEM_BUILT_IN(name, T, op, Operator) \
   template <class On> \
@@ -50,7 +50,7 @@ ISOMEM_FOR_INTEGERS(_xor, BitXor)
 
 template <class T, class Signed, class Unsigned> using SignedLike = std::conditional_t<std::is_signed_v<T>, Signed, Unsigned>;
 
-// An integer type as the one of its width and sign that the C API names.
+// Maps an integer type to the fixed-width type of the same size and sign, which the C API has.
 template <class T, size_t = kIsInteger<T> ? sizeof(T) : 0> struct Named { using Type = T; };
 template <class T> struct Named<T, 1> { using Type = SignedLike<T, int8_t, uint8_t>; };
 template <class T> struct Named<T, 2> { using Type = SignedLike<T, int16_t, uint16_t>; };
@@ -68,7 +68,7 @@ inline constexpr bool kIsDeviceLambda = false;
 
 inline namespace ISOMEM_CALLS_NAMESPACE {
 
-// The result refers to `op`.
+// The result points to `op`, which must outlive it.
 template <class T, bool kOnCpu, bool kOnGpu, class Operator>
 isomem_reduction compile_for(const Operator& op) {
   isomem_reduction reduction{};
@@ -86,7 +86,7 @@ isomem_reduction compile_for(const Operator& op) {
   return reduction;
 }
 
-// A pointer to a function means nothing to the GPU.
+// A function pointer is compiled only for the CPU, and a __device__ lambda only for the GPU.
 template <class T, class Operator>
 isomem_reduction compile(const Operator& op) {
   return compile_for<T, !kIsDeviceLambda<Operator>, std::is_class_v<Operator>>(op);

@@ -1,4 +1,4 @@
-// The calls on_thread, on_warp and on_block. See isomem.hpp, which is the file to include.
+// The calls on_thread, on_warp and on_block. Programs include isomem.hpp, not this file.
 //
 // They take the same arguments as on the host. A collective returns its status.
 #pragma once
@@ -11,7 +11,7 @@ namespace detail {
 template <class On, class Result>
 using InKernel = std::enable_if_t<kIsOneOf<On, OnThread, OnWarp, OnBlock>, Result>;
 
-// The host's pass over a file needs only the names.
+// nvcc's host pass needs only the declarations.
 #ifdef __CUDA_ARCH__
 #define ISOMEM_FORWARD(name, ...) \
   return api::DeviceApi<decltype(detail::core_type(On{}))>{{}, "isomem::" #name}.__VA_ARGS__

@@ -1,4 +1,4 @@
-// The tags and the exceptions of isomem.hpp, which is the file to include.
+// The tag types, exceptions and traits of the C++ interface. Programs include isomem.hpp.
 #pragma once
 
 #include <nvshmem.h>
@@ -7,7 +7,8 @@
 #include <type_traits>
 #include <utility>
 
-// A program may use one template from files with kernels and without, so each has its own name.
+// One template may be instantiated both in files with device code and in files without. Separate
+// inline namespaces keep the linker from merging the two.
 #if defined(__CUDACC__) && !defined(NVSHMEM_HOSTLIB_ONLY)
 #define ISOMEM_CPP_KERNELS 1
 #define ISOMEM_HOST_DEVICE __host__ __device__
@@ -20,7 +21,8 @@
 
 namespace isomem {
 
-// A call's first argument is its form. Kernels can name an enumerator, but not a host object.
+// A call's first argument selects its form. These are enumerators because device code cannot refer
+// to a host object.
 enum OnHost { on_host };
 enum OnThread { on_thread };
 enum OnWarp { on_warp };
@@ -41,8 +43,8 @@ enum BitAnd { bit_and };
 enum BitOr { bit_or };
 enum BitXor { bit_xor };
 
-// nvcc compiles a program's own operator for both processors, unless it is wrapped in one of these
-// or is a __device__ lambda.
+// nvcc compiles a program's own operator for both the CPU and the GPU, unless it is wrapped in one
+// of these or is a __device__ lambda.
 template <class Operator>
 struct HostOnly {
   Operator op;
@@ -77,7 +79,8 @@ class Error : public std::exception {
   char message_[128];
 };
 
-// A SymmetricArray could not be made. Exhaustion throws it on every PE, and the job can go on.
+// A SymmetricArray could not be allocated. A full heap throws it on every PE, and the job can go
+// on.
 class AllocationError : public std::bad_alloc {
  public:
   AllocationError(size_t count, size_t element_bytes) {
@@ -114,7 +117,7 @@ ISOMEM_HOST_DEVICE constexpr void require_built_in() {
                 "this built-in operator is not for this type; pass a lambda or a functor");
 }
 
-// Its bytes are all that travels.
+// Returns sizeof(T), and checks that a T can be copied as plain bytes.
 template <class T>
 ISOMEM_HOST_DEVICE constexpr size_t element_bytes() {
   // CUDA's 16-bit floats declare copy operations, which only copy their bits.
@@ -124,13 +127,13 @@ ISOMEM_HOST_DEVICE constexpr size_t element_bytes() {
   return sizeof(T);
 }
 
-// Stops short of wrapping, so that the library sees a huge size as one.
+// Saturates instead of wrapping, so that the library rejects a huge size.
 template <class T>
 constexpr size_t bytes_of(size_t count) {
   return count <= SIZE_MAX / element_bytes<T>() ? count * sizeof(T) : SIZE_MAX;
 }
 
-// The T at an address of any alignment. T needs no default constructor.
+// Reads a T from an address of any alignment. T needs no default constructor.
 template <class T>
 ISOMEM_HOST_DEVICE T read_element(const void* from) {
   union Storage {
@@ -141,7 +144,8 @@ ISOMEM_HOST_DEVICE T read_element(const void* from) {
   return storage.value;
 }
 
-// Whether a T can be loaded and stored as it is, wherever the library may put it.
+// Whether a T can be loaded and stored directly in the library's buffers, which are 16-byte
+// aligned.
 template <class T>
 inline constexpr bool kIsPlain = alignof(T) <= 16 && std::is_copy_assignable_v<T>;
 
