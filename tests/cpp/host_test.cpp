@@ -74,6 +74,17 @@ TEST_F(Cpp, ArraysMoveAndFreeTheirBlockOnce) {
   EXPECT_EQ(reported, "");
 }
 
+TEST_F(Cpp, AnArrayOfAnEarlierJobFreesNothing) {
+  SymmetricArray<int> stale(1);
+  nvshmem_finalize();
+  nvshmem_init();
+  // One of these is likely to have the stale array's address. If none has, a free reports an error.
+  const SymmetricArray<int> live[] = {SymmetricArray<int>(1), SymmetricArray<int>(1)};
+  stale.reset();
+  EXPECT_GT(SymmetricArray<int>(1).data(), live[1].data());
+  EXPECT_EQ(reported, "");
+}
+
 TEST_F(Cpp, ArraysAreAlignedAsTheirElements) {
   const SymmetricArray<char> odd(1);
   const SymmetricArray<Words<char, 1, 256>> usual(1);

@@ -91,6 +91,8 @@ void nvshmem_query_thread(int* provided) {
   or_end_job(__func__, [&] { required(provided, "provided") = NVSHMEM_THREAD_MULTIPLE; });
 }
 
+uint64_t isomem_finished_jobs() { return finished_jobs(); }
+
 int nvshmemx_init_status() { return init_status(); }
 
 int nvshmemx_get_uniqueid(nvshmemx_uniqueid_t* id) {

@@ -30,6 +30,9 @@ typedef struct isomem_module {
 ISOMEM_EXPORT void isomem_add_module(const isomem_module* module);
 ISOMEM_EXPORT void isomem_remove_module(const isomem_module* module);
 
+/* How many times the process has finalized a job. */
+ISOMEM_EXPORT uint64_t isomem_finished_jobs(void);
+
 /* A reduction with the program's own operator. */
 typedef struct isomem_reduction {
   size_t size;

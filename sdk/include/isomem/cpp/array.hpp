@@ -55,21 +55,21 @@ class SymmetricArray {
     return {nvshmem_calloc(count, detail::element_bytes<T>()), count};
   }
 
-  SymmetricArray(SymmetricArray&& other) noexcept : view_(other.release()) {}
+  SymmetricArray(SymmetricArray&& other) noexcept : view_(other.release()), job_(other.job_) {}
   SymmetricArray& operator=(SymmetricArray&& other) noexcept {
     const SymmetricView<T> taken = other.release();
     reset();
     view_ = taken;
+    job_ = other.job_;
     return *this;
   }
   ~SymmetricArray() { reset(); }
 
-  // An array may outlive nvshmem_finalize, which has freed it, but not into a later init.
+  // An array may outlive nvshmem_finalize, which has already freed its block. After a later init
+  // the same address may belong to another allocation.
   void reset() noexcept {
     T* const block = release().data();
-    if (block != nullptr && nvshmemx_init_status() >= NVSHMEM_STATUS_IS_INITIALIZED) {
-      nvshmem_free(block);
-    }
+    if (block != nullptr && job_ == isomem_finished_jobs()) nvshmem_free(block);
   }
 
   // Gives up ownership. The caller must call nvshmem_free.
@@ -101,11 +101,13 @@ class SymmetricArray {
  private:
   static constexpr size_t kHeapAlignment = 256;
 
-  SymmetricArray(void* block, size_t count) : view_(static_cast<T*>(block), count) {
+  SymmetricArray(void* block, size_t count)
+      : view_(static_cast<T*>(block), count), job_(isomem_finished_jobs()) {
     if (block == nullptr && count != 0) throw AllocationError(count, sizeof(T));
   }
 
   SymmetricView<T> view_;
+  uint64_t job_ = 0;
 };
 
 }  // namespace isomem
