@@ -93,11 +93,11 @@ SCENARIO(mixed_forms) {
 
 SCENARIO(host_barrier_meets_stream_sum) {
   start_on_gpu();
-  uint64_t* const words = symmetric_words(2);
+  uint64_t* const sums = symmetric_words(2);
   if (nvshmem_my_pe() == 0) {
     nvshmem_barrier_all();
   } else {
-    nvshmemx_uint64_sum_reduce_on_stream(kWorld, words, words + 1, 1, nullptr);
+    nvshmemx_uint64_sum_reduce_on_stream(kWorld, sums, sums + 1, 1, nullptr);
     REQUIRE(cudaDeviceSynchronize() != cudaSuccess);
   }
   pause();
