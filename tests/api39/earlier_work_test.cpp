@@ -76,6 +76,7 @@ TEST(EarlierWork, OnlyAThreadThatHadNoTimeToEnqueueWorkSkipsTheMarker) {
   EXPECT_EQ(gpu.await(kUnlessBackToBack), gpu.marker_delay);
 
   gpu.note_return();
+  gpu.time += EarlierWork::kBackToBack;
   gpu.busy_until = gpu.time + 15ms;
   EXPECT_EQ(gpu.await(kUnlessBackToBack), 15ms);
 }

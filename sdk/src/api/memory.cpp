@@ -45,7 +45,7 @@ void* reallocate(const char* call, void* block, size_t bytes, size_t alignment, 
   void* result = nullptr;
   support::check(isomem_runtime_reallocate, pe.runtime, block, bytes, alignment,
                  static_cast<int>(contents), &result);
-  if (pe.gpu) pe.gpu->note_return_from_barrier();
+  pe.note_return_from_barrier();
   return result;
 }
 

@@ -53,6 +53,7 @@ int nvshmem_team_split_strided(nvshmem_team_t parent, int start, int stride, int
     if (parent == NVSHMEM_TEAM_INVALID) return;
     const isomem_team_options options = team_options(config, mask);
     check(isomem_teams_split_strided, teams_for(call), parent, start, stride, size, &options, team);
+    this_pe().note_return_from_barrier();
   });
   return split_status(parent, status);
 }
@@ -70,6 +71,7 @@ int nvshmem_team_split_2d(nvshmem_team_t parent, int xrange, const nvshmem_team_
     const isomem_team_options x = team_options(x_config, x_mask);
     const isomem_team_options y = team_options(y_config, y_mask);
     check(isomem_teams_split_2d, teams_for(call), parent, xrange, &x, &y, x_team, y_team);
+    this_pe().note_return_from_barrier();
   });
   return split_status(parent, status);
 }
@@ -89,6 +91,7 @@ int nvshmemx_team_init(nvshmem_team_t* team, nvshmem_team_config_t* config, long
     const isomem_team_options options =
         team_options(&required(config, "config"), mask | NVSHMEM_TEAM_CONFIG_MASK_UNIQUEID);
     check(isomem_teams_join, teams_for(call), &options, npes, my_index, team);
+    this_pe().note_return_from_barrier();
   });
 }
 

@@ -6,34 +6,20 @@
 #include "../kernels/arguments.hpp"
 
 namespace isomem::sdk {
-namespace {
-
-bool is_busy(CUstream stream) {
-  return ISOMEM_CU_TRY(cuStreamQuery, stream) == CUDA_ERROR_NOT_READY;
-}
-
-// Only this thread can begin a capture on its own per-thread stream, so the test has no race.
-bool per_thread_stream_is_busy() {
-  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-  return ISOMEM_CU_TRY(cuStreamIsCapturing, CU_STREAM_PER_THREAD, &status) == CUDA_SUCCESS &&
-         status == CU_STREAM_CAPTURE_STATUS_NONE && is_busy(CU_STREAM_PER_THREAD);
-}
-
-}  // namespace
 
 CudaWorkProbe::CudaWorkProbe(const support::CudaContext& context, CUfunction wait_kernel)
     : marker_kernel_(wait_kernel),
       marker_stream_(support::create_stream(context)),
-      after_legacy_work_(support::create_event(context, CU_EVENT_DISABLE_TIMING)) {
-  CUstream stream = nullptr;
-  ISOMEM_CU(cuStreamCreate, &stream, CU_STREAM_DEFAULT);
-  blocking_stream_ = {stream, marker_stream_.get_deleter()};
-}
+      event_(support::create_event(context, CU_EVENT_DISABLE_TIMING)) {}
 
 bool CudaWorkProbe::default_streams_are_busy() {
-  ISOMEM_CU_TRY(cuEventRecord, after_legacy_work_.get(), blocking_stream_.get());
-  return ISOMEM_CU_TRY(cuEventQuery, after_legacy_work_.get()) == CUDA_ERROR_NOT_READY ||
-         per_thread_stream_is_busy();
+  // Only this thread can begin a capture on its per-thread stream, so this test has no race.
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  ISOMEM_CU_TRY(cuStreamIsCapturing, CU_STREAM_PER_THREAD, &status);
+  if (status != CU_STREAM_CAPTURE_STATUS_NONE) return false;
+  const std::lock_guard lock(event_mutex_);
+  return ISOMEM_CU_TRY(cuEventRecord, event_.get(), CU_STREAM_PER_THREAD) == CUDA_SUCCESS &&
+         ISOMEM_CU_TRY(cuEventQuery, event_.get()) == CUDA_ERROR_NOT_READY;
 }
 
 void CudaWorkProbe::launch_marker() {
@@ -43,7 +29,9 @@ void CudaWorkProbe::launch_marker() {
                 arguments, nullptr);
 }
 
-bool CudaWorkProbe::marker_has_run() { return !is_busy(marker_stream_.get()); }
+bool CudaWorkProbe::marker_has_run() {
+  return ISOMEM_CU_TRY(cuStreamQuery, marker_stream_.get()) != CUDA_ERROR_NOT_READY;
+}
 
 Nanoseconds CudaWorkProbe::now() { return std::chrono::steady_clock::now().time_since_epoch(); }
 

@@ -2,11 +2,12 @@
 //
 // It never touches the legacy stream. A query of that stream invalidates any graph capture on a
 // blocking stream, and an event on it makes the program's blocking streams wait for each other.
-// Instead it records an event on a blocking stream of its own, which implicitly follows the legacy
-// stream's work and affects no other stream.
+// Instead it records an event on the calling thread's per-thread default stream. That stream
+// implicitly follows the legacy stream, so one query answers for both.
 #pragma once
 
 #include <isomem/support/cuda/resources.hpp>
+#include <mutex>
 
 #include "host/earlier_work.hpp"
 
@@ -28,8 +29,8 @@ class CudaWorkProbe final : public WorkProbe {
  private:
   CUfunction marker_kernel_;
   support::CudaStream marker_stream_;
-  support::CudaStream blocking_stream_;
-  support::CudaEvent after_legacy_work_;
+  std::mutex event_mutex_;
+  support::CudaEvent event_;
 };
 
 }  // namespace isomem::sdk

@@ -58,7 +58,7 @@ void host_synchronize(Pe& pe, const char* call, int handle, bool completes) {
                                 : ops.synchronize(handle, completes);
     });
   }
-  pe.gpu->note_return_from_barrier();
+  pe.note_return_from_barrier();
 }
 
 void host_collective(Pe& pe, const char* call, int handle, const core::Collective& c,

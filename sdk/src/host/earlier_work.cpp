@@ -6,8 +6,8 @@
 namespace isomem::sdk {
 
 void EarlierWork::await(MarkerPolicy policy, Nanoseconds limit) {
-  const bool needs_marker = policy == MarkerPolicy::kAlways ||
-                            (policy == MarkerPolicy::kUnlessBackToBack && !is_back_to_back());
+  if (policy == MarkerPolicy::kUnlessBackToBack && is_back_to_back()) return;
+  const bool needs_marker = policy != MarkerPolicy::kOnlyIfBusy;
   // The marker is launched first, so that it runs while the streams are queried.
   const uint64_t marker = needs_marker ? request_marker() : 0;
   const bool is_busy = probe_.default_streams_are_busy();

@@ -22,7 +22,9 @@ using Nanoseconds = std::chrono::nanoseconds;
 // When a call runs a marker even though the default streams are idle. It takes about 10 us.
 enum class MarkerPolicy {
   kAlways,
-  kUnlessBackToBack,  // Not if the thread has only just returned from another such call.
+  // A thread that has only just returned from another such call cannot have enqueued anything
+  // since, so it neither runs a marker nor queries the streams.
+  kUnlessBackToBack,
   kOnlyIfBusy
 };
 
