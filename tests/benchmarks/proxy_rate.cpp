@@ -13,7 +13,7 @@ double seconds_of(Body body) {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
-class GpuSpeed : public Gpu {
+class GpuSpeed : public ProxyOnGpu {
  protected:
   GpuSpeed() { patience_ *= 10; }
 

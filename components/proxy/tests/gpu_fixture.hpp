@@ -16,7 +16,7 @@ inline void check(cudaError_t result) {
   if (result != cudaSuccess) throw Error(ISOMEM_ERROR_INTERNAL, cudaGetErrorString(result));
 }
 
-class Gpu : public ::testing::Test {
+class ProxyOnGpu : public ::testing::Test {
  protected:
   void SetUp() override {
     check(cudaSetDevice(0));

@@ -4,7 +4,7 @@
 namespace isomem::proxy::test {
 namespace {
 
-TEST_F(Gpu, EveryKindOfLocalOperandMakesARoundTrip) {
+TEST_F(ProxyOnGpu, EveryKindOfLocalOperandMakesARoundTrip) {
   start();
   void* managed = nullptr;
   check(cudaMallocManaged(&managed, kMaxOperandBytes + 8));
@@ -24,7 +24,7 @@ TEST_F(Gpu, EveryKindOfLocalOperandMakesARoundTrip) {
   }
 }
 
-TEST_F(Gpu, AtomicsArriveWhileAKernelFillsTheGpuAndWaitsForThem) {
+TEST_F(ProxyOnGpu, AtomicsArriveWhileAKernelFillsTheGpuAndWaitsForThem) {
   start();
   auto* sum = on_gpu<uint64_t>(1);
   const uint64_t threads = launch_counting(states_[0], first_word(1), sum);
@@ -32,7 +32,7 @@ TEST_F(Gpu, AtomicsArriveWhileAKernelFillsTheGpuAndWaitsForThem) {
   EXPECT_EQ(read(first_word(1)), threads);
 }
 
-TEST_F(Gpu, AFlagLandsAfterItsPayload) {
+TEST_F(ProxyOnGpu, AFlagLandsAfterItsPayload) {
   constexpr uint32_t kRounds = 40;
   start();
   auto* faults = on_gpu<uint64_t>(1);
@@ -43,7 +43,7 @@ TEST_F(Gpu, AFlagLandsAfterItsPayload) {
   }
 }
 
-TEST_F(Gpu, AHostQuietCoversAFinishedKernel) {
+TEST_F(ProxyOnGpu, AHostQuietCoversAFinishedKernel) {
   start();
   constexpr uint32_t kWords = 32768;
   launch_flood(states_[0], {16, 256, kWords / (16 * 256), 1, kWords, false});
@@ -54,7 +54,7 @@ TEST_F(Gpu, AHostQuietCoversAFinishedKernel) {
   for (uint32_t at = 0; at < kWords; ++at) ASSERT_EQ(words[at], at);
 }
 
-TEST_F(Gpu, CopiesPassAProgramThatIsBlockedInAPageableCopy) {
+TEST_F(ProxyOnGpu, CopiesPassAProgramThatIsBlockedInAPageableCopy) {
   const uint64_t* word = on_gpu<uint64_t>(1);
   expect_put_to_reach_waiting_kernel([&] {
     uint64_t value = 0;
@@ -62,12 +62,12 @@ TEST_F(Gpu, CopiesPassAProgramThatIsBlockedInAPageableCopy) {
   });
 }
 
-TEST_F(Gpu, CopiesPassAProgramThatIsBlockedInCudaFree) {
+TEST_F(ProxyOnGpu, CopiesPassAProgramThatIsBlockedInCudaFree) {
   char* memory = on_gpu(4 << 20);
   expect_put_to_reach_waiting_kernel([&] { check(cudaFree(memory)); });
 }
 
-TEST_F(Gpu, CopiesPassThoseOfManyStreamsThatWaitForAKernel) {
+TEST_F(ProxyOnGpu, CopiesPassThoseOfManyStreamsThatWaitForAKernel) {
   constexpr size_t kBytes = 1 << 20;
   void* host = pinned(kBytes);
   char* device = on_gpu(kBytes);

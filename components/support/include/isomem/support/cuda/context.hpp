@@ -38,7 +38,6 @@ class CudaContext {
     throw Error(ISOMEM_ERROR_GPU_NOT_SELECTED,
                 "the CUDA context of init has been destroyed, by cudaDeviceReset or at exit");
   }
-  operator void*() const { return get(); }
   CUcontext unchecked() const { return handle_; }
 
  private:

@@ -61,19 +61,6 @@ inline void check_cuda(CUresult result, const char* function) {
   if (result != CUDA_SUCCESS) throw_cuda_error(result, function);
 }
 
-// Loads one of Isomem's embedded kernel images into the current context.
-inline CUmodule load_kernels(const char* image) {
-  CUmodule module = nullptr;
-  const CUresult loaded = ISOMEM_CU_TRY(cuModuleLoadData, &module, image);
-  if (loaded == CUDA_ERROR_NO_BINARY_FOR_GPU) {
-    throw Error(ISOMEM_ERROR_NOT_SUPPORTED,
-                "this Isomem has no kernels for the GPU; rebuild it with the GPU's architecture in "
-                "ISOMEM_CUDA_ARCHITECTURES");
-  }
-  check_cuda(loaded, "cuModuleLoadData");
-  return module;
-}
-
 inline CUdeviceptr device_pointer(const void* address) {
   return reinterpret_cast<CUdeviceptr>(address);
 }

@@ -54,7 +54,14 @@ inline CudaEvent create_event(const CudaContext& context, CUevent_flags flags) {
 // `image` is one of Isomem's own: a fat binary or PTX text.
 inline CudaModule load_module(const CudaContext& context, const char* image) {
   const DriverScope scope(context);
-  CUmodule module = load_kernels(image);
+  CUmodule module = nullptr;
+  const CUresult loaded = ISOMEM_CU_TRY(cuModuleLoadData, &module, image);
+  if (loaded == CUDA_ERROR_NO_BINARY_FOR_GPU) {
+    throw Error(ISOMEM_ERROR_NOT_SUPPORTED,
+                "this Isomem has no kernels for the GPU; rebuild it with the GPU's architecture in "
+                "ISOMEM_CUDA_ARCHITECTURES");
+  }
+  check_cuda(loaded, "cuModuleLoadData");
   return {module, {context, [](CUmodule done) { ISOMEM_CU_TRY(cuModuleUnload, done); }}};
 }
 
