@@ -23,7 +23,7 @@ endif()
 configure_file(src/build_options.hpp.in build_options.hpp @ONLY)
 
 isomem_add_tool(shmem-info
-  SOURCES src/gpus.cpp src/job.cpp src/main.cpp src/print_json.cpp
+  SOURCES src/gpus.cpp src/job.cpp src/main.cpp
     src/print_markdown.cpp src/print_text.cpp src/report.cpp src/self_test.cpp
   LIBRARIES isomem::sdk isomem::runtime isomem::heap isomem::team isomem::proxy isomem::json
     isomem::ibgda isomem::profile Boost::program_options)

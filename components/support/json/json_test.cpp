@@ -24,7 +24,7 @@ TEST(JsonText, RandomBytesKeepTheirAsciiCharacters) {
   for (int trial = 0; trial < 500; ++trial) {
     std::string bytes(random() % 16, '\0');
     for (char& byte : bytes) byte = static_cast<char>(random());
-    const std::string text = json_text(or_null(bytes));
+    const std::string text = json_text(boost::json::value(bytes));
     EXPECT_TRUE(std::ranges::none_of(text, is_not_ascii));
     EXPECT_EQ(text.find('<'), std::string::npos);
 

@@ -19,15 +19,13 @@ namespace options = boost::program_options;
 
 enum ExitStatus { kSuccess = 0, kFailure = 1, kBadUsage = 2 };
 
-ExitStatus print_report(void (*print)(std::ostream&, const Report&)) {
-  const Report report = gather_report();
-  print(std::cout, report);
-  const std::vector<Setting>& settings = report.settings.known;
-  const auto is_bad = [](const Setting& setting) { return setting.problem.has_value(); };
-  const auto has_bad_line = [](const ConfFile& file) { return !file.problems.empty(); };
-  const bool failed = std::ranges::any_of(settings, is_bad) ||
-                      std::ranges::any_of(report.settings.files, has_bad_line);
-  return failed ? kFailure : kSuccess;
+bool has_problems(const json::value& report) {
+  const auto is_bad = [](const json::value& setting) { return !setting.at("problem").is_null(); };
+  const auto has_bad_line = [](const json::value& file) {
+    return !file.at("problems").as_array().empty();
+  };
+  return std::ranges::any_of(report.at("settings").as_array(), is_bad) ||
+         std::ranges::any_of(report.at("conf_files").as_array(), has_bad_line);
 }
 
 ExitStatus run(int argc, char** argv) {
@@ -64,9 +62,18 @@ ExitStatus run(int argc, char** argv) {
     return run_self_test(std::cout, std::cerr) ? kSuccess : kFailure;
   } else if (given.count("markdown") != 0) {
     if (given.size() > 1) throw options::error("--markdown takes no other option");
-    print_markdown(std::cout, gather_settings());
+    json::object report;
+    add_settings(report, Values::kText);
+    print_markdown(std::cout, report);
   } else {
-    return print_report(given.count("json") != 0 ? print_json : print_text);
+    const bool as_json = given.count("json") != 0;
+    const json::value report = gather_report(as_json ? Values::kTyped : Values::kText);
+    if (as_json) {
+      std::cout << support::json_text(report) << '\n';
+    } else {
+      print_text(std::cout, report);
+    }
+    return has_problems(report) ? kFailure : kSuccess;
   }
   return kSuccess;
 }

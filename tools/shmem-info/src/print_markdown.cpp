@@ -83,19 +83,21 @@ std::string table_cell(const std::string& text) {
 
 }  // namespace
 
-void print_markdown(std::ostream& out, const Settings& settings) {
+void print_markdown(std::ostream& out, const json::value& report) {
   std::map<std::string, std::string> ignored_by_reason;
   out << kIntroduction;
-  for (const Setting& setting : settings.known) {
-    if (setting.is_ignored) {
-      std::string& names = ignored_by_reason[setting.help];
-      names += fmt::format("{}`{}`", names.empty() ? "" : ", ", setting.name);
+  for (const json::value& setting : report.at("settings").as_array()) {
+    const std::string name = text_of(setting, "name");
+    const std::string help = text_of(setting, "help");
+    if (setting.at("ignored").as_bool()) {
+      std::string& names = ignored_by_reason[help];
+      names += fmt::format("{}`{}`", names.empty() ? "" : ", ", name);
       continue;
     }
-    out << fmt::format("| `{}` | {} | {} | {}{}{} |\n", setting.name, setting.type,
-                       setting.default_value.value_or("unset"), table_cell(setting.help),
-                       setting.is_addition ? " *Addition.*" : "",
-                       setting.must_agree ? " *Same on all PEs.*" : "");
+    out << fmt::format("| `{}` | {} | {} | {}{}{} |\n", name, text_of(setting, "type"),
+                       text_of(setting, "default", "unset"), table_cell(help),
+                       setting.at("addition").as_bool() ? " *Addition.*" : "",
+                       setting.at("must_agree").as_bool() ? " *Same on all PEs.*" : "");
   }
   out << kIgnoredIntroduction;
   for (const auto& [reason, names] : ignored_by_reason) {

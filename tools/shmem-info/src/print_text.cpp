@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 #include <algorithm>
 #include <isomem/support/escape.hpp>
+#include <vector>
 
 #include "report.hpp"
 
@@ -32,82 +33,89 @@ void print_section(std::ostream& out, const std::string& title, std::vector<Row>
   if (rows.empty()) out << "  none\n";
 }
 
-std::vector<Row> pair_rows(const Pairs& pairs) {
+// One row for each member of an object of strings.
+std::vector<Row> member_rows(const json::value& object) {
   std::vector<Row> rows;
-  for (const auto& [name, value] : pairs) rows.push_back({name, value});
+  for (const json::key_value_pair& member : object.as_object()) {
+    rows.push_back({member.key_c_str(), member.value().as_string().c_str()});
+  }
   return rows;
 }
 
-void print_plugins(std::ostream& out, const Report& report) {
+void print_plugins(std::ostream& out, const json::value& report) {
   std::vector<Row> folders;
-  folders.reserve(report.plugin_folders.size());
-  for (const std::string& folder : report.plugin_folders) folders.push_back({folder});
+  for (const json::value& folder : report.at("plugin_folders").as_array()) {
+    folders.push_back({folder.as_string().c_str()});
+  }
   print_section(out, "Plugin folders", folders);
 
   std::vector<Row> rows;
-  for (const Plugin& plugin : report.plugins) {
-    if (plugin.problem) {
-      rows.push_back({plugin.kind, plugin.name, fmt::format("CANNOT LOAD: {}", *plugin.problem)});
+  for (const json::value& plugin : report.at("plugins").as_array()) {
+    const auto text = [&](const char* key) { return text_of(plugin, key); };
+    if (!plugin.at("problem").is_null()) {
+      rows.push_back({text("kind"), text("name"), fmt::format("CANNOT LOAD: {}", text("problem"))});
     } else {
-      rows.push_back({plugin.kind, plugin.name, plugin.version.value_or(""),
-                      fmt::format("ABI {}", plugin.abi_version.value_or("")),
-                      plugin.description.value_or("")});
+      rows.push_back({text("kind"), text("name"), text("version"),
+                      fmt::format("ABI {}", text("abi_version")), text("description")});
     }
   }
   print_section(out, "Plugins", rows);
 }
 
-void print_gpus(std::ostream& out, const Gpus& gpus) {
+void print_gpus(std::ostream& out, const json::value& report) {
   std::vector<Row> rows;
-  rows.reserve(gpus.devices.size());
-  for (const GpuInfo& gpu : gpus.devices) {
-    rows.push_back({fmt::format("{}", rows.size()), gpu.name, gpu.pci_address,
-                    fmt::format("compute capability {}", gpu.compute_capability),
-                    fmt::format("{} bytes", gpu.memory_bytes), gpu.has_vmm ? "VMM" : "no VMM"});
+  for (const json::value& gpu : report.at("gpus").as_array()) {
+    rows.push_back({fmt::format("{}", rows.size()), text_of(gpu, "name"),
+                    text_of(gpu, "pci_address"),
+                    fmt::format("compute capability {}", text_of(gpu, "compute_capability")),
+                    fmt::format("{} bytes", gpu.at("memory_bytes").as_uint64()),
+                    gpu.at("vmm").as_bool() ? "VMM" : "no VMM"});
   }
-  if (gpus.problem)
-    rows.push_back({fmt::format("{}{}", rows.empty() ? "none: " : "", *gpus.problem)});
-  print_section(
-      out,
-      gpus.driver_version ? fmt::format("GPUs (CUDA driver {})", *gpus.driver_version) : "GPUs",
-      rows);
+  const std::string problem = text_of(report, "gpu_problem");
+  if (!problem.empty())
+    rows.push_back({fmt::format("{}{}", rows.empty() ? "none: " : "", problem)});
+  const std::string driver = text_of(report, "cuda_driver");
+  print_section(out, driver.empty() ? "GPUs" : fmt::format("GPUs (CUDA driver {})", driver), rows);
 }
 
-void print_conf_files(std::ostream& out, const std::vector<ConfFile>& files) {
+void print_conf_files(std::ostream& out, const json::value& report) {
   std::vector<Row> rows;
   std::vector<Row> problems;
-  for (const ConfFile& file : files) {
-    rows.push_back({file.path, file.was_read ? "read" : "not read"});
-    for (const std::string& problem : file.problems) problems.push_back({problem});
+  for (const json::value& file : report.at("conf_files").as_array()) {
+    rows.push_back({text_of(file, "path"), file.at("read").as_bool() ? "read" : "not read"});
+    for (const json::value& problem : file.at("problems").as_array()) {
+      problems.push_back({problem.as_string().c_str()});
+    }
   }
   print_section(out, "Configuration files (a later one wins, and each wins over the environment)",
                 rows);
   if (!problems.empty()) print_section(out, "Problems in those files", problems);
 }
 
-void print_settings(std::ostream& out, const Settings& settings) {
+void print_settings(std::ostream& out, const json::value& report) {
   std::vector<Row> used = {{"NAME", "DEFAULT", "VALUE", "FROM"}};
   std::vector<Row> ignored;
   std::vector<Row> wrong;
-  for (const Setting& setting : settings.known) {
-    if (setting.problem) wrong.push_back({*setting.problem});
-    const std::string origin = setting.origin != "default" ? setting.origin : "";
-    if (setting.is_ignored) {
-      ignored.push_back({setting.name, setting.value.value_or(""), origin});
+  for (const json::value& setting : report.at("settings").as_array()) {
+    const bool is_bad = !setting.at("problem").is_null();
+    if (is_bad) wrong.push_back({text_of(setting, "problem")});
+    const std::string origin = setting.at("origin") != "default" ? text_of(setting, "origin") : "";
+    if (setting.at("ignored").as_bool()) {
+      ignored.push_back({text_of(setting, "name"), text_of(setting, "value"), origin});
     } else {
-      used.push_back({setting.name + (setting.is_addition ? " +" : ""),
-                      setting.default_value.value_or("(unset)"),
-                      setting.problem ? "BAD VALUE" : setting.value.value_or("(unset)"), origin});
+      used.push_back({text_of(setting, "name") + (setting.at("addition").as_bool() ? " +" : ""),
+                      text_of(setting, "default", "(unset)"),
+                      is_bad ? "BAD VALUE" : text_of(setting, "value", "(unset)"), origin});
     }
   }
   print_section(out, "Settings that are accepted and ignored", ignored);
   print_section(out, "Settings (sizes are in bytes; + marks Isomem's additions)", used);
 
   std::vector<Row> unknown;
-  unknown.reserve(settings.unknown.size());
-  for (const auto& [name, suggestion, origin] : settings.unknown) {
-    unknown.push_back(
-        {name, origin, suggestion ? fmt::format("did you mean {}?", *suggestion) : ""});
+  for (const json::value& variable : report.at("unknown_variables").as_array()) {
+    const std::string suggestion = text_of(variable, "did_you_mean");
+    unknown.push_back({text_of(variable, "name"), text_of(variable, "origin"),
+                       suggestion.empty() ? "" : fmt::format("did you mean {}?", suggestion)});
   }
   if (!unknown.empty()) print_section(out, "Variables that are not settings", unknown);
   if (!wrong.empty()) print_section(out, "Bad values", wrong);
@@ -115,15 +123,15 @@ void print_settings(std::ostream& out, const Settings& settings) {
 
 }  // namespace
 
-void print_text(std::ostream& out, const Report& report) {
-  out << fmt::format("Isomem {}, ABI {}\n", ISOMEM_PROJECT_VERSION, report.abi_version);
-  print_section(out, "Components", pair_rows(report.components));
-  print_section(out, "Build", pair_rows(report.build));
-  print_section(out, "What these paths have run on", pair_rows(report.has_run_on));
+void print_text(std::ostream& out, const json::value& report) {
+  out << fmt::format("Isomem {}, ABI {}\n", ISOMEM_PROJECT_VERSION, text_of(report, "abi_version"));
+  print_section(out, "Components", member_rows(report.at("components")));
+  print_section(out, "Build", member_rows(report.at("build")));
+  print_section(out, "What these paths have run on", member_rows(report.at("has_run_on")));
   print_plugins(out, report);
-  print_gpus(out, report.gpus);
-  print_settings(out, report.settings);
-  print_conf_files(out, report.settings.files);
+  print_gpus(out, report);
+  print_settings(out, report);
+  print_conf_files(out, report);
 }
 
 }  // namespace isomem::info

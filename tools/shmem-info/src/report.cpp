@@ -8,6 +8,7 @@
 #include <isomem/component/proxy.h>
 #include <isomem/component/runtime.h>
 
+#include <boost/json/parse.hpp>
 #include <isomem/support/error.hpp>
 
 #include "build_options.hpp"
@@ -15,77 +16,111 @@
 namespace isomem::info {
 namespace {
 
-OptionalText optional_text(const char* text) {
-  return text != nullptr ? OptionalText(text) : std::nullopt;
-}
+json::value or_null(const char* text) { return text != nullptr ? json::value(text) : nullptr; }
 
 std::string abi_version_text(uint32_t abi_version) {
   return fmt::format("{}.{}", abi_version >> 16, abi_version & 0xffff);
 }
 
-Pairs has_run_on() {
+// What each feature that needs special hardware has been tested on.
+json::object has_run_on() {
   return {
       {"IBGDA", "a software NIC, from CPU threads and from kernels; never a real NIC"},
       {"multi-node NVLink", "software models of the CUDA driver and NVML; never a real fabric"},
       {"multicast (NVLS)", "software models of the CUDA driver and multimem; never an NVSwitch"}};
 }
 
-void add_setting(void* context, const isomem_setting_record* record) {
-  auto& settings = *static_cast<Settings*>(context);
-  const auto has = [record](uint32_t flag) { return (record->flags & flag) != 0; };
-  if (has(ISOMEM_SETTING_UNKNOWN)) {
-    settings.unknown.push_back({record->name, optional_text(record->suggestion), record->origin});
-    return;
-  }
-  settings.known.push_back(
-      {record->name, record->type, record->help, optional_text(record->default_value),
-       optional_text(record->typed), optional_text(record->value), optional_text(record->problem),
-       has(ISOMEM_SETTING_ADDITION), has(ISOMEM_SETTING_AGREED), has(ISOMEM_SETTING_IGNORED),
-       has(ISOMEM_SETTING_NUMBER), record->origin});
+// Calls one of the list functions of inventory.h, and passes each of its records to `visit`.
+template <class List, class Visit>
+void for_each_record(List list, Visit visit) {
+  support::check(
+      list, [](void* context, const auto* record) { (*static_cast<Visit*>(context))(record); },
+      &visit);
 }
 
-void add_conf_file(void* context, const isomem_conf_file_record* record) {
-  static_cast<Settings*>(context)->files.push_back(
-      {record->path,
-       record->was_read != 0,
-       {record->problems, record->problems + record->problem_count}});
+json::object describe(const isomem_setting_record& setting, Values values) {
+  const auto has = [&](uint32_t flag) { return (setting.flags & flag) != 0; };
+  const auto value_of = [&](const char* text) {
+    if (text == nullptr || values == Values::kText || !has(ISOMEM_SETTING_NUMBER)) {
+      return or_null(text);
+    }
+    const json::value number = json::parse(text);
+    return std::string_view(setting.type) == "boolean" ? json::value(number == 1) : number;
+  };
+  return {{"name", setting.name},
+          {"type", setting.type},
+          {"default", value_of(setting.default_value)},
+          {"typed", or_null(setting.typed)},
+          {"value", value_of(setting.value)},
+          {"origin", setting.origin},
+          {"problem", or_null(setting.problem)},
+          {"addition", has(ISOMEM_SETTING_ADDITION)},
+          {"must_agree", has(ISOMEM_SETTING_AGREED)},
+          {"ignored", has(ISOMEM_SETTING_IGNORED)},
+          {"help", setting.help}};
 }
 
-void add_folder(void* context, const char* folder) {
-  static_cast<Report*>(context)->plugin_folders.emplace_back(folder);
-}
+void add_plugins(json::object& report) {
+  json::array folders;
+  for_each_record(isomem_runtime_list_plugin_folders,
+                  [&](const char* folder) { folders.emplace_back(folder); });
+  report["plugin_folders"] = folders;
 
-void add_plugin(void* context, const isomem_plugin_record* record) {
-  static_cast<Report*>(context)->plugins.push_back(
-      {record->kind, record->name, record->path, optional_text(record->problem),
-       optional_text(record->version), optional_text(record->description),
-       record->problem == nullptr ? OptionalText(abi_version_text(record->abi_version))
-                                  : std::nullopt});
+  json::array plugins;
+  for_each_record(isomem_runtime_list_plugins, [&](const isomem_plugin_record* plugin) {
+    const std::string abi_version = abi_version_text(plugin->abi_version);
+    plugins.push_back(
+        {{"kind", plugin->kind},
+         {"name", plugin->name},
+         {"path", plugin->path},
+         {"version", or_null(plugin->version)},
+         {"abi_version", or_null(plugin->problem == nullptr ? abi_version.c_str() : nullptr)},
+         {"description", or_null(plugin->description)},
+         {"problem", or_null(plugin->problem)}});
+  });
+  report["plugins"] = plugins;
 }
 
 }  // namespace
 
-Settings gather_settings() {
-  Settings settings;
-  support::check(isomem_runtime_list_settings, add_setting, &settings);
-  support::check(isomem_runtime_list_conf_files, add_conf_file, &settings);
-  return settings;
+void add_settings(json::object& report, Values values) {
+  json::array files;
+  for_each_record(isomem_runtime_list_conf_files, [&](const isomem_conf_file_record* file) {
+    const json::array problems(file->problems, file->problems + file->problem_count);
+    files.push_back({{"path", file->path}, {"read", file->was_read != 0}, {"problems", problems}});
+  });
+  report["conf_files"] = files;
+
+  json::array known;
+  json::array unknown;
+  for_each_record(isomem_runtime_list_settings, [&](const isomem_setting_record* setting) {
+    if ((setting->flags & ISOMEM_SETTING_UNKNOWN) == 0) {
+      known.push_back(describe(*setting, values));
+    } else {
+      unknown.push_back({{"name", setting->name},
+                         {"did_you_mean", or_null(setting->suggestion)},
+                         {"origin", setting->origin}});
+    }
+  });
+  report["settings"] = known;
+  report["unknown_variables"] = unknown;
 }
 
-Report gather_report() {
-  Report report{.abi_version = abi_version_text(isomem_runtime_abi_version()),
-                .components = {{"runtime", isomem_runtime_version()},
-                               {"heap", isomem_heap_version()},
-                               {"team", isomem_team_version()},
-                               {"proxy", isomem_proxy_version()},
-                               {"ibgda", isomem_ibgda_version()},
-                               {"profile", isomem_profile_version()}},
-                .build = build_options(),
-                .has_run_on = has_run_on(),
-                .gpus = gather_gpus(),
-                .settings = gather_settings()};
-  support::check(isomem_runtime_list_plugin_folders, add_folder, &report);
-  support::check(isomem_runtime_list_plugins, add_plugin, &report);
+json::value gather_report(Values values) {
+  json::object report{{"version", ISOMEM_PROJECT_VERSION},
+                      {"abi_version", abi_version_text(isomem_runtime_abi_version())},
+                      {"components",
+                       {{"runtime", isomem_runtime_version()},
+                        {"heap", isomem_heap_version()},
+                        {"team", isomem_team_version()},
+                        {"proxy", isomem_proxy_version()},
+                        {"ibgda", isomem_ibgda_version()},
+                        {"profile", isomem_profile_version()}}},
+                      {"build", build_options()},
+                      {"has_run_on", has_run_on()}};
+  add_plugins(report);
+  add_gpus(report);
+  add_settings(report, values);
   return report;
 }
 

@@ -1,78 +1,31 @@
-// The facts that shmem-info gathers, and the functions that print them as text, JSON or Markdown.
+// The facts that shmem-info gathers, and the functions that print them as text or Markdown.
 #pragma once
 
-#include <cstdint>
-#include <optional>
+#include <isomem/support/json.hpp>
 #include <ostream>
 #include <string>
-#include <utility>
-#include <vector>
 
 namespace isomem::info {
 
-using OptionalText = std::optional<std::string>;
-using Pairs = std::vector<std::pair<std::string, std::string>>;
+namespace json = boost::json;
 
-struct Plugin {
-  std::string kind, name, path;
-  OptionalText problem, version, description, abi_version;
-};
+// Whether a setting's default and value are JSON numbers and booleans, or always strings.
+enum class Values { kTyped, kText };
 
-struct GpuInfo {
-  std::string name, pci_address, compute_capability;
-  uint64_t memory_bytes = 0;
-  bool has_vmm = false;
-};
+// The report is the object that --json prints. The man page lists its members.
+json::value gather_report(Values values);
+// Each adds its own members to a report.
+void add_gpus(json::object& report);
+void add_settings(json::object& report, Values values);
 
-struct Gpus {
-  OptionalText driver_version;
-  OptionalText problem;  // Why the GPUs could not be listed.
-  std::vector<GpuInfo> devices;
-};
-
-struct Setting {
-  std::string name, type, help;
-  OptionalText default_value, typed, value, problem;
-  bool is_addition, must_agree, is_ignored, is_number;
-  std::string origin;
-};
-
-struct UnknownVariable {
-  std::string name;
-  OptionalText suggestion;
-  std::string origin;
-};
-
-struct ConfFile {
-  std::string path;
-  bool was_read;
-  std::vector<std::string> problems;
-};
-
-struct Settings {
-  std::vector<Setting> known;
-  std::vector<UnknownVariable> unknown;
-  std::vector<ConfFile> files;
-};
-
-struct Report {
-  std::string abi_version;
-  Pairs components;
-  Pairs build;
-  Pairs has_run_on;  // What each feature that needs special hardware has been tested on.
-  std::vector<std::string> plugin_folders;
-  std::vector<Plugin> plugins;
-  Gpus gpus;
-  Settings settings;
-};
-
-Gpus gather_gpus();
-Settings gather_settings();
-Report gather_report();
-
-void print_text(std::ostream& out, const Report& report);
-void print_json(std::ostream& out, const Report& report);
+// These two need a report with Values::kText.
+void print_text(std::ostream& out, const json::value& report);
 // Prints docs/settings.md, which shows only defaults and so does not depend on the environment.
-void print_markdown(std::ostream& out, const Settings& settings);
+void print_markdown(std::ostream& out, const json::value& report);
+
+// Reads a member that is a string or null.
+inline std::string text_of(const json::value& item, const char* key, const char* if_null = "") {
+  return item.at(key).is_null() ? if_null : item.at(key).as_string().c_str();
+}
 
 }  // namespace isomem::info

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <boost/json/value.hpp>
-#include <optional>
 #include <string>
 
 namespace isomem::support {
@@ -10,9 +9,5 @@ namespace isomem::support {
 // Serializes `value` as ASCII on one line. Its strings may hold any bytes: each byte that is not
 // valid UTF-8 becomes U+FFFD. '<' is escaped, so the text cannot end an HTML script element.
 std::string json_text(const boost::json::value& value);
-
-inline boost::json::value or_null(const std::optional<std::string>& text) {
-  return text ? boost::json::value(*text) : boost::json::value();
-}
 
 }  // namespace isomem::support
