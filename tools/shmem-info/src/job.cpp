@@ -1,3 +1,4 @@
+// shmem-info --job: prints what each PE of a running job is doing.
 #include "job.hpp"
 
 #include <fmt/core.h>
@@ -6,9 +7,9 @@
 
 #include <filesystem>
 #include <fstream>
-#include <isomem/support/error.hpp>
 #include <map>
 #include <sstream>
+#include <stdexcept>
 #include <vector>
 
 namespace isomem::info {

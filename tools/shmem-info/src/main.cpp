@@ -10,7 +10,6 @@
 
 #include "job.hpp"
 #include "report.hpp"
-#include "self_test.hpp"
 
 namespace isomem::info {
 namespace {
@@ -59,7 +58,7 @@ ExitStatus run(int argc, char** argv) {
     print_job(std::cout, pid);
   } else if (given.count("self-test") != 0) {
     if (given.size() > 1) throw options::error("--self-test takes no other option");
-    return run_self_test(std::cout, std::cerr) ? kSuccess : kFailure;
+    return run_self_test(std::cout) ? kSuccess : kFailure;
   } else if (given.count("markdown") != 0) {
     if (given.size() > 1) throw options::error("--markdown takes no other option");
     json::object report;

@@ -1,12 +1,14 @@
-#include "self_test.hpp"
-
+// shmem-info --self-test: moves data over every route of a job, and checks what arrives.
 #include <fmt/core.h>
 #include <nvshmem_host.h>
 #include <isomem/support/cuda/availability.hpp>
 
 #include <array>
+#include <iostream>
 #include <stdexcept>
 #include <vector>
+
+#include "job.hpp"
 
 #ifdef ISOMEM_WITH_CUDA
 #include <isomem/support/cuda/device.hpp>
@@ -45,18 +47,9 @@ void choose_gpu() {
 #endif
 }
 
-// Each PE is tested with the PEs that are these many ranks ahead: 0 to 16, and then powers of two.
-std::vector<int> distances_to_test(int pes) {
-  std::vector<int> distances;
-  for (int distance = 0; distance < pes; distance += distance < 16 ? 1 : distance) {
-    distances.push_back(distance);
-  }
-  return distances;
-}
-
 class SelfTest {
  public:
-  explicit SelfTest(std::ostream& errors) : errors_(errors) {
+  SelfTest() {
     if (source_ == nullptr) throw std::runtime_error("the self-test's buffers do not fit the heap");
   }
 
@@ -174,12 +167,11 @@ class SelfTest {
     ++count.made;
     if (passed) return;
     ++count.failed;
-    errors_ << fmt::format("shmem-info: PE {}: {}{} ({}) gave wrong data\n", me_,
-                           kCheckNames[check], peer >= 0 ? fmt::format(" with PE {}", peer) : "",
-                           kRouteNames[route]);
+    std::cerr << fmt::format("shmem-info: PE {}: {}{} ({}) gave wrong data\n", me_,
+                             kCheckNames[check], peer >= 0 ? fmt::format(" with PE {}", peer) : "",
+                             kRouteNames[route]);
   }
 
-  std::ostream& errors_;
   int me_ = nvshmem_my_pe();
   int pes_ = nvshmem_n_pes();
   uint64_t* source_ = static_cast<uint64_t*>(nvshmem_calloc(2 * kMaxWords + 2, sizeof(uint64_t)));
@@ -193,11 +185,14 @@ class SelfTest {
 
 }  // namespace
 
-bool run_self_test(std::ostream& out, std::ostream& errors) {
+bool run_self_test(std::ostream& out) {
   nvshmem_init();
   choose_gpu();
-  SelfTest test(errors);
-  for (const int distance : distances_to_test(nvshmem_n_pes())) test.test_pairs(distance);
+  SelfTest test;
+  // Each PE is tested with the PEs that are these many ranks ahead: 0 to 16, then powers of two.
+  for (int distance = 0; distance < nvshmem_n_pes(); distance += distance < 16 ? 1 : distance) {
+    test.test_pairs(distance);
+  }
   test.test_collectives();
   const bool passed = test.report(out);
   out.flush();
