@@ -108,6 +108,15 @@ void Job::broadcast(void* data, size_t bytes, int root) const {
   copy(data, exchange_ + kMaxBroadcastBytes, bytes);
 }
 
+std::string Job::first_problem(const std::string& own) const {
+  const int finder = pes - static_cast<int>(allreduce_max(own.empty() ? 0 : pes - me));
+  if (finder == pes) return "";
+  char text[kMaxBroadcastBytes] = {};
+  own.copy(text, sizeof text - 1);
+  broadcast(text, sizeof text, finder);
+  return text[0] != '\0' ? text : fmt::format("on PE {}", finder);  // The broadcast may be broken.
+}
+
 void Job::copy(void* to, const void* from, size_t bytes) const {
   if (has_device_heap) return gpu->copy(to, from, bytes);
   std::memcpy(to, from, bytes);

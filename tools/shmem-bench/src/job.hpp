@@ -47,7 +47,8 @@ class Job {
   void barrier() const;
   // `bytes` is at most kMaxBroadcastBytes.
   void broadcast(void* data, size_t bytes, int root) const;
-  static constexpr size_t kMaxBroadcastBytes = 256;
+  // Each PE passes its own problem, or an empty text. All get that of the lowest PE that has one.
+  std::string first_problem(const std::string& own) const;
 
   // These access this PE's own heap without the library, so that they can check its results.
   void copy(void* to, const void* from, size_t bytes) const;
@@ -67,6 +68,8 @@ class Job {
   std::string route;
 
  private:
+  static constexpr size_t kMaxBroadcastBytes = 256;
+
   const InitGuard init_;
   char* exchange_ = nullptr;
 };

@@ -95,13 +95,10 @@ class Files {
 
   // Collective. It runs before any measurement, so that no results are lost to a wrong path.
   void require_writable(const Job& job) const {
-    char problem[Job::kMaxBroadcastBytes] = {};
     for (const ResultFile* file : {&json_, &plot_}) {
-      if (job.me == kOrigin && problem[0] == '\0')
-        file->problem().copy(problem, sizeof problem - 1);
+      const std::string problem = job.first_problem(job.me == kOrigin ? file->problem() : "");
+      if (!problem.empty()) throw std::invalid_argument(problem);
     }
-    job.broadcast(problem, sizeof problem, kOrigin);
-    if (problem[0] != '\0') throw std::invalid_argument(problem);
   }
 
   void write_partial(Results& results) {

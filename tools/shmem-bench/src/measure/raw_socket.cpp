@@ -68,14 +68,12 @@ Descriptor open_socket(const Address& address) {
 template <class Step>
 void RawSocket::on_pe(int pe, Step step) {
   if (!problem_.empty()) return;
-  char text[Job::kMaxBroadcastBytes] = {};
   try {
     if (job_.me == pe) step();
   } catch (const std::exception& error) {
-    fmt::format("PE {}: {}", pe, error.what()).copy(text, sizeof text - 1);
+    problem_ = fmt::format("PE {}: {}", pe, error.what());
   }
-  job_.broadcast(text, sizeof text, pe);
-  problem_ = text;
+  problem_ = job_.first_problem(problem_);
 }
 
 RawSocket::RawSocket(const Job& job) : job_(job) {

@@ -80,7 +80,7 @@ class Sweep {
       row.floor = floors_.of(point);
       payload_.clear_dest(point);
       row.timing = time(point, options_.repetitions);
-      row.wrong = first_wrong(payload_.find_wrong(point, row.timing.iterations));
+      row.wrong = job_.first_problem(payload_.find_wrong(point, row.timing.iterations));
       progress_.count_row();
     }
     mark_cliffs(series.rows, [&](size_t bytes) {
@@ -100,17 +100,6 @@ class Sweep {
       return time_calls(job_, point, payload_.work(point, iterations));
     };
     return time_batches(job_, batch, options_.min_seconds, repetitions);
-  }
-
-  // Collective. Returns the message of the lowest PE that found wrong data, or an empty one.
-  std::string first_wrong(const std::optional<std::string>& own) const {
-    const int finder =
-        job_.pes - static_cast<int>(job_.allreduce_max(own ? job_.pes - job_.me : 0));
-    if (finder == job_.pes) return "";
-    char text[Job::kMaxBroadcastBytes] = {};
-    own.value_or("").copy(text, sizeof text - 1);
-    job_.broadcast(text, sizeof text, finder);
-    return text[0] != '\0' ? text : fmt::format("on PE {}", finder);
   }
 
   Job& job_;

@@ -147,7 +147,7 @@ size_t Payload::expect(const Point& point, uint64_t iterations, size_t offset, c
   return bytes;
 }
 
-std::optional<std::string> Payload::find_wrong(const Point& point, uint64_t iterations) const {
+std::string Payload::find_wrong(const Point& point, uint64_t iterations) const {
   const size_t end = point.buffer_bytes(job_.pes) + kGuardBytes;
   std::vector<char> actual(std::min(kPieceBytes, end));
   std::vector<char> expected(actual.size());
@@ -163,7 +163,7 @@ std::optional<std::string> Payload::find_wrong(const Point& point, uint64_t iter
                        offset + (is - actual.begin()), static_cast<uint8_t>(*is),
                        static_cast<uint8_t>(*should));
   }
-  return std::nullopt;
+  return "";
 }
 
 }  // namespace isomem::bench

@@ -1,7 +1,6 @@
 // The buffers of a sweep: fills each source with known data, and checks what arrives in each dest.
 #pragma once
 
-#include <optional>
 #include <string>
 
 #include "job.hpp"
@@ -19,7 +18,8 @@ class Payload {
   void clear_dest(const Point& point) const;
   void clear_signal() const;
   // Describes the first wrong byte, after a batch of `iterations` that began with a cleared dest.
-  std::optional<std::string> find_wrong(const Point& point, uint64_t iterations) const;
+  // The text is empty if all are right.
+  std::string find_wrong(const Point& point, uint64_t iterations) const;
 
   Work work(const Point& point, uint64_t iterations) const;
 
