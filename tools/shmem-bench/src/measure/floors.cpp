@@ -13,7 +13,7 @@ namespace {
 
 // Whether each PE receives a slice from every PE. In a gather or a scatter, each moves only one.
 bool exchanges_all(const Operation& operation) {
-  return !operation.has(kRooted) && (operation.has(kSlicedSource) || operation.has(kSlicedDest));
+  return !operation.has(kRooted) && operation.is_sliced();
 }
 
 void bounce_cache_line(const Work& w) {
@@ -71,19 +71,24 @@ Floor Floors::measured(const std::string& name, const std::vector<size_t>& varia
   return {name, entry->second};
 }
 
-Work Floors::copy_like(const Point& point, uint64_t iterations) const {
+Floor Floors::measured_like(const Point& point, const std::string& name,
+                            const std::function<double(const Work&)>& seconds_for) {
   const Operation& operation = point.operation;
-  Work work = payload_.work(point, iterations);
+  const bool takes_part = operation.is_collective() || job_.me == kOrigin;
+  Work work = payload_.work(point, 0);
   if (operation.is_collective()) {
     if (exchanges_all(operation)) work.bytes *= job_.pes;
-  } else if (job_.me != kOrigin) {
-    work.iterations = 0;
-  } else if (operation.reads_peer()) {
+  } else if (takes_part && operation.reads_peer()) {
     work.source = static_cast<char*>(nvshmem_ptr(work.source, job_.peer));
-  } else {
+  } else if (takes_part) {
     work.dest = static_cast<char*>(nvshmem_ptr(work.dest, job_.peer));
   }
-  return work;
+  const std::vector<size_t> variant{work.bytes, point.blocks, threads_of(point.form),
+                                    operation.is_collective(), operation.reads_peer()};
+  return measured(name, variant, [&](uint64_t iterations) {
+    work.iterations = takes_part ? iterations : 0;
+    return seconds_for(work);
+  });
 }
 
 Floor Floors::socket_round_trip() {
@@ -105,79 +110,60 @@ Floor Floors::mapped_round_trip(const Point& point) {
 Floor Floors::over_network(const Point& point) {
   const Operation& operation = point.operation;
   if (operation.element == Element::kNone) return {};
-  const bool is_sliced = operation.has(kSlicedSource) || operation.has(kSlicedDest);
-  const size_t bytes = point.bytes * (is_sliced ? job_.max_remote_pes : point.messages());
+  const size_t bytes =
+      point.bytes * (operation.is_sliced() ? job_.max_remote_pes : point.messages());
   return measured("socket stream", {bytes}, [&](uint64_t iterations) {
     return seconds_of([&] { socket_->stream(bytes, iterations); });
   });
 }
 
 Floor Floors::on_cpu(const Point& point) {
-  const Operation& operation = point.operation;
-  if (operation.category == Category::kAtomic || operation.op == Op::kAddRate) {
-    return measured("CPU atomic", {}, [&](uint64_t iterations) {
-      const Work w = copy_like(point, iterations);
+  if (point.operation.category == Category::kAtomic || point.operation.op == Op::kAddRate) {
+    return measured_like(point, "CPU atomic", [](const Work& w) {
       return seconds_of([w] {
         for (uint64_t i = 0; i < w.iterations; ++i)
           __atomic_fetch_add(reinterpret_cast<uint64_t*>(w.dest), 1, __ATOMIC_RELAXED);
       });
     });
   }
-  return measured("memcpy",
-                  {copy_like(point, 1).bytes, operation.is_collective(), operation.reads_peer()},
-                  [&](uint64_t iterations) {
-                    const Work w = copy_like(point, iterations);
-                    return seconds_of([w] {
-                      for (uint64_t i = 0; i < w.iterations; ++i) {
-                        std::memcpy(w.dest, w.source, w.bytes);
-                        benchmark::ClobberMemory();
-                      }
-                    });
-                  });
+  return measured_like(point, "memcpy", [](const Work& w) {
+    return seconds_of([w] {
+      for (uint64_t i = 0; i < w.iterations; ++i) {
+        std::memcpy(w.dest, w.source, w.bytes);
+        benchmark::ClobberMemory();
+      }
+    });
+  });
 }
 
 Floor Floors::launched(const Point& point) {
-  const Operation& operation = point.operation;
-  const bool waits = point.form == Form::kHost && !operation.is_pipelined();
-  const size_t bytes = copy_like(point, 1).bytes;
+  const bool waits = point.form == Form::kHost && !point.operation.is_pipelined();
   // A host barrier launches no kernel: the CPUs synchronize through shared host memory.
-  if (bytes == 0 && point.form == Form::kHost) return {};
+  if (point.bytes == 0 && point.form == Form::kHost) return {};
   const std::string name =
-      fmt::format("{} kernel{}", bytes == 0 ? "empty" : "copy", waits ? " and wait" : "");
-  return measured(name, {bytes, operation.is_collective(), operation.reads_peer()},
-                  [&](uint64_t iterations) {
-                    const Work w = copy_like(point, iterations);
-                    return seconds_of([&] {
-                      for (uint64_t i = 0; i < w.iterations; ++i) {
-                        job_.gpu->queue_plain_copy(w);
-                        if (waits) job_.gpu->wait();
-                      }
-                      job_.gpu->wait();
-                    });
-                  });
+      fmt::format("{} kernel{}", point.bytes == 0 ? "empty" : "copy", waits ? " and wait" : "");
+  return measured_like(point, name, [&](const Work& w) {
+    return seconds_of([&] {
+      for (uint64_t i = 0; i < w.iterations; ++i) {
+        job_.gpu->queue_plain_copy(w);
+        if (waits) job_.gpu->wait();
+      }
+      job_.gpu->wait();
+    });
+  });
 }
 
 Floor Floors::in_kernel(const Point& point) {
-  const Operation& operation = point.operation;
-  const auto run = [&](Launch launch, FloorKind kind, const Work& work) {
-    return work.iterations != 0 ? job_.gpu->time_floor(launch, kind, work) : 0;
+  const auto by_kernel = [&](const std::string& name, FloorKind kind) {
+    return measured_like(point, name, [&](const Work& w) {
+      return w.iterations != 0 ? job_.gpu->time_floor({point.form, point.blocks}, kind, w) : 0;
+    });
   };
-  if (operation.category == Category::kRate) {
-    return measured("GPU store", {threads_of(point.form), point.blocks}, [&](uint64_t iterations) {
-      return run({point.form, point.blocks}, FloorKind::kStore, copy_like(point, iterations));
-    });
+  switch (point.operation.category) {
+    case Category::kRate: return by_kernel("GPU store", FloorKind::kStore);
+    case Category::kAtomic: return by_kernel("GPU atomic", FloorKind::kAtomic);
+    default: return by_kernel(fmt::format("{} copy", name_of(point.form)), FloorKind::kCopy);
   }
-  if (operation.category == Category::kAtomic) {
-    return measured("GPU atomic", {}, [&](uint64_t iterations) {
-      return run({Form::kThread, 1}, FloorKind::kAtomic, copy_like(point, iterations));
-    });
-  }
-  return measured(
-      fmt::format("{} copy", name_of(point.form)),
-      {copy_like(point, 1).bytes, point.blocks, operation.is_collective(), operation.reads_peer()},
-      [&](uint64_t iterations) {
-        return run({point.form, point.blocks}, FloorKind::kCopy, copy_like(point, iterations));
-      });
 }
 
 }  // namespace isomem::bench

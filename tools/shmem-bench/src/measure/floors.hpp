@@ -1,6 +1,7 @@
 // Measures floors: the time that plain code, with no library, takes to do the work of a call.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -35,10 +36,11 @@ class Floors {
   Floor socket_round_trip();
   Floor mapped_round_trip(const Point& point);
 
-  // The arguments of a plain copy that moves as much data as the point, in the same direction.
-  Work copy_like(const Point& point, uint64_t iterations) const;
   // Times `batch`, unless a floor with this name and `variant` has been measured before.
   Floor measured(const std::string& name, const std::vector<size_t>& variant, const Batch& batch);
+  // The same for plain code that moves as much data as the point, in the same direction.
+  Floor measured_like(const Point& point, const std::string& name,
+                      const std::function<double(const Work&)>& seconds_for);
 
   const Job& job_;
   const Payload& payload_;

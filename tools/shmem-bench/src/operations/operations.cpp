@@ -56,8 +56,7 @@ size_t Operation::element_bytes() const {
 
 size_t Point::buffer_bytes(int pes) const {
   if (operation.element == Element::kCounter) return kRateWords * kStride * sizeof(uint64_t);
-  const bool is_sliced = operation.has(kSlicedSource) || operation.has(kSlicedDest);
-  return is_sliced ? bytes * operation.stride() * pes : (blocks - 1) * pitch() + bytes;
+  return operation.is_sliced() ? bytes * operation.stride() * pes : (blocks - 1) * pitch() + bytes;
 }
 
 }  // namespace isomem::bench

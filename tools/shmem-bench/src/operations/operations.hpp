@@ -46,6 +46,7 @@ struct Operation {
   bool is_pipelined() const {
     return category == Category::kBandwidth || category == Category::kRate;
   }
+  bool is_sliced() const { return has(kSlicedSource) || has(kSlicedDest); }
   bool has_many_sizes() const { return element != Element::kNone && element != Element::kCounter; }
   bool reads_peer() const { return op == Op::kGet || op == Op::kGetBandwidth; }
   size_t element_bytes() const;
