@@ -30,15 +30,12 @@ std::optional<Cliff> confirm_cliff(Row& candidate, Row& larger,
 }  // namespace
 
 void mark_cliffs(std::vector<Row>& rows, const std::function<double(size_t)>& time_again) {
-  const auto is_faster = [](const Row* a, const Row* b) {
-    return a->timing.fastest() < b->timing.fastest();
-  };
   std::vector<Row*> larger;
   for (size_t index = rows.size(); index-- > 0;) {
     Row* const row = &rows[index];
     if (!row->wrong.empty()) continue;
     // The fastest larger size may owe its time to one lucky sample, so try the second fastest too.
-    std::sort(larger.begin(), larger.end(), is_faster);
+    std::ranges::sort(larger, {}, [](const Row* other) { return other->timing.fastest(); });
     for (size_t nth = 0; nth < std::min<size_t>(larger.size(), 2) && !row->cliff; ++nth) {
       if (row->timing.median() <= kCliffRatio * larger[nth]->timing.fastest()) break;
       row->cliff = confirm_cliff(*row, *larger[nth], time_again);

@@ -36,60 +36,46 @@ size_t largest_buffer(const std::vector<Series>& planned, int pes) {
   return largest;
 }
 
-// Prints a whole line on standard error every few seconds, since launchers forward only lines.
-class Progress {
- public:
-  Progress(std::string stage, const std::vector<Series>& planned) : stage_(std::move(stage)) {
-    for (const Series& series : planned) rows_ += series.rows.size();
-  }
-
-  void count_row() { ++done_; }
-
-  void show(const char* doing, const Series& series, size_t bytes) {
-    const auto now = std::chrono::steady_clock::now();
-    if (now < next_) return;
-    next_ = now + std::chrono::seconds(3);
-    print_message(
-        fmt::format("{}{} of {} done; {} {}", stage_, done_, rows_, doing, series.name({bytes})));
-  }
-
- private:
-  std::string stage_;
-  size_t rows_ = 0;
-  size_t done_ = 0;
-  std::chrono::steady_clock::time_point next_;
-};
-
 class Sweep {
  public:
-  Sweep(Job& job, const Options& options, const std::string& stage,
-        const std::vector<Series>& planned)
+  Sweep(Job& job, const Options& options, std::string stage, const std::vector<Series>& planned)
       : job_(job),
         options_(options),
         payload_(job, largest_buffer(planned, job.pes)),
         floors_(job, payload_, options),
-        progress_(stage, planned) {}
+        stage_(std::move(stage)) {
+    for (const Series& series : planned) planned_rows_ += series.rows.size();
+  }
 
   const Floors& floors() const { return floors_; }
 
   void measure(Series& series) {
     payload_.fill_source(series.operation->element);
     for (Row& row : series.rows) {
-      if (job_.me == kOrigin) progress_.show("timing", series, row.bytes);
+      show_progress("timing", series, row.bytes);
       const Point point = series.point(row.bytes);
       row.floor = floors_.of(point);
       payload_.clear_dest(point);
       row.timing = time(point, options_.repetitions);
       row.wrong = job_.first_problem(payload_.find_wrong(point, row.timing.iterations));
-      progress_.count_row();
+      ++done_rows_;
     }
     mark_cliffs(series.rows, [&](size_t bytes) {
-      if (job_.me == kOrigin) progress_.show("confirming a cliff at", series, bytes);
+      show_progress("confirming a cliff at", series, bytes);
       return time(series.point(bytes), 1).median();
     });
   }
 
  private:
+  // Prints a whole line on standard error every few seconds, since launchers forward only lines.
+  void show_progress(const char* doing, const Series& series, size_t bytes) {
+    const auto now = std::chrono::steady_clock::now();
+    if (job_.me != kOrigin || now < next_progress_) return;
+    next_progress_ = now + std::chrono::seconds(3);
+    print_message(fmt::format("{}{} of {} done; {} {}", stage_, done_rows_, planned_rows_, doing,
+                              series.name({bytes})));
+  }
+
   Timing time(const Point& point, int repetitions) const {
     const Operation& operation = point.operation;
     const Batch batch = [&](uint64_t iterations) {
@@ -106,7 +92,10 @@ class Sweep {
   const Options& options_;
   Payload payload_;
   Floors floors_;
-  Progress progress_;
+  std::string stage_;
+  size_t planned_rows_ = 0;
+  size_t done_rows_ = 0;
+  std::chrono::steady_clock::time_point next_progress_;
 };
 
 }  // namespace

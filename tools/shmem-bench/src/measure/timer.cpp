@@ -46,11 +46,11 @@ bool start_google_benchmark() {
 
 double Timing::median() const {
   std::vector<double> sorted = samples;
-  std::sort(sorted.begin(), sorted.end());
+  std::ranges::sort(sorted);
   return (sorted[(sorted.size() - 1) / 2] + sorted[sorted.size() / 2]) / 2;
 }
 
-double Timing::fastest() const { return *std::min_element(samples.begin(), samples.end()); }
+double Timing::fastest() const { return std::ranges::min(samples); }
 
 Timing time_batches(const Job& job, const Batch& batch, double min_seconds, int repetitions) {
   [[maybe_unused]] static const bool started = start_google_benchmark();

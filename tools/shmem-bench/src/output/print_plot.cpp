@@ -183,10 +183,7 @@ void print_plot(std::ostream& out, const Results& results) {
     out << fmt::format("<p class=\"bad\">{}</p>\n", for_html(failure));
   out << "<p>";
   for (size_t form = 0; form < kFormNames.size(); ++form) {
-    const auto is_of_form = [form](const Series& series) {
-      return series.form == static_cast<Form>(form);
-    };
-    if (std::none_of(results.series.begin(), results.series.end(), is_of_form)) continue;
+    if (std::ranges::count(results.series, static_cast<Form>(form), &Series::form) == 0) continue;
     out << fmt::format(R"(<b class="{0}">━ {0}</b> &ensp;)", kFormNames[form]);
   }
   out << R"(┅ its floor &ensp;<b class="bad">○</b> cliff &ensp;<b class="bad">●</b> wrong data. )"
