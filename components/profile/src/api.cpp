@@ -53,9 +53,7 @@ void isomem_profile_begin(isomem_profile* profile, const isomem_call* call, isom
 void isomem_profile_end(isomem_profile* profile, const isomem_span* span, int failed) {
   OpenSpan open;
   std::memcpy(&open, span, sizeof open);
-  if (profile->recording)
-    profile->recording->recorder().end(
-        open.open_call, failed != 0 ? Recorder::Outcome::kFailed : Recorder::Outcome::kSucceeded);
+  if (profile->recording) profile->recording->recorder().end(open.open_call, failed != 0);
   if (open.has_range) profile->ranges.close();
 }
 

@@ -38,7 +38,7 @@ void add_pairs(Summary& summary, const Run& run, const Record& record) {
       const bool is_get = kind == ISOMEM_TRAFFIC_GET;
       (is_get ? summary.bytes[other][own] : summary.bytes[own][other]) += tally.bytes;
       summary.messages[own][other] += tally.calls;
-      summary.by_route[route] += tally;
+      if (route == kNetwork) summary.network += tally;
       if (route != kItself)
         summary.pes[is_get ? record.header.pe : pe].received_bytes += tally.bytes;
     }

@@ -59,7 +59,7 @@ struct Summary {
   Matrix messages;  // From the caller to the peer.
   Matrix collective_bytes;
   Matrix routes;  // The slowest Route of those in a cell.
-  std::array<Tally, kRoutes> by_route{};
+  Tally network{};
 
   std::array<Tally, kForms> by_form{};
   std::array<Tally, kForms> misaligned{};

@@ -8,6 +8,7 @@
 
 #include <fstream>
 #include <isomem/support/escape.hpp>
+#include <isomem/support/fail.hpp>
 #include <set>
 
 #include "output/writers.hpp"
@@ -20,15 +21,15 @@ using support::Descriptor;
 
 constexpr const char* kTrace = "trace.json";
 constexpr const char* kReport = "report.html";
+constexpr const char* kLivenessLock = "presence";
 constexpr const char* kJournalExtension = ".journal";
 
 std::string printable(const fs::path& path) { return support::for_terminal(path.string()); }
 
 [[noreturn]] void throw_path_error(std::string_view action, const fs::path& path,
                                    int code = errno) {
-  throw support::Error(
-      ISOMEM_ERROR_INVALID_VALUE,
-      fmt::format("cannot {} {}: {}", action, printable(path), std::strerror(code)));
+  support::fail(ISOMEM_ERROR_INVALID_VALUE, "cannot {} {}: {}", action, printable(path),
+                std::strerror(code));
 }
 
 void move_file(const fs::path& from, const fs::path& to) {
@@ -108,10 +109,9 @@ void Folder::claim() {
   if (failure) throw_path_error("make the folder", path_, failure.value());
   if (has_recording()) {
     if (!has_no_live_pes()) {
-      throw support::Error(
-          ISOMEM_ERROR_INVALID_VALUE,
-          fmt::format("another job is recording in {}; give each job its own folder",
-                      printable(path_)));
+      support::fail(ISOMEM_ERROR_INVALID_VALUE,
+                    "another job is recording in {}; give each job its own folder",
+                    printable(path_));
     }
     write_files();
   }
@@ -121,7 +121,7 @@ void Folder::claim() {
 }
 
 fs::path Folder::enter(int pe) {
-  if (!liveness_lock_.is_open()) liveness_lock_ = open_lock("presence");
+  if (!liveness_lock_.is_open()) liveness_lock_ = open_lock(kLivenessLock);
   if (!liveness_lock_.is_open()) return {};
   take_lock(liveness_lock_, LOCK_SH);
   return journal_of(pe);
@@ -133,10 +133,7 @@ void Folder::leave() {
   liveness_lock_ = {};
 }
 
-bool Folder::has_no_live_pes() {
-  const Descriptor liveness = open_lock("presence");
-  return take_lock(liveness, LOCK_EX | LOCK_NB);
-}
+bool Folder::has_no_live_pes() { return take_lock(open_lock(kLivenessLock), LOCK_EX | LOCK_NB); }
 
 bool Folder::has_recording() const { return path_exists(recording_); }
 

@@ -151,9 +151,9 @@ double height_of(const Column& column) {
 
 }  // namespace
 
-std::string bin_text(const Bins& bins, int bin) {
-  std::vector<int> pes(bins.last(bin) - bins.first(bin) + 1);
-  std::iota(pes.begin(), pes.end(), bins.first(bin));
+std::string bins_text(const Bins& bins, int first, int last) {
+  std::vector<int> pes(bins.last(last) - bins.first(first) + 1);
+  std::iota(pes.begin(), pes.end(), bins.first(first));
   return pes_text(pes);
 }
 
@@ -168,9 +168,9 @@ std::string heat_map(const Bins& bins, const Matrix& values, MapText text, Forma
         continue;
       }
       const int shade = shading.shade(value);
-      grid.fill(
-          row, column, fmt::format("heat{}", shade),
-          fmt::format("{} to {}: {}", bin_text(bins, row), bin_text(bins, column), format(value)));
+      grid.fill(row, column, fmt::format("heat{}", shade),
+                fmt::format("{} to {}: {}", bins_text(bins, row, row),
+                            bins_text(bins, column, column), format(value)));
       grid.write_in(row, column, shade > kShades / 2 ? "value strong" : "value", format(value));
     }
   }
@@ -186,10 +186,9 @@ std::string route_map(const Bins& bins, const Matrix& routes,
     for (int column = 0, end = 1; column < bins.count(); column = end++) {
       const uint64_t route = routes[row][column];
       while (!grid.has_gaps() && end < bins.count() && routes[row][end] == route) ++end;
-      std::vector<int> peers(bins.last(end - 1) - bins.first(column) + 1);
-      std::iota(peers.begin(), peers.end(), bins.first(column));
       grid.fill(row, column, style(route),
-                fmt::format("{} to {}: {}", bin_text(bins, row), pes_text(peers), names[route]),
+                fmt::format("{} to {}: {}", bins_text(bins, row, row),
+                            bins_text(bins, column, end - 1), names[route]),
                 end - column);
       is_used[route] = true;
     }

@@ -29,7 +29,7 @@ struct Column {
 std::string column_chart(const std::vector<Column>& columns, const std::vector<const char*>& parts,
                          const char* axis, Format format);
 
-// "PE 3", or "PEs 0–15".
-std::string bin_text(const Bins& bins, int bin);
+// The PEs of a range of bins: "PE 3", or "PEs 0–15".
+std::string bins_text(const Bins& bins, int first, int last);
 
 }  // namespace isomem::profile

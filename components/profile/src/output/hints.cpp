@@ -30,19 +30,7 @@ Hint tiny_network_messages(const Summary& summary, int kind, const char* noun, c
                           percent_text(tiny, all), advice)};
 }
 
-Hint tiny_puts(const Run&, const Summary& summary) {
-  return tiny_network_messages(summary, ISOMEM_TRAFFIC_PUT, "put",
-                               "A small message costs about the same whatever its size. Collect a "
-                               "peer's values in a buffer, and send that with one put.");
-}
-
-Hint tiny_gets(const Run&, const Summary& summary) {
-  return tiny_network_messages(summary, ISOMEM_TRAFFIC_GET, "get",
-                               "Each blocking get waits for a round trip. Get whole ranges, use "
-                               "the _nbi forms with one quiet, or have the owner put the data.");
-}
-
-Hint misaligned_copies(const Run&, const Summary& summary) {
+Hint misaligned_copies(const Summary& summary) {
   std::vector<std::string> counts;
   uint64_t bytes = 0;
   for (int form = 0; form < kForms; ++form) {
@@ -60,7 +48,7 @@ Hint misaligned_copies(const Run&, const Summary& summary) {
                   fmt::join(counts, " and "), bytes_text(bytes), bytes_text(ISOMEM_BULK_BYTES))};
 }
 
-Hint no_mps(const Run& run, const Summary&) {
+Hint no_mps(const Run& run) {
   if (run.records[0].header.gpu_sharing != ISOMEM_GPU_TIME_SLICED) return std::nullopt;
   return Note{"PEs share a GPU with no MPS",
               "Their kernels take turns, so each wait for a peer can cost a time slice of "
@@ -137,9 +125,16 @@ std::string unfinished_calls(const Run& run) {
 
 std::vector<Note> find_hints(const Run& run, const Summary& summary) {
   std::vector<Note> hints;
-  for (const auto find :
-       {no_mps, late_pe, tiny_puts, tiny_gets, misaligned_copies, busy_receiver}) {
-    if (Hint hint = find(run, summary)) hints.push_back(std::move(*hint));
+  for (const Hint& hint :
+       {no_mps(run), late_pe(run, summary),
+        tiny_network_messages(summary, ISOMEM_TRAFFIC_PUT, "put",
+                              "A small message costs about the same whatever its size. Collect a "
+                              "peer's values in a buffer, and send that with one put."),
+        tiny_network_messages(summary, ISOMEM_TRAFFIC_GET, "get",
+                              "Each blocking get waits for a round trip. Get whole ranges, use "
+                              "the _nbi forms with one quiet, or have the owner put the data."),
+        misaligned_copies(summary), busy_receiver(run, summary)}) {
+    if (hint) hints.push_back(*hint);
   }
   return hints;
 }

@@ -113,7 +113,7 @@ class Page {
          from_kernels == 0
              ? "messages"
              : fmt::format("messages, {} from kernels", percent_text(from_kernels, messages)));
-    tile(percent_text(summary_.by_route[kNetwork].calls, messages), "of them over the network");
+    tile(percent_text(summary_.network.calls, messages), "of them over the network");
     tile(time_text(mean(waited, arrivals)),
          run_.dropped_events() == 0 ? "mean wait for late PEs"
                                     : "mean wait for late PEs, in the traced part only");
@@ -207,7 +207,6 @@ class Page {
 
   void write_sizes() {
     const auto& forms = summary_.by_form;
-    const Tally& network = summary_.by_route[kNetwork];
     const uint64_t bytes = total_of(summary_.bytes);
     element("h2", "Message sizes");
     if (bytes == 0) return element("p", "There was no point-to-point message.");
@@ -217,8 +216,8 @@ class Page {
                             exact_count(forms[kHost].calls), exact_count(forms[kStream].calls),
                             exact_count(forms[kKernel].calls)),
                 "All bytes", summary_.sizes, bytes);
-    size_charts("Over the network", fmt::format("{}.", counted(network.calls, "message")),
-                "Bytes over the network", summary_.network_sizes, network.bytes);
+    size_charts("Over the network", fmt::format("{}.", counted(summary_.network.calls, "message")),
+                "Bytes over the network", summary_.network_sizes, summary_.network.bytes);
     out_ << "</div>\n";
   }
 
@@ -230,7 +229,7 @@ class Page {
     std::vector<Column> columns;
     double total = 0;
     for (int bin = 0; bin < bins.count(); ++bin) {
-      Column column{fmt::format("{}", bins.first(bin)), bin_text(bins, bin),
+      Column column{fmt::format("{}", bins.first(bin)), bins_text(bins, bin, bin),
                     std::vector<double>(names.size())};
       for (int pe = bins.first(bin); pe <= bins.last(bin); ++pe) {
         const auto parts = parts_of(summary_.pes[pe]);

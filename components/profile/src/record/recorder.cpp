@@ -215,9 +215,8 @@ Recorder::OpenCall Recorder::begin(const isomem_call& call) {
   return open_call;
 }
 
-void Recorder::end(const OpenCall& open_call, Outcome outcome) {
+void Recorder::end(const OpenCall& open_call, bool failed) {
   const int64_t end = now_ns();
-  const bool failed = outcome == Outcome::kFailed;
   __atomic_fetch_sub(&open_call.totals->open_calls, 1, __ATOMIC_RELAXED);
   if (open_call.event != nullptr) core::store_relaxed(&open_call.event->end, end);
   add_to(open_call.totals->host_ns, end - open_call.start);

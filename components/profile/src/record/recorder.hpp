@@ -16,8 +16,6 @@ class Recorder {
   // This exceeds the number of host and stream functions in the API.
   static constexpr uint64_t kMaxNames = 2048;
 
-  enum class Outcome { kSucceeded, kFailed };
-
   // The state of a call between begin() and end().
   struct OpenCall {
     CallTotals* totals;
@@ -34,7 +32,7 @@ class Recorder {
 
   // Any thread may call these.
   OpenCall begin(const isomem_call& call);
-  void end(const OpenCall& open_call, Outcome outcome);
+  void end(const OpenCall& open_call, bool failed);
   void read_arrivals();
   // Copies the kernels' counters and the streams' times from the GPU. Call it once, at the end.
   // After a finalize, when no kernel is running, it also frees the GPU's resources.
