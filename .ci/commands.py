@@ -44,8 +44,8 @@ def files_of_repository() -> list[Path]:
 
 def command_of(entry: dict[str, str]) -> Command:
     """Keeps the options that change what the code means, which Clang shares with GCC and nvcc."""
-    words = shlex.split(re.sub(r" -isystem[ =]", " -isystem", entry["command"]))
-    options = [word for word in words if word.startswith(("-I", "-isystem", "-D", "-std="))]
+    words = shlex.split(re.sub(r" (-isystem|-include)[ =]", r" \1", entry["command"]))
+    options = [word for word in words if word.startswith(("-I", "-isystem", "-include", "-D", "-std="))]
     # With this macro <fmt/core.h> brings in all of {fmt}, which is slow and hides a missing include.
     options = [option for option in options if not option.startswith("-DFMT_HEADER_ONLY")]
     file = Path(entry["directory"], entry["file"])
@@ -86,7 +86,8 @@ class Build:
 
     def arguments(self, command: Command) -> list[str]:
         """All that Clang needs but the file's name."""
-        options = [*command.options, "-Wno-pragma-once-outside-header"]
+        options = [option for option in command.options if option != f"-include{command.file}"]
+        options.append("-Wno-pragma-once-outside-header")
         if command.language == "cuda":
             # Clang's pass for the GPU reads a file's host code too.
             options += ["-std=c++17", "-DISOMEM_IBGDA=1", "-DISOMEM_LEAN_HEADERS", f"--cuda-path={self.toolkit}",

@@ -2,6 +2,7 @@
 #include "stream/stream_ops.hpp"
 
 #include <algorithm>
+#include <isomem/core/rma/wait.hpp>
 #include <isomem/support/fail.hpp>
 
 #include "host/rma.hpp"
