@@ -35,7 +35,7 @@ class CpuBarrier {
         if (team_.pe_of(member) == report.values[1]) form = form_of(member);
       }
     });
-    if (form != PeerForm::kHost) throw form;
+    if (form != PeerForm::kHost) throw PeerForm{form};
   }
 
   // No member can have passed the barrier, because one has not entered it. And none will enter the
