@@ -200,20 +200,14 @@ void HostApi::send_signal(uint64_t* address, uint64_t value, int operation, int 
 }
 
 void HostApi::fence() const {
-  if (must_profile()) {
-    const auto what = [] { return plain_call(ISOMEM_PURPOSE_ORDER); };
-    return profiled(what, &HostApi::fence);
-  }
+  if (must_profile()) return profiled(ISOMEM_PURPOSE_ORDER, &HostApi::fence);
   or_end_job(call_, [&] {
     if (Pe* pe = find_pe(IfDeferred::kReturnNull)) host_fence(*pe, call_);
   });
 }
 
 void HostApi::quiet() const {
-  if (must_profile()) {
-    const auto what = [] { return plain_call(ISOMEM_PURPOSE_ORDER); };
-    return profiled(what, &HostApi::quiet);
-  }
+  if (must_profile()) return profiled(ISOMEM_PURPOSE_ORDER, &HostApi::quiet);
   or_end_job(call_, [&] {
     Pe* pe = find_pe(IfDeferred::kReturnNull);
     if (pe == nullptr) return;
@@ -223,10 +217,7 @@ void HostApi::quiet() const {
 }
 
 void HostApi::flush() const {
-  if (must_profile()) {
-    const auto what = [] { return plain_call(ISOMEM_PURPOSE_ORDER); };
-    return profiled(what, &HostApi::flush);
-  }
+  if (must_profile()) return profiled(ISOMEM_PURPOSE_ORDER, &HostApi::flush);
   or_end_job(call_, [&] {
     Pe* pe = find_pe(IfDeferred::kReturnNull);
     if (pe == nullptr) return;
@@ -238,10 +229,7 @@ void HostApi::flush() const {
 }
 
 uint64_t HostApi::fetch_signal(const uint64_t* signal) const {
-  if (must_profile()) {
-    const auto what = [] { return plain_call(ISOMEM_PURPOSE_TEST); };
-    return profiled(what, &HostApi::fetch_signal, signal);
-  }
+  if (must_profile()) return profiled(ISOMEM_PURPOSE_TEST, &HostApi::fetch_signal, signal);
   return with_conditions(api::conditions(signal, 1, nullptr, NVSHMEM_CMP_GE, uint64_t{0}),
                          [&](core::Call call, const auto& readable) {
                            const uint64_t value = wait_for_one(call, readable);
@@ -252,10 +240,8 @@ uint64_t HostApi::fetch_signal(const uint64_t* signal) const {
 }
 
 uint64_t HostApi::wait_for_signal(const uint64_t* signal, int comparison, uint64_t target) const {
-  if (must_profile()) {
-    const auto what = [] { return plain_call(ISOMEM_PURPOSE_WAIT); };
-    return profiled(what, &HostApi::wait_for_signal, signal, comparison, target);
-  }
+  if (must_profile())
+    return profiled(ISOMEM_PURPOSE_WAIT, &HostApi::wait_for_signal, signal, comparison, target);
   return with_conditions(
       api::conditions(signal, 1, nullptr, comparison, target),
       [](core::Call call, const auto& readable) { return wait_for_one(call, readable); });

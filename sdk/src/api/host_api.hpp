@@ -118,10 +118,16 @@ class HostApi : public api::VersionQueries {
   // While profiling, a call starts by having `profiled` call it again inside a Span. So without a
   // profile it pays one branch, and keeps no profiling state in registers.
   bool must_profile() const { return __builtin_expect(is_profiling() && !is_in_span_, 0); }
+  // `describe` is an ISOMEM_PURPOSE_*, or a function that returns an isomem_call.
   template <class Describe, class Member, class... Arguments>
   [[gnu::cold, gnu::noinline]] auto profiled(Describe describe, Member member,
                                              Arguments... arguments) const {
-    isomem_call what = describe();
+    isomem_call what;
+    if constexpr (std::is_invocable_v<Describe>) {
+      what = describe();
+    } else {
+      what = plain_call(describe);
+    }
     what.name = call_;
     what.stream = stream_;
     what.flags |= on_stream_ ? ISOMEM_CALL_ON_STREAM : 0;

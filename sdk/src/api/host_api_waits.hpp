@@ -46,10 +46,9 @@ auto HostApi::with_conditions(const core::Conditions<T>& given, Work work) const
 
 template <class T>
 int HostApi::wait_within(double seconds, T* variable, int comparison, T target) const {
-  if (must_profile()) {
-    const auto what = [] { return plain_call(ISOMEM_PURPOSE_WAIT); };
-    return profiled(what, &HostApi::wait_within<T>, seconds, variable, comparison, target);
-  }
+  if (must_profile())
+    return profiled(ISOMEM_PURPOSE_WAIT, &HostApi::wait_within<T>, seconds, variable, comparison,
+                    target);
   int outcome = ISOMEM_OK;
   const int status = or_status(call_, [&] {
     const Pe& pe = this_pe();
@@ -62,10 +61,8 @@ int HostApi::wait_within(double seconds, T* variable, int comparison, T target) 
 
 template <class T>
 void HostApi::wait_for_all_of(const core::Conditions<T>& conditions) const {
-  if (must_profile()) {
-    const auto what = [] { return plain_call(ISOMEM_PURPOSE_WAIT); };
-    return profiled(what, &HostApi::wait_for_all_of<T>, conditions);
-  }
+  if (must_profile())
+    return profiled(ISOMEM_PURPOSE_WAIT, &HostApi::wait_for_all_of<T>, conditions);
   with_conditions(conditions, [&](core::Call call, const auto& readable) {
     Pe& pe = this_pe();
     if (!should_enqueue(pe)) return core::wait_for_all(call, readable);
@@ -86,10 +83,7 @@ Result after_test(core::Call call, Result result, Result nothing) {
 
 template <class T>
 int HostApi::test_all_of(const core::Conditions<T>& conditions) const {
-  if (must_profile()) {
-    const auto what = [] { return plain_call(ISOMEM_PURPOSE_TEST); };
-    return profiled(what, &HostApi::test_all_of<T>, conditions);
-  }
+  if (must_profile()) return profiled(ISOMEM_PURPOSE_TEST, &HostApi::test_all_of<T>, conditions);
   return with_conditions(conditions, [](core::Call call, const auto& readable) {
     return after_test(call, core::test_all(call, readable), false);
   });
@@ -97,10 +91,9 @@ int HostApi::test_all_of(const core::Conditions<T>& conditions) const {
 
 template <class T>
 size_t HostApi::find_any_of(const core::Conditions<T>& conditions, bool waits) const {
-  if (must_profile()) {
-    const auto what = [=] { return plain_call(waits ? ISOMEM_PURPOSE_WAIT : ISOMEM_PURPOSE_TEST); };
-    return profiled(what, &HostApi::find_any_of<T>, conditions, waits);
-  }
+  if (must_profile())
+    return profiled(waits ? ISOMEM_PURPOSE_WAIT : ISOMEM_PURPOSE_TEST, &HostApi::find_any_of<T>,
+                    conditions, waits);
   size_t found = core::kNoIndex;  // The result if the call fails and a handler takes the error.
   with_conditions(conditions, [&](core::Call call, const auto& readable) {
     found = after_test(call, core::find_any(call, readable, waits), core::kNoIndex);
@@ -111,10 +104,9 @@ size_t HostApi::find_any_of(const core::Conditions<T>& conditions, bool waits) c
 template <class T>
 size_t HostApi::find_some_of(const core::Conditions<T>& conditions, size_t* indices,
                              bool waits) const {
-  if (must_profile()) {
-    const auto what = [=] { return plain_call(waits ? ISOMEM_PURPOSE_WAIT : ISOMEM_PURPOSE_TEST); };
-    return profiled(what, &HostApi::find_some_of<T>, conditions, indices, waits);
-  }
+  if (must_profile())
+    return profiled(waits ? ISOMEM_PURPOSE_WAIT : ISOMEM_PURPOSE_TEST, &HostApi::find_some_of<T>,
+                    conditions, indices, waits);
   return with_conditions(conditions, [=](core::Call call, const auto& readable) {
     if (conditions.count != 0) required(indices, "indices");
     return after_test(call, core::find_some(call, readable, indices, waits), size_t{0});
