@@ -15,7 +15,7 @@ endif()
 isomem_add_plugin(transport ucx PACKAGE ucx
   SOURCES src/ucx_transport.cpp src/worker.cpp
   LIBRARIES ${CMAKE_DL_LIBS})
-# It loads UCX itself (see library.hpp), first from where this build found it.
+# It loads UCX itself (see worker.hpp), first from where this build found it.
 target_include_directories(isomem_transport_ucx_objects SYSTEM PRIVATE ${UCX_INCLUDE_DIRS})
 pkg_get_variable(ucx_folder ucx libdir)
 if(NOT ucx_folder IN_LIST CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES)

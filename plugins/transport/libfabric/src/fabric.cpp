@@ -5,14 +5,13 @@
 #include <rdma/fi_cm.h>
 
 #include <isomem/support/fail.hpp>
-#include <isomem/support/services.hpp>
 
 namespace isomem::libfabric {
 namespace {
 
 void check(int result, const char* call) {
   if (result >= 0) return;
-  support::fail(ISOMEM_ERROR_NETWORK, "{}: {}", call, library().strerror(-result));
+  support::fail(ISOMEM_ERROR_NETWORK, "{}: {}", call, ISOMEM_FI(fi_strerror)(-result));
 }
 
 // For the calls that end in (Object** out, void* context).
@@ -50,7 +49,7 @@ bool forbid_cuda_calls([[maybe_unused]] fid_ep* endpoint) {
 Fabric::Fabric(const isomem_transport_args& args, size_t cq_entries)
     : info_(choose_provider(args)) {
   info_->tx_attr->op_flags = 0;  // Only PUTs ask for FI_DELIVERY_COMPLETE.
-  open_into(fabric_, "fi_fabric", library().fabric, info_->fabric_attr);
+  open_into(fabric_, "fi_fabric", ISOMEM_FI(fi_fabric), info_->fabric_attr);
   open_into(domain_, "fi_domain", fi_domain, fabric_.get(), info_.get());
   fi_av_attr table{.type = FI_AV_TABLE, .count = size_t(args.job->world->count)};
   open_into(av_, "fi_av_open", fi_av_open, domain_.get(), &table);

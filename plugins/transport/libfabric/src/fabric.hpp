@@ -5,14 +5,23 @@
 #include <rdma/fabric.h>
 #include <rdma/fi_domain.h>
 #include <rdma/fi_endpoint.h>
+#include <rdma/fi_errno.h>
 
 #include <optional>
 #include <string>
 
+#include <isomem/plugin/transport/network_library.hpp>
 #include <isomem/plugin/transport/pool.hpp>
-#include "library.hpp"
+
+// Use it in place of the name of one of libfabric's few exported functions; the rest are reached
+// through its objects. libfabric is loaded only when it will be used, because the PSM libraries
+// that distributions link into it spend 0.2 s on loading and take over SIGINT, SIGTERM and the
+// signals of a crash.
+#define ISOMEM_FI(function) plugin::LoadedFunction<kLibrary, #function, decltype(function)>::call
 
 namespace isomem::libfabric {
+
+inline constexpr char kLibrary[] = "libfabric.so.1";
 
 struct Closer {
   template <class Object>
@@ -23,8 +32,7 @@ struct Closer {
 template <class Object>
 using Owned = std::unique_ptr<Object, Closer>;
 
-inline void free_info(fi_info* info) { library().freeinfo(info); }
-using Info = plugin::Handle<fi_info, free_info>;
+using Info = plugin::Handle<fi_info, ISOMEM_FI(fi_freeinfo)>;
 
 struct Address {
   uint8_t bytes[256];

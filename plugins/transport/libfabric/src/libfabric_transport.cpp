@@ -174,7 +174,7 @@ class LibfabricTransport {
       got_eagain_ = true;
       return false;
     }
-    fail(request, library().strerror(-result));
+    fail(request, ISOMEM_FI(fi_strerror)(-result));
     return true;
   }
 
@@ -206,7 +206,7 @@ class LibfabricTransport {
                                      buffers_mr_.descriptor, FI_ADDR_UNSPEC, request);
       if (result == -FI_EAGAIN) return;
       if (result == 0) continue;
-      support::fail(ISOMEM_ERROR_NETWORK, "fi_recv: {}", library().strerror(-result));
+      support::fail(ISOMEM_ERROR_NETWORK, "fi_recv: {}", ISOMEM_FI(fi_strerror)(-result));
     }
   }
 
@@ -241,7 +241,7 @@ class LibfabricTransport {
   void read_error(ssize_t result) {
     fi_cq_err_entry error{};
     if (result != -FI_EAVAIL || fi_cq_readerr(fabric_.cq(), &error, 0) != 1) {
-      support::fail(ISOMEM_ERROR_NETWORK, "fi_cq_read: {}", library().strerror(-result));
+      support::fail(ISOMEM_ERROR_NETWORK, "fi_cq_read: {}", ISOMEM_FI(fi_strerror)(-result));
     }
     if (error.op_context == nullptr) return;  // A peer's bad access, which that peer reports.
     Request& request = *static_cast<Request*>(error.op_context);
@@ -249,8 +249,8 @@ class LibfabricTransport {
     char text[256] = "";
     const char* detail =
         fi_cq_strerror(fabric_.cq(), error.prov_errno, error.err_data, text, sizeof text);
-    fail(request,
-         fmt::format("{} ({})", library().strerror(error.err), detail != nullptr ? detail : ""));
+    fail(request, fmt::format("{} ({})", ISOMEM_FI(fi_strerror)(error.err),
+                              detail != nullptr ? detail : ""));
   }
 
   isomem_transport_args args_;

@@ -1,7 +1,6 @@
 // Chooses the libfabric provider, and among its fi_infos the interface or NIC.
 #include <fmt/ranges.h>
 
-#include <isomem/plugin/transport/network_library.hpp>
 #include <isomem/plugin/transport/pci.hpp>
 #include <isomem/plugin/transport/table.hpp>
 #include <isomem/support/fail.hpp>
@@ -26,7 +25,7 @@ bool has_fast_nic() {
 
 // Returns the provider's list of fi_infos that fit, which is null if none does.
 Info query_provider(const std::string& provider, uint64_t extra_capabilities) {
-  const Info hints(library().dupinfo(nullptr));
+  const Info hints(ISOMEM_FI(fi_dupinfo)(nullptr));
   if (!hints) throw std::bad_alloc();
   hints->caps = FI_MSG | FI_RMA | FI_LOCAL_COMM | FI_REMOTE_COMM | extra_capabilities;
   hints->mode = FI_CONTEXT | FI_CONTEXT2;
@@ -42,8 +41,9 @@ Info query_provider(const std::string& provider, uint64_t extra_capabilities) {
   fi_info* infos = nullptr;
   const uint32_t version =
       std::min<uint32_t>(FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION), FI_VERSION(1, 18));
-  return Info(library().getinfo(version, nullptr, nullptr, 0, hints.get(), &infos) == 0 ? infos
-                                                                                        : nullptr);
+  return Info(ISOMEM_FI(fi_getinfo)(version, nullptr, nullptr, 0, hints.get(), &infos) == 0
+                  ? infos
+                  : nullptr);
 }
 
 // Prefers the interface that the tcp transport would use. If FI_TCP_IFACE has ruled that out, any
@@ -101,7 +101,7 @@ Info best_info_of(const std::string& provider, const isomem_transport_args& args
   if (!infos) return nullptr;
   const fi_info* chosen = on_sockets ? on_interface(infos.get(), *args.job->services)
                                      : on_nearest_nic(infos.get(), args);
-  return Info(chosen != nullptr ? library().dupinfo(chosen) : nullptr);
+  return Info(chosen != nullptr ? ISOMEM_FI(fi_dupinfo)(chosen) : nullptr);
 }
 
 }  // namespace

@@ -6,12 +6,16 @@
 
 #include <string>
 
+#include <isomem/plugin/transport/network_library.hpp>
 #include <isomem/plugin/transport/pool.hpp>
-#include <isomem/support/fail.hpp>
-#include <isomem/support/services.hpp>
-#include "library.hpp"
+
+// Use it in place of a UCX function's name, in a call or as a template argument. The plugin does
+// not link to UCX, because loading UCX has side effects: see network_library.hpp.
+#define ISOMEM_UCX(function) plugin::LoadedFunction<kLibrary, #function, decltype(function)>::call
 
 namespace isomem::ucx {
+
+inline constexpr char kLibrary[] = "libucp.so.0";  // It depends on libuct and libucs.
 
 inline void check(ucs_status_t status, const char* call) {
   if (status == UCS_OK) return;

@@ -5,6 +5,7 @@
 #include <dlfcn.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <cstdlib>
@@ -42,15 +43,31 @@ inline void load_network_library(const char* name, const isomem_services& servic
   }
 }
 
-// Looks up a function in a library that load_network_library has loaded, or in its dependencies.
-template <class Function>
-Function* find_function(const char* library, const char* name) {
+// A string literal as a template argument.
+template <size_t kBytes>
+struct Literal {
+  constexpr Literal(const char (&literal)[kBytes]) { std::copy_n(literal, kBytes, text); }
+  char text[kBytes]{};
+};
+
+inline void* find_function(const char* library, const char* name) {
   void* handle = dlopen(library, RTLD_NOW | RTLD_NOLOAD);
-  if (void* found = handle != nullptr ? dlsym(handle, name) : nullptr) {
-    return reinterpret_cast<Function*>(found);
-  }
+  if (void* found = handle != nullptr ? dlsym(handle, name) : nullptr) return found;
   support::fail(ISOMEM_ERROR_NOT_SUPPORTED, "{} has no {}", library, name);
 }
+
+// `call` stands for a function of a library that load_network_library has loaded, or of one of its
+// dependencies. It looks the function up on first use.
+template <const char* kLibrary, Literal kName, class Function>
+struct LoadedFunction;
+
+template <const char* kLibrary, Literal kName, class Result, class... Parameters>
+struct LoadedFunction<kLibrary, kName, Result(Parameters...)> {
+  static Result call(Parameters... arguments) {
+    static void* const found = find_function(kLibrary, kName.text);
+    return reinterpret_cast<Result (*)(Parameters...)>(found)(arguments...);
+  }
+};
 
 // A container may see its host's devices in /sys and yet have none in /dev, so both are checked.
 inline bool has_active_rdma_port() {
