@@ -3,14 +3,15 @@
 #include <isomem/support/fail.hpp>
 
 #include <fcntl.h>
-#include <fmt/core.h>
 #include <netinet/in.h>
 
 #include <bit>
 #include <span>
 
+#include <isomem/plugin/transport/table.hpp>
 #include <isomem/plugin/verbs/port_choice.hpp>
 #include <isomem/support/descriptor.hpp>
+#include <isomem/support/handshake.hpp>
 
 namespace isomem::verbs {
 namespace {
@@ -74,6 +75,13 @@ void check(int error, const char* call) {
                 error == ENOMEM ? " (is `ulimit -l` high enough?)" : "");
 }
 
+void move_qp(ibv_qp& qp, ibv_qp_state state, ibv_qp_attr attributes, int fields) {
+  attributes.qp_state = state;
+  check(ibv_modify_qp(&qp, &attributes, IBV_QP_STATE | fields), "ibv_modify_qp");
+}
+
+uint32_t random_psn() { return support::random_value<uint32_t>() & 0xffffff; }
+
 Port::Port(const isomem_transport_args& args) {
   const isomem_services& services = *args.job->services;
   const auto setting = [&](const char* name) { return support::text_setting(services, name); };
@@ -82,7 +90,8 @@ Port::Port(const isomem_transport_args& args) {
   pkey_index_ = support::number_setting(services, "NVSHMEM_IB_PKEY_INDEX");
   retry_count_ = support::number_setting(services, "NVSHMEM_IB_RETRY_CNT");
   force_grh_ = support::flag_setting(services, "NVSHMEM_IB_FORCE_GRH");
-  timeout_exponent_ = support::parse_number<uint8_t>(setting("NVSHMEM_IB_TIMEOUT"));
+  timeout_exponent_ = support::parse_number<uint8_t>(setting("NVSHMEM_IB_TIMEOUT"))
+                          .value_or(timeout_exponent(plugin::link_timeout(services), retry_count_));
 
   int count = 0;
   const plugin::Handle<ibv_device*, ibv_free_device_list> list(ibv_get_device_list(&count));
@@ -147,11 +156,11 @@ ibv_ah_attr Port::ah_attr_for(const PortAddress& peer) const {
           .port_num = number_};
 }
 
-void Port::connect_qp(ibv_qp& qp, uint32_t psn, const RemoteQp& peer, int link_timeout) const {
+void Port::connect_qp(ibv_qp& qp, uint32_t psn, const RemoteQp& peer) const {
   const PortAddress own = address();
   const uint8_t reads = std::min(own.max_rd_atomic, peer.address.max_rd_atomic);
   const bool atomics = device_.atomic_cap != IBV_ATOMIC_NONE;
-  ibv_qp_attr wanted{
+  const ibv_qp_attr wanted{
       .path_mtu = ibv_mtu(std::min(own.mtu, peer.address.mtu)),
       .rq_psn = peer.psn,
       .sq_psn = psn,
@@ -164,18 +173,16 @@ void Port::connect_qp(ibv_qp& qp, uint32_t psn, const RemoteQp& peer, int link_t
       .max_dest_rd_atomic = reads,
       .min_rnr_timer = kRnrTimer640Microseconds,
       .port_num = number_,
-      .timeout = timeout_exponent_.value_or(timeout_exponent(link_timeout, retry_count_)),
+      .timeout = timeout_exponent_,
       .retry_cnt = retry_count_,
       .rnr_retry = kInfiniteRnrRetry};
-  const auto move_to = [&](ibv_qp_state state, int fields) {
-    wanted.qp_state = state;
-    check(ibv_modify_qp(&qp, &wanted, IBV_QP_STATE | fields), "ibv_modify_qp");
-  };
-  move_to(IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
-  move_to(IBV_QPS_RTR, IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
-                           IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
-  move_to(IBV_QPS_RTS, IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
-                           IBV_QP_RNR_RETRY);
+  move_qp(qp, IBV_QPS_INIT, wanted, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
+  move_qp(qp, IBV_QPS_RTR, wanted,
+          IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
+              IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
+  move_qp(qp, IBV_QPS_RTS, wanted,
+          IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
+              IBV_QP_RNR_RETRY);
 }
 
 // IBV_ACCESS_RELAXED_ORDERING is not set, so RDMA writes reach memory in the order in which they

@@ -6,7 +6,6 @@
 #include <isomem/support/fail.hpp>
 #include <map>
 
-#include <isomem/plugin/transport/table.hpp>
 #include "qp.hpp"
 
 using namespace isomem;
@@ -78,7 +77,7 @@ isomem_status connect_qp(isomem_nic* nic, uint32_t qpn, const isomem_nic_address
   return support::to_status(error, [&] {
     verbs::PortAddress address{};
     std::memcpy(&address, peer, sizeof address);
-    nic->qps.at(qpn).connect(address, token, plugin::link_timeout(*nic->args.job->services));
+    nic->qps.at(qpn).connect(address, token);
   });
 }
 

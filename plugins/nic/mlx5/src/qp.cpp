@@ -2,10 +2,8 @@
 #include "qp.hpp"
 
 #include <infiniband/mlx5dv.h>
-#include <unistd.h>
 
 #include <bit>
-#include <isomem/support/descriptor.hpp>
 #include <isomem/support/fail.hpp>
 
 namespace isomem::mlx5 {
@@ -31,9 +29,7 @@ Qp::Qp(const verbs::Port& port, ibv_pd& parent_domain, uint32_t entries) : port_
     query_addresses();
     if (info_.sq_size >= entries) break;
   }
-  uint32_t psn = 0;
-  support::checked(getentropy(&psn, sizeof psn), "getentropy");
-  info_.token = std::bit_cast<uint64_t>(Token{qp_->qp_num, psn & 0xffffff});
+  info_.token = std::bit_cast<uint64_t>(Token{qp_->qp_num, verbs::random_psn()});
 }
 
 // No more WQEs are ever outstanding than the CQ holds, so it cannot really overrun. Ignoring
@@ -87,10 +83,9 @@ void Qp::query_addresses() {
       .qpn = qp_->qp_num};
 }
 
-void Qp::connect(const verbs::PortAddress& peer, uint64_t token, int link_timeout) {
+void Qp::connect(const verbs::PortAddress& peer, uint64_t token) {
   const auto remote = std::bit_cast<Token>(token);
-  port_.connect_qp(*qp_, std::bit_cast<Token>(info_.token).psn, {peer, remote.qpn, remote.psn},
-                   link_timeout);
+  port_.connect_qp(*qp_, std::bit_cast<Token>(info_.token).psn, {peer, remote.qpn, remote.psn});
 }
 
 }  // namespace isomem::mlx5

@@ -13,7 +13,7 @@ class Qp {
   Qp(const verbs::Port& port, ibv_pd& parent_domain, uint32_t entries);
 
   const isomem_nic_qp& info() const { return info_; }
-  void connect(const verbs::PortAddress& peer, uint64_t token, int link_timeout);
+  void connect(const verbs::PortAddress& peer, uint64_t token);
 
  private:
   void create_cq(ibv_pd& parent_domain, uint32_t entries);

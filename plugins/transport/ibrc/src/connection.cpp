@@ -1,37 +1,30 @@
 // Turns transport operations into work requests (WRs), and their CQEs into completions.
 #include "connection.hpp"
 
-#include <fmt/core.h>
-#include <unistd.h>
-
 #include <isomem/plugin/transport/table.hpp>
-#include <isomem/support/descriptor.hpp>
 
 namespace isomem::ibrc {
 
 Connection::Connection(int32_t pe, const EndpointInfo& peer, const Port& port,
-                       SharedResources& shared, const QpConfig& config, plugin::Outcomes& outcomes)
-    : pe_(pe), peer_(peer), port_(port), shared_(shared), config_(config), outcomes_(outcomes) {
+                       SharedResources& shared, uint32_t depth, plugin::Outcomes& outcomes)
+    : pe_(pe), peer_(peer), port_(port), shared_(shared), depth_(depth), outcomes_(outcomes) {
   // Verbs has no query for the largest inline size, so this tries several.
   for (const uint32_t bytes : {128, 32, 0}) {
     ibv_qp_init_attr attributes{
         .send_cq = port.cq(),
         .recv_cq = port.cq(),
         .srq = shared.srq(),
-        .cap = {.max_send_wr = config.depth, .max_send_sge = 1, .max_inline_data = bytes},
+        .cap = {.max_send_wr = depth, .max_send_sge = 1, .max_inline_data = bytes},
         .qp_type = IBV_QPT_RC};
     qp_.reset(ibv_create_qp(port.pd(), &attributes));
     inline_bytes_ = bytes;
     if (qp_) break;
   }
   checked(qp_.get(), "ibv_create_qp");
-  support::checked(getentropy(&psn_, sizeof psn_), "getentropy");
-  psn_ &= 0xffffff;
 }
 
 void Connection::connect(const ConnectMessage& message) {
-  port_.connect_qp(*qp_, psn_, {peer_.port_address, message.qpn, message.psn},
-                   config_.link_timeout);
+  port_.connect_qp(*qp_, psn_, {peer_.port_address, message.qpn, message.psn});
   connected_ = true;
 }
 
@@ -56,9 +49,9 @@ bool Connection::has_room(const isomem_operation& operation, const WrChain& chai
       operation.kind == ISOMEM_OPERATION_SEND && operation.bytes > inline_bytes_;
   const bool has_buffer =
       !shared_.send_buffers().empty() && send_buffers_held_ != SharedResources::kSendBuffers / 2;
-  return operation.pe == pe_ && chain.count + 2 <= kMaxChain &&
-         posted_.size() + 2 <= config_.depth && shared_.free_cqes() >= 2 &&
-         !shared_.atomic_results().empty() && (!needs_buffer || has_buffer);
+  return operation.pe == pe_ && chain.count + 2 <= kMaxChain && posted_.size() + 2 <= depth_ &&
+         shared_.free_cqes() >= 2 && !shared_.atomic_results().empty() &&
+         (!needs_buffer || has_buffer);
 }
 
 void Connection::add(const isomem_operation& operation, WrChain& chain) {

@@ -3,7 +3,6 @@
 
 #include <deque>
 #include <optional>
-#include <vector>
 
 #include <isomem/plugin/transport/outcomes.hpp>
 #include "shared_resources.hpp"
@@ -20,15 +19,10 @@ struct RemoteKey {
   int32_t memory;
 };
 
-struct QpConfig {
-  uint32_t depth;
-  int link_timeout;
-};
-
 class Connection {
  public:
   Connection(int32_t pe, const EndpointInfo& peer, const Port& port, SharedResources& shared,
-             const QpConfig& config, plugin::Outcomes& outcomes);
+             uint32_t depth, plugin::Outcomes& outcomes);
 
   uint32_t qpn() const { return qp_->qp_num; }
   uint32_t psn() const { return psn_; }
@@ -79,11 +73,11 @@ class Connection {
   EndpointInfo peer_;
   const Port& port_;
   SharedResources& shared_;
-  QpConfig config_;
+  uint32_t depth_;
   plugin::Outcomes& outcomes_;
   QueuePair qp_;
   uint32_t inline_bytes_ = 0;
-  uint32_t psn_ = 0;
+  uint32_t psn_ = random_psn();
   bool connected_ = false;
   std::deque<PostedWr> posted_;
   uint32_t retired_ = 0;  // The sequence number of the first WR in `posted_`.

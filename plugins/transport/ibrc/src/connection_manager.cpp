@@ -1,11 +1,8 @@
 // Sends and verifies the signed connect messages on the UD QP.
 #include "connection_manager.hpp"
 
-#include <unistd.h>
-
 #include <bit>
-
-#include <isomem/support/descriptor.hpp>
+#include <isomem/support/handshake.hpp>
 
 namespace isomem::ibrc {
 namespace {
@@ -16,22 +13,21 @@ constexpr uint32_t kQkey = 0x150e3e31;
 }  // namespace
 
 ConnectionManager::ConnectionManager(const Port& port, const isomem_job& job)
-    : port_(port), job_(job), buffers_(port, Access::kLocal) {
-  support::checked(getentropy(&instance_, sizeof instance_), "getentropy");
+    : port_(port),
+      job_(job),
+      instance_(support::random_value<uint64_t>()),
+      buffers_(port, Access::kLocal) {
   ibv_qp_init_attr attributes{.send_cq = port.cq(),
                               .recv_cq = port.cq(),
                               .cap = {kSends, kReceives, 1, 1},
                               .qp_type = IBV_QPT_UD,
                               .sq_sig_all = 1};
   qp_.reset(checked(ibv_create_qp(port.pd(), &attributes), "ibv_create_qp"));
-  ibv_qp_attr wanted{.qkey = kQkey, .pkey_index = port.pkey_index(), .port_num = port.number()};
-  for (const auto& [state, fields] :
-       {std::pair<ibv_qp_state, int>{IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY},
-        {IBV_QPS_RTR, 0},
-        {IBV_QPS_RTS, IBV_QP_SQ_PSN}}) {
-    wanted.qp_state = state;
-    check(ibv_modify_qp(qp_.get(), &wanted, IBV_QP_STATE | fields), "ibv_modify_qp");
-  }
+  const ibv_qp_attr wanted{
+      .qkey = kQkey, .pkey_index = port.pkey_index(), .port_num = port.number()};
+  move_qp(*qp_, IBV_QPS_INIT, wanted, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY);
+  move_qp(*qp_, IBV_QPS_RTR, wanted, 0);
+  move_qp(*qp_, IBV_QPS_RTS, wanted, IBV_QP_SQ_PSN);
   for (uint32_t index = 0; index < kReceives; ++index) post_receive(index);
 }
 

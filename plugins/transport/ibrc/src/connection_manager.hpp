@@ -1,4 +1,4 @@
-// Sets up connections on first use: PEs exchange the qpns and PSNs of their RC QPs over one
+// Sets up connections on first use: PEs exchange the QPNs and PSNs of their RC QPs over one
 // unreliable datagram (UD) QP.
 #pragma once
 
@@ -29,7 +29,7 @@ struct EndpointInfo {
   uint32_t flush_rkey;
 };
 
-// Tells a peer the qpn and first PSN of our RC QP to it.
+// Tells a peer the QPN and first PSN of our RC QP to it.
 struct ConnectMessage {
   // A reply also says that the sender's QP is ready to receive.
   enum Kind : uint32_t { kRequest, kReply };
@@ -74,7 +74,7 @@ class ConnectionManager {
 
   const Port& port_;
   const isomem_job& job_;
-  uint64_t instance_ = 0;
+  uint64_t instance_;
   Registered<Datagrams> buffers_;
   std::map<int32_t, plugin::Handle<ibv_ah, ibv_destroy_ah>> address_handles_;
   QueuePair qp_;

@@ -1,6 +1,4 @@
 // The transport over verbs: one reliably connected (RC) queue pair (QP) for each peer in use.
-#include <fmt/core.h>
-
 #include <unordered_map>
 #include <utility>
 
@@ -23,11 +21,10 @@ class IbrcTransport {
         static_cast<int>(support::number_setting(*args.job->services, "NVSHMEM_QP_DEPTH"));
     // One QP may use at most a quarter of the CQ, so that a stalled peer cannot block the others.
     const int most = std::min(port_.device().max_qp_wr, shared_.free_cqes() / 4);
-    config_ = {uint32_t(std::max(std::min(depth, most), 2)),
-               plugin::link_timeout(*args.job->services)};
+    depth_ = std::max(std::min(depth, most), 2);
     // Creating a trial QP now makes an unsuitable NIC fail while another transport can still be
     // chosen.
-    const Connection trial(0, address(), port_, shared_, config_, outcomes_);
+    const Connection trial(0, address(), port_, shared_, depth_, outcomes_);
     poller_.add(port_.comp_channel()->fd, 0);
   }
 
@@ -134,7 +131,7 @@ class IbrcTransport {
     std::unique_ptr<Connection>& connection = peers_[pe].connection;
     if (!connection) {
       connection = std::make_unique<Connection>(pe, plugin::address_of<EndpointInfo>(args_, pe),
-                                                port_, shared_, config_, outcomes_);
+                                                port_, shared_, depth_, outcomes_);
       pe_by_qpn_[connection->qpn()] = pe;
     }
     return *connection;
@@ -163,13 +160,11 @@ class IbrcTransport {
     for (auto& [pe, pending] : connecting_) {
       if (plugin::is_stopped(*args_.job, pe)) pending.attempts = 0;
       with_peer(pe, [&, pe = pe, attempts = ++pending.attempts] {
-        if (attempts * kConnectRetryPeriod <
-            std::chrono::milliseconds(config_.link_timeout * 750)) {
+        if (attempts * kConnectRetryPeriod < std::chrono::milliseconds(link_timeout_ * 750)) {
           return send_connect(pe, ConnectMessage::kRequest);
         }
-        throw std::runtime_error(
-            fmt::format("no answer to the connection request within NVSHMEM_LINK_TIMEOUT={} s",
-                        config_.link_timeout));
+        throw std::runtime_error(fmt::format(
+            "no answer to the connection request within NVSHMEM_LINK_TIMEOUT={} s", link_timeout_));
       });
     }
     std::erase_if(connecting_,
@@ -208,7 +203,8 @@ class IbrcTransport {
   Port port_;
   SharedResources shared_{port_};
   ConnectionManager cm_{port_, *args_.job};
-  QpConfig config_{};
+  uint32_t depth_ = 0;
+  int link_timeout_ = plugin::link_timeout(*args_.job->services);
   std::vector<Peer> peers_;
   // Says which PE a receive completion comes from.
   std::unordered_map<uint32_t, int32_t> pe_by_qpn_;

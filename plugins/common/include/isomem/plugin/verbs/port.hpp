@@ -5,12 +5,11 @@
 #include <infiniband/verbs.h>
 #include <isomem/abi/transport.h>
 
+#include <cerrno>
 #include <optional>
 #include <string>
 
 #include <isomem/plugin/transport/pool.hpp>
-#include <isomem/support/error.hpp>
-#include <isomem/support/services.hpp>
 
 namespace isomem::verbs {
 
@@ -25,6 +24,12 @@ T* checked(T* made, const char* call) {
   return made;
 }
 
+// Moves a QP to `state`. `fields` are the IBV_QP_* bits of the attributes that this step sets.
+void move_qp(ibv_qp& qp, ibv_qp_state state, ibv_qp_attr attributes, int fields);
+
+// A first packet sequence number (PSN) for a QP.
+uint32_t random_psn();
+
 // What a peer must know about a port to connect a QP to it.
 struct PortAddress {
   ibv_gid gid;
@@ -33,8 +38,7 @@ struct PortAddress {
   uint8_t max_rd_atomic;  // How many RDMA reads and atomics may be outstanding on a QP.
 };
 
-// The other end of a reliable connection (RC): its QP number and first packet sequence number
-// (PSN).
+// The other end of a reliable connection (RC): its QP number and first PSN.
 struct RemoteQp {
   PortAddress address;
   uint32_t qpn;
@@ -57,7 +61,7 @@ class Port {
   PortAddress address() const;
   ibv_ah_attr ah_attr_for(const PortAddress& peer) const;
   // Moves a new RC QP through the states INIT and RTR to RTS. `psn` is its own first PSN.
-  void connect_qp(ibv_qp& qp, uint32_t psn, const RemoteQp& peer, int link_timeout) const;
+  void connect_qp(ibv_qp& qp, uint32_t psn, const RemoteQp& peer) const;
   MemoryRegion register_memory(const isomem_memory_range& range) const;
 
  private:
@@ -72,7 +76,7 @@ class Port {
   uint8_t traffic_class_;
   uint16_t pkey_index_;  // An index into the port's table of partition keys.
   uint8_t retry_count_;
-  std::optional<uint8_t> timeout_exponent_;
+  uint8_t timeout_exponent_;
   bool force_grh_;
   plugin::Handle<ibv_context, ibv_close_device> context_;
   plugin::Handle<ibv_pd, ibv_dealloc_pd> pd_;
