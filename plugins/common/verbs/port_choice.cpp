@@ -93,12 +93,9 @@ std::vector<PortName> listed(std::vector<PortName> active, const std::string& li
 
 PortName choose_port(const std::vector<PortName>& active, const PortSelection& selection) {
   if (!selection.mapping.empty()) return by_mapping(active, selection);
-  const std::vector<PortName> allowed = listed(active, selection.list);
-  std::vector<plugin::PciLocation> locations(allowed.size());
-  std::ranges::transform(allowed, locations.begin(), &PortName::location);
-  return allowed[plugin::nearest(locations,
-                                 selection.round_robin ? plugin::PciLocation{} : selection.gpu,
-                                 selection.node_rank)];
+  return plugin::nearest(listed(active, selection.list), &PortName::location,
+                         selection.round_robin ? plugin::PciLocation{} : selection.gpu,
+                         selection.node_rank);
 }
 
 }  // namespace isomem::verbs

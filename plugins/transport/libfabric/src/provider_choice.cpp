@@ -63,8 +63,8 @@ const fi_info* on_interface(const fi_info* infos, const isomem_services& service
   return allowed;
 }
 
-plugin::PciLocation location_of(const fi_info& info) {
-  const fi_bus_attr* bus = info.nic != nullptr ? info.nic->bus_attr : nullptr;
+plugin::PciLocation location_of(const fi_info* info) {
+  const fi_bus_attr* bus = info->nic != nullptr ? info->nic->bus_attr : nullptr;
   if (bus == nullptr || bus->bus_type != FI_BUS_PCI) return {};
   const fi_pci_attr& pci = bus->attr.pci;
   return plugin::PciLocation::of(fmt::format("{:04x}:{:02x}:{:02x}.{:x}", pci.domain_id, pci.bus_id,
@@ -76,7 +76,6 @@ plugin::PciLocation location_of(const fi_info& info) {
 // takes the nearest to the GPU.
 const fi_info* on_nearest_nic(const fi_info* infos, const isomem_transport_args& args) {
   std::vector<const fi_info*> alike;
-  std::vector<plugin::PciLocation> locations;
   for (const fi_info* info = infos; info != nullptr; info = info->next) {
     const bool seen = std::ranges::any_of(alike, [info](const fi_info* earlier) {
       return std::strcmp(earlier->domain_attr->name, info->domain_attr->name) == 0;
@@ -87,10 +86,9 @@ const fi_info* on_nearest_nic(const fi_info* infos, const isomem_transport_args&
       continue;
     }
     alike.push_back(info);
-    locations.push_back(location_of(*info));
   }
-  return alike[plugin::nearest(locations, plugin::PciLocation::of(args.gpu_pci_address),
-                               args.node_rank)];
+  return plugin::nearest(alike, location_of, plugin::PciLocation::of(args.gpu_pci_address),
+                         args.node_rank);
 }
 
 Info best_info_of(const std::string& provider, const isomem_transport_args& args) {

@@ -43,25 +43,28 @@ class Outcomes {
       failed_.resize(std::max<size_t>(failed_.size(), pe + 1));
       failed_[pe] = true;
     }
-    failures_.push_back({reported_ + waiting(), pe, status, std::move(message)});
+    failures_.push_back({reported_ + completions_.size(), pe, status, std::move(message)});
   }
 
   bool has_failed(int32_t pe) const { return size_t(pe) < failed_.size() && failed_[pe]; }
-  bool empty() const { return waiting() == 0 && failures_.empty(); }
+  bool empty() const { return completions_.empty() && failures_.empty(); }
 
   // Reports either a batch of completions or one failure, as transport.h's progress does.
   isomem_status take(isomem_completion* out, size_t capacity, size_t* count, int32_t* failed_pe,
                      isomem_error* error) {
-    const size_t ready = failures_.empty() ? waiting() : failures_.front().after - reported_;
-    if (ready == 0 && !failures_.empty()) return take_failure(failed_pe, error);
-    *count = std::min(ready, capacity);
-    std::copy_n(completions_.data() + first_, *count, out);
-    reported_ += *count;
-    first_ += *count;
-    if (first_ >= waiting()) {
-      completions_.erase(completions_.begin(), completions_.begin() + first_);
-      first_ = 0;
+    const size_t ready =
+        failures_.empty() ? completions_.size() : failures_.front().after - reported_;
+    if (ready == 0 && !failures_.empty()) {
+      const PeerFailure failure = std::move(failures_.front());
+      failures_.pop_front();
+      *failed_pe = failure.pe;
+      std::snprintf(error->message, sizeof error->message, "%s", failure.message.c_str());
+      return failure.status;
     }
+    *count = std::min(ready, capacity);
+    std::copy_n(completions_.begin(), *count, out);
+    completions_.erase(completions_.begin(), completions_.begin() + *count);
+    reported_ += *count;
     return ISOMEM_OK;
   }
 
@@ -73,18 +76,7 @@ class Outcomes {
     std::string message;
   };
 
-  size_t waiting() const { return completions_.size() - first_; }
-
-  isomem_status take_failure(int32_t* failed_pe, isomem_error* error) {
-    const PeerFailure failure = std::move(failures_.front());
-    failures_.pop_front();
-    *failed_pe = failure.pe;
-    std::snprintf(error->message, sizeof error->message, "%s", failure.message.c_str());
-    return failure.status;
-  }
-
   std::vector<isomem_completion> completions_;
-  size_t first_ = 0;
   uint64_t reported_ = 0;
   std::deque<PeerFailure> failures_;
   std::vector<bool> failed_;

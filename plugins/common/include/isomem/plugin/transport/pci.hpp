@@ -5,6 +5,7 @@
 #include <cctype>
 #include <filesystem>
 #include <fstream>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -46,18 +47,16 @@ struct PciLocation {
   }
 };
 
-// Returns the index of the nearest of `nics`. The PEs of a node share equally near NICs
+// Returns the one of `nics` that is nearest to `gpu`. The PEs of a node share equally near NICs
 // round-robin.
-inline size_t nearest(const std::vector<PciLocation>& nics, const PciLocation& gpu, int node_rank) {
-  int best = -1;
-  std::vector<size_t> ties;
-  for (size_t i = 0; i < nics.size(); ++i) {
-    const int closeness = gpu.closeness(nics[i]);
-    if (closeness > best) ties.clear();
-    best = std::max(best, closeness);
-    if (closeness == best) ties.push_back(i);
-  }
-  return ties[node_rank % ties.size()];
+template <class Nic, class Locate>
+Nic nearest(std::vector<Nic> nics, Locate location_of, const PciLocation& gpu, int node_rank) {
+  const auto closeness = [&](const Nic& nic) {
+    return gpu.closeness(std::invoke(location_of, nic));
+  };
+  const int best = closeness(*std::ranges::max_element(nics, {}, closeness));
+  std::erase_if(nics, [&](const Nic& nic) { return closeness(nic) != best; });
+  return nics[node_rank % nics.size()];
 }
 
 }  // namespace isomem::plugin
