@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <functional>
 #include <isomem/support/thread.hpp>
 
 namespace isomem::proxy {
@@ -34,22 +35,16 @@ ProgressThread::ProgressThread(Work& work, std::chrono::nanoseconds spin_time)
           Descriptor::checked(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK),
                               "timerfd_create for the proxy's thread")) {}
 
-ProgressThread::~ProgressThread() {
-  stopping_ = true;
-  interrupt_sleep();
-  if (thread_.joinable()) thread_.join();
-}
-
 void ProgressThread::start() {
-  thread_ = support::start_thread("isomem-proxy", [this] {
-    prctl(PR_SET_TIMERSLACK, kTimerSlackNs);
-    run();
-  });
+  thread_ = support::start_thread<std::jthread>("isomem-proxy",
+                                                std::bind_front(&ProgressThread::run, this));
 }
 
-void ProgressThread::run() {
+void ProgressThread::run(const std::stop_token& stop) {
+  prctl(PR_SET_TIMERSLACK, kTimerSlackNs);
+  const std::stop_callback on_stop(stop, [this] { interrupt_sleep(); });
   Clock::time_point last_work = Clock::now();
-  while (!stopping_) {
+  while (!stop.stop_requested()) {
     work_.report_failures();
     if (stands_by_) {
       stand_by();

@@ -34,7 +34,6 @@ class ProgressThread {
 
   // `spin_time` is how long the thread keeps busy-polling after its last work.
   ProgressThread(Work& work, std::chrono::nanoseconds spin_time);
-  ~ProgressThread();
 
   void start();
 
@@ -54,7 +53,7 @@ class ProgressThread {
  private:
   using Clock = std::chrono::steady_clock;
 
-  void run();
+  void run(const std::stop_token& stop);
   void postpone(Clock::time_point now);
   void stand_by();
   bool sleep(std::chrono::nanoseconds at_most, int descriptor);
@@ -63,11 +62,10 @@ class ProgressThread {
   std::chrono::nanoseconds spin_time_;
   support::Descriptor wakeup_;
   support::Descriptor standby_timer_;  // Expires when callers have stopped driving progress.
-  std::atomic<bool> stopping_ = false;
   std::atomic<bool> asleep_ = false;
   std::atomic<bool> stands_by_ = false;
   std::atomic<Clock::time_point> next_postponement_{};
-  std::thread thread_;
+  std::jthread thread_;
 };
 
 }  // namespace isomem::proxy

@@ -5,6 +5,8 @@
 #include <isomem/support/agreement.hpp>
 #include <isomem/support/services.hpp>
 
+#include "memory/copy_watchdog.hpp"
+
 namespace isomem::proxy {
 namespace {
 
@@ -87,7 +89,8 @@ Proxy::Proxy(const isomem_proxy_config& config, const OpenDevice& open_device,
     if (transport != nullptr)
       engine_.emplace(config, std::move(transport), device_.get(), failure_events_);
     if (engine_ && device_)
-      copy_watchdog_.emplace(engine_->memory().copy_calls(), *config.host_state->host);
+      copy_watchdog_ =
+          start_copy_watchdog(engine_->memory().copy_calls(), *config.host_state->host);
     thread_.emplace(static_cast<Work&>(*this), ring_ ? kSpinTimeWithRing : kSpinTimeWithoutRing);
     if (ring_ || engine_) thread_->start();
   });

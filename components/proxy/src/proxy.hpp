@@ -9,7 +9,6 @@
 #include <optional>
 
 #include "engine/engine.hpp"
-#include "memory/copy_watchdog.hpp"
 #include "progress_thread.hpp"
 #include "ring/reader.hpp"
 
@@ -83,7 +82,7 @@ class Proxy final : ProgressThread::Work {
   std::optional<RingReader> ring_;
   RingLimit ring_limit_;
   std::optional<Engine> engine_;
-  std::optional<CopyWatchdog> copy_watchdog_;
+  std::jthread copy_watchdog_;
   std::optional<ProgressThread> thread_;
 };
 

@@ -16,18 +16,10 @@
 
 namespace isomem::proxy {
 
-class CopyWatchdog {
- public:
-  // `copy_calls` is LocalMemory::copy_calls().
-  CopyWatchdog(const std::atomic<uint64_t>& copy_calls, const isomem_host_hooks& hooks)
-      : thread_(support::start_thread<std::jthread>(
-            "isomem-watchdog", [&copy_calls, &hooks](const std::stop_token& stop) {
-              watch(stop, copy_calls, hooks);
-            })) {}
-
- private:
-  static void watch(const std::stop_token& stop, const std::atomic<uint64_t>& copy_calls,
-                    const isomem_host_hooks& hooks) {
+// `copy_calls` is LocalMemory::copy_calls().
+inline std::jthread start_copy_watchdog(const std::atomic<uint64_t>& copy_calls,
+                                        const isomem_host_hooks& hooks) {
+  return support::start_thread<std::jthread>("isomem-watchdog", [&](const std::stop_token& stop) {
     constexpr std::chrono::nanoseconds kPeriod = std::chrono::seconds(1);
     std::mutex mutex;
     std::unique_lock lock(mutex);
@@ -43,9 +35,7 @@ class CopyWatchdog {
       report.waited_ns = is_stuck ? report.waited_ns + kPeriod.count() : 0;
       if (is_stuck) hooks.waiting(hooks.context, &report);
     }
-  }
-
-  std::jthread thread_;
-};
+  });
+}
 
 }  // namespace isomem::proxy
