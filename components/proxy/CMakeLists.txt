@@ -9,7 +9,7 @@ isomem_add_component(proxy
     src/engine/engine.cpp src/engine/engine_ordering.cpp src/engine/peer.cpp src/engine/request.cpp
     src/engine/requester.cpp src/engine/requester_atomics.cpp src/engine/requester_transfers.cpp
     src/engine/responder.cpp src/engine/send_queue.cpp src/engine/transport.cpp
-    src/memory/atomics.cpp src/memory/buffer_pool.cpp src/memory/local_memory.cpp
+    src/memory/atomics.cpp src/memory/local_memory.cpp
     src/memory/regions.cpp src/ring/reader.cpp
   LIBRARIES isomem::core isomem::support)
 

@@ -12,7 +12,6 @@
 #include "engine/send_queue.cpp"
 #include "engine/transport.cpp"
 #include "memory/atomics.cpp"
-#include "memory/buffer_pool.cpp"
 #include "memory/local_memory.cpp"
 #include "memory/regions.cpp"
 

@@ -106,7 +106,11 @@ void Engine::finish_copies() {
 
 void Engine::notify_waiters() {
   while (true) {
-    while (quiets_.any_is_due()) begin(quiets_.take_due());
+    while (!due_batches_.empty()) {
+      QuietBatch& batch = *due_batches_.back();
+      due_batches_.pop_back();
+      begin(batch);
+    }
     finish_copies();
     if (resources_.finished.empty()) return;
     for (Waiter* waiter : resources_.finished) waiter->finish();
@@ -115,7 +119,7 @@ void Engine::notify_waiters() {
 }
 
 bool Engine::send() {
-  if (quiets_.any_is_due()) notify_waiters();
+  if (!due_batches_.empty()) notify_waiters();
   bool busy = false;
   for (Peer* peer : working_) with_peer(*peer, [&] { busy |= peer->fill_send_queue(); });
   finish_copies();
@@ -213,7 +217,7 @@ void Engine::fail(int32_t pe, const Error& failure, Report report) {
     lost.for_each_requester(ISOMEM_ALL_QUEUES, [&](const Requester& requester) {
       if (requester.is_complete()) return;
       losses_.push_back({rank, requester.queue()});
-      quiets_.full_quiet().failure = &kept;
+      full_quiet_.failure = &kept;
     });
     lost.abandon(kept);
   }

@@ -6,6 +6,7 @@
 #include <chrono>
 #include <deque>
 #include <isomem/support/stopwatch.hpp>
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -53,9 +54,7 @@ class Engine {
   }
   // Whether atomics to a mapped peer are in flight. A fence must then wait for them, since later
   // stores to that peer bypass the proxy.
-  bool has_mapped_updates() const {
-    return mapped_updates_ != quiets_.full_quiet().finished_mark();
-  }
+  bool has_mapped_updates() const { return mapped_updates_ != full_quiet_.finished_mark(); }
   uint64_t backlog() const { return resources_.backlog; }
 
   // Starts the quiets that are due, and notifies the waiters whose requests are complete.
@@ -133,6 +132,7 @@ class Engine {
 
   // In engine_ordering.cpp.
   void submit_ordering(const isomem_request& request, Waiter* waiter);
+  QuietBatch& batch_of(const Scope& scope);
   void note_fence(const Scope& scope);
   bool pass_fences(Peer& target, Requester& requester);
   void begin(QuietBatch& batch);
@@ -152,7 +152,10 @@ class Engine {
   std::vector<std::unique_ptr<Peer>> peers_;  // Each is made on first use.
   std::vector<Peer*> working_;
   std::vector<Peer*> incomplete_;
-  QuietBatches quiets_;
+  // There is one batch for each scope in use, and they are independent of each other.
+  std::vector<QuietBatch*> due_batches_;
+  QuietBatch full_quiet_{{ISOMEM_REQUEST_QUIET}, due_batches_};
+  std::map<Scope, QuietBatch> other_batches_;
   uint64_t fences_ = 0;  // Counts fences of any scope. A fence's number is the new count.
   // By queue: the number of its last fence that covered all PEs.
   std::array<uint64_t, ISOMEM_ALL_QUEUES + 1> last_fences_{};

@@ -13,8 +13,17 @@ void Engine::submit_ordering(const isomem_request& request, Waiter* waiter) {
   if (request.kind == ISOMEM_REQUEST_FENCE) {
     note_fence(scope);
   } else if (waiter != nullptr) {
-    quiets_.of(scope).join(waiter);
+    batch_of(scope).join(waiter);
   }
+}
+
+QuietBatch& Engine::batch_of(const Scope& scope) {
+  constexpr size_t kMaxKept = size_t{4} * ISOMEM_RING_REPLY_SLOTS;
+  if (scope == full_quiet_.scope()) return full_quiet_;
+  if (other_batches_.size() >= kMaxKept) {
+    std::erase_if(other_batches_, [](const auto& entry) { return entry.second.is_idle(); });
+  }
+  return other_batches_.try_emplace(scope, scope, due_batches_).first->second;
 }
 
 // A fence is only recorded here. It is applied when a request follows it.
@@ -78,8 +87,7 @@ void Engine::report_losses(QuietBatch& batch) {
   for (LostRequests& loss : losses_) {
     if (!scope.covers(loss.pe, loss.queue)) continue;
     const bool is_first_report = scope.pe != ISOMEM_ALL_PES || !std::exchange(loss.reported, true);
-    if (is_first_report && &batch != &quiets_.full_quiet())
-      batch.failure = peers_[loss.pe]->failure;
+    if (is_first_report && &batch != &full_quiet_) batch.failure = peers_[loss.pe]->failure;
   }
 }
 

@@ -2,8 +2,7 @@
 // those that arrive meanwhile form the next. So a thousand threads cost two round trips.
 #pragma once
 
-#include <map>
-#include <tuple>
+#include <compare>
 #include <utility>
 #include <vector>
 
@@ -21,10 +20,7 @@ struct Scope {
     return (pe == ISOMEM_ALL_PES || pe == one_pe) &&
            (queue == ISOMEM_ALL_QUEUES || queue == one_queue);
   }
-  bool operator==(const Scope&) const = default;
-  bool operator<(const Scope& other) const {
-    return std::tie(kind, pe, queue) < std::tie(other.kind, other.pe, other.queue);
-  }
+  auto operator<=>(const Scope&) const = default;
 };
 
 class QuietBatch final : public Waiter {
@@ -68,35 +64,6 @@ class QuietBatch final : public Waiter {
   std::vector<Waiter*> next_;
   uint64_t begun_mark_ = 0;
   uint64_t finished_mark_ = 0;
-};
-
-// One QuietBatch for each scope in use. They are independent of each other.
-class QuietBatches {
- public:
-  QuietBatch& full_quiet() { return full_quiet_; }
-  const QuietBatch& full_quiet() const { return full_quiet_; }
-
-  QuietBatch& of(Scope scope) {
-    if (scope == full_quiet_.scope()) return full_quiet_;
-    if (others_.size() >= kMaxKept) {
-      std::erase_if(others_, [](const auto& entry) { return entry.second.is_idle(); });
-    }
-    return others_.try_emplace(scope, scope, due_).first->second;
-  }
-
-  bool any_is_due() const { return !due_.empty(); }
-  QuietBatch& take_due() {
-    QuietBatch& batch = *due_.back();
-    due_.pop_back();
-    return batch;
-  }
-
- private:
-  static constexpr size_t kMaxKept = size_t{4} * ISOMEM_RING_REPLY_SLOTS;
-
-  std::vector<QuietBatch*> due_;
-  QuietBatch full_quiet_{{ISOMEM_REQUEST_QUIET}, due_};
-  std::map<Scope, QuietBatch> others_;
 };
 
 }  // namespace isomem::proxy

@@ -44,11 +44,11 @@ uint64_t Responder::apply(const Record& record, const char* payload) {
                                  atomic);
 }
 
-void Responder::queue_response(const Response& send_responses) {
+void Responder::queue_response(const Response& response) {
   if (responses_.size() >= kMaxPendingResponses) {
     throw Error(ISOMEM_ERROR_NETWORK, "more records await a response than are allowed");
   }
-  responses_.push_back(send_responses);
+  responses_.push_back(response);
 }
 
 void Responder::send_responses() {

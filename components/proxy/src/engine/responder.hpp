@@ -30,7 +30,7 @@ class Responder {
 
   void write(const Record& record, const char* payload);
   uint64_t apply(const Record& record, const char* payload);
-  void queue_response(const Response& send_responses);
+  void queue_response(const Response& response);
 
   Resources& resources_;
   SendQueue& send_queue_;

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <cstring>
-#include <optional>
 #include <vector>
 
 #include "engine/resources.hpp"

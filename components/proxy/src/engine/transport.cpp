@@ -6,6 +6,7 @@
 #include <isomem/support/descriptor.hpp>
 #include <isomem/support/services.hpp>
 #include <isomem/support/text.hpp>
+#include <set>
 
 namespace isomem::proxy {
 namespace {
@@ -34,28 +35,24 @@ std::vector<Names> gather_names(const isomem_proxy_config& config) {
 // `rejections`.
 Names common_names(const isomem_proxy_config& config, std::string& rejections) {
   const std::vector<Names> all = gather_names(config);
-  Names known;
+  std::set<std::string> seen;
+  Names common;
   for (const Names& names : all) {
     for (const std::string& name : names) {
-      if (std::ranges::count(known, name) == 0) known.push_back(name);
+      if (!seen.insert(name).second) continue;
+      const std::string lacking = support::pe_names_where(
+          config.job->world->count,
+          [&](int32_t pe) { return std::ranges::count(all[pe], name) == 0; });
+      if (lacking.empty()) {
+        common.push_back(name);
+        continue;
+      }
+      const std::string text = fmt::format("{} is missing or does not load on {}", name, lacking);
+      rejections += fmt::format("\n  {}", text);
+      if (config.job->world->rank != 0) continue;
+      support::log(*config.job->services, ISOMEM_LOG_WARN, kLogSubsystem,
+                   fmt::format("the transport {}", text));
     }
-  }
-  Names common;
-  for (const std::string& name : known) {
-    std::vector<int32_t> lacking;
-    for (int32_t pe = 0; pe < config.job->world->count; ++pe) {
-      if (std::ranges::count(all[pe], name) == 0) lacking.push_back(pe);
-    }
-    if (lacking.empty()) {
-      common.push_back(name);
-      continue;
-    }
-    const std::string text =
-        fmt::format("{} is missing or does not load on {}", name, support::pe_names(lacking));
-    rejections += fmt::format("\n  {}", text);
-    if (config.job->world->rank != 0) continue;
-    support::log(*config.job->services, ISOMEM_LOG_WARN, kLogSubsystem,
-                 fmt::format("the transport {}", text));
   }
   return common;
 }
@@ -105,7 +102,7 @@ Transport::~Transport() {
 }
 
 void Transport::open() {
-  support::check(plugin_.open, &args_, &handle_, &capabilities_, own_endpoint_.address.data());
+  support::check(plugin_.open, &args_, &handle_, &capabilities_, own_address_.data());
   opened_ = true;
   capabilities_.device[sizeof capabilities_.device - 1] = '\0';
   if (capabilities_.max_message_bytes < kMinMessageBytes) {
@@ -118,16 +115,14 @@ void Transport::open() {
 }
 
 void Transport::exchange_endpoints() {
-  own_endpoint_.flags = capabilities_.flags;
-  own_endpoint_.max_transfer_bytes =
-      capabilities_.max_transfer_bytes & ~uint64_t{7};  // Whole words.
-  own_endpoint_.max_message_bytes = capabilities_.max_message_bytes & ~uint64_t{7};
-  endpoints_ = support::allgather(*job_.world, own_endpoint_);
+  capabilities_.max_transfer_bytes &= ~uint64_t{7};  // Whole words.
+  capabilities_.max_message_bytes &= ~uint64_t{7};
+  endpoints_ = support::allgather(*job_.world, EndpointInfo{capabilities_, own_address_});
   isomem_transport_capabilities& common = capabilities_;
-  for (const EndpointInfo& endpoint : endpoints_) {
-    common.flags &= endpoint.flags;
-    common.max_transfer_bytes = std::min(common.max_transfer_bytes, endpoint.max_transfer_bytes);
-    common.max_message_bytes = std::min(common.max_message_bytes, endpoint.max_message_bytes);
+  for (const auto& [theirs, address] : endpoints_) {
+    common.flags &= theirs.flags;
+    common.max_transfer_bytes = std::min(common.max_transfer_bytes, theirs.max_transfer_bytes);
+    common.max_message_bytes = std::min(common.max_message_bytes, theirs.max_message_bytes);
   }
 }
 

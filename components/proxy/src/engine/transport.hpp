@@ -64,11 +64,10 @@ class Transport {
   int prepare_to_sleep() { return plugin_.prepare_to_sleep(handle_); }
 
  private:
+  using Address = std::array<uint8_t, ISOMEM_TRANSPORT_ADDRESS_BYTES>;
   struct EndpointInfo {
-    uint64_t flags;
-    uint64_t max_transfer_bytes;
-    uint64_t max_message_bytes;
-    std::array<uint8_t, ISOMEM_TRANSPORT_ADDRESS_BYTES> address;
+    isomem_transport_capabilities capabilities;
+    Address address;
   };
 
   void open();
@@ -80,7 +79,7 @@ class Transport {
   isomem_transport* handle_ = nullptr;
   bool opened_ = false;
   isomem_transport_capabilities capabilities_{sizeof capabilities_};
-  EndpointInfo own_endpoint_{};
+  Address own_address_{};
   std::vector<EndpointInfo> endpoints_;
   Receiver receiver_;
   isomem_error failure_{};

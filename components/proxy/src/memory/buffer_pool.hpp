@@ -1,6 +1,7 @@
 // A fixed pool of host buffers, in which messages are built and transfers are staged.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <vector>
 
@@ -16,7 +17,23 @@ struct Buffer {
 
 class BufferPool {
  public:
-  BufferPool(Transport& transport, Device* device);
+  // Allocates the buffers, and registers them if the transport needs that.
+  BufferPool(Transport& transport, Device* device)
+      : bytes_each_(std::min(transport.capabilities().max_message_bytes, kLargestBufferBytes)),
+        buffers_(kAllBuffersBytes / bytes_each_) {
+    if (device == nullptr) pageable_.reset(new char[kAllBuffersBytes]);
+    char* memory = device != nullptr ? static_cast<char*>(device->allocate_pinned(kAllBuffersBytes))
+                                     : pageable_.get();
+    if (!transport.has(ISOMEM_TRANSPORT_ANY_LOCAL_MEMORY) ||
+        transport.has(ISOMEM_TRANSPORT_OFFLOAD)) {
+      registration_ = transport.register_memory({memory}, kAllBuffersBytes, Access::kLocal, device);
+    }
+    serve_rma_ = registration_.valid || transport.has(ISOMEM_TRANSPORT_ANY_LOCAL_MEMORY);
+    for (Buffer& buffer : buffers_) {
+      buffer.data = memory + free_.size() * bytes_each_;
+      free_.push_back(&buffer);
+    }
+  }
 
   size_t count() const { return buffers_.size(); }
   size_t unused() const { return free_.size(); }
@@ -39,6 +56,9 @@ class BufferPool {
   void unregister() { registration_ = {}; }
 
  private:
+  static constexpr uint64_t kLargestBufferBytes = 64 << 10;
+  static constexpr uint64_t kAllBuffersBytes = 4 << 20;
+
   uint64_t bytes_each_;
   std::unique_ptr<char[]> pageable_;
   Transport::Registration registration_;

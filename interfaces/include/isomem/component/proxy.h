@@ -1,7 +1,7 @@
 /* The proxy component. It executes the requests of host threads and kernels that loads and stores
  * cannot: those to peers that are not mapped, and atomics that must all take one route. */
-#ifndef ISOMEM_ABI_PROXY_H
-#define ISOMEM_ABI_PROXY_H
+#ifndef ISOMEM_COMPONENT_PROXY_H
+#define ISOMEM_COMPONENT_PROXY_H
 
 #include <isomem/abi/heap.h>
 #include <isomem/abi/state.h>
