@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "suites.hpp"
-#include "table_check.hpp"
 #include "transport_pe.hpp"
 
 namespace isomem::check {
@@ -18,9 +17,7 @@ class BootstrapPe {
       : table_(table), args_(args) {}
 
   void open() {
-    isomem_error error{};
-    const isomem_status status = table_.open(&args_, &self_, &rank, &count, &error);
-    require(status == ISOMEM_OK, "open failed: {}", error.message);
+    require_success("open", table_.open, &args_, &self_, &rank, &count);
     require(rank >= 0 && rank < count, "it gave rank {} of {}", rank, count);
     require(args_.unique_id == nullptr || (rank == args_.rank && count == args_.count),
             "it did not keep the rank and count that came with the id");
@@ -37,9 +34,7 @@ class BootstrapPe {
     };
     ++rounds_;
     record(rank, mine.data());
-    isomem_error error{};
-    const isomem_status status = table_.allgather(self_, mine.data(), all.data(), bytes, &error);
-    require(status == ISOMEM_OK, "allgather failed: {}", error.message);
+    require_success("allgather", table_.allgather, self_, mine.data(), all.data(), bytes);
     require(all.back() == 0, "allgather wrote past its result");
     for (int pe = 0; pe < count; ++pe) {
       record(pe, mine.data());
@@ -138,23 +133,20 @@ void check_by_unique_id(const isomem_bootstrap_plugin& table, const isomem_servi
   };
   for (const BootstrapCheck& check : kBootstrapChecks) {
     if (!options.selects(check.name)) continue;
-    const Shared<SharedId> shared_id;
-    const Outcome outcome =
-        run_forked(std::chrono::seconds(options.timeout_seconds), [&](int rank) {
-          uint8_t spare[ISOMEM_UNIQUE_ID_BYTES];  // An id that nobody uses must do no harm.
-          isomem_error error{};
-          const isomem_status status =
-              table.make_unique_id(&services, rank == 0 ? shared_id->id : spare, &error);
-          require(status == ISOMEM_OK, "make_unique_id failed: {}", error.message);
-          if (rank == 0) shared_id->ready = true;
-          for (unsigned turn = 0; !shared_id->ready; ++turn) backoff(turn);
-          BootstrapPe pe(table, {sizeof(isomem_bootstrap_args), &services, nullptr, shared_id->id,
-                                 rank, kPes});
-          pe.open();
-          check.body(pe);
-          pe.close();
-        });
-    report.add(check.name, check.claim, outcome.result, outcome.detail);
+    const auto shared_id = allocate_shared_memory<SharedId>();
+    const Outcome outcome = run_forked(options.timeout, [&](int rank) {
+      uint8_t spare[ISOMEM_UNIQUE_ID_BYTES];  // An id that nobody uses must do no harm.
+      require_success("make_unique_id", table.make_unique_id, &services,
+                      rank == 0 ? shared_id->id : spare);
+      if (rank == 0) shared_id->ready = true;
+      for (unsigned turn = 0; !shared_id->ready; ++turn) backoff(turn);
+      BootstrapPe pe(
+          table, {sizeof(isomem_bootstrap_args), &services, nullptr, shared_id->id, rank, kPes});
+      pe.open();
+      check.body(pe);
+      pe.close();
+    });
+    report.add(check.name, check.claim, outcome);
   }
 }
 
@@ -167,7 +159,7 @@ void check_under_launcher(const isomem_bootstrap_plugin& table, const isomem_ser
   BootstrapPe pe(table, {sizeof(isomem_bootstrap_args), &services});
   // After a failure the PEs may be in different calls, so nothing more can be checked.
   const auto passes = [&](const char* name, const char* claim, auto body) {
-    alarm(options.timeout_seconds);
+    alarm(options.timeout.count());
     return report.run(name, claim, body);
   };
   const bool opened = passes("open", "it joins the launcher's job", [&] {
@@ -204,7 +196,7 @@ void check_bootstrap(const isomem_bootstrap_plugin* table, const isomem_services
     require(table->detect && table->open && table->close && table->allgather && table->end_job,
             "a required entry is null");
   } catch (const CheckEnded& ended) {
-    return report.add("table", "the table is complete", ended.result, ended.what());
+    return report.add("table", "the table is complete", {ended.result, ended.what()});
   }
   const bool makes_ids = ISOMEM_HAS_FIELD(isomem_bootstrap_plugin, table, make_unique_id) &&
                          table->make_unique_id != nullptr;

@@ -107,7 +107,9 @@ void check_secret(Pe& pe) {
   finish_as_pair(pe, 1);
 }
 
-constexpr TransportCheck kFailureChecks[] = {
+}  // namespace
+
+const std::vector<TransportCheck> kFailureChecks = {
     {"leave", "a peer that closes normally is no failure", 0, check_leaving},
     {"death", "a dead peer is named, and the others stay usable", 0, check_death<Dies::kConnected>},
     {"absence", "so is one that died before first use", 0, check_death<Dies::kBeforeFirstUse>},
@@ -115,9 +117,5 @@ constexpr TransportCheck kFailureChecks[] = {
     {"bounds", "a PUT past registered memory is refused", ISOMEM_TRANSPORT_RMA, check_bounds},
     {"secret", "a process without the secret is kept out", 0, check_secret, Opens::kItself},
 };
-
-}  // namespace
-
-std::span<const TransportCheck> failure_checks() { return kFailureChecks; }
 
 }  // namespace isomem::check

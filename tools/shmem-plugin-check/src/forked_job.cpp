@@ -53,7 +53,7 @@ void backoff(unsigned turn) {
 }
 
 Outcome run_forked(std::chrono::seconds limit, const std::function<void(int rank)>& body) {
-  const Shared<FirstOutcome> first;
+  const auto first = allocate_shared_memory<FirstOutcome>();
   std::fflush(nullptr);
   std::optional<Outcome> outcome;
   std::vector<pid_t> running;  // By rank; zero once it has ended.

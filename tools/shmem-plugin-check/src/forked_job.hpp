@@ -6,6 +6,7 @@
 #include <atomic>
 #include <chrono>
 #include <functional>
+#include <memory>
 #include <new>
 
 #include "report.hpp"
@@ -16,34 +17,18 @@ constexpr int kPes = 3;
 
 // One T that forked processes share.
 template <class T>
-class Shared {
- public:
-  Shared() {
-    void* memory = mmap(nullptr, sizeof(T), PROT_READ | PROT_WRITE,
-                        MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (memory == MAP_FAILED) throw std::bad_alloc();
-    value_ = new (memory) T;
-  }
-  Shared(const Shared&) = delete;
-  ~Shared() { munmap(value_, sizeof(T)); }
-
-  T& operator*() const { return *value_; }
-  T* operator->() const { return value_; }
-
- private:
-  T* value_;
-};
+std::shared_ptr<T> allocate_shared_memory() {
+  void* memory = mmap(nullptr, sizeof(T), PROT_READ | PROT_WRITE,
+                      MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (memory == MAP_FAILED) throw std::bad_alloc();
+  return {new (memory) T, [](T* done) { munmap(done, sizeof(T)); }};
+}
 
 // Ends a PE at once, as a crash would, and without failing the check.
 [[noreturn]] void exit_abruptly();
 
 // Sleeps a little. `turn` counts the polls of a wait that have found nothing to do.
 void backoff(unsigned turn);
-
-struct Outcome {
-  Result result = Result::kPass;
-  std::string detail;
-};
 
 // Runs `body` on each PE. The first exception on any PE ends them all, and is the outcome.
 Outcome run_forked(std::chrono::seconds limit, const std::function<void(int rank)>& body);

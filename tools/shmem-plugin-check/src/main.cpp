@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 #include <isomem/support/text.hpp>
+#include <span>
 #include <string_view>
 
 #include "suites.hpp"
@@ -43,8 +44,8 @@ Options parse(std::span<char*> words) {
       options.only.emplace_back(value());
     } else if (word == "--timeout") {
       const std::string_view text = value();
-      options.timeout_seconds = support::parse_number<int>(text).value_or(0);
-      if (options.timeout_seconds < 1) {
+      options.timeout = std::chrono::seconds(support::parse_number<int>(text).value_or(0));
+      if (options.timeout.count() < 1) {
         throw std::runtime_error(fmt::format("--timeout takes whole seconds, not {}", text));
       }
     } else if (word.starts_with('-') || !options.path.empty()) {

@@ -205,7 +205,9 @@ void check_atomics(Pe& pe) {
 
 constexpr uint64_t kRma = ISOMEM_TRANSPORT_RMA;
 
-constexpr TransportCheck kMemoryChecks[] = {
+}  // namespace
+
+const std::vector<TransportCheck> kMemoryChecks = {
     {"put", "PUTs of all sizes have landed when FLUSH completes", kRma, check_sizes<kPut>},
     {"get", "GETs of all sizes have their data on completion", kRma, check_sizes<kGet>},
     {"many", "thousands of PUTs and GETs may be offered at once", kRma, check_many},
@@ -217,9 +219,5 @@ constexpr TransportCheck kMemoryChecks[] = {
     {"offload", "the target need not make progress", ISOMEM_TRANSPORT_OFFLOAD, check_offload},
     {"atomics", "atomics from all PEs on one word add up", ISOMEM_TRANSPORT_ATOMICS, check_atomics},
 };
-
-}  // namespace
-
-std::span<const TransportCheck> memory_checks() { return kMemoryChecks; }
 
 }  // namespace isomem::check

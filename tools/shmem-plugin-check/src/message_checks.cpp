@@ -1,7 +1,8 @@
 // Checks of SEND, completions and sleeping, which every transport must pass.
-#include <dirent.h>
 #include <poll.h>
 #include <unistd.h>
+
+#include <filesystem>
 
 #include "suites.hpp"
 #include "transport_pe.hpp"
@@ -84,28 +85,26 @@ void check_idle_sleep(Pe& pe) {
   }
 }
 
-int open_descriptors() {
-  DIR* folder = opendir("/proc/self/fd");
-  skip_unless(folder != nullptr, "/proc is not mounted");
-  int count = 0;
-  while (readdir(folder) != nullptr) ++count;
-  closedir(folder);
-  return count;
+ptrdiff_t open_descriptors() {
+  skip_unless(std::filesystem::exists("/proc/self/fd"), "/proc is not mounted");
+  return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
 }
 
 void check_reopen(Pe& pe) {
-  int after_first = 0;  // A library may keep some from its first use.
+  ptrdiff_t after_first = 0;  // A library may keep some from its first use.
   for (int cycle = 0; cycle < 3; ++cycle) {
     pe.open();
     pe.connect_all();
     pe.close();
     if (cycle == 0) after_first = open_descriptors();
   }
-  const int leaked = open_descriptors() - after_first;
+  const ptrdiff_t leaked = open_descriptors() - after_first;
   require(leaked <= 0, "{} descriptors leaked in two cycles", leaked);
 }
 
-constexpr TransportCheck kMessageChecks[] = {
+}  // namespace
+
+const std::vector<TransportCheck> kMessageChecks = {
     {"send", "messages of all sizes reach every PE, from first use", 0, check_send},
     {"burst", "a burst arrives and completes once, in order", 0, check_burst},
     {"late", "a receiver that is late loses nothing", 0, check_late_receiver},
@@ -113,9 +112,5 @@ constexpr TransportCheck kMessageChecks[] = {
     {"rest", "an idle PE may sleep", 0, check_idle_sleep},
     {"reopen", "it opens again, and leaks no descriptor", 0, check_reopen, Opens::kItself},
 };
-
-}  // namespace
-
-std::span<const TransportCheck> message_checks() { return kMessageChecks; }
 
 }  // namespace isomem::check

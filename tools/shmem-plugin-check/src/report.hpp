@@ -2,8 +2,10 @@
 #pragma once
 
 #include <fmt/core.h>
+#include <isomem/abi/base.h>
 
 #include <algorithm>
+#include <chrono>
 #include <cstdio>
 #include <stdexcept>
 #include <string>
@@ -13,6 +15,11 @@ namespace isomem::check {
 
 // A warning is for something that the interface recommends but does not require.
 enum class Result { kPass, kSkip, kWarn, kFail };
+
+struct Outcome {
+  Result result = Result::kPass;
+  std::string detail;
+};
 
 // Thrown to end a check early.
 struct CheckEnded : std::runtime_error {
@@ -35,10 +42,18 @@ inline void skip_unless(bool applies, const char* reason) {
   if (!applies) throw CheckEnded(Result::kSkip, reason);
 }
 
+// Calls an entry of the plugin that ends in an isomem_error, and must succeed.
+template <class Entry, class... Arguments>
+void require_success(const char* name, Entry entry, Arguments... arguments) {
+  isomem_error error{};
+  const isomem_status status = entry(arguments..., &error);
+  require(status == ISOMEM_OK, "{} failed: {}", name, error.message);
+}
+
 struct Options {
   std::string path;
   std::vector<std::string> only;
-  int timeout_seconds = 60;
+  std::chrono::seconds timeout{60};
   bool strict = false;
 
   bool selects(const std::string& name) const {
@@ -50,7 +65,8 @@ class Report {
  public:
   explicit Report(const Options& options) : strict_(options.strict) {}
 
-  void add(const char* name, const char* claim, Result result, const std::string& detail) {
+  void add(const char* name, const char* claim, Outcome outcome) {
+    auto& [result, detail] = outcome;
     static constexpr const char* kWords[] = {"ok", "skip", "warn", "FAIL"};
     if (strict_ && result == Result::kWarn) result = Result::kFail;
     ++counts_[int(result)];
@@ -66,10 +82,10 @@ class Report {
   bool run(const char* name, const char* claim, Body body) {
     try {
       body();
-      add(name, claim, Result::kPass, "");
+      add(name, claim, {});
       return true;
     } catch (const CheckEnded& ended) {
-      add(name, claim, ended.result, ended.what());
+      add(name, claim, {ended.result, ended.what()});
       return ended.result != Result::kFail;
     }
   }

@@ -60,11 +60,9 @@ Pe::Pe(const isomem_transport_plugin& table, const isomem_services& services, Sh
 void Pe::open() {
   capabilities = {.size = sizeof capabilities};
   addresses_known_ = false;
-  isomem_error error{};
   isomem_transport* opened = nullptr;
-  const isomem_status status =
-      table_.open(&args_, &opened, &capabilities, shared_state.pes[rank].address, &error);
-  require(status == ISOMEM_OK, "open failed: {}", error.message);
+  require_success("open", table_.open, &args_, &opened, &capabilities,
+                  shared_state.pes[rank].address);
   barrier();
   addresses_known_ = true;
   transport_ = opened;
@@ -101,10 +99,8 @@ isomem_registration* Pe::register_memory(void* address, size_t bytes, isomem_rem
                                   ISOMEM_MEMORY_HOST, -1,      key != nullptr};
   isomem_registration* registration = nullptr;
   isomem_remote_key made{};
-  isomem_error error{};
-  const isomem_status status =
-      table_.register_memory(transport_, &range, &registration, &made, &error);
-  require(status == ISOMEM_OK, "register_memory failed: {}", error.message);
+  require_success("register_memory", table_.register_memory, transport_, &range, &registration,
+                  &made);
   require(made.bytes_used <= sizeof made.bytes, "a key's bytes_used is larger than a key");
   // Only the used bytes need reach a peer.
   std::memset(made.bytes + made.bytes_used, 0, sizeof made.bytes - made.bytes_used);

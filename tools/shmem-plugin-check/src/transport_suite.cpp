@@ -4,7 +4,6 @@
 #include <cstring>
 
 #include "suites.hpp"
-#include "table_check.hpp"
 #include "transport_pe.hpp"
 
 namespace isomem::check {
@@ -31,22 +30,6 @@ void check_capabilities(Pe& pe) {
   if (pe.rank == 0) pe.shared_state.capabilities = stated;
 }
 
-struct TransportRunner {
-  const isomem_transport_plugin& table;
-  const isomem_services& services;
-  std::chrono::seconds limit;
-
-  Outcome run(const TransportCheck& check, SharedState& shared_state) const {
-    require(getentropy(shared_state.secret, sizeof shared_state.secret) == 0, "getentropy failed");
-    return run_forked(limit, [&](int rank) {
-      Pe pe(table, services, shared_state, rank);
-      if (check.opens == Opens::kBeforehand) pe.open();
-      check.body(pe);
-      if (pe.is_open()) pe.close();
-    });
-  }
-};
-
 }  // namespace
 
 void check_transport(const isomem_transport_plugin* table, const isomem_services& services,
@@ -59,26 +42,34 @@ void check_transport(const isomem_transport_plugin* table, const isomem_services
   });
   if (!valid) return;
 
-  const TransportRunner runner{*table, services, std::chrono::seconds(options.timeout_seconds)};
+  const auto run = [&](const TransportCheck& check, SharedState& shared_state) {
+    require(getentropy(shared_state.secret, sizeof shared_state.secret) == 0, "getentropy failed");
+    return run_forked(options.timeout, [&](int rank) {
+      Pe pe(*table, services, shared_state, rank);
+      if (check.opens == Opens::kBeforehand) pe.open();
+      check.body(pe);
+      if (pe.is_open()) pe.close();
+    });
+  };
   const TransportCheck opening{"open", "it opens on 3 PEs", 0, check_capabilities};
-  const Shared<SharedState> first;
-  Outcome outcome = runner.run(opening, *first);
+  const auto first = allocate_shared_memory<SharedState>();
+  Outcome outcome = run(opening, *first);
   const isomem_transport_capabilities& stated = first->capabilities;
   if (outcome.result == Result::kPass) {
     outcome.detail =
         fmt::format("{} on {}; {}", table->name, stated.device, flag_names(stated.flags));
   }
-  report.add(opening.name, opening.claim, outcome.result, outcome.detail);
+  report.add(opening.name, opening.claim, outcome);
   if (outcome.result != Result::kPass) return;
 
-  for (const auto checks : {message_checks(), memory_checks(), failure_checks()}) {
+  for (const auto& checks : {kMessageChecks, kMemoryChecks, kFailureChecks}) {
     for (const TransportCheck& check : checks) {
       if (!options.selects(check.name)) continue;
       const uint64_t missing = check.needs & ~stated.flags;
       outcome = missing != 0 ? Outcome{Result::kSkip,
                                        fmt::format("it does not state {}", flag_names(missing))}
-                             : runner.run(check, *Shared<SharedState>());
-      report.add(check.name, check.claim, outcome.result, outcome.detail);
+                             : run(check, *allocate_shared_memory<SharedState>());
+      report.add(check.name, check.claim, outcome);
     }
   }
 }
