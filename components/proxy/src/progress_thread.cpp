@@ -11,6 +11,8 @@
 #include <functional>
 #include <isomem/support/thread.hpp>
 
+#include "proxy.hpp"
+
 namespace isomem::proxy {
 namespace {
 
@@ -26,8 +28,8 @@ constexpr unsigned long kTimerSlackNs = 5000;
 
 }  // namespace
 
-ProgressThread::ProgressThread(Work& work, std::chrono::nanoseconds spin_time)
-    : work_(work),
+ProgressThread::ProgressThread(Proxy& proxy, std::chrono::nanoseconds spin_time)
+    : proxy_(proxy),
       spin_time_(spin_time),
       wakeup_(Descriptor::checked(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
                                   "eventfd for the proxy's thread")),
@@ -45,17 +47,17 @@ void ProgressThread::run(const std::stop_token& stop) {
   const std::stop_callback on_stop(stop, [this] { interrupt_sleep(); });
   Clock::time_point last_work = Clock::now();
   while (!stop.stop_requested()) {
-    work_.report_failures();
+    proxy_.report_failures();
     if (stands_by_) {
       stand_by();
       continue;
     }
-    if (work_.try_progress()) {
+    if (proxy_.try_progress()) {
       last_work = Clock::now();
       continue;
     }
     const std::chrono::nanoseconds idle = Clock::now() - last_work;
-    const Sleep plan = idle < spin_time_ ? Sleep{Sleep::kNone} : work_.prepare_to_sleep();
+    const Sleep plan = idle < spin_time_ ? Sleep{Sleep::kNone} : proxy_.prepare_to_sleep();
     if (plan.kind == Sleep::kNone) {
       std::this_thread::yield();
       continue;

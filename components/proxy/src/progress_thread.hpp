@@ -9,6 +9,8 @@
 
 namespace isomem::proxy {
 
+class Proxy;
+
 class ProgressThread {
  public:
   struct Sleep {
@@ -20,20 +22,8 @@ class ProgressThread {
     int descriptor = -1;
   };
 
-  class Work {
-   public:
-    // Polls once, and returns whether anything happened.
-    virtual bool try_progress() = 0;
-    // It must call mark_asleep() while it holds the lock that callers of wake() hold.
-    virtual Sleep prepare_to_sleep() = 0;
-    virtual void report_failures() = 0;
-
-   protected:
-    ~Work() = default;
-  };
-
   // `spin_time` is how long the thread keeps busy-polling after its last work.
-  ProgressThread(Work& work, std::chrono::nanoseconds spin_time);
+  ProgressThread(Proxy& proxy, std::chrono::nanoseconds spin_time);
 
   void start();
 
@@ -58,7 +48,7 @@ class ProgressThread {
   void stand_by();
   bool sleep(std::chrono::nanoseconds at_most, int descriptor);
 
-  Work& work_;
+  Proxy& proxy_;
   std::chrono::nanoseconds spin_time_;
   support::Descriptor wakeup_;
   support::Descriptor standby_timer_;  // Expires when callers have stopped driving progress.

@@ -91,7 +91,7 @@ Proxy::Proxy(const isomem_proxy_config& config, const OpenDevice& open_device,
     if (engine_ && device_)
       copy_watchdog_ =
           start_copy_watchdog(engine_->memory().copy_calls(), *config.host_state->host);
-    thread_.emplace(static_cast<Work&>(*this), ring_ ? kSpinTimeWithRing : kSpinTimeWithoutRing);
+    thread_.emplace(*this, ring_ ? kSpinTimeWithRing : kSpinTimeWithoutRing);
     if (ring_ || engine_) thread_->start();
   });
   support::log(*config.job->services, ISOMEM_LOG_INFO, kLogSubsystem, description_);
@@ -309,7 +309,7 @@ ProgressThread::Sleep Proxy::prepare_to_sleep() {
     if (sleep.descriptor < 0) return {Sleep::kNone};
     if (!ring_ && !engine_->has_work()) sleep.kind = Sleep::kUntilWork;
   }
-  thread_->mark_asleep();
+  thread_->mark_asleep();  // Under the lock, which callers of wake() hold too.
   return sleep;
 }
 

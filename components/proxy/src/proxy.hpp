@@ -15,7 +15,7 @@
 namespace isomem::proxy {
 
 // Thread-safe. isomem/component/proxy.h documents the calls.
-class Proxy final : ProgressThread::Work {
+class Proxy {
  public:
   using OpenDevice = std::function<std::unique_ptr<Device>()>;
 
@@ -38,6 +38,11 @@ class Proxy final : ProgressThread::Work {
   void register_buffer(void* address, uint64_t bytes);
   void unregister_buffer(void* address);
 
+  // For the progress thread. try_progress polls once, and returns whether anything happened.
+  bool try_progress();
+  ProgressThread::Sleep prepare_to_sleep();
+  void report_failures();
+
  private:
   using Lock = std::unique_lock<std::mutex>;
   class HostWaiter;
@@ -58,10 +63,6 @@ class Proxy final : ProgressThread::Work {
   void dispatch(const RingReader::Entry& entry);
   void fail_request(const RingReader::Entry& entry, const Error& error);
   void wake_for_failures();
-
-  bool try_progress() override;
-  ProgressThread::Sleep prepare_to_sleep() override;
-  void report_failures() override;
 
   isomem_proxy_config config_;
   // For waits that an abort must not end, because the transport may still be using the caller's
