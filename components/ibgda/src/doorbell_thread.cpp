@@ -50,14 +50,12 @@ void DoorbellThread::check_for_errors(const OnFailure& on_failure) {
   }
 }
 
-void DoorbellThread::start(OnFailure on_failure) {
+void DoorbellThread::start(const OnFailure& on_failure) {
   thread_ = support::start_thread<std::jthread>(
-      "isomem-ibgda", [this, on_failure = std::move(on_failure)](const std::stop_token& stop) {
-        run(stop, on_failure);
-      });
+      "isomem-ibgda", std::bind_front(&DoorbellThread::run, this, on_failure));
 }
 
-void DoorbellThread::run(const std::stop_token& stop, const OnFailure& on_failure) {
+void DoorbellThread::run(const OnFailure& on_failure, const std::stop_token& stop) {
   using namespace std::chrono_literals;
   using Clock = std::chrono::steady_clock;
   constexpr Clock::duration kCheckPeriod = 20ms;

@@ -19,7 +19,7 @@ class DoorbellThread {
   // From any thread, before the first WQE on these QPs.
   void add(const QpBank& bank);
 
-  void start(OnFailure on_failure);
+  void start(const OnFailure& on_failure);
   // The thread's two jobs. Its owner may do them itself until it starts the thread.
   bool ring_doorbells();  // Returns whether any was due.
   void check_for_errors(const OnFailure& on_failure);
@@ -33,7 +33,7 @@ class DoorbellThread {
   };
 
   void take_added_qps();
-  void run(const std::stop_token& stop, const OnFailure& on_failure);
+  void run(const OnFailure& on_failure, const std::stop_token& stop);
 
   std::mutex mutex_;
   std::vector<WatchedQp> added_;

@@ -11,23 +11,21 @@ QpSet::QpSet(Nic& nic, StateMemory& memory, QpOptions options, int32_t pes)
 
 void QpSet::connect(const isomem_group& world, std::span<const EndpointInfo> endpoints) {
   default_bank_.connect(world, endpoints);
-  support::all_or_none(world, [&] { build_state(endpoints); });
-}
-
-void QpSet::build_state(std::span<const EndpointInfo> endpoints) {
-  constexpr size_t kBytes =
-      size_t{ISOMEM_IBGDA_BOUNCE_BUFFERS + 1} * ISOMEM_IBGDA_BOUNCE_BUFFER_BYTES;
-  const isomem_region bounce_buffers{0, kBytes, nic_.allocate(kBytes), ISOMEM_MEMORY_HOST};
-  uint64_t max_bytes = 1 << 30;
-  for (const EndpointInfo& peer : endpoints)
-    max_bytes = std::min(max_bytes, peer.max_transfer_bytes);
-  const isomem_ibgda_state state{
-      .default_qps = default_bank_.states(),
-      .bounce_buffers = static_cast<unsigned char*>(bounce_buffers.address),
-      .bounce_lkey = nic_.register_memory(bounce_buffers, Nic::Access::kLocal).lkey,
-      .qps_per_pe = options_.qps_per_pe,
-      .max_wqe_bytes = static_cast<uint32_t>(max_bytes / 8 * 8)};
-  state_ = memory_.upload(&state, 1);
+  support::all_or_none(world, [&] {
+    constexpr size_t kBytes =
+        size_t{ISOMEM_IBGDA_BOUNCE_BUFFERS + 1} * ISOMEM_IBGDA_BOUNCE_BUFFER_BYTES;
+    const isomem_region bounce_buffers{0, kBytes, nic_.allocate(kBytes), ISOMEM_MEMORY_HOST};
+    uint64_t max_bytes = 1 << 30;
+    for (const EndpointInfo& peer : endpoints)
+      max_bytes = std::min(max_bytes, peer.max_transfer_bytes);
+    const isomem_ibgda_state state{
+        .default_qps = default_bank_.states(),
+        .bounce_buffers = static_cast<unsigned char*>(bounce_buffers.address),
+        .bounce_lkey = nic_.register_memory(bounce_buffers, Nic::Access::kLocal).lkey,
+        .qps_per_pe = options_.qps_per_pe,
+        .max_wqe_bytes = static_cast<uint32_t>(max_bytes / 8 * 8)};
+    state_ = memory_.upload(&state, 1);
+  });
 }
 
 const QpBank& QpSet::add_bank(const isomem_group& world, std::span<const EndpointInfo> endpoints) {

@@ -27,8 +27,6 @@ class QpSet {
   void publish_regions(std::span<const isomem_ibgda_region> regions);
 
  private:
-  void build_state(std::span<const EndpointInfo> endpoints);
-
   Nic& nic_;
   StateMemory& memory_;
   QpOptions options_;
