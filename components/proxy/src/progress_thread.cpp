@@ -37,9 +37,9 @@ ProgressThread::ProgressThread(Proxy& proxy, std::chrono::nanoseconds spin_time)
           Descriptor::checked(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK),
                               "timerfd_create for the proxy's thread")) {}
 
-void ProgressThread::start() {
-  thread_ = support::start_thread<std::jthread>("isomem-proxy",
-                                                std::bind_front(&ProgressThread::run, this));
+std::jthread ProgressThread::start() {
+  return support::start_thread<std::jthread>("isomem-proxy",
+                                             std::bind_front(&ProgressThread::run, this));
 }
 
 void ProgressThread::run(const std::stop_token& stop) {

@@ -25,7 +25,8 @@ class ProgressThread {
   // `spin_time` is how long the thread keeps busy-polling after its last work.
   ProgressThread(Proxy& proxy, std::chrono::nanoseconds spin_time);
 
-  void start();
+  // The result must be destroyed before this object is.
+  [[nodiscard]] std::jthread start();
 
   // A thread of the program has just driven progress, so this thread can stand by.
   void note_caller_progress() {
@@ -55,7 +56,6 @@ class ProgressThread {
   std::atomic<bool> asleep_ = false;
   std::atomic<bool> stands_by_ = false;
   std::atomic<Clock::time_point> next_postponement_{};
-  std::jthread thread_;
 };
 
 }  // namespace isomem::proxy

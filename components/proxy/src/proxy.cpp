@@ -92,7 +92,7 @@ Proxy::Proxy(const isomem_proxy_config& config, const OpenDevice& open_device,
       copy_watchdog_ =
           start_copy_watchdog(engine_->memory().copy_calls(), *config.host_state->host);
     thread_.emplace(*this, ring_ ? kSpinTimeWithRing : kSpinTimeWithoutRing);
-    if (ring_ || engine_) thread_->start();
+    if (ring_ || engine_) running_ = thread_->start();
   });
   support::log(*config.job->services, ISOMEM_LOG_INFO, kLogSubsystem, description_);
 }

@@ -85,6 +85,7 @@ class Proxy {
   std::optional<Engine> engine_;
   std::jthread copy_watchdog_;
   std::optional<ProgressThread> thread_;
+  std::jthread running_;  // Last, so that it ends while `thread_` still has its value.
 };
 
 }  // namespace isomem::proxy
