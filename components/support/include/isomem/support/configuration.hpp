@@ -93,7 +93,7 @@ inline std::pair<std::string, std::string> read_assignment(std::string_view line
   const auto is_name_character = [](unsigned char c) {
     return c == '_' || (c < 128 && std::isalnum(c));
   };
-  require(equals != kNone && std::all_of(name.begin(), name.end(), is_name_character),
+  require(equals != kNone && std::ranges::all_of(name, is_name_character),
           "it is not of the form NVSHMEM_NAME=value");
   require(name.starts_with("NVSHMEM_"), "a file can set only names that begin with NVSHMEM_");
   require(name != kJobFileVariable, "only the environment can name a file");
@@ -138,8 +138,7 @@ inline void apply_file(const std::string& path, bool must_exist, Configuration& 
     const std::string origin = fmt::format("{}:{}", path, number);
     try {
       const auto [name, value] = read_assignment(line);
-      if (std::find(protected_names.begin(), protected_names.end(), name) != protected_names.end())
-        continue;
+      if (std::ranges::count(protected_names, name) != 0) continue;
       configuration.variables[name] = value;
       configuration.origins[name] = origin;
     } catch (const std::invalid_argument& why) {

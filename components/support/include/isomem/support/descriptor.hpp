@@ -1,6 +1,7 @@
-// An owned file descriptor, and names for local sockets.
+// An owned file descriptor, socket options, and names for local sockets.
 #pragma once
 
+#include <fmt/ranges.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -18,6 +19,10 @@ template <class Result>
 Result checked(Result result, const std::string& what) {
   if (result < 0) throw system_error(what);
   return result;
+}
+
+inline int set_socket_option(int socket, int level, int option, int value) {
+  return ::setsockopt(socket, level, option, &value, sizeof value);
 }
 
 class Descriptor {
@@ -55,20 +60,12 @@ class AbstractName {
               name.copy(address_.sun_path + 1, sizeof address_.sun_path - 1)) {}
   // `prefix`, and then `bytes` in hexadecimal.
   AbstractName(const char* prefix, std::span<const uint8_t> bytes)
-      : AbstractName(prefix + to_hex(bytes)) {}
+      : AbstractName(fmt::format("{}{:02x}", prefix, fmt::join(bytes, ""))) {}
 
   const sockaddr* address() const { return reinterpret_cast<const sockaddr*>(&address_); }
   socklen_t size() const { return size_; }
 
  private:
-  static std::string to_hex(std::span<const uint8_t> bytes) {
-    std::string text;
-    for (const uint8_t byte : bytes) {
-      for (const int digit : {byte >> 4, byte & 15}) text += "0123456789abcdef"[digit];
-    }
-    return text;
-  }
-
   sockaddr_un address_{.sun_family = AF_UNIX};
   socklen_t size_;
 };

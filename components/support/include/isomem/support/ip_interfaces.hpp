@@ -23,8 +23,8 @@ struct IpInterface {
   sockaddr_storage address{};
   bool loopback = false;
 
-  // Loopback and the bridges of container engines reach no other host, so they come last.
-  int remoteness() const {
+  // Higher is better. Loopback and the bridges of container engines reach no other host.
+  int preference() const {
     const bool bridge = name.starts_with("docker") || name.starts_with("virbr");
     return (loopback ? 0 : bridge ? 2 : 4) + (address.ss_family == AF_INET ? 1 : 0);
   }
@@ -78,7 +78,7 @@ inline IpInterface chosen_interface(const isomem_services& services,
                            candidate.address.ss_family == AF_INET ? "AF_INET" : "AF_INET6");
     if (!interface_matches(candidate.name, filter)) continue;
     if (wanted != AF_UNSPEC && wanted != candidate.address.ss_family) continue;
-    if (best == nullptr || candidate.remoteness() > best->remoteness()) best = &candidate;
+    if (best == nullptr || candidate.preference() > best->preference()) best = &candidate;
   }
   if (best != nullptr) return *best;
   fail(ISOMEM_ERROR_NETWORK, "no interface fits {}={} {}={}; this host has {}", filter_setting,

@@ -18,19 +18,18 @@ inline std::optional<std::string> setting(const isomem_services& services, const
   return value != nullptr ? std::optional<std::string>(value) : std::nullopt;
 }
 
-inline std::string text_setting(const isomem_services& services, const char* name,
-                                const char* if_unset = "") {
-  return setting(services, name).value_or(if_unset);
+// Empty if the setting is unset.
+inline std::string text_setting(const isomem_services& services, const char* name) {
+  return setting(services, name).value_or("");
 }
 
 inline bool flag_setting(const isomem_services& services, const char* name) {
   return setting(services, name) == "1";
 }
 
-inline uint64_t number_setting(const isomem_services& services, const char* name,
-                               uint64_t if_unset = 0) {
-  const std::optional<std::string> value = setting(services, name);
-  return value ? std::stoull(*value) : if_unset;
+// Zero if the setting is unset.
+inline uint64_t number_setting(const isomem_services& services, const char* name) {
+  return std::stoull(setting(services, name).value_or("0"));
 }
 
 }  // namespace isomem::support

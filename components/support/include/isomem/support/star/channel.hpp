@@ -6,15 +6,18 @@
 #include <sys/socket.h>
 
 #include <array>
+#include <cstring>
+#include <isomem/support/descriptor.hpp>
 #include <isomem/support/star/frame.hpp>
 #include <list>
+#include <optional>
 
 namespace isomem::star {
 
 // It does not own the socket. One thread may send while another receives.
 class Channel {
  public:
-  Channel(int socket, size_t max_body_bytes) : socket_(socket), decoder_(max_body_bytes) {}
+  Channel(int socket, size_t max_body_bytes) : socket_(socket), max_body_bytes_(max_body_bytes) {}
 
   bool has_unsent() const { return !unsent_.empty(); }
 
@@ -22,9 +25,8 @@ class Channel {
     // A large frame can fill the TCP window of a peer that is only stopped. TCP_USER_TIMEOUT would
     // then break the connection, so it is turned off.
     constexpr size_t kFitsAnyWindow = 16 << 10;
-    const int off = 0;
     if (frame->size() > kFitsAnyWindow) {
-      ::setsockopt(socket_, IPPROTO_TCP, TCP_USER_TIMEOUT, &off, sizeof off);
+      support::set_socket_option(socket_, IPPROTO_TCP, TCP_USER_TIMEOUT, 0);
     }
     unsent_.push_back(std::move(frame));
     flush();
@@ -53,15 +55,33 @@ class Channel {
     do {
       count = ::recv(socket_, chunk.data(), chunk.size(), MSG_DONTWAIT);
       if (count <= 0) return count < 0 && errno == EAGAIN;
-      decoder_.feed({chunk.data(), static_cast<size_t>(count)});
-      while (const std::optional<Frame> frame = decoder_.next()) handle(*frame);
+      received_.erase(0, std::exchange(taken_, 0));
+      received_.append(chunk.data(), count);
+      while (const std::optional<Frame> frame = take_frame()) handle(*frame);
     } while (static_cast<size_t>(count) == chunk.size());
     return true;
   }
 
  private:
+  // Memory is allocated for the bytes that arrive, never for the size that a header claims.
+  std::optional<Frame> take_frame() {
+    const std::string_view rest = std::string_view(received_).substr(taken_);
+    Header header{};
+    if (rest.size() < sizeof header) return std::nullopt;
+    std::memcpy(&header, rest.data(), sizeof header);
+    if (header.kind < Kind::kRecord || header.kind > Kind::kClosing ||
+        header.bytes > max_body_bytes_) {
+      throw support::Error(ISOMEM_ERROR_NETWORK, "a malformed bootstrap message arrived");
+    }
+    if (rest.size() - sizeof header < header.bytes) return std::nullopt;
+    taken_ += sizeof header + header.bytes;
+    return Frame{header, rest.substr(sizeof header, header.bytes)};
+  }
+
   int socket_;
-  Decoder decoder_;
+  size_t max_body_bytes_;
+  std::string received_;
+  size_t taken_ = 0;  // How many bytes of `received_` belong to frames that have been handled.
   std::list<EncodedFrame> unsent_;
   size_t sent_ = 0;  // How many bytes of the first unsent frame have been sent.
 };

@@ -2,10 +2,8 @@
 #pragma once
 
 #include <cstdint>
-#include <cstring>
 #include <isomem/support/error.hpp>
 #include <memory>
-#include <optional>
 #include <string>
 #include <string_view>
 
@@ -54,38 +52,5 @@ inline EncodedFrame encode(Header header, std::string_view body = {}) {
 inline support::Error unexpected_frame() {
   return {ISOMEM_ERROR_NETWORK, "an unexpected bootstrap message arrived"};
 }
-
-// Cuts a byte stream into frames. It allocates for the bytes that arrive, never for the size that a
-// header claims.
-class Decoder {
- public:
-  explicit Decoder(size_t max_body_bytes) : max_body_bytes_(max_body_bytes) {}
-
-  // Invalidates the bodies of the frames that next() has returned.
-  void feed(std::string_view bytes) {
-    buffer_.erase(0, taken_);
-    taken_ = 0;
-    buffer_ += bytes;
-  }
-
-  std::optional<Frame> next() {
-    const std::string_view rest = std::string_view(buffer_).substr(taken_);
-    Header header{};
-    if (rest.size() < sizeof header) return std::nullopt;
-    std::memcpy(&header, rest.data(), sizeof header);
-    if (header.kind < Kind::kRecord || header.kind > Kind::kClosing ||
-        header.bytes > max_body_bytes_) {
-      throw support::Error(ISOMEM_ERROR_NETWORK, "a malformed bootstrap message arrived");
-    }
-    if (rest.size() - sizeof header < header.bytes) return std::nullopt;
-    taken_ += sizeof header + header.bytes;
-    return Frame{header, rest.substr(sizeof header, header.bytes)};
-  }
-
- private:
-  size_t max_body_bytes_;
-  std::string buffer_;
-  size_t taken_ = 0;
-};
 
 }  // namespace isomem::star
