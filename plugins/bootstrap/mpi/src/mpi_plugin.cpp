@@ -61,7 +61,8 @@ void finalize_mpi() {
 
 void initialize_mpi(const isomem_services& services) {
   make_library_global(PMPI_Initialized);
-  const Watchdog watchdog(services, kOpening, "other processes to call MPI_Init");
+  const std::jthread watchdog =
+      start_watchdog(services, kOpening, "other processes to call MPI_Init");
   int provided = 0;
   check_mpi(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided), "MPI_Init_thread");
   at_clean_exit<finalize_mpi>();

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <memory>
 
 namespace isomem::bootstrap {
 namespace {
@@ -24,25 +25,19 @@ Value get_value(const pmix_proc_t& process, const char* key) {
   return {value, release_value};
 }
 
+using Promise = std::promise<pmix_status_t>;
+
+// PMIx's callback. Its `cbdata` is a Promise, which this deletes.
+void complete(pmix_status_t status, void* cbdata) {
+  const std::unique_ptr<Promise> promise(static_cast<Promise*>(cbdata));
+  promise->set_value(status == PMIX_OPERATION_SUCCEEDED ? PMIX_SUCCESS : status);
+}
+
 }  // namespace
 
 void check_pmix(pmix_status_t status, const char* call) {
   if (status == PMIX_SUCCESS) return;
   support::fail(ISOMEM_ERROR_NETWORK, "{}: {}", call, PMIx_Error_string(status));
-}
-
-void Completion::complete(pmix_status_t status, void* cbdata) {
-  const std::unique_ptr<std::shared_ptr<State>> owner(static_cast<std::shared_ptr<State>*>(cbdata));
-  State& state = **owner;
-  const std::lock_guard lock(state.mutex);
-  state.status = status == PMIX_OPERATION_SUCCEEDED ? PMIX_SUCCESS : status;
-  state.changed.notify_all();
-}
-
-std::optional<pmix_status_t> Completion::await(support::Deadline deadline) const {
-  std::unique_lock lock(state_->mutex);
-  state_->changed.wait_until(lock, deadline, [&] { return state_->status.has_value(); });
-  return state_->status;
 }
 
 PmixClient& PmixClient::of_this_process() {
@@ -88,11 +83,10 @@ void PmixClient::put(const std::string& key, const void* data, size_t bytes) {
 }
 
 Completion PmixClient::begin_fence() {
-  Completion fence;
-  void* cbdata = fence.callback_data();
-  const pmix_status_t status =
-      PMIx_Fence_nb(&everyone_, 1, &collect_, 1, Completion::complete, cbdata);
-  if (status != PMIX_SUCCESS) Completion::complete(status, cbdata);
+  auto* promise = new Promise;
+  Completion fence = promise->get_future();
+  const pmix_status_t status = PMIx_Fence_nb(&everyone_, 1, &collect_, 1, complete, promise);
+  if (status != PMIX_SUCCESS) complete(status, promise);
   return fence;
 }
 
@@ -108,14 +102,14 @@ Completion PmixClient::probe(int32_t pe, const std::string& key) const {
   struct Query {  // It must stay valid until PMIx calls back.
     pmix_proc_t process;
     std::string key;
-    void* cbdata;
+    Promise* promise;
   };
   const auto on_answer = [](pmix_status_t status, pmix_value_t*, void* data) {
     const std::unique_ptr<Query> query(static_cast<Query*>(data));
-    Completion::complete(status, query->cbdata);
+    complete(status, query->promise);
   };
-  Completion answer;
-  auto* query = new Query{process(pe), key, answer.callback_data()};
+  auto* query = new Query{process(pe), key, new Promise};
+  Completion answer = query->promise->get_future();
   const pmix_status_t status =
       PMIx_Get_nb(&query->process, query->key.c_str(), nullptr, 0, on_answer, query);
   if (status != PMIX_SUCCESS) on_answer(status, nullptr, query);
@@ -139,8 +133,7 @@ void PmixClient::on_event(size_t, pmix_status_t, const pmix_proc_t*, pmix_info_t
     const auto pe = static_cast<int32_t>(lost.rank);
     if (std::strcmp(lost.nspace, self.me_.nspace) != 0 || pe < 0 || pe >= self.count_) continue;
     const std::lock_guard lock(self.mutex_);
-    if (std::find(self.lost_.begin(), self.lost_.end(), pe) == self.lost_.end())
-      self.lost_.push_back(pe);
+    if (std::ranges::count(self.lost_, pe) == 0) self.lost_.push_back(pe);
   }
   // Passes the event on, since the program's MPI may have a handler for it too.
   if (done != nullptr) done(PMIX_SUCCESS, nullptr, 0, nullptr, nullptr, data);

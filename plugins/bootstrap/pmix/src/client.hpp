@@ -1,38 +1,19 @@
 // This process's connection to its launcher's PMIx server.
 #pragma once
 
-#include <isomem/abi/bootstrap.h>
-#include <isomem/support/deadline.hpp>
-
 #include <fmt/core.h>
 #include <pmix.h>
 
-#include <condition_variable>
-#include <deque>
-#include <memory>
+#include <future>
 #include <mutex>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace isomem::bootstrap {
 
 // The result of a call that PMIx's thread completes, perhaps after the caller has given up.
-class Completion {
- public:
-  // For PMIx's `cbdata`. The callback passes it to complete(), once.
-  void* callback_data() const { return new std::shared_ptr<State>(state_); }
-  static void complete(pmix_status_t status, void* cbdata);
-
-  std::optional<pmix_status_t> await(support::Deadline deadline) const;
-
- private:
-  struct State {
-    std::mutex mutex;
-    std::condition_variable changed;
-    std::optional<pmix_status_t> status;
-  };
-  std::shared_ptr<State> state_ = std::make_shared<State>();
-};
+using Completion = std::shared_future<pmix_status_t>;
 
 class PmixClient {
  public:
@@ -68,7 +49,7 @@ class PmixClient {
   pmix_info_t collect_{};
 
   std::mutex mutex_;
-  std::deque<int32_t> lost_;
+  std::vector<int32_t> lost_;
 };
 
 void check_pmix(pmix_status_t status, const char* call);

@@ -12,6 +12,10 @@ namespace {
 
 using namespace std::chrono_literals;
 
+bool is_ready(const Completion& completion, support::Deadline deadline) {
+  return completion.wait_until(deadline) == std::future_status::ready;
+}
+
 class PmixJob final : public isomem_bootstrap {
  public:
   explicit PmixJob(const isomem_services& services) : timer_(services) {
@@ -46,13 +50,12 @@ class PmixJob final : public isomem_bootstrap {
     std::string key = client_.next_key();
     client_.put(key, record, bytes);
     const Completion fence = client_.begin_fence();
-    std::optional<pmix_status_t> status;
-    while (!(status = fence.await(std::min(timer_.next_check(), Clock::now() + 100ms)))) {
+    while (!is_ready(fence, std::min(timer_.next_check(), Clock::now() + 100ms))) {
       throw_if_any_is_lost();
       if (timer_.is_due()) report_missing(key);
     }
-    if (*status != PMIX_SUCCESS) throw_if_any_is_lost();
-    check_pmix(*status, "PMIx_Fence");
+    if (fence.get() != PMIX_SUCCESS) throw_if_any_is_lost();
+    check_pmix(fence.get(), "PMIx_Fence");
     return key;
   }
 
@@ -69,8 +72,9 @@ class PmixJob final : public isomem_bootstrap {
       if (pe != rank) answers[pe] = client_.probe(pe, key);
     }
     const support::Deadline deadline = Clock::now() + 1s;
-    timer_.check_arrivals(rank, count,
-                          [&](int32_t pe) { return answers[pe].await(deadline) == PMIX_SUCCESS; });
+    timer_.check_arrivals(rank, count, [&](int32_t pe) {
+      return is_ready(answers[pe], deadline) && answers[pe].get() == PMIX_SUCCESS;
+    });
   }
 
   StallTimer timer_;

@@ -29,7 +29,7 @@ void require_openshmem() {
 class ShmemJob final : public isomem_bootstrap {
  public:
   explicit ShmemJob(const isomem_services& services) : services_(services) {
-    const Watchdog watchdog(services_, kOpening, kAwaited);
+    const std::jthread watchdog = start_watchdog(services_, kOpening, kAwaited);
     require_openshmem();
     rank = shmem_my_pe();
     count = shmem_n_pes();
@@ -38,7 +38,7 @@ class ShmemJob final : public isomem_bootstrap {
 
   // Nothing stays in the symmetric heap, so the program may finalize OpenSHMEM before close.
   void allgather(const void* mine, void* all, size_t bytes) override {
-    const Watchdog watchdog(services_, kGathering, kAwaited);
+    const std::jthread watchdog = start_watchdog(services_, kGathering, kAwaited);
     void* record = shmem_malloc(bytes);
     if (record == nullptr) {
       support::fail(ISOMEM_ERROR_OUT_OF_MEMORY,

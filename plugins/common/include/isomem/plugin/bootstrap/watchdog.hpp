@@ -11,44 +11,27 @@
 
 namespace isomem::bootstrap {
 
-// It times the scope that it lives in. The call cannot be interrupted, so a timeout ends the
-// process.
-class Watchdog {
- public:
-  Watchdog(const isomem_services& services, const char* activity, std::string awaited)
-      : services_(services), timer_(services), awaited_(std::move(awaited)) {
-    timer_.start(activity);
-    thread_ = support::start_thread("isomem-watchdog", [this] { watch(); });
-  }
-
-  ~Watchdog() {
-    {
-      const std::lock_guard lock(mutex_);
-      done_ = true;
-    }
-    changed_.notify_one();
-    thread_.join();
-  }
-
- private:
-  void watch() {
-    std::unique_lock lock(mutex_);
-    isomem_error error;
-    while (!changed_.wait_until(lock, timer_.next_check(), [&] { return done_; })) {
-      const auto check = [&] { timer_.check([&] { return awaited_; }); };
-      if (support::to_status(&error, check) == ISOMEM_OK) continue;
-      support::log(services_, ISOMEM_LOG_WARN, "bootstrap", error.message);
+// It times the scope that the result lives in. The call cannot be interrupted, so a timeout ends
+// the process.
+[[nodiscard]] inline std::jthread start_watchdog(const isomem_services& services,
+                                                 const char* activity, const char* awaited) {
+  StallTimer timer(services);
+  timer.start(activity);
+  const auto watch = [&services, timer, awaited](const std::stop_token& stop) mutable {
+    std::mutex mutex;
+    std::unique_lock lock(mutex);
+    std::condition_variable_any sleep;  // A stop request wakes it.
+    try {
+      while (!sleep.wait_until(lock, stop, timer.next_check(),
+                               [&] { return stop.stop_requested(); })) {
+        timer.check([&] { return awaited; });
+      }
+    } catch (const std::exception& timeout) {
+      support::log(services, ISOMEM_LOG_WARN, "bootstrap", timeout.what());
       std::_Exit(EXIT_FAILURE);
     }
-  }
-
-  const isomem_services& services_;
-  StallTimer timer_;
-  std::string awaited_;
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  bool done_ = false;
-  std::thread thread_;
-};
+  };
+  return support::start_thread<std::jthread>("isomem-watchdog", watch);
+}
 
 }  // namespace isomem::bootstrap
