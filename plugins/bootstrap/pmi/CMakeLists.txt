@@ -3,9 +3,9 @@ project(isomem_bootstrap_pmi VERSION 2.0.0 LANGUAGES C CXX)
 include(../../../cmake/Isomem.cmake)
 isomem_require(interfaces)
 find_package(Threads REQUIRED)
+find_package(Boost 1.75 REQUIRED CONFIG)
 
-isomem_add_plugin(bootstrap pmi
-  SOURCES src/connection.cpp src/pmi_plugin.cpp src/reply.cpp LIBRARIES Threads::Threads)
+isomem_add_plugin(bootstrap pmi SOURCES src/pmi_plugin.cpp LIBRARIES Boost::headers Threads::Threads)
 
 if(ISOMEM_BUILD_TESTS)
   include(../testing/BootstrapTests.cmake)

@@ -1,5 +1,5 @@
 // Reads any bytes as a launcher's replies.
-#include "reply.cpp"
+#include "reply.hpp"
 
 #include <cstdlib>
 
