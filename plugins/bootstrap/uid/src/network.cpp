@@ -1,6 +1,7 @@
 // Converts addresses, and reads the settings that choose them.
 #include "network.hpp"
 
+#include <boost/lexical_cast.hpp>
 #include <isomem/support/ip_interfaces.hpp>
 #include <isomem/support/services.hpp>
 #include <isomem/support/text.hpp>
@@ -55,9 +56,7 @@ Tcp::endpoint to_endpoint(const Address& address) {
 }
 
 std::string to_text(const Address& address) {
-  const std::string ip = to_endpoint(address).address().to_string();
-  return address.version == 6 ? fmt::format("[{}]:{}", ip, address.port)
-                              : fmt::format("{}:{}", ip, address.port);
+  return boost::lexical_cast<std::string>(to_endpoint(address));
 }
 
 Address local_address(int socket) {
@@ -124,15 +123,12 @@ support::Descriptor open_socket(const Address& address) {
 }
 
 void tune_connection(int socket) {
-  const auto set = [socket](int level, int option, int value) {
-    ::setsockopt(socket, level, option, &value, sizeof value);
-  };
-  set(IPPROTO_TCP, TCP_NODELAY, 1);
-  set(SOL_SOCKET, SO_KEEPALIVE, 1);
-  set(IPPROTO_TCP, TCP_KEEPIDLE, 10);
-  set(IPPROTO_TCP, TCP_KEEPINTVL, 5);
-  set(IPPROTO_TCP, TCP_KEEPCNT, 3);
-  set(IPPROTO_TCP, TCP_USER_TIMEOUT, 25'000);
+  support::set_socket_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
+  support::set_socket_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
+  support::set_socket_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, 10);
+  support::set_socket_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, 5);
+  support::set_socket_option(socket, IPPROTO_TCP, TCP_KEEPCNT, 3);
+  support::set_socket_option(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, 25'000);
 }
 
 }  // namespace isomem::bootstrap

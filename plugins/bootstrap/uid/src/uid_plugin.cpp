@@ -1,6 +1,7 @@
 // The bootstrap of PEs that share a unique id, and need no launcher.
 #include <fcntl.h>
 
+#include <algorithm>
 #include <isomem/plugin/bootstrap/star_client.hpp>
 #include <isomem/support/fail.hpp>
 
@@ -29,11 +30,10 @@ Secret secret_from_file(const isomem_services& services, const std::string& path
 }
 
 UniqueId make_id(const isomem_services& services) {
-  UniqueId id{
-      kProtocol, {.job = support::random_value<uint64_t>()}, support::random_value<Secret>()};
-  if (const std::optional<ServerAddress> fixed = fixed_address(services)) {
-    id.server = *fixed;
-    id.server.job = support::random_value<uint64_t>();
+  const std::optional<ServerAddress> fixed = fixed_address(services);
+  UniqueId id{kProtocol, fixed.value_or(ServerAddress{}), support::random_value<Secret>()};
+  id.server.job = support::random_value<uint64_t>();
+  if (fixed) {
     const std::string path = support::text_setting(services, kSecretFileSetting);
     if (!path.empty()) {  // Every process then makes the same id.
       id.server.job = fixed->address.port;
@@ -42,7 +42,7 @@ UniqueId make_id(const isomem_services& services) {
     return id;
   }
   id.server.address = choose_address(services);
-  id.server = UidServer::of_this_process().serve(id, services.sign);
+  id.server = serve_id(id, services.sign);
   return id;
 }
 
@@ -65,8 +65,8 @@ std::unique_ptr<isomem_bootstrap> join(const isomem_services& services, UniqueId
   }
   StallTimer timer(services);
   timer.start(kOpening);
-  if (id.server.is_fixed != 0 && rank == 0) UidServer::of_this_process().serve(id, services.sign);
-  request.owns_server = UidServer::is_serving(id.server) ? 1 : 0;
+  if (id.server.is_fixed != 0 && rank == 0) serve_id(id, services.sign);
+  request.owns_server = is_served_here(id.server) ? 1 : 0;
 
   support::Descriptor socket = connect_to_server(id, request, services.sign, timer);
   Address my_address = local_address(socket.get());
@@ -85,7 +85,7 @@ std::unique_ptr<isomem_bootstrap> join(const isomem_services& services, UniqueId
   // server in PE 0.
   my_address.port = 0;
   id.server = {.address = my_address, .job = support::random_value<uint64_t>()};
-  if (rank == 0) id.server = UidServer::of_this_process().serve(id, services.sign);
+  if (rank == 0) id.server = serve_id(id, services.sign);
   std::vector<ServerAddress> servers(count);
   client->exchange(&id.server, servers.data(), sizeof id.server);
   client.reset();
