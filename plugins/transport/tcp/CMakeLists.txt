@@ -10,8 +10,7 @@ isomem_add_plugin(transport tcp
           src/tcp_transport.cpp
   LIBRARIES Boost::headers Threads::Threads)
 # Asio's event loop is never run here. With epoll, every packet would still mark its sockets ready.
-target_compile_definitions(isomem_transport_tcp_objects PRIVATE
-  BOOST_ASIO_DISABLE_EPOLL BOOST_ASIO_NO_DEPRECATED)
+target_compile_definitions(isomem_transport_tcp_objects PUBLIC BOOST_ASIO_DISABLE_EPOLL)
 
 # What every transport must do is checked by shmem-plugin-check, from tests/transport.
 if(ISOMEM_BUILD_TESTS)

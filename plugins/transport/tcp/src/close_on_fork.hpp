@@ -1,5 +1,4 @@
-// Closes a socket in forked children, where an open copy would hide this process's death from
-// peers.
+// Closes a socket in forked children, where an open copy would hide this process's death.
 #pragma once
 
 #include <fcntl.h>
@@ -16,41 +15,31 @@ namespace isomem::tcp {
 class CloseOnFork {
  public:
   explicit CloseOnFork(int descriptor) : descriptor_(descriptor) {
-    Registry& all = registry();
-    const std::lock_guard lock(all.mutex);
-    all.descriptors.insert(descriptor);
+    [[maybe_unused]] static const int hooked =
+        pthread_atfork([] { mutex_.lock(); }, [] { mutex_.unlock(); }, close_all);
+    const std::lock_guard lock(mutex_);
+    all_.insert(descriptor);
   }
   CloseOnFork(const CloseOnFork&) = delete;
   CloseOnFork& operator=(const CloseOnFork&) = delete;
   ~CloseOnFork() {
-    Registry& all = registry();
-    const std::lock_guard lock(all.mutex);
-    all.descriptors.erase(descriptor_);
+    const std::lock_guard lock(mutex_);
+    all_.erase(descriptor_);
   }
 
  private:
-  struct Registry {
-    std::mutex mutex;
-    std::set<int> descriptors;
-  };
-
-  // Never destroyed, since sockets are used during exit.
-  static Registry& registry() {
-    static Registry* const all = new Registry;
-    [[maybe_unused]] static const int hooked = pthread_atfork(
-        [] { all->mutex.lock(); }, [] { all->mutex.unlock(); }, [] { close_all(*all); });
-    return *all;
-  }
-
   // Runs in the child. It puts an unconnected socket at each number, since the objects that own the
   // descriptors may still close them.
-  static void close_all(Registry& all) {
+  static void close_all() {
     const int placeholder = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    for (const int descriptor : all.descriptors) dup3(placeholder, descriptor, O_CLOEXEC);
+    for (const int descriptor : all_) dup3(placeholder, descriptor, O_CLOEXEC);
     close(placeholder);
-    all.mutex.unlock();
+    mutex_.unlock();
   }
 
+  static inline std::mutex mutex_;
+  // Never destroyed, since sockets are used during exit.
+  static inline std::set<int>& all_ = *new std::set<int>;
   int descriptor_;
 };
 

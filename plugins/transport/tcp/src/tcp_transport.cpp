@@ -42,8 +42,8 @@ isomem_transport_capabilities TcpTransport::capabilities() {
 // No remote key is needed: peers are authenticated, and each address is checked on arrival.
 std::unique_ptr<Region> TcpTransport::register_memory(const isomem_memory_range& range,
                                                       isomem_remote_key&) {
-  auto region = std::make_unique<Region>();
-  *region = {reinterpret_cast<uint64_t>(range.address), range.bytes};
+  auto region =
+      std::make_unique<Region>(Region{reinterpret_cast<uint64_t>(range.address), range.bytes});
   if (range.remote_access != 0) regions_.add(region.get());
   return region;
 }

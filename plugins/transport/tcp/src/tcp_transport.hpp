@@ -36,9 +36,8 @@ class TcpTransport {
     std::optional<Channel> channel;  // Empty once the peer has failed.
     std::unique_ptr<Socket> socket;  // Null for this PE itself, and while not connected.
     bool departed = false;           // The peer has said goodbye and disconnected.
-    bool awaits_writable =
-        false;             // The socket's buffer is full, so the poller watches for EPOLLOUT.
-    bool touched = false;  // It is in touched_.
+    bool awaits_writable = false;    // The socket is full, so the poller watches for EPOLLOUT.
+    bool touched = false;            // It is in touched_.
   };
 
   Link& link_to(int32_t pe);
