@@ -9,8 +9,8 @@
 namespace isomem::run {
 namespace {
 
-constexpr double kSecondsToExit =
-    2;  // Before SIGTERM after end_job, and before SIGKILL after a signal.
+// The wait before SIGTERM after end_job, and before SIGKILL after a signal.
+constexpr double kSecondsToExit = 2;
 
 }  // namespace
 
@@ -68,8 +68,7 @@ Environment Job::environment_of(int pe, Environment environment) const {
 }
 
 int Job::wait() {
-  loop_.get_executor()
-      .on_work_started();  // Keeps the loop from stopping when null_device is pending.
+  loop_.get_executor().on_work_started();  // Keeps the loop from stopping when nothing is pending.
   await_signals();
   while (!running_.empty()) {
     loop_.run_one_until(escalate_at_);
@@ -147,7 +146,7 @@ void Job::on_event(const isomem_job_event& event) {
   }
   if (event.kind == ISOMEM_JOB_EVENT_PEER_LOST) {
     const auto is_it = [&](const auto& entry) { return entry.second == event.pe; };
-    if (std::any_of(running_.begin(), running_.end(), is_it)) causes_.reserve_place(event.pe);
+    if (std::ranges::any_of(running_, is_it)) causes_.reserve_place(event.pe);
     return;
   }
   const std::string text = star::ended_the_job(event.pe, event.status);
@@ -161,11 +160,11 @@ void Job::end_in(double seconds) {
 
 void Job::escalate() {
   if (last_sent_ == 0 && causes_.first().value_or(ExitCauses::Cause{1}).exit_code != 0) {
-    std::vector<bool> is_running(options_.pes);
-    for (const auto& [process, pe] : running_) is_running[pe] = true;
-    output_.print(fmt::format(
-        "ending {}",
-        support::pe_names_where(options_.pes, [&](int pe) -> bool { return is_running[pe]; })));
+    std::vector<int32_t> pes;
+    pes.reserve(running_.size());
+    for (const auto& [process, pe] : running_) pes.push_back(pe);
+    std::ranges::sort(pes);
+    output_.print(fmt::format("ending {}", support::pe_names(pes)));
   }
   last_sent_ = last_sent_ == 0 ? SIGTERM : SIGKILL;
   signal_pes(last_sent_);

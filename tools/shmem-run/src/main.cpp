@@ -45,8 +45,7 @@ void fill_standard_streams() {
 void block_signals() {
   sigset_t blocked = handled_signals();
   sigaddset(&blocked, SIGPIPE);
-  sigaddset(&blocked,
-            SIGTTOU);  // The supervisor writes to the terminal from another process group.
+  sigaddset(&blocked, SIGTTOU);  // The supervisor writes to the terminal from the background.
   ::sigprocmask(SIG_BLOCK, &blocked, nullptr);
   std::signal(SIGCHLD, SIG_DFL);  // If it is ignored, exit statuses are thrown away.
 }
@@ -90,7 +89,7 @@ int supervise_job(const Options& options, const InheritedState& inherited, Mps& 
   end_descendants({}, 1s);
   mps.remove_folder();
 
-  while (!output.finish(Clock::now() + 1s)) {
+  while (!output.finish(1s)) {
     if (job.is_interrupted()) ::_exit(std::max(exit_code, 1));  // The reader is stuck.
   }
   return exit_code == EXIT_SUCCESS && output.failed() ? EXIT_FAILURE : exit_code;

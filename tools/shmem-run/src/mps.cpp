@@ -4,13 +4,13 @@
 #include "gpus.hpp"
 
 #include <sys/mman.h>
-#include <sys/random.h>
 #include <sys/stat.h>
 
 #include <algorithm>
 #include <bit>
 #include <filesystem>
 #include <fstream>
+#include <isomem/support/handshake.hpp>
 
 namespace isomem::run {
 namespace {
@@ -32,9 +32,8 @@ std::string choose_folder(const Environment& environment) {
   const auto wanted = environment.find("TMPDIR");
   const bool usable = wanted != environment.end() && wanted->second.starts_with('/') &&
                       wanted->second.size() <= kLongestParent;
-  uint64_t random = 0;
-  checked(::getrandom(&random, sizeof random, 0), "getrandom");
-  return fmt::format("{}/shmem-run-{}", usable ? wanted->second : "/tmp", random);
+  return fmt::format("{}/shmem-run-{}", usable ? wanted->second : "/tmp",
+                     support::random_value<uint64_t>());
 }
 
 // The value for CUDA_DEVICE_MAX_CONNECTIONS. A context has 8 hardware queues without MPS but only 2

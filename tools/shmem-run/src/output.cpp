@@ -21,8 +21,7 @@ bool same_file(int first, int second) {
          one.st_ino == other.st_ino;
 }
 
-// Replaces the pipe with a pseudo-terminal, if one is free, so that the PE's stdio flushes each
-// line.
+// Replaces the pipe with a pseudo-terminal, if one is free, so that stdio flushes each line.
 void use_pseudo_terminal(Pipe& pipe, int terminal) {
   constexpr int kFlags = O_RDWR | O_NOCTTY | O_CLOEXEC;
   Descriptor reader(::posix_openpt(kFlags));
@@ -76,13 +75,10 @@ void Output::print(const std::string& text) const {
   [[maybe_unused]] const ssize_t count = ::write(own_lines_.get(), line.data(), line.size());
 }
 
-bool Output::finish(Clock::time_point deadline) {
+bool Output::finish(Clock::duration timeout) {
   if (!thread_.valid()) start();
   own_lines_ = Descriptor();  // The end of this pipe stops the thread.
-  while (thread_.wait_for(std::chrono::milliseconds(100)) != std::future_status::ready) {
-    if (Clock::now() >= deadline) return false;
-  }
-  return true;
+  return thread_.wait_for(timeout) == std::future_status::ready;
 }
 
 void Output::run() {

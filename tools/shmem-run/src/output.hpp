@@ -14,7 +14,7 @@ namespace isomem::run {
 class Output {
  public:
   Output();
-  ~Output() { finish(kNever); }
+  ~Output() { finish({}); }  // The destructor of `thread_` then waits for the thread.
 
   // Returns the descriptor that a PE writes to. `destination` is STDOUT_FILENO or STDERR_FILENO.
   // Call it before start().
@@ -24,8 +24,8 @@ class Output {
   // Prints a line of shmem-run's own, after all that the PEs have written so far.
   void print(const std::string& text) const;
 
-  // Forwards what is left. Returns false if that is not done by the deadline.
-  bool finish(Clock::time_point deadline);
+  // Forwards what is left. Returns false if that is not done within `timeout`.
+  bool finish(Clock::duration timeout);
 
   // Whether a write failed, other than because the reader had exited. Ask after finish().
   bool failed() const { return failed_; }
@@ -49,7 +49,7 @@ class Output {
   std::array<const Source*, 3> line_owners_{};
   bool one_destination_;  // Standard output and standard error are the same file.
   bool failed_ = false;
-  std::future<void> thread_;
+  std::future<void> thread_;  // It is last, because the thread uses the other members.
 };
 
 }  // namespace isomem::run

@@ -17,8 +17,8 @@ namespace {
 
 std::vector<char*> as_pointers(const std::vector<std::string>& words) {
   std::vector<char*> pointers(words.size() + 1);
-  std::transform(words.begin(), words.end(), pointers.begin(),
-                 [](const std::string& word) { return const_cast<char*>(word.c_str()); });
+  std::ranges::transform(words, pointers.begin(),
+                         [](const std::string& word) { return const_cast<char*>(word.c_str()); });
   return pointers;
 }
 
@@ -61,12 +61,7 @@ long read_stat(pid_t process, StatField field) {
 }  // namespace
 
 InheritedState InheritedState::of_this_process() {
-  InheritedState inherited{.group = ::getpgrp()};
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const char* equals = std::strchr(*entry, '=');
-    if (equals != nullptr)
-      inherited.environment.emplace(std::string(*entry, equals - *entry), equals + 1);
-  }
+  InheritedState inherited{.environment = support::process_environment(), .group = ::getpgrp()};
   ::sigprocmask(SIG_BLOCK, nullptr, &inherited.blocked_signals);
   ::getrlimit(RLIMIT_NOFILE, &inherited.open_files);
   return inherited;
@@ -96,7 +91,7 @@ pid_t spawn(const SpawnRequest& request, const InheritedState& inherited) {
   std::vector<std::string> assignments;
   assignments.reserve(request.environment.size());
   for (const auto& [name, value] : request.environment) {
-    assignments.emplace_back(name).append("=").append(value);
+    assignments.push_back(fmt::format("{}={}", name, value));
   }
   const std::vector<char*> arguments = as_pointers(request.command);
   const std::vector<char*> variables = as_pointers(assignments);
@@ -169,9 +164,7 @@ void end_descendants(const std::vector<pid_t>& spared, Clock::duration grace) {
   // children then become ours, and are killed in the next round.
   while (reap_ended_children() && Clock::now() < give_up_at) {
     std::vector<pid_t> children = list_children();
-    std::erase_if(children, [&](pid_t child) {
-      return std::find(spared.begin(), spared.end(), child) != spared.end();
-    });
+    for (const pid_t child : spared) std::erase(children, child);
     if (children.empty()) return;
     if (Clock::now() >= kill_at) {
       for (const pid_t child : children) ::kill(child, SIGKILL);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <fmt/core.h>
+#include <isomem/support/configuration.hpp>
 #include <isomem/support/deadline.hpp>
 #include <isomem/support/descriptor.hpp>
 
@@ -9,7 +10,6 @@
 #include <csignal>
 
 #include <array>
-#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -20,10 +20,9 @@ using support::checked;
 using support::Descriptor;
 using support::kNever;
 using Clock = std::chrono::steady_clock;
-using Environment = std::map<std::string, std::string>;
+using Environment = support::Variables;
 
-// The process state that shmem-run started with. It changes its own, and gives this to its
-// children.
+// The process state that shmem-run started with. Its children get this, not its changed state.
 struct InheritedState {
   static InheritedState of_this_process();
 

@@ -1,5 +1,4 @@
-/* Translates a call's virtual ordinals to real ones, calls CUDA, and translates the results back.
- */
+/* Translates a call's virtual ordinals to real ones, calls CUDA, and translates its results. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <stdatomic.h>
@@ -48,8 +47,7 @@ static int virtual_count(void) {
 /* Reads the variable at load time, before the program can change its environment. */
 __attribute__((constructor)) static void read_variable(void) { virtual_count(); }
 
-/* Returns zero if CUDA or NVML is not initialised. The program's call then fails in the usual way.
- */
+/* Returns zero if CUDA or NVML is not initialised. The program's call then fails as usual. */
 static int real_count(const struct call* call) {
   static atomic_int counts[2];
   const bool nvml = is_nvml_call(call);

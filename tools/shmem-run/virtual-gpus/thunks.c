@@ -1,5 +1,4 @@
-/* Generates thunks: machine code that calls translate_call with a function's arguments and binding.
- */
+/* Generates thunks: machine code that calls translate_call with the arguments and a binding. */
 #include <errno.h>
 #include <pthread.h>
 #include <string.h>
