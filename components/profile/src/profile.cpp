@@ -2,28 +2,20 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <unistd.h>
-#include <array>
-#include <chrono>
-#include <isomem/support/thread.hpp>
 
-#include <algorithm>
+#include <chrono>
 #include <condition_variable>
 #include <fstream>
 #include <future>
 #include <isomem/support/agreement.hpp>
+#include <isomem/support/host_name.hpp>
 #include <isomem/support/services.hpp>
+#include <isomem/support/thread.hpp>
 
 #include "journal/gather.hpp"
 
 namespace isomem::profile {
 namespace {
-
-std::string first_line_of(const char* path) {
-  std::string line;
-  std::getline(std::ifstream(path), line);
-  return line;
-}
 
 std::string command_line() {
   std::ifstream file("/proc/self/cmdline");
@@ -32,20 +24,11 @@ std::string command_line() {
   return fmt::format("{}", fmt::join(words, " "));
 }
 
-std::string host_name() {
-  std::array<char, 256> name{};
-  gethostname(name.data(), name.size() - 1);
-  return name.data();
-}
-
-std::string machine_name() {
-  const std::string boot = first_line_of("/proc/sys/kernel/random/boot_id");
-  return boot.empty() ? host_name() : boot;
-}
-
 // Equal for processes that share CLOCK_MONOTONIC. A time namespace gives a container its own.
 uint64_t clock_id() {
-  return std::hash<std::string>()(machine_name() + first_line_of("/proc/self/timens_offsets"));
+  std::string monotonic_offset;
+  std::getline(std::ifstream("/proc/self/timens_offsets"), monotonic_offset);
+  return std::hash<std::string>()(support::machine_name() + monotonic_offset);
 }
 
 // When a process ends early, another thread may be stuck while it holds the CUDA driver's locks. So
@@ -96,13 +79,14 @@ void Profile::open_journal() {
                 .pes = view_.n_pes,
                 .name_capacity = Recorder::kMaxNames,
                 .event_capacity = events / view_.n_pes,
-                .machine_id = std::hash<std::string>()(machine_name()),
+                .machine_id = std::hash<std::string>()(support::machine_name()),
                 .started = now_ns(),
                 .wall_offset = std::chrono::system_clock::now().time_since_epoch() /
                                    std::chrono::nanoseconds(1) -
                                now_ns()};
   set_text(header.command, command_line());
-  set_text(header.host, support::setting(services, "NVSHMEM_NODE_NAME").value_or(host_name()));
+  set_text(header.host,
+           support::setting(services, "NVSHMEM_NODE_NAME").value_or(support::host_name()));
   memory_.emplace(header, folder_.enter(view_.my_pe));
   recorder_.emplace(memory_->journal());
   heartbeat_ = support::start_thread<std::jthread>(

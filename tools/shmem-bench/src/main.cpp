@@ -2,8 +2,6 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <isomem/component/inventory.h>
-#include <unistd.h>
-#include <isomem/support/escape.hpp>
 
 #include <algorithm>
 #include <chrono>
@@ -12,6 +10,8 @@
 #include <iostream>
 #include <isomem/support/configuration.hpp>
 #include <isomem/support/error.hpp>
+#include <isomem/support/escape.hpp>
+#include <isomem/support/host_name.hpp>
 
 #include "measure/sweep.hpp"
 #include "options.hpp"
@@ -149,15 +149,10 @@ void note_noise(Results& results) {
                   unsteady));
 }
 
-Results describe_run(const std::vector<std::string>& words) {
-  Results results;
-  results.command = fmt::format("{}", fmt::join(words, " "));
-  char text[256] = {};
-  gethostname(text, sizeof text - 1);
-  results.host = text;
+std::string date_now() {
   const std::time_t now = std::time(nullptr);
-  results.date.assign(text, std::strftime(text, sizeof text, "%FT%TZ", std::gmtime(&now)));
-  return results;
+  char text[32];
+  return {text, std::strftime(text, sizeof text, "%FT%TZ", std::gmtime(&now))};
 }
 
 // `words` is the whole command line. Throws std::invalid_argument for options that do not suit.
@@ -169,7 +164,9 @@ ExitStatus run_benchmarks(Options options, const std::vector<std::string>& words
   const bool forms_were_chosen = !options.forms.empty();
   apply_defaults(options, gpu.get(), why_no_gpu);
 
-  Results results = describe_run(words);
+  Results results{.command = fmt::format("{}", fmt::join(words, " ")),
+                  .host = support::host_name(),
+                  .date = date_now()};
   if (!gpu && !forms_were_chosen)
     results.notes.push_back(fmt::format("only the host form was measured, as {}", why_no_gpu));
   note_left_out(options, forms_were_chosen, results);

@@ -5,27 +5,15 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <array>
 #include <filesystem>
 #include <fstream>
+#include <isomem/support/host_name.hpp>
 #include <isomem/support/services.hpp>
 
 #include "settings/text.hpp"
 
 namespace isomem::runtime {
 namespace {
-
-std::string host_name() {
-  std::array<char, 256> name{};
-  gethostname(name.data(), name.size() - 1);
-  return name.data();
-}
-
-std::string boot_id() {
-  std::string id;
-  std::ifstream("/proc/sys/kernel/random/boot_id") >> id;
-  return id;
-}
 
 ino_t namespace_id(const char* path) {
   struct stat status {};
@@ -41,9 +29,9 @@ uint64_t fingerprint(std::string_view text) {
 }
 
 HostIdentity identify_host(const isomem_services& services) {
-  const std::string boot = boot_id();
-  const std::string machine = boot.empty() ? host_name() : boot;
-  const std::string name = support::setting(services, "NVSHMEM_NODE_NAME").value_or(host_name());
+  const std::string machine = support::machine_name();
+  const std::string name =
+      support::setting(services, "NVSHMEM_NODE_NAME").value_or(support::host_name());
   // Descriptors travel over abstract sockets, which belong to a network namespace.
   return {.node = fingerprint(
               fmt::format("{}\n{}\n{}", name, machine, namespace_id("/proc/self/ns/net"))),

@@ -5,7 +5,6 @@
 #include <nvshmem.h>
 #include <sched.h>
 
-#include <algorithm>
 #include <cstring>
 
 namespace isomem::bench {
