@@ -1,13 +1,11 @@
 #include "mapping/datagram_socket.hpp"
 
-#include <poll.h>
 #include <sys/random.h>
 #include <sys/socket.h>
 
 #include <chrono>
 #include <cstring>
 #include <isomem/support/error.hpp>
-#include <string>
 
 namespace isomem::heap {
 namespace {
@@ -44,11 +42,10 @@ Descriptor take_attachment(msghdr& header) {
 }  // namespace
 
 DatagramSocket::DatagramSocket() : socket_(open_datagram_socket()) {
-  if (getentropy(name_.data(), name_.size()) != 0) throw support::system_error("getentropy");
+  support::checked(getentropy(name_.data(), name_.size()), "getentropy");
   const auto own = address_of(name_);
-  if (bind(socket_.get(), own.address(), own.size()) != 0) {
-    throw support::system_error("cannot name a socket to share the heap");
-  }
+  support::checked(bind(socket_.get(), own.address(), own.size()),
+                   "cannot name a socket to share the heap");
 }
 
 bool DatagramSocket::exists(const Name& name) {
@@ -103,11 +100,6 @@ std::optional<DatagramSocket::Datagram> DatagramSocket::receive(void* data, size
   if (bytes >= 0) return Datagram{static_cast<size_t>(bytes), take_attachment(header)};
   if (errno == EAGAIN) return std::nullopt;
   throw support::system_error("cannot receive heap memory from a peer");
-}
-
-void DatagramSocket::wait(int milliseconds) const {
-  pollfd wanted{socket_.get(), POLLIN, 0};
-  poll(&wanted, 1, milliseconds);
 }
 
 }  // namespace isomem::heap

@@ -3,9 +3,9 @@
 #pragma once
 
 #include <array>
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <isomem/support/deadline.hpp>
 #include <isomem/support/descriptor.hpp>
 #include <isomem/support/stopwatch.hpp>
 #include <optional>
@@ -34,7 +34,9 @@ class DatagramSocket {
   // If `attached` is open, the receiver gets a copy of it.
   Delivery send(const Name& to, const void* data, size_t bytes, const Descriptor& attached);
   std::optional<Datagram> receive(void* data, size_t capacity);
-  void wait(int milliseconds) const;
+  void wait(support::Deadline deadline) const {
+    support::wait_for(socket_.get(), POLLIN, deadline);
+  }
 
  private:
   Name name_{};

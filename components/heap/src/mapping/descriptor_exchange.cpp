@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
-#include <functional>
+#include <isomem/support/deadline.hpp>
 #include <isomem/support/fail.hpp>
 #include <utility>
 
@@ -13,73 +13,66 @@ namespace {
 // few peers at a time.
 constexpr int kMaxUnanswered = 8;
 constexpr int kMaxDatagramsPerPass = 256;
-constexpr int kRetryMilliseconds = 1;
-constexpr std::chrono::milliseconds kProbeInterval{100};
+constexpr std::chrono::milliseconds kRetryInterval{1};
+constexpr std::chrono::milliseconds kRoundLength{100};
+
+[[noreturn]] void throw_peer_gone(int32_t pe) {
+  support::fail(ISOMEM_ERROR_PEER_FAILED,
+                "cannot exchange heap memory with PE {}: it has ended, or is in another network "
+                "namespace (NVSHMEM_DISABLE_P2P=1 maps no peer)",
+                pe);
+}
 
 }  // namespace
 
-void DescriptorExchange::run(const std::vector<Peer>& peers, const Descriptor& mine,
-                             const Receiver& receive) {
-  for (const Peer& peer : peers) states_.push_back({peer});
-  auto last_probe = std::chrono::steady_clock::now();
-  while (true) {
-    // A peer that has finished closes its socket too, but its grant is then in our queue. So a
-    // closed socket means a failure only after the queue has been drained.
-    const bool drained = receive_messages();
-    for (const PeerState& state : states_) {
-      if (!drained || !state.socket_closed || state.done()) continue;
-      support::fail(ISOMEM_ERROR_PEER_FAILED,
-                    "cannot exchange heap memory with PE {}: it has ended, or is in another "
-                    "network namespace (NVSHMEM_DISABLE_P2P=1 maps no peer)",
-                    state.peer.pe);
-    }
+bool DescriptorExchange::run_round(const Descriptor& mine, const Receiver& receive) {
+  using Clock = support::Deadline::clock;
+  const support::Deadline end = Clock::now() + kRoundLength;
+  do {
+    receive_messages();
     const bool all_sent = send_messages(mine);
 
     // Mapping is slow, so it comes after the peers have had their answers.
-    for (PeerState& state : states_) {
-      if (state.theirs.is_open()) receive(state.peer.pe, std::exchange(state.theirs, {}));
+    for (Peer& peer : peers_) {
+      if (peer.theirs.is_open()) receive(peer.pe, std::exchange(peer.theirs, {}));
     }
-    if (std::all_of(states_.begin(), states_.end(), std::mem_fn(&PeerState::done))) return;
+    if (std::ranges::all_of(peers_, &Peer::done)) return true;
+    socket_.wait(all_sent ? end : Clock::now() + kRetryInterval);
+  } while (Clock::now() < end);
 
-    socket_.wait(all_sent ? static_cast<int>(kProbeInterval.count()) : kRetryMilliseconds);
-    if (const auto now = std::chrono::steady_clock::now(); now - last_probe >= kProbeInterval) {
-      probe_peers();
-      last_probe = now;
-    }
-  }
-}
-
-// Returns whether the socket's queue is now empty. It reads a limited number of messages, so a
-// flood of junk cannot keep it from returning.
-bool DescriptorExchange::receive_messages() {
-  for (int count = 0; count < kMaxDatagramsPerPass; ++count) {
-    Message message{};
-    std::optional<DatagramSocket::Datagram> datagram = socket_.receive(&message, sizeof message);
-    if (!datagram) return true;
-    if (datagram->bytes == sizeof message) accept(message, std::move(datagram->attached));
+  for (const Peer& peer : peers_) {
+    if (!peer.done() && !DatagramSocket::exists(peer.name)) throw_peer_gone(peer.pe);
   }
   return false;
 }
 
+// It reads a limited number of messages, so a flood of junk cannot keep it from returning.
+void DescriptorExchange::receive_messages() {
+  for (int count = 0; count < kMaxDatagramsPerPass; ++count) {
+    Message message{};
+    std::optional<DatagramSocket::Datagram> datagram = socket_.receive(&message, sizeof message);
+    if (!datagram) return;
+    if (datagram->bytes == sizeof message) accept(message, std::move(datagram->attached));
+  }
+}
+
 void DescriptorExchange::accept(const Message& message, Descriptor attached) {
-  const auto state = std::find_if(states_.begin(), states_.end(), [&](const PeerState& known) {
-    return known.peer.name == message.sender;
-  });
-  if (state == states_.end()) return;
+  const auto peer = std::ranges::find(peers_, message.sender, &Peer::name);
+  if (peer == peers_.end()) return;
 
   const SignedFields fields{message.kind, message.sender, name()};
   if (!support::is_signed(job_, fields, message.signature)) return;
 
   if (message.kind == Kind::kRequest) {
-    state->request_received = true;
-  } else if (!state->grant_received) {
+    peer->request_received = true;
+  } else if (!peer->grant_received) {
     if (!attached.is_open()) {
       support::fail(ISOMEM_ERROR_INTERNAL,
                     "cannot receive the memory of PE {}: too many open files (see ulimit -n)",
-                    state->peer.pe);
+                    peer->pe);
     }
-    state->theirs = std::move(attached);
-    state->grant_received = true;
+    peer->theirs = std::move(attached);
+    peer->grant_received = true;
     --unanswered_;
   }
 }
@@ -87,34 +80,27 @@ void DescriptorExchange::accept(const Message& message, Descriptor attached) {
 // Returns whether every message that was due has been sent.
 bool DescriptorExchange::send_messages(const Descriptor& mine) {
   bool all_sent = true;
-  for (PeerState& state : states_) {
-    if (!state.request_sent && unanswered_ < kMaxUnanswered) {
-      state.request_sent = send(state, Kind::kRequest, {});
-      unanswered_ += state.request_sent ? 1 : 0;
-      all_sent &= state.request_sent;
+  for (Peer& peer : peers_) {
+    if (!peer.request_sent && unanswered_ < kMaxUnanswered) {
+      peer.request_sent = send(peer, Kind::kRequest, {});
+      unanswered_ += peer.request_sent ? 1 : 0;
+      all_sent &= peer.request_sent;
     }
-    if (state.request_received && !state.grant_sent) {
-      state.grant_sent = send(state, Kind::kGrant, mine);
-      all_sent &= state.grant_sent;
+    if (peer.request_received && !peer.grant_sent) {
+      peer.grant_sent = send(peer, Kind::kGrant, mine);
+      all_sent &= peer.grant_sent;
     }
   }
   return all_sent;
 }
 
-bool DescriptorExchange::send(PeerState& state, Kind kind, const Descriptor& attached) {
-  if (state.socket_closed) return false;  // Another process may have taken its name.
+bool DescriptorExchange::send(const Peer& peer, Kind kind, const Descriptor& attached) {
   const Message message{kind, name(),
-                        support::sign_record(job_, SignedFields{kind, name(), state.peer.name})};
+                        support::sign_record(job_, SignedFields{kind, name(), peer.name})};
   const DatagramSocket::Delivery delivery =
-      socket_.send(state.peer.name, &message, sizeof message, attached);
-  state.socket_closed = delivery == DatagramSocket::Delivery::kNoReceiver;
+      socket_.send(peer.name, &message, sizeof message, attached);
+  if (delivery == DatagramSocket::Delivery::kNoReceiver) throw_peer_gone(peer.pe);
   return delivery == DatagramSocket::Delivery::kDone;
-}
-
-void DescriptorExchange::probe_peers() {
-  for (PeerState& state : states_) {
-    if (!state.done() && !DatagramSocket::exists(state.peer.name)) state.socket_closed = true;
-  }
 }
 
 }  // namespace isomem::heap

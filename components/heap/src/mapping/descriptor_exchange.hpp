@@ -3,7 +3,9 @@
 
 #include <isomem/abi/services.h>
 
+#include <algorithm>
 #include <functional>
+#include <isomem/support/agreement.hpp>
 #include <isomem/support/signature.hpp>
 #include <vector>
 
@@ -17,20 +19,18 @@ namespace isomem::heap {
 // nothing.
 class DescriptorExchange {
  public:
-  struct Peer {
-    int32_t pe;
-    DatagramSocket::Name name;
-  };
   using Receiver = std::function<void(int32_t pe, const Descriptor& theirs)>;
 
   explicit DescriptorExchange(const isomem_job& job) : job_(job) {}
 
-  // The peers must learn this name before run().
+  // The peers must learn this name before the first round.
   const DatagramSocket::Name& name() const { return socket_.name(); }
+  void add_peer(int32_t pe, const DatagramSocket::Name& name) { peers_.push_back({pe, name}); }
 
-  // Sends `mine` to every peer, and calls `receive` with each peer's descriptor. Throws PEER_FAILED
-  // if a peer closes its socket early, because it has died or failed.
-  void run(const std::vector<Peer>& peers, const Descriptor& mine, const Receiver& receive);
+  // Sends `mine` to the peers and calls `receive` with each peer's descriptor, for up to 100 ms.
+  // Returns whether all of that is done; see repeat_until_all_done. Throws PEER_FAILED if a peer's
+  // socket has gone, so every PE must keep its object until all are done.
+  bool run_round(const Descriptor& mine, const Receiver& receive);
 
  private:
   enum class Kind : uint8_t { kRequest = 1, kGrant = 2 };
@@ -47,28 +47,40 @@ class DescriptorExchange {
     char purpose[12] = "isomem heap";
   };
 
-  struct PeerState {
-    Peer peer;
+  struct Peer {
+    int32_t pe;
+    DatagramSocket::Name name;
     bool request_sent = false;
     bool grant_received = false;
     bool request_received = false;
     bool grant_sent = false;
-    bool socket_closed = false;
     Descriptor theirs;
 
     bool done() const { return grant_received && grant_sent; }
   };
 
-  bool receive_messages();
+  void receive_messages();
   void accept(const Message& message, Descriptor attached);
   bool send_messages(const Descriptor& mine);
-  bool send(PeerState& state, Kind kind, const Descriptor& attached);
-  void probe_peers();
+  bool send(const Peer& peer, Kind kind, const Descriptor& attached);
 
   const isomem_job& job_;
   DatagramSocket socket_;
-  std::vector<PeerState> states_;
+  std::vector<Peer> peers_;
   int unanswered_ = 0;
 };
+
+// Collective. Each member calls `round` until it returns true, and if it throws anywhere, all
+// throw. The members meet in an allgather after every round. So a long wait, as for a stopped peer,
+// happens in the allgather, which reports stalls and obeys NVSHMEM_TIMEOUT.
+inline void repeat_until_all_done(const isomem_group& group, const std::function<bool()>& round) {
+  bool done = false;
+  const auto vote = [&]() -> int64_t {
+    if (!done) done = round();
+    return done ? 1 : 0;
+  };
+  while (std::ranges::count(support::gather_or_fail(group, vote), 1) < group.count) {
+  }
+}
 
 }  // namespace isomem::heap

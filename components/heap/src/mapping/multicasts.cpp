@@ -18,23 +18,6 @@ struct MulticastRecord {
   ShareableHandle shareable;
 };
 
-// Sends rank 0's descriptor to the other members. An exchange always goes both ways, so they send a
-// dummy descriptor back.
-void broadcast_descriptor(DescriptorExchange& exchange, const isomem_group& group,
-                          const std::vector<MulticastRecord>& records,
-                          const MulticastObject* created,
-                          const DescriptorExchange::Receiver& receive) {
-  if (created == nullptr) {
-    const Descriptor token = Descriptor::checked(eventfd(0, EFD_CLOEXEC), "eventfd");
-    return exchange.run({{group.pes[0], records[0].socket_name}}, token, receive);
-  }
-  std::vector<DescriptorExchange::Peer> peers;
-  for (int32_t rank = 1; rank < group.count; ++rank) {
-    peers.push_back({group.pes[rank], records[rank].socket_name});
-  }
-  exchange.run(peers, created->export_descriptor(), [](int32_t, const Descriptor&) {});
-}
-
 }  // namespace
 
 char* Multicasts::open(const isomem_group& group) {
@@ -86,6 +69,7 @@ char* Multicasts::reuse(const isomem_group& group, const std::vector<int32_t>& p
 Multicasts::Entry Multicasts::share_new_object(const isomem_group& group,
                                                std::vector<int32_t> pes) {
   const MulticastShape shape{group.count, span_};
+  const bool is_creator = group.rank == 0;
   std::unique_ptr<MulticastObject> object;
   std::optional<DescriptorExchange> exchange;
   const std::vector<MulticastRecord> records = support::gather_or_fail(group, [&] {
@@ -93,23 +77,31 @@ Multicasts::Entry Multicasts::share_new_object(const isomem_group& group,
     if (heap_.backing->shares_by_descriptor()) {
       record.socket_name = exchange.emplace(*heap_.config.job).name();
     }
-    if (group.rank == 0) {
+    if (is_creator) {
       object = create_multicast(heap_.config, shape);
       record.shareable = object->export_handle();
     }
     return record;
   });
-  support::all_or_none(group, [&] {
-    const auto receive = [&](int32_t, const Descriptor& theirs) {
-      object = import_multicast(heap_.config, shape, theirs, records[0].shareable);
-    };
-    // If this throws, the socket closes before the allgather, which releases peers that wait on it.
-    if (std::optional<DescriptorExchange> open = std::exchange(exchange, std::nullopt)) {
-      broadcast_descriptor(*open, group, records, object.get(), receive);
-    } else if (group.rank != 0) {
+
+  // Rank 0 sends its descriptor to the others. An exchange goes both ways, so they send a dummy
+  // back.
+  for (int32_t rank = 0; exchange && rank < group.count; ++rank) {
+    if (is_creator != (rank == 0)) exchange->add_peer(group.pes[rank], records[rank].socket_name);
+  }
+  const auto receive = [&](int32_t, const Descriptor& theirs) {
+    if (!is_creator) object = import_multicast(heap_.config, shape, theirs, records[0].shareable);
+  };
+  repeat_until_all_done(group, [&] {
+    if (exchange) {
+      const Descriptor mine = is_creator ? object->export_descriptor()
+                                         : Descriptor::checked(eventfd(0, EFD_CLOEXEC), "eventfd");
+      if (!exchange->run_round(mine, receive)) return false;
+    } else {
       receive(group.pes[0], {});
     }
     object->join();
+    return true;
   });
   return {std::move(pes), records[0].id, std::move(object)};
 }

@@ -5,7 +5,6 @@
 #include <isomem/support/agreement.hpp>
 #include <isomem/support/fail.hpp>
 #include <optional>
-#include <utility>
 
 #include "units.hpp"
 
@@ -68,18 +67,14 @@ std::vector<uint64_t> Step::share(const isomem_group& group) {
     return addresses;
   }
 
-  support::all_or_none(group, [&] {
-    // If this throws, the socket closes before the allgather, which releases peers that wait on it.
-    std::optional<DescriptorExchange> open = std::exchange(exchange, std::nullopt);
-    if (!open) {
-      for (const int32_t rank : ranks) map_peer(group.pes[rank], {}, records[rank].shareable);
-      return;
-    }
-    std::vector<DescriptorExchange::Peer> peers;
-    peers.reserve(ranks.size());
-    for (const int32_t rank : ranks) peers.push_back({group.pes[rank], records[rank].socket_name});
-    open->run(peers, own_->export_descriptor(),
-              [&](int32_t pe, const Descriptor& theirs) { map_peer(pe, theirs, {}); });
+  if (exchange) {
+    for (const int32_t rank : ranks) exchange->add_peer(group.pes[rank], records[rank].socket_name);
+  }
+  const auto receive = [&](int32_t pe, const Descriptor& theirs) { map_peer(pe, theirs, {}); };
+  repeat_until_all_done(group, [&] {
+    if (exchange) return exchange->run_round(own_->export_descriptor(), receive);
+    for (const int32_t rank : ranks) map_peer(group.pes[rank], {}, records[rank].shareable);
+    return true;
   });
   attach(group);
   return addresses;
