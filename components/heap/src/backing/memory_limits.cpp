@@ -88,16 +88,14 @@ void MemoryLimits::add_cgroups(const std::string& mount, std::string path,
 
 MemoryLimits::Ids MemoryLimits::ids() const {
   Ids all{};
-  std::transform(limits_.begin(), limits_.end(), all.begin(),
-                 [](const Limit& limit) { return limit.id; });
+  std::ranges::transform(limits_, all.begin(), &Limit::id);
   return all;
 }
 
 void MemoryLimits::share(const std::vector<Ids>& job) {
   for (Limit& limit : limits_) {
-    limit.sharers = std::count_if(job.begin(), job.end(), [&](const Ids& theirs) {
-      return std::find(theirs.begin(), theirs.end(), limit.id) != theirs.end();
-    });
+    limit.sharers = std::ranges::count_if(
+        job, [&](const Ids& theirs) { return std::ranges::count(theirs, limit.id) != 0; });
   }
 }
 

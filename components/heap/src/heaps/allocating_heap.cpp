@@ -15,8 +15,8 @@ AllocatingHeap::AllocatingHeap(const isomem_heap_config& config, const char* kin
       base_(base()),
       allocator_(blocks_span_steps()) {
   for (const uint64_t theirs : bases()) base_bits_ |= theirs;
-  const bool common = base_ != nullptr && std::equal(bases().begin() + 1, bases().end(),
-                                                     bases().begin(), bases().end() - 1);
+  const bool common =
+      base_ != nullptr && std::ranges::count(bases(), bases()[0]) == std::ssize(bases());
   log(fmt::format(
       "up to {} bytes a PE, {} PE(s) mapped, {}", span(), parts().domain->size(),
       common ? fmt::format("at {} on every PE", address_text(base_)) : "with no common address"));

@@ -38,8 +38,6 @@ class SymmetricHeap : public isomem_heap {
   // Returns null for a pool. Every malloc calls this, and dynamic_cast would be too slow.
   virtual AllocatingHeap* as_allocating() { return nullptr; }
 
-  void log(const std::string& message) const;
-
  protected:
   // Collective. It takes one allgather, unless some PE cannot reserve the first common address.
   SymmetricHeap(const isomem_heap_config& config, const char* kind, BackingFactory make_backing);
@@ -53,6 +51,7 @@ class SymmetricHeap : public isomem_heap {
   bool blocks_span_steps() const { return blocks_span_steps_; }
 
   void set_committed_bytes(uint64_t committed_bytes);
+  void log(const std::string& message) const;
 
  private:
   struct PeRecord;

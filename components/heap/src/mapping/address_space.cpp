@@ -20,7 +20,7 @@ constexpr std::array<uint64_t, 4> kCandidateBases{0x3000'0000'0000, 0x4000'0000'
 
 // Returns the number of candidates if `base` is not one of them.
 size_t candidate_index(uint64_t base) {
-  return std::find(kCandidateBases.begin(), kCandidateBases.end(), base) - kCandidateBases.begin();
+  return std::ranges::find(kCandidateBases, base) - kCandidateBases.begin();
 }
 
 std::string address_limit_text() {
@@ -42,13 +42,9 @@ SlottedAddressSpace::SlottedAddressSpace(Backing& backing, const Domain& domain,
 std::vector<uint64_t> SlottedAddressSpace::agree_on_base(const isomem_group& world,
                                                          std::vector<uint64_t> bases) {
   while (true) {
-    size_t earliest = kCandidateBases.size();
-    size_t latest = 0;
-    for (const uint64_t base : bases) {
-      earliest = std::min(earliest, candidate_index(base));
-      latest = std::max(latest, candidate_index(base));
-    }
-    if (earliest == latest || latest == kCandidateBases.size()) return bases;
+    const auto [least, most] = std::ranges::minmax(bases, {}, candidate_index);
+    const size_t latest = candidate_index(most);
+    if (candidate_index(least) == latest || latest == kCandidateBases.size()) return bases;
     bases = support::gather_or_fail(world, [&] {
       if (candidate_index(bases[world.rank]) != latest) reserve_from(latest);
       return address_bits(address(domain_.me(), 0));

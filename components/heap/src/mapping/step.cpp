@@ -1,7 +1,6 @@
 #include "mapping/step.hpp"
 
 #include <algorithm>
-#include <functional>
 #include <isomem/support/agreement.hpp>
 #include <isomem/support/fail.hpp>
 #include <optional>
@@ -62,10 +61,8 @@ std::vector<uint64_t> Step::share(const isomem_group& group) {
     return record;
   });
   std::vector<uint64_t> addresses(records.size());
-  std::transform(records.begin(), records.end(), addresses.begin(), std::mem_fn(&Record::address));
-  if (std::all_of(records.begin(), records.end(), std::mem_fn(&Record::shared_already))) {
-    return addresses;
-  }
+  std::ranges::transform(records, addresses.begin(), &Record::address);
+  if (std::ranges::all_of(records, &Record::shared_already)) return addresses;
 
   if (exchange) {
     for (const int32_t rank : ranks) exchange->add_peer(group.pes[rank], records[rank].socket_name);
