@@ -88,7 +88,6 @@ class GpuBackend {
   virtual void wait_for_all_streams() = 0;
   // Waits for work such as a cudaMemset, but not for ever: see host/earlier_work.hpp.
   virtual void await_earlier_work(MarkerPolicy policy, Nanoseconds limit) = 0;
-  virtual void note_return_from_barrier() = 0;
 
   // For a host call that is stalled. Neither can get stuck behind the program's work.
 

@@ -41,9 +41,6 @@ struct Pe {
   void await_earlier_work(MarkerPolicy policy, Nanoseconds limit = Nanoseconds::max()) const {
     if (gpu) gpu->await_earlier_work(policy, limit);
   }
-  void note_return_from_barrier() const {
-    if (gpu) gpu->note_return_from_barrier();
-  }
 };
 
 // Init and finalize, which are reference-counted. With no `device` and no current CUDA context,

@@ -33,7 +33,6 @@ class SimulatedGpu : public WorkProbe {
     work_.await(policy, limit);
     return time - began;
   }
-  void note_return() { work_.note_return(); }
 
   Nanoseconds time{};
   Nanoseconds busy_until{};
@@ -58,27 +57,17 @@ TEST(EarlierWork, TheProgramsOwnStreamsTakeAMarker) {
   SimulatedGpu gpu;
   gpu.marker_delay = 300ms;  // Many PEs share the GPU without MPS.
   EXPECT_EQ(gpu.await(kAlways), 300ms);
-  EXPECT_EQ(gpu.await(kUnlessBackToBack), 300ms);
-  EXPECT_EQ(gpu.markers, 2);
+  EXPECT_EQ(gpu.markers, 1);
 }
 
-TEST(EarlierWork, OnlyAThreadThatHadNoTimeToEnqueueWorkSkipsTheMarker) {
+// No time passes between the barriers, yet another thread may have enqueued a memset.
+TEST(EarlierWork, ABarrierDirectlyAfterAnotherStillWaits) {
   SimulatedGpu gpu;
-  gpu.note_return();
-  EXPECT_EQ(gpu.await(kUnlessBackToBack), 0ns);
   EXPECT_EQ(gpu.await(kAlways), gpu.marker_delay);
-
-  gpu.note_return();
-  gpu.time += EarlierWork::kBackToBack;
-  EXPECT_EQ(gpu.await(kUnlessBackToBack), gpu.marker_delay);
-
-  std::thread([&] { gpu.note_return(); }).join();
-  EXPECT_EQ(gpu.await(kUnlessBackToBack), gpu.marker_delay);
-
-  gpu.note_return();
-  gpu.time += EarlierWork::kBackToBack;
+  EXPECT_EQ(gpu.await(kAlways), gpu.marker_delay);
   gpu.busy_until = gpu.time + 15ms;
-  EXPECT_EQ(gpu.await(kUnlessBackToBack), 15ms);
+  EXPECT_EQ(gpu.await(kAlways), 15ms);
+  EXPECT_EQ(gpu.markers, 3);  // One for each barrier, whether or not the streams are busy.
 }
 
 TEST(EarlierWork, LongMemsetsAreAwaitedEveryTime) {

@@ -279,8 +279,7 @@ int HostApi::synchronize_within(double seconds, int team, bool completes) const 
     // The wait for earlier GPU work may take only half of the time, leaving the rest for the
     // barrier.
     const std::chrono::duration<double> half(seconds > 0 ? std::min(seconds, 60.0) / 2 : 0);
-    pe.await_earlier_work(MarkerPolicy::kUnlessBackToBack,
-                          std::chrono::duration_cast<Nanoseconds>(half));
+    pe.await_earlier_work(MarkerPolicy::kAlways, std::chrono::duration_cast<Nanoseconds>(half));
     outcome = core::synchronize_until(pe.waiting_call(call_), team, completes, deadline);
   });
   return status != ISOMEM_OK ? status : outcome;

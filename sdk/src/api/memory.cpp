@@ -41,11 +41,10 @@ void* reallocate(const char* call, void* block, size_t bytes, size_t alignment, 
   count_skipped_calls(pe);
   pe.waiting_call(call);
   if (pe.gpu) pe.gpu->finish_transfers();
-  pe.await_earlier_work(bytes != 0 ? MarkerPolicy::kAlways : MarkerPolicy::kUnlessBackToBack);
+  pe.await_earlier_work(MarkerPolicy::kAlways);
   void* result = nullptr;
   support::check(isomem_runtime_reallocate, pe.runtime, block, bytes, alignment,
                  static_cast<int>(contents), &result);
-  pe.note_return_from_barrier();
   return result;
 }
 

@@ -23,10 +23,10 @@ isomem_team_options team_options(const nvshmem_team_config_t* config, long mask)
   return options;
 }
 
-isomem_teams* teams_for(const char* call, MarkerPolicy policy = MarkerPolicy::kAlways) {
+isomem_teams* teams_for(const char* call) {
   const Pe& pe = completed_pe();
   pe.waiting_call(call);
-  pe.await_earlier_work(policy);
+  pe.await_earlier_work(MarkerPolicy::kAlways);
   return pe.view.teams;
 }
 
@@ -53,7 +53,6 @@ int nvshmem_team_split_strided(nvshmem_team_t parent, int start, int stride, int
     if (parent == NVSHMEM_TEAM_INVALID) return;
     const isomem_team_options options = team_options(config, mask);
     check(isomem_teams_split_strided, teams_for(call), parent, start, stride, size, &options, team);
-    this_pe().note_return_from_barrier();
   });
   return split_status(parent, status);
 }
@@ -71,7 +70,6 @@ int nvshmem_team_split_2d(nvshmem_team_t parent, int xrange, const nvshmem_team_
     const isomem_team_options x = team_options(x_config, x_mask);
     const isomem_team_options y = team_options(y_config, y_mask);
     check(isomem_teams_split_2d, teams_for(call), parent, xrange, &x, &y, x_team, y_team);
-    this_pe().note_return_from_barrier();
   });
   return split_status(parent, status);
 }
@@ -91,7 +89,6 @@ int nvshmemx_team_init(nvshmem_team_t* team, nvshmem_team_config_t* config, long
     const isomem_team_options options =
         team_options(&required(config, "config"), mask | NVSHMEM_TEAM_CONFIG_MASK_UNIQUEID);
     check(isomem_teams_join, teams_for(call), &options, npes, my_index, team);
-    this_pe().note_return_from_barrier();
   });
 }
 
@@ -112,7 +109,7 @@ void nvshmem_team_destroy(nvshmem_team_t team) {
   if (team == NVSHMEM_TEAM_INVALID) return;
   const char* const call = __func__;
   or_end_job(call, [&] {
-    isomem_teams* teams = teams_for(call, MarkerPolicy::kUnlessBackToBack);
+    isomem_teams* teams = teams_for(call);
     if (this_pe().gpu && team >= ISOMEM_FIRST_USER_TEAM) this_pe().gpu->forget_team(team);
     before_team_is_released();
     check(isomem_teams_release, teams, team);

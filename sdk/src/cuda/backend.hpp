@@ -57,7 +57,6 @@ class CudaBackend final : public GpuBackend {
   void wait_for(Stream stream) override;
   void wait_for_all_streams() override;
   void await_earlier_work(MarkerPolicy policy, Nanoseconds limit) override;
-  void note_return_from_barrier() override { earlier_work_->note_return(); }
   std::optional<uint64_t> try_read(const void* from, size_t bytes) override;
   bool is_idle() override;
   void run_in_context(const std::function<void()>& work) override;

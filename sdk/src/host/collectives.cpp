@@ -49,7 +49,7 @@ void host_synchronize(Pe& pe, const char* call, int handle, bool completes) {
   if (!pe.gpu) return barrier(pe.waiting_call(call));
 
   if (completes) pe.gpu->finish_transfers();
-  pe.await_earlier_work(MarkerPolicy::kUnlessBackToBack);
+  pe.await_earlier_work(MarkerPolicy::kAlways);
   const PeerForm peer = try_on_cpu(pe, call, team, barrier);
   if (peer != PeerForm::kHost) {
     pe.gpu->run_and_wait([&](Stream stream, uint64_t*) {
@@ -58,7 +58,6 @@ void host_synchronize(Pe& pe, const char* call, int handle, bool completes) {
                                 : ops.synchronize(handle, completes);
     });
   }
-  pe.note_return_from_barrier();
 }
 
 void host_collective(Pe& pe, const char* call, int handle, const core::Collective& c,

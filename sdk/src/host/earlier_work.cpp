@@ -6,8 +6,7 @@
 namespace isomem::sdk {
 
 void EarlierWork::await(MarkerPolicy policy, Nanoseconds limit) {
-  if (policy == MarkerPolicy::kUnlessBackToBack && is_back_to_back()) return;
-  const bool needs_marker = policy != MarkerPolicy::kOnlyIfBusy;
+  const bool needs_marker = policy == MarkerPolicy::kAlways;
   // The marker is launched first, so that it runs while the streams are queried.
   const uint64_t marker = needs_marker ? request_marker() : 0;
   const bool is_busy = probe_.default_streams_are_busy();
@@ -15,17 +14,6 @@ void EarlierWork::await(MarkerPolicy policy, Nanoseconds limit) {
   const Nanoseconds began = probe_.now();
   await_marker(needs_marker ? marker : request_marker(), began, limit);
   if (is_busy) await_default_streams(limit - (probe_.now() - began));
-}
-
-void EarlierWork::note_return() {
-  const std::lock_guard lock(mutex_);
-  last_returned_ = std::this_thread::get_id();
-  last_return_ = probe_.now();
-}
-
-bool EarlierWork::is_back_to_back() {
-  const std::lock_guard lock(mutex_);
-  return last_returned_ == std::this_thread::get_id() && probe_.now() - last_return_ < kBackToBack;
 }
 
 uint64_t EarlierWork::request_marker() {

@@ -13,20 +13,13 @@
 #include <chrono>
 #include <cstdint>
 #include <mutex>
-#include <thread>
 
 namespace isomem::sdk {
 
 using Nanoseconds = std::chrono::nanoseconds;
 
-// When a call runs a marker even though the default streams are idle. It takes about 10 us.
-enum class MarkerPolicy {
-  kAlways,
-  // A thread that has only just returned from another such call cannot have enqueued anything
-  // since, so it neither runs a marker nor queries the streams.
-  kUnlessBackToBack,
-  kOnlyIfBusy
-};
+// Whether a call runs a marker even though the default streams are idle. It takes about 10 us.
+enum class MarkerPolicy { kAlways, kOnlyIfBusy };
 
 // Observes the GPU's work without delaying any of it. No function may throw.
 class WorkProbe {
@@ -53,18 +46,13 @@ class EarlierWork {
   // After it has expired, the timeout grows back at this fraction of the time that passes. So
   // barriers beside a long kernel spend at most that fraction of their time here.
   static constexpr int kRecoveryRatio = 16;
-  // No CUDA call can enqueue work in this little time. The quickest takes about 1.4 us.
-  static constexpr Nanoseconds kBackToBack{500};
 
   explicit EarlierWork(WorkProbe& probe) : probe_(probe) {}
 
   // Returns within `limit`.
   void await(MarkerPolicy policy, Nanoseconds limit);
-  // Records that this thread is returning to the program from a barrier or an allocation.
-  void note_return();
 
  private:
-  bool is_back_to_back();
   // Returns the number of a new marker, and launches it unless the one before has not run yet.
   uint64_t request_marker();
   void await_marker(uint64_t marker, Nanoseconds began, Nanoseconds limit);
@@ -78,8 +66,6 @@ class EarlierWork {
   uint64_t markers_launched_ = 0;  // At most one of them has not run.
   uint64_t markers_run_ = 0;
   Nanoseconds last_launch_{};
-  std::thread::id last_returned_;
-  Nanoseconds last_return_{};
 };
 
 }  // namespace isomem::sdk
