@@ -1,12 +1,12 @@
 #include "membership.hpp"
 
 #include <fmt/core.h>
-#include <sys/random.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <isomem/support/agreement.hpp>
 #include <isomem/support/fail.hpp>
+#include <isomem/support/handshake.hpp>
 #include <isomem/support/text.hpp>
 #include <map>
 
@@ -63,9 +63,7 @@ Membership::Membership(const Services& services, const isomem_group& world)
                   .location = {identify_host(services.table()), getpid()}};
   support::all_or_none(world, [&] {
     services.check();
-    if (world.rank == 0 && getentropy(mine.secret.data(), mine.secret.size()) != 0) {
-      throw support::system_error("getentropy");
-    }
+    if (world.rank == 0) mine.secret = support::random_value<decltype(mine.secret)>();
   });
   const std::vector<JoinRecord> all = support::allgather(world, mine);
   require_equal_settings(world, all, settings);

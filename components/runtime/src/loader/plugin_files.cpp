@@ -121,7 +121,7 @@ const Table* open_plugin(const std::string& path) {
 }  // namespace
 
 std::vector<std::string> plugin_folders(const char* plugin_path) {
-  std::vector<std::string> folders = text::split(plugin_path != nullptr ? plugin_path : "", ':');
+  std::vector<std::string> folders = support::split(plugin_path != nullptr ? plugin_path : "", ':');
   folders.push_back(own_plugin_folder());
   return folders;
 }

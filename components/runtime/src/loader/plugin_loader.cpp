@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <isomem/support/escape.hpp>
 #include <isomem/support/fail.hpp>
 #include <isomem/support/services.hpp>
 
@@ -42,7 +43,7 @@ std::string launcher_marker(const isomem_services& services) {
     if (!support::setting(services, marker)) continue;
     const std::optional<std::string> processes = support::setting(services, count);
     if (!processes) return marker;
-    if (processes != "1") return fmt::format("{}={}", count, text::printable(*processes));
+    if (processes != "1") return fmt::format("{}={}", count, support::for_terminal(*processes));
   }
   return "";
 }
@@ -81,10 +82,11 @@ std::string describe_plugins(const isomem_services& services) {
     const std::string state = plugin.table != nullptr
                                   ? plugin_state(services, *plugin.table)
                                   : fmt::format("cannot load: {}", plugin.refusal);
-    lines += fmt::format("\n  {}: {}", text::printable(file.name), text::printable(state));
+    lines +=
+        fmt::format("\n  {}: {}", support::for_terminal(file.name), support::for_terminal(state));
   }
   const std::string folders = fmt::to_string(fmt::join(folders_to_search(services), ", "));
-  return fmt::format("{} plugins in {}:{}", kPluginKind<Table>, text::printable(folders),
+  return fmt::format("{} plugins in {}:{}", kPluginKind<Table>, support::for_terminal(folders),
                      lines.empty() ? " none" : lines);
 }
 
@@ -133,7 +135,7 @@ const Table* load_named_plugin(const isomem_services& services, const std::strin
   message += file ? fmt::format(" cannot load: {}", plugin.refusal)
                   : " was not found; install it, or add its folder to NVSHMEM_PLUGIN_PATH";
   support::fail(file ? plugin.status : ISOMEM_ERROR_INVALID_VALUE, "{}\n{}",
-                text::printable(message), describe_plugins<Table>(services));
+                support::for_terminal(message), describe_plugins<Table>(services));
 }
 
 // Returns null if the plugin does not load. Only a wrong version gets a warning, since it is normal
@@ -142,10 +144,10 @@ template <class Table>
 const Table* load_unnamed_plugin(const isomem_services& services, const PluginFile& file) {
   const LoadedPlugin plugin = load_plugin<Table>(file);
   if (plugin.table == nullptr) {
-    support::log(services,
-                 plugin.status == ISOMEM_ERROR_VERSION ? ISOMEM_LOG_WARN : ISOMEM_LOG_INFO,
-                 kPluginKind<Table>,
-                 text::printable(fmt::format("passing over {}: {}", file.path, plugin.refusal)));
+    support::log(
+        services, plugin.status == ISOMEM_ERROR_VERSION ? ISOMEM_LOG_WARN : ISOMEM_LOG_INFO,
+        kPluginKind<Table>,
+        support::for_terminal(fmt::format("passing over {}: {}", file.path, plugin.refusal)));
   }
   return plugin.table;
 }
@@ -222,7 +224,7 @@ void check_launcher_count(const isomem_services& services, const isomem_bootstra
     support::fail(ISOMEM_ERROR_INVALID_VALUE,
                   "the {} bootstrap found a job of {}, but the launcher has {}={}. Unset "
                   "NVSHMEM_BOOTSTRAP, or use the launcher that it serves",
-                  plugin.name, pes, count, text::printable(*processes));
+                  plugin.name, pes, count, support::for_terminal(*processes));
   }
 }
 

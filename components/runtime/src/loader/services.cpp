@@ -3,10 +3,9 @@
 #include <fmt/ranges.h>
 #include <sodium/crypto_auth_hmacsha256.h>
 
+#include <isomem/support/escape.hpp>
 #include <isomem/support/fail.hpp>
 #include <isomem/support/services.hpp>
-
-#include "settings/text.hpp"
 
 namespace isomem::runtime {
 namespace {
@@ -22,7 +21,8 @@ void sign_with_hmac(void*, const void* key, size_t key_bytes, const void* messag
 }
 
 std::string assignment_of(const SettingValue& setting) {
-  return text::printable(fmt::format("{}={}", setting.name, setting.value.value_or("(unset)")));
+  return support::for_terminal(
+      fmt::format("{}={}", setting.name, setting.value.value_or("(unset)")));
 }
 
 }  // namespace
@@ -67,7 +67,7 @@ std::string Services::list_settings() const {
     if (ignored && !setting.typed) continue;
     lines += fmt::format("\n  {}{}", assignment_of(setting), ignored ? " (ignored)" : "");
     if (setting.origin == "default") continue;
-    lines += fmt::format(" (from {})", text::printable(setting.origin));
+    lines += fmt::format(" (from {})", support::for_terminal(setting.origin));
   }
   return lines;
 }
@@ -83,7 +83,7 @@ void Services::announce() {
   if (support::flag_setting(table_, "NVSHMEM_INFO")) log_.print(list_settings());
 
   const auto write = [&](int level, const std::string& line) {
-    log_.write(level, "init", text::printable(line));
+    log_.write(level, "init", support::for_terminal(line));
   };
   if (!log_.problem().empty()) write(ISOMEM_LOG_WARN, log_.problem());
   for (const support::ConfigurationFile& file : settings_.files()) {

@@ -10,6 +10,7 @@
 #include <cerrno>
 #include <climits>
 #include <cstring>
+#include <isomem/support/escape.hpp>
 
 #include "settings/text.hpp"
 
@@ -66,7 +67,7 @@ void write_log_text(int descriptor, std::string_view rest) {
 Log::Log(const Settings& settings) : level_(log_level_named(settings.find("NVSHMEM_DEBUG"))) {
   if (const char* list = settings.find("NVSHMEM_DEBUG_SUBSYS")) {
     excludes_subsystems_ = list[0] == '^';
-    for (const std::string& name : text::split(excludes_subsystems_ ? list + 1 : list, ',')) {
+    for (const std::string& name : support::split(excludes_subsystems_ ? list + 1 : list, ',')) {
       subsystems_.push_back(own_subsystem_name(text::lower(name)));
     }
   }
@@ -77,15 +78,14 @@ Log::Log(const Settings& settings) : level_(log_level_named(settings.find("NVSHM
     file_ = support::Descriptor(file);
     if (file_.is_open()) return;
     problem_ = fmt::format("NVSHMEM_DEBUG_FILE: cannot open {}: {}; the log goes to standard error",
-                           text::printable(name), cause);
+                           support::for_terminal(name), cause);
   }
 }
 
 bool Log::shows(std::string_view subsystem) const {
   const std::string name = text::lower(subsystem);
-  const bool listed = std::any_of(subsystems_.begin(), subsystems_.end(), [&](const auto& entry) {
-    return entry == name || entry == "all";
-  });
+  const bool listed = std::ranges::any_of(
+      subsystems_, [&](const auto& entry) { return entry == name || entry == "all"; });
   return listed != excludes_subsystems_;
 }
 
@@ -101,8 +101,6 @@ void Log::write(int level, std::string_view subsystem, std::string_view message)
     send(descriptor(), fmt::format("{}: ", subsystem), message);
   }
 }
-
-void Log::print(std::string_view message) { send(descriptor(), "", message); }
 
 void Log::send(int descriptor, std::string_view label, std::string_view message) {
   const int pe = pe_.load(std::memory_order_relaxed);

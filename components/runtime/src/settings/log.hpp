@@ -22,7 +22,7 @@ class Log {
   void write(int level, std::string_view subsystem, std::string_view message);
 
   // Prints at any log level. This is for output that the user has asked for.
-  void print(std::string_view message);
+  void print(std::string_view message) { send(descriptor(), "", message); }
 
   // Why NVSHMEM_DEBUG_FILE cannot be opened, or empty. The log then goes to standard error.
   const std::string& problem() const { return problem_; }

@@ -79,7 +79,7 @@ TypedNumber read_number(std::string_view rest) {
   }
   number.whole.erase(0, number.whole.find_first_not_of('0'));
   number.fraction.erase(number.fraction.find_last_not_of('0') + 1);
-  number.unit = text::lower(text::trimmed(rest));
+  number.unit = text::lower(support::trimmed(rest));
   return number;
 }
 
@@ -161,33 +161,27 @@ std::string parse_boolean(const std::string& word) {
   refuse_value("is not a boolean: use 1 or 0, true or false, yes or no, on or off");
 }
 
-std::string parse_choice(const SettingType& type, const std::string& word) {
-  if (text::is_listed(word, type.choices)) return word;
-  refuse_value(fmt::format("is not one of {}", describe_type(type)));
-}
-
-// Plugin names are case-insensitive, but paths and file names are not.
-std::string parse_plugin(std::string_view typed) {
-  const bool is_file = typed.find_first_of("/.") != std::string_view::npos;
-  return is_file ? std::string(typed) : text::lower(typed);
-}
-
 std::optional<std::string> parse_kind(const SettingType& type, std::string_view typed) {
   if (typed.empty()) return std::nullopt;
+  std::string word = text::lower(typed);
   switch (type.kind) {
-    case SettingType::Kind::kBoolean: return parse_boolean(text::lower(typed));
+    case SettingType::Kind::kBoolean: return parse_boolean(word);
     case SettingType::Kind::kSize: return parse_size(type, typed);
     case SettingType::Kind::kInteger: return parse_integer(type, typed);
     case SettingType::Kind::kSeconds: return parse_seconds(typed);
-    case SettingType::Kind::kChoice: return parse_choice(type, text::lower(typed));
-    case SettingType::Kind::kPlugin: return parse_plugin(typed);
+    case SettingType::Kind::kChoice:
+      if (text::is_listed(word, type.choices)) return word;
+      refuse_value(fmt::format("is not one of {}", describe_type(type)));
+    case SettingType::Kind::kPlugin:
+      // Plugin names are case-insensitive, but paths and file names are not.
+      return typed.find_first_of("/.") != std::string_view::npos ? std::string(typed) : word;
     case SettingType::Kind::kText: break;
   }
   return std::string(typed);
 }
 
 std::optional<std::string> resolve_alias(const SettingType& type, const std::string& word) {
-  for (const std::string& alias : text::split(type.aliases, ' ')) {
+  for (const std::string& alias : support::split(type.aliases, ' ')) {
     if (alias.starts_with(word + "=")) return alias.substr(word.size() + 1);
   }
   return std::nullopt;
@@ -196,10 +190,10 @@ std::optional<std::string> resolve_alias(const SettingType& type, const std::str
 }  // namespace
 
 std::string_view bare_value(std::string_view typed) {
-  typed = text::trimmed(typed);
+  typed = support::trimmed(typed);
   const bool is_quoted =
       typed.size() >= 2 && typed.front() == typed.back() && (typed[0] == '"' || typed[0] == '\'');
-  return is_quoted ? text::trimmed(typed.substr(1, typed.size() - 2)) : typed;
+  return is_quoted ? support::trimmed(typed.substr(1, typed.size() - 2)) : typed;
 }
 
 std::optional<std::string> parse_setting(const SettingType& type, std::string_view typed) {
@@ -216,8 +210,8 @@ std::optional<std::string> parse_setting(const SettingType& type, std::string_vi
 
 std::string describe_aliases(const SettingType& type) {
   std::vector<std::string> phrases;
-  for (const std::string& alias : text::split(type.aliases, ' ')) {
-    const std::vector<std::string> parts = text::split(alias, '=');
+  for (const std::string& alias : support::split(type.aliases, ' ')) {
+    const std::vector<std::string> parts = support::split(alias, '=');
     phrases.push_back(fmt::format("{} as {}", parts[0] == "*" ? "any other word" : parts[0],
                                   parts.size() > 1 ? parts[1] : "unset"));
   }
@@ -232,7 +226,7 @@ std::string describe_type(const SettingType& type) {
     case SettingType::Kind::kInteger: return fmt::format("{} to {}", type.minimum, type.maximum);
     case SettingType::Kind::kSeconds: return "seconds";
     case SettingType::Kind::kChoice:
-      return fmt::to_string(fmt::join(text::split(type.choices, ' '), ", "));
+      return fmt::to_string(fmt::join(support::split(type.choices, ' '), ", "));
     case SettingType::Kind::kPlugin: return "name";
     case SettingType::Kind::kText: break;
   }

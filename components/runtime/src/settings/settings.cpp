@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <isomem/support/escape.hpp>
 #include <stdexcept>
 
 #include "settings/parse.hpp"
@@ -41,9 +42,9 @@ SettingValue read_setting(const Setting& row, const std::string& name,
     if (const auto value = parse_setting(row.type, typed)) setting.value = value;
   } catch (const std::invalid_argument& why) {
     if (row.is(Setting::kOverloaded)) return setting;
-    setting.problem =
-        text::printable(fmt::format("{}{}{}=\"{}\" {}", is_from_file ? setting.origin : "",
-                                    is_from_file ? ": " : "", name, bare_value(typed), why.what()));
+    setting.problem = support::for_terminal(
+        fmt::format("{}{}{}=\"{}\" {}", is_from_file ? setting.origin : "",
+                    is_from_file ? ": " : "", name, bare_value(typed), why.what()));
   }
   return setting;
 }
@@ -83,10 +84,10 @@ bool has_one_more(const Words& longer, const Words& shorter, size_t margin) {
 // extra word at either end may be a plugin's prefix, and a short name would match too much.
 std::string setting_with_similar_words(const std::string& name) {
   constexpr size_t kShortestName = 5;
-  const Words typed = text::split(name, '_');
+  const Words typed = support::split(name, '_');
   Words found;
   for (const Setting& row : settings_table()) {
-    const Words known = text::split(text::lower(row.name), '_');
+    const Words known = support::split(text::lower(row.name), '_');
     if (row.is(Setting::kIgnored) || name.size() < kShortestName) continue;
     if (std::ranges::is_permutation(typed, known) || has_one_more(known, typed, 0) ||
         has_one_more(typed, known, 1)) {
@@ -142,10 +143,8 @@ void Settings::imply_ibgda() {
 }
 
 const SettingValue* Settings::find_in_table(std::string_view name) const {
-  for (const SettingValue& setting : values_) {
-    if (setting.name == name) return &setting;
-  }
-  return nullptr;
+  const auto found = std::ranges::find(values_, name, &SettingValue::name);
+  return found != values_.end() ? &*found : nullptr;
 }
 
 const char* Settings::find(std::string_view name) const {
