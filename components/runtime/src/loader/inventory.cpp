@@ -100,10 +100,10 @@ std::vector<std::string> inventory_folders() {
 
 template <class Table>
 void visit_plugins(void (*visit)(void*, const isomem_plugin_record*), void* context) {
-  for (const PluginFile& file : find_plugins(kPluginKind<Table>, inventory_folders())) {
-    const LoadedPlugin plugin = load_plugin<Table>(file);
-    isomem_plugin_record record{sizeof record, kPluginKind<Table>, file.name.c_str(),
-                                file.path.c_str(), null_if_empty(plugin.refusal)};
+  for (const auto& [name, path] : find_plugins(kPluginKind<Table>, inventory_folders())) {
+    const LoadedPlugin plugin = load_plugin<Table>(path);
+    isomem_plugin_record record{sizeof record, kPluginKind<Table>, name.c_str(), path.c_str(),
+                                null_if_empty(plugin.refusal)};
     if (plugin.table != nullptr) {
       record.version = plugin.table->version;
       record.description = plugin.table->description;
@@ -134,9 +134,7 @@ isomem_status isomem_runtime_list_conf_files(void (*visit)(void*, const isomem_c
 isomem_status isomem_runtime_list_plugin_folders(void (*visit)(void*, const char*), void* context,
                                                  isomem_error* error) {
   return to_status(error, [&] {
-    for (const std::string& folder : inventory_folders()) {
-      visit(context, folder.c_str());
-    }
+    for (const std::string& folder : inventory_folders()) visit(context, folder.c_str());
   });
 }
 

@@ -7,7 +7,6 @@
 #include <climits>
 #include <filesystem>
 #include <isomem/support/fail.hpp>
-#include <map>
 #include <memory>
 
 #include "settings/text.hpp"
@@ -49,7 +48,6 @@ constexpr size_t required_bytes(const isomem_bootstrap_plugin*) {
 constexpr size_t required_bytes(const isomem_transport_plugin*) {
   return offsetof(isomem_transport_plugin, progress) + sizeof(void (*)());
 }
-
 constexpr size_t required_bytes(const isomem_nic_plugin*) {
   return offsetof(isomem_nic_plugin, unregister_memory) + sizeof(void (*)());
 }
@@ -126,8 +124,8 @@ std::vector<std::string> plugin_folders(const char* plugin_path) {
   return folders;
 }
 
-std::vector<PluginFile> find_plugins(const std::string& kind,
-                                     const std::vector<std::string>& folders) {
+std::map<std::string, std::string> find_plugins(const std::string& kind,
+                                                const std::vector<std::string>& folders) {
   const std::string prefix = fmt::format("isomem_{}_", kind);
   std::map<std::string, std::string> paths;
   for (const std::string& folder : folders) {
@@ -138,23 +136,20 @@ std::vector<PluginFile> find_plugins(const std::string& kind,
       paths.emplace(text::lower(stem.substr(prefix.size())), entry.path());
     }
   }
-  std::vector<PluginFile> files;
-  files.reserve(paths.size());
-  for (const auto& [name, path] : paths) files.push_back({name, path});
-  return files;
+  return paths;
 }
 
 template <class Table>
-LoadedPlugin<Table> load_plugin(const PluginFile& file) {
+LoadedPlugin<Table> load_plugin(const std::string& path) {
   try {
-    return {file, open_plugin<Table>(file.path)};
+    return {open_plugin<Table>(path)};
   } catch (const support::Error& refusal) {
-    return {file, nullptr, refusal.status(), refusal.what()};
+    return {nullptr, refusal.status(), refusal.what()};
   }
 }
 
-template LoadedPlugin<isomem_bootstrap_plugin> load_plugin(const PluginFile&);
-template LoadedPlugin<isomem_transport_plugin> load_plugin(const PluginFile&);
-template LoadedPlugin<isomem_nic_plugin> load_plugin(const PluginFile&);
+template LoadedPlugin<isomem_bootstrap_plugin> load_plugin(const std::string&);
+template LoadedPlugin<isomem_transport_plugin> load_plugin(const std::string&);
+template LoadedPlugin<isomem_nic_plugin> load_plugin(const std::string&);
 
 }  // namespace isomem::runtime

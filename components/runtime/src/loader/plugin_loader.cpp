@@ -61,29 +61,25 @@ std::vector<std::string> folders_to_search(const isomem_services& services) {
 }
 
 template <class Table>
-std::vector<PluginFile> plugins_of_kind(const isomem_services& services) {
+std::map<std::string, std::string> plugins_of_kind(const isomem_services& services) {
   return find_plugins(kPluginKind<Table>, folders_to_search(services));
 }
 
-std::string plugin_state(const isomem_services& services, const isomem_bootstrap_plugin& plugin) {
-  return plugin.detect(&services) > 0 ? "available" : "available, but does not see its launcher";
-}
-
 template <class Table>
-std::string plugin_state(const isomem_services&, const Table&) {
+std::string plugin_state(const isomem_services& services, const LoadedPlugin<Table>& plugin) {
+  if (plugin.table == nullptr) return fmt::format("cannot load: {}", plugin.refusal);
+  if constexpr (std::is_same_v<Table, isomem_bootstrap_plugin>) {
+    if (plugin.table->detect(&services) <= 0) return "available, but does not see its launcher";
+  }
   return "available";
 }
 
 template <class Table>
 std::string describe_plugins(const isomem_services& services) {
   std::string lines;
-  for (const PluginFile& file : plugins_of_kind<Table>(services)) {
-    const LoadedPlugin plugin = load_plugin<Table>(file);
-    const std::string state = plugin.table != nullptr
-                                  ? plugin_state(services, *plugin.table)
-                                  : fmt::format("cannot load: {}", plugin.refusal);
-    lines +=
-        fmt::format("\n  {}: {}", support::for_terminal(file.name), support::for_terminal(state));
+  for (const auto& [name, path] : plugins_of_kind<Table>(services)) {
+    const std::string state = plugin_state(services, load_plugin<Table>(path));
+    lines += fmt::format("\n  {}: {}", support::for_terminal(name), support::for_terminal(state));
   }
   const std::string folders = fmt::to_string(fmt::join(folders_to_search(services), ", "));
   return fmt::format("{} plugins in {}:{}", kPluginKind<Table>, support::for_terminal(folders),
@@ -103,30 +99,30 @@ std::string own_bootstrap_name(const std::string& wanted) {
   return text::is_listed(name, "pmix shmem uid") ? name : wanted;
 }
 
-// `wanted` is a path, a file name or a name. NVIDIA's file names stand for our plugins.
+// Returns the plugin's path. `wanted` is a path, a file name or a name. NVIDIA's file names stand
+// for our plugins.
 template <class Table>
-std::optional<PluginFile> locate_plugin(const isomem_services& services, std::string wanted) {
-  if (wanted.find('/') != std::string::npos) return PluginFile{wanted, wanted};
+std::optional<std::string> locate_plugin(const isomem_services& services, std::string wanted) {
+  if (wanted.find('/') != std::string::npos) return wanted;
   if (wanted.find(".so") != std::string::npos) {
     for (const std::string& folder : folders_to_search(services)) {
-      PluginFile file{wanted, fmt::format("{}/{}", folder, wanted)};
-      if (access(file.path.c_str(), F_OK) == 0) return file;
+      std::string path = fmt::format("{}/{}", folder, wanted);
+      if (access(path.c_str(), F_OK) == 0) return path;
     }
     const std::string upstream = fmt::format("nvshmem_{}_", kPluginKind<Table>);
     if (!wanted.starts_with(upstream)) return std::nullopt;
     wanted = wanted.substr(upstream.size(), wanted.find(".so") - upstream.size());
   }
-  for (const PluginFile& file : plugins_of_kind<Table>(services)) {
-    if (file.name == text::lower(wanted)) return file;
-  }
-  return std::nullopt;
+  const auto paths = plugins_of_kind<Table>(services);
+  const auto found = paths.find(text::lower(wanted));
+  return found != paths.end() ? std::optional(found->second) : std::nullopt;
 }
 
 // `variable` is the setting that asked for it, or null if the program did.
 template <class Table>
 const Table* load_named_plugin(const isomem_services& services, const std::string& wanted,
                                const char* variable) {
-  const std::optional<PluginFile> file = locate_plugin<Table>(services, wanted);
+  const std::optional<std::string> file = locate_plugin<Table>(services, wanted);
   const LoadedPlugin plugin = file ? load_plugin<Table>(*file) : LoadedPlugin<Table>{};
   if (plugin.table != nullptr) return plugin.table;
 
@@ -141,13 +137,13 @@ const Table* load_named_plugin(const isomem_services& services, const std::strin
 // Returns null if the plugin does not load. Only a wrong version gets a warning, since it is normal
 // for a network library to be missing.
 template <class Table>
-const Table* load_unnamed_plugin(const isomem_services& services, const PluginFile& file) {
-  const LoadedPlugin plugin = load_plugin<Table>(file);
+const Table* load_unnamed_plugin(const isomem_services& services, const std::string& path) {
+  const LoadedPlugin plugin = load_plugin<Table>(path);
   if (plugin.table == nullptr) {
-    support::log(
-        services, plugin.status == ISOMEM_ERROR_VERSION ? ISOMEM_LOG_WARN : ISOMEM_LOG_INFO,
-        kPluginKind<Table>,
-        support::for_terminal(fmt::format("passing over {}: {}", file.path, plugin.refusal)));
+    support::log(services,
+                 plugin.status == ISOMEM_ERROR_VERSION ? ISOMEM_LOG_WARN : ISOMEM_LOG_INFO,
+                 kPluginKind<Table>,
+                 support::for_terminal(fmt::format("passing over {}: {}", path, plugin.refusal)));
   }
   return plugin.table;
 }
@@ -155,9 +151,9 @@ const Table* load_unnamed_plugin(const isomem_services& services, const PluginFi
 const isomem_bootstrap_plugin* best_detected(const isomem_services& services, Pass pass) {
   const isomem_bootstrap_plugin* best = nullptr;
   int best_score = 0;
-  for (const PluginFile& file : plugins_of_kind<isomem_bootstrap_plugin>(services)) {
-    if (is_last_resort(services, file.name) != (pass == Pass::kLastResort)) continue;
-    const auto* plugin = load_unnamed_plugin<isomem_bootstrap_plugin>(services, file);
+  for (const auto& [name, path] : plugins_of_kind<isomem_bootstrap_plugin>(services)) {
+    if (is_last_resort(services, name) != (pass == Pass::kLastResort)) continue;
+    const auto* plugin = load_unnamed_plugin<isomem_bootstrap_plugin>(services, path);
     const int score = plugin != nullptr ? plugin->detect(&services) : 0;
     if (score > best_score) {
       best = plugin;
@@ -237,13 +233,12 @@ std::vector<const isomem_transport_plugin*> transport_candidates(const isomem_se
     return {load_named_plugin<isomem_transport_plugin>(services, name, kVariable)};
   }
   std::vector<const isomem_transport_plugin*> candidates;
-  for (const PluginFile& file : plugins_of_kind<isomem_transport_plugin>(services)) {
-    const auto* plugin = load_unnamed_plugin<isomem_transport_plugin>(services, file);
-    if (plugin == nullptr) continue;
-    // Equal priorities keep the order of their names.
-    const auto is_worse = [&](const auto* other) { return other->priority < plugin->priority; };
-    candidates.insert(std::find_if(candidates.begin(), candidates.end(), is_worse), plugin);
+  for (const auto& [name, path] : plugins_of_kind<isomem_transport_plugin>(services)) {
+    const auto* plugin = load_unnamed_plugin<isomem_transport_plugin>(services, path);
+    if (plugin != nullptr) candidates.push_back(plugin);
   }
+  // Equal priorities keep the order of their names.
+  std::ranges::stable_sort(candidates, std::greater(), &isomem_transport_plugin::priority);
   return candidates;
 }
 
