@@ -15,47 +15,43 @@ endif()
 
 isomem_add_component(runtime
   SOURCES
-    # Settings, the log and plugins.
-    src/loader/inventory.cpp
-    src/settings/log.cpp
-    src/loader/plugin_files.cpp
-    src/loader/plugin_loader.cpp
-    src/loader/services.cpp
-    src/settings/settings.cpp
-    src/settings/parse.cpp
-    src/settings/table.cpp
-    # Making a PE.
-    src/memory/allocations.cpp
-    src/created_queues.cpp
-    src/memory/block_table.cpp
     src/bootstrap.cpp
-    src/topology/fabric.cpp
-    ${gpu_source}
-    src/topology/host.cpp
+    src/created_queues.cpp
     src/membership.cpp
-    src/memory/multicast.cpp
     src/nested_init.cpp
-    src/topology/nvml.cpp
     src/pe.cpp
-    src/topology/processor.cpp
     src/runtime.cpp
     src/runtime_interface.cpp
-    src/memory/team_memory.cpp
-    src/topology/topology.cpp
-    # Stalls and dead peers.
     src/health/health.cpp
-    src/health/control/inspection.cpp
-    src/health/control/control_plane.cpp
-    src/health/control/local_link.cpp
+    src/health/liveness.cpp
     src/health/monitor.cpp
-    src/health/stalls/polls.cpp
+    src/health/control/control_plane.cpp
+    src/health/control/inspection.cpp
+    src/health/control/local_link.cpp
     src/health/control/process_watch.cpp
     src/health/control/remote_link.cpp
-    src/health/liveness.cpp
+    src/health/stalls/polls.cpp
+    src/health/stalls/report_queue.cpp
     src/health/stalls/stall_report.cpp
     src/health/stalls/stalls.cpp
     src/health/stalls/waits.cpp
-    src/health/stalls/report_queue.cpp
+    src/loader/inventory.cpp
+    src/loader/plugin_files.cpp
+    src/loader/plugin_loader.cpp
+    src/loader/services.cpp
+    src/memory/allocations.cpp
+    src/memory/block_table.cpp
+    src/memory/multicast.cpp
+    src/memory/team_memory.cpp
+    src/settings/log.cpp
+    src/settings/parse.cpp
+    src/settings/settings.cpp
+    src/settings/table.cpp
+    src/topology/fabric.cpp
+    src/topology/host.cpp
+    src/topology/processor.cpp
+    src/topology/topology.cpp
+    ${gpu_source}
   LIBRARIES isomem::core isomem::support isomem::heap isomem::ibgda isomem::proxy isomem::team
     Boost::headers ${ISOMEM_SODIUM_LIBRARY})
 target_include_directories(isomem_runtime_objects SYSTEM PRIVATE ${ISOMEM_SODIUM_INCLUDE_DIR})

@@ -1,15 +1,16 @@
-#include "nested_init.hpp"
-
+// Checks an init with explicit bootstrap arguments in a process that is, or is becoming, a PE.
 #include <algorithm>
 #include <isomem/support/agreement.hpp>
 #include <isomem/support/fail.hpp>
 #include <isomem/support/signature.hpp>
 
-#include "bootstrap.hpp"
 #include "loader/plugin_loader.hpp"
-#include "loader/services.hpp"
+#include "runtime.hpp"
 
 namespace isomem::runtime {
+namespace {
+
+// Throws unless the processes that `args` name are exactly the PEs of `job`, with the same ranks.
 // A first init also begins with all_or_none, so a process in its first init gets the error too.
 void require_same_job(const isomem_job& job, const isomem_runtime_args& args) {
   const Bootstrap bootstrap(choose_bootstrap(*job.services, args.bootstrap), args, *job.services);
@@ -28,6 +29,7 @@ void require_same_job(const isomem_job& job, const isomem_runtime_args& args) {
                        "finalize those first");
 }
 
+// For a second thread that is in init at the same time. It makes that init fail on every process.
 void refuse_second_pe(const isomem_runtime_args& args) {
   const Services services(std::nothrow);
   const Bootstrap bootstrap(choose_bootstrap(services.table(), args.bootstrap), args,
@@ -39,4 +41,14 @@ void refuse_second_pe(const isomem_runtime_args& args) {
   });
 }
 
+}  // namespace
 }  // namespace isomem::runtime
+
+isomem_status isomem_runtime_check_nested_init(const isomem_runtime* runtime,
+                                               const isomem_runtime_args* args,
+                                               isomem_error* error) {
+  return isomem::support::to_status(error, [&] {
+    if (runtime != nullptr) return isomem::runtime::require_same_job(runtime->job(), *args);
+    isomem::runtime::refuse_second_pe(*args);
+  });
+}

@@ -42,3 +42,7 @@ class Runtime {
 };
 
 }  // namespace isomem::runtime
+
+struct isomem_runtime : isomem::runtime::Runtime {
+  using Runtime::Runtime;
+};

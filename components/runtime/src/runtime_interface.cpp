@@ -3,12 +3,7 @@
 #include <isomem/support/error.hpp>
 
 #include "loader/plugin_loader.hpp"
-#include "nested_init.hpp"
 #include "runtime.hpp"
-
-struct isomem_runtime : isomem::runtime::Runtime {
-  using Runtime::Runtime;
-};
 
 using isomem::runtime::Health;
 using isomem::support::to_status;
@@ -33,15 +28,6 @@ isomem_status isomem_runtime_make_unique_id(uint8_t id[ISOMEM_UNIQUE_ID_BYTES],
 isomem_status isomem_runtime_create(const isomem_runtime_args* args, isomem_runtime** out,
                                     isomem_error* error) {
   return to_status(error, [&] { *out = new isomem_runtime(*args); });
-}
-
-isomem_status isomem_runtime_check_nested_init(const isomem_runtime* runtime,
-                                               const isomem_runtime_args* args,
-                                               isomem_error* error) {
-  return to_status(error, [&] {
-    if (runtime != nullptr) return isomem::runtime::require_same_job(runtime->job(), *args);
-    isomem::runtime::refuse_second_pe(*args);
-  });
 }
 
 isomem_status isomem_runtime_complete(isomem_runtime* runtime, int device_code,
