@@ -66,14 +66,18 @@ Pe::Pe(const Membership& members, Monitor& monitor, int device_code)
   make_host_state(cores_are_oversubscribed(pes, members.me()));
   if (has_transport() || heap_needs_proxy()) start_proxy();
   start_ibgda(device_code);
-  created_queues_.emplace(services_,
-                          topology_.atomics == AtomicRoute::kTransport ? proxy() : nullptr,
-                          [this](const isomem_group& world) { return add_nic_queue(world); });
+  const auto add_nic_queue = [this](const isomem_group& world) -> std::string {
+    isomem_error refusal{};
+    if (ibgda_) support::check(isomem_ibgda_add_queue, ibgda_.get(), &world, &refusal);
+    return refusal.message;
+  };
+  created_queues_.emplace(
+      services_, topology_.atomics == AtomicRoute::kTransport ? proxy() : nullptr, add_nic_queue);
   make_heap(has_vmm);
   if (gpu() != nullptr) support::all_or_none(*members.job.world, [&] { fill_device_state(); });
   make_teams(has_vmm);
   Memory& contents = has_device_heap() ? static_cast<Memory&>(*gpu()) : host_memory_;
-  allocations_ = std::make_unique<Allocations>(heap(), world(), contents, gpu(), committed_on_gpu_,
+  allocations_ = std::make_unique<Allocations>(*heap_, world(), contents, gpu(), committed_on_gpu_,
                                                blocks_.get());
   log_routes(pes, options);
 }
@@ -218,12 +222,6 @@ void Pe::start_ibgda(int device_code) {
   ibgda_.reset(created);
 }
 
-std::string Pe::add_nic_queue(const isomem_group& world) {
-  isomem_error refusal{};
-  if (ibgda_) support::check(isomem_ibgda_add_queue, ibgda_.get(), &world, &refusal);
-  return refusal.message;
-}
-
 void Pe::make_heap(bool has_vmm) {
   const char* limit = has_vmm ? "NVSHMEM_MAX_MEMORY_PER_GPU" : "NVSHMEM_SYMMETRIC_SIZE";
   heap_ = std::make_unique<SharedHeap>(
@@ -241,7 +239,7 @@ void Pe::make_heap(bool has_vmm) {
 
   const isomem_heap_layout layout = heap_->layout();
   for (int32_t pe = 0; pe < members_.count(); ++pe) {
-    const void* copy = isomem_heap_address(heap(), 0, pe);
+    const void* copy = isomem_heap_address(heap_->get(), 0, pe);
     heap_offsets_.push_back(copy == nullptr ? ISOMEM_UNMAPPED
                                             : reinterpret_cast<intptr_t>(copy) -
                                                   reinterpret_cast<intptr_t>(layout.base));
@@ -307,7 +305,7 @@ void Pe::make_teams(bool has_vmm) {
                              .host = host_teams_->table(),
                              .device = device_teams_ ? device_teams_->table() : nullptr,
                              .heap_memory = processor_.heap_memory};
-  multicast_.emplace(services_, topology_, heap()).install_hooks(config);
+  multicast_.emplace(services_, topology_, *heap_).install_hooks(config);
   isomem_teams* created = nullptr;
   support::check(isomem_teams_create, &config, &created);
   teams_.reset(created);
@@ -362,9 +360,9 @@ void Pe::quiet() {
   support::check([&](isomem_error* error) { return execute(&request, &unused, error); });
 }
 
-void* Pe::reallocate(void* block, uint64_t bytes, uint64_t alignment, bool zeroed) {
+Allocations& Pe::allocations_after_quiet() {
   quiet();
-  return allocations_->reallocate(block, bytes, alignment, zeroed);
+  return *allocations_;
 }
 
 }  // namespace isomem::runtime

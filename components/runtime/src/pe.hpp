@@ -24,13 +24,12 @@ class Pe {
   // Null also if the proxy carries only host barriers, between the hosts of one NVLink clique.
   isomem_proxy* heap_proxy() const { return heap_needs_proxy() ? proxy() : nullptr; }
   isomem_ibgda* ibgda() const { return ibgda_.get(); }  // Null unless it is in use.
-  isomem_heap* heap() const { return heap_->get(); }
   const isomem_group& world() const { return *isomem_teams_group(teams_.get(), ISOMEM_TEAM_WORLD); }
-  Allocations& allocations() { return *allocations_; }
 
   void create_queues(std::span<int32_t> queues) { created_queues_->create(world(), queues); }
   void quiet();
-  void* reallocate(void* block, uint64_t bytes, uint64_t alignment, bool zeroed);
+  // Completes this PE's transfers first, since they must not outlive the blocks that they access.
+  Allocations& allocations_after_quiet();
 
  private:
   Gpu* gpu() const { return processor_.gpu.get(); }
@@ -46,7 +45,6 @@ class Pe {
   void start_proxy();
   void start_ibgda(int device_code);
   Network network() const { return {heap_proxy(), ibgda_.get()}; }
-  std::string add_nic_queue(const isomem_group& world);
   isomem_status execute(const isomem_request* request, uint64_t* result, isomem_error* error);
   void make_heap(bool has_vmm);
   void fill_device_state();

@@ -67,7 +67,7 @@ void Runtime::complete(int device_code) {
   view_.world = &pe_->world();
   monitor_.with_health([&](Health& health) {
     health.attach(view_.host_state, pe_->proxy());
-    if (view_.cuda_context != nullptr) health.set_gpu(view_.mps_sharers > 1);
+    if (view_.cuda_context != nullptr) health.stalls().set_gpu(view_.mps_sharers > 1);
   });
 }
 

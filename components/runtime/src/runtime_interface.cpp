@@ -47,8 +47,9 @@ const isomem_runtime_view* isomem_runtime_get_view(const isomem_runtime* runtime
 isomem_status isomem_runtime_reallocate(isomem_runtime* runtime, void* block, uint64_t bytes,
                                         uint64_t alignment, int zeroed, void** out,
                                         isomem_error* error) {
-  return to_status(error,
-                   [&] { *out = runtime->pe().reallocate(block, bytes, alignment, zeroed != 0); });
+  return to_status(error, [&] {
+    *out = runtime->pe().allocations_after_quiet().reallocate(block, bytes, alignment, zeroed != 0);
+  });
 }
 
 isomem_status isomem_runtime_register_buffer(isomem_runtime* runtime, void* address, uint64_t bytes,
@@ -65,17 +66,14 @@ isomem_status isomem_runtime_register_symmetric(isomem_runtime* runtime, void* b
                                                 uint64_t bytes, const void* wanted, int flags,
                                                 void** out, isomem_error* error) {
   return to_status(error, [&] {
-    runtime->pe().quiet();
-    *out = runtime->pe().allocations().register_buffer(buffer, bytes, wanted, flags);
+    *out = runtime->pe().allocations_after_quiet().register_buffer(buffer, bytes, wanted, flags);
   });
 }
 
 isomem_status isomem_runtime_unregister_symmetric(isomem_runtime* runtime, void* address,
                                                   uint64_t bytes, isomem_error* error) {
-  return to_status(error, [&] {
-    runtime->pe().quiet();
-    runtime->pe().allocations().unregister_buffer(address, bytes);
-  });
+  return to_status(
+      error, [&] { runtime->pe().allocations_after_quiet().unregister_buffer(address, bytes); });
 }
 
 isomem_status isomem_runtime_create_queues(isomem_runtime* runtime, int32_t* queues, size_t count,

@@ -23,11 +23,10 @@ class Health {
   ReportQueue& reports() { return reports_; }
   const char** last_call() { return &last_call_; }
   const Liveness& liveness() const { return liveness_; }
-  const StallDetector& stalls() const { return stalls_; }
+  StallDetector& stalls() { return stalls_; }
 
   // Both may be null.
   void attach(const isomem_state* host, isomem_proxy* proxy);
-  void set_gpu(bool shares_by_mps) { stalls_.set_gpu(shares_by_mps); }
   void on_abort(std::function<void(bool)> release) { release_ = std::move(release); }
   void survive_failures(bool survive) { survives_ = survive; }
   void resume();

@@ -8,14 +8,13 @@ namespace isomem::runtime {
 
 using namespace std::chrono_literals;
 
-bool Liveness::record_leaving(int32_t pe, int status, Clock::time_point now) {
-  if (!is_present(pe)) return false;
+void Liveness::record_leaving(int32_t pe, int status, Clock::time_point now) {
+  if (!is_present(pe)) return;
   suspicions_.erase(pe);
   const std::string text =
       fmt::format("PE {} has exited with status {} without finalize", pe, status);
   if (status != 0) suspicions_.emplace(pe, Suspicion{{pe, text}, now + 2s});
   absent_.emplace(pe, Absence{now, text});
-  return true;
 }
 
 bool Liveness::record_failure(const Failure& failure) {

@@ -17,9 +17,10 @@ class Liveness {
  public:
   Liveness(int32_t me, int32_t count) : me_(me), count_(count) {}
 
-  // Both return whether this is new. A PE that leaves with a non-zero status is at first only
-  // suspected, because all PEs may be about to exit with that status.
-  bool record_leaving(int32_t pe, int status, Clock::time_point now);
+  // A PE that leaves with a non-zero status is at first only suspected, because all PEs may be
+  // about to exit with that status.
+  void record_leaving(int32_t pe, int status, Clock::time_point now);
+  // Returns whether this is new.
   bool record_failure(const Failure& failure);
 
   // The suspicion becomes a failure unless the PE's kLeft message arrives in time.

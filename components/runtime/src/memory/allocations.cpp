@@ -51,18 +51,17 @@ std::string describe_asymmetry(const std::vector<AllocationRequest>& requests) {
       text);
 }
 
-Allocations::Allocations(isomem_heap* heap, const isomem_group& world, Memory& contents, Gpu* gpu,
-                         uint64_t* gpu_committed, BlockTable* blocks)
-    : heap_(heap),
+Allocations::Allocations(const SharedHeap& heap, const isomem_group& world, Memory& contents,
+                         Gpu* gpu, uint64_t* gpu_committed, BlockTable* blocks)
+    : heap_(heap.get()),
+      layout_(heap.layout()),
       world_(world),
       contents_(contents),
       gpu_(gpu),
       gpu_committed_(gpu_committed),
       blocks_(blocks),
-      requests_(world.count) {
-  isomem_heap_get_layout(heap, &layout_);
-  published_ = committed();
-}
+      published_(committed()),
+      requests_(world.count) {}
 
 void* Allocations::reallocate(void* block, uint64_t bytes, uint64_t alignment, bool zeroed) {
   check_symmetry({.offset = block != nullptr ? offset_of(block) : AllocationRequest::kNoBlock,

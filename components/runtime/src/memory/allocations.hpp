@@ -1,12 +1,11 @@
 // nvshmem_malloc and its relatives: checks that all PEs agree, and keeps kernels' view up to date.
 #pragma once
 
-#include <isomem/abi/heap.h>
-
 #include <string>
 #include <vector>
 
 #include "memory/block_table.hpp"
+#include "memory/shared_heap.hpp"
 #include "topology/gpu.hpp"
 
 namespace isomem::runtime {
@@ -33,7 +32,7 @@ class Allocations {
  public:
   // `gpu_committed` points to two words on the GPU: the heap's committed size and its multicast
   // limit. It and `gpu` are null without a GPU, and `blocks` is null without NVSHMEM_CHECK.
-  Allocations(isomem_heap* heap, const isomem_group& world, Memory& contents, Gpu* gpu,
+  Allocations(const SharedHeap& heap, const isomem_group& world, Memory& contents, Gpu* gpu,
               uint64_t* gpu_committed, BlockTable* blocks);
 
   // See isomem_runtime_reallocate.
@@ -55,13 +54,13 @@ class Allocations {
   void publish_growth();
 
   isomem_heap* heap_;
-  isomem_heap_layout layout_{.size = sizeof layout_};
+  isomem_heap_layout layout_;
   const isomem_group& world_;
   Memory& contents_;
   Gpu* gpu_;
   uint64_t* gpu_committed_;
   BlockTable* blocks_;
-  uint64_t published_ = 0;
+  uint64_t published_;
   std::vector<AllocationRequest> requests_;
 };
 

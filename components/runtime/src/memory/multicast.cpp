@@ -9,11 +9,6 @@
 
 namespace isomem::runtime {
 
-Multicast::Multicast(const isomem_services& services, const Topology& topology, isomem_heap* heap)
-    : services_(services), topology_(topology), heap_(heap) {
-  isomem_heap_get_layout(heap, &layout_);
-}
-
 void Multicast::install_hooks(isomem_teams_config& config) {
   if (topology_.multicast_gpus.empty()) return;
   config.multicast_context = this;
@@ -23,7 +18,7 @@ void Multicast::install_hooks(isomem_teams_config& config) {
   };
   config.close_multicast = [](void* context, int64_t offset) {
     const auto& self = *static_cast<Multicast*>(context);
-    isomem_heap_close_multicast(self.heap_, self.layout_.base + offset);
+    isomem_heap_close_multicast(self.heap_, self.base_ + offset);
   };
 }
 
@@ -39,7 +34,7 @@ int64_t Multicast::open(const isomem_group& team) const {
   support::log(services_, ISOMEM_LOG_INFO, "topology",
                fmt::format("the team of {} has {}{}", support::pe_names(pes),
                            works ? "multicast" : "no multicast: ", works ? "" : error.message));
-  return works ? reinterpret_cast<intptr_t>(address) - reinterpret_cast<intptr_t>(layout_.base) : 0;
+  return works ? reinterpret_cast<intptr_t>(address) - reinterpret_cast<intptr_t>(base_) : 0;
 }
 
 }  // namespace isomem::runtime

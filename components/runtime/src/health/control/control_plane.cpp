@@ -62,11 +62,8 @@ void ControlPlane::send(int32_t pe, ControlMessage message) {
   message.to = pe;
   if (message.has(ControlMessage::kWantsAck) && message.kind != ControlMessage::kHeartbeat)
     unacked_.insert(pe);
-  if (members_.is_local(pe)) {
-    if (local_) local_->send(message);
-  } else if (remote_) {
-    remote_->send(message);
-  }
+  if (local_ && members_.is_local(pe)) return local_->send(message);
+  if (remote_) remote_->send(message);
 }
 
 void ControlPlane::broadcast(const ControlMessage& message) {

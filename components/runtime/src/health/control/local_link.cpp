@@ -27,7 +27,7 @@ LocalLink::LocalLink(const isomem_job& job)
       socket_(support::Descriptor::checked(
           socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "socket")) {
   const support::AbstractName name = name_of(job.world->rank);
-  if (bind(socket_.get(), name.address(), name.size()) != 0) throw support::system_error("bind");
+  support::checked(bind(socket_.get(), name.address(), name.size()), "bind");
   [[maybe_unused]] static const int hooked =
       pthread_atfork(nullptr, nullptr, close_in_forked_child);
   bound_socket = socket_.get();
@@ -41,11 +41,6 @@ LocalLink::~LocalLink() {
 // The name derives from the job's secret, so another user cannot guess it and bind it first.
 support::AbstractName LocalLink::name_of(int32_t pe) const {
   return {"isomem-monitor-", support::sign_text(job_, fmt::format("monitor of {}", pe))};
-}
-
-bool LocalLink::is_authentic(const Datagram& datagram) const {
-  return support::is_signed(job_, datagram.message, datagram.signature) &&
-         datagram.message.to == job_.world->rank;
 }
 
 // A stopped PE's socket fills up, so unsent messages expire. Those that want an ack never do,
@@ -84,7 +79,8 @@ void LocalLink::exchange(ControlEvents& events) {
     Datagram datagram{};
     const ssize_t bytes = recv(socket_.get(), &datagram, sizeof datagram, MSG_TRUNC);
     if (bytes < 0) return;
-    if (bytes == sizeof datagram && is_authentic(datagram))
+    if (bytes != sizeof datagram || datagram.message.to != job_.world->rank) continue;
+    if (support::is_signed(job_, datagram.message, datagram.signature))
       events.messages.push_back(datagram.message);
   }
 }

@@ -35,7 +35,6 @@ class LocalLink {
     Clock::time_point expires;
   };
 
-  bool is_authentic(const Datagram& datagram) const;
   void flush(ControlEvents& events);
 
   const isomem_job& job_;
