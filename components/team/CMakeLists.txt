@@ -15,7 +15,6 @@ isomem_add_component(team
     src/schedule/shape.cpp
     src/team_memory.cpp
     src/slot_agreement.cpp
-    src/slots.cpp
     src/schedule/staged_algorithms.cpp
     src/schedule/step_list.cpp
     src/teams.cpp

@@ -15,8 +15,7 @@ namespace {
 using isomem::support::to_status;
 
 isomem_team_options options_or_defaults(const isomem_team_options* options) {
-  if (options == nullptr) return {sizeof(isomem_team_options)};
-  return {sizeof(isomem_team_options), options->num_contexts, options->unique_id};
+  return options != nullptr ? *options : isomem_team_options{sizeof *options};
 }
 
 }  // namespace

@@ -4,7 +4,6 @@
 #include <isomem/support/agreement.hpp>
 #include <isomem/support/fail.hpp>
 #include <random>
-#include <string>
 
 #include "teams.hpp"
 

@@ -1,9 +1,7 @@
 #include "team_memory.hpp"
 
 #include <bit>
-#include <cstring>
 #include <isomem/support/fail.hpp>
-#include <string>
 
 #include "schedule/schedules.hpp"
 
@@ -41,9 +39,7 @@ TeamMemory::TeamMemory(const isomem_teams_config& config, const isomem_team_memo
       my_pe_(config.job->world->rank),
       algorithm_(config.algorithm),
       on_device_(&memory == config.device),
-      heap_offsets_(config.host->state->heap_offsets,
-                    config.host->state->heap_offsets + config.job->world->count),
-      scratch_domains_(memory.domains, memory.domains + config.job->world->count),
+      heap_offsets_(config.host->state->heap_offsets),
       domains_(domains_of(config, memory)) {
   if (layout_.slots_per_step() > 0) return;
   support::fail(ISOMEM_ERROR_NOT_SUPPORTED,
@@ -77,7 +73,7 @@ void TeamMemory::commit(int32_t slot, const isomem_group& group) {
 }
 
 char* TeamMemory::scratch_of(int32_t slot, int32_t pe) const {
-  if (scratch_domains_[pe] != scratch_domains_[my_pe_]) return nullptr;
+  if (interface_.domains[pe] != interface_.domains[my_pe_]) return nullptr;
   return static_cast<char*>(
       interface_.scratch_address(interface_.context, layout_.offset_of(slot), pe));
 }
@@ -136,7 +132,7 @@ TeamEntry TeamMemory::add_team(int32_t slot, const std::vector<int32_t>& pes, in
 
   write(state.scratch, nullptr, zeroed_bytes);
   write(table, tables.data(), tables.size());
-  write(teams_ + slot, &state, sizeof state);
+  update_team(slot, entry);
   return entry;
 }
 

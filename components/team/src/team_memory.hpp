@@ -58,8 +58,7 @@ class TeamMemory {
   int32_t my_pe_;
   uint32_t algorithm_;
   bool on_device_;
-  std::vector<int64_t> heap_offsets_;
-  std::vector<int32_t> scratch_domains_;
+  const int64_t* heap_offsets_;
   // By world rank: equal for PEs that map all the memory that this processor's collectives touch.
   std::vector<int32_t> domains_;
   isomem_team_state* teams_ = nullptr;

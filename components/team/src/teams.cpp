@@ -3,7 +3,6 @@
 #include <atomic>
 #include <isomem/support/agreement.hpp>
 #include <isomem/support/fail.hpp>
-#include <string>
 
 #include "host_collectives.hpp"
 #include "rendezvous/rendezvous.hpp"

@@ -61,9 +61,8 @@ class Teams {
   void remove(int32_t handle);
 
   const isomem_state& host_state_;
-  const isomem_teams_config multicast_hooks_;  // Only its multicast fields stay valid.
-  std::vector<std::unique_ptr<TeamMemory>>
-      memories_;  // The host's, then the GPU's if there is one.
+  const isomem_teams_config multicast_hooks_;          // Only its multicast fields stay valid.
+  std::vector<std::unique_ptr<TeamMemory>> memories_;  // The host's, then the GPU's if any.
   std::optional<Slots> slots_;
   std::optional<Channels> channels_;
   std::vector<std::unique_ptr<Team>> teams_;  // By handle.

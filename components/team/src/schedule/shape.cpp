@@ -24,8 +24,6 @@ Shape::Shape(const std::vector<int32_t>& keys, int32_t rank)
   starts_.push_back(size());
 }
 
-Shape Shape::flattened() const { return {positions_, rank_}; }
-
 std::vector<int32_t> Shape::rail_starts(int32_t rail) const {
   std::vector<int32_t> starts(domains() + 1);
   for (int32_t domain = 0; domain < domains(); ++domain) {

@@ -16,7 +16,7 @@ class Shape {
   Shape(const std::vector<int32_t>& keys, int32_t rank);
 
   // The same team with every member in a domain of its own.
-  Shape flattened() const;
+  Shape flattened() const { return {positions_, rank_}; }
 
   int32_t size() const { return static_cast<int32_t>(ranks_.size()); }
   int32_t domains() const { return static_cast<int32_t>(starts_.size()) - 1; }
@@ -25,7 +25,7 @@ class Shape {
 
   int32_t rank() const { return rank_; }
   int32_t domain() const { return domain_; }
-  int32_t local_rank() const { return positions_[rank_] - starts_[domain_]; }
+  int32_t local_rank() const { return position() - starts_[domain_]; }
   int32_t local_size() const { return size_of(domain_); }
   int32_t rail() const { return local_rank() % rails_; }
   bool owns_rail() const { return local_rank() < rails_; }
@@ -38,6 +38,7 @@ class Shape {
   int32_t rail_peer(int32_t distance) const { return member(domain_ + distance, rail()); }
 
   // A member's position is its index when the members are sorted by domain.
+  int32_t position() const { return positions_[rank_]; }
   int32_t start_of(int32_t domain) const { return starts_[wrap(domain)]; }
   const std::vector<int32_t>& positions() const { return positions_; }
 

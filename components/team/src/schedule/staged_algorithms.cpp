@@ -15,7 +15,7 @@ void broadcast_to_scratch(StepList& steps, const Shape& shape, int32_t slices) {
 // Gathers all sources into every leader's scratch. They are stored in position order, so that a run
 // of domains is contiguous and takes one message.
 void allgather_at_leaders(StepList& steps, const Shape& shape) {
-  steps.put(shape.neighbour(0), source(), scratch(shape.positions()[shape.rank()]));
+  steps.put(shape.neighbour(0), source(), scratch(shape.position()));
   exchange_through_leaders(steps, shape, [&](int32_t distance, int32_t count) {
     for (int32_t domain = shape.domain(); domain < shape.domain() + count; ++domain) {
       const Slice blocks = scratch(shape.start_of(domain));

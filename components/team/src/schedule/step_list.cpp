@@ -43,25 +43,10 @@ bool fold_repeat(isomem_step& last, const isomem_step& next) {
 
 }  // namespace
 
-void StepList::if_root_is_me() {
-  root_first_ = shape_.positions()[shape_.rank()];
-  root_count_ = 1;
-}
-
-void StepList::unless_root_is_me() {
-  root_first_ = (shape_.positions()[shape_.rank()] + 1) % shape_.size();
-  root_count_ = shape_.size() - 1;
-}
-
 void StepList::if_root_in(int32_t first_domain, int32_t domains) {
-  root_first_ = shape_.start_of(first_domain);
-  root_count_ = 0;
-  for (int32_t next = 0; next < domains; ++next) root_count_ += shape_.size_of(first_domain + next);
-}
-
-void StepList::for_any_root() {
-  root_first_ = 0;
-  root_count_ = shape_.size();
+  int32_t members = 0;
+  for (int32_t next = 0; next < domains; ++next) members += shape_.size_of(first_domain + next);
+  if_root_among(shape_.start_of(first_domain), members);
 }
 
 void StepList::add(uint8_t kind, int32_t peer, Slice from, Slice to, int32_t slices) {

@@ -53,14 +53,18 @@ class StepList {
   }
 
   // The root is known only at run time. These make the following steps conditional on it.
-  void if_root_is_me();
-  void unless_root_is_me();
+  void if_root_is_me() { if_root_among(shape_.position(), 1); }
+  void unless_root_is_me() { if_root_among(shape_.position() + 1, shape_.size() - 1); }
   void if_root_in(int32_t first_domain, int32_t domains = 1);
-  void for_any_root();
+  void for_any_root() { if_root_among(0, shape_.size()); }
 
   Schedule finish(int32_t scratch_slices, int32_t parts = 0) const;
 
  private:
+  void if_root_among(int32_t first_position, int32_t count) {
+    root_first_ = first_position % shape_.size();
+    root_count_ = count;
+  }
   void add(uint8_t kind, int32_t peer, Slice from = {}, Slice to = {}, int32_t slices = 0);
 
   const Shape& shape_;

@@ -74,7 +74,7 @@ typedef struct isomem_team_options {
 ISOMEM_EXPORT const char* isomem_team_version(void);
 
 /* Collective over the job: creates the built-in teams. All PEs pass the same `max_user_teams`
- * and `algorithm`. `host` and `device` must outlive the result. */
+ * and `algorithm`. `host`, `device` and what they point to must outlive the result. */
 ISOMEM_EXPORT isomem_status isomem_teams_create(const isomem_teams_config* config,
                                                 isomem_teams** out, isomem_error* error);
 ISOMEM_EXPORT void isomem_teams_destroy(isomem_teams* teams);
