@@ -9,6 +9,7 @@
 #include <isomem/component/runtime.h>
 
 #include <boost/json/parse.hpp>
+#include <isomem/support/configuration.hpp>
 #include <isomem/support/error.hpp>
 
 #include "build_options.hpp"
@@ -85,10 +86,11 @@ void add_plugins(json::object& report) {
 
 void add_settings(json::object& report, Values values) {
   json::array files;
-  for_each_record(isomem_runtime_list_conf_files, [&](const isomem_conf_file_record* file) {
-    const json::array problems(file->problems, file->problems + file->problem_count);
-    files.push_back({{"path", file->path}, {"read", file->was_read != 0}, {"problems", problems}});
-  });
+  const support::Configuration configuration = support::read_configuration();
+  for (const support::ConfigurationFile& file : configuration.files) {
+    const json::array problems(file.problems.begin(), file.problems.end());
+    files.push_back({{"path", file.path}, {"read", file.was_read}, {"problems", problems}});
+  }
   report["conf_files"] = files;
 
   json::array known;

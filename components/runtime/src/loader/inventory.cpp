@@ -1,4 +1,4 @@
-// Implements inventory.h, through which the tools list settings, configuration files and plugins.
+// Implements inventory.h, through which the tools list settings and plugins.
 #include <isomem/component/inventory.h>
 
 #include <isomem/support/error.hpp>
@@ -82,18 +82,6 @@ void visit_settings(void (*visit)(void*, const isomem_setting_record*), void* co
   }
 }
 
-void visit_conf_files(void (*visit)(void*, const isomem_conf_file_record*), void* context) {
-  const support::Configuration configuration = support::read_configuration();
-  for (const support::ConfigurationFile& file : configuration.files) {
-    std::vector<const char*> problems;
-    problems.reserve(file.problems.size());
-    for (const std::string& problem : file.problems) problems.push_back(problem.c_str());
-    const isomem_conf_file_record record{sizeof record, file.path.c_str(), file.was_read,
-                                         problems.size(), problems.data()};
-    visit(context, &record);
-  }
-}
-
 std::vector<std::string> inventory_folders() {
   return plugin_folders(Settings().find("NVSHMEM_PLUGIN_PATH"));
 }
@@ -124,11 +112,6 @@ uint32_t isomem_runtime_abi_version() { return ISOMEM_ABI_VERSION; }
 isomem_status isomem_runtime_list_settings(void (*visit)(void*, const isomem_setting_record*),
                                            void* context, isomem_error* error) {
   return to_status(error, [&] { visit_settings(visit, context); });
-}
-
-isomem_status isomem_runtime_list_conf_files(void (*visit)(void*, const isomem_conf_file_record*),
-                                             void* context, isomem_error* error) {
-  return to_status(error, [&] { visit_conf_files(visit, context); });
 }
 
 isomem_status isomem_runtime_list_plugin_folders(void (*visit)(void*, const char*), void* context,

@@ -32,14 +32,6 @@ typedef struct isomem_setting_record {
   const char* origin;     /* "default", "environment", PATH:LINE, or the setting that implies it. */
 } isomem_setting_record;
 
-typedef struct isomem_conf_file_record {
-  size_t size;
-  const char* path;
-  int32_t was_read;
-  size_t problem_count;
-  const char* const* problems; /* Why it, or a line of it, could not be read. */
-} isomem_conf_file_record;
-
 typedef struct isomem_plugin_record {
   size_t size;
   const char* kind;
@@ -57,11 +49,6 @@ ISOMEM_EXPORT uint32_t isomem_runtime_abi_version(void);
 ISOMEM_EXPORT isomem_status
 isomem_runtime_list_settings(void (*visit)(void* context, const isomem_setting_record* setting),
                              void* context, isomem_error* error);
-
-/* The configuration files, missing ones too, in the order in which they are read. */
-ISOMEM_EXPORT isomem_status
-isomem_runtime_list_conf_files(void (*visit)(void* context, const isomem_conf_file_record* file),
-                               void* context, isomem_error* error);
 
 /* In the order of the search. */
 ISOMEM_EXPORT isomem_status isomem_runtime_list_plugin_folders(void (*visit)(void* context,
