@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <fstream>
 #include <isomem/support/fail.hpp>
+#include <isomem/support/host_name.hpp>
 #include <isomem/support/text.hpp>
 
 #include "units.hpp"
@@ -57,9 +58,8 @@ MemoryLimits::MemoryLimits(const std::string& root) {
                                          "total_"};
   static constexpr CgroupFiles kVersion2{"/memory.max", "/memory.current", ""};
 
-  std::string boot;
-  std::ifstream(root + "/proc/sys/kernel/random/boot_id") >> boot;
-  limits_.push_back({root + "/proc/meminfo", nullptr, std::hash<std::string>()(boot) | 1});
+  const uint64_t machine = std::hash<std::string>()(support::machine_name(root));
+  limits_.push_back({root + "/proc/meminfo", nullptr, machine | 1});
 
   if (const auto path = cgroup_path(root, "memory")) {
     add_cgroups(root + "/sys/fs/cgroup/memory", *path, kVersion1);

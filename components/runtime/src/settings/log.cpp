@@ -8,9 +8,9 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <climits>
 #include <cstring>
 #include <isomem/support/escape.hpp>
+#include <isomem/support/host_name.hpp>
 
 #include "settings/text.hpp"
 
@@ -36,9 +36,7 @@ std::string log_file_name(std::string_view pattern) {
   while (!pattern.empty()) {
     const std::string_view next = pattern.substr(0, 2);
     if (next == "%h") {
-      char host[HOST_NAME_MAX + 1] = {};
-      gethostname(host, HOST_NAME_MAX);
-      name += host;
+      name += support::host_name();
     } else if (next == "%p") {
       name += fmt::format("{}", getpid());
     } else {

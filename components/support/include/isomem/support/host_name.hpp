@@ -15,9 +15,10 @@ inline std::string host_name() {
 }
 
 // Equal for all processes of one running kernel, even if their containers have other host names.
-inline std::string machine_name() {
+// Tests pass a `root` under which they have made their own /proc.
+inline std::string machine_name(const std::string& root = "") {
   std::string boot_id;
-  std::ifstream("/proc/sys/kernel/random/boot_id") >> boot_id;
+  std::ifstream(root + "/proc/sys/kernel/random/boot_id") >> boot_id;
   return boot_id.empty() ? host_name() : boot_id;
 }
 
