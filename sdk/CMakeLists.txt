@@ -25,7 +25,6 @@ isomem_add_component(sdk
     src/api/memory.cpp
     src/api/queue_pairs.cpp
     src/api/init.cpp
-    src/api/symmetric_buffers.cpp
     src/api/teams.cpp
     src/api/error_boundary.cpp
     src/api/host_api.cpp

@@ -36,6 +36,7 @@ struct Process {
   std::optional<Error> failure;  // Why the last init failed. Later calls report it again.
   std::atomic<isomem_runtime*> runtime{nullptr};
   std::unique_ptr<Pe> pe;
+  uint32_t early_empty_allocations = 0;  // Those made before there was a world team to count them.
   NestedInitCheck nested_inits;
   bool has_handlers = false;
   bool is_forked_child = false;  // A PE's child shares its heap, but has none of its threads.
@@ -93,6 +94,7 @@ void complete(Process& self) {
     }
     pe->traffic = attach_profiling();
     pe->uses_fast_path = !pe->gpu && !is_profiling();
+    core::skip_call(core::find_team(pe->state, ISOMEM_TEAM_WORLD), self.early_empty_allocations);
     self.pe = std::move(pe);
   } catch (const Error& error) {
     self.failure = error;
@@ -171,6 +173,7 @@ void start(const char* call, const isomem_runtime_args& args, std::optional<int>
   const std::lock_guard lock(self.mutex);
   if (self.inits == 0) {
     self.failure.reset();
+    self.early_empty_allocations = 0;
     self.nested_inits.note_first(args);
     try {
       check_client_versions();
@@ -226,6 +229,14 @@ void stop(const char* call) {
 }
 
 bool is_forked_child() { return process().is_forked_child; }
+
+void count_empty_allocation() {
+  if (is_forked_child()) return;
+  Process& self = process();
+  const std::lock_guard lock(self.mutex);
+  if (self.pe) return core::skip_call(core::find_team(self.pe->state, ISOMEM_TEAM_WORLD));
+  ++self.early_empty_allocations;
+}
 
 void end_job(int status) {
   if (!is_forked_child()) {

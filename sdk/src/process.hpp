@@ -54,6 +54,9 @@ uint64_t finished_jobs();
 // In a forked child, calls that only release resources do nothing, because destructors make them.
 // All other calls fail.
 bool is_forked_child();
+// An allocation of size zero does not communicate or complete init. It is counted instead, and the
+// world team's next collective compares the PEs' counts.
+void count_empty_allocation();
 
 // What is known right after the bootstrap. The first throws before init and after finalize.
 const isomem_runtime_view& bootstrapped_view();

@@ -1,7 +1,5 @@
-// The symmetric heap, and private buffers.
+// The calls that allocate symmetric memory or register the program's own buffers.
 #include <nvshmem_host.h>
-
-#include <isomem/core/collective/call_tracking.hpp>
 
 #include "api/error_boundary.hpp"
 #include "process.hpp"
@@ -10,22 +8,13 @@
 namespace isomem::sdk {
 namespace {
 
-// A call of size zero does not communicate. It is counted instead, and the world team's next
-// collective compares the PEs' counts. Until init is complete, the count is kept here.
-std::atomic<uint32_t> pending_skipped_calls{0};
-std::atomic<uint64_t> job_of_pending_skipped_calls{0};
-
-void count_skipped_calls(const Pe& pe) {
-  if (pending_skipped_calls == 0 || job_of_pending_skipped_calls != finished_jobs()) return;
-  core::skip_call(core::find_team(pe.state, NVSHMEM_TEAM_WORLD), pending_skipped_calls.exchange(0));
-}
-
-void skip_call() {
-  if (is_forked_child() || runtime_or_null() == nullptr) return;
-  if (job_of_pending_skipped_calls.exchange(finished_jobs()) != finished_jobs())
-    pending_skipped_calls = 0;
-  ++pending_skipped_calls;
-  if (init_status() > NVSHMEM_STATUS_IS_BOOTSTRAPPED) count_skipped_calls(this_pe());
+// For a collective change of the heap: completes init, and waits for this PE's earlier work.
+isomem_runtime* runtime_after_earlier_work(const char* call) {
+  const Pe& pe = completed_pe();
+  pe.waiting_call(call);
+  if (pe.gpu) pe.gpu->finish_transfers();
+  pe.await_earlier_work(MarkerPolicy::kAlways);
+  return pe.runtime;
 }
 
 enum Contents : bool { kUninitialized, kZeroed };
@@ -34,17 +23,12 @@ void* reallocate(const char* call, void* block, size_t bytes, size_t alignment, 
   const bool is_collective = block != nullptr || bytes != 0;
   const Span span(call, ISOMEM_PURPOSE_RESOURCES, bytes, is_collective);
   if (!is_collective) {
-    skip_call();
+    count_empty_allocation();
     return nullptr;
   }
-  Pe& pe = completed_pe();
-  count_skipped_calls(pe);
-  pe.waiting_call(call);
-  if (pe.gpu) pe.gpu->finish_transfers();
-  pe.await_earlier_work(MarkerPolicy::kAlways);
   void* result = nullptr;
-  support::check(isomem_runtime_reallocate, pe.runtime, block, bytes, alignment,
-                 static_cast<int>(contents), &result);
+  support::check(isomem_runtime_reallocate, runtime_after_earlier_work(call), block, bytes,
+                 alignment, static_cast<int>(contents), &result);
   return result;
 }
 
@@ -53,6 +37,16 @@ void* block_or_null(const char* call, void* block, size_t bytes, size_t alignmen
   void* result = nullptr;
   or_status(call, [&] { result = reallocate(call, block, bytes, alignment, contents); });
   return result;
+}
+
+void* register_symmetric(const char* call, void* buffer, size_t bytes, void* wanted, int flags) {
+  const Span span(call, ISOMEM_PURPOSE_RESOURCES, bytes);
+  void* mapped = nullptr;
+  or_status(call, [&] {
+    support::check(isomem_runtime_register_symmetric, runtime_after_earlier_work(call), buffer,
+                   bytes, wanted, flags, &mapped);
+  });
+  return mapped;
 }
 
 }  // namespace
@@ -102,5 +96,22 @@ void nvshmemx_buffer_unregister_all() {
     if (const Pe* pe = find_pe(IfDeferred::kReturnNull)) {
       check(isomem_runtime_unregister_buffer, pe->runtime, nullptr);
     }
+  });
+}
+
+void* nvshmemx_buffer_register_symmetric(void* buffer, size_t bytes, int flags) {
+  return register_symmetric(__func__, buffer, bytes, nullptr, flags);
+}
+
+void* nvshmemx_buffer_register_symmetric_at_preferred_address(void* buffer, size_t bytes,
+                                                              void* wanted, int flags) {
+  return register_symmetric(__func__, buffer, bytes, wanted, flags);
+}
+
+int nvshmemx_buffer_unregister_symmetric(void* mapped, size_t bytes) {
+  const Span span(__func__, ISOMEM_PURPOSE_RESOURCES, bytes);
+  const char* const call = __func__;
+  return or_status(call, [&] {
+    check(isomem_runtime_unregister_symmetric, runtime_after_earlier_work(call), mapped, bytes);
   });
 }
