@@ -13,8 +13,6 @@
 #include <utility>
 #include <vector>
 
-#include "api/error_boundary.hpp"
-
 namespace isomem::sdk {
 namespace {
 
@@ -40,15 +38,13 @@ struct Modules {
   uint32_t unsupported_version = 0;
 };
 
-// Created on first use and never destroyed, because modules register before main and leave after
-// it.
+// Created on first use and never destroyed: modules register before main and leave after it.
 Modules& modules() {
   static auto* const instance = new Modules;
   return *instance;
 }
 
-// The older of this library's and the runtime's versions, since either may have been replaced
-// alone.
+// The older of this library's and the runtime's versions, since either may be replaced alone.
 uint32_t supported_version() {
   return std::min<uint32_t>(ISOMEM_ABI_VERSION, isomem_runtime_abi_version());
 }

@@ -262,15 +262,10 @@ int init_status() {
 
 uint64_t finished_jobs() { return process().finished_jobs; }
 
-const isomem_runtime_view* bootstrapped_view_or_null() {
-  const isomem_runtime* runtime = process().runtime;
-  return runtime != nullptr ? isomem_runtime_get_view(runtime) : nullptr;
-}
-
 const isomem_runtime_view& bootstrapped_view() {
-  const isomem_runtime_view* view = bootstrapped_view_or_null();
-  if (view == nullptr) refuse_without_init(process());
-  return *view;
+  const isomem_runtime* runtime = process().runtime;
+  if (runtime == nullptr) refuse_without_init(process());
+  return *isomem_runtime_get_view(runtime);
 }
 
 Pe* find_pe_slow_path(IfDeferred choice) {

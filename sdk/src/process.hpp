@@ -60,7 +60,6 @@ void count_empty_allocation();
 
 // What is known right after the bootstrap. The first throws before init and after finalize.
 const isomem_runtime_view& bootstrapped_view();
-const isomem_runtime_view* bootstrapped_view_or_null();
 isomem_runtime* runtime_or_null();
 
 // What find_pe does if init has been deferred.

@@ -18,9 +18,9 @@ int report_failure(const char* call) noexcept {
     handler.function(handler.context, call, status, error.message);
     return status;
   }
-  const isomem_runtime_view* view = bootstrapped_view_or_null();
-  if (view != nullptr) {
-    std::fprintf(stderr, "isomem: PE %d: error: %s: %s\n", view->my_pe, call, error.message);
+  if (const isomem_runtime* runtime = runtime_or_null()) {
+    std::fprintf(stderr, "isomem: PE %d: error: %s: %s\n", isomem_runtime_get_view(runtime)->my_pe,
+                 call, error.message);
     // The job cannot complete. Few programs check a status, and none may go on with a wrong result.
     if (status == ISOMEM_ERROR_PEER_FAILED || status == ISOMEM_ERROR_TIMED_OUT) {
       end_job(EXIT_FAILURE);

@@ -5,7 +5,6 @@
 #include <isomem/core/rma/cpu_copy.hpp>
 
 #include <algorithm>
-#include <cstring>
 #include <isomem/support/fail.hpp>
 
 #include "api/host_api_waits.hpp"

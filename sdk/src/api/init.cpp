@@ -49,6 +49,15 @@ std::optional<int> named_device(const nvshmemx_init_attr_t* attributes) {
   return attributes->args.cuda_device_id;
 }
 
+int init_with_status(const char* call, unsigned flags, const nvshmemx_init_attr_t* attributes) {
+  return or_status(call,
+                   [&] { start(call, runtime_args(flags, attributes), named_device(attributes)); });
+}
+
+void finalize(const char* call) {
+  or_end_job(call, [&] { stop(call); });
+}
+
 }  // namespace
 }  // namespace isomem::sdk
 
@@ -61,31 +70,20 @@ void nvshmem_init() {
 
 int nvshmem_init_thread(int, int* provided) {
   if (provided != nullptr) *provided = NVSHMEM_THREAD_MULTIPLE;
-  const char* const call = __func__;
-  return or_status(call, [&] { start(call, runtime_args(0, nullptr)); });
+  return init_with_status(__func__, 0, nullptr);
 }
 
 int nvshmemx_init_attr(unsigned flags, nvshmemx_init_attr_t* attributes) {
-  const char* const call = __func__;
-  return or_status(call,
-                   [&] { start(call, runtime_args(flags, attributes), named_device(attributes)); });
+  return init_with_status(__func__, flags, attributes);
 }
 
 int nvshmemx_hostlib_init_attr(unsigned flags, nvshmemx_init_attr_t* attributes) {
-  const char* const call = __func__;
-  return or_status(call,
-                   [&] { start(call, runtime_args(flags, attributes), named_device(attributes)); });
+  return init_with_status(__func__, flags, attributes);
 }
 
-void nvshmem_finalize() {
-  const char* const call = __func__;
-  or_end_job(call, [&] { stop(call); });
-}
+void nvshmem_finalize() { finalize(__func__); }
 
-void nvshmemx_hostlib_finalize() {
-  const char* const call = __func__;
-  or_end_job(call, [&] { stop(call); });
-}
+void nvshmemx_hostlib_finalize() { finalize(__func__); }
 
 void nvshmem_query_thread(int* provided) {
   or_end_job(__func__, [&] { required(provided, "provided") = NVSHMEM_THREAD_MULTIPLE; });

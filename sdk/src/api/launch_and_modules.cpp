@@ -48,8 +48,7 @@ int max_accepted_blocks(const Pe& pe, int resident) {
       support::flag_setting(services, "NVSHMEM_IGNORE_CUDA_MPS_ACTIVE_THREAD_PERCENTAGE")) {
     return resident;
   }
-  const std::string share =
-      support::setting(services, "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE").value_or("");
+  const std::string share = support::text_setting(services, "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE");
   const double given = std::strtod(share.c_str(), nullptr);
   const double percent = given > 0 && given < 100 ? given : 100;
   const double part_of_gpu = resident * 100.0 / (percent * pe.view.mps_sharers);
@@ -108,8 +107,7 @@ void attach_loaded(void* root) {
 void detach_loaded(void* root) {
   if (root == nullptr) return;
   forget_loaded_root(root);
-  const Pe* pe =
-      bootstrapped_view_or_null() != nullptr ? find_pe(IfDeferred::kReturnNull) : nullptr;
+  const Pe* pe = runtime_or_null() != nullptr ? find_pe(IfDeferred::kReturnNull) : nullptr;
   if (pe != nullptr && pe->gpu) pe->gpu->write_root(root, {});
 }
 
