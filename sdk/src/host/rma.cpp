@@ -10,14 +10,13 @@ namespace isomem::sdk {
 namespace {
 
 void require_local_operand(const core::Transfer& transfer) {
-  if (transfer.bytes == 0 || (transfer.is_put ? transfer.source : transfer.dest) != nullptr) return;
+  if (transfer.bytes == 0 || local_operand(transfer) != nullptr) return;
   support::fail(ISOMEM_ERROR_INVALID_VALUE, "{} is null; pass this PE's own buffer",
                 transfer.is_put ? "source" : "dest");
 }
 
 bool needs_gpu(Pe& pe, const core::Transfer& transfer) {
-  return pe.heap_is_on_gpu ||
-         (pe.gpu && !pe.gpu->is_cpu_accessible(transfer.is_put ? transfer.source : transfer.dest));
+  return pe.heap_is_on_gpu || (pe.gpu && !pe.gpu->is_cpu_accessible(local_operand(transfer)));
 }
 
 // On a host heap even a non-blocking copy is waited for, or a later CPU store could overtake it.

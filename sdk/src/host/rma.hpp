@@ -9,6 +9,10 @@
 
 namespace isomem::sdk {
 
+inline const void* local_operand(const core::Transfer& transfer) {
+  return transfer.is_put ? transfer.source : transfer.dest;
+}
+
 void host_transfer(Pe& pe, const char* call, const core::Transfer& transfer);
 void host_strided(Pe& pe, const char* call, const core::StridedTransfer& strided);
 void host_signal(Pe& pe, const char* call, const core::Signal& signal, int target, bool ordered);

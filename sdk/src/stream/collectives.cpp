@@ -3,7 +3,6 @@
 #include <isomem/core/collective/direct.hpp>
 #include <isomem/core/collective/instrumentation.hpp>
 
-#include "modules.hpp"
 #include "stream/stream_ops.hpp"
 
 namespace isomem::sdk {

@@ -20,10 +20,6 @@ constexpr size_t kMaxBytesWithSignal = 128 << 10;
 constexpr size_t kMinCopyEngineBytes = 256 << 10;
 constexpr uint32_t kBlocksPerSm = 32;
 
-const void* local_operand(const core::Transfer& transfer) {
-  return transfer.is_put ? transfer.source : transfer.dest;
-}
-
 }  // namespace
 
 LaunchShape shape_for(size_t units, uint32_t max_blocks) {
@@ -45,7 +41,6 @@ void StreamOps::transfer(const core::Transfer& transfer, const core::Signal& sig
   GpuBackend& gpu = *pe.gpu;
   char* remote = core::locate(pe.call(call), transfer.remote(), transfer.pe);
   const bool signals = signal.address != nullptr;
-  if (signals) core::check_signal(pe.call(call), signal, transfer.pe);
 
   const size_t threads = remote != nullptr ? transfer.bytes / kBytesPerThread : 1;
   const bool reachable = transfer.bytes == 0 || gpu.is_gpu_accessible(local_operand(transfer));

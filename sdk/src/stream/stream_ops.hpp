@@ -13,7 +13,7 @@ struct StreamOps {
   const char* call;
   Stream stream;
 
-  // `signal` has a null address if there is none.
+  // `signal` has a null address if there is none. Otherwise the caller has checked it.
   void transfer(const core::Transfer& transfer, const core::Signal& signal) const;
   void strided(const core::StridedTransfer& strided) const;
   void word(const isomem_request& request, uint64_t* fetched = nullptr) const;
