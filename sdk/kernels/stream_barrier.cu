@@ -12,7 +12,8 @@ extern "C" __global__ void isomem_require_arrivals(const volatile isomem_team_fl
 
 // Traps if the job is aborted and a stream is in a barrier. It has a thread for each word of the
 // runtime's `stream_barriers`.
-extern "C" __global__ void isomem_trap_in_barrier(const volatile uint64_t* stream_barriers,
-                                                  const volatile isomem_report_queue* watch) {
-  if (stream_barriers[blockIdx.x * blockDim.x + threadIdx.x] != 0 && watch->abort != 0) __trap();
+extern "C" __global__ void isomem_trap_in_barrier(
+    const volatile uint64_t* stream_barriers, const volatile isomem_report_queue* report_queue) {
+  if (stream_barriers[blockIdx.x * blockDim.x + threadIdx.x] != 0 && report_queue->abort != 0)
+    __trap();
 }

@@ -93,14 +93,14 @@ void set_up(Arena& gpu, HostSide* host, uint32_t count, bool gpu_rings) {
   nic[0].qps_per_pe = count;
   nic[0].max_wqe_bytes = kHeapBytes;
 
-  static isomem_report_queue* watch = nullptr;
-  if (watch == nullptr) {
-    must(cudaMallocHost(&watch, sizeof *watch));
-    *watch = {};
+  static isomem_report_queue* report_queue = nullptr;
+  if (report_queue == nullptr) {
+    must(cudaMallocHost(&report_queue, sizeof *report_queue));
+    *report_queue = {};
   }
   isomem_state state{};
   state.abi_version = ISOMEM_ABI_VERSION;
-  state.watch = watch;
+  state.report_queue = report_queue;
   state.report_tickets = gpu.upload(std::vector<uint64_t>(1));
   state.ibgda = gpu.upload(nic);
   must(cudaMemcpyToSymbol(rate_state, &state, sizeof state));

@@ -15,7 +15,7 @@ double seconds_of(Body body) {
 
 class GpuSpeed : public ProxyOnGpu {
  protected:
-  GpuSpeed() { patience_ *= 10; }
+  GpuSpeed() { timeout_ *= 10; }
 
   static constexpr Flood kFlood{32, 256, 512, 1, 32768, true};
   static constexpr uint64_t kPuts = uint64_t{kFlood.blocks} * kFlood.threads * kFlood.puts_each;
@@ -54,7 +54,7 @@ TEST_F(GpuSpeed, FiftyMillionPutsASecondReachATransport) {
       flood.flushes = false;
       launch_flood(state, flood);
       const uint64_t end = reader.taken() + kPuts;
-      while (reader.taken() < end && core::load_relaxed(&watch_->abort) == 0) {
+      while (reader.taken() < end && core::load_relaxed(&report_queue_->abort) == 0) {
         ValueRun run;
         reader.take_run(run);
         reader.release_slots();

@@ -18,7 +18,8 @@ Pe::Pe(Job& owner, const isomem_job& job_of_pe, const Options& options)
   hooks_.waiting = [](void*, const isomem_report* report) {
     if (report->waited_ns > 60'000'000'000) throw std::runtime_error(core::describe(*report));
   };
-  host_state = {.my_pe = rank, .n_pes = options.pes, .watch = &watch_, .host = &hooks_};
+  host_state = {
+      .my_pe = rank, .n_pes = options.pes, .report_queue = &report_queue_, .host = &hooks_};
   options.before_start(rank);
   isomem_ibgda_config config{
       .size = sizeof config,
@@ -50,7 +51,7 @@ Pe::Pe(Job& owner, const isomem_job& job_of_pe, const Options& options)
     Pe& self = *static_cast<Pe*>(context);
     const std::lock_guard lock(self.job_.mutex);
     self.job_.failures.emplace_back(message);
-    core::store_release(&self.watch_.abort, uint64_t{1});
+    core::store_release(&self.report_queue_.abort, uint64_t{1});
   };
   ibgda = ibgda::Ibgda::start(config, [&](void*, int32_t) {
     return options.doorbell_maps ? std::make_unique<ibgda::GpuMapping>()

@@ -58,7 +58,7 @@ class Pe {
   }
 
   // Clears the abort word, which a failure sets.
-  void resume() { core::store_release(&watch_.abort, uint64_t{0}); }
+  void resume() { core::store_release(&report_queue_.abort, uint64_t{0}); }
 
   const int rank;
   const int next;
@@ -75,7 +75,7 @@ class Pe {
   std::mutex mutex_;
   std::vector<isomem_request> deferred_;
   ibgda::StateMemory gpu_memory_;
-  isomem_report_queue watch_{};
+  isomem_report_queue report_queue_{};
   isomem_host_hooks hooks_{};
 
  public:

@@ -9,7 +9,7 @@ namespace isomem::nvlink {
 // proxy.
 inline isomem_state state_for_cpu(const isomem_runtime_view& view) {
   isomem_state state = *view.device_state;
-  state.watch = view.host_state->watch;
+  state.report_queue = view.host_state->report_queue;
   state.host = view.host_state->host;
   state.ring = nullptr;
   return state;

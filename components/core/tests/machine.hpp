@@ -81,7 +81,7 @@ class Machine {
       state.world.members = record.members.data();
       state.teams = &state.world;
       state.team_capacity = 1;
-      state.watch = &watch_;
+      state.report_queue = &report_queue_;
       state.host = &hooks_;
     }
   }
@@ -89,7 +89,7 @@ class Machine {
   isomem_state& state(int pe) { return records_[pe].state; }
   Call call(int pe) { return {state(pe), "test"}; }
   Team world(int pe) { return find_team(state(pe), 0); }
-  void abort() { store_relaxed(&watch_.abort, decltype(watch_.abort){1}); }
+  void abort() { store_relaxed(&report_queue_.abort, decltype(report_queue_.abort){1}); }
 
   // PEs' grids differ: they have from 1 to `max_blocks` blocks.
   void run(uint32_t lanes, uint32_t max_blocks, const std::function<void(const Lane&)>& body) {
@@ -125,7 +125,7 @@ class Machine {
   int pes_;
   std::vector<Memory> memory_;
   std::vector<Record> records_;
-  isomem_report_queue watch_{};
+  isomem_report_queue report_queue_{};
   isomem_host_hooks hooks_{.size = sizeof hooks_, .waiting = give_up_on_a_hang};
 };
 

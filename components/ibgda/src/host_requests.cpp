@@ -33,7 +33,7 @@ HostRequests::HostRequests(const isomem_ibgda_config& config, const QpSet* kerne
       scratch_(core::address_of(scratch)),
       report_failure_(std::move(report_failure)),
       state_(*config.host_state) {
-  state_.watch = &never_aborted_;
+  state_.report_queue = &never_aborted_;
   if (kernel_qps != nullptr) add_kernel_qps(kernel_qps->default_bank());
 }
 
@@ -127,7 +127,7 @@ void HostRequests::retire_idle_kernel_qps(int32_t pe) {
 void HostRequests::await_kernel_wqes(const KernelQp& qp, support::Stopwatch& waited) const {
   // A kernel that traps while it posts can leave WQEs for which no CQE will ever come.
   const auto is_hopeless = [&] {
-    if (core::load_relaxed(&config_.host_state->watch->abort) == 0) return false;
+    if (core::load_relaxed(&config_.host_state->report_queue->abort) == 0) return false;
     const uint64_t seconds =
         support::number_setting(*config_.job->services, "NVSHMEM_LINK_TIMEOUT");
     return waited.elapsed() > std::chrono::seconds(seconds);

@@ -78,7 +78,7 @@ class Proxy::HostWaiter final : public Waiter {
 Proxy::Proxy(const isomem_proxy_config& config, const OpenDevice& open_device,
              uint64_t max_queued_tasks)
     : config_(config),
-      unabortable_state_{.watch = &never_aborted_, .host = config.host_state->host},
+      unabortable_state_{.report_queue = &never_aborted_, .host = config.host_state->host},
       ring_limit_(max_queued_tasks) {
   std::unique_ptr<Transport> transport;
   if (config.transport_count != 0) transport = Transport::choose(config);

@@ -40,7 +40,8 @@ uint64_t Pe::request(const isomem_request& what) {
 }
 
 uint64_t Pe::from_kernel(const isomem_request& what, KernelMemory operand) {
-  return core::ring_request({kernel_state, "kernel"}, what, operand == KernelMemory::kGlobal);
+  core::RingOp op({core::Call{kernel_state, "kernel"}, what}, operand == KernelMemory::kGlobal);
+  return core::run_request(op);
 }
 
 void Pe::put(uint64_t offset, const void* source, uint64_t bytes, int32_t pe, uint8_t flags) {
@@ -98,7 +99,7 @@ void Cluster::start(Pe& pe, const isomem_job& own_job) {
                    .heap_base = pe.heap,
                    .heap_committed = &kCommittedBytes,
                    .heap_offsets = pe.heap_offsets.data(),
-                   .watch = &pe.watch,
+                   .report_queue = &pe.report_queue,
                    .host = &pe.host_hooks};
 
   const int32_t memory = config.device_heap ? ISOMEM_MEMORY_DEVICE : ISOMEM_MEMORY_HOST;

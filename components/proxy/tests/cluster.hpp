@@ -54,7 +54,7 @@ struct Pe {
   alignas(8) char scratch[kScratchBytes] = {};
   std::vector<int64_t> heap_offsets;
 
-  isomem_report_queue watch{};
+  isomem_report_queue report_queue{};
   isomem_host_hooks host_hooks{};
   isomem_host_hooks kernel_hooks{};
   isomem_state host_state{};

@@ -126,7 +126,7 @@ TEST(Failure, AnAbortDoesNotEndAWaitForASlowPeer) {
   for (const uint8_t flags : {kBlocking, uint8_t{0}}) {
     Cluster cluster({.capabilities = kLikeTcp});
     Pe& pe = cluster[0];
-    pe.watch.abort = 1;
+    pe.report_queue.abort = 1;
     std::memset(cluster[1].own(), 'x', kDirectBytes);
     std::string dest(kDirectBytes, '-');
     const std::jthread peer =

@@ -21,13 +21,13 @@ class ProxyOnGpu : public ::testing::Test {
   void SetUp() override {
     check(cudaSetDevice(0));
     ISOMEM_CU(cuCtxGetCurrent, &context_);
-    watch_ = static_cast<isomem_report_queue*>(pinned(sizeof *watch_));
+    report_queue_ = static_cast<isomem_report_queue*>(pinned(sizeof *report_queue_));
     // A kernel that is stuck sees this and traps, which fails the test.
     watchdog_ = std::jthread([this](const std::stop_token& stop) {
       std::mutex mutex;
       std::unique_lock lock(mutex);
-      std::condition_variable_any().wait_for(lock, stop, patience_, [] { return false; });
-      core::store_relaxed(&watch_->abort, uint64_t{1});
+      std::condition_variable_any().wait_for(lock, stop, timeout_, [] { return false; });
+      core::store_relaxed(&report_queue_->abort, uint64_t{1});
     });
   }
 
@@ -84,7 +84,7 @@ class ProxyOnGpu : public ::testing::Test {
   }
   const isomem_state* upload(isomem_state state) {
     state.heap_offsets = on_gpu(2, state.heap_offsets);
-    state.watch = watch_;
+    state.report_queue = report_queue_;
     state.report_tickets = on_gpu<uint64_t>(1);
     return on_gpu(1, &state);
   }
@@ -104,9 +104,9 @@ class ProxyOnGpu : public ::testing::Test {
     EXPECT_EQ(cudaDeviceSynchronize(), cudaSuccess);
   }
 
-  std::chrono::seconds patience_{5};
+  std::chrono::seconds timeout_{5};
   CUcontext context_ = nullptr;
-  isomem_report_queue* watch_ = nullptr;
+  isomem_report_queue* report_queue_ = nullptr;
   std::jthread watchdog_;
   std::optional<Cluster> cluster_;
   const isomem_state* states_[2] = {};

@@ -123,7 +123,7 @@ void Pe::make_host_state(bool oversubscribed) {
                  .flags = blocks_ ? uint32_t{ISOMEM_STATE_CHECK} : 0U,
                  .my_pe = members_.me(),
                  .n_pes = members_.count(),
-                 .watch = &monitor_.reports().for_host(),
+                 .report_queue = &monitor_.reports().for_host(),
                  .host = &hooks_,
                  .blocks = blocks_ ? blocks_->for_host() : nullptr};
   if (!has_transport()) return;
@@ -265,7 +265,7 @@ void Pe::fill_device_state() {
   device_state_.heap_committed = committed_on_gpu_;
   device_state_.multicast_limit = committed_on_gpu_ + 1;
   device_state_.heap_offsets = upload(heap_offsets_.data(), heap_offsets_.size());
-  device_state_.watch = &reports_for_gpu_->watch;
+  device_state_.report_queue = &reports_for_gpu_->report_queue;
   device_state_.blocks = blocks_ ? blocks_->for_gpu() : nullptr;
   device_state_.report_tickets = static_cast<uint64_t*>(gpu()->allocate(sizeof(uint64_t)));
   device_state_.host = nullptr;

@@ -136,11 +136,11 @@ TEST(Liveness, PesThatTakeTurnsToWaitAreNotStuck) {
 }
 
 TEST(Stops, AStopwatchCountsAtMostASecondOfAStop) {
-  support::Stopwatch watch;
+  support::Stopwatch stopwatch;
   const Clock::time_point start = Clock::now();
-  const Clock::duration before = watch.elapsed(start);
-  EXPECT_EQ(watch.elapsed(start + 300ms) - before, 300ms);
-  EXPECT_EQ(watch.elapsed(start + 1h) - before, 1300ms);
+  const Clock::duration before = stopwatch.elapsed(start);
+  EXPECT_EQ(stopwatch.elapsed(start + 300ms) - before, 300ms);
+  EXPECT_EQ(stopwatch.elapsed(start + 1h) - before, 1300ms);
 }
 
 TEST(Stops, APeerIsStoppedOnlyWhileAHeartbeatOnALiveLinkIsOverdue) {
@@ -155,10 +155,10 @@ TEST(Stops, APeerIsStoppedOnlyWhileAHeartbeatOnALiveLinkIsOverdue) {
 }
 
 TEST(ReportQueue, ReadsInOrderAndFindsAFatalReportPastAGap) {
-  ReportQueue watch;
-  isomem_report_queue& shared = watch.pages().watch;
+  ReportQueue queue;
+  isomem_report_queue& shared = queue.pages().report_queue;
   std::vector<uint64_t> read;
-  const auto drain = [&] { watch.drain([&](auto& report) { read.push_back(report.sequence); }); };
+  const auto drain = [&] { queue.drain([&](auto& report) { read.push_back(report.sequence); }); };
   for (uint64_t ticket = 0; ticket < 100; ++ticket) {
     shared.reports[ticket % ISOMEM_REPORT_QUEUE_SLOTS].sequence = ticket + 1;
     if (ticket % 25 == 24) drain();
@@ -171,13 +171,13 @@ TEST(ReportQueue, ReadsInOrderAndFindsAFatalReportPastAGap) {
 }
 
 TEST(ReportQueue, TellsAStuckStreamFromOneThatReplaysABarrier) {
-  ReportQueue watch;
-  uint64_t& word = watch.pages().stream_barriers[7];
+  ReportQueue queue;
+  uint64_t& word = queue.pages().stream_barriers[7];
   for (int second = 0; second < 3; ++second) {
     word = 8;
-    EXPECT_TRUE(watch.stream_waits(kStart + second * 1s).empty());
+    EXPECT_TRUE(queue.stream_waits(kStart + second * 1s).empty());
   }
-  const std::vector<isomem_report> reports = watch.stream_waits(kStart + 5s);
+  const std::vector<isomem_report> reports = queue.stream_waits(kStart + 5s);
   ASSERT_EQ(reports.size(), 1U);
   EXPECT_EQ(reports[0].values[0], 7);
   EXPECT_EQ(reports[0].waited_ns, 3000000000U);

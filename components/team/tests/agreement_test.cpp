@@ -211,9 +211,9 @@ TEST(CallsAtOnce, AreNotSeenInOneThatGaveUp) {
   Machine(one_node(2)).run([](Pe& pe) {
     const Member member{pe};
     if (!member.odd) {
-      pe.watch.abort = 1;
+      pe.report_queue.abort = 1;
       EXPECT_NE(error_of([&] { member.sync(); }).find("gave up"), std::string::npos);
-      pe.watch.abort = 0;
+      pe.report_queue.abort = 0;
     }
     pe.barrier();
     if (member.odd) member.sync();

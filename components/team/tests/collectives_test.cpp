@@ -277,7 +277,7 @@ TEST(Scheduled, ALongWaitNamesTheMemberAndEndsOnAbort) {
     isomem_report report{};
     pe.on_long_wait = [&](const isomem_report& given) {
       report = given;
-      pe.watch.abort = 1;
+      pe.report_queue.abort = 1;
     };
     EXPECT_EQ(isomem_teams_release(pe.teams, team, &pe.error), ISOMEM_ERROR_PEER_FAILED);
     EXPECT_EQ(report.cause, ISOMEM_CAUSE_WAITING_MEMBER);

@@ -89,7 +89,7 @@ void Pe::add_memory(char* pool, const std::vector<int32_t>& domains) {
                  .heap_span = kHeapBytes,
                  .heap_committed = &kHeapBytes,
                  .heap_offsets = heap_offsets_.data(),
-                 .watch = &watch,
+                 .report_queue = &report_queue,
                  .host = &hooks_};
   isomem_team_memory& table = added.table;
   table = {sizeof table, &added, &added.state, domains.data(), kPoolBytes, kStepBytes};

@@ -69,7 +69,7 @@ class Pe {
   isomem_error error{};
   std::list<Memory> memories;
   FakeNetwork network;
-  isomem_report_queue watch{};
+  isomem_report_queue report_queue{};
   std::function<void(const isomem_report&)> on_long_wait;
 
  private:

@@ -134,7 +134,8 @@ void MemOpBarrier::on_abort(bool is_set) {
     if (traps) {
       constexpr unsigned kThreads = 32;
       support::launch_kernel(trap_in_barrier_, ISOMEM_STREAM_BARRIERS / kThreads, kThreads,
-                             abort_stream_.get(), view_.stream_barriers, view_.device_state->watch);
+                             abort_stream_.get(), view_.stream_barriers,
+                             view_.device_state->report_queue);
     }
     // The wait keeps these writes and the trap from affecting a barrier after isomem_resume.
     ISOMEM_CU(cuStreamSynchronize, abort_stream_.get());

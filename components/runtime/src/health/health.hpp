@@ -84,7 +84,7 @@ class Health {
   const char* last_call_ = "nvshmem_init";
   ReportQueue reports_;
   std::array<PollLoopDetector, 2> poll_loops_{
-      {{reports_.for_host(), Waiter::kHost}, {reports_.pages().watch, Waiter::kKernel}}};
+      {{reports_.for_host(), Waiter::kHost}, {reports_.pages().report_queue, Waiter::kKernel}}};
   StopHistory stops_;
   ControlPlane control_;
   Liveness liveness_;

@@ -156,7 +156,7 @@ typedef struct isomem_state {
   const isomem_team_state* teams; /* By handle. */
   isomem_team_state world;        /* teams[0] again, to save a load. */
 
-  isomem_report_queue* watch;
+  isomem_report_queue* report_queue;
   uint64_t* report_tickets;         /* GPU only, in its own memory. */
   const struct isomem_ring* ring;   /* GPU only; null with no proxy. */
   const isomem_host_hooks* host;    /* CPU only. */

@@ -17,7 +17,7 @@ ISOMEM_FN Region region_of_block(const isomem_state& state) {
   asm("mov.u64 %0, %%gridid;" : "=l"(grid));
   const uint64_t row = blockIdx.y + uint64_t{gridDim.y} * blockIdx.z;
   return {record,
-          {core::address_of(state.watch) + state.my_pe, grid, blockIdx.x + gridDim.x * row}};
+          {core::address_of(state.report_queue) + state.my_pe, grid, blockIdx.x + gridDim.x * row}};
 }
 
 template <class Group>

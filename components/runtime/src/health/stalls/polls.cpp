@@ -9,7 +9,7 @@ using namespace std::chrono_literals;
 void PollLoopDetector::follow(uint64_t subject, Clock::time_point now) {
   subject_ = subject;
   since_ = seen_at_ = now;
-  __atomic_store_n(&watch_.wanted_poll, subject, __ATOMIC_RELAXED);
+  __atomic_store_n(&report_queue_.wanted_poll, subject, __ATOMIC_RELAXED);
 }
 
 // It asks for any failed poll, and then tracks that one address or team. That also works for a loop
@@ -18,9 +18,9 @@ std::optional<Wait> PollLoopDetector::update(Clock::time_point now, const isomem
   constexpr auto kMaxPause = 5s;
   if (now < next_check_) return std::nullopt;
   next_check_ = now + 400ms;
-  const uint64_t subject = __atomic_exchange_n(&watch_.polled_subject, 0, __ATOMIC_RELAXED);
-  const uint64_t value = __atomic_load_n(&watch_.polled_value, __ATOMIC_RELAXED);
-  const bool was_met = __atomic_load_n(&watch_.wanted_poll, __ATOMIC_RELAXED) == 0;
+  const uint64_t subject = __atomic_exchange_n(&report_queue_.polled_subject, 0, __ATOMIC_RELAXED);
+  const uint64_t value = __atomic_load_n(&report_queue_.polled_value, __ATOMIC_RELAXED);
+  const bool was_met = __atomic_load_n(&report_queue_.wanted_poll, __ATOMIC_RELAXED) == 0;
   const bool is_followed = subject == subject_ && subject != 0;
   if (was_met || (is_followed ? value != value_ : now - seen_at_ > kMaxPause)) {
     follow(ISOMEM_ANY_POLL, now);

@@ -10,7 +10,8 @@ namespace isomem::runtime {
 
 class PollLoopDetector {
  public:
-  PollLoopDetector(isomem_report_queue& watch, Waiter waiter) : watch_(watch), waiter_(waiter) {}
+  PollLoopDetector(isomem_report_queue& report_queue, Waiter waiter)
+      : report_queue_(report_queue), waiter_(waiter) {}
 
   // To be called periodically. Returns the loop once it has seen one value for a second or more.
   std::optional<Wait> update(Clock::time_point now, const isomem_state* host);
@@ -18,7 +19,7 @@ class PollLoopDetector {
  private:
   void follow(uint64_t subject, Clock::time_point now);
 
-  isomem_report_queue& watch_;
+  isomem_report_queue& report_queue_;
   Waiter waiter_;
   uint64_t subject_ = 0;
   uint64_t value_ = 0;

@@ -17,7 +17,7 @@ class ReportQueue {
   enum Abort : uint64_t { kClear = 0, kSet = 1 };
 
   struct alignas(65536) Pages {
-    isomem_report_queue watch;
+    isomem_report_queue report_queue;
     uint64_t stream_barriers[ISOMEM_STREAM_BARRIERS];
   };
 
@@ -28,7 +28,7 @@ class ReportQueue {
   // Host waits have their own abort word. It stays clear when the job ends, so that the program
   // cannot continue and change the exit status.
   void abort_kernels(Abort abort) {
-    __atomic_store_n(&pages_->watch.abort, abort, __ATOMIC_RELEASE);
+    __atomic_store_n(&pages_->report_queue.abort, abort, __ATOMIC_RELEASE);
   }
   void abort_host(Abort abort) { __atomic_store_n(&host_.abort, abort, __ATOMIC_RELEASE); }
 
@@ -48,12 +48,14 @@ class ReportQueue {
 
  private:
   const isomem_report& slot(uint64_t ticket) const {
-    return pages_->watch.reports[ticket % ISOMEM_REPORT_QUEUE_SLOTS];
+    return pages_->report_queue.reports[ticket % ISOMEM_REPORT_QUEUE_SLOTS];
   }
   bool has_arrived(uint64_t ticket) const {
     return __atomic_load_n(&slot(ticket).sequence, __ATOMIC_ACQUIRE) == ticket + 1;
   }
-  void acknowledge() { __atomic_store_n(&pages_->watch.consumed, ++read_, __ATOMIC_RELEASE); }
+  void acknowledge() {
+    __atomic_store_n(&pages_->report_queue.consumed, ++read_, __ATOMIC_RELEASE);
+  }
 
   std::unique_ptr<Pages> pages_ = std::make_unique<Pages>();
   isomem_report_queue host_{};

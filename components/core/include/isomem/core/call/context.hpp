@@ -73,6 +73,10 @@ struct StallTimer {
   }
 };
 
+ISOMEM_FN bool job_has_ended(const isomem_state& state) {
+  return load_relaxed(&state.report_queue->abort) != 0;
+}
+
 enum class Severity : uint32_t { kWaiting, kRefused, kFatal };
 
 ISOMEM_FN void fill_report(isomem_report& report, const Call& call, const Diagnostic& diagnostic,

@@ -37,7 +37,7 @@ inline bool back_off(Call call, uint32_t spins) {
 }
 
 ISOMEM_COLD StallTimer check_abort_and_report(Call call, StallTimer timer, Diagnostic awaited) {
-  if (load_relaxed(&call.state.watch->abort) != 0) fail(call, {ISOMEM_CAUSE_JOB_ENDED});
+  if (job_has_ended(call.state)) fail(call, {ISOMEM_CAUSE_JOB_ENDED});
   const uint32_t ticks = timer.ticks_waited();
   if (timer.report_is_due(ticks)) {
     isomem_report report{};

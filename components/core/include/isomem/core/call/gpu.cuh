@@ -23,10 +23,6 @@ ISOMEM_FN void require_init([[maybe_unused]] const Call& call) {
 #endif
 }
 
-ISOMEM_FN bool job_has_ended(const isomem_state& state) {
-  return load_relaxed(&state.watch->abort) != 0;
-}
-
 // Writes a report to the queue in host memory. When the queue is full, a wait's report is dropped,
 // since it will be repeated, and any other report waits for room.
 ISOMEM_FN void post_report(const Call& call, const Diagnostic& diagnostic, Severity severity,
@@ -36,7 +32,7 @@ ISOMEM_FN void post_report(const Call& call, const Diagnostic& diagnostic, Sever
   ISOMEM_NO_UNROLL
   while (true) {
     ticket = load_relaxed(state.report_tickets);
-    if (ticket < load_acquire(&state.watch->consumed) + ISOMEM_REPORT_QUEUE_SLOTS) {
+    if (ticket < load_acquire(&state.report_queue->consumed) + ISOMEM_REPORT_QUEUE_SLOTS) {
       uint64_t* tickets = state.report_tickets;
       if (modify<ISOMEM_ATOMIC_COMPARE_SWAP, true>(tickets, ticket + 1, ticket) == ticket) break;
     } else if (severity == Severity::kWaiting) {
@@ -45,7 +41,7 @@ ISOMEM_FN void post_report(const Call& call, const Diagnostic& diagnostic, Sever
       __trap();
     }
   }
-  isomem_report& report = state.watch->reports[ticket % ISOMEM_REPORT_QUEUE_SLOTS];
+  isomem_report& report = state.report_queue->reports[ticket % ISOMEM_REPORT_QUEUE_SLOTS];
   fill_report(report, call, diagnostic, severity, ticks);
   store_release(&report.sequence, ticket + 1);
   fence_seq_cst();

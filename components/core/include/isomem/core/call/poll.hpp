@@ -22,12 +22,12 @@ ISOMEM_FN bool should_record_poll() {
 template <class Seen>
 ISOMEM_FN void record_failed_poll(Call call, uint64_t subject, Seen seen) {
   if (!should_record_poll()) return;
-  isomem_report_queue* const watch = call.state.watch;
-  if (watch == nullptr) return;
-  const uint64_t wanted = load_relaxed(&watch->wanted_poll);
+  isomem_report_queue* const report_queue = call.state.report_queue;
+  if (report_queue == nullptr) return;
+  const uint64_t wanted = load_relaxed(&report_queue->wanted_poll);
   if (wanted != subject && wanted != ISOMEM_ANY_POLL) return;
-  store_relaxed(&watch->polled_value, static_cast<uint64_t>(seen()));
-  store_relaxed(&watch->polled_subject, subject);
+  store_relaxed(&report_queue->polled_value, static_cast<uint64_t>(seen()));
+  store_relaxed(&report_queue->polled_subject, subject);
 }
 
 // Tells the host that the test succeeded, since the program may reset the flag and poll it again.
@@ -35,9 +35,9 @@ ISOMEM_FN void record_failed_poll(Call call, uint64_t subject, Seen seen) {
 ISOMEM_FN void record_successful_poll([[maybe_unused]] Call call,
                                       [[maybe_unused]] uint64_t subject) {
 #if !ISOMEM_ON_GPU
-  isomem_report_queue* const watch = call.state.watch;
-  if (watch != nullptr && load_relaxed(&watch->wanted_poll) == subject) {
-    store_relaxed(&watch->wanted_poll, uint64_t{0});
+  isomem_report_queue* const report_queue = call.state.report_queue;
+  if (report_queue != nullptr && load_relaxed(&report_queue->wanted_poll) == subject) {
+    store_relaxed(&report_queue->wanted_poll, uint64_t{0});
   }
 #endif
 }

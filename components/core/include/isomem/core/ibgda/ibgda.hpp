@@ -37,15 +37,15 @@ ISOMEM_FN bool IbgdaOp::sequence_step() {
 // Each step is a call. Inlined in the loop, the steps would keep their common values in registers,
 // and every kernel that may use the network would pay for those.
 template <Doubles kDoubles>
-ISOMEM_COLD bool take_sequence_step(OnStack<IbgdaOp> own_op) {
+ISOMEM_COLD bool take_sequence_step(OnStack<IbgdaOp> stacked_op) {
   limit_registers();
-  IbgdaOp& op = own_op;
+  IbgdaOp& op = stacked_op;
   return op.sequence_step<kDoubles>();
 }
 
-ISOMEM_COLD bool take_post_step(OnStack<IbgdaOp> own_op) {
+ISOMEM_COLD bool take_post_step(OnStack<IbgdaOp> stacked_op) {
   limit_registers();
-  IbgdaOp& op = own_op;
+  IbgdaOp& op = stacked_op;
   return op.post_step();
 }
 

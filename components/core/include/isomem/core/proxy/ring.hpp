@@ -352,9 +352,4 @@ ISOMEM_FN uint64_t run_request(RingOp& op) {
   return run_to_end(op, [&] { return take_ring_step(op); });
 }
 
-ISOMEM_FN uint64_t ring_request(const Call& call, const isomem_request& request, bool addressable) {
-  RingOp op({call, request}, addressable);
-  return run_request(op);
-}
-
 ISOMEM_END_CORE

@@ -20,8 +20,6 @@ class Deadline {
   uint64_t at_;
 };
 
-ISOMEM_FN bool is_aborted(Call call) { return load_relaxed(&call.state.watch->abort) != 0; }
-
 // Returns a status. It calls `record_failure` as a test does, since the program may call again in a
 // loop.
 template <class Ready, class Awaited, class RecordFailure>
@@ -35,7 +33,7 @@ ISOMEM_FN int spin_until(Call call, Deadline deadline, Ready ready,
     if (ready()) return true;
     record_failure();
     if (is_last_poll) status = ISOMEM_ERROR_TIMED_OUT;
-    if ((is_last_poll || ++spins % kSpinsPerCheck == 0) && is_aborted(call)) {
+    if ((is_last_poll || ++spins % kSpinsPerCheck == 0) && job_has_ended(call.state)) {
       status = ISOMEM_ERROR_PEER_FAILED;
     }
     return status != ISOMEM_OK;
@@ -70,7 +68,7 @@ ISOMEM_COLD int synchronize_until(ColdCall given, int handle, bool completes, De
   require_init(call);
   const Team team = find_team(call.state, handle);
   if (!team.is_valid()) return refuse(call, kOnlyCaller, {ISOMEM_CAUSE_BAD_TEAM, handle});
-  if (is_aborted(call)) return ISOMEM_ERROR_PEER_FAILED;
+  if (job_has_ended(call.state)) return ISOMEM_ERROR_PEER_FAILED;
   isomem_team_counters& counters = team.counters();
   const uint32_t count = counters.timed_syncs + 1;
   if (completes && counters.timed_steps_sent == 0) quiet(call);
