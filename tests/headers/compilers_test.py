@@ -65,7 +65,7 @@ class Nvcc(Building):
 
     def test_every_cold_function_limits_its_registers(self) -> None:
         headers = [path for folder in INCLUDES for path in Path(folder[2:]).rglob("*")
-                   if path.is_file() and not path.name.endswith("_cpu.hpp")]
+                   if path.is_file() and path.name != "cpu.hpp"]
         starts = [(path.name, *found) for path in headers
                   for found in re.findall(r"^(?:\[\S+ )?ISOMEM_COLD ([^{;]*)\{\s*([^;]*;)", path.read_text(), re.MULTILINE)]
         self.assertGreater(len(starts), 20)

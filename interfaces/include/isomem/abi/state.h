@@ -58,11 +58,10 @@ typedef struct isomem_team_counters {
   /* An atomic evicts this from L1, so it is kept out of the cache line of the counters above. */
   uint32_t calls_begun;
   uint32_t out_of_step; /* Not zero: a mismatch was found, so later calls fail. */
-  /* For that mismatch's report: the other call's name, its value, and the ISOMEM_CALL_* of that. */
+  /* For that mismatch's report: the other call's name, and its value of the differing field. */
   uint64_t other_name[8];
   uint64_t other_value;
-  uint32_t differing_field;
-  uint32_t padding[11];
+  uint64_t padding[6];
   isomem_published_call published[2]; /* Alternating: a member can be one call ahead. */
 } isomem_team_counters;
 

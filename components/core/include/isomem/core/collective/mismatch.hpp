@@ -59,6 +59,9 @@ ISOMEM_FN void compare_calls(ColdCall call, int handle, int member) {
   const auto published = [&]() -> auto& {
     return counters().published[load_relaxed(&counters().calls_ended) % 2];
   };
+  const auto theirs = [&](const uint64_t* own) {
+    return read_member<kScheduled>(call, opaque(handle), member, own);
+  };
   const auto pe = [&] { return Call(call).state.teams[handle].members[member].pe; };
 
   if (!ISOMEM_ON_GPU && load_relaxed(&published().fields[0]) == ISOMEM_KIND_LEAVE) return;
@@ -66,34 +69,25 @@ ISOMEM_FN void compare_calls(ColdCall call, int handle, int member) {
   // comparison below sees that call and can give the better message.
   const bool has_failed =
       !ISOMEM_ON_GPU && read_member<kScheduled>(call, handle, member, &counters().out_of_step) != 0;
-  // One loop reads the call number, the fields and then, after a mismatch, the name. Each place
-  // that reads over the network adds much code to a kernel.
-  constexpr uint32_t kNumber = 1, kFields = 2, kName = kFields + ISOMEM_CALL_FIELDS;  // In words.
-  const auto own = [&](uint32_t at) {
-    return reinterpret_cast<const uint64_t*>(&published()) + at;
-  };
+  const bool is_same_call =
+      theirs(&published().call_number) == load_relaxed(&published().call_number);
   ISOMEM_NO_UNROLL
-  for (uint32_t at = kNumber;; ++at) {
-    const uint64_t theirs = read_member<kScheduled>(call, opaque(handle), member, own(at));
-    if (at >= kName) {
-      counters().other_name[at - kName] = theirs;
-      if (at + 1 < kName + kNameBytes / sizeof(uint64_t)) continue;
-      compiler_barrier();
-      const uint32_t field = counters().differing_field;
-      fail(call, {ISOMEM_CAUSE_DIFFERENT + field, handle, pe(),
-                  static_cast<int64_t>(load_relaxed(own(kFields + field))),
-                  static_cast<int64_t>(counters().other_value)});
-    }
-    if (theirs == load_relaxed(own(at))) {
-      if (at + 1 == kName) break;  // The calls match.
-      continue;
-    }
-    if (at == kNumber) break;  // The member has not published this call yet.
+  for (uint32_t field = is_same_call ? 0 : ISOMEM_CALL_FIELDS; field < ISOMEM_CALL_FIELDS;
+       ++field) {
+    const uint64_t other = theirs(&published().fields[field]);
+    if (other == load_relaxed(&published().fields[field])) continue;
     // One lane reports the mismatch, and the others wait until the kernel is ended.
     if (modify<ISOMEM_ATOMIC_SWAP, true>(&counters().out_of_step, 1U, 0U) != 0) break;
-    counters().differing_field = at - kFields;
-    counters().other_value = theirs;
-    at = kName - 1;
+    counters().other_value = other;
+    ISOMEM_NO_UNROLL
+    for (uint32_t at = 0; at < kNameBytes / sizeof(uint64_t); ++at) {
+      const uint64_t letters = theirs(&published().name[at]);
+      counters().other_name[at] = letters;
+    }
+    compiler_barrier();
+    fail(call, {ISOMEM_CAUSE_DIFFERENT + field, handle, pe(),
+                static_cast<int64_t>(load_relaxed(&published().fields[field])),
+                static_cast<int64_t>(counters().other_value)});
   }
   if (has_failed) {
     store_relaxed(&counters().out_of_step, 1U);
