@@ -79,7 +79,7 @@ set_tests_properties(conformance.ibgda.fallback PROPERTIES
 # A PE is killed, and the other two resume and reduce without it.
 if(TARGET faults-host)
   isomem_add_test(ibgda.outlives_a_peer LABELS ibgda
-    COMMAND shmem-run -n 3 --nodes 3 --keep-going $<TARGET_FILE:faults-host> outlives
+    COMMAND shmem-run -n 3 --nodes 3 --keep-going $<TARGET_FILE:faults-host> survives
     ENVIRONMENT ${enabled} NVSHMEM_PLUGIN_PATH=${soft_folder})
   set_tests_properties(ibgda.outlives_a_peer PROPERTIES
     PASS_REGULAR_EXPRESSION "sum to 20.*sum to 20" FAIL_REGULAR_EXPRESSION "${fallback};WRONG")
