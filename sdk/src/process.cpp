@@ -15,6 +15,7 @@
 #include <utility>
 
 #include "api/error_boundary.hpp"
+#include "host/mixed_forms.hpp"
 #include "modules.hpp"
 #include "nested_init.hpp"
 #include "profiling.hpp"
@@ -136,6 +137,7 @@ const isomem_group* shutdown_barrier(const Pe& pe, const char* call) {
   const core::Call barrier = pe.waiting_call(call);
   if (pe.gpu) finish_gpu_work(*pe.gpu);
   if (!all_remain) return nullptr;
+  require_members_on_host(pe, call, ISOMEM_TEAM_WORLD, ISOMEM_KIND_FINALIZE);
   core::synchronize(barrier, core::Thread(), core::find_team(pe.state, ISOMEM_TEAM_WORLD),
                     core::kBarrier, ISOMEM_KIND_FINALIZE);
   return pe.view.world;

@@ -103,5 +103,35 @@ SCENARIO(host_barrier_meets_stream_sum) {
   pause();
 }
 
+// PE 0 makes `host_call` while PE 1 waits for a sum on the same team.
+template <class HostCall>
+void meet_stream_sum(nvshmem_team_t team, HostCall host_call) {
+  uint64_t* const sums = symmetric_words(2);
+  if (nvshmem_my_pe() == 0) {
+    host_call(sums);
+  } else {
+    nvshmemx_uint64_sum_reduce_on_stream(team, sums, sums + 1, 1, nullptr);
+    cudaDeviceSynchronize();
+  }
+  pause();
+}
+
+SCENARIO(free_meets_stream_sum) {
+  start_on_gpu();
+  meet_stream_sum(kWorld, nvshmem_free);
+}
+
+SCENARIO(finalize_meets_stream_sum) {
+  start_on_gpu();
+  meet_stream_sum(kWorld, [](void*) { nvshmem_finalize(); });
+}
+
+SCENARIO(team_destroy_meets_stream_sum) {
+  start_on_gpu();
+  nvshmem_team_t team = NVSHMEM_TEAM_INVALID;
+  REQUIRE(nvshmem_team_split_strided(kWorld, 0, 1, nvshmem_n_pes(), nullptr, 0, &team) == 0);
+  meet_stream_sum(team, [team](void*) { nvshmem_team_destroy(team); });
+}
+
 }  // namespace
 }  // namespace isomem::faults

@@ -43,6 +43,13 @@ class Streams(FaultTest):
         text = self.job("host_barrier_meets_stream_sum", "-n 2").end(1)
         self.assertRegex(text, r"error: (?=.*nvshmem_barrier_all)(?=.*sum_reduce_on_stream).*differ")
 
+    def test_mixed_forms_with_a_call_that_has_no_gpu_form(self) -> None:
+        for call, options in (("free", "-n 2"), ("free", TWO_NODES), ("finalize", "-n 2 --no-mps"),
+                              ("team_destroy", "-n 2")):
+            with self.subTest(call=call, options=options):
+                text = self.job(f"{call}_meets_stream_sum", options).end(1)
+                self.assertIn(f"nvshmem_{call} here, nvshmemx_uint64_sum_reduce_on_stream on PE 1", text)
+
     def test_host_calls_beside_waiting_kernels(self) -> None:
         self.assertIn("beside the other PEs on this GPU", self.passes("beside_waits", "-n 2"))
 

@@ -2,6 +2,7 @@
 #include <nvshmem_host.h>
 
 #include "api/error_boundary.hpp"
+#include "host/mixed_forms.hpp"
 #include "process.hpp"
 #include "profiling.hpp"
 
@@ -14,6 +15,7 @@ isomem_runtime* runtime_after_earlier_work(const char* call) {
   pe.waiting_call(call);
   if (pe.gpu) pe.gpu->finish_transfers();
   pe.await_earlier_work(MarkerPolicy::kAlways);
+  require_members_on_host(pe, call, ISOMEM_TEAM_WORLD, ISOMEM_KIND_SETUP);
   return pe.runtime;
 }
 

@@ -2,6 +2,7 @@
 #include <nvshmem_host.h>
 
 #include "api/error_boundary.hpp"
+#include "host/mixed_forms.hpp"
 #include "profiling.hpp"
 #include "stream/stream_ops.hpp"
 
@@ -23,10 +24,13 @@ isomem_team_options team_options(const nvshmem_team_config_t* config, long mask)
   return options;
 }
 
-isomem_teams* teams_for(const char* call) {
+// `team` is the one on which the call is collective, if there is one.
+isomem_teams* teams_for(const char* call, nvshmem_team_t team = NVSHMEM_TEAM_INVALID,
+                        uint32_t kind = ISOMEM_KIND_SETUP) {
   const Pe& pe = completed_pe();
   pe.waiting_call(call);
   pe.await_earlier_work(MarkerPolicy::kAlways);
+  require_members_on_host(pe, call, team, kind);
   return pe.view.teams;
 }
 
@@ -52,7 +56,8 @@ int nvshmem_team_split_strided(nvshmem_team_t parent, int start, int stride, int
     required(team, "new_team") = NVSHMEM_TEAM_INVALID;
     if (parent == NVSHMEM_TEAM_INVALID) return;
     const isomem_team_options options = team_options(config, mask);
-    check(isomem_teams_split_strided, teams_for(call), parent, start, stride, size, &options, team);
+    check(isomem_teams_split_strided, teams_for(call, parent), parent, start, stride, size,
+          &options, team);
   });
   return split_status(parent, status);
 }
@@ -69,7 +74,7 @@ int nvshmem_team_split_2d(nvshmem_team_t parent, int xrange, const nvshmem_team_
     if (parent == NVSHMEM_TEAM_INVALID) return;
     const isomem_team_options x = team_options(x_config, x_mask);
     const isomem_team_options y = team_options(y_config, y_mask);
-    check(isomem_teams_split_2d, teams_for(call), parent, xrange, &x, &y, x_team, y_team);
+    check(isomem_teams_split_2d, teams_for(call, parent), parent, xrange, &x, &y, x_team, y_team);
   });
   return split_status(parent, status);
 }
@@ -109,8 +114,10 @@ void nvshmem_team_destroy(nvshmem_team_t team) {
   if (team == NVSHMEM_TEAM_INVALID) return;
   const char* const call = __func__;
   or_end_job(call, [&] {
-    isomem_teams* teams = teams_for(call);
-    if (this_pe().gpu && team >= ISOMEM_FIRST_USER_TEAM) this_pe().gpu->forget_team(team);
+    const bool is_users = team >= ISOMEM_FIRST_USER_TEAM;
+    isomem_teams* teams =
+        teams_for(call, is_users ? team : NVSHMEM_TEAM_INVALID, ISOMEM_KIND_DESTROY);
+    if (this_pe().gpu && is_users) this_pe().gpu->forget_team(team);
     before_team_is_released();
     check(isomem_teams_release, teams, team);
   });

@@ -3,18 +3,27 @@
 
 #include <fmt/core.h>
 
-#include <isomem/core/collective/scheduled_steps.hpp>
+#include <isomem/core/collective/collective.hpp>
+#include <isomem/support/fail.hpp>
 #include <isomem/support/services.hpp>
 #include <mutex>
 #include <optional>
+#include <string>
 
 namespace isomem::sdk {
 namespace {
 
+// A member that has turned out to be in a GPU collective, and the name of its call.
+struct GpuPeer {
+  PeerForm form;
+  int64_t pe;
+  std::string call;
+};
+
 // One CPU barrier, and what is needed to withdraw from it.
 class CpuBarrier {
  public:
-  CpuBarrier(Pe& pe, core::Call call, const core::Team& team)
+  CpuBarrier(const Pe& pe, core::Call call, const core::Team& team)
       : pe_(pe),
         call_(call),
         team_(team),
@@ -24,18 +33,20 @@ class CpuBarrier {
         last_flag_(
             team.is_scheduled() ? 0 : core::load_relaxed(&team.flag_from(team.rank)->handshakes)) {}
 
-  // The waiting hook of this barrier's Call. Throws a PeerForm to leave the wait.
+  // The waiting hook of this barrier's Call. Throws a GpuPeer to leave the wait.
   void on_long_wait(const isomem_report& report) const {
     call_.state.host->waiting(call_.state.host->context, &report);
     if (report.cause != ISOMEM_CAUSE_WAITING_MEMBER) return;
-    PeerForm form = PeerForm::kHost;
+    GpuPeer peer{PeerForm::kHost, report.values[1], "a barrier or sync on a stream"};
     // After an error the wait simply goes on, and reports a member that has failed by itself.
     support::ignore_errors([&] {
       for (int member = 0; member < team_.size; ++member) {
-        if (team_.pe_of(member) == report.values[1]) form = form_of(member);
+        if (team_.pe_of(member) != peer.pe) continue;
+        peer.form = form_of(member);
+        if (peer.form == PeerForm::kKernel) peer.call = gpu_call_of(member);
       }
     });
-    if (form != PeerForm::kHost) throw PeerForm{form};
+    if (peer.form != PeerForm::kHost) throw GpuPeer{peer};
   }
 
   // No member can have passed the barrier, because one has not entered it. And none will enter the
@@ -74,8 +85,24 @@ class CpuBarrier {
                                                team.pe_of(member), {own, sizeof *own, 0}, 0)));
   }
 
+  core::Team gpu_team() const {
+    return {*isomem_teams_device_view(pe_.view.teams, team_.handle), team_.handle};
+  }
+
+  // The name that the member's waiting kernel has published.
+  std::string gpu_call_of(int member) const {
+    const core::Team gpu = gpu_team();
+    const uint64_t ended = read_gpu(gpu, gpu.rank, &gpu.counters().calls_ended).value_or(0);
+    std::string name;
+    for (const uint64_t& word : gpu.counters().published[ended % 2].name) {
+      const uint64_t letters = read_gpu(gpu, member, &word).value_or(0);
+      name.append(reinterpret_cast<const char*>(&letters), sizeof letters);
+    }
+    return name.substr(0, name.find('\0'));
+  }
+
   PeerForm form_of(int member) const {
-    const core::Team gpu{*isomem_teams_device_view(pe_.view.teams, team_.handle), team_.handle};
+    const core::Team gpu = gpu_team();
     const isomem_team_counters& counters = gpu.counters();  // The host may only take addresses.
     const auto is_in_memop_barrier = [&](int rank) {
       return pe_.view.gpu_sharing == ISOMEM_GPU_TIME_SLICED && !gpu.is_scheduled() &&
@@ -104,7 +131,7 @@ class CpuBarrier {
     return is_in_kernel ? PeerForm::kKernel : PeerForm::kMemOpBarrier;
   }
 
-  Pe& pe_;
+  const Pe& pe_;
   core::Call call_;
   const core::Team& team_;
   // The team's CPU scratch as it was before the barrier.
@@ -117,10 +144,9 @@ class CpuBarrier {
 // The hooks share one context, which is the runtime's, so the hook finds its barrier here.
 thread_local const CpuBarrier* current_barrier = nullptr;
 
-}  // namespace
-
-PeerForm try_on_cpu(Pe& pe, const char* call, const core::Team& team,
-                    const std::function<void(core::Call)>& barrier) {
+// Returns nothing if the barrier has completed. Otherwise it has been withdrawn.
+std::optional<GpuPeer> attempt_on_cpu(const Pe& pe, const char* call, const core::Team& team,
+                                      const std::function<void(core::Call)>& barrier) {
   const core::Call plain = pe.waiting_call(call);
   if (!team.is_valid()) core::fail(plain, {ISOMEM_CAUSE_BAD_TEAM, team.handle});
   const CpuBarrier attempt(pe, plain, team);
@@ -134,18 +160,45 @@ PeerForm try_on_cpu(Pe& pe, const char* call, const core::Team& team,
   const std::unique_ptr<const CpuBarrier, decltype(forget)> guard(current_barrier = &attempt);
   try {
     barrier({state, call});
-    return PeerForm::kHost;
-  } catch (const PeerForm& form) {
+    return std::nullopt;
+  } catch (const GpuPeer& peer) {
     attempt.withdraw();
-    static std::once_flag warned;
-    std::call_once(warned, [&] {
-      support::log(*pe.view.services, ISOMEM_LOG_WARN, "coll",
-                   fmt::format("{} on team {} met a stream or kernel call of another PE, which "
-                               "takes a second or more; use the same form on all PEs",
-                               call, team.handle));
-    });
-    return form;
+    return peer;
   }
+}
+
+}  // namespace
+
+PeerForm try_on_cpu(const Pe& pe, const char* call, const core::Team& team,
+                    const std::function<void(core::Call)>& barrier) {
+  const std::optional<GpuPeer> peer = attempt_on_cpu(pe, call, team, barrier);
+  if (!peer) return PeerForm::kHost;
+  static std::once_flag warned;
+  std::call_once(warned, [&] {
+    support::log(*pe.view.services, ISOMEM_LOG_WARN, "coll",
+                 fmt::format("{} on team {} met a stream or kernel call of another PE, which "
+                             "takes a second or more; use the same form on all PEs",
+                             call, team.handle));
+  });
+  return peer->form;
+}
+
+void require_members_on_host(const Pe& pe, const char* call, int handle, uint32_t kind) {
+  const core::Team team = core::find_team(pe.state, handle);
+  // The call itself deals with a team that is invalid, is out of step or has lost a member.
+  if (!pe.gpu || team.size < 2 || core::load_relaxed(&team.counters().out_of_step) != 0 ||
+      isomem_runtime_failed_pes(pe.runtime, nullptr, 0) != 0) {
+    return;
+  }
+  const std::optional<GpuPeer> peer = attempt_on_cpu(pe, call, team, [&](core::Call on_cpu) {
+    core::sync_members(on_cpu, core::Thread(), team, {kind});
+  });
+  if (!peer) return;
+  core::store_relaxed(&team.counters().out_of_step, 1U);
+  support::fail(ISOMEM_ERROR_SYMMETRY,
+                "the members of team {} differ: {} here, {} on PE {}; all must make the same "
+                "calls in the same order",
+                handle, call, peer->call, peer->pe);
 }
 
 }  // namespace isomem::sdk

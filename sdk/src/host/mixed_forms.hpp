@@ -21,7 +21,11 @@ enum class PeerForm { kHost, kKernel, kMemOpBarrier };
 // Calls `barrier`, which makes one CPU barrier of `team` with the Call that it is given. If the
 // result is not kHost, the barrier has been withdrawn without a trace, and the caller must
 // make its call on the GPU. The PE must have a GPU.
-PeerForm try_on_cpu(Pe& pe, const char* call, const core::Team& team,
+PeerForm try_on_cpu(const Pe& pe, const char* call, const core::Team& team,
                     const std::function<void(core::Call)>& barrier);
+
+// Precedes a collective that has no GPU form, such as an allocation. `kind` is its ISOMEM_KIND_*.
+// Throws an error that names both calls if a member is in a stream or kernel collective instead.
+void require_members_on_host(const Pe& pe, const char* call, int team, uint32_t kind);
 
 }  // namespace isomem::sdk
