@@ -35,7 +35,9 @@ def header_commands(build: Build, includes: dict[Command, list[Path]]) -> list[C
         # A header is read as CUDA only if nothing else includes it.
         on_host = [command for command in includers[header] if command.language != "cuda"]
         if neighbours := nearest(header, on_host or includers[header]):
-            commands.append(replace(neighbours[0], file=header))
+            # A forced include could bring in the header itself, which would then be read twice.
+            options = tuple(option for option in neighbours[0].options if not option.startswith("-include"))
+            commands.append(replace(neighbours[0], file=header, options=options))
         elif build.toolkit:
             commands.append(build.borrowed(header))
     return commands

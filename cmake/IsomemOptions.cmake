@@ -13,6 +13,7 @@ option(ISOMEM_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(ISOMEM_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(ISOMEM_WERROR "Treat compiler warnings as errors" OFF)
 option(ISOMEM_UNITY "Compile each target as one file, which halves a full build" ON)
+option(ISOMEM_SHARED_FMT "Link the shared {fmt}: a faster build, which needs it at run time" OFF)
 set(ISOMEM_SANITIZE "" CACHE STRING "Sanitizers for host code: address,undefined or thread")
 set(ISOMEM_CUDA AUTO CACHE STRING "Build the GPU parts: ON, OFF or AUTO")
 set(ISOMEM_CUDA_ARCHITECTURES "80;90;100;120" CACHE STRING

@@ -9,9 +9,8 @@ find_package(fmt 8 REQUIRED GLOBAL)
 add_library(isomem_support INTERFACE)
 add_library(isomem::support ALIAS isomem_support)
 target_include_directories(isomem_support INTERFACE include)
-# A release compiles {fmt} in, so that it needs no library at run time. Linking it builds sooner.
 target_link_libraries(isomem_support INTERFACE isomem::interfaces Threads::Threads ${CMAKE_DL_LIBS}
-  $<IF:$<CONFIG:Debug>,fmt::fmt,fmt::fmt-header-only>)
+  $<IF:$<BOOL:${ISOMEM_SHARED_FMT}>,fmt::fmt,fmt::fmt-header-only>)
 if(ISOMEM_WITH_CUDA)
   target_compile_definitions(isomem_support INTERFACE ISOMEM_WITH_CUDA)
   target_include_directories(isomem_support SYSTEM INTERFACE ${CUDAToolkit_INCLUDE_DIRS})

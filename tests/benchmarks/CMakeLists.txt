@@ -6,6 +6,7 @@ add_custom_target(benchmarks)
 # isomem_add_benchmark(NAME SOURCES ... [LIBRARIES ...]): a program in benchmarks/ of the build.
 function(isomem_add_benchmark name)
   isomem_add_program(${name} benchmarks ${ARGN})
+  set_target_properties(${name} PROPERTIES EXCLUDE_FROM_ALL ON)
   add_dependencies(benchmarks ${name})
 endfunction()
 

@@ -3,8 +3,7 @@
 # shellcheck source=tests/package/common.sh
 source "$(dirname "$0")/common.sh"
 unoptimised=(-DCMAKE_BUILD_TYPE=None -DISOMEM_WERROR=ON -DISOMEM_BUILD_TESTS=OFF)
-# A debug build links {fmt} rather than compiling it in, which is quicker still.
-quick=(-DCMAKE_BUILD_TYPE=Debug -DCMAKE_{C,CXX}_FLAGS_DEBUG=-O0 -DISOMEM_CUDA_ARCHITECTURES=80)
+quick=(-DCMAKE_BUILD_TYPE=None -DISOMEM_SHARED_FMT=ON -DISOMEM_CUDA_ARCHITECTURES=80)
 
 # A repository of the source as it stands, committed or not.
 make_repository() {

@@ -125,7 +125,7 @@ SCENARIO(barrier_loses_a_pe) {
   install_if("after");
   uint64_t value = 0;
   REQUIRE((args.at(1) == "copy" ? cudaMemcpy(&value, word, sizeof value, cudaMemcpyDefault)
-                                 : cudaStreamSynchronize(nullptr)) != cudaSuccess);
+                                : cudaStreamSynchronize(nullptr)) != cudaSuccess);
   print_line("the barrier failed");
   _exit(1);
 }
