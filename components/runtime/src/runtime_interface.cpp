@@ -1,6 +1,7 @@
 // The runtime's C interface, which turns exceptions into statuses.
 #include <algorithm>
 #include <isomem/support/error.hpp>
+#include <span>
 
 #include "loader/plugin_loader.hpp"
 #include "runtime.hpp"
@@ -119,6 +120,13 @@ int32_t isomem_runtime_failed_pes(isomem_runtime* runtime, int32_t* pes, int32_t
   const auto count = static_cast<int32_t>(failed.size());
   std::copy_n(failed.begin(), std::clamp(capacity, 0, count), pes);
   return count;
+}
+
+int isomem_runtime_has_failed_member(isomem_runtime* runtime, const isomem_group* group) {
+  const std::vector<int32_t> failed =
+      runtime->monitor().with_health([](Health& health) { return health.liveness().failed_pes(); });
+  const std::span members(group->pes, static_cast<size_t>(group->count));
+  return std::ranges::find_first_of(failed, members) != failed.end() ? 1 : 0;
 }
 
 isomem_status isomem_runtime_inspect(int32_t pid, void (*visit)(void* context, const char* text),

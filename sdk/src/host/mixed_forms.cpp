@@ -187,7 +187,8 @@ void require_members_on_host(const Pe& pe, const char* call, int handle, uint32_
   const core::Team team = core::find_team(pe.state, handle);
   // The call itself deals with a team that is invalid, is out of step or has lost a member.
   if (!pe.gpu || team.size < 2 || core::load_relaxed(&team.counters().out_of_step) != 0 ||
-      isomem_runtime_failed_pes(pe.runtime, nullptr, 0) != 0) {
+      isomem_runtime_has_failed_member(pe.runtime, isomem_teams_group(pe.view.teams, handle)) !=
+          0) {
     return;
   }
   const std::optional<GpuPeer> peer = attempt_on_cpu(pe, call, team, [&](core::Call on_cpu) {

@@ -127,6 +127,9 @@ ISOMEM_EXPORT void isomem_runtime_resume(isomem_runtime* runtime);
  * isomem_runtime_resume, it first waits until every suspected PE is cleared or declared failed. */
 ISOMEM_EXPORT int32_t isomem_runtime_failed_pes(isomem_runtime* runtime, int32_t* pes,
                                                 int32_t capacity);
+/* Whether a member of `group` has been declared failed. It waits for nothing, so it is cheap. */
+ISOMEM_EXPORT int isomem_runtime_has_failed_member(isomem_runtime* runtime,
+                                                   const isomem_group* group);
 
 /* If process `pid` is a PE, passes `visit` a description of its job. The caller needs no job. */
 ISOMEM_EXPORT isomem_status isomem_runtime_inspect(int32_t pid,
