@@ -38,7 +38,7 @@ enum class RootDomain { kNeedsParts, kHasAllParts };
 // An allgather along each rail (Bruck's algorithm). `put(peer, first, count)` sends the parts of a
 // run of domains. An owner forwards each run inside its domain while the network carries the next.
 template <class Put>
-void allgather_parts(StepList& steps, const Shape& shape, RootDomain root_domain, Put put) {
+void allgather_on_rails(StepList& steps, const Shape& shape, RootDomain root_domain, Put put) {
   int32_t forwarded = 0;
   const auto forward_in_domain = [&](int32_t held) {
     for_each_neighbour(
@@ -55,6 +55,12 @@ void allgather_parts(StepList& steps, const Shape& shape, RootDomain root_domain
   if (shape.owns_rail()) forward_in_domain(shape.domains());
   fan_out(steps, shape, shape.rails());
   if (shape.owns_rail() && shape.domains() > 1) steps.flush();
+}
+
+void allgather_parts(StepList& steps, const Shape& shape, RootDomain root_domain) {
+  allgather_on_rails(steps, shape, root_domain, [&](int32_t peer, int32_t first, int32_t count) {
+    put_parts(steps, shape, peer, first, count);
+  });
 }
 
 // A binomial-tree scatter from the root's domain, after which each rail owner has its own part.
@@ -128,10 +134,7 @@ Schedule direct_broadcast(const Shape& shape) {
   if (shape.owns_rail()) steps.wait(ISOMEM_PEER_ROOT);
   steps.for_any_root();
   scatter_parts(steps, shape);
-  allgather_parts(steps, shape, RootDomain::kHasAllParts,
-                  [&](int32_t peer, int32_t first, int32_t count) {
-                    put_parts(steps, shape, peer, first, count);
-                  });
+  allgather_parts(steps, shape, RootDomain::kHasAllParts);
   return steps.finish(0, part_count(shape));
 }
 
@@ -153,10 +156,7 @@ Schedule direct_reduce(const Shape& shape) {
       steps.combine(shape.rail_peer(-hop), partial, partial);
     }
   }
-  allgather_parts(steps, shape, RootDomain::kNeedsParts,
-                  [&](int32_t peer, int32_t first, int32_t count) {
-                    put_parts(steps, shape, peer, first, count);
-                  });
+  allgather_parts(steps, shape, RootDomain::kNeedsParts);
   return steps.finish(0, part_count(shape));
 }
 
@@ -220,16 +220,16 @@ Schedule direct_fcollect(const Shape& shape) {
   const int32_t longest = shape.owns_rail() ? longest_hop(shape) : 0;
   for (int32_t hop = longest; hop > 0; hop /= 2) steps.signal(shape.rail_peer(hop));
   for (int32_t hop = longest; hop > 0; hop /= 2) steps.wait(shape.rail_peer(-hop));
-  allgather_parts(steps, shape, RootDomain::kNeedsParts,
-                  [&](int32_t peer, int32_t first, int32_t count) {
-                    for (int32_t domain = first; domain < first + count; ++domain) {
-                      for (int32_t index = shape.rail(); index < shape.size_of(domain);
-                           index += shape.rails()) {
-                        const Slice block = dest(shape.member(domain, index));
-                        steps.put(peer, block, block);
-                      }
-                    }
-                  });
+  allgather_on_rails(steps, shape, RootDomain::kNeedsParts,
+                     [&](int32_t peer, int32_t first, int32_t count) {
+                       for (int32_t domain = first; domain < first + count; ++domain) {
+                         for (int32_t index = shape.rail(); index < shape.size_of(domain);
+                              index += shape.rails()) {
+                           const Slice block = dest(shape.member(domain, index));
+                           steps.put(peer, block, block);
+                         }
+                       }
+                     });
   return steps.finish(0);
 }
 
