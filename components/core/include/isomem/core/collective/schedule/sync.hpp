@@ -18,7 +18,7 @@ ISOMEM_COLD void take_sync_step(OnStack<const ScheduleRun> stacked_run) {
     await_word(
         run, [&] { return run.items()[at].peer; },
         [&] { return awaited_flag(run, 0, run.items()[at]); });
-    acquire_polled();
+    if (at + run.lanes.size >= run.step->item_count) acquire_polled();
   }
 }
 
