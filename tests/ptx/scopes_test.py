@@ -1,8 +1,9 @@
-"""scopes_test.py NVCC FOLDER...: device code orders memory at system scope.
+"""scopes_test.py NVCC FOLDER...: device code orders memory at system scope, and its barriers are aligned.
 
 Each FOLDER holds PTX that the build has kept. The other configurations are compiled here.
 """
 
+import re
 import subprocess
 import sys
 import unittest
@@ -34,6 +35,12 @@ class Scopes(unittest.TestCase):
                 self.assertTrue(files, "the build has kept no PTX here")
                 for file in files:
                     self.expect_system_scope(file.read_text())
+
+    def test_barriers_reconverge_their_warp(self) -> None:
+        # The other form hangs only in some builds, so a run on a GPU would not always show it.
+        ptx = "".join(file.read_text() for folder in FOLDERS for file in Path(folder).glob("*.ptx"))
+        self.assertTrue("bar.sync %r" in ptx, "no warpgroup's barrier was read")
+        self.assertEqual(set(re.findall(r"\bbarrier\.(?![\w.]*aligned)[\w.]+", ptx)), set())
 
     def test_every_kind_of_call_in_the_other_configurations(self) -> None:
         # The build has it with -rdc, which turns IBGDA on. Before sm_90 the fences are other ones.

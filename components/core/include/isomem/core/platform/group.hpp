@@ -119,9 +119,10 @@ struct Warpgroup {
   }
   ISOMEM_FN uint32_t rank() const { return rank_in_block() % kThreads; }
   ISOMEM_FN uint32_t size() const { return size_of_part(kThreads, rank_in_block()); }
+  // bar.sync reconverges the warp first, as __syncthreads does. With barrier.sync, which does not,
+  // a lane that had waited in a cold function could get a barrier ahead of the rest of its warp.
   ISOMEM_FN void sync() const {
-    asm volatile("barrier.sync %0, %1;" ::"r"(8 + rank_in_block() / kThreads),
-                 "r"((size() + 31) & ~31U)
+    asm volatile("bar.sync %0, %1;" ::"r"(8 + rank_in_block() / kThreads), "r"((size() + 31) & ~31U)
                  : "memory");
   }
 };
