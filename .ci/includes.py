@@ -4,21 +4,24 @@ A unity build hides a missing #include, which an editor or -DISOMEM_UNITY=OFF th
 only those files or folders are checked.
 """
 
+import itertools
 import re
 import sys
 import tempfile
 from collections import Counter, defaultdict
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from commands import HEADERS, ROOT, Build, Command, in_parallel, nearest, passes, report_skipped
 
 # Parsing these takes most of the time, so sets of them are precompiled. A file is given only a set
 # that it includes anyway, so no missing include is hidden.
-SLOW_HEADERS = """algorithm array atomic chrono condition_variable filesystem fstream functional map memory mutex
-    optional random ranges span sstream string thread unordered_map vector fmt/core.h fmt/format.h
-    gtest/gtest.h""".split()
-MIN_USERS_OF_A_SET = 4
+SLOW_HEADERS = """algorithm array atomic barrier charconv chrono cmath condition_variable deque filesystem fstream
+    functional future iomanip iostream list map memory mutex numeric optional random ranges regex set shared_mutex span
+    sstream stdexcept string string_view thread tuple unordered_map unordered_set utility variant vector fmt/core.h
+    fmt/format.h fmt/ranges.h gtest/gtest.h""".split()
+MIN_USERS_OF_A_SET = 3
 
 # A function that is defined only in another source of the unity file would not link.
 ERRORS = ["-Wno-everything", "-Werror=undefined-inline", "-Werror=undefined-internal",
@@ -57,25 +60,53 @@ def slow_headers_of(command: Command, files: list[Path]) -> frozenset[str]:
     return frozenset(names.intersection(SLOW_HEADERS))
 
 
-def precompile(build: Build, headers: frozenset[str], output: Path) -> Path:
-    source = output.with_suffix(".hpp")
-    source.write_text("".join(f"#include <{name}>\n" for name in sorted(headers)))
-    if not passes([build.llvm / "clang", "-std=c++20", "-fpch-instantiate-templates", "-x", "c++-header", source,
-                   "-o", output], "The system's headers cannot be precompiled"):
-        sys.exit(1)
-    return output
+@dataclass(frozen=True)
+class Precompiled:
+    """A set of slow headers. It is built on a smaller set, so it costs only the headers that it adds."""
+
+    headers: frozenset[str]
+    base: "Precompiled | None"
+    file: Path
+
+
+def choose_sets(needs: dict[Command, frozenset[str]], base: Precompiled | None,
+                names: Iterator[Path]) -> dict[Command, Precompiled | None]:
+    """Splits the commands by the header that most of them still lack, until too few would share a set."""
+    chosen: dict[Command, Precompiled | None] = {}
+    while True:
+        lacking = Counter(name for headers in needs.values() for name in sorted(headers)
+                          if not base or name not in base.headers)
+        if not lacking or lacking.most_common(1)[0][1] < MIN_USERS_OF_A_SET:
+            return chosen | dict.fromkeys(needs, base)
+        commonest = lacking.most_common(1)[0][0]
+        users = {command: headers for command, headers in needs.items() if commonest in headers}
+        chosen |= choose_sets(users, Precompiled(frozenset.intersection(*users.values()), base, next(names)), names)
+        needs = {command: headers for command, headers in needs.items() if command not in users}
+
+
+def precompile(build: Build, wanted: Precompiled | None) -> list[object]:
+    """Builds the set if that has not been done, and returns the options that use it."""
+    if wanted is None:
+        return []
+    if not wanted.file.exists():
+        source = wanted.file.with_suffix(".hpp")
+        source.write_text("".join(f"#include <{name}>\n" for name in sorted(wanted.headers)))
+        if not passes([build.llvm / "clang", "-std=c++20", "-fpch-instantiate-templates",
+                       *precompile(build, wanted.base), "-x", "c++-header", source, "-o", wanted.file],
+                      "The system's headers cannot be precompiled"):
+            sys.exit(1)
+    return ["-include-pch", wanted.file]
 
 
 def compile_each(build: Build, includes: dict[Command, list[Path]], scratch: Path) -> list[bool]:
     needs = {command: slow_headers_of(command, files) for command, files in includes.items()}
-    sets = [headers for headers, users in Counter(needs.values()).items() if headers and users >= MIN_USERS_OF_A_SET]
-    outputs = in_parallel(lambda at: precompile(build, sets[at], scratch / f"{at}.pch"), range(len(sets)))
+    sets = choose_sets(needs, None, (scratch / f"{number}.pch" for number in itertools.count()))
+    precompiled = {command: precompile(build, wanted) for command, wanted in sets.items()}
 
     def compiles(command: Command) -> bool:
-        best = max((headers for headers in sets if headers <= needs[command]), key=len, default=None)
-        precompiled = ["-include-pch", outputs[sets.index(best)]] if best else []
-        return passes([build.llvm / "clang", "-fsyntax-only", *ERRORS, *precompiled, *build.arguments(command),
-                       command.file], f"{command.file.relative_to(ROOT)} does not compile by itself")
+        return passes([build.llvm / "clang", "-fsyntax-only", *ERRORS, *precompiled[command],
+                       *build.arguments(command), command.file],
+                      f"{command.file.relative_to(ROOT)} does not compile by itself")
 
     return in_parallel(compiles, includes)
 
