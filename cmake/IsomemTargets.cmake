@@ -34,6 +34,12 @@ function(isomem_configure target)
     target_compile_options(${target} PRIVATE
       $<${host}:-Werror> $<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings>)
   endif()
+  if(ISOMEM_QUICK_CUDA)
+    # The test ptx.scopes has to read the code that users get.
+    set(is_read $<BOOL:$<TARGET_PROPERTY:ISOMEM_PTX_IS_READ>>)
+    target_compile_options(${target} PRIVATE
+      $<$<AND:$<COMPILE_LANGUAGE:CUDA>,$<NOT:${is_read}>>:--Ofast-compile=max>)
+  endif()
   if(ISOMEM_SANITIZE)
     target_compile_options(${target} PRIVATE
       $<${host}:-fsanitize=${ISOMEM_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer>)

@@ -77,7 +77,7 @@ if(ISOMEM_WITH_CUDA)
   isomem_add_program(conformance_gpu_full tests SOURCES gpu/every_reduction.cu LIBRARIES ${parts})
   set_target_properties(conformance_gpu_full PROPERTIES EXCLUDE_FROM_ALL ON)
   set_target_properties(conformance_gpu_parts conformance_gpu conformance_gpu_full PROPERTIES
-    CUDA_SEPARABLE_COMPILATION ON)
+    CUDA_SEPARABLE_COMPILATION ON ISOMEM_PTX_IS_READ ON)
 
   add_library(conformance_units SHARED ${units})
   isomem_configure(conformance_units)

@@ -21,7 +21,7 @@ isomem_add_test(tiles.compiling
 
 # Without -rdc, each of its kernels would get its own copy of every cold function.
 isomem_add_program(tiles_gpu tests SOURCES gpu_test.cu LIBRARIES isomem::sdk)
-set_target_properties(tiles_gpu PROPERTIES CUDA_SEPARABLE_COMPILATION ON)
+set_target_properties(tiles_gpu PROPERTIES CUDA_SEPARABLE_COMPILATION ON ISOMEM_PTX_IS_READ ON)
 target_compile_definitions(tiles_gpu PRIVATE ISOMEM_OUTLINE_CALLS)
 target_include_directories(tiles_gpu PRIVATE stand_in)
 isomem_keep_ptx(tiles keep)
