@@ -86,10 +86,13 @@ isomem_call wait_call(uint32_t purpose, const void* variables, uint64_t bytes) {
 }
 
 isomem_call transfer_call(const core::Transfer& transfer, const core::Signal* signal) {
+  const bool puts_word = transfer.remote().argument == ISOMEM_ARGUMENT_DEST &&
+                         transfer.bytes != 0 && transfer.bytes <= sizeof(uint64_t);
+  const void* const own_word = puts_word ? transfer.dest : nullptr;
   isomem_call call =
       message_call(transfer.blocking ? ISOMEM_PURPOSE_TRANSFER : ISOMEM_PURPOSE_TRANSFER_NBI,
                    transfer.remote().argument, transfer.pe, transfer.bytes,
-                   signal != nullptr ? signal->address : nullptr);
+                   signal != nullptr ? signal->address : own_word);
   call.dest = transfer.dest;
   call.source = transfer.source;
   return call;

@@ -68,6 +68,9 @@ class Contents(ProfileTest):
         causes = [wait["args"] for wait in profile.events(1, "host waits for PE 2", "b")]
         self.assertIn({"call": call, "form": "host", "peer": 0, "culprit": 2}, causes)
 
+    def test_a_put_of_one_word_ends_a_wait_too(self) -> None:
+        self.assertIn(("nvshmem_uint64_wait_until", "host", "PE 1"), self.profile("-n 2", "put_as_flag").waits())
+
     def test_averages_are_not_totals(self) -> None:
         profile = self.profile("-n 2", "often_late")
         waited = profile.chart("Waiting for the last member")

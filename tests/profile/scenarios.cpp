@@ -99,6 +99,13 @@ void ring(const Job& job) {
   }
 }
 
+void put_as_flag(const Job& job) {
+  const uint64_t one = 1;
+  if (job.me == 0) return nvshmem_uint64_wait_until(job.signal(), NVSHMEM_CMP_EQ, one);
+  usleep(100'000);
+  nvshmem_uint64_put(job.signal(), &one, 1, 0);
+}
+
 void wasteful(const Job& job) {
   for (int count = 0; count < 2000; ++count) nvshmem_long_p(job.word(0), count, job.next);
   nvshmem_putmem(job.heap + 1024, local + 1, 8192, job.next);
@@ -153,6 +160,7 @@ int main(int argc, char** argv) {
   if (is("late")) late(job);
   if (is("often_late")) often_late(job);
   if (is("ring")) ring(job);
+  if (is("put_as_flag")) put_as_flag(job);
   if (is("wasteful")) wasteful(job);
   if (is("refused")) refused(job);
   if (is("threads")) threads(job);

@@ -93,6 +93,21 @@ TEST(Waits, AChainEndsAtThePeThatDoesNotWait) {
   EXPECT_EQ(job.hints(), "");
 }
 
+TEST(Waits, LongWaitsWithNoKnownWriterStandOut) {
+  MadeUpJob job(2);
+  job.wait_on(8, 100, 600);
+  EXPECT_EQ(job.hints(), "");
+  job.wait_on(8, 1000, 9000);
+  const profile::Run run(job.records);
+  const Note hint = find_hints(run, Summary(run)).at(0);
+  EXPECT_EQ(hint.title, "Long waits for unknown PEs");
+  for (const char* part : {"PE 0 waited 8.5 ms, which is 96%", "PE 1 waited least, 0 ns"}) {
+    EXPECT_NE(hint.text.find(part), std::string::npos) << hint.text;
+  }
+  job.write(1, 8, 8999);
+  EXPECT_EQ(job.hints(), "PE 1 holds the others up");
+}
+
 TEST(Waits, NeitherTheNetworkNorThePeItselfMakesACulprit) {
   MadeUpJob job(2);
   job.wait_for_pe(0, 100, 9000, 1);

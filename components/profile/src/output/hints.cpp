@@ -61,10 +61,24 @@ std::pair<Key, int64_t> largest_of(const std::map<Key, int64_t>& times) {
   return *std::ranges::max_element(times, {}, [](const auto& entry) { return entry.second; });
 }
 
+// A PE's waits deserve a hint from this long on. The GPUs' traced time may be a tiny part of the
+// job.
+int64_t notable_wait_ns(const Summary& summary, Processor processor) {
+  constexpr int64_t kLeastNs = 1'000'000;
+  return std::max(
+      {kLeastNs, summary.work[processor].length() / 10, summary.work[kCpu].length() / 100});
+}
+
+std::string waiter_text(const Summary& summary, Processor processor, int pe, int64_t waited) {
+  const int64_t traced = summary.work[processor].length();
+  return fmt::format("PE {} waited {}, which is {} of the traced time{}.", pe, time_text(waited),
+                     percent_text(std::min(waited, traced), traced),
+                     processor == kGpu ? " on the GPUs" : "");
+}
+
 // Applies if the others wait for one PE far more than for any other, and that costs one of them a
 // tenth of its time.
 Hint late_pe(const Summary& summary, Processor processor) {
-  constexpr int64_t kLeastNs = 1'000'000;
   const Period& work = summary.work[processor];
   const auto times_by = [&](auto key_of, std::optional<int> culprit) {
     std::map<decltype(key_of(Wait{})), int64_t> times;
@@ -80,23 +94,48 @@ Hint late_pe(const Summary& summary, Processor processor) {
   caused[culprit] = 0;
   const auto [waiter, longest] =
       largest_of(times_by([](const Wait& wait) { return wait.pe; }, culprit));
-  // The GPUs' traced time may be a tiny part of the job.
-  const int64_t least = std::max({kLeastNs, work.length() / 10, summary.work[kCpu].length() / 100});
-  if (longest < least || 3 * largest_of(caused).second > total) return std::nullopt;
+  if (longest < notable_wait_ns(summary, processor) || 3 * largest_of(caused).second > total) {
+    return std::nullopt;
+  }
 
   const auto call_of = [](const Wait& wait) { return std::string_view(wait.call->text); };
-  std::string text = fmt::format(
-      "The other PEs waited {} for it in all, above all in {}. PE {} waited {}, which is {} of the "
-      "traced time{}. ",
-      time_text(total), largest_of(times_by(call_of, culprit)).first, waiter, time_text(longest),
-      percent_text(std::min(longest, work.length()), work.length()),
-      processor == kGpu ? " on the GPUs" : "");
+  std::string text = fmt::format("The other PEs waited {} for it in all, above all in {}. {} ",
+                                 time_text(total), largest_of(times_by(call_of, culprit)).first,
+                                 waiter_text(summary, processor, waiter, longest));
   if (const PeSummary& pe = summary.pes[culprit]; 4 * pe.times_last > pe.collectives) {
     text += fmt::format("It arrived last at {} of its {}. ", exact_count(pe.times_last),
                         counted(pe.collectives, "collective"));
   }
   return Note{fmt::format("PE {} holds the others up", culprit),
               text + "See in the trace what it does meanwhile, and spread that work."};
+}
+
+Hint unknown_peers(const Run& run, const Summary& summary, Processor processor) {
+  std::map<int, int64_t> by_pe;
+  std::map<std::string_view, int64_t> by_call;
+  for (const Record& record : run.records) by_pe[record.header.pe] = 0;
+  for (const Wait& wait : summary.waits) {
+    if (wait.processor != processor || wait.peer != Wait::kNobody || wait.is_for_network) continue;
+    const int64_t time = summary.work[processor].overlap(wait);
+    by_pe[wait.pe] += time;
+    by_call[wait.call->text] += time;
+  }
+  const auto [waiter, longest] = largest_of(by_pe);
+  if (by_pe.size() < 2 || longest < notable_wait_ns(summary, processor)) return std::nullopt;
+  const auto [least_waiter, shortest] =
+      *std::ranges::min_element(by_pe, {}, [](const auto& entry) { return entry.second; });
+  return Note{
+      "Long waits for unknown PEs",
+      fmt::format("The profile cannot tell who ended some waits, above all in {}. In those, "
+                  "{} PE {} waited least, {}. A PE that waits far less than the others is "
+                  "usually the one that holds them up.",
+                  largest_of(by_call).first, waiter_text(summary, processor, waiter, longest),
+                  least_waiter, time_text(shortest))};
+}
+
+Hint long_waits(const Run& run, const Summary& summary, Processor processor) {
+  const Hint late = late_pe(summary, processor);
+  return late ? late : unknown_peers(run, summary, processor);
 }
 
 Hint busy_receiver(const Run& run, const Summary& summary) {
@@ -150,7 +189,7 @@ std::string unfinished_calls(const Run& run) {
 std::vector<Note> find_hints(const Run& run, const Summary& summary) {
   std::vector<Note> hints;
   for (const Hint& hint :
-       {no_mps(run), late_pe(summary, kGpu), late_pe(summary, kCpu),
+       {no_mps(run), long_waits(run, summary, kGpu), long_waits(run, summary, kCpu),
         tiny_network_messages(summary, ISOMEM_TRAFFIC_PUT, "put",
                               "A small message costs about the same whatever its size. Collect a "
                               "peer's values in a buffer, and send that with one put."),

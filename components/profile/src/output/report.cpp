@@ -148,8 +148,8 @@ class Page {
       if (chart.empty()) continue;
       figure(processor == kGpu ? "Who kept the GPUs waiting" : "Who kept the hosts waiting",
              fmt::format("A bar's height is the share of that time spent waiting. A wait for a PE "
-                         "that was waiting too goes to the first in the chain. It begins {} into "
-                         "the trace.",
+                         "that was waiting too goes to the first in the chain. The chart begins {} "
+                         "into the trace.",
                          time_text(summary_.work[processor].start)),
              chart);
     }
