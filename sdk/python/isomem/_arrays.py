@@ -20,6 +20,7 @@ Index = SupportsIndex | slice | EllipsisType | None
 
 _DLPACK_CPU, _DLPACK_CUDA = 1, 2
 _KINDS = {_dtypes.INT: "i", _dtypes.UINT: "u", _dtypes.FLOAT: "f", _dtypes.COMPLEX: "c", _dtypes.BOOL: "b"}
+_NO_VALUES = "an isomem.Array does not read its elements; use isomem.test, numpy.asarray or from_dlpack"
 
 
 def _to_shape(shape: Any) -> tuple[int, ...]:
@@ -87,6 +88,16 @@ class Array(_core.View):
 
     def __iter__(self) -> "Iterator[Array]":
         return (self[index] for index in range(len(self)))
+
+    def __bool__(self) -> bool:
+        raise TypeError(_NO_VALUES)
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, int | float | complex):  # Otherwise `flags[0] == 1` would always be false.
+            raise TypeError(_NO_VALUES)
+        return NotImplemented
+
+    __hash__ = object.__hash__
 
     def __reduce__(self) -> Any:
         raise TypeError("a symmetric array cannot be pickled or copied; convert it to another library's array")

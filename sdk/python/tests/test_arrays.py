@@ -56,6 +56,9 @@ def check_misuse_is_named():
     array = isomem.zeros((4, 6), "int16")
     for kind, pattern, misuse in [
         (TypeError, "dtype is 'float33'", lambda: isomem.zeros(1, "float33")),
+        (TypeError, "does not read its elements", lambda: array[0, 0] == 0),
+        (TypeError, "does not read its elements", lambda: array[0, 0] != 0),
+        (TypeError, "does not read its elements", lambda: bool(array[0, :1])),
         (TypeError, "dtype is dtype", lambda: isomem.zeros(1, np.dtype(">f4"))),
         (ValueError, "no array can have the shape", lambda: isomem.zeros((2, -1))),
         (ValueError, "no array can have the shape", lambda: isomem.zeros((1 << 40, 1 << 40))),
