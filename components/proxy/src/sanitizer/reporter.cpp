@@ -23,8 +23,9 @@ std::string remedy_for(const Access& first, const Access& second) {
     if (second.use != Use::kWrite)
       return "call nvshmem_fence or nvshmem_quiet between the two calls";
     return fmt::format(
-        "call nvshmem_fence right after the first call, before any signal that announces it. If "
-        "PE {} reads the first data, also wait for its acknowledgement before you reuse the buffer",
+        "tell PE {0} of the first data with a put_signal, or with nvshmem_fence and then a signal, "
+        "and wait for its acknowledgement before you reuse the buffer. If PE {0} does not read "
+        "that data, nvshmem_fence between the two calls is enough",
         first.owner);
   }
   const bool is_complete = first.completed_at != 0;
