@@ -32,7 +32,9 @@ endfunction()
 if(ISOMEM_BUILD_TESTS)
   isomem_add_python_test(python.api test_arrays.py test_collectives.py test_one_sided.py)
   isomem_add_python_test(python.behaviour test_behaviour.py test_programs.py)
-  isomem_add_python_test(python.sanitizer test_sanitizer.py::test_python)
+  isomem_add_python_test(python.sanitizer test_sanitizer.py::test_python
+    test_sanitizer.py::test_a_report_names_the_lines_of_both_calls
+    test_sanitizer.py::test_a_destructor_may_call_as_python_exits)
   isomem_add_python_test(python.sanitizer.triton test_sanitizer.py::test_triton LABELS full gpu)
   isomem_add_python_test(python.gpu test_gpu.py LABELS full gpu)
   isomem_add_python_test(python.pytorch test_beside_pytorch.py LABELS full)

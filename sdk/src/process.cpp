@@ -87,6 +87,11 @@ int is_caller_interrupted() {
   return caller->is_interrupted(caller->context);
 }
 
+const char* call_site_of_caller() {
+  const isomem_caller* const caller = current_caller();
+  return caller != nullptr ? caller->call_site : nullptr;
+}
+
 void complete(Process& self) {
   isomem_runtime* runtime = self.runtime;
   try {
@@ -100,6 +105,7 @@ void complete(Process& self) {
       support::all_or_none(*view.world, [&] { pe->gpu = open_gpu(runtime); });
     }
     isomem_runtime_on_long_wait(runtime, is_caller_interrupted);
+    isomem_runtime_set_call_site_finder(call_site_of_caller);
     pe->traffic = attach_profiling(pe->gpu ? pe->gpu->function_of(Kernel::kMark) : nullptr);
     pe->uses_fast_path = !pe->gpu && !is_profiling();
     core::skip_call(core::find_team(pe->state, ISOMEM_TEAM_WORLD), self.early_empty_allocations);

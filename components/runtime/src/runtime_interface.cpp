@@ -4,6 +4,7 @@
 #include <span>
 
 #include "loader/plugin_loader.hpp"
+#include "memory/portable_site.hpp"
 #include "runtime.hpp"
 
 using isomem::runtime::CallSite;
@@ -114,6 +115,10 @@ void isomem_runtime_on_abort(isomem_runtime* runtime, void (*release)(void*, int
 
 void isomem_runtime_on_long_wait(isomem_runtime* runtime, int (*is_interrupted)()) {
   runtime->pe().on_long_wait(is_interrupted);
+}
+
+void isomem_runtime_set_call_site_finder(const char* (*find)()) {
+  isomem::runtime::set_call_site_finder(find);
 }
 
 void isomem_runtime_on_status_query(isomem_runtime* runtime, isomem_gpu_work (*look)(void*, int),

@@ -4,11 +4,14 @@
 namespace isomem::python {
 namespace {
 
-// The GIL protects both.
+// The GIL protects these three.
 int guard_count = 0;
 bool out_of_step = false;
+bool is_sanitized = false;
 
 unsigned long main_thread = 0;
+// It is kept for ever, since nothing can be imported by a destructor that runs as Python exits.
+nb::handle call_site_function;
 
 }  // namespace
 
@@ -23,6 +26,7 @@ Guard::Guard(CallKind kind) : kind_(kind), caller_{.context = this} {
   caller_.is_interrupted = [](void* self) {
     return static_cast<int>(static_cast<Guard*>(self)->is_interrupted());
   };
+  if (is_sanitized) set_call_site(find_call_site());
   outer_ = isomem_set_caller(&caller_);
   ++guard_count;
 }
@@ -53,13 +57,17 @@ void Guard::set_call_site(std::string site) {
   caller_.call_site = call_site_.c_str();
 }
 
-std::string find_call_site() {
-  return nb::bytes(nb::module_::import_("isomem._call_site").attr("call_site")()).c_str();
-}
+std::string find_call_site() { return nb::bytes(call_site_function()).c_str(); }
 
 int Guard::count() { return guard_count; }
 
-void find_main_thread() {
+void note_job_state(const isomem_state& state) {
+  is_sanitized = (state.flags & ISOMEM_STATE_SANITIZE) != 0;
+}
+
+void prepare_guards() {
+  call_site_function =
+      nb::getattr(nb::module_::import_("isomem._call_site"), "call_site").release();
   const nb::object thread = nb::module_::import_("threading").attr("main_thread")();
   main_thread = nb::cast<unsigned long>(thread.attr("ident"));
 }

@@ -1,6 +1,7 @@
 // Calls the library for Python: its errors become exceptions, and its waits run signal handlers.
 #pragma once
 
+#include <isomem/abi/state.h>
 #include <nanobind/nanobind.h>
 #include <nvshmem_host.h>
 
@@ -33,7 +34,7 @@ class Guard {
   // Runs Python's signal handlers, and says whether one has raised. It takes the GIL.
   bool is_interrupted();
 
-  // Sets the place that reports name for the allocations and frees in this scope.
+  // Sets the place that reports name for the calls in this scope.
   void set_call_site(std::string site);
 
   // The number of guards in all threads.
@@ -60,8 +61,11 @@ void call_library(CallKind kind, Work&& work) {
 // The line of the program that has called the package. It needs the GIL.
 std::string find_call_site();
 
+// The sanitizer's reports can name any call. So in a job that has it, every Guard finds its line.
+void note_job_state(const isomem_state& state);
+
 // Call this once, before any Guard is made.
-void find_main_thread();
+void prepare_guards();
 
 // Whether a signal has interrupted a collective, and the only way on is to exit.
 bool is_out_of_step();

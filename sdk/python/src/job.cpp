@@ -49,6 +49,7 @@ Job::Job() : view_(*isomem_runtime_get_view(isomem_own_runtime())) {
     staging_ = static_cast<char*>(nvshmem_malloc(3 * staging_unit()));
   });
   if (view_.cuda_context != nullptr) gpu_ = open_gpu(view_.cuda_context);
+  note_job_state(*view_.host_state);
 }
 
 void Job::open() {

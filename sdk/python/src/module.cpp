@@ -100,7 +100,7 @@ NB_MODULE(_core, module) {
   using namespace isomem::python;
   nb::set_leak_warnings(false);  // Frameworks keep arrays alive beyond the interpreter's end.
   nb::register_exception_translator(raise_in_python);
-  find_main_thread();
+  prepare_guards();
   define_job(module);
   define_arrays(module);
 

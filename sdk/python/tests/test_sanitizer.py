@@ -1,6 +1,7 @@
 """The sanitizer finds a reused source in a Python program and in a Triton kernel, and passes their twins."""
 
 import importlib.util
+import inspect
 import os
 import shutil
 from pathlib import Path
@@ -41,6 +42,28 @@ def from_triton():
     isomem.finalize()
 
 
+def race_from_two_lines():
+    isomem.init(device="cpu")
+    words = isomem.zeros(2, "int64")
+    if isomem.my_pe() == 0:
+        isomem.put_value(words[0], 1, 1)
+    else:
+        isomem.put(words, words, 1)
+    isomem.barrier()
+
+
+class FinalizesAtExit:
+    def __del__(self):
+        isomem.barrier()
+        isomem.finalize()
+        print("finalized")
+
+
+def finalize_as_python_exits():
+    isomem.init(device="cpu")
+    globals()["job"] = FinalizesAtExit()
+
+
 def assert_only_the_mistake_is_reported(program):
     command = [*launcher(2), "--sanitize", *program_for(program)]
     wrong = run(command, env={"FIXED": ""})
@@ -52,6 +75,19 @@ def assert_only_the_mistake_is_reported(program):
 
 def test_python():
     assert_only_the_mistake_is_reported(from_python)
+
+
+def test_a_report_names_the_lines_of_both_calls():
+    report = run([*launcher(2), "--sanitize", *program_for(race_from_two_lines)]).stderr
+    start = inspect.getsourcelines(race_from_two_lines)[1]
+    assert f"made in race_from_two_lines at test_sanitizer.py:{start + 2})" in report, report
+    assert f"nvshmem_uint64_p on PE 0, at test_sanitizer.py:{start + 4}," in report, report
+    assert f"nvshmem_putmem on PE 1, at test_sanitizer.py:{start + 6}," in report, report
+
+
+def test_a_destructor_may_call_as_python_exits():
+    result = run([*launcher(1), "--sanitize", *program_for(finalize_as_python_exits)])
+    assert result.stdout == "finalized\n", result.stderr
 
 
 def test_triton():

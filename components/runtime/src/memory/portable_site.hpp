@@ -6,7 +6,10 @@
 
 namespace isomem::runtime {
 
-// The innermost caller outside Isomem, or zero if that is not known or is Python.
+// See isomem_runtime_set_call_site_finder.
+void set_call_site_finder(const char* (*find)());
+// The place that a language binding has named, or else the innermost caller outside Isomem. It is
+// zero if neither is known.
 uint64_t find_portable_site();
 // As CallSite::describe.
 std::string describe_portable_site(uint64_t site);

@@ -141,6 +141,10 @@ ISOMEM_EXPORT void isomem_runtime_on_abort(isomem_runtime* runtime,
 ISOMEM_EXPORT void isomem_runtime_on_long_wait(isomem_runtime* runtime,
                                                int (*is_interrupted)(void));
 
+/* For the whole process. `find` returns the `call_site` of this thread's isomem_caller, or null.
+ * The sanitizer then names a host call by that, in place of the native stack. */
+ISOMEM_EXPORT void isomem_runtime_set_call_site_finder(const char* (*find)(void));
+
 /* What is known of the work on a PE's GPU. */
 enum {
   ISOMEM_GPU_WORK_UNKNOWN = 0,

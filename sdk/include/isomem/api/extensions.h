@@ -40,8 +40,7 @@ typedef struct isomem_caller {
   void (*on_error)(void* context, const char* call, int status, const char* message);
   /* Null, or called often during a long wait of the CPU, which fails if the result is not zero. */
   int (*is_interrupted)(void* context);
-  /* Null, or the place in the program that reports name for an allocation: "main at train.py:12".
-   */
+  /* Null, or the place in the program that reports name for a call: "main at train.py:12". */
   const char* call_site;
 } isomem_caller;
 
