@@ -90,7 +90,7 @@ std::optional<Options> parse_options(std::vector<std::string> words) {
       "how long the other PEs may run after one fails (default 4)");
   add("keep-going", "never end the other PEs after one fails");
   add("sanitize", po::value(&options.seed)->implicit_value("", "")->value_name("[=SEED]"),
-      "find missing fences, quiets and barriers; SEED repeats an earlier run's order");
+      "find missing fences, quiets and barriers; --sanitize=SEED repeats a run's order");
   add("profile", po::value(&options.profile)->value_name("DIR"),
       "write trace.json and report.html in DIR");
   add("finish-profile", po::value(&options.profile)->value_name("DIR"),
