@@ -72,7 +72,7 @@ class Simulation {
  private:
   struct Node final : Connector::Link {
     Node(Simulation& owner, int32_t pe, int32_t count)
-        : world(owner), rank(pe), connector(*this, Connector::patience_for(30s, count), pe + 1) {}
+        : world(owner), rank(pe), connector(*this, Connector::timeout_for(30s, count), pe + 1) {}
 
     bool can_send() const override { return true; }
     bool send(int32_t pe, MessageKind kind) override {

@@ -199,8 +199,8 @@ TEST(GpuWorkProbe, GivesUpOnALookThatIsStuckAndStartsNoSecond) {
   probe.set([&](bool) { return ++looks, work.get_future().get(); });
   probe.start(false, kStart);
   EXPECT_EQ(text_at({}), "none yet");
-  probe.start(false, kStart + GpuWorkProbe::kPatience);
-  EXPECT_TRUE(mentions(text_at(GpuWorkProbe::kPatience), "holds up all others"));
+  probe.start(false, kStart + GpuWorkProbe::kTimeout);
+  EXPECT_TRUE(mentions(text_at(GpuWorkProbe::kTimeout), "holds up all others"));
   work.set_value({ISOMEM_GPU_WORK_NO_ROOM});
   while (text_at({}) == "none yet") std::this_thread::yield();
   EXPECT_TRUE(mentions(text_at({}), "any kernel that is queued there has not started"));

@@ -104,8 +104,8 @@ class Probe {
 
 }  // namespace
 
-// Time is counted in rounds of all PEs, so a PE that starts late or is stopped costs no patience.
-void probe(Transport& transport, const isomem_proxy_config& config, uint64_t patience) {
+// Time is counted in rounds of all PEs, so a PE that starts late or is stopped does not time out.
+void probe(Transport& transport, const isomem_proxy_config& config, uint64_t timeout) {
   if (config.probe_count == 0) return;
   using State = Probe::State;
   const isomem_group& world = *config.job->world;
@@ -118,7 +118,7 @@ void probe(Transport& transport, const isomem_proxy_config& config, uint64_t pat
     const ptrdiff_t done = std::ranges::count(states, State::kDone);
     idle_rounds = done > most_done ? 0 : idle_rounds + 1;
     most_done = std::max(most_done, done);
-    if (worst == State::kWaiting && idle_rounds < patience) continue;
+    if (worst == State::kWaiting && idle_rounds < timeout) continue;
     support::all_or_none(world, [&] {
       if (states[world.rank] != worst) return;
       support::fail(ISOMEM_ERROR_NETWORK, "it opens {}, but {}", transport.capabilities().device,

@@ -6,8 +6,8 @@
 namespace isomem::proxy {
 
 // Collective. Each PE exchanges a word with its probe_peers. Throws on all PEs if the transport
-// reports a failure, or if no further PE has finished for `patience` seconds. After a success no
+// reports a failure, or if no further PE has finished for `timeout` seconds. After a success no
 // operation is outstanding.
-void probe(Transport& transport, const isomem_proxy_config& config, uint64_t patience);
+void probe(Transport& transport, const isomem_proxy_config& config, uint64_t timeout);
 
 }  // namespace isomem::proxy

@@ -18,13 +18,13 @@ constexpr size_t kMaxFirstRequests = Datagrams::kReceives / 2;
 constexpr int kMaxRequestsInOneCall = 16;
 constexpr Connector::Duration kFirstDelay = 20ms;
 constexpr uint32_t kMaxDoublings = 5;
-constexpr int kMinRequests = 24;  // Before a peer is given up, however short the patience.
+constexpr int kMinRequests = 24;  // Before a peer is given up, however short the timeout.
 // A longer gap between two requests means that this PE was stopped itself.
 constexpr Connector::Duration kMaxSilenceEach = 2s;
 
 }  // namespace
 
-Connector::Duration Connector::patience_for(std::chrono::seconds link_timeout, int32_t pes) {
+Connector::Duration Connector::timeout_for(std::chrono::seconds link_timeout, int32_t pes) {
   return Duration(link_timeout) * 3 / 4 + pes * 2ms;
 }
 
@@ -85,7 +85,7 @@ bool Connector::advance(Time now) {
 // The random part of the delay keeps PEs that have overrun one peer together from doing so again.
 void Connector::send_request(int32_t pe, Peer& peer, Time now) {
   const Duration delay = std::min(kFirstDelay * (1 << std::min(peer.requests, kMaxDoublings)),
-                                  patience_ / kMinRequests);
+                                  timeout_ / kMinRequests);
   if (peer.requests == 0) ++first_requests_;
   if (peer.requests == 1) --first_requests_;
   ++peer.requests;
@@ -97,8 +97,8 @@ void Connector::send_request(int32_t pe, Peer& peer, Time now) {
 // Asking whether a peer is stopped costs it a probe, which a peer that is merely busy is spared.
 void Connector::repeat_request(int32_t pe, Peer& peer, Time now) {
   peer.silence += std::min(now - peer.last_request, kMaxSilenceEach);
-  if (peer.silence > patience_ / 3 && link_.is_stopped(pe)) peer.silence = patience_ / 3;
-  if (peer.silence < patience_) return send_request(pe, peer, now);
+  if (peer.silence > timeout_ / 3 && link_.is_stopped(pe)) peer.silence = timeout_ / 3;
+  if (peer.silence < timeout_) return send_request(pe, peer, now);
   settle(peer, State::kFailed);
   link_.give_up(pe);
 }

@@ -36,10 +36,10 @@ class Connector {
   };
 
   // How long a peer may stay silent. If all PEs ask it at once, it has a QP to set up for each.
-  static Duration patience_for(std::chrono::seconds link_timeout, int32_t pes);
+  static Duration timeout_for(std::chrono::seconds link_timeout, int32_t pes);
 
-  Connector(Link& link, Duration patience, uint32_t seed)
-      : link_(link), patience_(patience), random_(seed) {}
+  Connector(Link& link, Duration timeout, uint32_t seed)
+      : link_(link), timeout_(timeout), random_(seed) {}
 
   // Whether the peer's QP is connected to ours, so that we may post to it.
   bool is_ready(int32_t pe) const;
@@ -70,7 +70,7 @@ class Connector {
   void settle(Peer& peer, State state);
 
   Link& link_;
-  Duration patience_;
+  Duration timeout_;
   std::minstd_rand random_;
   std::unordered_map<int32_t, Peer> peers_;
   std::deque<int32_t> replies_;

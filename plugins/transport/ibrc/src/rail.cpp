@@ -16,7 +16,7 @@ constexpr size_t kQueuesOfFullDepth = 256;
 constexpr uint32_t kDepthOfLaterQueues = 64;
 
 // Nothing waits for a rail but the first, and a route that does not exist is slow to look up.
-constexpr std::chrono::seconds kPatienceOfLaterRails{3};
+constexpr std::chrono::seconds kTimeoutOfLaterRails{3};
 
 }  // namespace
 
@@ -27,8 +27,8 @@ Rail::Rail(RailContext& context, const PortName& name, size_t index)
       index_(index),
       port_(*job_.services, name),
       connector_(*this,
-                 index != 0 ? kPatienceOfLaterRails
-                            : Connector::patience_for(
+                 index != 0 ? kTimeoutOfLaterRails
+                            : Connector::timeout_for(
                                   std::chrono::seconds(plugin::link_timeout(*job_.services)),
                                   job_.world->count),
                  random_psn()) {

@@ -51,7 +51,7 @@ std::optional<WaitStatus> GpuWorkProbe::status(const char* last_call, Clock::tim
     const isomem_gpu_work work = result_.valid() ? result_.get() : isomem_gpu_work{};
     status.text = describe_work(work);
     status.has_queued_work = work.state >= ISOMEM_GPU_WORK_UNFINISHED;
-  } else if (now - started_ < kPatience) {
+  } else if (now - started_ < kTimeout) {
     return std::nullopt;
   }
   status.text += fmt::format("; its last call that could wait was {}", last_call);

@@ -19,7 +19,7 @@ class GpuWorkProbe {
   using Look = std::function<isomem_gpu_work(bool job_is_ending)>;
 
   // A reply must reach the PE that asked before that one gives up.
-  static constexpr std::chrono::milliseconds kPatience{800};
+  static constexpr std::chrono::milliseconds kTimeout{800};
 
   // Waits for a look that is under way. An empty function means that there is no GPU.
   void set(Look look);
