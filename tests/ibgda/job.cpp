@@ -1,6 +1,8 @@
 // Sets up the threads, heaps and fake proxies of a test job.
 #include "job.hpp"
 
+#include <isomem/support/agreement.hpp>
+
 namespace ibgda_test {
 namespace {
 
@@ -95,8 +97,13 @@ std::vector<isomem_region> Pe::regions() {
   return all;
 }
 
+void Pe::attach(const isomem_region& region) {
+  const auto address = reinterpret_cast<uint64_t>(region.address);
+  ibgda->attach(world, region, isomem::support::allgather(world, address).data());
+}
+
 void Pe::attach_heap() {
-  for (const isomem_region& region : regions()) ibgda->attach(world, region);
+  for (const isomem_region& region : regions()) attach(region);
 }
 
 uint64_t Pe::proxy(const isomem_request& request) {

@@ -45,6 +45,7 @@ class Pe {
 
   // The heap has regions of unequal sizes, and then this many unregistered bytes.
   static constexpr size_t kUnregisteredBytes = 4096;
+  void attach(const isomem_region& region);
   void attach_heap();
   std::vector<isomem_region> regions();
 

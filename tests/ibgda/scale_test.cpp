@@ -46,12 +46,14 @@ void measure(int32_t pes) {
     std::optional<Pe> pe;
     const double init_ms = milliseconds_of([&] {
       pe.emplace(job, own, options);
-      if (pe->ibgda) pe->ibgda->attach(pe->world, pe->regions()[0]);
+      const isomem_region region = pe->regions()[0];
+      const std::vector addresses(pes, reinterpret_cast<uint64_t>(region.address));
+      if (pe->ibgda) pe->ibgda->attach(pe->world, region, addresses.data());
     });
     ASSERT_TRUE(pe->ibgda);
     const size_t pinned = pe->pinned_bytes;
     const size_t on_gpu = pe->gpu_bytes;
-    EXPECT_LE(world.gathered_bytes, 112U);
+    EXPECT_LE(world.gathered_bytes, 56U);
     EXPECT_LE(controls.live_objects, 40);
     EXPECT_LE(pinned, 2U << 20);
     EXPECT_LE(on_gpu, 20000 + 40 * size_t(pes));

@@ -151,7 +151,7 @@ TEST(Start, ServesMemoryThatReturnsWithAnotherSize) {
   job.run_any([&](Pe& pe) {
     for (const size_t bytes : {64, 512, 32}) {
       const isomem_region region{0, bytes, pe.at(0), ISOMEM_MEMORY_HOST};
-      pe.ibgda->attach(pe.world, region);
+      pe.attach(region);
       pe.put_word(bytes - 8, bytes, pe.next);
       pe.quiet();
       job.barrier();

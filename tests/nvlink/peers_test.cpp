@@ -114,6 +114,14 @@ TEST(Peers, MpsIsFoundWhereTheDriverDoesNotReportIt) {
   std::filesystem::remove_all(folder);
 }
 
+// The trial runs on the first step of the teams' scratch, and a user's team needs the second.
+TEST(Peers, ARefusalAfterTheTrialFailsAllPes) {
+  const ModelPe pe({});
+  if (pe.me == 2) gpu_model::fail("cuMemImportFromShareableHandle");
+  expect_refusal([&] { pe.split(0, 1, kPes); }, "on PE 2: cuMemImportFromShareableHandle");
+  pe.expect_sums(pe.split(0, 1, kPes));
+}
+
 TEST(Peers, TheSelfTestKnowsWhatTheirLinkShouldGive) {
   const auto rate = [](const gpu_model::Machine& machine) {
     gpu_model::machine() = machine;

@@ -52,7 +52,11 @@ class Init(ScaleTest):
     def expect_job_cost(self, options: str, max_rounds: int, *wrapper: str) -> None:
         self.settings["NVSHMEM_BOOTSTRAP"] = str(BUILD / "tests/libcounting_bootstrap.so")
         self.settings["COUNTED_PLUGIN"] = plugin_path("run")
-        self.expect_cost(self.job(options, *wrapper, JOB, "finalize"), max_rounds)
+        result = self.job(options, *wrapper, JOB, "finalize")
+        self.expect_cost(result, max_rounds)
+        # A job that falls back on a slower route warns, and would gather less than is meant.
+        if self.settings.get("NVSHMEM_REMOTE_TRANSPORT") == "ibrc":
+            self.assertEqual(result.stderr, "")
 
     def test_on_one_node(self) -> None:
         self.expect_job_cost("-n 4", 14)
@@ -64,25 +68,57 @@ class Init(ScaleTest):
     def test_with_transports_that_are_passed_over(self) -> None:
         self.expect_job_cost("-n 4 --nodes 2", 26)
 
-    def test_with_gpus_multicast_and_ibrc(self) -> None:
-        gpus, nics = BUILD / "tests/gpu-model", BUILD / "tests/verbs-model"
-        if not (gpus / "libcpu_as_gpu.so").exists() or not nics.exists():
-            self.skipTest("the models of CUDA and of libibverbs were not built")
+    def use_ibrc(self) -> None:
+        nics = BUILD / "tests/verbs-model"
+        if not nics.exists():
+            self.skipTest("the model of libibverbs was not built")
         self.settings |= {
-            "LD_LIBRARY_PATH": f"{gpus}:{nics}",
+            "LD_LIBRARY_PATH": str(nics),
             "NVSHMEM_REMOTE_TRANSPORT": "ibrc",
             "ISOMEM_VERBS_MODEL": "mlx5_0:ib:400:a mlx5_1:ib:400:a",
-            "GPU_MODEL_GPUS_PER_HOST": "2",
-            "GPU_MODEL_GPUS_PER_RACK": "2",
-            "GPU_MODEL_MULTICAST": "1",
         }
-        self.expect_job_cost("-n 4 --nodes 2", 50, "env", f"LD_PRELOAD={gpus}/libcpu_as_gpu.so")
+
+    def use_ibgda(self) -> None:
+        plugins = BUILD / "tests/plugins/soft_nic"
+        if not (plugins / "isomem_nic_ibgda.so").exists():
+            self.skipTest("the software NIC was not built")
+        self.settings |= {"NVSHMEM_IB_ENABLE_IBGDA": "1", "NVSHMEM_PLUGIN_PATH": str(plugins)}
+
+    def expect_cost_on_gpus(self, nodes_per_rack: int, max_rounds: int) -> None:
+        """The job has two racks, multicast, GPUDirect RDMA, and ibrc on two ports."""
+        self.use_ibrc()
+        gpus = BUILD / "tests/gpu-model"
+        if not (gpus / "libcpu_as_gpu.so").exists():
+            self.skipTest("the model of CUDA was not built")
+        self.settings["LD_LIBRARY_PATH"] += f":{gpus}"
+        self.settings |= {
+            "GPU_MODEL_GPUS_PER_HOST": "2",
+            "GPU_MODEL_GPUS_PER_RACK": str(2 * nodes_per_rack),
+            "GPU_MODEL_MULTICAST": "1",
+            "GPU_MODEL_GPUDIRECT": "1",
+        }
+        nodes = nodes_per_rack + 1
+        options = f"-n {2 * nodes} --nodes {nodes}"
+        self.expect_job_cost(options, max_rounds, "env", f"LD_PRELOAD={gpus}/libcpu_as_gpu.so")
+
+    def test_over_ibrc_and_ibgda(self) -> None:
+        self.use_ibrc()
+        self.use_ibgda()
+        self.expect_job_cost("-n 4 --nodes 2", 32)
+
+    def test_with_gpus(self) -> None:
+        self.expect_cost_on_gpus(nodes_per_rack=1, max_rounds=39)
+
+    def test_with_gpus_multi_node_nvlink_and_ibgda(self) -> None:
+        """This gathers the most."""
+        self.use_ibgda()
+        self.expect_cost_on_gpus(nodes_per_rack=2, max_rounds=44)
 
     def test_one_pe_of_the_largest_job(self) -> None:
         result = self.run_to_end([str(Path(__file__).with_name("alone")), str(BUILD), "16384"])
         if result.returncode == 77:
             self.skipTest("cannot make a mount namespace")
-        self.expect_cost(result, 26)
+        self.expect_cost(result, 25)
 
 
 class Endings(ScaleTest):

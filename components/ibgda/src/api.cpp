@@ -29,8 +29,9 @@ isomem_ibgda_state* isomem_ibgda_device_state(const isomem_ibgda* ibgda) {
 }
 
 isomem_status isomem_ibgda_attach(isomem_ibgda* ibgda, const isomem_group* group,
-                                  const isomem_region* region, isomem_error* error) {
-  return to_status(error, [&] { ibgda->self->attach(*group, *region); });
+                                  const isomem_region* region, const uint64_t* addresses,
+                                  isomem_error* error) {
+  return to_status(error, [&] { ibgda->self->attach(*group, *region, addresses); });
 }
 
 void isomem_ibgda_detach(isomem_ibgda* ibgda, const isomem_region* region) {

@@ -152,8 +152,9 @@ std::string Ibgda::report_failure(int32_t pe, const std::string& cause) {
   return message;
 }
 
-void Ibgda::attach(const isomem_group& group, const isomem_region& region) {
-  const std::optional<std::string> refusal = regions_->attach(group, region);
+void Ibgda::attach(const isomem_group& group, const isomem_region& region,
+                   const uint64_t* addresses) {
+  const std::optional<std::string> refusal = regions_->attach(group, region, addresses);
   if (!refusal || group.rank != 0) return;
   std::call_once(warned_of_unregistered_, [&] {
     warn(*config_.job,

@@ -23,7 +23,7 @@ class Ibgda {
   isomem_ibgda_state* device_state() const { return kernel_qps_ ? kernel_qps_->state() : nullptr; }
   const std::string& description() const { return description_; }
 
-  void attach(const isomem_group& group, const isomem_region& region);
+  void attach(const isomem_group& group, const isomem_region& region, const uint64_t* addresses);
   void detach(const isomem_region& region) { regions_->detach(region); }
   // Returns why a NIC refused, if one did.
   std::optional<std::string> add_queue(const isomem_group& world) {

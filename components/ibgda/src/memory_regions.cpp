@@ -22,26 +22,33 @@ isomem_ibgda_remote MemoryRegions::register_locally(const isomem_region& region)
   return own;
 }
 
-// Only the rkeys of the NICs in use are sent.
+// A member sends a byte that says whether it has registered the region, and the rkeys of the NICs
+// in use. The result has an address of zero for one that has not.
 std::vector<isomem_ibgda_remote> MemoryRegions::exchange(const isomem_group& group,
-                                                         const isomem_ibgda_remote& own) const {
-  const size_t bytes = offsetof(isomem_ibgda_remote, rkeys) + nics_.count() * sizeof own.rkeys[0];
-  std::vector<char> packed(bytes * group.count);
-  support::check(group.allgather, group.context, &own, packed.data(), bytes);
+                                                         const isomem_ibgda_remote& own,
+                                                         const uint64_t* addresses) const {
+  const size_t bytes = 1 + nics_.count() * sizeof own.rkeys[0];
+  std::vector<char> mine(bytes, own.address != 0 ? 1 : 0);
+  std::memcpy(&mine[1], own.rkeys, bytes - 1);
+  std::vector<char> all(bytes * group.count);
+  support::check(group.allgather, group.context, mine.data(), all.data(), bytes);
   std::vector<isomem_ibgda_remote> remotes(group.count);
   for (size_t rank = 0; rank < remotes.size(); ++rank) {
-    std::memcpy(&remotes[rank], &packed[rank * bytes], bytes);
+    if (all[rank * bytes] == 0) continue;
+    remotes[rank].address = addresses[rank];
+    std::memcpy(remotes[rank].rkeys, &all[rank * bytes + 1], bytes - 1);
   }
   return remotes;
 }
 
 // The lock is not held across an allgather, because other threads may be attaching for other teams.
 std::optional<std::string> MemoryRegions::attach(const isomem_group& group,
-                                                 const isomem_region& region) {
+                                                 const isomem_region& region,
+                                                 const uint64_t* addresses) {
   isomem_ibgda_remote own{};
   isomem_error refusal{};
   support::to_status(&refusal, [&] { own = register_locally(region); });
-  const std::vector<isomem_ibgda_remote> remotes = exchange(group, own);
+  const std::vector<isomem_ibgda_remote> remotes = exchange(group, own, addresses);
   for (int32_t rank = 0; rank < group.count; ++rank) {
     if (remotes[rank].address != 0) continue;
     return fmt::format("on PE {}: {}", group.pes[rank],

@@ -16,8 +16,9 @@ class MemoryRegions {
 
   // Collective, from any thread: registers the region and exchanges rkeys. If one member cannot
   // register it, no member uses it, so that all atomics on it take the same route. All members then
-  // get that member's reason.
-  std::optional<std::string> attach(const isomem_group& group, const isomem_region& region);
+  // get that member's reason. `addresses` has each member's address of the region.
+  std::optional<std::string> attach(const isomem_group& group, const isomem_region& region,
+                                    const uint64_t* addresses);
   void detach(const isomem_region& region);
 
  private:
@@ -31,7 +32,8 @@ class MemoryRegions {
 
   isomem_ibgda_remote register_locally(const isomem_region& region);
   std::vector<isomem_ibgda_remote> exchange(const isomem_group& group,
-                                            const isomem_ibgda_remote& own) const;
+                                            const isomem_ibgda_remote& own,
+                                            const uint64_t* addresses) const;
   void publish();
 
   Nics& nics_;

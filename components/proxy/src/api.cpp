@@ -1,4 +1,6 @@
 // The proxy's C interface. A call that returns no status can fail only for lack of memory.
+#include <algorithm>
+
 #include "proxy.hpp"
 
 using isomem::proxy::Device;
@@ -38,8 +40,10 @@ uint64_t isomem_proxy_link_bytes_per_second(const isomem_proxy* proxy) {
 const isomem_ring* isomem_proxy_ring(const isomem_proxy* proxy) { return proxy->self.ring(); }
 
 isomem_status isomem_proxy_attach(isomem_proxy* proxy, int32_t space, const isomem_group* group,
-                                  const isomem_region* region, isomem_error* error) {
-  return to_status(error, [&] { proxy->self.attach(space, *group, *region); });
+                                  const isomem_region* region, uint64_t* addresses,
+                                  isomem_error* error) {
+  return to_status(
+      error, [&] { std::ranges::copy(proxy->self.attach(space, *group, *region), addresses); });
 }
 
 void isomem_proxy_detach(isomem_proxy* proxy, int32_t space, const isomem_region* region) {

@@ -36,7 +36,9 @@ class Proxy {
   const char* peer_failure(int32_t pe);
 
   // In proxy_registration.cpp.
-  void attach(int32_t space, const isomem_group& group, const isomem_region& region);
+  // Returns each member's address of the region, or nothing without a transport.
+  std::vector<uint64_t> attach(int32_t space, const isomem_group& group,
+                               const isomem_region& region);
   void detach(int32_t space, const isomem_region& region);
   void register_buffer(void* address, uint64_t bytes);
   void unregister_buffer(void* address);

@@ -12,9 +12,13 @@
 namespace isomem::runtime {
 namespace {
 
+// It has a Location's fields without their padding.
 struct JoinRecord {
   uint64_t configuration;  // A hash of the release and the settings.
-  Location location;
+  uint64_t node;
+  uint64_t machine;
+  uint32_t pid_namespace;
+  int32_t pid;
   SecretAgreement::Share share;
 };
 
@@ -53,8 +57,12 @@ Membership::Membership(const Services& services, const isomem_group& world)
     return agreement.make_public_key();
   });
   const std::string settings = services.agreed_settings();
+  const HostIdentity host = identify_host(services.table());
   const JoinRecord mine{fingerprint(ISOMEM_PROJECT_VERSION "\n" + settings),
-                        {identify_host(services.table()), getpid()},
+                        host.node,
+                        host.machine,
+                        host.pid_namespace,
+                        getpid(),
                         agreement.make_share(public_keys)};
   const std::vector<JoinRecord> all = support::allgather(world, mine);
   std::vector<SecretAgreement::Share> shares;
@@ -67,9 +75,9 @@ Membership::Membership(const Services& services, const isomem_group& world)
   std::map<uint64_t, int32_t> first_on_host;
   for (const JoinRecord& pe : all) {
     const auto rank = static_cast<int32_t>(locations.size());
-    locations.push_back(pe.location);
-    nodes.push_back(first_on_host.try_emplace(pe.location.host.node, rank).first->second);
-    if (pe.location.host.node != mine.location.host.node) continue;
+    locations.push_back({{pe.node, pe.machine, pe.pid_namespace}, pe.pid});
+    nodes.push_back(first_on_host.try_emplace(pe.node, rank).first->second);
+    if (pe.node != mine.node) continue;
     if (rank == world.rank) node_rank = node_size;
     ++node_size;
   }

@@ -35,7 +35,10 @@ Pe::Pe(const Membership& members, Monitor& monitor, int device_code, OtherSync o
     : members_(members), services_(*members.job.services), monitor_(monitor) {
   const std::vector<PeRecord> pes = gather_records((device_code & ISOMEM_CODE_FOR_GPU) != 0);
   const TopologyOptions options = topology_options(services_);
-  topology_ = find_proven_topology(members.job, gpu(), pes, options);
+  ProvenTopology proven =
+      find_proven_topology(members.job, gpu(), pes, options,
+                           [this](const Topology& tried) { return device_scratch_config(tried); });
+  topology_ = std::move(proven.topology);
   if (members.me() == 0) {
     for (const std::string& warning : find_warnings(pes, options, topology_)) {
       support::log(services_, ISOMEM_LOG_WARN, "topology", warning);
@@ -54,7 +57,7 @@ Pe::Pe(const Membership& members, Monitor& monitor, int device_code, OtherSync o
   make_heap();
   if (sanitizes()) start_sanitizer(other_sync);
   if (gpu() != nullptr) support::all_or_none(*members.job.world, [&] { fill_device_state(); });
-  make_teams();
+  make_teams(std::move(proven.pool));
   Memory& contents = has_device_heap() ? static_cast<Memory&>(*gpu()) : host_memory_;
   allocations_ = std::make_unique<Allocations>(*heap_, world(), contents, gpu(), committed_on_gpu_,
                                                blocks_.get(), monitor_.allocations());
@@ -79,17 +82,26 @@ GpuRecord Pe::open_processor(bool has_device_code) {
 // Zeros cost nothing to gather. So what all PEs know already is filled in afterwards, and a set of
 // cores is sent as the ends of its runs.
 std::vector<PeRecord> Pe::gather_records(bool has_device_code) {
-  std::vector<PeRecord> pes = support::gather_or_fail(*members_.job.world, [&] {
+  struct Sent {
+    GpuRecord gpu;
+    int32_t heap_memory;
+    int32_t has_node_name;
+    CoreSet ends_of_runs;
+  };
+  const std::vector<Sent> all = support::gather_or_fail(*members_.job.world, [&] {
     const GpuRecord record = open_processor(has_device_code);
     const CoreSet cores = allowed_cores();
-    return PeRecord{.heap_memory = processor_.heap_memory,
-                    .has_node_name = support::setting(services_, "NVSHMEM_NODE_NAME").has_value(),
-                    .gpu = record,
-                    .cores = cores ^ (cores << 1)};
+    return Sent{record, processor_.heap_memory,
+                support::setting(services_, "NVSHMEM_NODE_NAME") ? 1 : 0, cores ^ (cores << 1)};
   });
+  std::vector<PeRecord> pes(all.size());
   for (size_t pe = 0; pe < pes.size(); ++pe) {
-    pes[pe].node = members_.nodes[pe];
-    pes[pe].machine = members_.locations[pe].host.machine;
+    pes[pe] = {.node = members_.nodes[pe],
+               .machine = members_.locations[pe].host.machine,
+               .heap_memory = all[pe].heap_memory,
+               .has_node_name = all[pe].has_node_name != 0,
+               .gpu = all[pe].gpu,
+               .cores = all[pe].ends_of_runs};
     CoreSet& cores = pes[pe].cores;
     for (size_t shift = 1; shift < cores.size(); shift *= 2) cores ^= cores << shift;
   }
@@ -197,25 +209,31 @@ void Pe::fill_device_state() {
   enable_fast_path(device_state_, heap_->layout());
 }
 
-void Pe::make_teams() {
+isomem_heap_config Pe::device_scratch_config(const Topology& topology) const {
+  return sized_scratch({.job = &members_.job,
+                        .memory = processor_.heap_memory,
+                        .fixed_size = has_device_heap() && !topology.heap_grows,
+                        .domains = topology.heap_domains.data(),
+                        .cuda_context = context(),
+                        .fabric = topology.in_fabric[members_.me()],
+                        .sibling = heap_ ? heap_->get() : nullptr},
+                       ISOMEM_SPACE_DEVICE_SCRATCH);
+}
+
+void Pe::make_teams(std::unique_ptr<SharedHeap> tried_scratch) {
   const uint64_t max_teams = support::number_setting(services_, "NVSHMEM_MAX_TEAMS");
   host_teams_ =
-      std::make_unique<TeamMemory>(isomem_heap_config{.job = &members_.job,
-                                                      .memory = ISOMEM_MEMORY_HOST,
-                                                      .domains = topology_.host_domains.data(),
-                                                      .sibling = heap_->get()},
+      std::make_unique<TeamMemory>(sized_scratch({.job = &members_.job,
+                                                  .memory = ISOMEM_MEMORY_HOST,
+                                                  .domains = topology_.host_domains.data(),
+                                                  .sibling = heap_->get()},
+                                                 ISOMEM_SPACE_HOST_SCRATCH),
                                    max_teams, gpu() != nullptr ? Network{proxy()} : network(),
                                    ISOMEM_SPACE_HOST_SCRATCH, host_memory_, host_state_);
   if (gpu() != nullptr) {
-    device_teams_ = std::make_unique<TeamMemory>(
-        isomem_heap_config{.job = &members_.job,
-                           .memory = processor_.heap_memory,
-                           .fixed_size = has_device_heap() && !topology_.heap_grows,
-                           .domains = topology_.heap_domains.data(),
-                           .cuda_context = context(),
-                           .fabric = is_in_fabric(),
-                           .sibling = heap_->get()},
-        max_teams, network(), ISOMEM_SPACE_DEVICE_SCRATCH, *gpu(), device_state_);
+    device_teams_ = std::make_unique<TeamMemory>(device_scratch_config(topology_), max_teams,
+                                                 network(), ISOMEM_SPACE_DEVICE_SCRATCH, *gpu(),
+                                                 device_state_, std::move(tried_scratch));
   }
   isomem_teams_config config{.size = sizeof config,
                              .job = &members_.job,

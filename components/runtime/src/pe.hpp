@@ -62,7 +62,8 @@ class Pe {
   isomem_status execute(const isomem_request* request, uint64_t* result, isomem_error* error);
   void make_heap();
   void fill_device_state();
-  void make_teams();
+  isomem_heap_config device_scratch_config(const Topology& topology) const;
+  void make_teams(std::unique_ptr<SharedHeap> tried_scratch);
 
   const Membership& members_;
   const isomem_services& services_;

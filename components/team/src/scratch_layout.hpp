@@ -50,24 +50,36 @@ struct ScratchLayout {
   }
 };
 
-// The same for the pool of network buffers. The two built-in teams that usually span the network
-// share its first step. Only the first slots have full buffers, since hundreds of them would take
-// gigabytes.
+// The same for the pool of network buffers. The built-in teams that span the network share its
+// first step, since each step costs init an exchange. Only the first slots have full buffers, since
+// hundreds of them would take gigabytes.
 struct BufferLayout {
   static constexpr int32_t kFullSlots = 32;
+  // Usually only the world and the PEs of equal node rank span the network. For the CPUs of a
+  // multi-node NVLink domain, ISOMEM_TEAM_SHARED and the teams with its members do too.
+  static constexpr uint64_t kNarrowStep = 2;
+  static constexpr uint64_t kWideStep = 8;
 
   uint64_t buffer_bytes;
   uint64_t small_buffer_bytes;
+  uint64_t buffers_per_step = kNarrowStep;
 
   uint64_t bytes_of(int32_t slot) const {
     return slot < kFullSlots ? buffer_bytes : small_buffer_bytes;
   }
-  uint64_t step_bytes() const { return std::max<uint64_t>(2 * buffer_bytes, 2 << 20); }
+  uint64_t step_bytes() const {
+    return std::max<uint64_t>(buffers_per_step * buffer_bytes, 2 << 20);
+  }
   uint64_t step_of(int32_t slot) const { return offset_of(slot) / step_bytes(); }
   uint64_t offset_of(int32_t slot) const {
     if (slot >= kFullSlots) return kFullSlots * buffer_bytes + (slot - kFullSlots) * bytes_of(slot);
-    const bool swaps = slot == ISOMEM_TEAM_SHARED || slot == ISOMEM_TEAM_SAME_NODE_RANK;
-    return buffer_bytes * (swaps ? ISOMEM_TEAM_SHARED + ISOMEM_TEAM_SAME_NODE_RANK - slot : slot);
+    switch (slot) {
+      case ISOMEM_TEAM_SAME_NODE_RANK: return buffer_bytes * ISOMEM_TEAM_SHARED;
+      case ISOMEM_TEAM_SHARED: return buffer_bytes * ISOMEM_TEAM_SAME_NODE_RANK;
+      case ISOMEM_TEAM_FABRIC_MULTICAST:
+        return buffer_bytes * kRendezvousSlot;  // It has no buffer.
+      default: return buffer_bytes * slot;
+    }
   }
 };
 

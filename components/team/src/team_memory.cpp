@@ -39,6 +39,9 @@ TeamMemory::TeamMemory(const isomem_teams_config& config, const isomem_team_memo
                      config.heap_domains[my_pe_]))),
       heap_offsets_(config.host->state->heap_offsets),
       domains_(domains_of(config, memory)) {
+  if (any_spans_network({config.heap_domains, config.heap_domains + domains_.size()})) {
+    buffers_.buffers_per_step = BufferLayout::kWideStep;
+  }
   if (layout_.slots_per_step() > 0) return;
   support::fail(ISOMEM_ERROR_NOT_SUPPORTED,
                 "a team of {} PEs needs {} bytes of scratch, but the pool's step is {}",

@@ -1,6 +1,7 @@
 #include "teams.hpp"
 
 #include <atomic>
+#include <exception>
 #include <isomem/support/agreement.hpp>
 #include <isomem/support/fail.hpp>
 
@@ -78,9 +79,20 @@ Teams::Teams(const isomem_teams_config& config)
   }
   support::all_or_none(world, [&] { make_built_in_teams(built_in); });
   if (config.open_multicast == nullptr) return;
+  support::all_or_none(world, [&] { open_built_in_multicasts(); });
+}
+
+// A PE that fails for one team goes on, since the members of the next are waiting for it.
+void Teams::open_built_in_multicasts() {
+  std::exception_ptr failure;
   for (int32_t handle = 0; handle < ISOMEM_TEAM_FABRIC_MULTICAST; ++handle) {
-    if (teams_[handle]) support::all_or_none(world, [&] { open_multicast(*teams_[handle]); });
+    try {
+      if (teams_[handle]) open_multicast(*teams_[handle]);
+    } catch (const std::exception&) {
+      if (!failure) failure = std::current_exception();
+    }
   }
+  if (failure) std::rethrow_exception(failure);
 }
 
 // Members may have used different slots, so finding a common one takes more than the quota.

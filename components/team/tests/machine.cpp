@@ -112,7 +112,12 @@ void Pe::add_memory(char* pool, const std::vector<int32_t>& domains) {
   table.network_buffer_bytes = table.small_buffer_bytes = kBufferBytes;
   table.commit_buffers = [](void* context, const isomem_group* group, uint64_t offset,
                             uint64_t bytes, isomem_error* out) {
-    return memory_in(context).table.commit_scratch(context, group, kPoolBytes + offset, bytes, out);
+    isomem_status status = ISOMEM_OK;
+    for (uint64_t done = 0; done < bytes && status == ISOMEM_OK; done += kStepBytes) {
+      status = memory_in(context).table.commit_scratch(context, group, kPoolBytes + offset + done,
+                                                       std::min(bytes, kStepBytes), out);
+    }
+    return status;
   };
   table.buffer_address = [](void* context, uint64_t offset, int32_t*) -> void* {
     return memory_in(context).pool + kPoolBytes + offset;

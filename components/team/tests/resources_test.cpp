@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include <isomem/support/agreement.hpp>
+#include <map>
 
 #include "machine.hpp"
 #include "scratch_layout.hpp"
@@ -16,15 +17,26 @@ isomem_status try_split(Pe& pe, int32_t start, int32_t count) {
   return isomem_teams_split_strided(pe.teams, 0, start, 1, count, nullptr, &team, &pe.error);
 }
 
+void expect_apart_within_steps(const BufferLayout& layout) {
+  std::map<uint64_t, uint64_t> ends;  // By start.
+  for (int32_t slot = 0; slot < 300; ++slot) {
+    if (slot == kRendezvousSlot || slot == kUnusedSlot) continue;
+    const uint64_t end = layout.offset_of(slot) + layout.bytes_of(slot);
+    EXPECT_GE(layout.bytes_of(slot), layout.small_buffer_bytes);
+    EXPECT_LE(end, (layout.step_of(slot) + 1) * layout.step_bytes());
+    EXPECT_TRUE(ends.emplace(layout.offset_of(slot), end).second);
+  }
+  for (uint64_t last_end = 0; const auto& [start, end] : ends) {
+    EXPECT_LE(last_end, start);
+    last_end = end;
+  }
+}
+
 TEST(NetworkBuffers, LieApartWithinStepsAndManyTeamsStayUnderAGibibyte) {
   for (const uint64_t share : {1, 2, 16}) {
     for (const uint64_t mebibytes : {8, 16, 1024}) {
-      const BufferLayout layout{mebibytes << 20, (mebibytes << 20) / share};
-      for (int32_t slot = ISOMEM_TEAM_SAME_NODE_RANK + 1; slot < 300; ++slot) {
-        const uint64_t end = layout.offset_of(slot) + layout.bytes_of(slot);
-        EXPECT_GE(layout.bytes_of(slot), layout.small_buffer_bytes);
-        EXPECT_LE(end, layout.offset_of(slot + 1));
-        EXPECT_LE(end, (layout.step_of(slot) + 1) * layout.step_bytes());
+      for (const uint64_t step : {BufferLayout::kNarrowStep, BufferLayout::kWideStep}) {
+        expect_apart_within_steps({mebibytes << 20, (mebibytes << 20) / share, step});
       }
     }
   }

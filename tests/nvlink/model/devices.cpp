@@ -70,6 +70,8 @@ CUresult cuDeviceGetAttribute(int* pi, CUdevice_attribute attrib, CUdevice) {
     case CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED:
     case CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_FABRIC_SUPPORTED: return give(pi, 1);
     case CU_DEVICE_ATTRIBUTE_MULTICAST_SUPPORTED: return give(pi, machine().multicast);
+    case CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING:
+      return give(pi, machine().gpudirect ? CU_GPU_DIRECT_RDMA_WRITES_ORDERING_OWNER : 0);
     case CU_DEVICE_ATTRIBUTE_MPS_ENABLED:
       return machine().driver_version < 12030 ? CUDA_ERROR_INVALID_VALUE : give(pi, 0);
     default: return give(pi, 0);

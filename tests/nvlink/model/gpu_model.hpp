@@ -18,13 +18,14 @@ enum class Visibility {
 };
 
 // The initial values come from the environment variables GPU_MODEL_GPUS_PER_HOST,
-// GPU_MODEL_GPUS_PER_RACK and GPU_MODEL_MULTICAST.
+// GPU_MODEL_GPUS_PER_RACK, GPU_MODEL_MULTICAST and GPU_MODEL_GPUDIRECT.
 struct Machine {
   int gpus_per_host = 8;
   int gpus_per_rack = 0;  // A rack is a fabric clique. Zero: there is no fabric.
   bool multicast = false;
-  int imex_channel = 0;  // Negative: this process may use none.
-  int nvml_version = 3;  // The newest nvmlGpuFabricInfo that NVML knows.
+  bool gpudirect = false;  // Kernels see a NIC's writes in order, so NICs may use GPU memory.
+  int imex_channel = 0;    // Negative: this process may use none.
+  int nvml_version = 3;    // The newest nvmlGpuFabricInfo that NVML knows.
   bool has_joined_fabric = true;
   bool has_cluster_id = true;
 

@@ -51,7 +51,8 @@ char* map_file(char* address, size_t bytes, int access, int descriptor, off_t of
 Machine& machine() {
   static Machine instance{variable("GPU_MODEL_GPUS_PER_HOST", Machine().gpus_per_host),
                           variable("GPU_MODEL_GPUS_PER_RACK", 0),
-                          variable("GPU_MODEL_MULTICAST", 0) != 0};
+                          variable("GPU_MODEL_MULTICAST", 0) != 0,
+                          variable("GPU_MODEL_GPUDIRECT", 0) != 0};
   return instance;
 }
 

@@ -2,6 +2,8 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
+#include <array>
+#include <bit>
 #include <cstring>
 
 #include "state.hpp"
@@ -10,10 +12,28 @@ using namespace gpu_model;
 
 namespace {
 
-struct FabricHandle {
-  FileName file;
-};
-static_assert(sizeof(FabricHandle) <= sizeof(CUmemFabricHandle));
+// A driver's handle is opaque, so the model's has no byte of zero, which init would not have to
+// gather. It is a file's name in hexadecimal, twice, and an import checks all of it.
+CUmemFabricHandle fabric_handle_of(const FileName& file) {
+  const auto bytes = std::bit_cast<std::array<uint8_t, sizeof file>>(file);
+  CUmemFabricHandle handle;
+  for (size_t at = 0; at < sizeof handle.data; ++at) {
+    handle.data[at] = 0x10 | (bytes[at / 2 % sizeof file] >> at % 2 * 4 & 0xf);
+  }
+  return handle;
+}
+
+FileName file_of(const CUmemFabricHandle& handle) {
+  std::array<uint8_t, sizeof(FileName)> bytes{};
+  for (size_t at = 0; at < 2 * bytes.size(); ++at) {
+    bytes[at / 2] |= (handle.data[at] & 0xf) << at % 2 * 4;
+  }
+  const auto file = std::bit_cast<FileName>(bytes);
+  if (std::memcmp(fabric_handle_of(file).data, handle.data, sizeof handle.data) != 0) {
+    violation("a fabric handle has been changed");
+  }
+  return file;
+}
 
 char* reserve_addresses(char* address, size_t bytes, int flags) {
   void* reserved =
@@ -142,9 +162,7 @@ CUresult cuMemExportToShareableHandle(void* shareableHandle, CUmemGenericAllocat
     return CUDA_ERROR_INVALID_VALUE;
   }
   if (handleType == CU_MEM_HANDLE_TYPE_FABRIC) {
-    const FabricHandle fabric{allocation.name()};
-    std::memset(shareableHandle, 0, sizeof(CUmemFabricHandle));
-    std::memcpy(shareableHandle, &fabric, sizeof fabric);
+    *static_cast<CUmemFabricHandle*>(shareableHandle) = fabric_handle_of(allocation.name());
   } else {
     *static_cast<int*>(shareableHandle) = fcntl(allocation.descriptor, F_DUPFD, 0);
   }
@@ -156,9 +174,7 @@ CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle* handle, vo
   GPU_MODEL_CALL(cuMemImportFromShareableHandle);
   int descriptor = -1;
   if (shHandleType == CU_MEM_HANDLE_TYPE_FABRIC) {
-    FabricHandle fabric{};
-    std::memcpy(&fabric, osHandle, sizeof fabric);
-    descriptor = fabric.file.open();
+    descriptor = file_of(*static_cast<CUmemFabricHandle*>(osHandle)).open();
   } else {
     descriptor = fcntl(static_cast<int>(reinterpret_cast<intptr_t>(osHandle)), F_DUPFD_CLOEXEC, 0);
   }

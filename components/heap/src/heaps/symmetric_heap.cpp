@@ -39,6 +39,13 @@ void require_config(bool holds, const std::string& message) {
   if (!holds) throw support::Error(ISOMEM_ERROR_INVALID_VALUE, message);
 }
 
+// The ids of cgroups share their high bytes with the machine's id, which comes first. This turns
+// those into zeros, which cost nothing to gather, and a second call restores them.
+MemoryLimits::Ids xor_with_first(MemoryLimits::Ids ids) {
+  for (size_t at = 1; at < ids.size() && ids[at] != 0; ++at) ids[at] ^= ids[0];
+  return ids;
+}
+
 }  // namespace
 
 struct SymmetricHeap::PeRecord {
@@ -61,7 +68,11 @@ SymmetricHeap::SymmetricHeap(const isomem_heap_config& config, const char* kind,
                              BackingFactory make_backing)
     : parts_{config} {
   if (config.pool != 0 && config.sibling != nullptr) {
-    start_beside(*static_cast<const SymmetricHeap*>(config.sibling), make_backing);
+    neighbours_limits_ = static_cast<const SymmetricHeap*>(config.sibling)->neighbours_limits_;
+    start_alone(make_backing);
+  } else if (config.pool != 0 && config.refused != nullptr &&
+             config.memory == ISOMEM_MEMORY_DEVICE) {
+    start_alone(make_backing);
   } else {
     start_together(make_backing);
   }
@@ -75,14 +86,14 @@ void SymmetricHeap::start_together(BackingFactory make_backing) {
   const std::vector<PeRecord> records = support::gather_or_fail(world, [&] {
     prepare(make_backing);
     return PeRecord{fields_of(parts_.config), address_bits(base()),
-                    parts_.backing->blocks_span_steps(), MemoryLimits().ids()};
+                    parts_.backing->blocks_span_steps(), xor_with_first(MemoryLimits().ids())};
   });
 
-  const MemoryLimits::Ids& mine = records[world.rank].limits;
+  const MemoryLimits::Ids mine = xor_with_first(records[world.rank].limits);
   const auto is_mine = [&](uint64_t id) { return id != 0 && std::ranges::count(mine, id) != 0; };
   for (size_t pe = 0; pe < records.size(); ++pe) {
     require_equal_fields(records[0].fields, records[pe].fields, pe);
-    const MemoryLimits::Ids& theirs = records[pe].limits;
+    const MemoryLimits::Ids theirs = xor_with_first(records[pe].limits);
     if (std::ranges::any_of(theirs, is_mine)) neighbours_limits_.push_back(theirs);
     bases_.push_back(records[pe].base);
     blocks_span_steps_ &= records[pe].blocks_span_steps != 0;
@@ -91,8 +102,7 @@ void SymmetricHeap::start_together(BackingFactory make_backing) {
 }
 
 // An invalid configuration is the same on all PEs, so it can be thrown at once.
-void SymmetricHeap::start_beside(const SymmetricHeap& sibling, BackingFactory make_backing) {
-  neighbours_limits_ = sibling.neighbours_limits_;
+void SymmetricHeap::start_alone(BackingFactory make_backing) {
   isomem_error error;
   const isomem_status status = support::to_status(&error, [&] { prepare(make_backing); });
   if (status == ISOMEM_ERROR_INVALID_VALUE) throw support::Error(status, error.message);

@@ -45,7 +45,7 @@ class SymmetricHeap : public isomem_heap {
 
  protected:
   // Collective. It takes one allgather, unless some PE cannot reserve the first common address.
-  // A pool with a sibling takes none.
+  // A pool with a sibling, or one for trying peers, takes none.
   SymmetricHeap(const isomem_heap_config& config, const char* kind, BackingFactory make_backing);
 
   const HeapParts& parts() const { return parts_; }
@@ -63,7 +63,7 @@ class SymmetricHeap : public isomem_heap {
   struct PeRecord;
 
   void start_together(BackingFactory make_backing);
-  void start_beside(const SymmetricHeap& sibling, BackingFactory make_backing);
+  void start_alone(BackingFactory make_backing);
   void prepare(BackingFactory make_backing);
 
   HeapParts parts_;

@@ -61,10 +61,10 @@ std::vector<uint64_t> Step::share(const isomem_group& group) {
     const bool by_descriptor = !ranks.empty() && heap_.backing->shares_by_descriptor();
     commit();
     Record record{.bytes = bytes_,
-                  .address = address_bits(own_->address()),
                   .shared_already = is_shared_with(group),
                   .maps_peers = !ranks.empty(),
-                  .offset = offset_};
+                  .offset = offset_,
+                  .address = heap_.config.pool != 0 ? 0 : address_bits(own_->address())};
     if (by_descriptor) record.socket_name = exchange.emplace(*heap_.config.job).name();
     if (!ranks.empty()) record.shareable = own_->export_handle();
     return record;
@@ -126,7 +126,8 @@ void Step::map_peer(int32_t pe, const Descriptor& descriptor, const ShareableHan
     mapping = heap_.backing->map_peer({heap_.space->place(pe, offset_), offset_, bytes_},
                                       descriptor, shareable);
   } catch (const support::Error& failure) {
-    if (heap_.config.refused == nullptr || failure.status() == ISOMEM_ERROR_OUT_OF_MEMORY) throw;
+    const bool is_trial = heap_.config.refused != nullptr && offset_ == 0;
+    if (!is_trial || failure.status() == ISOMEM_ERROR_OUT_OF_MEMORY) throw;
     return heap_.config.refused(heap_.config.observer, pe, failure.what());
   }
   heap_.space->note_mapping(pe, offset_, mapping->address());

@@ -36,8 +36,8 @@ class Step {
   ~Step();
 
   // Collective. Commits this PE's memory, exchanges handles, maps the peers' memory and attaches
-  // the observer. It succeeds or throws on all members, and returns each member's local address.
-  // Threads may call it at once for different groups.
+  // the observer. It succeeds or throws on all members, and returns each member's local address,
+  // or zeros for a pool. Threads may call it at once for different groups.
   std::vector<uint64_t> share(const isomem_group& group);
 
   uint64_t end() const { return offset_ + bytes_; }
@@ -47,12 +47,12 @@ class Step {
   // What is zero at init comes last, where it costs the bootstrap nothing.
   struct Record {
     uint64_t bytes;
-    uint64_t address;
     uint32_t shared_already;
     uint32_t maps_peers;
+    ShareableHandle shareable;
     DatagramSocket::Name socket_name;
     uint64_t offset;
-    ShareableHandle shareable;
+    uint64_t address;
   };
 
   template <class MakeRecord>

@@ -9,16 +9,6 @@
 namespace isomem::runtime {
 namespace {
 
-isomem_heap_config sized_pool(isomem_heap_config pool, uint64_t max_teams, int32_t space) {
-  const isomem_scratch_sizes sizes = isomem_teams_scratch_sizes(
-      max_teams, pool.job->world->count,
-      space == ISOMEM_SPACE_HOST_SCRATCH ? ISOMEM_MEMORY_HOST : ISOMEM_MEMORY_DEVICE);
-  pool.pool = 1;
-  pool.growth_bytes = sizes.step_bytes;
-  pool.max_bytes = sizes.pool_bytes;
-  return pool;
-}
-
 // The CPU, which has one chunk in flight where a GPU has many, gets this much less. So do the teams
 // beyond the first few.
 constexpr uint64_t kSmallShare = 16;
@@ -32,28 +22,44 @@ uint64_t buffer_bytes_for(const isomem_job& job, uint64_t wanted) {
 
 }  // namespace
 
-TeamMemory::TeamMemory(isomem_heap_config pool, uint64_t max_teams, Network network, int32_t space,
-                       Memory& memory, isomem_state& state)
+isomem_heap_config sized_scratch(isomem_heap_config pool, int32_t space) {
+  const isomem_scratch_sizes sizes = isomem_teams_scratch_sizes(
+      support::number_setting(*pool.job->services, "NVSHMEM_MAX_TEAMS"), pool.job->world->count,
+      space == ISOMEM_SPACE_HOST_SCRATCH ? ISOMEM_MEMORY_HOST : ISOMEM_MEMORY_DEVICE);
+  pool.pool = 1;
+  pool.growth_bytes = sizes.step_bytes;
+  pool.max_bytes = sizes.pool_bytes;
+  return pool;
+}
+
+TeamMemory::TeamMemory(const isomem_heap_config& pool, uint64_t max_teams, Network network,
+                       int32_t space, Memory& memory, isomem_state& state,
+                       std::unique_ptr<SharedHeap> tried)
     : memory_(memory),
       network_(network),
       buffer_space_(space == ISOMEM_SPACE_HOST_SCRATCH ? ISOMEM_SPACE_HOST_BUFFERS
                                                        : ISOMEM_SPACE_DEVICE_BUFFERS),
       max_teams_(max_teams),
-      config_(sized_pool(pool, max_teams, space)),
-      pool_(config_, network, space),
+      config_(pool),
+      pool_(std::move(tried)),
       table_{.size = sizeof table_,
              .context = this,
              .state = &state,
              .domains = pool.domains,
              .pool_bytes = config_.max_bytes,
              .pool_step_bytes = config_.growth_bytes} {
+  if (pool_) {
+    pool_->set_network(network, space);
+  } else {
+    pool_ = std::make_unique<SharedHeap>(config_, network, space);
+  }
   table_.commit_scratch = [](void* self, const isomem_group* group, uint64_t offset, uint64_t bytes,
                              isomem_error* error) {
-    return isomem_heap_commit(static_cast<TeamMemory*>(self)->pool_.get(), group, offset, bytes,
-                              error);
+    return support::to_status(
+        error, [&] { static_cast<TeamMemory*>(self)->pool_->commit(*group, offset, bytes); });
   };
   table_.scratch_address = [](void* self, uint64_t offset, int32_t pe) {
-    return isomem_heap_address(static_cast<TeamMemory*>(self)->pool_.get(), offset, pe);
+    return isomem_heap_address(static_cast<TeamMemory*>(self)->pool_->get(), offset, pe);
   };
   table_.allocate = [](void* self, uint64_t bytes, void** out, isomem_error* error) {
     return support::to_status(
@@ -103,7 +109,7 @@ void TeamMemory::commit_buffers(const isomem_group& group, uint64_t offset, uint
         table_.network_buffer_bytes * isomem_teams_max_handles(max_teams_, world.count) + bytes;
     buffers_.emplace(config, network_, buffer_space_);
   }
-  support::check(isomem_heap_commit, buffers_->get(), &group, offset, bytes);
+  buffers_->commit(group, offset, bytes);
 }
 
 void TeamMemory::write(void* to, const void* from, uint64_t bytes) {

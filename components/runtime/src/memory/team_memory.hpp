@@ -12,11 +12,15 @@
 
 namespace isomem::runtime {
 
+// Completes the configuration of a scratch pool, which says where it lies, with its sizes.
+isomem_heap_config sized_scratch(isomem_heap_config pool, int32_t space);
+
 class TeamMemory {
  public:
-  // Collective. `pool` says where the scratch lies; its size is chosen here.
-  TeamMemory(isomem_heap_config pool, uint64_t max_teams, Network network, int32_t space,
-             Memory& memory, isomem_state& state);
+  // Collective. `pool` is from sized_scratch. If the mapping trial has made that pool, it is
+  // `tried`.
+  TeamMemory(const isomem_heap_config& pool, uint64_t max_teams, Network network, int32_t space,
+             Memory& memory, isomem_state& state, std::unique_ptr<SharedHeap> tried = nullptr);
 
   const isomem_team_memory* table() const { return &table_; }
 
@@ -29,7 +33,7 @@ class TeamMemory {
   int32_t buffer_space_;
   uint64_t max_teams_;
   isomem_heap_config config_;
-  SharedHeap pool_;
+  std::unique_ptr<SharedHeap> pool_;
   std::vector<int32_t> own_domains_;  // Nobody maps a peer's network buffers.
   std::optional<SharedHeap> buffers_;
   int32_t buffer_memory_ = ISOMEM_MEMORY_HOST;

@@ -15,9 +15,10 @@
 namespace isomem::runtime {
 namespace {
 
-ino_t namespace_id(const char* path) {
+// Linux numbers namespaces with 32 bits.
+uint32_t namespace_id(const char* path) {
   struct stat status {};
-  return stat(path, &status) == 0 ? status.st_ino : 0;
+  return stat(path, &status) == 0 ? static_cast<uint32_t>(status.st_ino) : 0;
 }
 
 }  // namespace
@@ -36,8 +37,7 @@ HostIdentity identify_host(const isomem_services& services) {
   return {.node = fingerprint(
               fmt::format("{}\n{}\n{}", name, machine, namespace_id("/proc/self/ns/net"))),
           .machine = fingerprint(machine),
-          .pid_namespace =
-              fingerprint(fmt::format("{}\n{}", machine, namespace_id("/proc/self/ns/pid")))};
+          .pid_namespace = namespace_id("/proc/self/ns/pid")};
 }
 
 bool program_has_one_thread() {

@@ -15,7 +15,7 @@ uint64_t fingerprint(std::string_view text);
 struct HostIdentity {
   uint64_t node;           // Equal for processes that can pass descriptors to each other.
   uint64_t machine;        // Equal under one running kernel.
-  uint64_t pid_namespace;  // Equal where process ids mean the same.
+  uint32_t pid_namespace;  // On one machine: equal where process ids mean the same.
 };
 
 HostIdentity identify_host(const isomem_services& services);

@@ -10,8 +10,6 @@
 #include <isomem/support/signature.hpp>
 #include <map>
 
-#include "memory/shared_heap.hpp"
-
 namespace isomem::runtime {
 namespace {
 
@@ -20,17 +18,19 @@ enum class Trouble : uint8_t { kNone, kLostWord, kRefused, kNoAccess, kPeerLimit
 
 // One PE's result of a trial.
 struct Outcome {
-  int32_t peer = 0;  // With which it had its worst trouble.
+  int16_t peer = 0;  // With which it had its worst trouble.
   Trouble trouble = Trouble::kNone;
   bool native_atomics = true;
 };
+static_assert(ISOMEM_MAX_PES <= INT16_MAX);
 
-// Each PE maps a page of every peer in its domain. Word i of each page belongs to member i.
+// Each PE has mapped the start of a pool of every peer in its domain. Word i of each belongs to
+// member i.
 class MappingTrial {
  public:
   // Collective, as are the other public functions.
   MappingTrial(const isomem_job& job, Gpu& gpu, const std::vector<PeRecord>& pes,
-               const Topology& topology, int attempt)
+               const Topology& topology, const SharedHeap& pages, int attempt)
       : world_(*job.world), gpu_(gpu), pes_(pes), topology_(topology) {
     for (int32_t pe = 0; pe < world_.count; ++pe) {
       if (topology.heap_domains[pe] == topology.heap_domains[world_.rank]) members_.push_back(pe);
@@ -39,18 +39,7 @@ class MappingTrial {
     const support::Signature salt = support::sign_text(job, fmt::format("mapping {}", attempt));
     std::memcpy(&salt_, salt.data(), sizeof salt_);
 
-    const SharedHeap pages({.job = &job,
-                            .memory = ISOMEM_MEMORY_DEVICE,
-                            .fixed_size = !topology.heap_grows,
-                            .max_bytes = 1,
-                            .pool = 1,
-                            .domains = topology.heap_domains.data(),
-                            .cuda_context = gpu.context(),
-                            .observer = this,
-                            .fabric = topology.in_fabric[world_.rank],
-                            .refused = note_refusal},
-                           Network{}, 0);
-    support::check(isomem_heap_commit, pages.get(), job.world, 0, 1);
+    for (const SharedHeap::Refusal& refusal : pages.refusals()) note_refusal(refusal);
     support::all_or_none(world_, [&] {
       ask_driver();
       store_words(pages);
@@ -108,17 +97,16 @@ class MappingTrial {
  private:
   enum class Page { kOwn, kPeers };
 
-  static void note_refusal(void* observer, int32_t peer, const char* cause) {
-    auto& self = *static_cast<MappingTrial*>(observer);
-    if (self.troubles_.empty())
-      std::snprintf(self.refusal_.data(), self.refusal_.size(), "%s", cause);
-    const bool is_limit = std::strstr(cause, "CUDA_ERROR_TOO_MANY_PEERS") != nullptr;
-    self.note(peer, is_limit ? Trouble::kPeerLimit : Trouble::kRefused);
+  void note_refusal(const SharedHeap::Refusal& refusal) {
+    if (troubles_.empty()) refusal.cause.copy(refusal_.data(), refusal_.size() - 1);
+    const bool is_limit = refusal.cause.find("CUDA_ERROR_TOO_MANY_PEERS") != std::string::npos;
+    note(refusal.pe, is_limit ? Trouble::kPeerLimit : Trouble::kRefused);
   }
 
   void note(int32_t peer, Trouble trouble) {
     troubles_.emplace(peer, trouble);
-    if (trouble > mine_.trouble) mine_ = {peer, trouble, mine_.native_atomics};
+    if (trouble > mine_.trouble)
+      mine_ = {static_cast<int16_t>(peer), trouble, mine_.native_atomics};
   }
 
   // A kernel must not touch memory that the driver says it cannot reach, since a fault would ruin
@@ -231,21 +219,26 @@ bool run_trial(const MappingTrial& trial, const Topology& topology, MappingLimit
 }  // namespace
 
 // Each failed trial makes some domain smaller, so this ends.
-Topology find_proven_topology(const isomem_job& job, Gpu* gpu, const std::vector<PeRecord>& pes,
-                              const TopologyOptions& options) {
+ProvenTopology find_proven_topology(
+    const isomem_job& job, Gpu* gpu, const std::vector<PeRecord>& pes,
+    const TopologyOptions& options,
+    const std::function<isomem_heap_config(const Topology&)>& pool_for) {
   const auto start = std::chrono::steady_clock::now();
   MappingLimits limits;
   for (int attempt = 0;; ++attempt) {
     Topology topology = find_topology(pes, options, limits);
-    if (pes[0].heap_memory == ISOMEM_MEMORY_HOST || !has_mapped_pair(topology)) return topology;
+    if (pes[0].heap_memory == ISOMEM_MEMORY_HOST || !has_mapped_pair(topology)) {
+      return {std::move(topology)};
+    }
     try {
-      if (run_trial(MappingTrial(job, *gpu, pes, topology, attempt), topology, limits)) {
+      std::unique_ptr<SharedHeap> pool = SharedHeap::for_trial(pool_for(topology));
+      if (run_trial(MappingTrial(job, *gpu, pes, topology, *pool, attempt), topology, limits)) {
         const std::chrono::duration<double, std::milli> taken =
             std::chrono::steady_clock::now() - start;
         support::log(
             *job.services, ISOMEM_LOG_INFO, "topology",
             fmt::format("all mapped peers have exchanged a word, in {:.0f} ms", taken.count()));
-        return find_topology(pes, options, limits);
+        return {find_topology(pes, options, limits), std::move(pool)};
       }
     } catch (const support::Error& failure) {
       const bool has_fabric = std::ranges::count(topology.in_fabric, true) != 0;

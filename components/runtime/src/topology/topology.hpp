@@ -16,12 +16,12 @@ namespace isomem::runtime {
 struct GpuRecord {
   uint64_t id = 0;  // From the UUID; zero with no GPU.
   float mps_percent = 100;
-  uint16_t visible = 0;     // How many distinct GPUs the process sees.
-  bool is_default = false;  // The program had selected no GPU.
-  bool mps = false;
-  bool host_native_atomics = false;
-  bool vmm = false;
-  bool multicast = false;
+  uint16_t visible = 0;         // How many distinct GPUs the process sees.
+  bool is_default : 1 = false;  // The program had selected no GPU.
+  bool mps : 1 = false;
+  bool host_native_atomics : 1 = false;
+  bool vmm : 1 = false;
+  bool multicast : 1 = false;
   // Equal for GPUs, on any hosts, that can share memory by fabric handle. Zero for none.
   uint64_t clique = 0;
 };

@@ -47,8 +47,9 @@ typedef struct isomem_heap_config {
    * communicate, so all PEs must give the same sizes, and a lack of resources fails the first
    * isomem_heap_commit instead. The other heap need not outlive the call. */
   const isomem_heap* sibling;
-  /* For trying peers. If it is set, a peer's memory that the driver refuses to map is no error: it
-   * is reported here, with `observer`, and must not be accessed. */
+  /* For trying peers with a pool in GPU memory, which is then created as if it had a sibling. If
+   * the driver refuses to map a peer's first step, that is no error: it is reported here, with
+   * `observer`, and must not be accessed. */
   void (*refused)(void* observer, int32_t pe, const char* cause);
 } isomem_heap_config;
 

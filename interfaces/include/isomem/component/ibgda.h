@@ -55,9 +55,11 @@ ISOMEM_EXPORT const char* isomem_ibgda_description(const isomem_ibgda* ibgda);
 ISOMEM_EXPORT struct isomem_ibgda_state* isomem_ibgda_device_state(const isomem_ibgda* ibgda);
 
 /* A heap's observer: see isomem_heap_config. A region that some member cannot register with its NIC
- * is left to the proxy on all members, which is no error. */
+ * is left to the proxy on all members, which is no error. `addresses` has each member's address of
+ * the region, by rank. */
 ISOMEM_EXPORT isomem_status isomem_ibgda_attach(isomem_ibgda* ibgda, const isomem_group* group,
-                                                const isomem_region* region, isomem_error* error);
+                                                const isomem_region* region,
+                                                const uint64_t* addresses, isomem_error* error);
 ISOMEM_EXPORT void isomem_ibgda_detach(isomem_ibgda* ibgda, const isomem_region* region);
 
 /* Collective, and allowed while kernels run: creates the program's next queue, which is one more QP

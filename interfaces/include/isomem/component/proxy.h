@@ -66,10 +66,12 @@ ISOMEM_EXPORT uint64_t isomem_proxy_link_bytes_per_second(const isomem_proxy* pr
 ISOMEM_EXPORT const struct isomem_ring* isomem_proxy_ring(const isomem_proxy* proxy);
 
 /* Collective over `group`: registers a new region of a heap and exchanges its remote keys (see the
- * observer in isomem_heap_config). The group's allgather may itself use the proxy. */
+ * observer in isomem_heap_config). The group's allgather may itself use the proxy. With a
+ * transport, `addresses` receives each member's address of the region, by rank. */
 ISOMEM_EXPORT isomem_status isomem_proxy_attach(isomem_proxy* proxy, int32_t space,
                                                 const isomem_group* group,
-                                                const isomem_region* region, isomem_error* error);
+                                                const isomem_region* region, uint64_t* addresses,
+                                                isomem_error* error);
 ISOMEM_EXPORT void isomem_proxy_detach(isomem_proxy* proxy, int32_t space,
                                        const isomem_region* region);
 

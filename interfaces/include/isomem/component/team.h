@@ -46,8 +46,8 @@ typedef struct isomem_team_memory {
 
   /* A team that spans a network has a buffer of up to `network_buffer_bytes`, which other domains
    * reach by requests and nobody maps. The buffers are in a second pool, with room for
-   * isomem_teams_max_handles of them, which grows by two buffers or by 2 MiB if that is more. The
-   * functions are like those for scratch; the first commit is over the whole job. */
+   * isomem_teams_max_handles of them, which grows by two or eight buffers, and by at least 2 MiB.
+   * The functions are like those for scratch; the first commit is over the whole job. */
   uint64_t network_buffer_bytes;
   uint64_t small_buffer_bytes; /* For teams beyond the first few. Both are powers of two. */
   isomem_status (*commit_buffers)(void* context, const isomem_group* group, uint64_t offset,

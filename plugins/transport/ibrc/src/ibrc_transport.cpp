@@ -52,7 +52,10 @@ class IbrcTransport {
     for (const auto& rail : rails_) names += (names.empty() ? "" : ", ") + rail->port().name();
     return names;
   }
-  EndpointInfo address() const { return context_.own[0]; }
+  // What the agreement on ports has gathered is not gathered again.
+  EndpointInfo address() const {
+    return context_.agreed.empty() ? context_.own[0] : EndpointInfo{};
+  }
   plugin::Outcomes& outcomes() { return context_.outcomes; }
 
   std::unique_ptr<Registration> register_memory(const isomem_memory_range& range,

@@ -226,6 +226,7 @@ class PortSearch {
 
   ChosenPorts result(LinkLayer layer) {
     if (failure_) std::rethrow_exception(failure_);
+    context_.agreed = std::move(endpoints_);
     ChosenPorts chosen{std::move(rail_), with_its_tier(candidates_, positions_[world_.rank])};
     const auto has_moved = [&](int32_t pe) {
       return positions_[pe] != 0 || offers_[pe].best != layer;

@@ -65,8 +65,9 @@ RcQueue& Rail::queue_to(int32_t pe) {
 
 // A later rail is used only after the first, on which the peer has sent all its endpoints.
 EndpointInfo Rail::endpoint_of(int32_t pe) const {
-  return index_ == 0 ? plugin::address_of<EndpointInfo>(context_.args, pe)
-                     : context_.peers.at(pe)[index_];
+  if (index_ != 0) return context_.peers.at(pe)[index_];
+  return context_.agreed.empty() ? plugin::address_of<EndpointInfo>(context_.args, pe)
+                                 : context_.agreed.at(pe);
 }
 
 bool Rail::send(int32_t pe, MessageKind kind) {

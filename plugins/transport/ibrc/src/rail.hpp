@@ -6,6 +6,7 @@
 #include <set>
 #include <string>
 #include <unordered_map>
+#include <vector>
 
 #include "connector.hpp"
 #include "rc_queue.hpp"
@@ -17,6 +18,8 @@ struct RailContext {
   isomem_transport_args args;
   plugin::Outcomes outcomes;
   Endpoints own{};
+  // By PE, if they have agreed on their first ports. Otherwise those are the transport's addresses.
+  std::vector<EndpointInfo> agreed;
   std::unordered_map<int32_t, Endpoints> peers;  // Of those that have sent a connect message.
 };
 

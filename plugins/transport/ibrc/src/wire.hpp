@@ -9,7 +9,7 @@ namespace isomem::ibrc {
 
 using namespace verbs;
 
-// Where one of a PE's ports takes datagrams. That of its first port is the transport's address.
+// Where one of a PE's ports takes datagrams. Peers learn that of its first port in init.
 struct EndpointInfo {
   PortAddress port_address;
   uint32_t datagram_qpn;  // Zero if there is no such port.
@@ -19,11 +19,12 @@ static_assert(sizeof(EndpointInfo) == 32, "init gathers it from every PE");
 
 using Endpoints = std::array<EndpointInfo, kMaxPorts>;
 
-struct RemoteKey {
-  std::array<uint32_t, kMaxPorts> rkeys;
-  uint8_t ports;   // A bit for each port on which the memory is registered.
-  uint8_t memory;  // ISOMEM_MEMORY_*
-  uint16_t takes_atomics;
+// Init gathers it for each region, without its trailing zeros.
+struct [[gnu::packed]] RemoteKey {
+  uint8_t ports;       // A bit for each port on which the memory is registered.
+  uint8_t memory : 4;  // ISOMEM_MEMORY_*
+  uint8_t takes_atomics : 4;
+  uint32_t rkeys[kMaxPorts];
 };
 
 enum class MessageKind : uint32_t {

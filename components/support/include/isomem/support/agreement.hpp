@@ -5,6 +5,8 @@
 #include <isomem/abi/services.h>
 
 #include <algorithm>
+#include <array>
+#include <cstring>
 #include <isomem/support/error.hpp>
 #include <string>
 #include <type_traits>
@@ -53,31 +55,33 @@ auto vote(const isomem_group& group, Step&& step) {
   constexpr bool kHasResult = !std::is_void_v<decltype(step())>;
   struct Nothing {};
   using Record = std::conditional_t<kHasResult, decltype(step()), Nothing>;
-  struct Ballot {
-    [[no_unique_address]] Record record;
-    uint8_t status;
-  };
+  static_assert(std::is_trivially_copyable_v<Record>);
+  // The record and then the status. A struct would be padded to the record's alignment.
+  using Ballot = std::array<uint8_t, (kHasResult ? sizeof(Record) : 0) + 1>;
   isomem_error error{};
   Ballot mine{};
   const isomem_status status = to_status(&error, [&] {
     if constexpr (kHasResult) {
-      mine.record = step();
+      const Record record = step();
+      std::memcpy(mine.data(), &record, sizeof record);
     } else {
       step();
     }
   });
-  mine.status = status >= 0 && status <= UINT8_MAX ? status : ISOMEM_ERROR_INTERNAL;
+  mine.back() = status >= 0 && status <= UINT8_MAX ? status : ISOMEM_ERROR_INTERNAL;
   const std::vector<Ballot> ballots = allgather(group, mine);
 
   Votes<Record> votes{.group = group, .own_error = error.message};
   const auto worst = std::ranges::max_element(ballots, {}, [](const Ballot& ballot) {
-    return ballot.status == ISOMEM_OK ? 0 : ballot.status == ISOMEM_ERROR_PEER_FAILED ? 1 : 2;
+    return ballot.back() == ISOMEM_OK ? 0 : ballot.back() == ISOMEM_ERROR_PEER_FAILED ? 1 : 2;
   });
-  votes.status = worst->status;
+  votes.status = worst->back();
   if (votes.status != ISOMEM_OK) votes.failed_rank = static_cast<int32_t>(worst - ballots.begin());
   if constexpr (kHasResult) {
-    votes.records.reserve(ballots.size());
-    for (const Ballot& ballot : ballots) votes.records.push_back(ballot.record);
+    votes.records.resize(ballots.size());
+    for (size_t rank = 0; rank < ballots.size(); ++rank) {
+      std::memcpy(static_cast<void*>(&votes.records[rank]), ballots[rank].data(), sizeof(Record));
+    }
   }
   return votes;
 }
