@@ -39,7 +39,7 @@ TEST(Costs, TwoNodesOfEightComeCloseToTheBandwidthBound) {
   for (const Kind kind : kEveryKind) {
     const double ratio = cluster.predict(kind, kBytes).time / cluster.bandwidth_bound(kind, kBytes);
     EXPECT_GE(ratio, 1);
-    EXPECT_LE(ratio, kind == Kind::kBroadcast ? 1.3 : 1.25) << static_cast<int>(kind);
+    EXPECT_LE(ratio, 1.25) << static_cast<int>(kind);
   }
 }
 

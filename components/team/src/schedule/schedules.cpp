@@ -19,6 +19,8 @@ struct Pipeline {
   uint32_t channel_bytes;    // A call has a channel for every so many bytes of its larger buffer.
   uint32_t max_chunk_bytes;  // What one block moves between two messages.
   uint32_t message_bytes;    // A call gives up channels, down to four, for messages of this size.
+
+  bool operator==(const Pipeline&) const = default;
 };
 // A block copies 128 KiB in about 3 us, which is what its flags and fences take. Small chunks fill
 // the pipeline soon, and it takes many of them to cover the latency of all its stages.
@@ -30,6 +32,18 @@ constexpr Pipeline kCpuPipeline{1, 1 << 30, 1 << 30, 1 << 30};
 constexpr uint32_t kMinChannels = 4;
 // About how many blocks it takes to saturate a GPU's NVLink, with a margin for their latency.
 constexpr uint32_t kBlocksPerLink = 14;
+
+// Three blocks copy each chunk of a large broadcast in turn, so a smaller chunk gets through
+// sooner. The NICs of more than 8 members are faster than the root's NVLink, and can afford short
+// messages.
+Pipeline for_broadcast(Pipeline pipeline, const Shape& shape) {
+  if (pipeline != kNicPipeline) return pipeline;
+  constexpr uint32_t kNicsPerLink = 8;
+  pipeline.max_chunk_bytes /= 2;
+  pipeline.message_bytes =
+      pipeline.message_bytes * kNicsPerLink / std::max<uint32_t>(shape.rails(), kNicsPerLink);
+  return pipeline;
+}
 
 // LL doubles a message, and saves the flag behind it.
 constexpr uint32_t kMaxPackedMessageBytes = 4 << 10;
@@ -77,7 +91,24 @@ class ScheduleTable {
     return static_cast<uint32_t>(offset);
   }
 
-  isomem_schedule add(const Schedule& schedule) {
+  isomem_schedule add(const Schedule& schedule) { return add(schedule, pipeline_); }
+  isomem_schedule add_broadcast(const Schedule& schedule) {
+    return add(schedule, for_broadcast(pipeline_, shape_));
+  }
+
+  // A plan with one algorithm for all sizes.
+  isomem_plan plan(const Schedule& schedule) {
+    const isomem_schedule only = add(schedule);
+    return {0, only, only};
+  }
+
+  std::vector<char> finish() {
+    std::memcpy(bytes_.data(), &header_, sizeof header_);
+    return std::move(bytes_);
+  }
+
+ private:
+  isomem_schedule add(const Schedule& schedule, const Pipeline& pipeline) {
     const uint32_t items_offset = append(std::vector<isomem_step_item>());
     std::vector<isomem_step> steps;
     for (const Step& step : schedule.steps) {
@@ -99,10 +130,10 @@ class ScheduleTable {
             .network_slices = slices,
             .local_flags = static_cast<uint32_t>(schedule.local_flags),
             .network_flags = static_cast<uint32_t>(schedule.network_flags),
-            .max_channels = max_channels(schedule, header_.data_bytes / slices),
-            .channel_bytes = std::max(pipeline_.channel_bytes / blocks, kLineBytes),
-            .max_slice_bytes = std::max(pipeline_.max_chunk_bytes / chunk_slices,
-                                        pipeline_.message_bytes / message),
+            .max_channels = max_channels(schedule, pipeline, header_.data_bytes / slices),
+            .channel_bytes = std::max(pipeline.channel_bytes / blocks, kLineBytes),
+            .max_slice_bytes =
+                std::max(pipeline.max_chunk_bytes / chunk_slices, pipeline.message_bytes / message),
             .packed_slice_bytes =
                 std::min({schedule.suits_lines ? kMaxPackedMessageBytes / message : 0,
                           header_.line_bytes / 2 / slices, header_.local_area_bytes / slices}),
@@ -111,24 +142,13 @@ class ScheduleTable {
             .items_offset = items_offset};
   }
 
-  // A plan with one algorithm for all sizes.
-  isomem_plan plan(const Schedule& schedule) {
-    const isomem_schedule only = add(schedule);
-    return {0, only, only};
-  }
-
-  std::vector<char> finish() {
-    std::memcpy(bytes_.data(), &header_, sizeof header_);
-    return std::move(bytes_);
-  }
-
- private:
-  uint32_t max_channels(const Schedule& schedule, uint64_t slice_room) const {
+  uint32_t max_channels(const Schedule& schedule, const Pipeline& pipeline,
+                        uint64_t slice_room) const {
     const auto fitting = [](uint32_t flag_bytes, int32_t flags) -> uint64_t {
       return flag_bytes / sizeof(uint64_t) / std::max(flags, 1);
     };
-    const uint64_t efficient = slice_room * schedule.message_slices / pipeline_.message_bytes;
-    return std::min({std::max<uint64_t>(efficient, kMinChannels), uint64_t{pipeline_.max_channels},
+    const uint64_t efficient = slice_room * schedule.message_slices / pipeline.message_bytes;
+    return std::min({std::max<uint64_t>(efficient, kMinChannels), uint64_t{pipeline.max_channels},
                      fitting(header_.local_flag_bytes, schedule.local_flags),
                      fitting(header_.network_flag_bytes, schedule.network_flags)});
   }
@@ -167,7 +187,7 @@ std::vector<char> build_schedules(const ScheduledTeam& team) {
   isomem_plan* const plans = header.plans;
   plans[ISOMEM_PLAN_BROADCAST] = {std::min(one_hop_bytes, push_bytes),
                                   table.add(tree_broadcast(shape)),
-                                  table.add(scattered_broadcast(shape))};
+                                  table.add_broadcast(scattered_broadcast(shape))};
   plans[ISOMEM_PLAN_REDUCE] = {
       surplus == 0 && shape.rails() > 2 ? push_bytes : one_hop_bytes,
       table.add(one_shot_allreduce(shape, FinalStore::kFused)),
