@@ -1,5 +1,7 @@
 #include "host_collectives.hpp"
 
+#include <isomem/component/sanitizer.h>
+
 #include <isomem/core/collective/collective.hpp>
 #include <isomem/core/collective/schedule/host.hpp>
 
@@ -40,6 +42,12 @@ void host_allgather(const isomem_state& state, int32_t handle, const void* mine,
 void host_gather(const isomem_state& state, int32_t handle, const void* mine, void* all,
                  size_t bytes) {
   collect(state, handle, core::collective(core::Kind::kGather, all, mine, bytes));
+}
+
+void announce_new_team(const isomem_state& state, int32_t handle) {
+  if (!core::is_sanitized(state)) return;
+  core::submit({state, name_of_call(state)},
+               {.kind = ISOMEM_REQUEST_NEW_TEAM, .symmetric = static_cast<uint64_t>(handle)});
 }
 
 // Two barriers are needed. The first may read peers' scratch to report a mismatch. The second reads

@@ -12,6 +12,9 @@ void host_allgather(const isomem_state& state, int32_t handle, const void* mine,
 void host_gather(const isomem_state& state, int32_t handle, const void* mine, void* all,
                  size_t bytes);
 
+// Tells the sanitizer, if it is on, that the handle belongs to a new team.
+void announce_new_team(const isomem_state& state, int32_t handle);
+
 // Once this returns, no member reads or writes this PE's scratch for the team.
 void quiesce(const isomem_state& state, int32_t handle);
 

@@ -216,7 +216,9 @@ int32_t Teams::make(const isomem_group& creators, uint64_t seed, const std::vect
         support::fail(kInvalid, "num_contexts is {}; it must not be negative",
                       options.num_contexts);
       }
-      if (reservation != nullptr) team = &install(slot, pes, options);
+      if (reservation == nullptr) return;
+      team = &install(slot, pes, options);
+      announce_new_team(host_state_, slot);
     });
     if (multicast_hooks_.open_multicast != nullptr) {
       support::all_or_none(creators, [&] {

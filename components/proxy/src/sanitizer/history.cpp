@@ -228,6 +228,11 @@ void History::arrive(uint32_t counter, uint64_t number, std::span<const isomem_m
   }
 }
 
+void History::forget_arrivals(uint32_t team) {
+  const Lock held = lock();
+  std::fill_n(&arrival_of(me_, team * kCountersPerTeam), kCountersPerTeam, 0);
+}
+
 bool History::assume_other_sync() {
   const Lock held = lock();
   return !std::exchange(first_->has_other_sync, true);

@@ -87,6 +87,8 @@ class History {
   void acquire(int32_t pe);
   // This PE enters collective call `number` of that counter.
   void arrive(uint32_t counter, uint64_t number, std::span<const isomem_member> members);
+  // Forgets this PE's arrivals at earlier teams that had this handle.
+  void forget_arrivals(uint32_t team);
 
   // From now on an access that has either stamp is known to all PEs, since they can tell each other
   // in ways that are not seen here. Returns false if some PE has called this already.

@@ -81,6 +81,7 @@ uint64_t Sanitizer::execute(const isomem_request& request, const Caller& caller,
     }
     case ISOMEM_REQUEST_FLUSH: return_sources(scope, caller); break;
     case ISOMEM_REQUEST_ARRIVE: arrive(request, caller); return 0;
+    case ISOMEM_REQUEST_NEW_TEAM: history_.forget_arrivals(request.symmetric); return 0;
     case ISOMEM_REQUEST_USE: {
       Access access = access_to(request.symmetric, request.extent, state_.my_pe, caller);
       access.use = request.operand == ISOMEM_ARGUMENT_DEST ? Use::kWrite : Use::kRead;

@@ -9,6 +9,10 @@ ISOMEM_BEGIN_C
 
 typedef struct isomem_sanitizer isomem_sanitizer;
 
+/* A kind of request that only the host makes: this PE has a new team with the handle `symmetric`,
+ * whose calls are counted from zero. It must come before any member's first call of that team. */
+enum { ISOMEM_REQUEST_NEW_TEAM = ISOMEM_REQUEST_POINTER + 1 };
+
 typedef struct isomem_sanitizer_config {
   size_t size;
   const isomem_services* services;
