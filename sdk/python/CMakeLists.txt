@@ -34,6 +34,8 @@ if(ISOMEM_BUILD_TESTS)
   isomem_add_python_test(python.behaviour test_behaviour.py test_programs.py)
   isomem_add_python_test(python.sanitizer test_sanitizer.py::test_python
     test_sanitizer.py::test_a_report_names_the_lines_of_both_calls
+    test_sanitizer.py::test_a_new_team_has_no_arrivals_of_an_earlier_one
+    test_sanitizer.py::test_operands_may_be_dropped_in_flight
     test_sanitizer.py::test_a_destructor_may_call_as_python_exits)
   isomem_add_python_test(python.sanitizer.triton test_sanitizer.py::test_triton LABELS full gpu)
   isomem_add_python_test(python.gpu test_gpu.py LABELS full gpu)
@@ -59,8 +61,8 @@ if(SKBUILD_SABI_COMPONENT)
   set(abi STABLE_ABI)
 endif()
 nanobind_add_module(isomem_python ${abi} NB_SUPPRESS_WARNINGS NB_DOMAIN isomem
-  src/collectives.cpp src/gpu.cpp src/guard.cpp src/host_remains.cpp src/job.cpp src/module.cpp
-  src/operand.cpp src/reductions.cpp src/staging.cpp src/transfers.cpp src/view.cpp)
+  src/collectives.cpp src/gpu.cpp src/guard.cpp src/host_remains.cpp src/in_flight.cpp src/job.cpp
+  src/module.cpp src/operand.cpp src/reductions.cpp src/staging.cpp src/transfers.cpp src/view.cpp)
 get_target_property(nanobind_library isomem_python LINK_LIBRARIES)
 list(FILTER nanobind_library INCLUDE REGEX ^nanobind)
 set_target_properties(${nanobind_library} PROPERTIES UNITY_BUILD ${ISOMEM_UNITY} UNITY_BUILD_BATCH_SIZE 0)

@@ -13,6 +13,7 @@ from . import _core, _dtypes, _streams
 from ._errors import InvalidValueError
 from ._library import c_int, call
 from ._operands import DLPackArray, Operand, is_contiguous, row_major
+from ._scalars import integer
 from ._teams import TEAM_WORLD
 
 Shape = SupportsIndex | Sequence[SupportsIndex]
@@ -24,7 +25,7 @@ _NO_VALUES = "an isomem.Array does not read its elements; use isomem.test, numpy
 
 
 def _to_shape(shape: Any) -> tuple[int, ...]:
-    return tuple(map(operator.index, shape if isinstance(shape, Sequence) else [shape]))
+    return tuple(integer("each length in shape", length) for length in (shape if isinstance(shape, Sequence) else [shape]))
 
 
 class Array(_core.View):
@@ -205,7 +206,7 @@ def _allocate(shape: Shape, dtype: object, alignment: int, *, zeroed: bool) -> A
     lengths, element = _to_shape(shape), _dtypes.parse(dtype)
     if min(lengths, default=0) < 0 or math.prod(max(length, 1) for length in lengths) * element.bits >= 2**63:
         raise InvalidValueError(f"no array can have the shape {lengths}")
-    if not 0 <= alignment < 2**63:
+    if not 0 <= integer("alignment", alignment) < 2**63:
         raise InvalidValueError(f"alignment is {alignment}, which is out of range")
     block = _core.allocate(math.prod(lengths) * element.bits // 8, alignment, zeroed)
     return Array(block, 0, element, lengths, row_major(lengths))

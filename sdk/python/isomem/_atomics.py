@@ -7,9 +7,9 @@ import ctypes
 from typing import Any, Literal
 
 from . import _dtypes
-from ._errors import InvalidValueError
 from ._library import WORDS, c_int, call
 from ._operands import DLPackArray, Operand
+from ._scalars import require_one_of
 from ._streams import ON_HOST, Stream, call_form, resolve, wait_for
 
 AtomicOperator = Literal["set", "add", "and", "or", "xor"]
@@ -48,8 +48,7 @@ class _Element:
         return _dtypes.from_bits(self.run(function, *values, result=WORDS[self.dtype.bits]), self.dtype)
 
     def update(self, op: AtomicOperator, value: float, *, fetches: bool) -> Any:
-        if op not in ("set", "add", "and", "or", "xor"):
-            raise InvalidValueError(f'op is "{op}"; pass set, add, and, or or xor')
+        require_one_of("op", op, ("set", "add", "and", "or", "xor"))
         name, word = self.atomic_type(op), self.word(value)
         operation = op if not fetches else "swap" if op == "set" else f"fetch_{op}"
         adds_floats = op == "add" and self.dtype.code == _dtypes.FLOAT

@@ -7,6 +7,7 @@ from . import _core, _dtypes
 from ._errors import InvalidValueError, type_for
 from ._library import c_int, call
 from ._operands import DLPackArray, Operand
+from ._scalars import seconds
 from ._streams import Stream, call_form, resolve, wait_for
 from ._teams import TEAM_WORLD, Team
 
@@ -49,6 +50,7 @@ def alltoall_strided(dest: DLPackArray, source: DLPackArray, *, team: int = TEAM
     handle = resolve(stream, dest, source)
     origin = Operand("source", source, handle)
     target = Operand("dest", dest, handle).writable().symmetric().like(origin)
+    team = c_int("team", team)
     count, rest = divmod(target.size, Team(team).n_pes())
     if rest:
         raise InvalidValueError(f"dest has {target.size} elements, which do not divide among the members")
@@ -58,6 +60,8 @@ def alltoall_strided(dest: DLPackArray, source: DLPackArray, *, team: int = TEAM
         raise InvalidValueError("source must be in the same kind of memory as dest")
     arguments = target.pointer, origin.pointer, target.stride(), origin.stride(), ctypes.c_size_t(count)
     call_form(f"uint{8 * target.itemsize}_alltoalls", handle, team, *arguments, is_collective=True)
+    if origin.is_private_host_memory:
+        wait_for(handle)
 
 
 def alltoallv(
@@ -108,7 +112,7 @@ def scatter(
 
 def _within(name: str, timeout: float, team: int, handle: int) -> None:
     wait_for(handle)
-    if status := call(f"isomem_{name}_for", c_int("team", team), ctypes.c_double(timeout)):
+    if status := call(f"isomem_{name}_for", c_int("team", team), ctypes.c_double(seconds(timeout))):
         raise type_for(status)(f"the {name} of team {int(team)} was not completed within {timeout} s")
 
 
@@ -122,6 +126,7 @@ def barrier(*, team: int = TEAM_WORLD, stream: Stream = None, timeout: float | N
         _core.barrier(team, resolve(stream))
     else:
         _within("barrier", timeout, team, resolve(stream))
+        _core.quiet()  # It drops the arrays of non-blocking transfers.
 
 
 def sync(*, team: int = TEAM_WORLD, stream: Stream = None, timeout: float | None = None) -> None:

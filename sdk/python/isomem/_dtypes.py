@@ -2,11 +2,11 @@
 
 import math
 import numbers
-import operator
 import struct
 from typing import Any, NamedTuple
 
 from ._errors import InvalidValueError
+from ._scalars import integer, wrong_type
 
 INT, UINT, FLOAT, BFLOAT, COMPLEX, BOOL = 0, 1, 2, 4, 5, 6
 
@@ -58,7 +58,7 @@ def to_bits(value: Any, dtype: DType, name: str = "value") -> int:
     unfit = InvalidValueError(f"{name} is {value!r}, which does not fit the dtype {name_of(dtype)}")
     if dtype.code in (FLOAT, BFLOAT):
         if not isinstance(value, numbers.Real):
-            raise TypeError(f"{name} must be a real number, not {type(value).__name__}")
+            raise wrong_type(name, "a real number", value)
         try:
             bits = int.from_bytes(struct.pack(_FLOAT_FORMATS[32 if dtype.code == BFLOAT else dtype.bits], value), "little")
         except OverflowError:
@@ -66,7 +66,7 @@ def to_bits(value: Any, dtype: DType, name: str = "value") -> int:
         if dtype.code == FLOAT:
             return bits
         return 0x7FC0 if math.isnan(value) else (bits + 0x7FFF + (bits >> 16 & 1)) >> 16  # Ties go to even.
-    number = operator.index(value)
+    number = integer(name, value)
     least = -(1 << (dtype.bits - 1)) if dtype.code == INT else 0
     if not least <= number < least + (2 if dtype.code == BOOL else 1 << dtype.bits):
         raise unfit

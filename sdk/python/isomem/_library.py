@@ -2,12 +2,12 @@
 
 import ctypes
 import functools
-import operator
 import os
 from typing import Any
 
 from . import _core
 from ._errors import InvalidValueError
+from ._scalars import integer
 
 _SONAME = "libisomem.so.2"
 
@@ -45,7 +45,7 @@ def call(name: str, *arguments: object, result: Any = ctypes.c_int, is_collectiv
 
 def c_int(name: str, value: int) -> int:
     """Refuses a number that ctypes would cut short in silence."""
-    number = operator.index(value)
+    number = integer(name, value)
     if not -(2**31) <= number < 2**31:
         raise InvalidValueError(f"{name} is {number}, which is out of range")
     return number

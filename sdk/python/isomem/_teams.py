@@ -4,6 +4,7 @@ import ctypes
 
 from ._errors import InvalidValueError
 from ._library import c_int, call
+from ._scalars import integer
 
 _NO_MASK = ctypes.c_long(0)
 _UNIQUE_ID_MASK = ctypes.c_long(2)
@@ -76,7 +77,7 @@ class Team(int):
     def join(unique_id: int, rank: int, count: int) -> "Team":
         """Makes a team of the `count` PEs that pass this id, each with its `rank`. Only they call it."""
         made = ctypes.c_int(-1)
-        config = ctypes.byref(_Config(version=1, unique_id=unique_id))
+        config = ctypes.byref(_Config(version=1, unique_id=integer("unique_id", unique_id)))
         place = c_int("count", count), c_int("rank", rank)
         call("nvshmemx_team_init", ctypes.byref(made), config, _UNIQUE_ID_MASK, *place, is_collective=True)
         return Team(made.value)

@@ -1,13 +1,13 @@
 """Puts, gets and signals, and the calls that order them."""
 
 import ctypes
-import operator
 from typing import Literal
 
 from . import _core
 from ._errors import InvalidValueError
-from ._library import c_int, call
+from ._library import c_int
 from ._operands import DLPackArray, Operand
+from ._scalars import integer, require_one_of
 from ._streams import ON_HOST, Stream, call_form, resolve, wait_for
 
 SignalOperator = Literal["set", "add"]
@@ -17,7 +17,7 @@ _SIGNAL_OPERATORS = {"set": 9, "add": 10}
 def put(dest: DLPackArray, source: DLPackArray, pe: int, *, blocking: bool = True, stream: Stream = None) -> None:
     """Copies `source` into PE `pe`'s copy of the symmetric `dest`. It has arrived after `quiet` or a barrier.
 
-    Unless it is `blocking`, `source` must stay alive and unchanged until `flush` or `quiet`.
+    Unless it is `blocking`, `source` must stay unchanged until `flush` or `quiet`. It may be dropped.
     """
     _core.put(dest, source, pe, blocking, resolve(stream, dest, source))
 
@@ -25,17 +25,18 @@ def put(dest: DLPackArray, source: DLPackArray, pe: int, *, blocking: bool = Tru
 def get(dest: DLPackArray, source: DLPackArray, pe: int, *, blocking: bool = True, stream: Stream = None) -> None:
     """Copies PE `pe`'s copy of the symmetric `source` into `dest`.
 
-    Unless it is `blocking`, `dest` must stay alive until `quiet`, and is filled only then.
+    Unless it is `blocking`, `dest` is filled only after `quiet` or a barrier.
     """
     _core.get(dest, source, pe, blocking, resolve(stream, dest, source))
 
 
 def _signal_update(value: int, op: SignalOperator) -> tuple[int, int]:
-    if op not in _SIGNAL_OPERATORS:
-        raise InvalidValueError(f'op is "{op}"; pass set or add')
-    if not -(2**63) <= operator.index(value) < 2**64:
+    if type(op) is not str or op not in _SIGNAL_OPERATORS:  # The usual case saves a call.
+        require_one_of("op", op, _SIGNAL_OPERATORS)
+    number = value if type(value) is int else integer("value", value)
+    if not -(2**63) <= number < 2**64:
         raise InvalidValueError(f"value is {value}, which does not fit a signal's 64 bits")
-    return operator.index(value) % 2**64, _SIGNAL_OPERATORS[op]
+    return number % 2**64, _SIGNAL_OPERATORS[op]
 
 
 def put_signal(
@@ -80,7 +81,11 @@ def get_strided(dest: DLPackArray, source: DLPackArray, pe: int, *, stream: Stre
 
 def quiet(*, stream: Stream = None) -> None:
     """Completes this PE's earlier puts, gets and atomics."""
-    call_form("quiet", resolve(stream))
+    handle = resolve(stream)
+    if handle == ON_HOST:
+        _core.quiet()
+    else:
+        call_form("quiet", handle)
 
 
 def fence(*, stream: Stream = None) -> None:
@@ -93,6 +98,6 @@ def flush(*, stream: Stream = None) -> None:
     """Waits until the sources of this PE's earlier puts may be reused."""
     handle = resolve(stream)
     if handle == ON_HOST:
-        call("nvshmemx_flush", result=None)
+        _core.flush()
     else:
         call_form("flush", handle)

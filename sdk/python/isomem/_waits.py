@@ -13,6 +13,7 @@ from . import _dtypes
 from ._errors import InvalidValueError, type_for
 from ._library import WORDS, call
 from ._operands import DLPackArray, Operand
+from ._scalars import require_one_of, seconds
 from ._streams import ON_HOST, Stream, call_form, resolve, wait_for
 
 Comparison = Literal["==", "!=", ">", "<=", "<", ">="]
@@ -31,8 +32,7 @@ class _Conditions:
         dtype = self.variables.dtype
         if _dtypes.name_of(dtype) not in _C_NAMES:
             raise TypeError(f"variables has the dtype {_dtypes.name_of(dtype)}; pass integers of 16, 32 or 64 bits")
-        if comparison not in _COMPARISONS:
-            raise InvalidValueError(f'comparison is "{comparison}"; pass one of {" ".join(_COMPARISONS)}')
+        require_one_of("comparison", comparison, _COMPARISONS)
         self.type = _C_NAMES[_dtypes.name_of(dtype)]
         self.comparison = _COMPARISONS.index(comparison)
         self.tables: list[Operand] = []
@@ -97,7 +97,7 @@ def wait_until(
     conditions = _Conditions(variables, comparison, value, ignore, stream)
     operands = [conditions.variables, *conditions.tables]
     if timeout is not None:
-        conditions.wait_within(timeout)
+        conditions.wait_within(seconds(timeout))
     elif conditions.stream == ON_HOST or any(operand.is_private_host_memory for operand in operands):
         conditions.on_host("wait_until_all", None)
     else:

@@ -305,7 +305,9 @@ void alltoallv(nb::handle dest, nb::handle source, nb::handle send, nb::handle r
 }
 
 void barrier(int team, Stream stream) {
-  synchronize<nvshmem_barrier, nvshmemx_barrier_on_stream>(team, stream);
+  const auto call = [&] { synchronize<nvshmem_barrier, nvshmemx_barrier_on_stream>(team, stream); };
+  if (stream != kHost) return call();
+  Job::get().in_flight().drop_after(call);
 }
 
 void sync(int team, Stream stream) {

@@ -68,6 +68,7 @@ void Job::close() {
   if (is_out_of_step()) return;  // The other PEs learn of this one's exit instead.
   if (job->inits_ != 0) return finalize_library();
   job->finalize_and_keep_lent_memory();
+  if (!is_running(job)) std::exchange(job->in_flight_, {});
 }
 
 std::span<char> Job::mapped_heaps() const {
@@ -200,8 +201,11 @@ size_t Job::collect() {
   for (char* const data : dropped_everywhere()) {
     call_library(CallKind::kCollective, [&](Guard& guard) {
       guard.set_call_site("isomem.collect");
-      // Work that was queued before the array was dropped may still use it.
-      if (gpu_ && freed == 0) gpu_->wait_for_all_streams();
+      if (freed == 0) {  // Work that was queued or started before the drop may still use the array.
+        if (gpu_) gpu_->wait_for_all_streams();
+        nvshmem_barrier_all();
+        guard.check();
+      }
       nvshmem_free(data);
     });
     freed += blocks_.extract(data).mapped().bytes;
@@ -209,12 +213,16 @@ size_t Job::collect() {
   return freed;
 }
 
+const Job::Block* Job::block_at(char* address) const {
+  auto after = blocks_.upper_bound(address);
+  if (after == blocks_.begin()) return nullptr;
+  const auto& [start, block] = *--after;
+  return address < start + block.bytes ? &block : nullptr;
+}
+
 std::shared_ptr<Memory> Job::alias(char* data, size_t bytes, char* original) const {
   auto memory = std::make_shared<Memory>(Memory{data, bytes, number_});
-  if (auto after = blocks_.upper_bound(original); after != blocks_.begin()) {
-    const auto& [start, block] = *--after;
-    if (original < start + block.bytes) memory->block = block.memory.lock();
-  }
+  if (const Block* const block = block_at(original)) memory->block = block->memory.lock();
   return memory;
 }
 

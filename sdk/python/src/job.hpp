@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "gpu.hpp"
+#include "in_flight.hpp"
 
 namespace isomem::python {
 
@@ -35,6 +36,9 @@ class Job {
   const Gpu* gpu() const { return gpu_.get(); }
   bool heap_is_on_gpu() const { return view_.heap_memory == ISOMEM_MEMORY_DEVICE; }
   bool is_symmetric(const void* address) const;
+  // Whether it is in a block from `allocate`, which outlives all calls that use it.
+  bool is_in_block(char* address) const { return block_at(address) != nullptr; }
+  InFlight& in_flight() { return in_flight_; }
 
   // Symmetric memory through which the team's collectives pass ordinary arrays.
   struct Staging {
@@ -61,6 +65,7 @@ class Job {
 
   Job();
   size_t staging_unit() const;
+  const Block* block_at(char* address) const;
   std::vector<char*> dropped_everywhere() const;
   std::span<char> mapped_heaps() const;
   void finalize_and_keep_lent_memory();
@@ -72,6 +77,7 @@ class Job {
   int inits_ = 0;
   std::map<char*, Block> blocks_;  // Its order is the same on all PEs.
   std::vector<std::weak_ptr<Memory>> lent_;
+  InFlight in_flight_;
 };
 
 }  // namespace isomem::python

@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <isomem/support/cuda/availability.hpp>
 
+#include "arguments.hpp"
 #include "collectives.hpp"
 #include "operand.hpp"
 #include "transfers.hpp"
@@ -54,6 +55,8 @@ void define_job(nb::module_& module) {
     guard.check();
     return result;
   });
+  module.def("quiet", [] { Job::get().in_flight().quiet(); });
+  module.def("flush", [] { Job::get().in_flight().flush(); });
   module.def("wait_for_stream", [](Stream stream) {
     const Gpu* const gpu = Job::get().gpu();
     if (gpu == nullptr) return;
@@ -84,13 +87,16 @@ void define_arrays(nb::module_& module) {
   module.def("alias", [](uintptr_t data, size_t bytes, uintptr_t original, nb::object owner) {
     return View(Job::get().alias(to_address(data), bytes, to_address(original)), std::move(owner));
   });
-  module.def("describe", [](const char* name, nb::handle array, Stream stream) {
-    const Operand operand(Job::get(), name, array, stream);
-    const std::vector<int64_t> shape(operand.shape().begin(), operand.shape().end());
-    return nb::make_tuple(to_number(operand.data()), to_tuple(operand.type()), shape,
-                          operand.strides(), operand.is_on_gpu(), operand.is_symmetric(),
-                          operand.is_read_only());
-  });
+  module.def(
+      "describe",
+      [](const char* name, nb::handle array, Stream stream) {
+        const Operand operand(Job::get(), name, array, stream);
+        const std::vector<int64_t> shape(operand.shape().begin(), operand.shape().end());
+        return nb::make_tuple(to_number(operand.data()), to_tuple(operand.type()), shape,
+                              operand.strides(), operand.is_on_gpu(), operand.is_symmetric(),
+                              operand.is_read_only());
+      },
+      nb::arg(), nb::arg().none(), nb::arg());
 }
 
 }  // namespace
@@ -104,20 +110,21 @@ NB_MODULE(_core, module) {
   define_job(module);
   define_arrays(module);
 
-  constexpr auto kValue = nb::arg();
-  constexpr auto kArray = nb::arg().none();  // None gets the error that names the argument.
-  module.def("allreduce", allreduce, kArray, kArray, kValue, kValue, kValue);
-  module.def("reduce_scatter", reduce_scatter, kArray, kArray, kValue, kValue, kValue);
-  module.def("allgather", allgather, kArray, kArray, kValue, kValue);
-  module.def("alltoall", alltoall, kArray, kArray, kValue, kValue);
-  module.def("broadcast", broadcast, kArray, kArray, kValue, kValue, kValue);
-  module.def("gather", gather, kArray, kArray, kValue, kValue, kValue);
-  module.def("scatter", scatter, kArray, kArray, kValue, kValue, kValue);
-  module.def("alltoallv", alltoallv, kArray, kArray, kArray, kArray, kArray, kValue, kValue);
-  module.def("barrier", barrier);
-  module.def("sync", isomem::python::sync);
-  module.def("put", put);
-  module.def("get", isomem::python::get);
-  module.def("put_signal", put_signal);
-  module.def("signal", send_signal);
+  define_checked(module, "allreduce", allreduce, "dest", "source", "op", "team", "stream");
+  define_checked(module, "reduce_scatter", reduce_scatter, "dest", "source", "op", "team",
+                 "stream");
+  define_checked(module, "allgather", allgather, "dest", "source", "team", "stream");
+  define_checked(module, "alltoall", alltoall, "dest", "source", "team", "stream");
+  define_checked(module, "broadcast", broadcast, "dest", "source", "root", "team", "stream");
+  define_checked(module, "gather", gather, "dest", "source", "root", "team", "stream");
+  define_checked(module, "scatter", scatter, "dest", "source", "root", "team", "stream");
+  define_checked(module, "alltoallv", alltoallv, "dest", "source", "send", "received", "overflowed",
+                 "team", "stream");
+  define_checked(module, "barrier", barrier, "team", "stream");
+  define_checked(module, "sync", isomem::python::sync, "team", "stream");
+  define_checked(module, "put", put, "dest", "source", "pe", "blocking", "stream");
+  define_checked(module, "get", isomem::python::get, "dest", "source", "pe", "blocking", "stream");
+  define_checked(module, "put_signal", put_signal, "dest", "source", "signal", "value", "op", "pe",
+                 "blocking", "stream");
+  define_checked(module, "signal", send_signal, "signal", "value", "op", "pe", "stream");
 }

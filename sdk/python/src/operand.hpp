@@ -24,6 +24,7 @@ class Operand {
   size_t count() const { return count_; }
   size_t element_bytes() const { return tensor_.type.bits * tensor_.type.lanes / 8; }
   size_t bytes() const { return count_ * element_bytes(); }
+  const nb::object& capsule() const { return capsule_; }
   bool is_on_gpu() const;
   bool is_symmetric() const { return is_symmetric_; }
   bool is_read_only() const { return is_read_only_; }

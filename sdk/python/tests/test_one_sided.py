@@ -1,5 +1,7 @@
 """Puts, gets, signals, atomics and waits between two PEs."""
 
+import weakref
+
 import isomem
 import numpy as np
 from launching import raises, run_checks
@@ -10,7 +12,10 @@ def join():
 
 
 def leave():
+    source = start(isomem.put, isomem.zeros(8), 0)
+    assert source() is not None
     isomem.finalize()
+    assert source() is None
     print("finished")
 
 
@@ -32,6 +37,44 @@ def check_puts_and_gets():
         assert np.array_equal(fetched, mine)
     isomem.register(mine)
     isomem.unregister(mine)
+
+
+def start(transfer, remote, pe):
+    """Starts a transfer whose local array is a temporary, and returns a weak reference to that."""
+    local = np.zeros(remote.shape, remote.dtype)
+    transfer(*((local, remote) if transfer is isomem.get else (remote, local)), pe, blocking=False)
+    return weakref.ref(local)
+
+
+def check_local_arrays_are_kept_until_completion():
+    _, other = ranks()
+    remote, word = isomem.zeros((3, 100)), isomem.zeros(1, "uint64")
+
+    def put_signal(dest, source, pe, blocking):
+        isomem.put_signal(dest, source, word, 1, pe, blocking=blocking)
+
+    for complete in (isomem.quiet, isomem.barrier, lambda: isomem.barrier(timeout=500)):
+        arrays = [start(*pair, other) for pair in zip((isomem.put, put_signal, isomem.get), remote)]
+        isomem.fence()
+        isomem.sync()
+        isomem.sync(timeout=500)
+        assert [array() is None for array in arrays] == [False, False, False]
+        isomem.flush()
+        assert [array() is None for array in arrays] == [True, True, False]
+        arrays.append(start(isomem.put, remote[0], other))
+        complete()
+        assert all(array() is None for array in arrays)
+
+
+def check_kept_arrays_are_bounded():
+    for length, count, most in [(1, 600, 256), (16 << 20, 6, 4)]:
+        remote = isomem.empty(length)
+        arrays, alive = [], []
+        for _ in range(count):
+            arrays = [array for array in [*arrays, start(isomem.put, remote, isomem.my_pe())] if array() is not None]
+            alive.append(len(arrays))
+        assert max(alive) == most
+        isomem.quiet()
 
 
 def check_strided_puts_and_gets():
@@ -109,13 +152,51 @@ def check_misuse_is_named():
         (TypeError, "signal has the dtype int32", lambda: isomem.signal(words[0], 1, 0)),
         (ValueError, "dest has 2 elements", lambda: isomem.atomic_update(words, 1, 0)),
         (ValueError, "does not fit the dtype int32", lambda: isomem.put_value(words[0], 2**31, 0)),
-        (TypeError, "integer", lambda: isomem.put_value(words[0], 1.5, 0)),
+        (TypeError, "value must be an integer, not float", lambda: isomem.put_value(words[0], 1.5, 0)),
         (TypeError, 'no atomic "xor"', lambda: isomem.atomic_update(floats[0], 1, 0, "xor")),
         (ValueError, 'comparison is "="', lambda: isomem.wait_until(words, "=", 0)),
         (TimeoutError, "variable 0", lambda: isomem.wait_until(words, "==", 1, timeout=0.01)),
     ]:
         with raises(kind, pattern):
             misuse()
+
+
+def check_a_scalar_of_the_wrong_type_is_named():
+    words, world = isomem.zeros(2, "int64"), isomem.TEAM_WORLD
+    word = words[0]
+    for name, misuse in [
+        ("pe", lambda wrong: isomem.put(words, words, wrong)),
+        ("pe", lambda wrong: isomem.get(words, words, wrong)),
+        ("pe", lambda wrong: isomem.put_signal(words, words, word, 1, wrong)),
+        ("pe", lambda wrong: isomem.signal(word, 1, wrong)),
+        ("pe", lambda wrong: isomem.get_value(word, wrong)),
+        ("blocking", lambda wrong: isomem.put(words, words, 0, blocking=wrong)),
+        ("value", lambda wrong: isomem.signal(word, wrong, 0)),
+        ("expected", lambda wrong: isomem.atomic_compare_swap(word, wrong, 1, 0)),
+        ("op", lambda wrong: isomem.signal(word, 1, 0, wrong)),
+        ("op", lambda wrong: isomem.atomic_update(word, 1, 0, wrong)),
+        ("op", lambda wrong: isomem.allreduce(words, op=wrong)),
+        ("comparison", lambda wrong: isomem.test(word, wrong, 0)),
+        ("root", lambda wrong: isomem.broadcast(words, root=wrong)),
+        ("team", lambda wrong: isomem.allreduce(words, team=wrong)),
+        ("team", lambda wrong: isomem.barrier(team=wrong)),
+        ("team", lambda wrong: isomem.alltoall_strided(words, words, team=wrong)),
+        ("size", lambda wrong: world.split(0, 1, wrong)),
+        ("unique_id", lambda wrong: isomem.Team.join(wrong, 0, 1)),
+        ("alignment", lambda wrong: isomem.empty(1, alignment=wrong)),
+        ("each length in shape", lambda wrong: isomem.empty((1, wrong))),
+    ]:
+        for wrong in (None, 1.0, np.float32(1), [0], b"0", 0 if name in ("op", "comparison") else "0"):
+            with raises(TypeError, f"^{name} must be .*, not {type(wrong).__name__}$"):
+                misuse(wrong)
+    for misuse in (lambda: isomem.barrier(timeout="1"), lambda: isomem.wait_until(word, "==", 0, timeout="1")):
+        with raises(TypeError, "timeout must be a real number, not str"):
+            misuse()
+    with raises(TypeError, "source must be an array"):
+        isomem.put(words, None, 0)
+    with raises(ValueError, "pe is 4294967296, which is out of range"):
+        isomem.put(words, words, 2**32)
+    isomem.get(np.zeros(2, "int64"), words, np.int64(0))
 
 
 def test_on_one_node():

@@ -4,10 +4,11 @@ import importlib.util
 import inspect
 import os
 import shutil
+import time
 from pathlib import Path
 
 import isomem
-from launching import launcher, program_for, run
+from launching import SANITIZED, launcher, program_for, run, run_job
 
 ROWS, WIDTH = 4, 256
 
@@ -52,6 +53,38 @@ def race_from_two_lines():
     isomem.barrier()
 
 
+def race_at_a_reused_team():
+    isomem.init(device="cpu")
+    words, first = isomem.zeros(2, "int64"), isomem.TEAM_WORLD.split(0, 1, 2)
+    first.destroy()
+    team = isomem.TEAM_WORLD.split(0, 1, 2)
+    assert team == first
+    if isomem.my_pe() == 0:
+        isomem.put(words, words, 1)
+    elif not os.environ["FIXED"]:
+        time.sleep(0.5)  # It is a race either way, but the harder case has PE 0 in the barrier already.
+        isomem.put(words, words, 1)
+    isomem.barrier(team=team)
+    if isomem.my_pe() == 1:
+        isomem.put(words, words, 1)
+    isomem.finalize()
+
+
+def drop_operands_in_flight():
+    import numpy as np
+
+    isomem.init(device="cpu")
+    inbox, other = isomem.zeros(WIDTH, "int64"), 1 - isomem.my_pe()
+    isomem.put(inbox, np.arange(WIDTH) + 1, other, blocking=False)
+    reuses_the_memory = np.full(WIDTH, -1)
+    isomem.barrier()
+    assert (np.asarray(inbox) == np.arange(WIDTH) + 1).all() and (reuses_the_memory == -1).all()
+    isomem.barrier()
+    isomem.put(inbox, isomem.zeros(WIDTH, "int64"), other, blocking=False)
+    assert isomem.collect() == inbox.nbytes and not np.asarray(inbox).any()
+    isomem.finalize()
+
+
 class FinalizesAtExit:
     def __del__(self):
         isomem.barrier()
@@ -83,6 +116,16 @@ def test_a_report_names_the_lines_of_both_calls():
     assert f"made in race_from_two_lines at test_sanitizer.py:{start + 2})" in report, report
     assert f"nvshmem_uint64_p on PE 0, at test_sanitizer.py:{start + 4}," in report, report
     assert f"nvshmem_putmem on PE 1, at test_sanitizer.py:{start + 6}," in report, report
+
+
+def test_a_new_team_has_no_arrivals_of_an_earlier_one():
+    wrong = run([*launcher(2), "--sanitize", *program_for(race_at_a_reused_team)], env={"FIXED": ""})
+    assert "sanitizer: data race" in wrong.stderr, wrong.stderr
+    run_job(race_at_a_reused_team, env=SANITIZED | {"FIXED": "1"})
+
+
+def test_operands_may_be_dropped_in_flight():
+    run_job(drop_operands_in_flight, env=SANITIZED)
 
 
 def test_a_destructor_may_call_as_python_exits():
