@@ -94,8 +94,8 @@ TEST_P(Created, AFailedRequestOnOneIsReported) {
     job.pe(1).ibgda->detach(job.pe(1).regions()[0]);
     put_on(pe, 2, 0, 1, 1);
     await([&] {
-      const std::lock_guard lock(job.mutex);
-      return !job.failures.empty() && job.failures[0].find("to PE 1, a write") != std::string::npos;
+      return !job.failures().empty() &&
+             job.failures()[0].find("to PE 1, a write") != std::string::npos;
     });
   });
 }

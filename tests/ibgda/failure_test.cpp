@@ -17,20 +17,16 @@ INSTANTIATE_TEST_SUITE_P(RungBy, Failure, ::testing::Values("gpu", "cpu"),
 void host_quiet(Pe& pe) { pe.ibgda->execute(core::ordering_request(ISOMEM_REQUEST_QUIET)); }
 
 void await_report(Job& job) {
-  await([&] {
-    const std::lock_guard lock(job.mutex);
-    return !job.failures.empty();
-  });
+  await([&] { return !job.failures().empty(); });
 }
 
 void expect_failure(Job& job, Pe& pe, const std::string& cause) {
   await_report(job);
   EXPECT_THROW(pe.quiet(), support::Error);
   EXPECT_THROW(host_quiet(pe), support::Error);
-  const std::lock_guard lock(job.mutex);
-  ASSERT_EQ(job.failures.size(), 1U);
-  EXPECT_NE(job.failures[0].find("software_nic:1 GID 0, to PE 1, " + cause), std::string::npos)
-      << job.failures[0];
+  ASSERT_EQ(job.failures().size(), 1U);
+  EXPECT_NE(job.failures()[0].find("software_nic:1 GID 0, to PE 1, " + cause), std::string::npos)
+      << job.failures()[0];
 }
 
 TEST_P(Failure, OfTheFirstWqeIsReportedThoughNobodyWaitsForIt) {
@@ -112,7 +108,7 @@ TEST_P(Failure, EndsEveryHostCallOnItsQpAndFreesTheirBounceBuffers) {
           thread % 2 == 0 ? pe.get(&word, 0, 8, 1, ISOMEM_REQUEST_BLOCKING) : void(pe.submit(swap)),
           support::Error);
     });
-    EXPECT_EQ(job.failures.size(), 1U);
+    EXPECT_EQ(job.failures().size(), 1U);
     EXPECT_EQ(std::ranges::count(pe.host_state.ibgda->bounce_locks, 1U), 0);
     pe.resume();
     pe.put_word(0, 3, 2);
@@ -146,7 +142,7 @@ TEST_P(Failure, OfAnIdlePeerDoesNotHoldUpAKernelsQuietAfterResume) {
     pe.quiet();
     EXPECT_EQ(*job.pe(2).at(0), 3);
   });
-  EXPECT_TRUE(job.failures.empty());
+  EXPECT_TRUE(job.failures().empty());
 }
 
 }  // namespace

@@ -80,8 +80,9 @@ TEST(FirstUse, AnAtomicToAPeThatIsGoneFailsAndTheOthersGoOn) {
   job.run([&](Pe& pe) {
     job.pe(3).ibgda.reset();
     EXPECT_THROW(pe.submit(pe.atomic(ISOMEM_ATOMIC_ADD, 8, 0, 1, 0, 3)), support::Error);
-    ASSERT_EQ(job.failures.size(), 1U);
-    EXPECT_NE(job.failures[0].find("cannot connect to PE 3"), std::string::npos) << job.failures[0];
+    ASSERT_EQ(job.failures().size(), 1U);
+    EXPECT_NE(job.failures()[0].find("cannot connect to PE 3"), std::string::npos)
+        << job.failures()[0];
     await([&] {
       return job.log().find("requests to PE 3, as IBGDA could not") != std::string::npos;
     });

@@ -76,8 +76,7 @@ Pe::Pe(Job& owner, const isomem_job& job_of_pe, const Options& options)
   };
   config.failed = [](void* context, int32_t, const char* message) {
     Pe& self = *static_cast<Pe*>(context);
-    const std::lock_guard lock(self.job_.mutex);
-    self.job_.failures.emplace_back(message);
+    self.job_.add_failure(message);
     core::store_release(&self.report_queue_.abort, uint64_t{1});
   };
   ibgda = ibgda::Ibgda::start(
@@ -182,6 +181,16 @@ Job::~Job() {
   EXPECT_EQ(controls.live_objects, 0);
   std::destroy_at(&controls);
   std::construct_at(&controls);
+}
+
+std::vector<std::string> Job::failures() {
+  const std::lock_guard lock(mutex);
+  return failures_;
+}
+
+void Job::add_failure(const char* message) {
+  const std::lock_guard lock(mutex);
+  failures_.emplace_back(message);
 }
 
 void Job::run_any(const std::function<void(Pe&)>& body) {

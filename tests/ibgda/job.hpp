@@ -114,11 +114,14 @@ class Job {
   Pe& pe(int rank) { return *pes_[rank]; }
   void barrier() { threads_.barrier(); }
   std::string log() { return threads_.log(); }
+  // What the PEs' own threads have reported so far.
+  std::vector<std::string> failures();
+  void add_failure(const char* message);
 
   std::mutex mutex;
-  std::vector<std::string> failures;
 
  private:
+  std::vector<std::string> failures_;
   Options options_;
   isomem::testing::ThreadJob threads_;
   std::vector<Pe*> pes_;
