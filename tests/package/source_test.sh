@@ -56,6 +56,9 @@ builds_alone() (
 )
 
 check_components_alone() {
+  # Without optimisation, Clang takes a third less time than GCC.
+  if command -v clang++ >/dev/null; then export CC=clang CXX=clang++; fi
+
   # This one links a component that it does not bring in, which only the whole tree would forgive.
   mkdir seeded && touch seeded/empty.cpp
   cat >seeded/CMakeLists.txt <<END
