@@ -20,8 +20,9 @@ endfunction()
 # isomem_add_test(NAME COMMAND ... [LABELS ...] [ENVIRONMENT A=B ...] [TIMEOUT SECONDS]
 #                 [NEEDS TARGET...])
 # Exit code 77 means skipped. Labels: "full" is left to `quickstart test --full`, "gpu" needs one,
-# "asan" and "tsan" are run again under those sanitizers. Those builds make only the targets and
-# plugins that such a test names in COMMAND, ENVIRONMENT or NEEDS, and what these depend on.
+# "asan" and "tsan" are run again under those sanitizers, and "tsan_full" only with --full. Those
+# builds make only the targets and plugins that such a test names in COMMAND, ENVIRONMENT or NEEDS,
+# and what these depend on.
 function(isomem_add_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "TIMEOUT" "COMMAND;LABELS;ENVIRONMENT;NEEDS")
   if(NOT arg_TIMEOUT)
@@ -58,4 +59,5 @@ endfunction()
 if(ISOMEM_BUILD_TESTS AND CMAKE_CURRENT_SOURCE_DIR STREQUAL CMAKE_SOURCE_DIR)
   cmake_language(DEFER CALL isomem_add_label_target asan)
   cmake_language(DEFER CALL isomem_add_label_target tsan)
+  cmake_language(DEFER CALL isomem_add_label_target tsan_full)
 endif()

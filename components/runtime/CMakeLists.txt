@@ -97,7 +97,7 @@ if(ISOMEM_BUILD_TESTS)
       tests/membership_test.cpp tests/reports_test.cpp
       tests/topology_test.cpp
     LIBRARIES isomem_runtime_objects isomem::testing)
-  isomem_add_test(runtime COMMAND runtime_test LABELS asan tsan)
+  isomem_add_test(runtime COMMAND runtime_test LABELS asan tsan_full)
   isomem_add_test(runtime.machines COMMAND runtime_test --gtest_filter=Machines.* LABELS fabric)
   add_subdirectory(tests/settings)
 endif()

@@ -30,11 +30,11 @@ isomem_add_fault_test(kills.200 kill ENVIRONMENT FAULTS_RUNS=200 LABELS full)
 set(small_heap NVSHMEM_MAX_MEMORY_PER_GPU=1G NVSHMEM_REMOTE_TRANSPORT=tcp)
 set(job shmem-run -n 3 --nodes 2 $<TARGET_FILE:faults-host>)
 isomem_add_test(faults.cycles COMMAND ${job} cycles 100 ENVIRONMENT ${small_heap})
-isomem_add_test(faults.timed COMMAND ${job} timed ENVIRONMENT ${small_heap} LABELS asan tsan)
+isomem_add_test(faults.timed COMMAND ${job} timed ENVIRONMENT ${small_heap} LABELS asan tsan_full)
 isomem_add_test(faults.threads.mapped COMMAND shmem-run -n 2 $<TARGET_FILE:faults-host> threads
-  ENVIRONMENT ${small_heap} LABELS tsan)
+  ENVIRONMENT ${small_heap} LABELS tsan_full)
 isomem_add_test(faults.threads.checked_across_nodes COMMAND ${job} threads
-  ENVIRONMENT ${small_heap} NVSHMEM_CHECK=1 LABELS asan tsan)
+  ENVIRONMENT ${small_heap} NVSHMEM_CHECK=1 LABELS asan tsan_full)
 
 if(ISOMEM_WITH_CUDA)
   isomem_add_program(faults-gpu tests SOURCES kernels.cu endings.cu LIBRARIES isomem::sdk Threads::Threads)

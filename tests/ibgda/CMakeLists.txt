@@ -39,7 +39,7 @@ isomem_add_test_program(ibgda_test
   SOURCES atomic_test.cpp created_queues_test.cpp failure_test.cpp first_use_test.cpp job.cpp
     ordering_test.cpp scale_test.cpp send_queue_test.cpp start_test.cpp
   LIBRARIES soft_nic isomem_nic_ibgda_objects isomem_ibgda_objects isomem::testing)
-isomem_add_test(ibgda COMMAND ibgda_test LABELS ibgda asan tsan)
+isomem_add_test(ibgda COMMAND ibgda_test LABELS ibgda asan tsan_full)
 
 if(NOT COMMAND conformance_run)
   return()

@@ -87,7 +87,7 @@ isomem_add_test(nvlink.copy_engine.gpu LABELS gpu
 
 if(TARGET conformance_host)
   isomem_add_test(nvlink.conformance.two_racks COMMAND ${two_racks} $<TARGET_FILE:conformance_host>
-    ENVIRONMENT ${on_the_model} LABELS fabric TIMEOUT 900)
+    ENVIRONMENT ${on_the_model} LABELS fabric full TIMEOUT 900)
   isomem_add_test(nvlink.conformance.one_rack
     COMMAND ${run} --no-mps -n 3 --nodes 3 env LD_PRELOAD=$<TARGET_FILE:cpu_as_gpu>
             GPU_MODEL_GPUS_PER_HOST=1 GPU_MODEL_GPUS_PER_RACK=3 GPU_MODEL_MULTICAST=1

@@ -22,7 +22,7 @@ isomem_add_profile_test(endings)
 isomem_add_profile_test(viewers LABELS full PYTHON ${CMAKE_BINARY_DIR}/venv/bin/python)
 
 # ThreadSanitizer leaves few addresses.
-isomem_add_test(profile.threads LABELS asan tsan
+isomem_add_test(profile.threads LABELS asan tsan_full
   COMMAND shmem-run -n 2 --profile threads-profile $<TARGET_FILE:profiled-host> threads
   ENVIRONMENT NVSHMEM_MAX_MEMORY_PER_GPU=1G NVSHMEM_PROFILE_EVENTS=2000)
 

@@ -5,7 +5,7 @@ isomem_add_test_program(tiles_test
 target_compile_definitions(tiles_test PRIVATE
   ISOMEM_MULTIMEM_MODEL="${ISOMEM_SOURCE_DIR}/tests/nvlink/model/multimem.hpp")
 set(sanitized Arguments.*:Results.OnMixedMembers:Results.OfATwoShot*:Multimem.*)
-isomem_add_test(tiles.mixed COMMAND tiles_test --gtest_filter=${sanitized} LABELS asan tsan multicast)
+isomem_add_test(tiles.mixed COMMAND tiles_test --gtest_filter=${sanitized} LABELS asan tsan_full multicast)
 isomem_add_test(tiles.other_teams COMMAND tiles_test --gtest_filter=-${sanitized})
 
 if(NOT ISOMEM_WITH_CUDA)

@@ -2,7 +2,7 @@ isomem_add_test_program(heap_test
   SOURCES allocator_test.cpp exchange_test.cpp heap_test.cpp memory_limits_test.cpp pool_test.cpp
           process_test.cpp rollback_test.cpp
   LIBRARIES isomem_heap_objects isomem::testing)
-isomem_add_test(heap COMMAND heap_test --gtest_filter=-*Large* LABELS asan tsan)
+isomem_add_test(heap COMMAND heap_test --gtest_filter=-*Large* LABELS asan tsan_full)
 isomem_add_test(heap.large COMMAND heap_test --gtest_filter=*Large* LABELS full)
 
 if(ISOMEM_WITH_CUDA)

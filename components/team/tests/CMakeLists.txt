@@ -13,7 +13,7 @@ isomem_add_test_program(team_test
 set(staging Differences.AreFoundAcrossANetwork)
 isomem_add_test(team.differences COMMAND team_test --gtest_filter=${staging} LABELS asan)
 isomem_add_test(team.teams
-  COMMAND team_test --gtest_filter=-Scheduled*:RandomShapes.*:*Costs.*:${staging} LABELS asan tsan)
+  COMMAND team_test --gtest_filter=-Scheduled*:RandomShapes.*:*Costs.*:${staging} LABELS asan tsan_full)
 # Sanitizers are slow with many threads, so they get the one shape that has every feature.
 set(uneven Scheduled.*:Scheduled/*/5)
 isomem_add_test(team.collectives COMMAND team_test --gtest_filter=${uneven} LABELS asan tsan)

@@ -17,7 +17,7 @@ target_compile_options(isomem_bootstrap_uid_objects PRIVATE $<$<CONFIG:Release>:
 
 if(ISOMEM_BUILD_TESTS)
   include(../testing/BootstrapTests.cmake)
-  isomem_add_launch_test(bootstrap.uid test_uid.py LABELS asan tsan NEEDS isomem_bootstrap_uid)
+  isomem_add_launch_test(bootstrap.uid test_uid.py LABELS asan tsan_full NEEDS isomem_bootstrap_uid)
   isomem_add_fuzzer(rendezvous tests/rendezvous_fuzz 4000
     -I${ISOMEM_SOURCE_DIR}/plugins/common/include -DISOMEM_PROJECT_VERSION=nullptr)
 endif()

@@ -19,7 +19,7 @@ if(ISOMEM_BUILD_TESTS)
     tests/stripes_test.cpp
     LIBRARIES isomem_transport_tcp_objects isomem::testing)
   isomem_add_test(transport.tcp.unit COMMAND tcp_tests --gtest_filter=-Stripes.* LABELS asan)
-  isomem_add_test(transport.tcp.stripes COMMAND tcp_tests --gtest_filter=Stripes.* LABELS asan tsan)
+  isomem_add_test(transport.tcp.stripes COMMAND tcp_tests --gtest_filter=Stripes.* LABELS asan tsan_full)
   include(../../../cmake/IsomemFuzz.cmake)
   isomem_add_fuzzer(frames tests/frames_fuzz 10000 -I${ISOMEM_SOURCE_DIR}/plugins/common/include)
 endif()

@@ -16,4 +16,4 @@ isomem_add_test_program(settings_test
     plugin_loader_test.cpp services_test.cpp settings_parse_test.cpp
   LIBRARIES isomem_runtime_objects)
 add_dependencies(settings_test settings_fake_plugins)
-isomem_add_test(settings COMMAND settings_test LABELS asan tsan)
+isomem_add_test(settings COMMAND settings_test LABELS asan tsan_full)
