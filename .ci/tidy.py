@@ -7,10 +7,9 @@ are made.
 
 import re
 import sys
-from dataclasses import replace
 from pathlib import Path
 
-from commands import HEADERS, PUBLIC, ROOT, Build, Command, in_parallel, members_of, passes, report_skipped
+from commands import HEADERS, ROOT, Build, Command, in_parallel, members_of, passes, report_skipped
 
 # The compiler reports deprecated calls in our code. Clang 22 also finds some inside libstdc++ 12.
 WARNINGS = ["-Wall", "-Wextra", "-Wno-missing-field-initializers", "-Wno-deprecated-declarations"]
@@ -29,23 +28,6 @@ def plan(build: Build) -> tuple[list[Command], list[Path]]:
     return runs, unread()
 
 
-def without_repeats(build: Build, runs: list[Command]) -> list[Command]:
-    """Half of a CUDA run goes on the public headers. clang-tidy skips the system's headers, so they are passed
-    as such to each test and example that includes none that an earlier CUDA run has not."""
-    def is_program(run: Command) -> bool:
-        return run.file.is_relative_to(ROOT / "tests") or run.file.is_relative_to(ROOT / "sdk/examples")
-
-    cuda = sorted((run for run in runs if run.language == "cuda"), key=is_program)
-    chosen = [run for run in runs if run.language != "cuda"]
-    read: set[Path] = set()
-    for run, files in build.includes(cuda).items():
-        public = {file for file in files if any(file.is_relative_to(option[2:]) for option in PUBLIC)}
-        options = tuple(f"-isystem{option[2:]}" if option in PUBLIC else option for option in run.options)
-        chosen.append(replace(run, options=options) if is_program(run) and public <= read else run)
-        read |= public
-    return chosen
-
-
 def is_clean(build: Build, run: Command) -> bool:
     options = ["--quiet", f"--config-file={ROOT}/.clang-tidy", f"--header-filter=^{re.escape(str(ROOT))}/"]
     if run.language == "cuda":
@@ -62,7 +44,7 @@ def main() -> None:
     if chosen := [ROOT / path for path in sys.argv[3:]]:
         runs = [run for run in runs
                 if any(member.file.is_relative_to(path) for member in members_of(run) for path in chosen)]
-    results = in_parallel(lambda run: is_clean(build, run), without_repeats(build, runs))
+    results = in_parallel(lambda run: is_clean(build, run), runs)
     print(f"{results.count(False)} of {len(results)} runs of clang-tidy failed.")
     if not build.toolkit:
         report_skipped(unread)
