@@ -7,7 +7,8 @@ import shutil
 import sys
 
 import isomem
-from launching import ROOT, SANITIZED, launcher, program_for, succeed
+import numpy as np
+from launching import ROOT, SANITIZED, launcher, program_for, run, succeed
 
 
 def test_the_heat_solver():
@@ -15,8 +16,20 @@ def test_the_heat_solver():
         assert "correct" in succeed([*launcher(pes, nodes), sys.executable, ROOT / "sdk/examples/heat.py", 20])
 
 
-def test_the_sanitizer_passes_the_heat_solver():
+def reuse_a_source():
+    isomem.init(device="cpu")
+    inbox = isomem.zeros(16, "int64")
+    source = np.arange(16)
+    isomem.put(inbox, source, 1 - isomem.my_pe(), blocking=False)
+    source[3] = 0
+    isomem.quiet()
+
+
+def test_the_sanitizer_passes_the_heat_solver_and_finds_a_mistake():
     assert "correct" in succeed([*launcher(3), sys.executable, ROOT / "sdk/examples/heat.py", 20], env=SANITIZED)
+    result = run([*launcher(2), *program_for(reuse_a_source)], env=SANITIZED)
+    assert (result.returncode, result.stderr.count("sanitizer: source changed")) == (1, 1), result.stderr
+    assert "made in reuse_a_source at test_programs.py" in result.stderr
 
 
 def test_the_program_of_the_readme():
