@@ -87,11 +87,6 @@ int is_caller_interrupted() {
   return caller->is_interrupted(caller->context);
 }
 
-const char* call_site_of_caller() {
-  const isomem_caller* const caller = current_caller();
-  return caller != nullptr ? caller->call_site : nullptr;
-}
-
 void complete(Process& self) {
   isomem_runtime* runtime = self.runtime;
   try {

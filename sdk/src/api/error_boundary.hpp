@@ -17,6 +17,8 @@ ErrorHandler error_handler();
 
 // This thread's isomem_caller, or null.
 const isomem_caller* current_caller();
+// Its call_site, or null.
+const char* call_site_of_caller();
 
 // Call these in a catch block. If there is a caller or an error handler, both pass it the exception
 // and return. Otherwise both print the error, and the second then ends the job.

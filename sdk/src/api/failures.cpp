@@ -18,6 +18,10 @@ thread_local const isomem_caller* caller_of_thread = nullptr;
 
 const isomem_caller* current_caller() { return caller_of_thread; }
 
+const char* call_site_of_caller() {
+  return caller_of_thread != nullptr ? caller_of_thread->call_site : nullptr;
+}
+
 ErrorHandler error_handler() {
   const std::lock_guard lock(handler_mutex);
   return handler_in_use;

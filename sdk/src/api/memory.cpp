@@ -32,8 +32,7 @@ struct HeapCall {
 // Only return addresses are kept. They are looked up if a report needs them.
 HeapCall heap_call(const char* name, void* return_address) {
   HeapCall call{name, {}};
-  const isomem_caller* const caller = current_caller();
-  if (caller != nullptr && caller->call_site != nullptr) return {name, {caller->call_site}};
+  if (const char* const text = call_site_of_caller()) return {name, {text}};
   constexpr int kOwnFrames = 3;  // This one, the API function's, and a sanitizer's interceptor.
   std::array<void*, kOwnFrames + ISOMEM_CALL_SITE_FRAMES> stack{};
   backtrace(stack.data(), stack.size());
