@@ -77,7 +77,7 @@ struct BufferLayout {
       case ISOMEM_TEAM_SAME_NODE_RANK: return buffer_bytes * ISOMEM_TEAM_SHARED;
       case ISOMEM_TEAM_SHARED: return buffer_bytes * ISOMEM_TEAM_SAME_NODE_RANK;
       case ISOMEM_TEAM_FABRIC_MULTICAST:
-        return buffer_bytes * kRendezvousSlot;  // It has no buffer.
+        return buffer_bytes * kRendezvousSlot;  // The rendezvous needs no buffer.
       default: return buffer_bytes * slot;
     }
   }

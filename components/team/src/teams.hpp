@@ -59,8 +59,9 @@ class Teams {
 
   Team& install(int32_t handle, const std::vector<int32_t>& pes,
                 const isomem_team_options& options);
-  // Collective over the team.
+  // Collective over all PEs.
   void open_built_in_multicasts();
+  // Collective over the team.
   void open_multicast(Team& team);
   void remove(int32_t handle);
 

@@ -67,11 +67,10 @@ uint64_t pool_step_bytes(const isomem_heap_config& config) {
 SymmetricHeap::SymmetricHeap(const isomem_heap_config& config, const char* kind,
                              BackingFactory make_backing)
     : parts_{config} {
-  if (config.pool != 0 && config.sibling != nullptr) {
-    neighbours_limits_ = static_cast<const SymmetricHeap*>(config.sibling)->neighbours_limits_;
-    start_alone(make_backing);
-  } else if (config.pool != 0 && config.refused != nullptr &&
-             config.memory == ISOMEM_MEMORY_DEVICE) {
+  const auto* const sibling = static_cast<const SymmetricHeap*>(config.sibling);
+  const bool tries_peers = config.refused != nullptr && config.memory == ISOMEM_MEMORY_DEVICE;
+  if (config.pool != 0 && (sibling != nullptr || tries_peers)) {
+    if (sibling != nullptr) neighbours_limits_ = sibling->neighbours_limits_;
     start_alone(make_backing);
   } else {
     start_together(make_backing);
