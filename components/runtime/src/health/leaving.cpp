@@ -66,14 +66,16 @@ bool Health::awaits_finalize() const {
 
 void Health::check_after_leaving(const Wait& wait) {
   const int32_t pe = wait.awaited_pe();
-  if (is_watching_ || pe < 0 || pe >= control_.count()) return;
+  if (is_watching_) return;
+  const bool names_pe = pe >= 0 && pe < control_.count();  // A quiet names none.
   control_.exchange();
   // The PE may have ended this wait just before it exited, so only a second report counts.
-  const bool has_ended = control_.has_ended(pe) && !ended_.insert(pe).second;
+  const bool has_ended = names_pe && control_.has_ended(pe) && !ended_.insert(pe).second;
   // The job has failed anyway, and the peers may be blocked in MPI_Finalize until this PE exits.
   const bool gives_up = exit_status_ != 0 && !survives_ && wait.waited() > 2s;
   if (!has_ended && !gives_up) return;
-  print(fmt::format("PE {} {}, but PE {} still needs it in {} after main has returned", pe,
+  print(fmt::format("{} {}, but PE {} still needs it in {} after main has returned",
+                    names_pe ? fmt::format("PE {}", pe) : "a peer",
                     has_ended ? "has exited" : "does not arrive", control_.me(), wait.call()));
   if (survives_) return reports_.abort_host(ReportQueue::kSet);
   flush_output();
